@@ -1,0 +1,56 @@
+"""Forecast events on temporal knowledge graphs, and show why."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+
+from tkgrl.errors import DataWarning, UserError
+
+if TYPE_CHECKING:
+    from tkgrl.data.dataset import Dataset
+    from tkgrl.data.loading import load_dataset
+    from tkgrl.forecaster import Config, Forecaster
+    from tkgrl.runs.fitting import fit
+    from tkgrl.runs.run import Run, load_run
+
+__version__ = "0.1.0"
+__all__ = [
+    "Config",
+    "DataWarning",
+    "Dataset",
+    "Forecaster",
+    "Run",
+    "UserError",
+    "fit",
+    "load_dataset",
+    "load_run",
+]
+
+# Imported on first use: `describe` and the environments should not wait for torch.
+_HOMES = {
+    "Config": "tkgrl.forecaster",
+    "Dataset": "tkgrl.data.dataset",
+    "Forecaster": "tkgrl.forecaster",
+    "Run": "tkgrl.runs.run",
+    "fit": "tkgrl.runs.fitting",
+    "load_dataset": "tkgrl.data.loading",
+    "load_run": "tkgrl.runs.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tkgrl' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+gymnasium.register(
+    "tkgrl/TemporalWalk-v0",
+    entry_point="tkgrl.envs.single:TemporalWalkEnv",
+    vector_entry_point="tkgrl.envs.vector:TemporalWalkVectorEnv",
+)

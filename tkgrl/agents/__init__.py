@@ -1,0 +1,1 @@
+"""Forecasters that walk the graph."""

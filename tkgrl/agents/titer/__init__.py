@@ -1,0 +1,1 @@
+"""TITer (Sun et al., EMNLP 2021)."""

@@ -1,0 +1,1 @@
+"""Datasets: their names, dates and files."""

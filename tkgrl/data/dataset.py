@@ -1,0 +1,133 @@
+"""A temporal knowledge graph, split into training, validation and test facts."""
+
+import hashlib
+import json
+from dataclasses import astuple, dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from tkgrl import limits
+from tkgrl.arrays import Ints
+from tkgrl.data.timeline import Timeline
+from tkgrl.data.vocabulary import Vocabulary
+from tkgrl.errors import UserError, choose
+
+SPLITS = ("train", "valid", "test")
+
+
+def checked_rows(rows: Any, name: str, bounds: dict[str, int]) -> Ints:
+    """`rows` as an int64 array with one column for each key of `bounds`, every value within its bound."""
+    expected = f"{name} must be whole numbers of shape [rows, {len(bounds)}]: {', '.join(bounds)}"
+    try:
+        array = np.asarray(rows)
+    except ValueError:
+        raise UserError(f"{expected}; the rows differ in length.") from None
+    if array.ndim and not len(array):
+        return np.empty((0, len(bounds)), dtype=np.int64)
+    if array.dtype.kind not in "iu" or array.ndim != 2 or array.shape[1] != len(bounds):
+        raise UserError(f"{expected}; got {array.dtype} of shape {list(array.shape)}.")
+    for column, (field, bound) in zip(array.T, bounds.items(), strict=True):
+        if column.min() < 0 or column.max() >= bound:
+            row = np.flatnonzero((column < 0) | (column >= bound))[0]
+            raise UserError(f"Row {row} of {name} has {field} {column[row]}, outside 0 to {bound - 1}.")
+    return array.astype(np.int64, copy=False)
+
+
+def in_time_order(facts: Ints) -> Ints:
+    """`facts` in one fixed order, time first, so that nothing depends on the order of a file's rows."""
+    subject, relation, object_, step = facts.astype(np.int64, copy=False).T
+    return facts[np.lexsort((relation * limits.ENTITIES + object_, step * limits.ENTITIES + subject))]
+
+
+def with_inverses(facts: Ints, num_relations: int) -> Ints:
+    """`facts` [F, 4], then each of them read from its object: [2F, 4]."""
+    inverses = facts[:, [2, 1, 0, 3]]
+    inverses[:, 1] += num_relations
+    return np.concatenate([facts, inverses])
+
+
+def digest(facts: Ints) -> str:
+    """A short checksum of facts that is the same on every machine."""
+    return hashlib.sha256(np.ascontiguousarray(facts, dtype="<i8").tobytes()).hexdigest()[:16]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Names, a timeline, and read-only facts `(subject, relation, object, step)` without inverses.
+
+    `notes` says what was guessed or skipped while reading.
+    """
+
+    name: str
+    entities: Vocabulary
+    relations: Vocabulary
+    timeline: Timeline
+    train: Ints
+    valid: Ints
+    test: Ints
+    synthetic: bool = False
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for split in SPLITS:
+            facts = in_time_order(self.checked_facts(getattr(self, split), f"the {split} facts"))
+            facts.setflags(write=False)
+            object.__setattr__(self, split, facts)
+
+    def __repr__(self) -> str:
+        counts = " / ".join(f"{len(self.split(split)):,}" for split in SPLITS)
+        return f"Dataset({self.name!r}, {counts} facts, {self.num_entities:,} entities)"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self  # Immutable, and Gymnasium deep-copies the keywords of `make`.
+
+    @property
+    def num_entities(self) -> int:
+        return len(self.entities)
+
+    @property
+    def num_relations(self) -> int:
+        """The number of relations, not counting inverses."""
+        return len(self.relations)
+
+    @property
+    def num_steps(self) -> int:
+        """The step after the last fact."""
+        return 1 + max((int(facts[-1, 3]) for facts in map(self.split, SPLITS) if len(facts)), default=-1)
+
+    @property
+    def facts(self) -> Ints:
+        """The facts of all three splits."""
+        return np.concatenate([self.split(split) for split in SPLITS])
+
+    @property
+    def split_by_time(self) -> bool:
+        """Whether each split starts after the one before it has ended, as forecasting needs."""
+        splits = [facts for facts in map(self.split, SPLITS) if len(facts)]
+        return all(earlier[-1, 3] < later[0, 3] for earlier, later in pairwise(splits))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A checksum of the facts, splits, names and timeline, whatever the files looked like."""
+        parts = [self.entities.names, self.relations.names, astuple(self.timeline)]
+        text = json.dumps([*parts, [digest(self.split(split)) for split in SPLITS]])
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def split(self, name: str) -> Ints:
+        """The facts of `train`, `valid` or `test`, in time order."""
+        choose("split", name, SPLITS)
+        return getattr(self, name)
+
+    def checked_facts(self, facts: Any, name: str) -> Ints:
+        """`facts` as ints [F, 4], refused if an id is not one of this dataset's."""
+        entities = self.num_entities
+        bounds = {"subject": entities, "relation": self.num_relations, "object": entities}
+        return checked_rows(facts, name, bounds | {"step": limits.STEPS})
+
+    def checked_queries(self, queries: Any) -> Ints:
+        """`queries` as ints [Q, 3], refused if an id is not one of this dataset's."""
+        bounds = {"subject": self.num_entities, "relation": 2 * self.num_relations, "step": limits.STEPS}
+        return checked_rows(queries, "queries", bounds)

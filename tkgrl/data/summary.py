@@ -1,0 +1,52 @@
+"""The figures that `describe` prints about a dataset."""
+
+from typing import Any
+
+import numpy as np
+
+from tkgrl.arrays import run_starts
+from tkgrl.data.dataset import SPLITS, Dataset
+
+
+def summarise(dataset: Dataset) -> dict[str, Any]:
+    """Counts, time span, and how much of each split repeats the past or is new, as plain data."""
+    facts = dataset.facts
+    order = np.lexsort(facts.T[::-1])
+    by_triple = facts[order]
+    starts = run_starts(*by_triple.T[:3])
+    first_step = np.repeat(by_triple[starts, 3], np.diff(starts, append=len(facts)))
+    repeats = np.empty(len(facts), dtype=bool)
+    repeats[order] = by_triple[:, 3] > first_step
+    trained = np.zeros(dataset.num_entities, dtype=bool)
+    trained[dataset.train[:, [0, 2]]] = True
+
+    splits, start = {}, 0
+    for name in SPLITS:
+        split = dataset.split(name)
+        splits[name] = {
+            "facts": len(split),
+            "from": dataset.timeline.label(split[0, 3]),
+            "to": dataset.timeline.label(split[-1, 3]),
+            "repeated_share": float(repeats[start : start + len(split)].mean()),
+            "unseen_entity_share": float(1 - trained[split[:, [0, 2]]].all(axis=1).mean()),
+        }
+        start += len(split)
+    return {
+        "name": dataset.name,
+        "synthetic": dataset.synthetic,
+        "fingerprint": dataset.fingerprint,
+        "facts": len(facts),
+        "duplicate_rows": len(facts) - len(run_starts(*by_triple.T)),
+        "repeated_share": float(repeats.mean()),
+        "entities": dataset.num_entities,
+        "entities_in_facts": len(np.unique(facts[:, [0, 2]])),
+        "relations": dataset.num_relations,
+        "from": dataset.timeline.label(facts[:, 3].min()),
+        "to": dataset.timeline.label(dataset.num_steps - 1),
+        "step": dataset.timeline.step_name,
+        "steps": dataset.num_steps,
+        "steps_with_facts": len(np.unique(facts[:, 3])),
+        "split_by_time": dataset.split_by_time,
+        "splits": splits,
+        "notes": list(dataset.notes),
+    }

@@ -1,0 +1,1 @@
+"""The batched walk core and its Gymnasium faces."""

@@ -1,0 +1,46 @@
+"""How the package tells users about their own mistakes."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable
+
+_DIRECTION_OVERRIDES = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+
+
+class UserError(ValueError):
+    """A mistake that the user can mend. The message names the cause and the remedy."""
+
+
+class DataWarning(UserWarning):
+    """Something in the input was skipped or guessed."""
+
+
+def printable(text: str) -> str:
+    """`text` with everything that a terminal would act on written out as an escape."""
+    return "".join(
+        ascii(char)[1:-1]
+        if char in _DIRECTION_OVERRIDES or unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp")
+        else char
+        for char in text
+    )
+
+
+def quoted(value: object) -> str:
+    """A user's value, short enough for a one-line message."""
+    text = str(value)
+    return repr(text if len(text) <= 80 else text[:77] + "...")
+
+
+def unknown(kind: str, given: object, known: Iterable[str]) -> UserError:
+    """The error for a word outside a short list, with the nearest word or else the whole list."""
+    words = list(known)
+    near = difflib.get_close_matches(str(given).lower(), words, n=1)
+    remedy = f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(words)}."
+    return UserError(f"Unknown {kind} {quoted(given)}. {remedy}")
+
+
+def choose(kind: str, given: object, known: Iterable[str]) -> None:
+    """Refuse `given` unless it is one of `known`."""
+    words = list(known)
+    if given not in words:
+        raise unknown(kind, given, words)

@@ -1,0 +1,1 @@
+"""Protocols, ranks and metrics: one evaluator for every model."""

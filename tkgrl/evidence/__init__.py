@@ -1,0 +1,1 @@
+"""Forecasts and their paths as plain data, and renderings of them."""

@@ -1,0 +1,1 @@
+"""The time-sorted fact index, and the views through which models read it."""

@@ -1,0 +1,1 @@
+"""Forecasters that do not walk."""

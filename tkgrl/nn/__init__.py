@@ -1,0 +1,1 @@
+"""Layers with fused CPU kernels, each beside its plain torch form."""
