@@ -1,0 +1,147 @@
+"""TITer's policy network.
+
+It computes exactly the paper's function, arranged so that whatever walks share is computed once.
+Each linear layer over a concatenation is kept as one matrix for each part.
+"""
+
+import math
+
+import numpy as np
+import torch
+from torch import nn
+
+from tkgrl.agents.titer.config import TiterConfig
+from tkgrl.arrays import Ints
+from tkgrl.envs.walk import Actions, Walks
+from tkgrl.nn.gated_scores import gated_log_softmax
+from tkgrl.nn.indexing import compact, take
+from tkgrl.nn.lstm import lstm_step
+
+
+def _uniform(fan_in: int, *shape: int) -> nn.Parameter:
+    """Torch's usual start for a layer with `fan_in` inputs."""
+    return nn.Parameter(torch.empty(shape).uniform_(-(fan_in**-0.5), fan_in**-0.5))
+
+
+def _dropout(tensor: torch.Tensor, rate: float) -> torch.Tensor:
+    # Several times as fast on a CPU as torch's own, whose Bernoulli draws dominate a batch.
+    return tensor * torch.rand_like(tensor).ge_(rate).div_(1 - rate) if rate else tensor
+
+
+class TimeCode(nn.Module):
+    """cos(w gap + b), or cos(exp(v) log(1 + gap) + b), with learned frequencies and phases."""
+
+    def __init__(self, width: int, log: bool, ticks_per_step: int) -> None:
+        super().__init__()
+        self.log, self.ticks_per_step = log, ticks_per_step
+        frequency = torch.linspace(math.log(3), math.log(0.2), width) if log else torch.logspace(0, -9, width)
+        self.frequency = nn.Parameter(frequency)
+        self.phase = nn.Parameter(torch.arange(width) % 2 * (math.pi / 2) if log else torch.zeros(width))
+
+    def forward(self, gaps: Ints) -> torch.Tensor:
+        gap = torch.as_tensor(gaps, dtype=torch.float32, device=self.phase.device)[:, None]
+        if self.log:
+            return torch.cos(self.frequency.exp() * gap.log1p() + self.phase)
+        return torch.cos(self.frequency * (gap * self.ticks_per_step) + self.phase)
+
+
+class TiterNetwork(nn.Module):
+    """The weights. Matrices are stored [inputs, outputs]."""
+
+    def __init__(self, config: TiterConfig, num_entities: int, num_relations: int, ticks_per_step: int) -> None:
+        super().__init__()
+        self.config = config
+        entity, time, relation = config.entity_width, config.time_width, config.relation_width
+        state, hidden = config.state_width, config.hidden_width
+        action = relation + entity + time  # [Rel[r]; E[e]; time code]
+        self.entities = nn.Parameter(torch.randn(num_entities, entity) * config.entity_scale)
+        self.relations = nn.Parameter(torch.randn(2 * num_relations + 1, relation) * config.relation_scale)
+        self.time_code = TimeCode(time, config.time_code == "log", ticks_per_step)
+
+        self.lstm_relation = _uniform(state, relation, 4 * state)
+        self.lstm_entity = _uniform(state, entity, 4 * state)
+        self.lstm_time = _uniform(state, time, 4 * state)
+        self.lstm_state = _uniform(state, state, 4 * state)
+        self.lstm_bias = _uniform(state, 4 * state)
+
+        # The MLP and the gate read c = [path state; the query, laid out like an action].
+        self.mlp_state = _uniform(state + action, state, hidden)
+        self.mlp_query = _uniform(state + action, action, hidden)
+        self.mlp_bias = _uniform(state + action, hidden)
+        self.wanted = _uniform(hidden, hidden, action)
+        self.wanted_bias = _uniform(hidden, action)
+
+        self.gate_action = _uniform(state + 2 * action, action)
+        self.gate_state = _uniform(state + 2 * action, state)
+        self.gate_query = _uniform(state + 2 * action, action)
+        self.gate_bias = _uniform(state + 2 * action, 1)
+
+
+class TiterPolicy:
+    """The network at work on one batch: a `Policy`.
+
+    `entities` is the embedding table to use, and `subjects` [Q, entity width] the queries' own embeddings.
+    """
+
+    def __init__(
+        self, network: TiterNetwork, entities: torch.Tensor, subjects: torch.Tensor, relations: Ints
+    ) -> None:
+        config = network.config
+        self._network, self._entities = network, entities
+        self._entity_dropout = config.entity_dropout * network.training
+        self._wanted_dropout = config.wanted_dropout * network.training
+        if network.training and config.subject_dropout:
+            subjects = subjects * (torch.rand_like(subjects[:, :1]) >= config.subject_dropout)
+        self._subjects = _dropout(subjects, self._entity_dropout)
+
+        present = network.time_code(np.zeros(1)).expand(len(relations), -1)
+        query = torch.cat([take(network.relations, relations), self._subjects, present], dim=1)
+        self._query_hidden = torch.addmm(network.mlp_bias, query, network.mlp_query)
+        self._query_gate = query @ network.gate_query + network.gate_bias
+        widths = [config.relation_width, config.entity_width, config.time_width]
+        relation_weights, entity_weights, self._time_gate_weights = network.gate_action.split(widths)
+        self._relation_gate, self._entity_gate = network.relations @ relation_weights, entities @ entity_weights
+        self._state: tuple[torch.Tensor, torch.Tensor] | None = None
+
+    def __call__(self, walks: Walks, actions: Actions) -> torch.Tensor:
+        network, config = self._network, self._network.config
+        state = self._advance(walks)
+        hidden = take(self._query_hidden, walks.query).addmm_(state, network.mlp_state).relu_()
+        wanted = torch.addmm(network.wanted_bias, hidden, network.wanted)
+        if self._wanted_dropout:
+            relation, entity, time = wanted.split([config.relation_width, config.entity_width, config.time_width], 1)
+            wanted = torch.cat([relation, _dropout(entity, self._wanted_dropout), time], dim=1)
+        gaps, gap_rows = compact(actions.gap)
+        times = network.time_code(gaps)
+        walk_gate = take(self._query_gate, walks.query) + state @ network.gate_state
+        return gated_log_softmax(
+            actions.offsets,
+            (actions.relation, actions.entity, gap_rows),
+            wanted,
+            (network.relations, self._entities, times),
+            (self._relation_gate, self._entity_gate, times @ self._time_gate_weights, walk_gate),
+        )
+
+    def _advance(self, walks: Walks) -> torch.Tensor:
+        """Feed each walk's last action to the LSTM, and return the path states [W, state width]."""
+        network = self._network
+        relations, relation_rows = compact(walks.relation)
+        gaps, gap_rows = compact(walks.gap)
+        parents, parent_rows = compact(walks.parent)
+        if self._state is None:
+            entities, entity_rows = self._subjects, walks.query
+            cells = entities.new_zeros(1, network.config.state_width)
+            from_parents = network.lstm_bias[None]
+        else:
+            distinct, entity_rows = compact(walks.entity)
+            entities = _dropout(take(self._entities, distinct), self._entity_dropout)
+            states, cells = (take(part, parents) for part in self._state)
+            from_parents = torch.addmm(network.lstm_bias, states, network.lstm_state)
+        tables = (
+            take(network.relations, relations) @ network.lstm_relation,
+            entities @ network.lstm_entity,
+            network.time_code(gaps) @ network.lstm_time,
+            from_parents,
+        )
+        self._state = lstm_step(tables, np.stack([relation_rows, entity_rows, gap_rows, parent_rows]), cells)
+        return self._state[0]

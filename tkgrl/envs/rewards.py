@@ -1,0 +1,47 @@
+"""What a finished walk is paid."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from tkgrl.arrays import Floats, Ints
+
+
+class Reward(Protocol):
+    """Pays walks for where they end."""
+
+    @property
+    def pays_misses(self) -> bool:
+        """Whether a walk can earn anything away from the answer. If not, training skips hopeless states."""
+
+    def __call__(self, facts: Ints, entity: Ints, gap: Ints, rng: np.random.Generator) -> Floats:
+        """The reward of each walk that was asked for the object of `facts` [W, 4] and ended on `entity`."""
+
+
+class SparseReward:
+    """1 for the query's own answer. Any other entity earns 0, even if it is true at that time too."""
+
+    pays_misses = False
+
+    def __call__(self, facts: Ints, entity: Ints, gap: Ints, rng: np.random.Generator) -> Floats:
+        return (entity == facts[:, 2]).astype(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class DirichletReward:
+    """The sparse reward times `1 + strength * p[gap]`, with p drawn from the relation's Dirichlet."""
+
+    alphas: Floats  # [2 * relations, window], from `fit_gap_dirichlets`
+    strength: float = 1.0
+    pays_misses = False
+
+    def __call__(self, facts: Ints, entity: Ints, gap: Ints, rng: np.random.Generator) -> Floats:
+        rewards = SparseReward()(facts, entity, gap, rng)
+        shaped = np.flatnonzero((rewards > 0) & (gap >= 1) & (gap <= self.alphas.shape[1]))
+        relation = facts[shaped, 1]
+        # One entry of a Dirichlet draw is Beta distributed, so the others need not be drawn.
+        alpha = self.alphas[relation, gap[shaped] - 1]
+        others = np.maximum(self.alphas.sum(axis=1)[relation] - alpha, 1e-12)
+        rewards[shaped] += self.strength * rng.beta(alpha, others)
+        return rewards

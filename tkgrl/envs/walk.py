@@ -1,0 +1,106 @@
+"""The batched walk core that training, beam search and both Gymnasium faces step."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+
+from tkgrl import limits
+from tkgrl.arrays import Bools, Ints
+from tkgrl.errors import choose
+from tkgrl.graph.history import History, Windows
+
+TimeRule = Literal["earlier", "not-later", "any"]
+Actions = Windows
+
+
+@dataclass(frozen=True)
+class WalkRules:
+    """What a walk may do. Whatever the rules, it crosses only facts before the query's time.
+
+    hops: the length of every walk; it may stay where it is for some of them.
+    max_actions: the most actions at a state, staying included.
+    first_actions: the same for the first hop, if it is to differ.
+    time_rule: how the time of a hop relates to that of the hop before it.
+    distinct: after the first hop, offer only the latest fact of each (relation, entity) pair.
+    """
+
+    hops: int = 3
+    max_actions: int = 50
+    first_actions: int | None = None
+    time_rule: TimeRule = "earlier"
+    distinct: bool = False
+
+    def __post_init__(self) -> None:
+        limits.check_count("hops", self.hops, 1, limits.HOPS)
+        limits.check_count("max_actions", self.max_actions, 2, limits.ACTIONS)
+        if self.first_actions is not None:
+            limits.check_count("first_actions", self.first_actions, 1, limits.ACTIONS)
+        choose("time rule", self.time_rule, get_args(TimeRule))
+
+    @property
+    def most_actions(self) -> int:
+        """The most actions that any hop offers."""
+        return max(self.max_actions, self.first_actions or 0)
+
+
+class Walks(NamedTuple):
+    """Walks in progress, one a row. None of it tells the answer."""
+
+    query: Ints  # The row of the query that it tries to answer.
+    now: Ints  # That query's step.
+    hop: Ints  # Hops taken.
+    entity: Ints  # Where it stands.
+    gap: Ints  # Steps from the last fact crossed to `now`; 0 until it has crossed one.
+    relation: Ints  # That of its last action.
+    parent: Ints  # Its row among the walks that it was stepped from.
+
+    def take(self, rows: Ints | Bools) -> "Walks":
+        """Only the walks in `rows`."""
+        return Walks(*(column[rows] for column in self))
+
+
+@dataclass(frozen=True)
+class Walker:
+    """The dynamics: which actions a walk has, and where each leads."""
+
+    history: History
+    rules: WalkRules
+
+    @property
+    def stay(self) -> int:
+        """The relation id of the stay action, one past the inverses."""
+        return 2 * self.history.num_relations
+
+    def start(self, queries: Ints) -> Walks:
+        """One walk at the subject of each `(subject, relation, step)`."""
+        rows, (subject, _, now) = np.arange(len(queries)), queries.T.astype(np.int64, order="C")
+        zeros = np.zeros_like(rows)
+        return Walks(rows, now, zeros, subject, zeros.copy(), zeros + self.stay, zeros.copy())
+
+    def actions(self, walks: Walks) -> Actions:
+        """The legal actions of each walk: a stay first, where there is one, then facts from the latest back.
+
+        The first hop offers a stay only to a subject without facts, so there is always an action.
+        """
+        rules, first = self.rules, walks.hop == 0
+        may_stay = ~first
+        if first.any():
+            may_stay[first] = self.history.degree(walks.entity[first], walks.now[first]) == 0
+        limit = np.where(first, rules.first_actions or rules.max_actions, rules.max_actions - 1)
+        min_gap = 1 if rules.time_rule == "any" else walks.gap + (rules.time_rule == "earlier")
+        distinct = ~first & rules.distinct
+        actions = self.history.latest_edges(walks.entity, walks.now, limit, min_gap, distinct, may_stay)
+        stays = actions.offsets[:-1][may_stay]
+        actions.relation[stays] = self.stay
+        actions.entity[stays] = walks.entity[may_stay]
+        actions.gap[stays] = walks.gap[may_stay]
+        return actions
+
+    def step(self, walks: Walks, actions: Actions, chosen: Ints) -> Walks:
+        """One new walk for each position in `chosen`, so a walk may branch, go on or end."""
+        parent = np.searchsorted(actions.offsets, chosen, side="right") - 1
+        entity, gap, relation = (
+            column[chosen].astype(np.int64) for column in (actions.entity, actions.gap, actions.relation)
+        )
+        return Walks(walks.query[parent], walks.now[parent], walks.hop[parent] + 1, entity, gap, relation, parent)

@@ -1,0 +1,34 @@
+"""Asking a forecaster in time order, so that it never holds a view that reaches a query's own step."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from tkgrl.arrays import Floats, Ints, run_starts
+from tkgrl.graph.history import History
+from tkgrl.training import Scorer
+
+_CELLS_A_BATCH = 4_000_000
+
+
+def distinct_queries(queries: Ints) -> tuple[Ints, Ints]:
+    """Each of `queries` once, by step, relation and subject, and where each original row stands in that."""
+    order = np.lexsort(queries.T)
+    starts = run_starts(*queries[order].T)
+    positions = np.empty(len(queries), dtype=np.int64)
+    positions[order] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(queries)))
+    return queries[order[starts]], positions
+
+
+def scored_batches(
+    scorer: Scorer, history: History, queries: Ints, batch_size: int | None = None
+) -> Iterator[tuple[slice, Floats]]:
+    """The scores of successive slices of `queries`, which are in time order. A slice stays within one step."""
+    size = batch_size or min(max(_CELLS_A_BATCH // history.num_entities, 1), 512)
+    bounds = [*run_starts(queries[:, 2]).tolist(), len(queries)]
+    for first, end in pairwise(bounds):
+        view = history.until(queries[first, 2])
+        for start in range(first, end, size):
+            rows = slice(start, min(start + size, end))
+            yield rows, scorer(view, queries[rows].copy())

@@ -1,0 +1,34 @@
+"""MRR and Hits@k, overall and for the parts of a split."""
+
+from typing import Any
+
+import numpy as np
+
+from tkgrl.arrays import Floats
+from tkgrl.data.dataset import Dataset
+from tkgrl.evaluation.ranks import Ranks
+
+METRICS = ("mrr", "hits@1", "hits@3", "hits@10")
+
+
+def rank_metrics(ranks: Floats) -> dict[str, Any]:
+    """The metrics of `ranks` as fractions, or None for each if there are no queries."""
+    means = [1 / ranks, ranks <= 1, ranks <= 3, ranks <= 10]
+    metrics = {name: float(mean.mean()) if len(ranks) else None for name, mean in zip(METRICS, means, strict=True)}
+    return metrics | {"queries": len(ranks)}
+
+
+def split_metrics(ranks: Ranks, dataset: Dataset) -> dict[str, Any]:
+    """Overall metrics, then by the side asked for, for entities absent from training, and by tie rule."""
+    trained = np.zeros(dataset.num_entities, dtype=bool)
+    trained[dataset.train[:, [0, 2]]] = True
+    asks_object = ranks.asked[:, 1] < dataset.num_relations
+    unseen = ~trained[ranks.asked[:, [0, 2]]].all(axis=1)
+    return rank_metrics(ranks.mean) | {
+        "object": rank_metrics(ranks.mean[asks_object]),
+        "subject": rank_metrics(ranks.mean[~asks_object]),
+        "seen": rank_metrics(ranks.mean[~unseen]),
+        "unseen": rank_metrics(ranks.mean[unseen]),
+        "best_ties": rank_metrics(ranks.best),
+        "worst_ties": rank_metrics(ranks.worst),
+    }

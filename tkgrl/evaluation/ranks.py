@@ -1,0 +1,103 @@
+"""Where each true answer ranks among its rivals."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tkgrl.arrays import Floats, Ints, kernel, run_starts
+from tkgrl.errors import UserError
+from tkgrl.evaluation.batches import distinct_queries, scored_batches
+from tkgrl.evaluation.protocol import Filter
+from tkgrl.graph.history import History
+from tkgrl.training import Scorer
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """For each asked fact, how many rivals score higher than its object, and how many the same."""
+
+    asked: Ints  # [Q, 4], inverses included
+    higher: Ints
+    equal: Ints
+
+    @property
+    def mean(self) -> Floats:
+        """The rank with ties split evenly, as in TGB."""
+        return 1 + self.higher + self.equal / 2
+
+    @property
+    def best(self) -> Floats:
+        return 1.0 + self.higher
+
+    @property
+    def worst(self) -> Floats:
+        return 1.0 + self.higher + self.equal
+
+
+class Ranker:
+    """Ranks the objects of `asked` [Q, 4]. The filter draws on `known` [F, 4]. Both include inverses."""
+
+    def __init__(self, asked: Ints, known: Ints, filter: Filter) -> None:
+        self.asked = asked
+        self.queries, self._query_of = distinct_queries(asked[:, [0, 1, 3]])
+        self._order = np.argsort(self._query_of, kind="stable")
+        self._first_row = np.searchsorted(self._query_of[self._order], np.arange(len(self.queries) + 1))
+
+        if filter == "raw":
+            known = known[:0]
+        elif filter == "time-aware":
+            known = known[np.isin(known[:, 3], asked[:, 3])]
+        # Number the keys under which answers are filtered, for the queries and the known facts together.
+        keys = np.concatenate([self.queries, known[:, [0, 1, 3]]])
+        keys[:, 2] *= filter == "time-aware"
+        query_keys, known_keys = np.split(distinct_queries(keys)[1], [len(self.queries)])
+        order = np.lexsort((known[:, 2], known_keys))
+        order = order[run_starts(known_keys[order], known[order, 2])]
+        self._filtered = known[order, 2]
+        self._filter_ranges = np.stack(
+            [np.searchsorted(known_keys[order], query_keys, side) for side in ("left", "right")], axis=1
+        )
+
+    def rank(
+        self,
+        scorer: Scorer,
+        history: History,
+        batch_size: int | None = None,
+        on_batch: Callable[[int], object] | None = None,
+    ) -> Ranks:
+        """Score each distinct query once. `on_batch` is told how many asked facts each batch settled."""
+        counts = np.empty((len(self.asked), 2), dtype=np.int64)
+        for batch, scores in scored_batches(scorer, history, self.queries, batch_size):
+            shape = (batch.stop - batch.start, history.num_entities)
+            if scores.shape != shape:
+                raise UserError(f"Scores must have shape {list(shape)}, not {list(scores.shape)}.")
+            rows = self._order[self._first_row[batch.start] : self._first_row[batch.stop]]
+            queries = self._query_of[rows]
+            filters = (self._filter_ranges[queries], self._filtered)
+            counts[rows] = _count_rivals(scores, queries - batch.start, self.asked[rows, 2], *filters)
+            if counts[rows].min() < 0:
+                raise UserError("A score is NaN, so nothing can be ranked. Check the model's arithmetic.")
+            if on_batch:
+                on_batch(len(rows))
+        return Ranks(self.asked, counts[:, 0], counts[:, 1])
+
+
+@kernel
+def _count_rivals(scores: Floats, rows: Ints, answers: Ints, ranges: Ints, filtered: Ints) -> Ints:
+    """[Q, 2]: the rivals that score higher and the same. Higher is -1 where the row holds a NaN."""
+    counts = np.empty((len(rows), 2), dtype=np.int64)
+    for query in range(len(rows)):
+        row, answer = scores[rows[query]], answers[query]
+        own = row[answer]
+        higher, equal, broken = 0, -1, False  # The answer is equal to itself.
+        for entity in range(len(row)):
+            higher += row[entity] > own
+            equal += row[entity] == own
+            broken |= row[entity] != row[entity]
+        for entity in filtered[ranges[query, 0] : ranges[query, 1]]:
+            if entity != answer:
+                higher -= row[entity] > own
+                equal -= row[entity] == own
+        counts[query, 0], counts[query, 1] = -1 if broken else higher, equal
+    return counts

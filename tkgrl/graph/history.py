@@ -1,0 +1,135 @@
+"""Views of the past: the only way in which a model reads facts."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tkgrl import limits
+from tkgrl.arrays import Floats, Ints
+from tkgrl.graph import scans
+from tkgrl.graph.index import Edges, FactIndex
+
+
+class Windows(NamedTuple):
+    """Edges of several entities. Those of row i are `offsets[i]:offsets[i + 1]`, latest first."""
+
+    offsets: Ints
+    relation: Ints
+    entity: Ints
+    gap: Ints  # Steps before the row's present.
+
+
+class Answers(NamedTuple):
+    """Past answers of several queries. Those of row i are `offsets[i]:offsets[i + 1]`, latest first."""
+
+    offsets: Ints
+    entity: Ints
+    step: Ints
+    rows: Ints  # How many rows of the data state the fact.
+
+
+def _column(values: ArrayLike, length: int, dtype: type = np.int64) -> np.ndarray:
+    """A fresh array of one dtype, so that each kernel is compiled once."""
+    column: np.ndarray = np.empty(length, dtype=dtype)
+    column[:] = values
+    return column
+
+
+@dataclass(frozen=True)
+class History:
+    """The facts before `cutoff`, each also as its inverse, whose relation id is `num_relations` higher.
+
+    A view costs nothing to make and can only be narrowed. Equal views hash alike, so they can key a cache.
+    """
+
+    _index: FactIndex
+    cutoff: int = limits.STEPS
+
+    @classmethod
+    def of(cls, facts: Ints, num_entities: int, num_relations: int) -> Self:
+        """A view of all of `facts`, ints [F, 4] without inverses."""
+        return cls(FactIndex(facts, num_entities, num_relations))
+
+    @property
+    def num_entities(self) -> int:
+        return self._index.num_entities
+
+    @property
+    def num_relations(self) -> int:
+        """The number of relations, not counting inverses."""
+        return self._index.num_relations
+
+    def until(self, step: int) -> "History":
+        """The part of this view that is before `step`."""
+        return History(self._index, min(self.cutoff, int(step)))
+
+    def facts(self) -> Ints:
+        """The visible facts [F, 4] in time order, read-only and without inverses."""
+        facts = self._index.facts
+        return facts[: np.searchsorted(facts[:, 3], self.cutoff)]
+
+    def degree(self, entities: Ints, before: ArrayLike = limits.STEPS) -> Ints:
+        """How many distinct edges each entity has before the step `before`."""
+        starts, ends, _ = self._ranges(self._index.by_subject, entities, before)
+        return ends - starts
+
+    def latest_edges(
+        self,
+        entities: Ints,
+        now: ArrayLike,
+        limit: ArrayLike,
+        min_gap: ArrayLike = 1,
+        distinct: ArrayLike = False,
+        spare: ArrayLike = 0,
+    ) -> Windows:
+        """Each entity's latest `limit` edges that are at least `min_gap` steps, and one, before `now`.
+
+        `distinct` keeps only the latest edge of each (relation, entity) pair. Each row starts with `spare`
+        unset slots for the caller's own actions. Every argument after `entities` is a scalar or one a row.
+        """
+        rows, edges = len(entities), self._index.by_subject
+        now, limit, spare = (_column(values, rows) for values in (now, limit, spare))
+        starts, ends, before = self._ranges(edges, entities, now + 1 - np.maximum(min_gap, 1))
+        offsets = np.zeros(rows + 1, dtype=np.int64)
+        out = np.empty((3, int((np.minimum(ends - starts, limit) + spare).sum())), dtype=np.int32)
+        distinct = _column(distinct, rows, bool)
+        scans.copy_windows(edges, starts, ends, before, now, limit, distinct, spare, offsets, out)
+        return Windows(offsets, *out[:, : offsets[-1]])
+
+    def past_answers(self, subjects: Ints, relations: Ints) -> Answers:
+        """Every visible fact that has each row's subject and relation."""
+        edges = self._index.by_subject
+        starts, ends, _ = self._ranges(edges, subjects, self.cutoff)
+        offsets = np.zeros(len(subjects) + 1, dtype=np.int64)
+        found = scans.matching_edges(edges, starts, ends, _column(relations, len(subjects)), offsets)
+        return Answers(offsets, edges.object[found], edges.step[found], edges.rows[found])
+
+    def object_counts(self, relations: Ints, decay: float = 0.0) -> Floats:
+        """How often each entity was the object of each of `relations`: [relations, entities].
+
+        A fact that is `gap` steps older than its relation's latest counts `(1 + gap) ** -decay`.
+        """
+        edges = self._index.by_relation
+        starts, ends, _ = self._ranges(edges, relations, self.cutoff)
+        counts = np.zeros((len(relations), self.num_entities))
+        scans.add_object_counts(edges, starts, ends, float(decay), counts)
+        return counts
+
+    def relation_span(self, relations: Ints) -> tuple[Ints, Ints]:
+        """The first and last visible step of each of `relations`, or -1 for one without facts."""
+        edges = self._index.by_relation
+        starts, ends, _ = self._ranges(edges, relations, self.cutoff)
+        seen = starts < ends
+        first, last = np.full((2, len(relations)), -1)
+        first[seen], last[seen] = edges.step[ends[seen] - 1], edges.step[starts[seen]]
+        return first, last
+
+    def _ranges(self, edges: Edges, groups: Ints, before: ArrayLike) -> tuple[Ints, Ints, Ints]:
+        """Start and end of each group's visible edges before `before`, and the bound that was applied."""
+        groups = _column(groups, len(groups))
+        if len(groups) and not 0 <= groups.min() <= groups.max() < len(edges.offsets) - 1:
+            raise IndexError(f"ids must be from 0 to {len(edges.offsets) - 2}")  # The kernels do not check.
+        bound = np.minimum(_column(before, len(groups)), self.cutoff)
+        return scans.first_before(edges, groups, bound), edges.offsets[groups + 1], bound

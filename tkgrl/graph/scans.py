@@ -1,0 +1,83 @@
+"""Compiled scans over the index. Each takes the step that it must stay before."""
+
+import numpy as np
+
+from tkgrl.arrays import Bools, Floats, Ints, kernel
+from tkgrl.graph.index import Edges
+
+
+@kernel
+def first_before(edges: Edges, groups: Ints, before: Ints) -> Ints:
+    """Where the edges of each group that are earlier than `before` start."""
+    starts = np.empty(len(groups), dtype=np.int64)
+    for row in range(len(groups)):
+        low, high = edges.offsets[groups[row]], edges.offsets[groups[row] + 1]
+        while low < high:
+            middle = (low + high) >> 1
+            if edges.step[middle] >= before[row]:
+                low = middle + 1
+            else:
+                high = middle
+        starts[row] = low
+    return starts
+
+
+@kernel
+def copy_windows(
+    edges: Edges,
+    starts: Ints,
+    ends: Ints,
+    before: Ints,
+    now: Ints,
+    limit: Ints,
+    distinct: Bools,
+    spare: Ints,
+    offsets: Ints,
+    out: Ints,
+) -> None:
+    """Write relation, object and gap of each row's first `limit` edges to `out` [3, capacity]."""
+    filled = 0
+    for row in range(len(starts)):
+        filled += spare[row]
+        full = filled + limit[row]
+        # An edge is its pair's latest if the pair does not occur again within the window.
+        again_from = before[row] if distinct[row] else 0
+        edge, end, present = starts[row], ends[row], now[row]
+        while edge < end and filled < full:
+            # Written whether or not it is kept, since that branch would be unpredictable.
+            out[0, filled] = edges.relation[edge]
+            out[1, filled] = edges.object[edge]
+            out[2, filled] = present - edges.step[edge]
+            filled += edges.next_step[edge] >= again_from
+            edge += 1
+        offsets[row + 1] = filled
+
+
+@kernel
+def matching_edges(edges: Edges, starts: Ints, ends: Ints, relations: Ints, offsets: Ints) -> Ints:
+    """The positions of the edges in each row's range that have its relation."""
+    for row in range(len(starts)):
+        matches = 0
+        for edge in range(starts[row], ends[row]):
+            matches += edges.relation[edge] == relations[row]
+        offsets[row + 1] = offsets[row] + matches
+    positions = np.empty(offsets[-1], dtype=np.int64)
+    filled = 0
+    for row in range(len(starts)):
+        for edge in range(starts[row], ends[row]):
+            if edges.relation[edge] == relations[row]:
+                positions[filled] = edge
+                filled += 1
+    return positions
+
+
+@kernel
+def add_object_counts(edges: Edges, starts: Ints, ends: Ints, decay: float, counts: Floats) -> None:
+    """Add each edge in a row's range to `counts[row, object]`, as (1 + steps since the latest) ** -decay."""
+    for row in range(len(starts)):
+        step, weight = -1, 1.0
+        for edge in range(starts[row], ends[row]):
+            if edges.step[edge] != step:
+                step = edges.step[edge]
+                weight = (1.0 + edges.step[starts[row]] - step) ** -decay
+            counts[row, edges.object[edge]] += weight * edges.rows[edge]

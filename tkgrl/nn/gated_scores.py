@@ -1,0 +1,154 @@
+"""TITer's policy over ragged actions, without ever building a [walks, actions, width] tensor."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from tkgrl.arrays import Floats, Ints, kernel, owners
+from tkgrl.nn.indexing import take, values
+from tkgrl.nn.lanes import add_to, exp, load, sigmoid, store, total
+
+_Three = tuple[Floats, Floats, Floats]
+_Four = tuple[Floats, Floats, Floats, Floats]
+_Rows = tuple[Ints, Ints, Ints]
+
+
+def plain_gated_log_softmax(
+    offsets: Ints, rows: _Rows, wanted: torch.Tensor, tables: Sequence[torch.Tensor], gates: Sequence[torch.Tensor]
+) -> torch.Tensor:
+    """`gated_log_softmax` in torch alone, for any device."""
+    walk = owners(offsets)
+    parts = wanted.split([table.shape[1] for table in tables], dim=1)
+    relation, entity, time = (
+        (take(part, walk) * take(table, row)).sum(dim=1)
+        for part, table, row in zip(parts, tables, rows, strict=True)
+    )
+    logits = [take(gate, row) for gate, row in zip(gates, (*rows, walk), strict=True)]
+    scores = torch.lerp(relation, entity + time, torch.stack(logits).sum(dim=0).sigmoid())
+    index, blank = torch.as_tensor(walk, device=wanted.device), scores.new_zeros(len(wanted))
+    scores = scores - blank.scatter_reduce(0, index, scores.detach(), "amax", include_self=False)[index]
+    return scores - take(blank.index_add(0, index, scores.exp()).log(), walk)
+
+
+def gated_log_softmax(
+    offsets: Ints, rows: _Rows, wanted: torch.Tensor, tables: Sequence[torch.Tensor], gates: Sequence[torch.Tensor]
+) -> torch.Tensor:
+    """The log-probability of each action among those of its walk, `offsets[w]:offsets[w + 1]`.
+
+    Action a is row `rows[k][a]` (int32) of the relation, entity and time `tables`. `wanted` [walks, *] has the
+    three parts in that order. The score is beta (entity match + time match) + (1 - beta) relation match, where
+    beta is the sigmoid of the sum of four `gates`: one number a table row, and last one a walk.
+    """
+    if wanted.device.type != "cpu":
+        return plain_gated_log_softmax(offsets, rows, wanted, tables, gates)
+    return _FusedScores.apply(offsets, rows, wanted, *tables, *gates)
+
+
+@cache
+def _kernels(relation_width: int, entity_width: int, time_width: int) -> tuple[Callable[..., None], ...]:
+    entity_at, time_at = relation_width, relation_width + entity_width
+
+    @kernel
+    def forward(
+        offsets: Ints, rows: _Rows, wanted: Floats, tables: _Three, gates: _Four, out: _Three
+    ) -> None:
+        (relation, entity, time), (relations, entities, times), (scores, betas, leads) = rows, tables, out
+        relation_gate, entity_gate, time_gate, walk_gate = gates
+        for walk in range(len(wanted)):
+            wanted_relation = load(wanted, walk, 0, relation_width)
+            wanted_entity = load(wanted, walk, entity_at, entity_width)
+            wanted_time = load(wanted, walk, time_at, time_width)
+            # Unsigned indices spare each access the check for a negative one.
+            start, end = np.uint64(offsets[walk]), np.uint64(offsets[walk + 1])
+            for a in range(start, end):
+                r, e, t = np.uint32(relation[a]), np.uint32(entity[a]), np.uint32(time[a])
+                match = total(wanted_relation * load(relations, r, 0, relation_width))
+                lead = total(wanted_entity * load(entities, e, 0, entity_width)) - match
+                leads[a] = lead + total(wanted_time * load(times, t, 0, time_width))
+                betas[a] = relation_gate[r] + entity_gate[e] + time_gate[t] + walk_gate[walk]
+                scores[a] = match
+        for a in range(len(scores)):
+            betas[a] = sigmoid(betas[a])
+            scores[a] += betas[a] * leads[a]
+        for walk in range(len(wanted)):
+            start, end = np.uint64(offsets[walk]), np.uint64(offsets[walk + 1])
+            best, mass = scores[start], np.float32(0)
+            for a in range(start, end):
+                best = max(best, scores[a])
+            for a in range(start, end):
+                mass += exp(scores[a] - best)
+            log_mass = np.float32(math.log(mass))
+            for a in range(start, end):
+                scores[a] = scores[a] - best - log_mass
+
+    @kernel
+    def backward(
+        offsets: Ints,
+        rows: _Rows,
+        wanted: Floats,
+        tables: _Three,
+        out: _Three,
+        d_out: Floats,
+        d_wanted: Floats,
+        d_tables: _Three,
+        d_gates: _Four,
+    ) -> None:
+        (relation, entity, time), (relations, entities, times), (log_policy, betas, leads) = rows, tables, out
+        d_relations, d_entities, d_times = d_tables
+        d_relation_gate, d_entity_gate, d_time_gate, d_walk_gate = d_gates
+        for walk in range(len(wanted)):
+            wanted_relation = load(wanted, walk, 0, relation_width)
+            wanted_entity = load(wanted, walk, entity_at, entity_width)
+            wanted_time = load(wanted, walk, time_at, time_width)
+            d_relation, d_entity, d_time = 0 * wanted_relation, 0 * wanted_entity, 0 * wanted_time
+            start, end = np.uint64(offsets[walk]), np.uint64(offsets[walk + 1])
+            d_all = d_walk = np.float32(0)
+            for a in range(start, end):
+                d_all += d_out[a]
+            for a in range(start, end):
+                d_score = d_out[a] - exp(log_policy[a]) * d_all
+                if abs(d_score) < 1e-20:  # Adds nothing, and denormal products are very slow.
+                    continue
+                r, e, t = np.uint32(relation[a]), np.uint32(entity[a]), np.uint32(time[a])
+                by_entity = d_score * betas[a]
+                by_relation = d_score - by_entity
+                d_relation = d_relation + by_relation * load(relations, r, 0, relation_width)
+                d_entity = d_entity + by_entity * load(entities, e, 0, entity_width)
+                d_time = d_time + by_entity * load(times, t, 0, time_width)
+                add_to(d_relations, r, 0, by_relation * wanted_relation)
+                add_to(d_entities, e, 0, by_entity * wanted_entity)
+                add_to(d_times, t, 0, by_entity * wanted_time)
+                d_gate = by_relation * betas[a] * leads[a]
+                d_relation_gate[r] += d_gate
+                d_entity_gate[e] += d_gate
+                d_time_gate[t] += d_gate
+                d_walk += d_gate
+            d_walk_gate[walk] = d_walk
+            store(d_wanted, walk, 0, d_relation)
+            store(d_wanted, walk, entity_at, d_entity)
+            store(d_wanted, walk, time_at, d_time)
+
+    return forward, backward
+
+
+class _FusedScores(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, offsets: Ints, rows: _Rows, *inputs: torch.Tensor) -> torch.Tensor:
+        wanted, *arrays = map(values, inputs)
+        tables, gates = tuple(arrays[:3]), tuple(arrays[3:])
+        forward, ctx.backward_kernel = _kernels(*(table.shape[1] for table in tables))
+        out = tuple(np.empty((3, offsets[-1]), dtype=np.float32))
+        forward(offsets, rows, wanted, tables, gates, out)
+        ctx.given, ctx.shapes = (offsets, rows, wanted, tables, out), [tensor.shape for tensor in inputs]
+        return torch.from_numpy(out[0])
+
+    @staticmethod
+    def backward(ctx: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        gradients = [d_out.new_zeros(shape) for shape in ctx.shapes]
+        d_wanted, *arrays = map(values, gradients)
+        ctx.backward_kernel(*ctx.given, values(d_out), d_wanted, tuple(arrays[:3]), tuple(arrays[3:]))
+        return None, None, *gradients

@@ -1,0 +1,57 @@
+"""Evidence as models give it: paths over ids."""
+
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from tkgrl.arrays import Ints
+from tkgrl.graph.history import History
+
+Edge = tuple[int, int, int, int]  # (from, relation or inverse, to, step), as it was crossed
+
+_FACTS_BEHIND_A_JUMP = 3
+
+
+@dataclass(frozen=True)
+class Hop:
+    """One move to the entity `to`. Kind `fact` crosses `edges`; other kinds are supported by them."""
+
+    kind: str
+    to: int
+    edges: tuple[Edge, ...]
+
+
+@dataclass(frozen=True)
+class Path:
+    """A way from the query's subject to an answer, with the weight that the model gives it."""
+
+    weight: float
+    hops: tuple[Hop, ...]
+
+    def scaled(self, factor: float) -> "Path":
+        return Path(self.weight * factor, self.hops)
+
+
+@dataclass(frozen=True)
+class Support:
+    """An answer's heaviest paths, and the `total` weight of all of its paths, listed or not."""
+
+    paths: list[Path]
+    total: float
+
+
+@runtime_checkable
+class GivesPaths(Protocol):
+    """The extra interface of a forecaster that can say why."""
+
+    def support(self, history: History, query: Ints, answers: Ints, limit: int) -> list[Support]:
+        """For each of `answers` to `(subject, relation, step)`, at least its `limit` heaviest paths."""
+
+
+def jump_path(history: History, relation: int, answer: int, weight: float) -> Path:
+    """A jump to `answer`, supported by the latest facts in which it was the object of `relation`."""
+    inverse = (relation + history.num_relations) % (2 * history.num_relations)
+    past = history.past_answers(np.array([answer]), np.array([inverse]))
+    latest = zip(past.entity[:_FACTS_BEHIND_A_JUMP].tolist(), past.step.tolist(), strict=False)
+    return Path(weight, (Hop("jump", answer, tuple((by, relation, answer, step) for by, step in latest)),))

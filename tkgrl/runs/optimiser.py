@@ -1,0 +1,86 @@
+"""Adam with a schedule, clipping and a weight average, its state kept as plainly named tensors."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch.optim.adam import adam
+
+from tkgrl.errors import UserError
+from tkgrl.training import Optimisation
+
+
+class Optimiser:
+    """Takes the steps of one phase.
+
+    It calls torch's fused Adam directly: making a `torch.optim.Adam` imports the compiler, which takes
+    longer than loading a benchmark.
+    """
+
+    def __init__(self, settings: Optimisation, epochs: int, batches: int) -> None:
+        self._settings, self._updates = settings, max(epochs * batches, 1)
+        self._average_rate = 1 / max(settings.average * batches, 1) if settings.average else 0.0
+        self._parameters = list(settings.parameters)
+        self._state = {
+            "mean": [torch.zeros_like(parameter) for parameter in self._parameters],
+            "square": [torch.zeros_like(parameter) for parameter in self._parameters],
+            "steps": [parameter.new_zeros((), dtype=torch.float32) for parameter in self._parameters],
+            "average": [parameter.detach().clone() for parameter in self._parameters if settings.average],
+        }
+
+    def state(self) -> dict[str, torch.Tensor]:
+        """The live tensors by name: copy into them to resume."""
+        return {f"{kind}.{i}": tensor for kind, group in self._state.items() for i, tensor in enumerate(group)}
+
+    def learning_rate(self, update: int) -> float:
+        settings = self._settings
+        if settings.schedule == "constant":
+            return settings.learning_rate
+        rising = (update + 1) / max(settings.warmup * self._updates, 1)
+        falling = (self._updates - update) / ((1 - settings.warmup) * self._updates)
+        return settings.learning_rate * min(rising, falling, 1)
+
+    def step(self, loss: torch.Tensor, update: int) -> float:
+        """Take the phase's step number `update`, and return the gradient's norm before clipping."""
+        gradients = torch.autograd.grad(loss, self._parameters, allow_unused=True)
+        used = [i for i, gradient in enumerate(gradients) if gradient is not None]
+        present = [gradients[i].contiguous() for i in used]
+        norm = torch.stack([gradient.view(-1).dot(gradient.view(-1)) for gradient in present]).sum().sqrt()
+        if not norm.isfinite():
+            raise UserError("Training diverged: a gradient is not finite. Lower the learning rate.")
+        means, squares, steps = ([self._state[kind][i] for i in used] for kind in ("mean", "square", "steps"))
+        with torch.no_grad():
+            adam(
+                [self._parameters[i] for i in used],
+                present,
+                means,
+                squares,
+                [],
+                steps,
+                fused=True,
+                grad_scale=norm / self._settings.max_gradient_norm if norm > self._settings.max_gradient_norm else None,
+                decoupled_weight_decay=self._settings.decoupled_decay,
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                lr=self.learning_rate(update),
+                weight_decay=self._settings.weight_decay,
+                eps=1e-8,
+                maximize=False,
+            )
+            for average, parameter in zip(self._state["average"], self._parameters, strict=False):
+                average.lerp_(parameter, max(self._average_rate, 1 / (update + 1)))
+        return norm.item()
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Put the averaged weights, if there are any, in place of the live ones for a while."""
+        self._swap()
+        try:
+            yield
+        finally:
+            self._swap()
+
+    def _swap(self) -> None:
+        for i, average in enumerate(self._state["average"]):
+            self._state["average"][i], self._parameters[i].data = self._parameters[i].data, average
