@@ -7,14 +7,19 @@ from typing import Any
 
 import numpy as np
 import torch
+from numba import prange
 
-from tkgrl.arrays import Floats, Ints, kernel, owners
+from tkgrl.arrays import Floats, Ints, owners
 from tkgrl.nn.indexing import take, values
 from tkgrl.nn.lanes import add_to, exp, load, sigmoid, store, total
+from tkgrl.nn.threads import parallel_kernel
 
 _Three = tuple[Floats, Floats, Floats]
 _Four = tuple[Floats, Floats, Floats, Floats]
 _Rows = tuple[Ints, Ints, Ints]
+
+_BLOCK = 16  # Walks whose scores are finished together.
+_NEGLIGIBLE = 1e-14  # A gradient this small is lost in any float32 sum, so its rows are not touched.
 
 
 def plain_gated_log_softmax(
@@ -52,85 +57,99 @@ def gated_log_softmax(
 def _kernels(relation_width: int, entity_width: int, time_width: int) -> tuple[Callable[..., None], ...]:
     entity_at, time_at = relation_width, relation_width + entity_width
 
-    @kernel
-    def forward(
-        offsets: Ints, rows: _Rows, wanted: Floats, tables: _Three, gates: _Four, out: _Three
-    ) -> None:
-        (relation, entity, time), (relations, entities, times), (scores, betas, leads) = rows, tables, out
-        relation_gate, entity_gate, time_gate, walk_gate = gates
-        for walk in range(len(wanted)):
-            wanted_relation = load(wanted, walk, 0, relation_width)
-            wanted_entity = load(wanted, walk, entity_at, entity_width)
-            wanted_time = load(wanted, walk, time_at, time_width)
-            # Unsigned indices spare each access the check for a negative one.
-            start, end = np.uint64(offsets[walk]), np.uint64(offsets[walk + 1])
-            for a in range(start, end):
-                r, e, t = np.uint32(relation[a]), np.uint32(entity[a]), np.uint32(time[a])
-                match = total(wanted_relation * load(relations, r, 0, relation_width))
-                lead = total(wanted_entity * load(entities, e, 0, entity_width)) - match
-                leads[a] = lead + total(wanted_time * load(times, t, 0, time_width))
-                betas[a] = relation_gate[r] + entity_gate[e] + time_gate[t] + walk_gate[walk]
-                scores[a] = match
-        for a in range(len(scores)):
-            betas[a] = sigmoid(betas[a])
-            scores[a] += betas[a] * leads[a]
-        for walk in range(len(wanted)):
-            start, end = np.uint64(offsets[walk]), np.uint64(offsets[walk + 1])
-            best, mass = scores[start], np.float32(0)
-            for a in range(start, end):
-                best = max(best, scores[a])
-            for a in range(start, end):
-                mass += exp(scores[a] - best)
-            log_mass = np.float32(math.log(mass))
-            for a in range(start, end):
-                scores[a] = scores[a] - best - log_mass
+    # Indices are made unsigned throughout, which spares each access the check for a negative one.
 
-    @kernel
+    @parallel_kernel
+    def forward(offsets: Ints, rows: _Rows, wanted: Floats, tables: _Three, gates: _Four, out: _Four) -> None:
+        (relation, entity, time), (relations, entities, times) = rows, tables
+        (relation_gate, entity_gate, time_gate, walk_gate), (scores, policy, betas, leads) = gates, out
+        for block in prange((len(wanted) + _BLOCK - 1) // _BLOCK):
+            first = np.int64(block) * _BLOCK
+            last = min(first + _BLOCK, len(wanted))
+            for walk in range(first, last):
+                wanted_relation = load(wanted, walk, 0, relation_width)
+                wanted_entity = load(wanted, walk, entity_at, entity_width)
+                wanted_time, own_gate = load(wanted, walk, time_at, time_width), walk_gate[walk]
+                for a in range(np.uint64(offsets[walk]), np.uint64(offsets[walk + 1])):
+                    r, e, t = np.uint32(relation[a]), np.uint32(entity[a]), np.uint32(time[a])
+                    match = total(wanted_relation * load(relations, r, 0, relation_width))
+                    lead = total(wanted_entity * load(entities, e, 0, entity_width)) - match
+                    leads[a] = lead + total(wanted_time * load(times, t, 0, time_width))
+                    betas[a] = relation_gate[r] + entity_gate[e] + time_gate[t] + own_gate
+                    scores[a] = match
+            # Exponentials are taken over the whole block, where they vectorise.
+            start, end = np.uint64(offsets[first]), np.uint64(offsets[last])
+            for a in range(start, end):
+                betas[a] = sigmoid(betas[a])
+                scores[a] += betas[a] * leads[a]
+            for walk in range(first, last):
+                best = scores[offsets[walk]]
+                for a in range(np.uint64(offsets[walk]), np.uint64(offsets[walk + 1])):
+                    best = scores[a] if scores[a] > best else best
+                for a in range(np.uint64(offsets[walk]), np.uint64(offsets[walk + 1])):
+                    scores[a] -= best
+            for a in range(start, end):
+                policy[a] = exp(scores[a])
+            for walk in range(first, last):
+                mass = np.float32(0)
+                for a in range(np.uint64(offsets[walk]), np.uint64(offsets[walk + 1])):
+                    mass += policy[a]
+                log_mass, share = np.float32(math.log(mass)), np.float32(1) / mass
+                for a in range(np.uint64(offsets[walk]), np.uint64(offsets[walk + 1])):
+                    scores[a] -= log_mass
+                    policy[a] *= share
+
+    @parallel_kernel
     def backward(
         offsets: Ints,
         rows: _Rows,
         wanted: Floats,
         tables: _Three,
-        out: _Three,
+        out: _Four,
         d_out: Floats,
         d_wanted: Floats,
         d_tables: _Three,
         d_gates: _Four,
     ) -> None:
-        (relation, entity, time), (relations, entities, times), (log_policy, betas, leads) = rows, tables, out
+        (relation, entity, time), (relations, entities, times), (_, policy, betas, leads) = rows, tables, out
         d_relations, d_entities, d_times = d_tables
         d_relation_gate, d_entity_gate, d_time_gate, d_walk_gate = d_gates
-        for walk in range(len(wanted)):
-            wanted_relation = load(wanted, walk, 0, relation_width)
-            wanted_entity = load(wanted, walk, entity_at, entity_width)
-            wanted_time = load(wanted, walk, time_at, time_width)
-            d_relation, d_entity, d_time = 0 * wanted_relation, 0 * wanted_entity, 0 * wanted_time
-            start, end = np.uint64(offsets[walk]), np.uint64(offsets[walk + 1])
-            d_all = d_walk = np.float32(0)
-            for a in range(start, end):
-                d_all += d_out[a]
-            for a in range(start, end):
-                d_score = d_out[a] - exp(log_policy[a]) * d_all
-                if abs(d_score) < 1e-20:  # Adds nothing, and denormal products are very slow.
-                    continue
-                r, e, t = np.uint32(relation[a]), np.uint32(entity[a]), np.uint32(time[a])
-                by_entity = d_score * betas[a]
-                by_relation = d_score - by_entity
-                d_relation = d_relation + by_relation * load(relations, r, 0, relation_width)
-                d_entity = d_entity + by_entity * load(entities, e, 0, entity_width)
-                d_time = d_time + by_entity * load(times, t, 0, time_width)
-                add_to(d_relations, r, 0, by_relation * wanted_relation)
-                add_to(d_entities, e, 0, by_entity * wanted_entity)
-                add_to(d_times, t, 0, by_entity * wanted_time)
-                d_gate = by_relation * betas[a] * leads[a]
-                d_relation_gate[r] += d_gate
-                d_entity_gate[e] += d_gate
-                d_time_gate[t] += d_gate
-                d_walk += d_gate
-            d_walk_gate[walk] = d_walk
-            store(d_wanted, walk, 0, d_relation)
-            store(d_wanted, walk, entity_at, d_entity)
-            store(d_wanted, walk, time_at, d_time)
+        # Split by table and not by walk, so that each sum has one writer and a fixed order.
+        for entity_side in prange(2):
+            for walk in range(len(wanted)):
+                start, end = np.uint64(offsets[walk]), np.uint64(offsets[walk + 1])
+                d_all = d_walk = np.float32(0)
+                for a in range(start, end):
+                    d_all += d_out[a]
+                if entity_side:
+                    wanted_entity = load(wanted, walk, entity_at, entity_width)
+                    wanted_time = load(wanted, walk, time_at, time_width)
+                    d_entity, d_time = 0 * wanted_entity, 0 * wanted_time
+                    for a in range(start, end):
+                        d_match = (d_out[a] - policy[a] * d_all) * betas[a]
+                        if not abs(d_match) < _NEGLIGIBLE:
+                            e, t = np.uint32(entity[a]), np.uint32(time[a])
+                            d_entity = d_entity + d_match * load(entities, e, 0, entity_width)
+                            d_time = d_time + d_match * load(times, t, 0, time_width)
+                            add_to(d_entities, e, 0, d_match * wanted_entity)
+                            add_to(d_times, t, 0, d_match * wanted_time)
+                    store(d_wanted, walk, entity_at, d_entity)
+                    store(d_wanted, walk, time_at, d_time)
+                else:
+                    wanted_relation = load(wanted, walk, 0, relation_width)
+                    d_relation = 0 * wanted_relation
+                    for a in range(start, end):
+                        d_match = (d_out[a] - policy[a] * d_all) * (np.float32(1) - betas[a])
+                        if not abs(d_match) < _NEGLIGIBLE:
+                            r, d_gate = np.uint32(relation[a]), d_match * betas[a] * leads[a]
+                            d_relation = d_relation + d_match * load(relations, r, 0, relation_width)
+                            add_to(d_relations, r, 0, d_match * wanted_relation)
+                            d_relation_gate[r] += d_gate
+                            d_entity_gate[np.uint32(entity[a])] += d_gate
+                            d_time_gate[np.uint32(time[a])] += d_gate
+                            d_walk += d_gate
+                    d_walk_gate[walk] = d_walk
+                    store(d_wanted, walk, 0, d_relation)
 
     return forward, backward
 
@@ -141,7 +160,7 @@ class _FusedScores(torch.autograd.Function):
         wanted, *arrays = map(values, inputs)
         tables, gates = tuple(arrays[:3]), tuple(arrays[3:])
         forward, ctx.backward_kernel = _kernels(*(table.shape[1] for table in tables))
-        out = tuple(np.empty((3, offsets[-1]), dtype=np.float32))
+        out = tuple(np.empty((4, offsets[-1]), dtype=np.float32))
         forward(offsets, rows, wanted, tables, gates, out)
         ctx.given, ctx.shapes = (offsets, rows, wanted, tables, out), [tensor.shape for tensor in inputs]
         return torch.from_numpy(out[0])

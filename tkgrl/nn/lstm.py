@@ -10,12 +10,16 @@ from typing import Any
 
 import numpy as np
 import torch
+from numba import prange
 
 from tkgrl.arrays import Floats, Ints, kernel
 from tkgrl.nn.indexing import take, values
 from tkgrl.nn.lanes import add_to, load, sigmoid, store
+from tkgrl.nn.threads import parallel_kernel
 
 _Tables = tuple[Floats, Floats, Floats, Floats]
+
+_BLOCK = 64
 
 
 def plain_lstm_step(
@@ -45,20 +49,22 @@ def lstm_step(
 def _kernels(width: int) -> tuple[Callable[..., None], Callable[..., None]]:
     # tanh(x) = 2 sigmoid(2x) - 1 throughout.
 
-    @kernel
+    @parallel_kernel
     def forward(tables: _Tables, rows: Ints, cells: Floats, gates: Floats, hidden: Floats, new: Floats) -> None:
         first, second, third, parents = tables
-        for walk in range(rows.shape[1]):
-            slot = walk % len(gates)  # One row is reused when no backward pass will need them.
-            for gate in range(4):
-                at, scale = gate * width, 2 if gate == 2 else 1
-                inputs = load(first, rows[0, walk], at, width) + load(second, rows[1, walk], at, width)
-                inputs = inputs + load(third, rows[2, walk], at, width) + load(parents, rows[3, walk], at, width)
-                store(gates, slot, at, scale * sigmoid(scale * inputs) - (scale - 1))
-            cell = load(gates, slot, width, width) * load(cells, rows[3, walk], 0, width)
-            cell = cell + load(gates, slot, 0, width) * load(gates, slot, 2 * width, width)
-            store(new, walk, 0, cell)
-            store(hidden, walk, 0, load(gates, slot, 3 * width, width) * (2 * sigmoid(2 * cell) - 1))
+        for block in prange((len(new) + _BLOCK - 1) // _BLOCK):
+            start = np.int64(block) * _BLOCK
+            for walk in range(start, min(start + _BLOCK, len(new))):
+                slot = walk if len(gates) == len(new) else start // _BLOCK
+                for gate in range(4):
+                    at, scale = gate * width, 2 if gate == 2 else 1
+                    sums = load(first, rows[0, walk], at, width) + load(second, rows[1, walk], at, width)
+                    sums = sums + load(third, rows[2, walk], at, width) + load(parents, rows[3, walk], at, width)
+                    store(gates, slot, at, scale * sigmoid(scale * sums) - (scale - 1))
+                cell = load(gates, slot, width, width) * load(cells, rows[3, walk], 0, width)
+                cell = cell + load(gates, slot, 0, width) * load(gates, slot, 2 * width, width)
+                store(new, walk, 0, cell)
+                store(hidden, walk, 0, load(gates, slot, 3 * width, width) * (2 * sigmoid(2 * cell) - 1))
 
     @kernel
     def backward(
@@ -95,7 +101,8 @@ class _FusedStep(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: Ints, cells: torch.Tensor, *tables: torch.Tensor) -> tuple[torch.Tensor, ...]:
         walks, width = rows.shape[1], cells.shape[1]
-        gates = np.empty((walks if any(ctx.needs_input_grad) else 1, 4 * width), dtype=np.float32)
+        # Without a backward pass to keep them for, each block reuses one row.
+        gates = np.empty((walks if any(ctx.needs_input_grad) else -(-walks // _BLOCK), 4 * width), dtype=np.float32)
         hidden, new = cells.new_empty(walks, width), cells.new_empty(walks, width)
         _kernels(width)[0](tuple(map(values, tables)), rows, values(cells), gates, hidden.numpy(), new.numpy())
         ctx.rows, ctx.gates, ctx.shapes = rows, gates, [table.shape for table in tables]

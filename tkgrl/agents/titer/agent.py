@@ -79,9 +79,11 @@ class Titer(Forecaster):
         walked = [self._search(history, part, table).entity_weights(config.pooling) for part in parts]
         weights = torch.from_numpy(np.concatenate(walked))
         if config.jump:
-            shares = torch.from_numpy(self._jump_shares(history, queries))[:, None]
-            weights.lerp_(self._jumps(history, queries[:, 1]), shares)
-        return weights.div_(weights.sum(dim=1, keepdim=True)).log_().numpy()
+            jumping = torch.from_numpy(self._jump_shares(history, queries))[:, None]
+            weights.lerp_(self._jumps(history, queries[:, 1]), jumping)
+        shares = weights.div_(weights.sum(dim=1, keepdim=True)).numpy()
+        with np.errstate(divide="ignore"):
+            return np.log(shares, out=shares)
 
     @torch.no_grad()
     def support(self, history: History, query: Ints, answers: Ints, limit: int) -> list[Support]:

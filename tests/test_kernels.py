@@ -1,0 +1,61 @@
+"""The fused CPU kernels against their plain torch forms, which other devices use."""
+
+import numpy as np
+import pytest
+import torch
+
+from tkgrl.nn.gated_scores import gated_log_softmax, plain_gated_log_softmax
+from tkgrl.nn.indexing import compact
+from tkgrl.nn.lstm import lstm_step, plain_lstm_step
+
+
+def random_tensors(*shapes, scale=1.0):
+    generator = torch.Generator().manual_seed(0)
+    return [(scale * torch.randn(shape, generator=generator)).requires_grad_() for shape in shapes]
+
+
+def assert_same_values_and_gradients(fused, plain, inputs, tolerance):
+    torch.testing.assert_close(fused, plain, atol=tolerance, rtol=tolerance)
+    [weights] = random_tensors(fused.shape)
+    gradients = (torch.autograd.grad((output * weights).sum(), inputs) for output in (fused, plain))
+    for ours, expected in zip(*gradients, strict=True):
+        assert expected.abs().max() > 0
+        torch.testing.assert_close(ours, expected, atol=tolerance * expected.abs().max(), rtol=tolerance)
+
+
+@pytest.mark.parametrize(("widths", "scale"), [((100, 80, 20), 0.3), ((100, 80, 20), 2.0), ((31, 1, 6), 1.0)])
+def test_gated_scores_match_plain_torch(widths, scale):
+    rng, walks, sizes = np.random.default_rng(0), 70, (9, 40, 6)
+    offsets = np.concatenate([[0], np.cumsum(rng.integers(1, 30, walks))])
+    rows = tuple(rng.integers(0, size, offsets[-1]).astype(np.int32) for size in sizes)
+    inputs = random_tensors((walks, sum(widths)), *zip(sizes, widths, strict=True), *sizes, walks, scale=scale)
+    arguments = (offsets, rows, inputs[0], inputs[1:4], inputs[4:])
+    fused = gated_log_softmax(*arguments)
+    assert_same_values_and_gradients(fused, plain_gated_log_softmax(*arguments), inputs, 1e-4)
+    np.testing.assert_allclose(np.add.reduceat(fused.exp().detach().numpy(), offsets[:-1]), 1, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("width", "scale"), [(100, 0.5), (100, 30.0), (7, 1.0)])
+def test_lstm_step_matches_plain_torch(width, scale):
+    rng, sizes = np.random.default_rng(0), (5, 30, 4, 11)
+    rows = np.stack([rng.integers(0, size, 150) for size in sizes])
+    *tables, cells = inputs = random_tensors(*((size, 4 * width) for size in sizes), (11, width), scale=scale)
+    fused, plain = (torch.cat(step(tables, rows, cells)) for step in (lstm_step, plain_lstm_step))
+    assert_same_values_and_gradients(fused, plain, inputs, 1e-4)
+    without_gradients = lstm_step([table.detach() for table in tables], rows, cells.detach())
+    assert torch.equal(torch.cat(without_gradients), fused)
+
+
+def test_nan_reaches_the_output():
+    tables = [torch.zeros(1, 400) for _ in range(4)]
+    tables[1][0, 3] = torch.nan
+    hidden, _ = lstm_step(tables, np.zeros((4, 1), dtype=int), torch.zeros(1, 100))
+    assert hidden.isnan().nonzero().tolist() == [[0, 3]]
+
+
+@pytest.mark.parametrize(("bound", "count"), [(3, 500), (1000, 50), (10**8, 50), (5, 0)])
+def test_compact_is_short_and_loses_nothing(bound, count):
+    ids = np.random.default_rng(0).integers(0, bound, count)
+    distinct, positions = compact(ids)
+    assert np.array_equal(distinct[positions], ids)
+    assert len(distinct) <= count
