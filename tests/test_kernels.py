@@ -28,7 +28,9 @@ def test_gated_scores_match_plain_torch(widths, scale):
     rng, walks, sizes = np.random.default_rng(0), 70, (9, 40, 6)
     offsets = np.concatenate([[0], np.cumsum(rng.integers(1, 30, walks))])
     rows = tuple(rng.integers(0, size, offsets[-1]).astype(np.int32) for size in sizes)
-    inputs = random_tensors((walks, sum(widths)), *zip(sizes, widths, strict=True), *sizes, walks, scale=scale)
+    inputs = random_tensors(
+        (walks, sum(widths)), *zip(sizes, widths, strict=True), *sizes, walks, scale=scale
+    )
     arguments = (offsets, rows, inputs[0], inputs[1:4], inputs[4:])
     fused = gated_log_softmax(*arguments)
     assert_same_values_and_gradients(fused, plain_gated_log_softmax(*arguments), inputs, 1e-4)

@@ -79,7 +79,9 @@ class Forecaster(torch.nn.Module):
         if scores.shape != shape:
             raise UserError(f"{name}.score must return shape {list(shape)}, not {list(scores.shape)}.")
         if not scores.max() < np.inf:
-            raise UserError(f"{name} gave a NaN or infinite score. If training diverged, lower the learning rate.")
+            raise UserError(
+                f"{name} gave a NaN or infinite score. If training diverged, lower the learning rate."
+            )
         return np.require(scores, np.float32 if scores.dtype == np.float32 else np.float64, ["C", "W"])
 
     def log_probabilities(self, history: History, queries: Ints) -> Floats:

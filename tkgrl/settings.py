@@ -28,7 +28,9 @@ def _checked(field: dataclasses.Field[Any], kind: Any, value: Any) -> Any:
     if typing.get_origin(kind) is Literal:
         choose(field.name, value, typing.get_args(kind))
     elif kind in (bool, str) and not isinstance(value, kind):
-        raise UserError(f"{field.name} must be {'text' if kind is str else 'true or false'}, not {quoted(value)}.")
+        raise UserError(
+            f"{field.name} must be {'text' if kind is str else 'true or false'}, not {quoted(value)}."
+        )
     elif kind in (int, float):
         low, high = field.metadata.get("low"), field.metadata.get("high")
         is_number = isinstance(value, Integral if kind is int else Real) and not isinstance(value, bool)
@@ -45,7 +47,9 @@ def check_fields(config: Any) -> None:
     """Refuse a config with a field of the wrong type or out of range. NumPy numbers become plain ones."""
     kinds = field_types(type(config))
     for field in dataclasses.fields(config):
-        object.__setattr__(config, field.name, _checked(field, kinds[field.name], getattr(config, field.name)))
+        object.__setattr__(
+            config, field.name, _checked(field, kinds[field.name], getattr(config, field.name))
+        )
 
 
 def build_config(config_class: type[_Config], values: Mapping[str, Any]) -> _Config:

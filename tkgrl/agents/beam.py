@@ -41,17 +41,23 @@ class Beam:
         ends = self.walker.step(self.levels[-1], self.actions, chosen)
         weights = np.exp(self.log_reach[ends.parent]) * self.policy[chosen]
         if pooling == "best":
-            return [Path(float(weights.max()), self._hops(ends, int(weights.argmax())))] if len(chosen) else []
+            return (
+                [Path(float(weights.max()), self._hops(ends, int(weights.argmax())))] if len(chosen) else []
+            )
         merged: dict[tuple[Hop, ...], float] = {}
         for row, weight in enumerate(weights.tolist()):
             hops = self._hops(ends, row)
             merged[hops] = merged.get(hops, 0.0) + weight
-        return [Path(merged[hops], hops) for hops in sorted(merged, key=merged.__getitem__, reverse=True)[:limit]]
+        return [
+            Path(merged[hops], hops) for hops in sorted(merged, key=merged.__getitem__, reverse=True)[:limit]
+        ]
 
     def _hops(self, walks: Walks, row: int) -> tuple[Hop, ...]:
         hops = []
         for earlier in reversed(self.levels):
-            parent, relation, to = (int(column[row]) for column in (walks.parent, walks.relation, walks.entity))
+            parent, relation, to = (
+                int(column[row]) for column in (walks.parent, walks.relation, walks.entity)
+            )
             if relation != self.walker.stay:
                 edge = (int(earlier.entity[parent]), relation, to, int(walks.now[row] - walks.gap[row]))
                 hops.append(Hop("fact", to, (edge,)))

@@ -92,9 +92,13 @@ class Reinforce:
     ) -> "_Level":
         log_policy = policy(walks, actions)
         chosen, shares = _draw(actions.offsets, values(log_policy.exp()), counts, rng.random(len(counts)))
-        return _Level(log_policy, actions.offsets, counts, chosen, shares, self.walker.step(walks, actions, chosen))
+        return _Level(
+            log_policy, actions.offsets, counts, chosen, shares, self.walker.step(walks, actions, chosen)
+        )
 
-    def _average(self, policy: Policy, walks: Walks, actions: Actions, counts: Floats, facts: Ints) -> "_Level":
+    def _average(
+        self, policy: Policy, walks: Walks, actions: Actions, counts: Floats, facts: Ints
+    ) -> "_Level":
         """Send each action that could earn something its expected share of the walks."""
         log_policy = policy(walks, actions)
         if self.reward.pays_misses:

@@ -63,7 +63,9 @@ def _vocabulary(table: FactFiles, kind: str, path: Path | None, count: int | Non
         else (list(table.relations), [1], limits.RELATIONS)
     )
     if max(count or 0, len(texts)) > limit:
-        raise UserError(f"The folder has {max(count or 0, len(texts)):,} {kind} names; the limit is {limit:,}.")
+        raise UserError(
+            f"The folder has {max(count or 0, len(texts)):,} {kind} names; the limit is {limit:,}."
+        )
     names = read_names(path, limit) if path else {}
     ids_by_name = {name: id_ for id_, name in names.items()}
     numbers = [text for text in texts if is_id(text)]
@@ -92,7 +94,9 @@ def _vocabulary(table: FactFiles, kind: str, path: Path | None, count: int | Non
             cause = f"the {kind} id {id_} is not in {kind}2id.txt. Mend the row, or copy that file again."
             raise table.error(columns, code, cause)
         if not names and count is not None and id_ > count:  # Equal to it where ids start at 1.
-            raise table.error(columns, code, f"the {kind} id {id_} is past the {count:,} that stat.txt counts.")
+            raise table.error(
+                columns, code, f"the {kind} id {id_} is past the {count:,} that stat.txt counts."
+            )
     ids = np.array([ids_by_name[text] for text in texts])
     size = max(count or 0, int(ids.max()) + 1, max(names, default=-1) + 1)
     if not names:
@@ -109,7 +113,9 @@ def _timeline(table: FactFiles) -> tuple[Timeline, Ints]:
     if 2 * numbers.count(None) <= len(numbers) and not _compact_dates(texts):
         if None in numbers:
             code = numbers.index(None)
-            raise table.error([3], code, f"the time {quoted(texts[code])} is not a whole number like the others.")
+            raise table.error(
+                [3], code, f"the time {quoted(texts[code])} is not a whole number like the others."
+            )
         whole = [number for number in numbers if number is not None]
         timeline, times = Timeline.of_numbers(whole), list(whole)
     else:

@@ -51,7 +51,12 @@ def recognised(dataset: Dataset) -> Dataset:
     """`dataset`, with dates if it has none and its training facts are those of a published benchmark."""
     training = digest(dataset.train)
     for benchmark in benchmarks().values():
-        if benchmark.unit and not dataset.timeline.unit and benchmark.digests and benchmark.digests[0] == training:
+        if (
+            benchmark.unit
+            and not dataset.timeline.unit
+            and benchmark.digests
+            and benchmark.digests[0] == training
+        ):
             note = f"the training facts are those of {benchmark.name}, so its dates apply"
             return replace(benchmark.dated(dataset), notes=(*dataset.notes, note))
     return dataset

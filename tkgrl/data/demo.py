@@ -17,7 +17,20 @@ from tkgrl.data.dataset import Dataset
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
 
-_STEMS = ("Alder", "Birch", "Cinder", "Dun", "Elm", "Fern", "Gull", "Heron", "Iron", "Juniper", "Kelp", "Lark")
+_STEMS = (
+    "Alder",
+    "Birch",
+    "Cinder",
+    "Dun",
+    "Elm",
+    "Fern",
+    "Gull",
+    "Heron",
+    "Iron",
+    "Juniper",
+    "Kelp",
+    "Lark",
+)
 _ENDINGS = ("bay", "cliff", "ford", "gate", "haven", "holm", "mouth", "point", "reach", "wick")
 _RELATIONS = (
     "Propose a treaty to",
@@ -86,4 +99,6 @@ def generate_demo() -> Dataset:
     facts = np.array([(*event, day) for day in range(_DAYS) for event in events[day]])
     train, valid, test = np.split(facts, np.searchsorted(facts[:, 3], [_VALID_FROM, _TEST_FROM]))
     entities, relations = Vocabulary("entity", names), Vocabulary("relation", _RELATIONS)
-    return Dataset("demo", entities, relations, Timeline("2024-01-01", "day"), train, valid, test, synthetic=True)
+    return Dataset(
+        "demo", entities, relations, Timeline("2024-01-01", "day"), train, valid, test, synthetic=True
+    )

@@ -67,16 +67,22 @@ class FactFiles:
         for line, cells in rows:
             if len(cells) < needed:
                 cause = f"expected subject, relation, object and time, but found {len(cells)} column(s)."
-                raise line_error(path, line, f"{cause} Mend the row, or copy the file again if it is cut short.")
+                raise line_error(
+                    path, line, f"{cause} Mend the row, or copy the file again if it is cut short."
+                )
             if not (cells[r] and cells[t]):
-                raise line_error(path, line, f"the {'time' if cells[r] else 'relation'} is empty. Fill it in.")
+                raise line_error(
+                    path, line, f"the {'time' if cells[r] else 'relation'} is empty. Fill it in."
+                )
             if not (cells[s] and cells[o]):
                 self.skipped += 1
                 continue
             while len(cells) > needed and not cells[-1]:
                 cells.pop()
             widths.append(len(cells))
-            numbers.extend((entities[cells[s]], relations[cells[r]], entities[cells[o]], times[cells[t]], line))
+            numbers.extend(
+                (entities[cells[s]], relations[cells[r]], entities[cells[o]], times[cells[t]], line)
+            )
         if not numbers:
             raise UserError(f"{path} holds no facts. Copy the file again if it is cut short.")
         table = np.frombuffer(numbers, dtype=np.intc).reshape(-1, 5)

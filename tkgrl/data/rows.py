@@ -37,7 +37,9 @@ def _cells(line: str, separator: str | None) -> list[str]:
     cells = line.split(separator)
     if '"' in line:
         try:
-            reader = csv.reader([line.strip(" \n")], delimiter=separator or " ", skipinitialspace=True, strict=True)
+            reader = csv.reader(
+                [line.strip(" \n")], delimiter=separator or " ", skipinitialspace=True, strict=True
+            )
             cells = next(reader)
         except csv.Error:
             pass  # The quotes belong to a name, as in: "Weird Al" Yankovic.

@@ -49,7 +49,9 @@ class Vocabulary:
         if exact or len(matches) == 1:
             return (exact or matches)[0]
         if matches:
-            raise UserError(f"The {self.kind} {quoted(name)} could be {self._list(matches)}. Spell it exactly.")
+            raise UserError(
+                f"The {self.kind} {quoted(name)} could be {self._list(matches)}. Spell it exactly."
+            )
         near = self._nearest(_plain(name)[:200])
         remedy = (
             f"Did you mean {self._list(near)}?"

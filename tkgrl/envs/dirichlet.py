@@ -59,7 +59,8 @@ def _fit_histograms(entries: Floats, totals: Floats) -> Floats:
     alpha = np.ones(len(entries))
     if totals[1:].any():
         above, totals_above = (
-            np.ascontiguousarray(counts[..., :0:-1].cumsum(axis=-1)[..., ::-1]) for counts in (entries, totals)
+            np.ascontiguousarray(counts[..., :0:-1].cumsum(axis=-1)[..., ::-1])
+            for counts in (entries, totals)
         )
         _maximise_likelihood(above, totals_above, alpha)
     return alpha

@@ -103,4 +103,6 @@ class Walker:
         entity, gap, relation = (
             column[chosen].astype(np.int64) for column in (actions.entity, actions.gap, actions.relation)
         )
-        return Walks(walks.query[parent], walks.now[parent], walks.hop[parent] + 1, entity, gap, relation, parent)
+        return Walks(
+            walks.query[parent], walks.now[parent], walks.hop[parent] + 1, entity, gap, relation, parent
+        )

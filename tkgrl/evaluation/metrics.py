@@ -14,7 +14,9 @@ METRICS = ("mrr", "hits@1", "hits@3", "hits@10")
 def rank_metrics(ranks: Floats) -> dict[str, Any]:
     """The metrics of `ranks` as fractions, or None for each if there are no queries."""
     means = [1 / ranks, ranks <= 1, ranks <= 3, ranks <= 10]
-    metrics = {name: float(mean.mean()) if len(ranks) else None for name, mean in zip(METRICS, means, strict=True)}
+    metrics = {
+        name: float(mean.mean()) if len(ranks) else None for name, mean in zip(METRICS, means, strict=True)
+    }
     return metrics | {"queries": len(ranks)}
 
 

@@ -23,7 +23,11 @@ _NEGLIGIBLE = 1e-14  # A gradient this small is lost in any float32 sum, so its 
 
 
 def plain_gated_log_softmax(
-    offsets: Ints, rows: _Rows, wanted: torch.Tensor, tables: Sequence[torch.Tensor], gates: Sequence[torch.Tensor]
+    offsets: Ints,
+    rows: _Rows,
+    wanted: torch.Tensor,
+    tables: Sequence[torch.Tensor],
+    gates: Sequence[torch.Tensor],
 ) -> torch.Tensor:
     """`gated_log_softmax` in torch alone, for any device."""
     walk = owners(offsets)
@@ -40,7 +44,11 @@ def plain_gated_log_softmax(
 
 
 def gated_log_softmax(
-    offsets: Ints, rows: _Rows, wanted: torch.Tensor, tables: Sequence[torch.Tensor], gates: Sequence[torch.Tensor]
+    offsets: Ints,
+    rows: _Rows,
+    wanted: torch.Tensor,
+    tables: Sequence[torch.Tensor],
+    gates: Sequence[torch.Tensor],
 ) -> torch.Tensor:
     """The log-probability of each action among those of its walk, `offsets[w]:offsets[w + 1]`.
 

@@ -124,7 +124,9 @@ def _exp(builder: Any, x: Any) -> Any:
     """e ** x to float32 precision as 2 ** n times a Taylor series, without a call, for x clamped to +-87."""
 
     def times_plus(left: Any, right: Any, constant: float) -> Any:
-        return builder.fadd(builder.fmul(left, right, flags=_FUSE), _constant(x, _FLOAT, constant), flags=_FUSE)
+        return builder.fadd(
+            builder.fmul(left, right, flags=_FUSE), _constant(x, _FLOAT, constant), flags=_FUSE
+        )
 
     for comparison, bound in ((">", 87.0), ("<", -87.0)):
         limit = _constant(x, _FLOAT, bound)
@@ -179,7 +181,9 @@ def _define(function: Callable[..., Any], instruction: str) -> None:
             number = context.cast(builder, value, kind, types.float32)
             blanks = [vector(ir.Undefined) for vector in signature.return_type.storage.elements]
             return [
-                builder.shuffle_vector(builder.insert_element(blank, number, _INT(0)), blank, _constant(blank, _INT, 0))
+                builder.shuffle_vector(
+                    builder.insert_element(blank, number, _INT(0)), blank, _constant(blank, _INT, 0)
+                )
                 for blank in blanks
             ]
 

@@ -50,7 +50,9 @@ def _kernels(width: int) -> tuple[Callable[..., None], Callable[..., None]]:
     # tanh(x) = 2 sigmoid(2x) - 1 throughout.
 
     @parallel_kernel
-    def forward(tables: _Tables, rows: Ints, cells: Floats, gates: Floats, hidden: Floats, new: Floats) -> None:
+    def forward(
+        tables: _Tables, rows: Ints, cells: Floats, gates: Floats, hidden: Floats, new: Floats
+    ) -> None:
         first, second, third, parents = tables
         for block in prange((len(new) + _BLOCK - 1) // _BLOCK):
             start = np.int64(block) * _BLOCK
@@ -59,7 +61,9 @@ def _kernels(width: int) -> tuple[Callable[..., None], Callable[..., None]]:
                 for gate in range(4):
                     at, scale = gate * width, 2 if gate == 2 else 1
                     sums = load(first, rows[0, walk], at, width) + load(second, rows[1, walk], at, width)
-                    sums = sums + load(third, rows[2, walk], at, width) + load(parents, rows[3, walk], at, width)
+                    sums = (
+                        sums + load(third, rows[2, walk], at, width) + load(parents, rows[3, walk], at, width)
+                    )
                     store(gates, slot, at, scale * sigmoid(scale * sums) - (scale - 1))
                 cell = load(gates, slot, width, width) * load(cells, rows[3, walk], 0, width)
                 cell = cell + load(gates, slot, 0, width) * load(gates, slot, 2 * width, width)
@@ -102,9 +106,13 @@ class _FusedStep(torch.autograd.Function):
     def forward(ctx: Any, rows: Ints, cells: torch.Tensor, *tables: torch.Tensor) -> tuple[torch.Tensor, ...]:
         walks, width = rows.shape[1], cells.shape[1]
         # Without a backward pass to keep them for, each block reuses one row.
-        gates = np.empty((walks if any(ctx.needs_input_grad) else -(-walks // _BLOCK), 4 * width), dtype=np.float32)
+        gates = np.empty(
+            (walks if any(ctx.needs_input_grad) else -(-walks // _BLOCK), 4 * width), dtype=np.float32
+        )
         hidden, new = cells.new_empty(walks, width), cells.new_empty(walks, width)
-        _kernels(width)[0](tuple(map(values, tables)), rows, values(cells), gates, hidden.numpy(), new.numpy())
+        _kernels(width)[0](
+            tuple(map(values, tables)), rows, values(cells), gates, hidden.numpy(), new.numpy()
+        )
         ctx.rows, ctx.gates, ctx.shapes = rows, gates, [table.shape for table in tables]
         ctx.save_for_backward(cells, new)
         return hidden, new

@@ -9,7 +9,9 @@ import torch
 
 # One of numba's threading layers aborts the process if two Python threads enter it at once.
 _ONE_AT_A_TIME = threading.Lock()
-_ONLY_PRANGE = dict.fromkeys(("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil", "fusion"), False)
+_ONLY_PRANGE = dict.fromkeys(
+    ("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil", "fusion"), False
+)
 
 
 def parallel_kernel(function: Callable[..., None]) -> Callable[..., None]:

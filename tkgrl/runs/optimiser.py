@@ -30,7 +30,9 @@ class Optimiser:
 
     def state(self) -> dict[str, torch.Tensor]:
         """The live tensors by name: copy into them to resume."""
-        return {f"{kind}.{i}": tensor for kind, group in self._state.items() for i, tensor in enumerate(group)}
+        return {
+            f"{kind}.{i}": tensor for kind, group in self._state.items() for i, tensor in enumerate(group)
+        }
 
     def learning_rate(self, update: int) -> float:
         settings = self._settings
@@ -58,7 +60,9 @@ class Optimiser:
                 [],
                 steps,
                 fused=True,
-                grad_scale=norm / self._settings.max_gradient_norm if norm > self._settings.max_gradient_norm else None,
+                grad_scale=norm / self._settings.max_gradient_norm
+                if norm > self._settings.max_gradient_norm
+                else None,
                 decoupled_weight_decay=self._settings.decoupled_decay,
                 amsgrad=False,
                 beta1=0.9,

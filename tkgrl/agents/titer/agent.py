@@ -57,7 +57,9 @@ class Titer(Forecaster):
         def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
             for number, rows in enumerate(np.array_split(rng.permutation(len(facts)), batches)):
                 batch = facts[rows]
-                policy = TiterPolicy(network, network.entities, take(network.entities, batch[:, 0]), batch[:, 1])
+                policy = TiterPolicy(
+                    network, network.entities, take(network.entities, batch[:, 0]), batch[:, 1]
+                )
                 bonus = config.entropy_bonus * config.entropy_decay ** (epoch * batches + number)
                 yield reinforce.update(policy, batch, rng, bonus)
             self.inductive.fit(context.facts, network.entities)
@@ -75,7 +77,9 @@ class Titer(Forecaster):
     def score(self, history: History, queries: Ints) -> Floats:
         config, table = self.config, self._embeddings(history)
         actions = config.first_actions + (config.hops - 1) * config.beam * config.max_actions
-        parts = np.array_split(queries, min(len(queries), math.ceil(len(queries) * actions / _ACTIONS_A_SEARCH)))
+        parts = np.array_split(
+            queries, min(len(queries), math.ceil(len(queries) * actions / _ACTIONS_A_SEARCH))
+        )
         walked = [self._search(history, part, table).entity_weights(config.pooling) for part in parts]
         weights = torch.from_numpy(np.concatenate(walked))
         if config.jump:
@@ -104,7 +108,9 @@ class Titer(Forecaster):
 
     def _search(self, history: History, queries: Ints, table: torch.Tensor) -> Beam:
         config = self.config
-        subjects = self.inductive.subjects(queries, table) if config.inductive_mean else take(table, queries[:, 0])
+        subjects = (
+            self.inductive.subjects(queries, table) if config.inductive_mean else take(table, queries[:, 0])
+        )
         policy = TiterPolicy(self.network, table, subjects, queries[:, 1])
         return beam_search(policy, Walker(history, config.rules), queries, config.beam)
 

@@ -30,7 +30,9 @@ class TiterConfig(Config):
     time_code: Literal["log", "linear"] = setting("log", "encode the log of a gap, or the gap itself")
     entity_scale: float = setting(0.1, "standard deviation of entity embeddings at the start", 0)
     relation_scale: float = setting(0.3, "standard deviation of relation embeddings at the start", 0)
-    entity_dropout: float = setting(0.5, "dropout on entity embeddings entering the LSTM and the MLP", 0, 0.99)
+    entity_dropout: float = setting(
+        0.5, "dropout on entity embeddings entering the LSTM and the MLP", 0, 0.99
+    )
     wanted_dropout: float = setting(0.3, "dropout on the wanted entity", 0, 0.99)
     subject_dropout: float = setting(0.2, "chance of hiding the subject's whole embedding", 0, 1)
 

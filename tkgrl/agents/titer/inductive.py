@@ -58,6 +58,10 @@ class InductiveMean(nn.Module):
         return torch.where(take(self.trained, queries[:, 0])[:, None], own, estimate)
 
 
-def _weighted_sums(table: torch.Tensor, rows: Ints, weights: np.ndarray, groups: Ints, count: int) -> torch.Tensor:
+def _weighted_sums(
+    table: torch.Tensor, rows: Ints, weights: np.ndarray, groups: Ints, count: int
+) -> torch.Tensor:
     terms = take(table, rows) * torch.as_tensor(weights).to(table)[:, None]
-    return table.new_zeros(count, table.shape[1]).index_add_(0, torch.as_tensor(groups, device=table.device), terms)
+    return table.new_zeros(count, table.shape[1]).index_add_(
+        0, torch.as_tensor(groups, device=table.device), terms
+    )

@@ -48,7 +48,9 @@ class TimeCode(nn.Module):
 class TiterNetwork(nn.Module):
     """The weights. Matrices are stored [inputs, outputs]."""
 
-    def __init__(self, config: TiterConfig, num_entities: int, num_relations: int, ticks_per_step: int) -> None:
+    def __init__(
+        self, config: TiterConfig, num_entities: int, num_relations: int, ticks_per_step: int
+    ) -> None:
         super().__init__()
         self.config = config
         entity, time, relation = config.entity_width, config.time_width, config.relation_width
@@ -100,7 +102,10 @@ class TiterPolicy:
         self._query_gate = query @ network.gate_query + network.gate_bias
         widths = [config.relation_width, config.entity_width, config.time_width]
         relation_weights, entity_weights, self._time_gate_weights = network.gate_action.split(widths)
-        self._relation_gate, self._entity_gate = network.relations @ relation_weights, entities @ entity_weights
+        self._relation_gate, self._entity_gate = (
+            network.relations @ relation_weights,
+            entities @ entity_weights,
+        )
         self._state: tuple[torch.Tensor, torch.Tensor] | None = None
 
     def __call__(self, walks: Walks, actions: Actions) -> torch.Tensor:
@@ -109,7 +114,9 @@ class TiterPolicy:
         hidden = take(self._query_hidden, walks.query).addmm_(state, network.mlp_state).relu_()
         wanted = torch.addmm(network.wanted_bias, hidden, network.wanted)
         if self._wanted_dropout:
-            relation, entity, time = wanted.split([config.relation_width, config.entity_width, config.time_width], 1)
+            relation, entity, time = wanted.split(
+                [config.relation_width, config.entity_width, config.time_width], 1
+            )
             wanted = torch.cat([relation, _dropout(entity, self._wanted_dropout), time], dim=1)
         gaps, gap_rows = compact(actions.gap)
         times = network.time_code(gaps)
