@@ -16,7 +16,8 @@ HOPS = 8
 ACTIONS = 10_000
 WIDTH = 1_024
 SHAPING_STEPS = 2_000
-ENVIRONMENTS = 100_000
+ACTION_SLOTS = 20_000_000  # Environments times their actions.
+SCORES = 1_000_000_000  # Queries times entities, in one array.
 
 
 def check_count(name: str, value: object, low: int, high: int) -> None:

@@ -164,8 +164,8 @@ def _positions_of(offsets: Ints, entities: Ints, targets: Ints) -> Ints:
 def _draw(offsets: Ints, policy: Floats, walkers: Floats, uniforms: Floats) -> tuple[Ints, Floats]:
     """The actions that each state's walkers take, and how many take each.
 
-    The walkers of a state stand evenly spaced along its cumulative policy, from one random offset. Each action
-    gets its expected number of them, with less variance than from independent draws.
+    The walkers of a state stand evenly spaced along its cumulative policy, from one random offset. Each
+    action gets its expected number of them, with less variance than from independent draws.
     """
     chosen, counts = np.empty(len(policy), dtype=np.int64), np.empty(len(policy), dtype=np.float64)
     found = 0

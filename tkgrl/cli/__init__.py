@@ -1,1 +1,1 @@
-"""What the commands share."""
+"""What the commands share: parsing, printing and short errors."""

@@ -112,7 +112,7 @@ class FactFiles:
         return chain(top, rows), [0, 1, 2, 3]
 
     def _check_last_row(self, file: FactFile) -> None:
-        """Catch a file cut inside its last number: 7296 becomes 72, which breaks an order that held so far."""
+        """Catch a file cut inside its last number: 7296 becomes 72, breaking an order that held so far."""
         with file.path.open("rb") as stream:
             stream.seek(-1, 2)
             if stream.read() in b"\r\n" or len(file.codes) < 3:

@@ -59,6 +59,10 @@ class Walks(NamedTuple):
         """Only the walks in `rows`."""
         return Walks(*(column[rows] for column in self))
 
+    def replaced(self, rows: Bools, others: "Walks") -> "Walks":
+        """These walks, with those of `others` in `rows`."""
+        return Walks(*(np.where(rows, new, old) for old, new in zip(self, others, strict=True)))
+
 
 @dataclass(frozen=True)
 class Walker:
@@ -106,3 +110,8 @@ class Walker:
         return Walks(
             walks.query[parent], walks.now[parent], walks.hop[parent] + 1, entity, gap, relation, parent
         )
+
+    def stayed(self, walks: Walks) -> Walks:
+        """`walks` after a hop on which each stayed, whether or not that was on offer."""
+        rows = np.arange(len(walks.hop))
+        return walks._replace(hop=walks.hop + 1, relation=np.full_like(rows, self.stay), parent=rows)

@@ -24,7 +24,7 @@ def distinct_queries(queries: Ints) -> tuple[Ints, Ints]:
 def scored_batches(
     scorer: Scorer, history: History, queries: Ints, batch_size: int | None = None
 ) -> Iterator[tuple[slice, Floats]]:
-    """The scores of successive slices of `queries`, which are in time order. A slice stays within one step."""
+    """The scores of successive slices of `queries`, which are in time order. None spans two steps."""
     size = batch_size or min(max(_CELLS_A_BATCH // history.num_entities, 1), 512)
     bounds = [*run_starts(queries[:, 2]).tolist(), len(queries)]
     for first, end in pairwise(bounds):

@@ -2,27 +2,14 @@
 
 from typing import Any
 
-import numpy as np
-
 from tkgrl import progress
 from tkgrl.data.dataset import Dataset, with_inverses
-from tkgrl.errors import UserError, choose
+from tkgrl.errors import choose
 from tkgrl.evaluation.metrics import split_metrics
 from tkgrl.evaluation.protocol import Protocol
 from tkgrl.evaluation.ranks import Ranker, Ranks
-from tkgrl.graph.history import History
+from tkgrl.graph.splits import split_history
 from tkgrl.training import Scorer
-
-
-def check_forecastable(dataset: Dataset) -> None:
-    """Refuse a dataset on which forecasting would leak or could not be measured."""
-    if not all(map(len, (dataset.train, dataset.valid, dataset.test))):
-        raise UserError(f"{dataset.name} has an empty split. It needs training, validation and test facts.")
-    if not dataset.split_by_time:
-        raise UserError(
-            f"The splits of {dataset.name} overlap in time, so training would see the future. "
-            "Split the facts so that valid starts after train ends, and test after valid."
-        )
 
 
 class Evaluator:
@@ -30,14 +17,9 @@ class Evaluator:
 
     def __init__(self, dataset: Dataset, split: str, protocol: Protocol | None = None) -> None:
         choose("split", split, ("valid", "test"))
-        check_forecastable(dataset)
         self.dataset, self.split, self.protocol = dataset, split, protocol or Protocol()
         facts, relations = dataset.split(split), dataset.num_relations
-        # Validation runs during training, so its index does not even contain the test facts.
-        past = np.concatenate([dataset.train, dataset.valid]) if split == "valid" else dataset.facts
-        self.history = History.of(past, dataset.num_entities, relations)
-        if self.protocol.history == "multi-step":
-            self.history = self.history.until(facts[0, 3])
+        self.history = split_history(dataset, split, self.protocol.history)
         known = dataset.facts if self.protocol.filter == "static" else facts
         self.asked = with_inverses(facts, relations)
         self._ranker = Ranker(self.asked, with_inverses(known, relations), self.protocol.filter)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from tkgrl.errors import choose
+from tkgrl.graph.history import HistoryMode
 
 Filter = Literal["time-aware", "raw", "static"]
-HistoryMode = Literal["single-step", "multi-step"]
 
 
 @dataclass(frozen=True)

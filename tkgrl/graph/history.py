@@ -1,7 +1,7 @@
 """Views of the past: the only way in which a model reads facts."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,8 @@ from tkgrl import limits
 from tkgrl.arrays import Floats, Ints
 from tkgrl.graph import scans
 from tkgrl.graph.index import Edges, FactIndex
+
+HistoryMode = Literal["single-step", "multi-step"]
 
 
 class Windows(NamedTuple):
@@ -116,15 +118,6 @@ class History:
         counts = np.zeros((len(relations), self.num_entities))
         scans.add_object_counts(edges, starts, ends, float(decay), counts)
         return counts
-
-    def relation_span(self, relations: Ints) -> tuple[Ints, Ints]:
-        """The first and last visible step of each of `relations`, or -1 for one without facts."""
-        edges = self._index.by_relation
-        starts, ends, _ = self._ranges(edges, relations, self.cutoff)
-        seen = starts < ends
-        first, last = np.full((2, len(relations)), -1)
-        first[seen], last[seen] = edges.step[ends[seen] - 1], edges.step[starts[seen]]
-        return first, last
 
     def _ranges(self, edges: Edges, groups: Ints, before: ArrayLike) -> tuple[Ints, Ints, Ints]:
         """Start and end of each group's visible edges before `before`, and the bound that was applied."""

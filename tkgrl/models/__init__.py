@@ -1,1 +1,1 @@
-"""Forecasters that do not walk."""
+"""Forecasters that do not walk: baselines and critics."""

@@ -52,9 +52,9 @@ def gated_log_softmax(
 ) -> torch.Tensor:
     """The log-probability of each action among those of its walk, `offsets[w]:offsets[w + 1]`.
 
-    Action a is row `rows[k][a]` (int32) of the relation, entity and time `tables`. `wanted` [walks, *] has the
-    three parts in that order. The score is beta (entity match + time match) + (1 - beta) relation match, where
-    beta is the sigmoid of the sum of four `gates`: one number a table row, and last one a walk.
+    Action a is row `rows[k][a]` (int32) of the relation, entity and time `tables`. `wanted` [walks, *] has
+    the three parts in that order. The score is beta (entity match + time match) + (1 - beta) relation match,
+    where beta is the sigmoid of the sum of four `gates`: one number a table row, and last one a walk.
     """
     if wanted.device.type != "cpu":
         return plain_gated_log_softmax(offsets, rows, wanted, tables, gates)

@@ -1,4 +1,4 @@
-"""The inductive mean: embeddings for entities that training never saw, from the relations they appear with."""
+"""The inductive mean: embeddings for entities absent from training, from the relations they appear with."""
 
 import numpy as np
 import torch
@@ -36,7 +36,7 @@ class InductiveMean(nn.Module):
         self.means[torch.as_tensor(sizes == 0)] = embeddings[self.trained].mean(dim=0)
 
     def table(self, history: History, embeddings: torch.Tensor) -> torch.Tensor:
-        """`embeddings`, with each untrained entity moved towards its relations' means at each visible step."""
+        """`embeddings`, with each untrained entity moved towards its relations' means, step by step."""
         new = np.flatnonzero(~values(self.trained))
         edges = history.latest_edges(new, history.cutoff, _EDGES_READ)
         if not len(edges.gap):

@@ -1,0 +1,39 @@
+"""`tkgrl VERB`, which is the same as `python -m tkgrl.VERB`."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import tkgrl
+from tkgrl.cli.command import command
+from tkgrl.errors import choose
+
+_VERBS = {
+    "train": "train a forecaster and save its run folder",
+    "evaluate": "rank a split with a run's best weights",
+    "predict": "forecast the answers to a query",
+    "explain": "forecast, and show the paths to each answer",
+    "describe": "show what a dataset holds",
+}
+
+
+@command
+def _without_verb(arguments: Sequence[str]) -> None:
+    if list(arguments) == ["--version"]:
+        print(f"tkgrl {tkgrl.__version__}")
+        return
+    if arguments and arguments[0] not in ("-h", "--help"):
+        choose("command", arguments[0], _VERBS)
+    print(f"usage: tkgrl COMMAND [--help] ...\n\n{tkgrl.__doc__}\n")
+    print("\n".join(f"  {verb:<10}{about}" for verb, about in _VERBS.items()))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments and arguments[0] in _VERBS:
+        return import_module(f"tkgrl.{arguments[0]}").main(arguments[1:])
+    return _without_verb(arguments)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,86 @@
+"""Running a command so that a user's mistake ends in a line or two, never a traceback."""
+
+import argparse
+import difflib
+import functools
+import io
+import json
+import os
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from tkgrl.errors import UserError, printable, quoted
+
+Command = Callable[[Sequence[str] | None], int]
+
+
+class Parser(argparse.ArgumentParser):
+    """Raises `UserError` instead of printing its usage, and never expands an abbreviated flag."""
+
+    def __init__(self, verb: str, description: str | None, add_help: bool = True) -> None:
+        super().__init__(f"tkgrl {verb}", description=description, allow_abbrev=False, add_help=add_help)
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message[:1].upper()}{message[1:]}. See: {self.prog} --help")
+
+    def read(self, arguments: Sequence[str]) -> dict[str, Any]:
+        """The value of each option. An unknown flag is refused, with the nearest known one."""
+        for argument in arguments:
+            flag = argument.partition("=")[0]
+            if argument == "--":
+                break
+            if flag.startswith("--") and " " not in flag and flag not in self._option_string_actions:
+                near = difflib.get_close_matches(flag, self._option_string_actions, n=1, cutoff=0.75)
+                remedy = f"Did you mean {near[0]}?" if near else f"See: {self.prog} --help"
+                raise UserError(f"Unknown flag {quoted(flag)}. {remedy}")
+        options, extra = self.parse_known_args(arguments)
+        if extra:
+            raise UserError(f"Unexpected {quoted(extra[0])}. Put quotes around a value that has spaces.")
+        return vars(options)
+
+
+def print_json(data: Any) -> None:
+    """One line of JSON, in ASCII so that no name can act on a terminal."""
+    print(json.dumps(data, allow_nan=False))
+
+
+def _complain(kind: str, message: object) -> None:
+    print(printable(f"{kind}: {message}"), file=sys.stderr)
+
+
+def command(action: Callable[[Sequence[str]], None]) -> Command:
+    """Turn `action` into a `main` that returns the exit status."""
+
+    @functools.wraps(action)
+    def main(arguments: Sequence[str] | None = None) -> int:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        if "" not in sys.path:
+            sys.path.append("")  # So that `tkgrl` finds a plug-in in this folder, as `python -m` does.
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
+                action(sys.argv[1:] if arguments is None else arguments)
+            sys.stdout.flush()
+        except BrokenPipeError:  # The reader, such as `head`, has had enough.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
+        except KeyboardInterrupt as interrupt:
+            _complain("interrupted", " ".join(getattr(interrupt, "__notes__", ["nothing was changed"])))
+            return 130
+        except UserError as error:
+            _complain("error", error)
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            _complain(
+                "error", f"{where}{error.strerror or error}. Check the path, its permissions and the disk."
+            )
+        except MemoryError:
+            _complain("error", "Out of memory. Lower the batch size, the beam or the number of actions.")
+        else:
+            return 0
+        return 2
+
+    return main

@@ -1,0 +1,46 @@
+"""Show what a dataset holds, and what was guessed or skipped in reading it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tkgrl.cli.command import Parser, command, print_json
+from tkgrl.cli.options import add_json
+from tkgrl.data.loading import load_dataset
+from tkgrl.data.summary import summarise
+from tkgrl.errors import printable
+
+
+def _lines(summary: dict[str, Any]) -> list[str]:
+    lines = [
+        f"{summary['name']}{' (synthetic)' * summary['synthetic']}, fingerprint {summary['fingerprint']}",
+        f"facts      {summary['facts']:,}, of which {summary['repeated_share']:.1%} repeat an earlier one "
+        f"and {summary['duplicate_rows']:,} are duplicate rows",
+        f"entities   {summary['entities']:,}, of which {summary['entities_in_facts']:,} are in a fact",
+        f"relations  {summary['relations']:,}",
+        f"time       {summary['from']} to {summary['to']}: {summary['steps']:,} steps of {summary['step']}, "
+        f"{summary['steps_with_facts']:,} with facts",
+        "",
+        f"{'split':<6}{'facts':>12}{'repeated':>10}{'new entity':>12}  time",
+    ]
+    for name, split in summary["splits"].items():
+        shares = f"{split['repeated_share']:>10.1%}{split['unseen_entity_share']:>12.1%}"
+        lines.append(f"{name:<6}{split['facts']:>12,}{shares}  {split['from']} to {split['to']}")
+    overlap = [] if summary["split_by_time"] else ["the splits overlap in time, so it cannot test forecasts"]
+    return lines + [f"note: {note}" for note in summary["notes"] + overlap]
+
+
+@command
+def main(arguments: Sequence[str]) -> None:
+    parser = Parser("describe", __doc__)
+    parser.add_argument("dataset", metavar="DATASET", help="demo, a benchmark's name, or a folder")
+    add_json(parser)
+    options = parser.read(arguments)
+    summary = summarise(load_dataset(options["dataset"]))
+    if options["json"]:
+        print_json(summary)
+    else:
+        print("\n".join(map(printable, _lines(summary))))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main(None))

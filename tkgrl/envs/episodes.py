@@ -1,0 +1,178 @@
+"""Episodes as Gymnasium sees them: fixed-size arrays over the walk core. See docs/environment.md."""
+
+from typing import Any, Literal, get_args
+
+import numpy as np
+from gymnasium import spaces
+
+from tkgrl import limits
+from tkgrl.arrays import Bools, Floats, Ints
+from tkgrl.data.dataset import with_inverses
+from tkgrl.data.loading import DatasetSource, load_dataset
+from tkgrl.envs.dirichlet import fit_gap_dirichlets
+from tkgrl.envs.rewards import DirichletReward, Reward, SparseReward
+from tkgrl.envs.walk import TimeRule, Walker, WalkRules
+from tkgrl.errors import UserError, choose, printable
+from tkgrl.graph.history import HistoryMode
+from tkgrl.graph.splits import split_history
+
+RewardName = Literal["sparse", "dirichlet"]
+Observation = dict[str, Any]
+
+
+class Episodes:
+    """`count` walks at once, each asked for the object of one fact of `split`, or of its inverse.
+
+    Only `rewards` reads the answers.
+    """
+
+    def __init__(
+        self,
+        count: int,
+        dataset: DatasetSource = "demo",
+        split: str = "train",
+        history: HistoryMode = "single-step",
+        hops: int = 3,
+        max_actions: int = 50,
+        first_actions: int | None = None,
+        time_rule: TimeRule = "not-later",
+        distinct: bool = False,
+        reward: RewardName | Reward = "sparse",
+        shaping_steps: int = 300,
+    ) -> None:
+        rules = WalkRules(hops, max_actions, first_actions, time_rule, distinct)
+        limits.check_count("num_envs", count, 1, limits.ACTION_SLOTS // rules.most_actions)
+        limits.check_count("shaping_steps", shaping_steps, 1, limits.SHAPING_STEPS)
+        if not callable(reward):
+            choose("reward", reward, get_args(RewardName))
+        self.dataset = data = load_dataset(dataset)
+        self.walker = Walker(split_history(data, split, history), rules)
+        self.asked = with_inverses(data.split(split), data.num_relations)
+        self._reward: Reward = reward if callable(reward) else SparseReward()
+        if reward == "dirichlet":
+            self._reward = DirichletReward(fit_gap_dirichlets(data.train, data.num_relations, shaping_steps))
+
+        self.rows = np.zeros(count, dtype=np.int64)  # Of `asked`.
+        self.illegal = np.zeros(count, dtype=np.int64)
+        self._path = np.zeros((count, hops, 3), dtype=np.int64)
+        self._walks = self.walker.start(self.asked[self.rows][:, [0, 1, 3]])
+        self._actions = self.walker.actions(self._walks)
+
+    @property
+    def action_space(self) -> spaces.Discrete:
+        return spaces.Discrete(self.walker.rules.most_actions)
+
+    @property
+    def observation_space(self) -> spaces.Dict:
+        """Ids stand in integer boxes, so that libraries pass them on as indices and not one-hot."""
+        rules, stay = self.walker.rules, self.walker.stay
+        entity, step = max(self.dataset.num_entities - 1, 1), self.dataset.num_steps
+
+        def box(highest: list[int], *rows: int) -> spaces.Box:
+            return spaces.Box(0, np.tile(highest, (*rows, 1)), dtype=np.int64)
+
+        return spaces.Dict(
+            query=box([entity, stay - 1, step]),
+            position=box([entity, step]),
+            hop=box([rules.hops]),
+            path=box([stay, entity, step], rules.hops),
+            actions=box([stay, entity, step], rules.most_actions),
+            mask=spaces.MultiBinary(rules.most_actions),
+        )
+
+    @property
+    def ended(self) -> Bools:
+        return self._walks.hop == self.walker.rules.hops
+
+    @property
+    def hit(self) -> Bools:
+        """Which episodes have ended on their answer."""
+        return self.ended & (self._walks.entity == self.asked[self.rows, 2])
+
+    def restart(self, which: Bools, rng: np.random.Generator, rows: Any = None) -> None:
+        """Begin new episodes in `which`: on `rows` of `asked`, one an episode, or on random ones."""
+        if rows is None:
+            self.rows[which] = rng.integers(len(self.asked), size=int(which.sum()))
+        else:
+            self.rows[which] = self._checked(rows, "The option 'index'", len(self.asked))[which]
+        fresh = self.walker.start(self.asked[self.rows][:, [0, 1, 3]])
+        self._walks = self._walks.replaced(which, fresh)
+        self._path[which], self.illegal[which] = 0, 0
+        self._actions = self.walker.actions(self._walks)
+
+    def step(self, choices: Any, rng: np.random.Generator) -> Floats:
+        """Take one action in each episode that has not ended, and return the rewards.
+
+        A masked action is counted, and stays in place.
+        """
+        choices = self._checked(choices, "The action", self.walker.rules.most_actions)
+        walks, offsets, live = self._walks, self._actions.offsets, ~self.ended
+        legal = choices < np.diff(offsets)
+        moved = self.walker.step(walks, self._actions, offsets[:-1] + choices * legal)
+        self._walks = walks = walks.replaced(live, moved.replaced(~legal, self.walker.stayed(walks)))
+        self.illegal += live & ~legal
+        self._path[live, walks.hop[live] - 1] = np.stack([walks.relation, walks.entity, walks.gap], axis=1)[
+            live
+        ]
+        self._actions = self.walker.actions(walks)
+        rewards, paid = np.zeros(len(live)), live & self.ended
+        if paid.any():
+            rewards[paid] = self._reward(
+                self.asked[self.rows[paid]], walks.entity[paid], walks.gap[paid], rng
+            )
+        return rewards
+
+    def masks(self) -> Bools:
+        """[episodes, actions]: which actions are legal. They come first, and there is always one."""
+        return np.arange(self.walker.rules.most_actions) < np.diff(self._actions.offsets)[:, None]
+
+    def observe(self) -> Observation:
+        """A batch of observations that shares no memory with any other."""
+        masks, walks = self.masks(), self._walks
+        actions = np.zeros((*masks.shape, 3), dtype=np.int64)
+        actions[masks] = np.stack([self._actions.relation, self._actions.entity, self._actions.gap], axis=1)
+        return {
+            "query": self.asked[self.rows][:, [0, 1, 3]],
+            "position": np.stack([walks.entity, walks.gap], axis=1),
+            "hop": walks.hop[:, None].copy(),
+            "path": self._path.copy(),
+            "actions": actions,
+            "mask": masks.astype(np.int8),
+        }
+
+    def describe(self) -> dict[str, Any]:
+        """A batch of infos."""
+        return {
+            "action_mask": self.masks().astype(np.int8),
+            "illegal_actions": self.illegal.copy(),
+            "is_success": self.hit,
+        }
+
+    def render(self, episode: int) -> str:
+        """The query and the hops so far, with each fact written as the data holds it."""
+        data, (here, relation, _, now) = self.dataset, self.asked[self.rows[episode]]
+
+        def line(step: int, start: str, relation: int, end: str) -> str:
+            name, time = data.relations[relation % data.num_relations], data.timeline.label(step)
+            subject, object_ = (start, end) if relation < data.num_relations else (end, start)
+            return f"{time}  {subject} --[{name}]--> {object_}"
+
+        lines = [f"query  {line(now, data.entities[here], relation, '?')}"]
+        for hop, (relation, entity, gap) in enumerate(self._path[episode, : self._walks.hop[episode]], 1):
+            stayed = relation == self.walker.stay
+            move = "stay" if stayed else line(now - gap, data.entities[here], relation, data.entities[entity])
+            lines.append(f"hop {hop}  {move}")
+            here = entity
+        lines.append(f"{'ended' if self.ended[episode] else 'now'} at {data.entities[here]}")
+        return "\n".join(map(printable, lines))
+
+    def _checked(self, values: Any, name: str, bound: int) -> Ints:
+        array = np.asarray(values).reshape(-1)
+        if (
+            array.dtype.kind not in "iu"
+            or len(array) != len(self.rows)
+            or array.min() < 0
+            or array.max() >= bound
+        ):
+            raise UserError(f"{name} must be one whole number from 0 to {bound - 1} for each environment.")
+        return array.astype(np.int64)

@@ -1,0 +1,65 @@
+"""Putting one query to a forecaster, and naming what comes back."""
+
+import math
+
+import numpy as np
+import torch
+
+from tkgrl import limits
+from tkgrl.arrays import Ints
+from tkgrl.errors import UserError
+from tkgrl.evidence.forecast import Answer, EvidencePath, Fact, Forecast, Query, Step
+from tkgrl.forecaster import Forecaster, Names
+from tkgrl.graph.history import History
+from tkgrl.paths import Edge, GivesPaths, Path, Support
+
+
+@torch.no_grad()
+def ask(model: Forecaster, history: History, query: Ints, top: int, paths: int | None = None) -> Forecast:
+    """The `top` answers to `(subject, relation, step)`, each with its likeliest `paths` if that is given.
+
+    Entities that the model rules out are not answers, so there may be fewer.
+    """
+    limits.check_count("top", top, 1, limits.TOP)
+    if paths is not None:
+        limits.check_count("paths", paths, 1, limits.PATHS)
+        if not isinstance(model, GivesPaths):
+            raise UserError(
+                f"{type(model).__name__} gives no evidence for its forecasts. Use predict instead."
+            )
+    names, history = model.names, history.until(query[2])
+    scores = model.log_probabilities(history, query[None])[0]
+    best = np.argsort(-scores, kind="stable")[:top]
+    best = best[scores[best] > -np.inf]
+    answers = [Answer(names.entities[entity], math.exp(scores[entity])) for entity in best]
+    if paths is not None and isinstance(model, GivesPaths):
+        supports = model.support(history, query, best, paths)
+        answers = [_explained(*pair, paths, names) for pair in zip(answers, supports, strict=True)]
+
+    given, inverse = names.entities[query[0]], query[1] >= len(names.relations)
+    relation, time = names.relations[query[1] % len(names.relations)], names.timeline.label(query[2])
+    return Forecast(Query(None if inverse else given, relation, given if inverse else None, time), answers)
+
+
+def _explained(answer: Answer, support: Support, limit: int, names: Names) -> Answer:
+    factor = answer.probability / support.total if support.total > 1e-300 else 1.0
+    heaviest = sorted((path for path in support.paths if path.weight > 0), key=lambda path: -path.weight)
+    paths = [_named_path(path.scaled(factor), names) for path in heaviest[:limit]]
+    remainder = max(answer.probability - sum(path.probability for path in paths), 0.0)
+    return Answer(answer.entity, answer.probability, remainder, factor, paths)
+
+
+def _named_path(path: Path, names: Names) -> EvidencePath:
+    steps = [
+        Step(hop.kind, names.entities[hop.to], [_named_fact(edge, names) for edge in hop.edges])
+        for hop in path.hops
+    ]
+    return EvidencePath(path.weight, steps)
+
+
+def _named_fact(edge: Edge, names: Names) -> Fact:
+    subject, relation, object_, step = edge
+    if relation >= len(names.relations):
+        subject, relation, object_ = object_, relation - len(names.relations), subject
+    entities = names.entities
+    return Fact(entities[subject], names.relations[relation], entities[object_], names.timeline.label(step))

@@ -1,0 +1,89 @@
+"""A forecast and its evidence, in names and dates."""
+
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import networkx
+
+
+@dataclass(frozen=True)
+class Query:
+    """What was asked. The side asked for is None."""
+
+    subject: str | None
+    relation: str
+    object: str | None
+    time: str | int
+
+    @property
+    def start(self) -> str:
+        """The entity that was given, where every path begins."""
+        return str(self.object if self.subject is None else self.subject)
+
+
+@dataclass(frozen=True)
+class Fact:
+    """A fact as the data holds it, whichever way a path crossed it."""
+
+    subject: str
+    relation: str
+    object: str
+    time: str | int
+
+
+@dataclass(frozen=True)
+class Step:
+    """A move to the entity `to`. Kind `fact` crosses `facts`; other kinds are supported by them."""
+
+    kind: str
+    to: str
+    facts: list[Fact]
+
+
+@dataclass(frozen=True)
+class EvidencePath:
+    """One way to an answer, with the part of the answer's probability that it carries."""
+
+    probability: float
+    steps: list[Step]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """An entity and its probability. The other fields are None unless it was explained.
+
+    remainder: the probability of the paths that are not listed.
+    factor: by how much all of its paths were scaled, after the model weighed them, to add up.
+    """
+
+    entity: str
+    probability: float
+    remainder: float | None = None
+    factor: float | None = None
+    paths: list[EvidencePath] | None = None
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """The likeliest answers to a query, best first."""
+
+    query: Query
+    answers: list[Answer]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The data that `--json` prints."""
+        answers = [asdict(answer) for answer in self.answers]
+        present = [{key: value for key, value in answer.items() if value is not None} for answer in answers]
+        return {"query": asdict(self.query), "answers": present}
+
+    def to_networkx(self) -> "networkx.MultiDiGraph[str]":
+        """The paths as a graph of names. `evidence_graph` lists its attributes."""
+        from tkgrl.evidence.graph import evidence_graph
+
+        return evidence_graph(self)
+
+    def __str__(self) -> str:
+        from tkgrl.evidence.text import forecast_text
+
+        return forecast_text(self)

@@ -1,0 +1,121 @@
+"""The recurrency baseline (Gastinger et al., IJCAI 2024). docs/recurrency.md lists its departures."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from tkgrl.arrays import Floats, Ints, kernel
+from tkgrl.forecaster import Config, Forecaster, Names
+from tkgrl.graph.history import Answers, History
+from tkgrl.nn.indexing import values
+from tkgrl.paths import Hop, Path, Support, jump_path
+from tkgrl.settings import setting
+from tkgrl.training import Context, Phase, Update
+
+_DECAYS = (0, 1e-4, 5e-4, 1e-3, 5e-3, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.5, 0.9, 1.0001)
+_STRICT_SHARES = (0, 1e-5, 1e-4, 1e-3, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999, 0.9999, 0.99999, 1)
+
+
+@dataclass(frozen=True)
+class RecurrencyConfig(Config):
+    epochs: int = setting(1, "0 keeps the two values below; more chooses them for each relation", 0, 100_000)
+    decay: float = setting(1.0001, "halvings of a fact's weight a step (lambda), where not chosen", 0, 100)
+    strict_share: float = setting(0.99999, "weight of repeats (alpha), where not chosen", 0, 1)
+
+
+class Recurrency(Forecaster):
+    """Expects the subject's own facts to repeat, and otherwise the relation's usual objects.
+
+    Scores are the logs of the paper's, so that facts of any age stay ordered.
+    """
+
+    config_class = RecurrencyConfig
+    decays: torch.Tensor  # [2 * relations]
+    strict_shares: torch.Tensor
+
+    def __init__(self, config: RecurrencyConfig, names: Names) -> None:
+        super().__init__(config, names)
+        for name, value in (("decays", config.decay), ("strict_shares", config.strict_share)):
+            self.register_buffer(name, torch.full((2 * self.num_relations,), value, dtype=torch.float64))
+
+    def phases(self, context: Context) -> list[Phase]:
+        def search(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
+            self.strict_shares.fill_(1)
+            yield from self._choose(self.decays, _DECAYS, self.config.decay, context)
+            yield from self._choose(self.strict_shares, _STRICT_SHARES, self.config.strict_share, context)
+
+        return [Phase("search", min(self.config.epochs, 1), len(_DECAYS) + len(_STRICT_SHARES), search)]
+
+    def _choose(
+        self, chosen: torch.Tensor, grid: tuple[float, ...], default: float, context: Context
+    ) -> Iterator[Update]:
+        """Set `chosen` to the first value of `grid` that validates best, for each relation that is asked."""
+        best, winners = np.zeros(len(chosen)), np.full(len(chosen), default)
+        for value in grid:
+            chosen.fill_(value)
+            validation = context.validate(self.score)
+            merit = np.bincount(validation.relations, 1 / validation.ranks, minlength=len(chosen))
+            winners[merit > best], best = value, np.maximum(merit, best)
+            yield Update(None, len(validation.ranks), {"mrr_of_candidate": validation.mrr})
+        chosen.copy_(torch.from_numpy(winners))
+
+    def score(self, history: History, queries: Ints) -> Floats:
+        relations, rows = np.unique(queries[:, 1], return_inverse=True)
+        scores = self._relaxed(history, relations)[rows]
+        _add_repeats(*self._strict(history, queries), scores)
+        return scores
+
+    def support(self, history: History, query: Ints, answers: Ints, limit: int) -> list[Support]:
+        subject, relation, _ = query.tolist()
+        past, log_weights = self._strict(history, query[None])
+        relaxed = np.exp(self._relaxed(history, query[1:2])[0])
+        supports = []
+        for answer in answers.tolist():
+            repeats = np.flatnonzero(past.entity == answer)
+            weights = np.exp(log_weights[repeats])
+            paths = [
+                Path(weight, (Hop("fact", answer, ((subject, relation, answer, step),)),))
+                for weight, step in zip(weights[:limit].tolist(), past.step[repeats].tolist(), strict=False)
+            ]
+            jump = jump_path(history, relation, answer, float(relaxed[answer]))
+            supports.append(Support([*paths, jump], float(weights.sum()) + jump.weight))
+        return supports
+
+    def _strict(self, history: History, queries: Ints) -> tuple[Answers, Floats]:
+        """The past answers of `queries`, and the log of what each adds to its entity's score."""
+        past, now = history.past_answers(queries[:, 0], queries[:, 1]), queries[:, 2]
+        rates = values(self.decays)[queries[:, 1]] * math.log(2)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            # The geometric sum of exp(-rate * age) over all earlier steps, whose ages are 0 to now - 1.
+            all_steps = np.where(rates > 0, np.expm1(-rates * now) / np.expm1(-rates), now)
+            scales = np.log(values(self.strict_shares)[queries[:, 1]] / all_steps)
+        scales, rates, now = (np.repeat(column, np.diff(past.offsets)) for column in (scales, rates, now))
+        return past, scales - rates * (now - 1 - past.step)
+
+    def _relaxed(self, history: History, relations: Ints) -> Floats:
+        """[relations, entities]: the log of each entity's weighted share of the relation's facts."""
+        weights = 1 - values(self.strict_shares)[relations]
+        if not weights.any():
+            return np.full((len(relations), self.num_entities), -np.inf)
+        counts = history.object_counts(relations)
+        _to_log_shares(counts, weights)
+        return counts
+
+
+@kernel
+def _to_log_shares(counts: Floats, weights: Floats) -> None:
+    for row in range(len(counts)):
+        scale = weights[row] / max(counts[row].sum(), 1)
+        for entity in range(counts.shape[1]):
+            share = counts[row, entity] * scale
+            counts[row, entity] = math.log(share) if share > 0 else -np.inf
+
+
+@kernel
+def _add_repeats(past: Answers, log_weights: Floats, scores: Floats) -> None:
+    for row in range(len(scores)):
+        for fact in range(past.offsets[row], past.offsets[row + 1]):
+            scores[row, past.entity[fact]] = np.logaddexp(scores[row, past.entity[fact]], log_weights[fact])

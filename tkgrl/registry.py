@@ -1,0 +1,45 @@
+"""Forecasters by name. An entry here also enrols a model in the contract tests."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from tkgrl.errors import UserError, quoted, unknown
+
+if TYPE_CHECKING:
+    from tkgrl.forecaster import Forecaster
+
+FORECASTERS = {
+    "titer": "tkgrl.agents.titer.agent:Titer",
+    "recurrency": "tkgrl.models.recurrency:Recurrency",
+}
+DEFAULT = "titer"
+
+
+def forecaster_name(agent: "str | type[Forecaster]") -> str:
+    """The registered name of `agent`, or else its `package.module:Class`. Nothing is imported."""
+    name = f"{agent.__module__}:{agent.__qualname__}" if isinstance(agent, type) else str(agent)
+    if name.lower() in FORECASTERS:
+        return name.lower()
+    if ":" not in name:
+        raise unknown("agent", name, FORECASTERS)
+    return next((known for known, home in FORECASTERS.items() if home == name), name)
+
+
+def forecaster_class(agent: "str | type[Forecaster]") -> "type[Forecaster]":
+    """The class for a registered name or a `package.module:Class`. Pass only what the user named."""
+    from tkgrl.forecaster import Forecaster  # Brings in torch, which listing the names does not need.
+
+    name, found = forecaster_name(agent), agent
+    if isinstance(agent, str):
+        module, _, attribute = FORECASTERS.get(name, name).partition(":")
+        if not all(part.isidentifier() for part in (*module.split("."), attribute)):
+            raise UserError(f"Write the plug-in {quoted(name)} as package.module:Class.")
+        try:
+            found = getattr(import_module(module), attribute, "")
+        except ImportError as error:
+            raise UserError(
+                f"Could not import {quoted(name)}: {error}. Install it, or set PYTHONPATH."
+            ) from None
+    if not (isinstance(found, type) and issubclass(found, Forecaster)):
+        raise UserError(f"{quoted(name)} is not a subclass of tkgrl.Forecaster. Check the name of the class.")
+    return found

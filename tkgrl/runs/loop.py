@@ -1,0 +1,138 @@
+"""The training loop that every forecaster shares."""
+
+import json
+from collections import defaultdict
+from contextlib import nullcontext
+from dataclasses import asdict
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+
+from tkgrl import progress
+from tkgrl.data.dataset import Dataset
+from tkgrl.evaluation.evaluator import Evaluator
+from tkgrl.evaluation.metrics import METRICS
+from tkgrl.evaluation.temperature import fit_temperature
+from tkgrl.evidence.samples import sample_evidence
+from tkgrl.forecaster import Forecaster
+from tkgrl.graph.splits import split_history
+from tkgrl.paths import GivesPaths
+from tkgrl.runs.board import Board
+from tkgrl.runs.checkpoint import Position, load_checkpoint, save_checkpoint
+from tkgrl.runs.folder import RunFolder
+from tkgrl.runs.optimiser import Optimiser
+from tkgrl.runs.seeding import seeded
+from tkgrl.runs.stopwatch import Stopwatch
+from tkgrl.training import Context, Phase, Scorer, Validation
+
+_POINTS_AN_EPOCH = 25
+
+
+class Trainer:
+    """Takes a model through its phases, from wherever the folder's checkpoint left off."""
+
+    def __init__(self, model: Forecaster, dataset: Dataset, folder: RunFolder, show_progress: bool) -> None:
+        self._model, self._folder, self._shown = model, folder, show_progress
+        self._validator = Evaluator(dataset, "valid")
+        self._stopwatch = Stopwatch()
+        history = split_history(dataset, "train")
+        with seeded(model.config.seed, 1) as rng:
+            self._phases = model.phases(Context(dataset.train, history, rng, self._validate_scorer))
+        self._at, self._saved_optimiser = load_checkpoint(folder, model)
+        self._board = Board(folder.path, self._at.updates + 1 if self._at.updates else 0)
+
+    def train(self) -> Position:
+        """Leave the best weights in the model and the folder, and return where training ended."""
+        model, at = self._model, self._at
+        if at.updates:
+            self._say(f"Resuming after {at.updates:,} updates")
+        else:
+            self._board.text("settings", json.dumps(asdict(model.config), indent=1), 0)
+        while at.phase < len(self._phases):
+            self._run_phase(self._phases[at.phase])
+        model.eval()
+        if not model.normalised:
+            validator = self._validator
+            model.temperature.fill_(fit_temperature(model.checked_score, validator.history, validator.asked))
+        self._folder.save_weights(model)
+        return at
+
+    def _run_phase(self, phase: Phase) -> None:
+        model, config, at = self._model, self._model.config, self._at
+        optimiser = Optimiser(phase.optimisation, phase.epochs, phase.batches) if phase.optimisation else None
+        if optimiser and at.epoch:
+            for name, tensor in optimiser.state().items():
+                tensor.copy_(self._saved_optimiser[name])
+        while at.epoch < phase.epochs and not 0 < config.patience <= at.stale:
+            with seeded(config.seed, 2, at.phase, at.epoch) as rng:
+                report = self._run_epoch(phase, optimiser, rng)
+                at.epoch += 1
+                if at.epoch % config.validate_every == 0 or at.epoch == phase.epochs:
+                    with optimiser.averaged() if optimiser else nullcontext():
+                        report += self._validate()
+            save_checkpoint(self._folder, at, model, optimiser.state() if optimiser else {})
+            self._say(f"{phase.name} epoch {at.epoch}/{phase.epochs}: {report}")
+        if at.epoch < phase.epochs:
+            self._say(f"Stopping early: no gain in {at.stale} validation(s)")
+        if at.epoch:
+            self._folder.load_weights(model)
+        # Saved at once, since the next phase will replace the weights that were just read.
+        at.phase, at.epoch, at.phase_updates, at.stale = at.phase + 1, 0, 0, 0
+        save_checkpoint(self._folder, at, model, {})
+
+    def _run_epoch(self, phase: Phase, optimiser: Optimiser | None, rng: np.random.Generator) -> str:
+        """Take one epoch's steps, and return a few words about them."""
+        at, watch = self._at, self._stopwatch
+        figures: dict[str, list[float]] = defaultdict(list)  # Of each update so far.
+        started, queries, period = watch.seconds, 0, max(phase.batches // _POINTS_AN_EPOCH, 1)
+        self._model.train()
+        bar = progress.bar(f"{phase.name} epoch {at.epoch + 1}", phase.batches, " batches", self._shown)
+        with bar, watch.running(), torch.enable_grad():
+            for number, update in enumerate(phase.run_epoch(at.epoch, rng), 1):
+                if optimiser and update.loss is not None:
+                    figures["loss"].append(update.loss.item())
+                    figures["learning_rate"].append(optimiser.learning_rate(at.phase_updates))
+                    figures["gradient_norm"].append(optimiser.step(update.loss, at.phase_updates))
+                for name, value in update.figures.items():
+                    figures[name].append(value)
+                at.phase_updates, at.updates = at.phase_updates + 1, at.updates + 1
+                queries += update.queries
+                bar.update()
+                if number % period == 0:
+                    point = {name: fmean(series[-period:]) for name, series in figures.items()}
+                    if optimiser:
+                        point["queries_per_second"] = queries / (watch.seconds - started)
+                    self._board.scalars({f"{phase.name}/{name}": point[name] for name in point}, at.updates)
+        at.train_seconds += watch.seconds - started
+        shown = [f"{name} {fmean(figures[name]):.3f}" for name in ("reward", "loss") if name in figures]
+        return ", ".join([f"{watch.seconds - started:.1f} s", *shown[:1]])
+
+    def _validate(self) -> str:
+        """Rank the validation split, and keep the weights if they are the phase's best."""
+        model, at = self._model.eval(), self._at
+        metrics: dict[str, Any] = self._validator.metrics(model.checked_score, self._shown)
+        self._board.scalars({f"valid/{name}": metrics[name] for name in METRICS}, at.updates)
+        if isinstance(model, GivesPaths):
+            samples = sample_evidence(model, self._validator.history, self._validator.asked)
+            self._board.text("sample_paths", samples, at.updates)
+        first_of_phase = at.epoch <= model.config.validate_every
+        if at.best is None or first_of_phase or metrics["mrr"] > at.best["mrr"]:
+            self._folder.save_weights(model)
+            at.best, at.stale = metrics, 0
+        else:
+            at.stale += 1
+        return f", validation MRR {100 * metrics['mrr']:.2f}{'' if at.stale else ' (kept)'}"
+
+    def _validate_scorer(self, scorer: Scorer) -> Validation:
+        training = self._model.training
+        with self._stopwatch.paused(), torch.no_grad():
+            self._model.eval()
+            ranks = self._validator.ranks(scorer)
+            self._model.train(training)
+        return Validation(ranks.asked[:, 1], ranks.mean)
+
+    def _say(self, message: str) -> None:
+        if self._shown:
+            progress.say(message)

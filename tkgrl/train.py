@@ -1,0 +1,58 @@
+"""Train a forecaster, save its run folder, and print its validation and test metrics."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tkgrl
+from tkgrl.cli.command import Parser, command, print_json
+from tkgrl.cli.options import add_device, add_json, add_settings
+from tkgrl.evaluation.report import metrics_table
+from tkgrl.registry import DEFAULT, FORECASTERS, forecaster_class
+from tkgrl.runs.config_file import read_config, shipped_configs
+
+
+def _parser(add_help: bool) -> Parser:
+    parser = Parser("train", __doc__, add_help)
+    agents = f"{', '.join(FORECASTERS)}, or your own package.module:Class (default: {DEFAULT})"
+    parser.add_argument("--agent", "--model", metavar="NAME", help=agents)
+    parser.add_argument("--dataset", metavar="NAME_OR_PATH", help="a benchmark or a folder (default: demo)")
+    parser.add_argument("--config", metavar="FILE", help=f"a TOML file, or: {', '.join(shipped_configs())}")
+    parser.add_argument("--out", metavar="DIR", help="the run folder (default: a new one under runs/)")
+    parser.add_argument("--resume", action="store_true", help="go on with the run in --out, or the latest")
+    add_device(parser)
+    add_json(parser)
+    return parser
+
+
+def _settings_of(options: dict[str, Any]) -> tuple[str, type]:
+    """The agent that these options will train and its config class, which decides the other flags."""
+    agent = options["agent"]
+    if agent is None and options["config"] is not None:
+        agent = read_config(options["config"]).get("agent")
+    if options["resume"]:
+        from tkgrl.runs.folder import RunFolder
+        from tkgrl.runs.run import saved_class
+
+        folder = RunFolder.latest() if options["out"] is None else RunFolder(options["out"])
+        return folder.manifest().agent, saved_class(folder, agent).config_class
+    agent = DEFAULT if agent is None else agent
+    return agent, forecaster_class(agent).config_class
+
+
+@command
+def main(arguments: Sequence[str]) -> None:
+    agent, config_class = _settings_of(vars(_parser(add_help=False).parse_known_args(arguments)[0]))
+    parser = _parser(add_help=True)
+    add_settings(parser, f"settings of {agent}", config_class)
+    options = parser.read(arguments)
+    as_json = options.pop("json")
+    run = tkgrl.fit(**options)
+    if as_json:
+        print_json(run.metrics)
+    else:
+        print(metrics_table(run.metrics, in_parts=False))
+        print(f"Run: {run.path}")
+
+
+if __name__ == "__main__":
+    raise SystemExit(main(None))
