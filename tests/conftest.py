@@ -1,0 +1,62 @@
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+import tkgrl
+from tkgrl.__main__ import main
+
+
+@pytest.fixture(scope="session")
+def demo():
+    return tkgrl.load_dataset("demo")
+
+
+@pytest.fixture(scope="session")
+def trained(demo, tmp_path_factory):
+    """The run of any agent on the demo, trained once for all tests. Copy its folder before changing it."""
+
+    @cache
+    def train(agent):
+        return tkgrl.fit(agent, demo, out=tmp_path_factory.mktemp("runs") / agent, epochs=2, progress=False)
+
+    return train
+
+
+@pytest.fixture
+def real():
+    """Loads a published benchmark from $TKGRL_DATA, or skips the test."""
+
+    def load(name):
+        if not os.environ.get("TKGRL_DATA") or not Path(os.environ["TKGRL_DATA"], name).is_dir():
+            pytest.skip(f"{name} is not in $TKGRL_DATA")
+        return tkgrl.load_dataset(name)
+
+    return load
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, and returns its exit status, output and errors."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def refused(cli):
+    """Runs a command that must fail as a user's mistake, and returns its message."""
+
+    def run(*arguments):
+        status, output, errors = cli(*arguments)
+        assert (status, output) == (2, ""), errors
+        [message] = [line for line in errors.splitlines() if line.startswith("error: ")]
+        assert errors.endswith(message + "\n") and "Traceback" not in errors
+        return message
+
+    return run
