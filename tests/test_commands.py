@@ -29,14 +29,22 @@ def elsewhere(tmp_path, monkeypatch):
 
 
 def test_flags_beat_the_file_and_the_file_beats_defaults(cli, tmp_path):
-    text = '\ufeffagent = "titer"\r\nepochs = 0\r\nbeam = 7\r\nmax-actions = 9\r\nshaping = true\r\njump = 0\r\n'
+    text = (
+        '\ufeffagent = "titer"\r\nepochs = 0\r\nbeam = 7\r\nmax-actions = 9\r\nshaping = true\r\njump = 0\r\n'
+    )
     (tmp_path / "mine.toml").write_text(text, encoding="utf-8", newline="")
     status, output, _ = cli("train", "--config", "mine.toml", "--beam", 5, "--no-shaping", "--json")
     run = tkgrl.load_run("runs/001")
     assert status == 0 and json.loads(output) == run.metrics
     assert set(run.metrics) == {"valid", "test", "protocol", "train_seconds"}
     config = run.config
-    assert (config.beam, config.max_actions, config.shaping, config.jump, config.hops) == (5, 9, False, 0.0, 2)
+    assert (config.beam, config.max_actions, config.shaping, config.jump, config.hops) == (
+        5,
+        9,
+        False,
+        0.0,
+        2,
+    )
 
 
 @pytest.mark.parametrize("name", shipped_configs())
@@ -48,18 +56,34 @@ def test_each_shipped_config_fits_its_agent(name):
 
 def test_every_figure_carries_its_protocol(cli, folder, demo):
     flags = ("--split", "valid", "--filter", "raw", "--history", "multi-step")
-    result, text = json.loads(cli("evaluate", folder, *flags, "--json")[1]), cli("evaluate", folder, *flags)[1]
+    result, text = (
+        json.loads(cli("evaluate", folder, *flags, "--json")[1]),
+        cli("evaluate", folder, *flags)[1],
+    )
     assert result["valid"]["queries"] == 2 * len(demo.valid) and "test" not in result
     assert result["valid"]["mrr"] < tkgrl.load_run(folder).metrics["valid"]["mrr"]
     assert {"raw", "multi-step", demo.fingerprint} <= set(result["protocol"].values())
-    for part in (f"{100 * result['valid']['mrr']:.2f}", "raw filter", "multi-step", demo.fingerprint, "synthetic"):
+    for part in (
+        f"{100 * result['valid']['mrr']:.2f}",
+        "raw filter",
+        "multi-step",
+        demo.fingerprint,
+        "synthetic",
+    ):
         assert part in text
 
 
 def test_predict_takes_names_as_people_type_them(cli, folder):
-    output = cli("predict", folder, "--object", " ALDERBAY", "--relation", "sign_a treaty_with", "--top", 3, "--json")[1]
+    output = cli(
+        "predict", folder, "--object", " ALDERBAY", "--relation", "sign_a treaty_with", "--top", 3, "--json"
+    )[1]
     forecast = json.loads(output)
-    assert forecast["query"] == {"subject": None, "relation": "Sign a treaty with", "object": "Alderbay", "time": "2024-07-19"}
+    assert forecast["query"] == {
+        "subject": None,
+        "relation": "Sign a treaty with",
+        "object": "Alderbay",
+        "time": "2024-07-19",
+    }
     assert [set(answer) for answer in forecast["answers"]] == [{"entity", "probability"}] * 3
 
 
@@ -77,7 +101,12 @@ def test_explain_finds_the_planted_two_hop_rule(trained):
     assert networkx.shortest_path(graph, "Alderbay", "Dungate") == ["Alderbay", "Elmwick", "Dungate"]
     assert dict(graph.nodes(data="role")) == {"Alderbay": "query", "Elmwick": "other", "Dungate": "answer"}
     [edge] = graph["Alderbay"]["Elmwick"].values()
-    assert edge == {"kind": "fact", "relation": "Consult", "time": "2024-07-16", "probability": path.probability}
+    assert edge == {
+        "kind": "fact",
+        "relation": "Consult",
+        "time": "2024-07-16",
+        "probability": path.probability,
+    }
 
 
 def test_a_subject_without_facts_gets_a_warning(cli, folder):
@@ -90,7 +119,18 @@ def test_names_survive_a_fresh_process_and_cannot_act_on_the_terminal(tmp_path):
     awkward = ["NA", "042", "Zoë\x1b[2J", "two\nlines", "[bold]x", "null", *"abcdef"]
     data = replace(dataset_of(random_facts(0)), entities=Vocabulary("entity", awkward))
     tkgrl.fit("recurrency", data, out="run", epochs=0, progress=False)
-    command = [sys.executable, "-m", "tkgrl.explain", "run", "--subject", "042", "--relation", "r0", "--top", "12"]
+    command = [
+        sys.executable,
+        "-m",
+        "tkgrl.explain",
+        "run",
+        "--subject",
+        "042",
+        "--relation",
+        "r0",
+        "--top",
+        "12",
+    ]
     environment = os.environ | {"PYTHONIOENCODING": "ascii", "TKGRL_DATA": ""}
     text, printed = (subprocess.check_output(command + flags, env=environment) for flags in ([], ["--json"]))
     assert b"\x1b" not in text + printed and rb"Zo\xeb\x1b[2J" in text and rb"two\nlines" in text
@@ -119,7 +159,7 @@ def test_help(verb, cli, capsys):
         ("train --agent nowhere.at_all:Model", "Could not import"),
         ("train --agent json:JSONDecoder", "not a subclass"),
         ("train --agent ./model.py:Model", "package.module:Class"),
-        ("train --dataset icews41", "Did you mean 'icews14'?"),
+        ("train --dataset icws14", "Did you mean 'icews14'?"),
         ("train --dataset no/such/folder", "no folder"),
         ("train --config titer_paper", "Did you mean 'titer-paper'?"),
         ("train --config missing.toml", "no config file"),
@@ -162,7 +202,9 @@ def test_a_bad_config_file(content, cause, refused, tmp_path):
     assert cause in refused("train", "--config", "bad.toml")
 
 
-@pytest.mark.parametrize("queries", [[[0, 0]], [[120, 0, 5]], [[0, 18, 5]], [[0, 0, -1]], [[0.5, 0, 5]], [0, 0, 5]])
+@pytest.mark.parametrize(
+    "queries", [[[0, 0]], [[120, 0, 5]], [[0, 18, 5]], [[0, 0, -1]], [[0.5, 0, 5]], [0, 0, 5]]
+)
 def test_score_refuses_what_is_not_a_query(queries, trained):
     with pytest.raises(tkgrl.UserError, match="queries"):
         trained("recurrency").score(queries)

@@ -74,7 +74,9 @@ def test_multi_step_scores_ignore_the_facts_of_the_split(run):
     altered[:, 2] = 77
     scores = []
     for test in (data.test, altered):
-        other = tkgrl.Dataset("other", data.entities, data.relations, data.timeline, data.train, data.valid, test)
+        other = tkgrl.Dataset(
+            "other", data.entities, data.relations, data.timeline, data.train, data.valid, test
+        )
         history = Evaluator(other, "test", Protocol(history="multi-step")).history
         scores.append(run.model.log_probabilities(history.until(195), query))
     assert_same_scores(*scores)
@@ -93,7 +95,9 @@ def test_the_seed_fixes_the_run_and_test_facts_change_nothing(agent, tmp_path):
     others = facts.copy()
     others[facts[:, 3] >= 17, 2] = 0
     first, second = (
-        tkgrl.fit(agent, dataset_of(rows), out=tmp_path / name, epochs=2, seed=5, device="cpu", progress=False)
+        tkgrl.fit(
+            agent, dataset_of(rows), out=tmp_path / name, epochs=2, seed=5, device="cpu", progress=False
+        )
         for name, rows in (("first", facts), ("second", others))
     )
     torch.testing.assert_close(first.model.state_dict(), second.model.state_dict(), rtol=0, atol=0)
@@ -117,11 +121,16 @@ def test_evidence_adds_up_and_holds_only_real_earlier_facts(run, queries):
     if not isinstance(run.model, GivesPaths):
         pytest.skip("it gives no evidence")
     data, crossed = run.dataset, 0
-    known = {(data.entities[s], data.relations[r], data.entities[o], data.timeline.label(t)) for s, r, o, t in data.facts}
+    known = {
+        (data.entities[s], data.relations[r], data.entities[o], data.timeline.label(t))
+        for s, r, o, t in data.facts
+    }
     for query, scores in zip(queries, run.score(queries), strict=True):
         side = "subject" if query[1] < data.num_relations else "object"
         start, time = data.entities[query[0]], data.timeline.label(query[2])
-        forecast = run.explain(**{side: start}, relation=data.relations[query[1] % data.num_relations], time=time)
+        forecast = run.explain(
+            **{side: start}, relation=data.relations[query[1] % data.num_relations], time=time
+        )
         printed = json.loads(json.dumps(forecast.to_dict(), allow_nan=False))
         assert printed["answers"][0]["probability"] == pytest.approx(np.exp(scores.max()), rel=1e-3)
         for answer in printed["answers"]:

@@ -13,7 +13,11 @@ import tkgrl
 from tkgrl.data import loading
 from tkgrl.data.catalog import Benchmark, benchmarks
 
-FILES = {"train.txt": b"0\t0\t1\t0\n1\t0\t2\t24\n", "valid.txt": b"0\t0\t2\t48\n", "test.txt": b"2\t0\t1\t72\n"}
+FILES = {
+    "train.txt": b"0\t0\t1\t0\n1\t0\t2\t24\n",
+    "valid.txt": b"0\t0\t2\t48\n",
+    "test.txt": b"2\t0\t1\t72\n",
+}
 CHECKSUMS = {name: f"sha256:{hashlib.sha256(content).hexdigest()}" for name, content in FILES.items()}
 CHECKSUMS["test.txt"] = "git:7e47941670bfb1fe053f44a044239401e7d55810"  # From `git hash-object`.
 
@@ -78,4 +82,7 @@ def test_every_catalog_entry_is_pinned_and_hashed():
     for benchmark in benchmarks().values():
         assert any(len(part) == 40 for part in benchmark.url.split("/")), benchmark.name
         assert {"train.txt", "valid.txt", "test.txt"} <= set(benchmark.files)
-        assert {len(checksum) for checksum in benchmark.files.values()} <= {len("sha256:") + 64, len("git:") + 40}
+        assert {len(checksum) for checksum in benchmark.files.values()} <= {
+            len("sha256:") + 64,
+            len("git:") + 40,
+        }

@@ -20,7 +20,11 @@ def legal_action(mask, rng):
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"reward": "dirichlet", "hops": 2, "first_actions": 80, "distinct": True}, {"split": "test", "render_mode": "ansi"}],
+    [
+        {},
+        {"reward": "dirichlet", "hops": 2, "first_actions": 80, "distinct": True},
+        {"split": "test", "render_mode": "ansi"},
+    ],
 )
 def test_it_passes_gymnasiums_checks_without_a_warning(settings):
     with warnings.catch_warnings():
@@ -29,7 +33,9 @@ def test_it_passes_gymnasiums_checks_without_a_warning(settings):
 
 
 def test_a_hand_worked_episode():
-    env = gymnasium.make(ID, dataset=dataset_of(CHAIN), split="valid", hops=2, max_actions=4, render_mode="ansi")
+    env = gymnasium.make(
+        ID, dataset=dataset_of(CHAIN), split="valid", hops=2, max_actions=4, render_mode="ansi"
+    )
     observation, info = env.reset(options={"index": 0})
     assert observation["query"].tolist() == [0, 2, 14]
     assert observation["actions"][0].tolist() == [0, 1, 13] and info["action_mask"].tolist() == [1, 0, 0, 0]
@@ -53,7 +59,11 @@ def test_a_hand_worked_episode():
 def test_the_hidden_answer_changes_only_the_reward():
     env, played = gymnasium.make(ID, dataset=dataset_of(CHAIN), split="valid", hops=2), []
     for index in (0, 1):  # The same query, with the answers e2 and e3.
-        start, middle, (observation, reward, *_) = env.reset(options={"index": index}), env.step(0), env.step(2)
+        start, middle, (observation, reward, *_) = (
+            env.reset(options={"index": index}),
+            env.step(0),
+            env.step(2),
+        )
         played.append(((start, middle, observation), reward))
     assert data_equivalence(played[0][0], played[1][0])
     assert [reward for _, reward in played] == [1, 0]  # Another true answer earns nothing.
@@ -64,7 +74,12 @@ def test_a_masked_action_stays_and_is_counted():
     env.reset(options={"index": 0})
     env.step(49)
     observation, reward, terminated, _, info = env.step(49)
-    assert (observation["position"].tolist(), reward, terminated, info["illegal_actions"]) == ([0, 0], 0, True, 2)
+    assert (observation["position"].tolist(), reward, terminated, info["illegal_actions"]) == (
+        [0, 0],
+        0,
+        True,
+        2,
+    )
 
 
 @pytest.mark.parametrize(("history", "latest"), [("single-step", 18), ("multi-step", 16)])
@@ -91,10 +106,14 @@ def test_the_native_vector_env_matches_single_ones_across_episode_ends(mode):
     for action in np.random.default_rng(0).integers(6, size=(150, 1)):
         ours, expected = native.step(action), singles.step(action)
         np.testing.assert_equal(ours[:4], expected[:4])
-        np.testing.assert_equal(*(info | {"final_obs": list(info.get("final_obs", []))} for info in (ours[4], expected[4])))
+        np.testing.assert_equal(
+            *(info | {"final_obs": list(info.get("final_obs", []))} for info in (ours[4], expected[4]))
+        )
         earned += ours[1][0]
         if mode is AutoresetMode.DISABLED and ours[2][0]:
-            assert data_equivalence(*(envs.reset(options={"reset_mask": ours[2]}) for envs in (native, singles)))
+            assert data_equivalence(
+                *(envs.reset(options={"reset_mask": ours[2]}) for envs in (native, singles))
+            )
     assert earned > 0
 
 
@@ -109,7 +128,9 @@ def test_episodes_at_different_hops_do_not_disturb_each_other(demo):
         batch, rewards, *_ = envs.step(actions)
         for i, env in enumerate(singles):
             observation, reward, *_ = env.step(actions[i])
-            np.testing.assert_equal((observation, reward), ({key: batch[key][i] for key in batch}, rewards[i]))
+            np.testing.assert_equal(
+                (observation, reward), ({key: batch[key][i] for key in batch}, rewards[i])
+            )
         envs.reset(options={"reset_mask": np.arange(3) == turn % 3, "index": [3000 + turn] * 3})
         singles[turn % 3].reset(options={"index": 3000 + turn})
 
@@ -122,7 +143,14 @@ def test_a_pickled_env_goes_on_alike(demo):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"hops": 0}, {"max_actions": 10**9}, {"reward": "dense"}, {"time_rule": "later"}, {"history": "multi-step"}]
+    "settings",
+    [
+        {"hops": 0},
+        {"max_actions": 10**9},
+        {"reward": "dense"},
+        {"time_rule": "later"},
+        {"history": "multi-step"},
+    ],
 )
 def test_bad_settings_are_refused(settings):
     with pytest.raises(UserError):

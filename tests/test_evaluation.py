@@ -39,7 +39,9 @@ def test_the_same_triple_on_another_date_leaves_the_default_filter_unchanged():
 
 def test_hand_worked_metrics():
     metrics = Evaluator(dataset_of([*SMALL, [0, 0, 1, 18]]), "test").metrics(low_ids_first)
-    assert metrics["object"] == pytest.approx({"mrr": 7 / 18, "hits@1": 0, "hits@3": 1, "hits@10": 1, "queries": 3})
+    assert metrics["object"] == pytest.approx(
+        {"mrr": 7 / 18, "hits@1": 0, "hits@3": 1, "hits@10": 1, "queries": 3}
+    )
     assert (metrics["subject"]["mrr"], metrics["queries"], metrics["hits@1"]) == (1, 6, 0.5)
     assert (metrics["unseen"]["queries"], metrics["seen"]["mrr"]) == (4, 0.75)
 
@@ -98,7 +100,10 @@ def test_a_nan_score_is_an_error_for_the_answer_or_a_rival(entity):
 def test_splits_that_overlap_in_time_are_refused():
     data = dataset_of(SMALL)
     with pytest.raises(UserError, match="overlap in time"):
-        Evaluator(Dataset("mixed", data.entities, data.relations, data.timeline, data.test, data.valid, data.train), "test")
+        Evaluator(
+            Dataset("mixed", data.entities, data.relations, data.timeline, data.test, data.valid, data.train),
+            "test",
+        )
 
 
 def test_the_fitted_temperature_is_the_one_that_drew_the_answers():

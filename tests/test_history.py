@@ -31,7 +31,9 @@ def test_latest_edges(seed, distinct):
 def test_a_cap_inside_a_step_depends_on_neither_row_order_nor_later_facts(seed):
     facts = random_facts(seed, steps=3)
     earlier = np.random.default_rng(seed).permutation(facts[facts[:, 3] < 2])
-    whole, part = (rows_of(History.of(rows, 12, 3).latest_edges(np.arange(12), 2, 4)) for rows in (facts, earlier))
+    whole, part = (
+        rows_of(History.of(rows, 12, 3).latest_edges(np.arange(12), 2, 4)) for rows in (facts, earlier)
+    )
     assert whole == part
 
 
@@ -39,7 +41,9 @@ def test_past_answers_counts_and_partners(seed):
     facts = random_facts(seed)
     history, edges = History.of(facts, 12, 3).until(11), [edge for edge in edges_of(facts) if edge[3] < 11]
     subjects, relations = np.divmod(np.arange(72), 6)
-    for subject, relation, found in zip(subjects, relations, rows_of(history.past_answers(subjects, relations)), strict=True):
+    for subject, relation, found in zip(
+        subjects, relations, rows_of(history.past_answers(subjects, relations)), strict=True
+    ):
         expected = {(*edge[2:], edges.count(edge)) for edge in edges if edge[:2] == (subject, relation)}
         assert sorted(found) == sorted(expected)
 

@@ -39,7 +39,11 @@ def load(folder, splits, **style):
 def test_ids_are_kept_and_gaps_stay_gaps(tmp_path):
     data = load(tmp_path, IDS, entity2id="B\t1\t1900\nA\t0\nC\t2\nD\t3\nE\t4\n", stat="5\t2\t0")
     assert data.train.tolist() == [[0, 0, 1, 0], [1, 1, 2, 1], [2, 0, 0, 1], [0, 0, 1, 4]]
-    assert (list(data.entities), list(data.relations), data.timeline.label(4)) == (list("ABCDE"), ["0", "1"], 96)
+    assert (list(data.entities), list(data.relations), data.timeline.label(4)) == (
+        list("ABCDE"),
+        ["0", "1"],
+        96,
+    )
 
 
 def test_names_are_text_and_dates_keep_their_gaps(tmp_path):
@@ -72,19 +76,25 @@ def test_a_file_as_people_save_it_gives_the_clean_result(splits, style, tmp_path
 
 @pytest.mark.parametrize("splits", [IDS, NAMES], ids=["ids", "names"])
 def test_row_order_changes_nothing(splits, tmp_path):
-    shuffled = {split: random.Random(1).sample(rows, len(rows)) for split, rows in splits.items()}
+    shuffled = {split: rows[::-1] for split, rows in splits.items()}
     assert shuffled != splits
     assert load(tmp_path / "a", shuffled).fingerprint == load(tmp_path / "b", splits).fingerprint
 
 
-@pytest.mark.parametrize("spelling", ["{d}/01/2014", "01/{d}/2014", "201401{d}", "{d} Jan 2014", "2014/01/{d} 00:00"])
+@pytest.mark.parametrize(
+    "spelling", ["{d}/01/2014", "01/{d}/2014", "201401{d}", "{d} Jan 2014", "2014/01/{d} 00:00"]
+)
 def test_date_spellings(spelling, tmp_path):
-    respelt = {split: [(*row[:3], spelling.format(d=row[3][-2:])) for row in rows] for split, rows in NAMES.items()}
+    respelt = {
+        split: [(*row[:3], spelling.format(d=row[3][-2:])) for row in rows] for split, rows in NAMES.items()
+    }
     assert load(tmp_path / "a", respelt).fingerprint == load(tmp_path / "b", NAMES).fingerprint
 
 
 def test_time_may_start_at_one(tmp_path):
-    data = load(tmp_path, {split: [(*row[:3], row[3] // 24 + 1) for row in rows] for split, rows in IDS.items()})
+    data = load(
+        tmp_path, {split: [(*row[:3], row[3] // 24 + 1) for row in rows] for split, rows in IDS.items()}
+    )
     assert (data.train[:, 3].tolist(), data.timeline.label(0)) == ([0, 1, 1, 4], 1)
 
 
@@ -107,9 +117,17 @@ def test_rows_without_an_actor_are_counted(tmp_path):
         (IDS | {"test": []}, {}, "test.txt holds no facts"),
         (IDS | {"test": [*IDS["test"], (0, 1)]}, {}, r"test.txt, line 3: .* found 2 column"),
         (IDS | {"test": [*IDS["test"], (0, 1, 2, "soon")]}, {}, "line 3: the time 'soon'"),
-        (IDS | {"test": [*IDS["test"], (0, 1, 10**12, 192)]}, {}, "line 3: the entity id 1000000000000 is past"),
+        (
+            IDS | {"test": [*IDS["test"], (0, 1, 10**12, 192)]},
+            {},
+            "line 3: the entity id 1000000000000 is past",
+        ),
         (IDS | {"test": [*IDS["test"], (0, 1, 2, 10**15 + 1)]}, {}, "line 3: .* the limit is"),
-        (IDS, {"entity2id": "A\t0\nB\t1\nC\t2\n"}, "valid.txt, line 2: the entity id 3 is not in entity2id.txt"),
+        (
+            IDS,
+            {"entity2id": "A\t0\nB\t1\nC\t2\n"},
+            "valid.txt, line 2: the entity id 3 is not in entity2id.txt",
+        ),
         (IDS, {"entity2id": "A\t0\nB\t0\n"}, "line 2: the id 0 is listed twice"),
         (IDS, {"stat": "2\t2"}, "past the 2 that stat.txt counts"),
         (NAMES, {"encoding": "cp1252"}, "valid.txt is not UTF-8"),

@@ -23,10 +23,16 @@ def test_a_hand_worked_score():
 def test_scores_match_the_formula(decay, share):
     facts = random_facts(0)
     edges = [edge for edge in edges_of(facts) if edge[1] == 4 and edge[3] < 15]
-    strict = [sum(2 ** (decay * (t - 15)) for s, _, o, t in set(edges) if (s, o) == (2, e)) for e in range(12)]
+    strict = [
+        sum(2 ** (decay * (t - 15)) for s, _, o, t in set(edges) if (s, o) == (2, e)) for e in range(12)
+    ]
     relaxed = [sum(edge[2] == entity for edge in edges) / len(edges) for entity in range(12)]
-    expected = share * np.array(strict) / sum(2 ** (decay * (k - 15)) for k in range(15)) + (1 - share) * np.array(relaxed)
-    np.testing.assert_allclose(np.exp(scores_of(facts, [2, 4, 15], decay=decay, strict_share=share)), expected)
+    expected = share * np.array(strict) / sum(2 ** (decay * (k - 15)) for k in range(15)) + (
+        1 - share
+    ) * np.array(relaxed)
+    np.testing.assert_allclose(
+        np.exp(scores_of(facts, [2, 4, 15], decay=decay, strict_share=share)), expected
+    )
 
 
 def test_very_old_facts_stay_ordered():

@@ -44,7 +44,10 @@ def curves(folder):
 
 def assert_same_run(ours, expected):
     torch.testing.assert_close(ours.model.state_dict(), expected.model.state_dict(), rtol=0, atol=0)
-    assert ours.metrics["test"] == expected.metrics["test"] and ours.metrics["valid"] == expected.metrics["valid"]
+    assert (
+        ours.metrics["test"] == expected.metrics["test"]
+        and ours.metrics["valid"] == expected.metrics["valid"]
+    )
 
 
 def failing_at(number, error, monkeypatch):
@@ -114,7 +117,9 @@ class Scripted(tkgrl.Forecaster):
         return np.tile((np.arange(12) == 1) * float(self.epoch == 2), (len(queries), 1))
 
 
-@pytest.mark.parametrize(("settings", "validated"), [({"patience": 2}, [1, 2, 3, 4]), ({"validate_every": 2}, [2, 4, 6, 7])])
+@pytest.mark.parametrize(
+    ("settings", "validated"), [({"patience": 2}, [1, 2, 3, 4]), ({"validate_every": 2}, [2, 4, 6, 7])]
+)
 def test_the_best_epoch_is_tested_and_patience_stops_training(settings, validated, tmp_path):
     data = dataset_of([[1, 0, 1, step] for step in (0, 14, 17)])
     run = tkgrl.fit(Scripted, data, out=tmp_path, epochs=7, progress=False, **settings)
@@ -166,8 +171,15 @@ def test_the_seed_matters_and_the_callers_stream_is_left_alone(tmp_path):
 def test_a_damaged_file_is_named(name, harm, trained, tmp_path, refused):
     folder = shutil.copytree(trained("titer").path, tmp_path / "run")
     content = (folder / name).read_bytes()
-    altered = {"run.json": content.replace(b'"state_width": 100', b'"state_width": 99'), "names.json": content.replace(b"Pay", b"Pat")}
-    harmed = {"empty": b"", "halved": content[: len(content) // 2], "altered": altered.get(name, content[:-1] + b"\x55")}
+    altered = {
+        "run.json": content.replace(b'"state_width": 100', b'"state_width": 99'),
+        "names.json": content.replace(b"Pay", b"Pat"),
+    }
+    harmed = {
+        "empty": b"",
+        "halved": content[: len(content) // 2],
+        "altered": altered.get(name, content[:-1] + b"\x55"),
+    }
     if harm == "missing":
         (folder / name).unlink()
     else:
@@ -201,7 +213,12 @@ def test_tensorboard_has_every_documented_tag(trained):
     logged = events(run.path)
     figures = "reward log_reward loss entropy answer_in_reach queries_per_second learning_rate gradient_norm"
     metrics = ("valid/mrr", "valid/hits@1", "valid/hits@3", "valid/hits@10")
-    assert set(logged) == {"settings", "sample_paths", *metrics, *(f"policy/{name}" for name in figures.split())}
+    assert set(logged) == {
+        "settings",
+        "sample_paths",
+        *metrics,
+        *(f"policy/{name}" for name in figures.split()),
+    }
     best = max(point.tensor_proto.float_val[0] for point in logged["valid/mrr"])
     assert best == pytest.approx(run.metrics["valid"]["mrr"])
     assert b"--[" in logged["sample_paths"][0].tensor_proto.string_val[0]
@@ -229,7 +246,9 @@ def test_the_stopwatch_leaves_out_pauses(monkeypatch):
 @pytest.mark.parametrize("decoupled", [False, True])
 def test_the_optimiser_matches_torch(decoupled):
     ours, theirs = (torch.nn.Parameter(torch.tensor([3.0, -2.0, 0.5])) for _ in range(2))
-    optimiser = Optimiser(Optimisation([ours], 0.1, 0.05, decoupled, max_gradient_norm=20), epochs=1, batches=20)
+    optimiser = Optimiser(
+        Optimisation([ours], 0.1, 0.05, decoupled, max_gradient_norm=20), epochs=1, batches=20
+    )
     reference = (torch.optim.AdamW if decoupled else torch.optim.Adam)([theirs], 0.1, weight_decay=0.05)
     for update in range(20):
         optimiser.step((ours**4).sum(), update)

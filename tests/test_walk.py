@@ -41,7 +41,9 @@ def test_a_subject_without_facts_can_only_stay():
 
 
 def test_a_hub_offers_no_more_than_the_cap():
-    facts = np.stack([np.zeros(50_000, int), np.zeros(50_000, int), *np.divmod(np.arange(50_000), 10)], axis=1)
+    facts = np.stack(
+        [np.zeros(50_000, int), np.zeros(50_000, int), *np.divmod(np.arange(50_000), 10)], axis=1
+    )
     walker = Walker(History.of(facts, 5000, 1), WalkRules(max_actions=7))
     assert [gap for *_, gap in offered(walker, walker.start(np.array([[0, 0, 10]])))] == [1] * 7
 
@@ -66,7 +68,9 @@ def test_gap_dirichlets_match_observations_counted_by_hand():
     assert alphas[[2, 5]].tolist() == [[1.0] * 5] * 2  # No data.
 
 
-@pytest.mark.parametrize(("entity", "gap", "mean"), [(7, 1, 1.75), (7, 2, 1.25), (7, 3, 1), (7, 0, 1), (6, 1, 0)])
+@pytest.mark.parametrize(
+    ("entity", "gap", "mean"), [(7, 1, 1.75), (7, 2, 1.25), (7, 3, 1), (7, 0, 1), (6, 1, 0)]
+)
 def test_shaping_pays_a_hit_the_chance_of_its_gap(entity, gap, mean):
     reward, facts = DirichletReward(np.array([[3.0, 1.0]])), np.tile([0, 0, 7, 9], (4000, 1))
     paid = reward(facts, np.full(4000, entity), np.full(4000, gap), np.random.default_rng(0))

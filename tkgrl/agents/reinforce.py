@@ -15,7 +15,6 @@ from tkgrl.training import Update
 
 Objective = Literal["log-reward", "reward"]
 
-_REWARD_FLOOR = 1e-3  # Under the log, so that a query that earns nothing has a finite loss.
 _NEGLIGIBLE_BONUS = 1e-8
 
 
@@ -25,7 +24,9 @@ class Reinforce:
 
     `reward` maximises the expected reward: discounted returns are standardised over the batch.
     `log-reward` maximises its log for each query: a walk's baseline is the mean of its query's other walks,
-    and the last hop is averaged over exactly instead of sampled.
+    and the last hop is averaged over exactly instead of sampled. `floor` is added under the log, so that a
+    query that earns nothing has a finite loss. If `guided`, the hop before the last is sampled only among
+    actions from which the answer may be in reach, and weighted so that the estimate keeps its mean.
     """
 
     walker: Walker
@@ -33,14 +34,23 @@ class Reinforce:
     objective: Objective = "log-reward"
     rollouts: int = 64
     discount: float = 0.95
+    guided: bool = False
+    floor: float = 1e-3
+
+    @property
+    def _guides(self) -> bool:
+        return self.guided and self.objective == "log-reward" and not self.reward.pays_misses
 
     def update(self, policy: Policy, facts: Ints, rng: np.random.Generator, bonus: float = 0.0) -> Update:
         """The loss for finding the objects of `facts` [B, 4], with an entropy bonus of weight `bonus`."""
         walker, hops = self.walker, self.walker.rules.hops
         walks, counts = walker.start(facts[:, [0, 1, 3]]), np.full(len(facts), float(self.rollouts))
         levels: list[_Level] = []
-        for _ in range(hops - 1):
-            levels.append(self._sample(policy, walks, walker.actions(walks), counts, rng))
+        for hop in range(hops - 1):
+            if self._guides and hop == hops - 2:
+                levels.append(self._sample_towards(facts[walks.query, 2], policy, walks, counts, rng))
+            else:
+                levels.append(self._sample(policy, walks, walker.actions(walks), counts, rng))
             walks, counts = levels[-1].walks, levels[-1].counts
 
         actions = walker.actions(walks)
@@ -81,7 +91,7 @@ class Reinforce:
             first_entropy = levels[0].entropy().item() / max(levels[0].walkers.sum(), 1)
         figures = {
             "reward": float(mean.mean()),
-            "log_reward": float(np.log(mean + _REWARD_FLOOR).mean()),
+            "log_reward": float(np.log(mean + self.floor).mean()),
             "entropy": first_entropy,
             "answer_in_reach": in_reach,
         }
@@ -92,9 +102,25 @@ class Reinforce:
     ) -> "_Level":
         log_policy = policy(walks, actions)
         chosen, shares = _draw(actions.offsets, values(log_policy.exp()), counts, rng.random(len(counts)))
-        return _Level(
-            log_policy, actions.offsets, counts, chosen, shares, self.walker.step(walks, actions, chosen)
-        )
+        ends = self.walker.step(walks, actions, chosen)
+        return _Level(log_policy, actions.offsets, counts, chosen, shares, ends)
+
+    def _sample_towards(
+        self, answers: Ints, policy: Policy, walks: Walks, counts: Floats, rng: np.random.Generator
+    ) -> "_Level":
+        """Sample among the actions that lead to the answer or one of its partners: no other can earn."""
+        actions = self.walker.actions(walks)
+        log_policy = policy(walks, actions)
+        near = self.walker.history.are_partners(answers, walks.now, actions)
+        near[_positions_of(actions.offsets, actions.entity, answers)] = True
+        chances = values(log_policy.exp()) * near + np.float32(1e-30)  # A state may have no such action.
+        mass = np.add.reduceat(chances, actions.offsets[:-1])
+        chances /= np.repeat(mass, np.diff(actions.offsets))
+        chosen, shares = _draw(actions.offsets, chances, counts, rng.random(len(counts)))
+        chosen, shares = chosen[near[chosen]], shares[near[chosen]]
+        ends = self.walker.step(walks, actions, chosen)
+        shares *= mass[ends.parent]
+        return _Level(log_policy, actions.offsets, counts, chosen, shares, ends)
 
     def _average(
         self, policy: Policy, walks: Walks, actions: Actions, counts: Floats, facts: Ints
@@ -121,13 +147,15 @@ class Reinforce:
         ]
 
     def _relative(self, levels: list["_Level"], earned: list[Floats], mean: Floats) -> list[Floats]:
-        scale = 1 / (mean + _REWARD_FLOOR)
-        weights = [
+        scale = 1 / (mean + self.floor)
+        # An exact average needs no baseline. Nor may a guided hop have one: it leaves out actions.
+        with_baseline = len(levels) - 1 - self._guides
+        return [
             (total - level.counts * mean[level.walks.query]) * scale[level.walks.query] / (self.rollouts - 1)
-            for level, total in zip(levels[:-1], earned, strict=False)
+            if hop < with_baseline
+            else total * scale[level.walks.query] / self.rollouts
+            for hop, (level, total) in enumerate(zip(levels, earned, strict=True))
         ]
-        # An exact average needs no baseline.
-        return [*weights, earned[-1] * scale[levels[-1].walks.query] / self.rollouts]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tkgrl import limits
-from tkgrl.arrays import Floats, Ints
+from tkgrl.arrays import Bools, Floats, Ints
 from tkgrl.graph import scans
 from tkgrl.graph.index import Edges, FactIndex
 
@@ -99,6 +99,12 @@ class History:
         distinct = _column(distinct, rows, bool)
         scans.copy_windows(edges, starts, ends, before, now, limit, distinct, spare, offsets, out)
         return Windows(offsets, *out[:, : offsets[-1]])
+
+    def are_partners(self, entities: Ints, now: ArrayLike, others: Windows) -> Bools:
+        """Whether each entity of a row of `others` shares a fact before `now` with that row's entity."""
+        edges = self._index.by_subject
+        starts, ends, _ = self._ranges(edges, entities, now)
+        return scans.among_partners(edges, starts, ends, others.offsets, others.entity)
 
     def past_answers(self, subjects: Ints, relations: Ints) -> Answers:
         """Every visible fact that has each row's subject and relation."""

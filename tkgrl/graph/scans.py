@@ -81,3 +81,16 @@ def add_object_counts(edges: Edges, starts: Ints, ends: Ints, decay: float, coun
                 step = edges.step[edge]
                 weight = (1.0 + edges.step[starts[row]] - step) ** -decay
             counts[row, edges.object[edge]] += weight * edges.rows[edge]
+
+
+@kernel
+def among_partners(edges: Edges, starts: Ints, ends: Ints, offsets: Ints, others: Ints) -> Bools:
+    """Whether each of a row's `others` is the object of an edge in that row's range."""
+    marks = np.full(len(edges.offsets), -1, dtype=np.int32)
+    found = np.empty(len(others), dtype=np.bool_)
+    for row in range(len(starts)):
+        for entity in edges.object[starts[row] : ends[row]]:
+            marks[np.uint32(entity)] = row
+        for item in range(offsets[row], offsets[row + 1]):
+            found[item] = marks[np.uint32(others[item])] == row
+    return found

@@ -49,7 +49,15 @@ class Titer(Forecaster):
             alphas = fit_gap_dirichlets(context.facts, self.num_relations, config.shaping_steps)
             reward = DirichletReward(alphas, config.shaping_strength)
         walker = Walker(context.history, config.rules)
-        reinforce = Reinforce(walker, reward, config.objective, config.rollouts, config.discount)
+        reinforce = Reinforce(
+            walker,
+            reward,
+            config.objective,
+            config.rollouts,
+            config.discount,
+            config.guided,
+            config.reward_floor,
+        )
         facts = with_inverses(context.facts, self.num_relations)
         batches = math.ceil(len(facts) / config.batch_size)
         self.inductive.fit(context.facts, network.entities)

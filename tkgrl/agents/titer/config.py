@@ -38,6 +38,8 @@ class TiterConfig(Config):
 
     objective: Objective = setting("log-reward", "maximise the expected reward, or its log for each query")
     rollouts: int = setting(64, "walks sampled for each training query", 1, limits.BEAM)
+    guided: bool = setting(True, "under `log-reward`, spend those walks where the answer may be in reach")
+    reward_floor: float = setting(1e-3, "added to the expected reward under that log", 1e-12, 1)
     discount: float = setting(0.95, "discount of returns, under the objective `reward`", 0, 1)
     entropy_bonus: float = setting(0.0, "weight of the entropy bonus at the start", 0)
     entropy_decay: float = setting(0.9, "factor by which that weight shrinks with each update", 0, 1)

@@ -1,0 +1,140 @@
+"""TITer against the paper's formulas and against enumerating every walk."""
+
+from collections import defaultdict
+
+import numpy as np
+import pytest
+import torch
+from graphs import names, random_facts
+
+from tkgrl.agents.beam import beam_search
+from tkgrl.agents.reinforce import Reinforce
+from tkgrl.agents.titer.agent import Titer
+from tkgrl.agents.titer.config import TiterConfig
+from tkgrl.agents.titer.inductive import InductiveMean
+from tkgrl.agents.titer.network import TiterPolicy
+from tkgrl.envs.rewards import SparseReward
+from tkgrl.envs.walk import Walker, Walks
+from tkgrl.graph.history import History
+
+HISTORY = History.of(random_facts(1, count=60), 12, 3)
+QUERIES = np.array([[0, 1, 20], [5, 4, 12], [7, 0, 0]])
+
+
+def small_titer(hops):
+    torch.manual_seed(0)
+    widths = {"entity_width": 6, "time_width": 4, "relation_width": 5, "state_width": 7, "hidden_width": 8}
+    config = TiterConfig(
+        hops=hops, first_actions=5, max_actions=4, entity_scale=1, relation_scale=1, **widths
+    )
+    model = Titer(config, names()).eval()
+    return model, Walker(HISTORY, config.rules)
+
+
+def policy_of(model, queries):
+    network = model.network
+    return TiterPolicy(network, network.entities, network.entities[queries[:, 0]], queries[:, 1])
+
+
+def every_walk(model, walker, query):
+    """The end and probability of each walk, one at a time, by the paper's layers over concatenations."""
+    net = model.network
+    lstm = torch.nn.LSTMCell(1, model.config.state_width)
+    lstm_weights = {
+        "weight_ih": torch.cat([net.lstm_relation, net.lstm_entity, net.lstm_time]).T,
+        "weight_hh": net.lstm_state.T,
+        "bias_ih": net.lstm_bias,
+        "bias_hh": torch.zeros_like(net.lstm_bias),
+    }
+    width = model.config.relation_width
+
+    def action(relation, entity, gap):
+        return torch.cat([net.relations[relation], net.entities[entity], net.time_code(np.array([gap]))[0]])
+
+    def walk_on(hop, relation, entity, gap, state, probability):
+        if hop == walker.rules.hops:
+            yield entity, probability
+            return
+        state = torch.func.functional_call(lstm, lstm_weights, (action(relation, entity, gap), state))
+        context = torch.cat([state[0], action(query[1], query[0], 0)])
+        hidden = (context @ torch.cat([net.mlp_state, net.mlp_query]) + net.mlp_bias).relu()
+        wanted, gate = (
+            hidden @ net.wanted + net.wanted_bias,
+            [net.gate_action, net.gate_state, net.gate_query],
+        )
+        here = Walks(*np.array([[0], [query[2]], [hop], [entity], [gap], [relation], [0]]))
+        options, scores = np.stack(walker.actions(here)[1:], axis=1).tolist(), []
+        for vector in (action(*option) for option in options):
+            beta = (torch.cat([vector, context]) @ torch.cat(gate) + net.gate_bias[0]).sigmoid()
+            scores.append(
+                beta * wanted[width:] @ vector[width:] + (1 - beta) * wanted[:width] @ vector[:width]
+            )
+        for option, chance in zip(options, torch.stack(scores).softmax(0), strict=True):
+            yield from walk_on(hop + 1, *option, state, probability * chance)
+
+    return list(walk_on(0, walker.stay, query[0], 0, None, 1))
+
+
+@pytest.mark.parametrize("hops", [1, 2, 3])
+@pytest.mark.parametrize(("pooling", "pool"), [("sum", sum), ("best", max)])
+def test_a_wide_beam_equals_enumerating_the_papers_policy(hops, pooling, pool):
+    model, walker = small_titer(hops)
+    weights = beam_search(policy_of(model, QUERIES), walker, QUERIES, 1000).entity_weights(pooling)
+    for query, ours in zip(QUERIES.tolist(), weights, strict=True):
+        ends = defaultdict(lambda: [0.0])
+        for entity, probability in every_walk(model, walker, query):
+            ends[entity].append(probability.item())
+        np.testing.assert_allclose(ours, [pool(ends[entity]) for entity in range(12)], atol=1e-5)
+
+
+def test_a_narrow_beam_keeps_the_likeliest_first_hops():
+    model, walker = small_titer(2)
+    wide, narrow = (beam_search(policy_of(model, QUERIES[:1]), walker, QUERIES[:1], k) for k in (100, 2))
+    assert len(wide.log_reach) == 5
+    np.testing.assert_allclose(np.sort(narrow.log_reach), np.sort(wide.log_reach)[-2:])
+
+
+def flat_gradient(value, model):
+    gradients = torch.autograd.grad(value, list(model.network.parameters()), materialize_grads=True)
+    return torch.cat([gradient.flatten() for gradient in gradients])
+
+
+@pytest.mark.parametrize("hops", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("objective", "guided"), [("log-reward", False), ("log-reward", True), ("reward", False)]
+)
+def test_reinforce_approaches_the_exact_gradient(hops, objective, guided):
+    model, walker = small_titer(hops)
+    chances = []
+    for query in QUERIES[:2].tolist():
+        walks = every_walk(model, walker, query)
+        answer = walks[-1][0]
+        chances.append((answer, sum(probability for entity, probability in walks if entity == answer)))
+    facts = np.insert(QUERIES[:2], 2, [answer for answer, _ in chances], axis=1)
+    rewards = torch.stack([chance for _, chance in chances])
+    exact = flat_gradient((rewards if objective == "reward" else (rewards + 1e-3).log()).mean(), model)
+
+    reinforce = Reinforce(walker, SparseReward(), objective, 5000, discount=1, guided=guided)
+    update = reinforce.update(policy_of(model, QUERIES[:2]), facts, np.random.default_rng(0))
+    estimate = flat_gradient(-update.loss, model)
+    if objective == "reward":  # Standardising the returns changes the length alone.
+        estimate *= exact.norm() / estimate.norm()
+    assert (estimate - exact).norm() < 0.03 * exact.norm()
+    assert update.figures["reward"] == pytest.approx(rewards.mean().item(), rel=0.02)
+
+
+def test_the_inductive_mean_by_hand():
+    embeddings = torch.tensor([[2.0], [4.0], [10.0], [100.0]])
+    training = np.array([[0, 0, 2, 0], [1, 0, 2, 0], [1, 0, 2, 1], [2, 1, 0, 1]])
+    inductive = InductiveMean(4, 2, width=1, keep=0.1)
+    inductive.fit(training, embeddings)
+    assert inductive.means[:, 0].tolist() == [3, 10, 10, 2]
+
+    history = History.of(np.array([*training, [3, 0, 2, 5], [3, 1, 0, 6], [2, 1, 3, 6]]), 4, 2)
+    after_one = 0.1 * 100 + 0.9 * 3
+    for step, expected in ((5, 100), (6, after_one), (7, 0.1 * after_one + 0.9 * (10 + 2) / 2)):
+        table = inductive.table(history.until(step), embeddings)
+        assert table[:, 0].tolist() == pytest.approx([2, 4, 10, expected])
+    asked = inductive.subjects(np.array([[3, 1, 5], [0, 1, 5]]), embeddings)
+    assert asked[:, 0].tolist() == pytest.approx([0.1 * 100 + 0.9 * 10, 2])
+    assert embeddings[3] == 100
