@@ -1,0 +1,1 @@
+"""Measurements against the project's targets. Run each from the repository root: python -m benchmarks.NAME"""

@@ -1,0 +1,91 @@
+"""Run whole `train` commands, and report their accuracy, time and peak memory. Needs Linux or macOS."""
+
+import argparse
+import json
+import os
+import shlex
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from benchmarks.targets import Target, Verdicts
+
+
+@dataclass(frozen=True)
+class Case:
+    flags: str
+    seeds: int = 1
+    mrr: Target | None = None
+    seconds: Target | None = None
+    gigabytes: Target | None = None
+
+
+def _within(floor: float, aim: float | None = None) -> Target:
+    return Target(floor, aim, lower=True)
+
+
+_TITER, _PAPER = "--agent titer --dataset", "--config titer-paper --dataset"
+CASES = {
+    "titer-demo": Case("--agent titer", seconds=_within(60)),
+    "titer-icews14": Case(f"{_TITER} icews14", 3, Target(45.2, 46.5), _within(300), _within(1.5, 1)),
+    "titer-unshaped": Case(f"{_TITER} icews14 --no-shaping", 3),
+    "titer-icews14-titer": Case(f"{_TITER} icews14-titer"),
+    "titer-icews18": Case(f"{_TITER} icews18"),
+    "titer-yago": Case(f"{_TITER} yago"),
+    "paper-icews14": Case(f"{_PAPER} icews14", 1, Target(40.3, 41), _within(1200), _within(1.5, 1)),
+    "paper-unshaped": Case(f"{_PAPER} icews14 --no-shaping"),
+    "paper-icews14-titer": Case(f"{_PAPER} icews14-titer"),
+    "paper-icews18": Case(f"{_PAPER} icews18"),
+    "paper-yago": Case(f"{_PAPER} yago"),
+    "recurrency-icews14": Case("--agent recurrency --dataset icews14", 1, Target(36.7, 37.2), _within(60)),
+    "recurrency-yago": Case("--agent recurrency --dataset yago", 1, Target(90.4, 90.9), _within(60)),
+    "recurrency-icews18": Case("--agent recurrency --dataset icews18"),
+    "recurrency-wiki": Case("--agent recurrency --dataset wiki"),
+}
+
+
+def measure(flags: str, seed: int, out: Path) -> dict[str, Any]:
+    """Train into `out`. What was measured is kept there, so a finished run is not trained again."""
+    record = out / "measured.json"
+    if not record.exists():
+        command = [sys.executable, "-m", "tkgrl.train", *shlex.split(flags), f"--seed={seed}", f"--out={out}"]
+        started = time.perf_counter()
+        _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+        if status:
+            raise SystemExit(f"Failed: {shlex.join(command)}")
+        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        record.write_text(json.dumps({"seconds": time.perf_counter() - started, "gigabytes": peak / 1e9}))
+    return json.loads(record.read_text()) | json.loads((out / "metrics.json").read_text())
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="+", metavar="CASE", help=f"names or patterns: {', '.join(CASES)}")
+    parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"), help="where the runs are kept")
+    parser.add_argument("--seeds", type=int, help="how many, from 0 (default: the case's own number)")
+    options, verdicts = parser.parse_args(), Verdicts()
+    for pattern in options.cases:
+        if not any(fnmatch(name, pattern) for name in CASES):
+            parser.error(f"no case is called {pattern}")
+    for name in (name for pattern in options.cases for name in CASES if fnmatch(name, pattern)):
+        case = CASES[name]
+        seeds = range(options.seeds or case.seeds)
+        runs = [measure(case.flags, seed, options.out / f"{name}-{seed}") for seed in seeds]
+        by_seed = ", ".join(f"{100 * run['test']['mrr']:.2f}" for run in runs)
+        print(f"{name}: train {case.flags} (test MRR by seed: {by_seed})\n  {runs[0]['protocol']}")
+        verdicts.report("validation MRR", 100 * fmean(run["valid"]["mrr"] for run in runs), None)
+        for metric in ("mrr", "hits@1", "hits@3", "hits@10"):
+            mean = 100 * fmean(run["test"][metric] for run in runs)
+            verdicts.report(f"test {metric}", mean, case.mrr if metric == "mrr" else None)
+        verdicts.report("seconds, slowest seed", max(run["seconds"] for run in runs), case.seconds)
+        verdicts.report("peak memory, GB", max(run["gigabytes"] for run in runs), case.gigabytes)
+    return verdicts.exit_status
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

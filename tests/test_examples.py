@@ -1,0 +1,33 @@
+"""The examples and the README's commands do what they say."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import tkgrl
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_the_rule_of_thumb_beats_chance_in_the_environment():
+    example = runpy.run_path(ROOT / "examples" / "walk_the_environment.py")
+    by_chance, by_rule = (example["success_rate"](example[name]) for name in ("at_random", "repeat_the_past"))
+    assert by_rule > 2 * by_chance > 0
+
+
+def test_the_plug_in_trains_and_reopens(cli, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    assert cli("train", "--agent", "own_forecaster:Latest", "--out", tmp_path)[0] == 0
+    assert tkgrl.load_run(tmp_path, plugin="own_forecaster:Latest").evaluate()["test"]["mrr"] > 0.3
+
+
+def test_the_first_command_of_the_readme_explains_a_forecast(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    block = re.search(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)[1]
+    install, *commands = (shlex.split(part) for part in block.replace("\\\n", "").split("&&"))
+    assert install == ["pip", "install", "."]
+    for program, *arguments in commands:
+        status, output, _ = cli(*arguments)
+        assert (program, status) == ("tkgrl", 0)
+    assert " 1. " in output and "-->" in output
