@@ -1,4 +1,4 @@
-"""A forecaster from outside the package. From this folder: python -m tkgrl.train --agent own_forecaster:Latest"""
+"""A forecaster from outside the package. From this folder: tkgrl train --agent own_forecaster:Latest"""
 
 import numpy as np
 

@@ -5,6 +5,8 @@ import runpy
 import shlex
 from pathlib import Path
 
+from graphs import Popularity
+
 import tkgrl
 
 ROOT = Path(__file__).parent.parent
@@ -19,7 +21,9 @@ def test_the_rule_of_thumb_beats_chance_in_the_environment():
 def test_the_plug_in_trains_and_reopens(cli, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "examples")
     assert cli("train", "--agent", "own_forecaster:Latest", "--out", tmp_path)[0] == 0
-    assert tkgrl.load_run(tmp_path, plugin="own_forecaster:Latest").evaluate()["test"]["mrr"] > 0.3
+    popularity = tkgrl.fit(Popularity, out=tmp_path / "popularity", progress=False).metrics
+    reopened = tkgrl.load_run(tmp_path, plugin="own_forecaster:Latest").evaluate()
+    assert reopened["test"]["mrr"] > popularity["test"]["mrr"] + 0.05
 
 
 def test_the_first_command_of_the_readme_explains_a_forecast(cli, tmp_path, monkeypatch):

@@ -1,7 +1,5 @@
 """Benchmark folders as people save them."""
 
-import random
-
 import pytest
 
 import tkgrl

@@ -70,10 +70,10 @@ class Reinforce:
         levels.append(last)
 
         rewards = self.reward(facts[last.walks.query], last.walks.entity, last.walks.gap, rng)
-        earned = [last.counts * rewards]  # By the walks through each node of each level.
-        parents = rows[last.walks.parent]
+        earned: list[Floats] = [last.counts * rewards]  # By the walks through each node of each level.
+        parents: Ints = rows[last.walks.parent]
         for level in levels[-2::-1]:
-            earned.insert(0, np.bincount(parents, earned[0], minlength=len(level.counts)))
+            earned.insert(0, np.bincount(parents, earned[0], minlength=len(level.counts)).astype(float))
             parents = level.walks.parent
         mean = np.bincount(last.walks.query, earned[-1], minlength=len(facts)) / self.rollouts
 
@@ -128,7 +128,7 @@ class Reinforce:
         """Send each action that could earn something its expected share of the walks."""
         log_policy = policy(walks, actions)
         if self.reward.pays_misses:
-            chosen = np.arange(len(log_policy))
+            chosen: Ints = np.arange(len(log_policy))
         else:
             chosen = _positions_of(actions.offsets, actions.entity, facts[walks.query, 2])
         ends = self.walker.step(walks, actions, chosen)

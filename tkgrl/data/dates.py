@@ -51,7 +51,7 @@ def parse_dates(texts: Sequence[str]) -> list[datetime]:
     day_first, month_first = (
         {text: date for text in unclear if (date := _read(text, days))} for days in (_DAY_FIRST, _MONTH_FIRST)
     )
-    dates |= max(day_first, month_first, key=len)
+    dates |= day_first if len(day_first) >= len(month_first) else month_first
     for text in unclear:
         if text not in dates:
             raise NotADate(text)

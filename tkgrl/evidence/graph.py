@@ -27,8 +27,9 @@ def evidence_graph(forecast: Forecast) -> "networkx.MultiDiGraph[str]":
                 edges[key] = {"kind": "fact", "relation": fact.relation, "time": fact.time}
             here = step.to
         for key, attributes in edges.items():
-            carried = graph.get_edge_data(*key, default={}).get("probability", 0.0)
-            graph.add_edge(*key, **attributes, probability=carried + path.probability)
+            carried = graph.edges[key]["probability"] if graph.has_edge(*key) else 0.0
+            graph.add_edge(*key, probability=carried + path.probability)
+            graph.edges[key].update(attributes)
     for _, node in graph.nodes(data=True):
         node.setdefault("role", "other")
     return graph

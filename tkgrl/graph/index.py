@@ -24,7 +24,7 @@ class Edges(NamedTuple):
 
 
 def _frozen(offsets: Ints, *columns: Ints) -> Edges:
-    arrays = [offsets.astype(np.int64), *(column.astype(np.int32) for column in columns)]
+    arrays: list[Ints] = [offsets.astype(np.int64), *(column.astype(np.int32) for column in columns)]
     for array in arrays:
         array.setflags(write=False)
     return Edges(*arrays)

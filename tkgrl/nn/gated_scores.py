@@ -72,7 +72,7 @@ def _kernels(relation_width: int, entity_width: int, time_width: int) -> tuple[C
         (relation, entity, time), (relations, entities, times) = rows, tables
         (relation_gate, entity_gate, time_gate, walk_gate), (scores, policy, betas, leads) = gates, out
         for block in prange((len(wanted) + _BLOCK - 1) // _BLOCK):
-            first = np.int64(block) * _BLOCK
+            first = int(np.int64(block)) * _BLOCK
             last = min(first + _BLOCK, len(wanted))
             for walk in range(first, last):
                 wanted_relation = load(wanted, walk, 0, relation_width)

@@ -55,7 +55,7 @@ def _kernels(width: int) -> tuple[Callable[..., None], Callable[..., None]]:
     ) -> None:
         first, second, third, parents = tables
         for block in prange((len(new) + _BLOCK - 1) // _BLOCK):
-            start = np.int64(block) * _BLOCK
+            start = int(np.int64(block)) * _BLOCK
             for walk in range(start, min(start + _BLOCK, len(new))):
                 slot = walk if len(gates) == len(new) else start // _BLOCK
                 for gate in range(4):

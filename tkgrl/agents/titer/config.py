@@ -17,16 +17,16 @@ class TiterConfig(Config):
     epochs: int = setting(4, "passes over the training facts", 0, 100_000)
 
     hops: int = setting(2, "length of a walk", 1, limits.HOPS)
-    first_actions: int = setting(400, "latest facts offered on the first hop", 1, limits.ACTIONS)
+    first_actions: int = setting(1000, "latest facts offered on the first hop", 1, limits.ACTIONS)
     max_actions: int = setting(50, "actions on each later hop, staying included", 2, limits.ACTIONS)
-    time_rule: TimeRule = setting("not-later", "the time of a hop against that of the hop before it")
+    time_rule: TimeRule = setting("any", "the time of a hop against that of the hop before it")
     distinct: bool = setting(True, "later hops offer only the latest fact of each (relation, entity) pair")
 
     entity_width: int = setting(80, "width of an entity's embedding", 1, limits.WIDTH)
     time_width: int = setting(20, "width of the time code", 1, limits.WIDTH)
     relation_width: int = setting(100, "width of a relation's embedding", 1, limits.WIDTH)
     state_width: int = setting(100, "width of the LSTM", 1, limits.WIDTH)
-    hidden_width: int = setting(100, "width of the MLP", 1, limits.WIDTH)
+    hidden_width: int = setting(200, "width of the MLP", 1, limits.WIDTH)
     time_code: Literal["log", "linear"] = setting("log", "encode the log of a gap, or the gap itself")
     entity_scale: float = setting(0.1, "standard deviation of entity embeddings at the start", 0)
     relation_scale: float = setting(0.3, "standard deviation of relation embeddings at the start", 0)
@@ -37,7 +37,7 @@ class TiterConfig(Config):
     subject_dropout: float = setting(0.2, "chance of hiding the subject's whole embedding", 0, 1)
 
     objective: Objective = setting("log-reward", "maximise the expected reward, or its log for each query")
-    rollouts: int = setting(64, "walks sampled for each training query", 1, limits.BEAM)
+    rollouts: int = setting(32, "walks sampled for each training query", 1, limits.BEAM)
     guided: bool = setting(True, "under `log-reward`, spend those walks where the answer may be in reach")
     reward_floor: float = setting(1e-3, "added to the expected reward under that log", 1e-12, 1)
     discount: float = setting(0.95, "discount of returns, under the objective `reward`", 0, 1)
