@@ -31,6 +31,37 @@ def run_starts(*columns: Ints) -> Ints:
     return np.flatnonzero(changes)
 
 
+def distinct_queries(queries: Ints) -> tuple[Ints, Ints]:
+    """Each of `queries` once, by step, relation and subject, and where each original row stands in that."""
+    order = np.lexsort(queries.T)
+    starts = run_starts(*queries[order].T)
+    positions = np.empty(len(queries), dtype=np.int64)
+    positions[order] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(queries)))
+    return queries[order[starts]], positions
+
+
 def owners(offsets: Ints) -> Ints:
     """The row of each item of a ragged array whose row i is `offsets[i]:offsets[i + 1]`."""
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def ragged_rows(offsets: Ints, rows: Ints) -> tuple[Ints, Ints]:
+    """The offsets of a ragged array that has only `rows`, and the positions of its items in the whole."""
+    sizes = offsets[rows + 1] - offsets[rows]
+    kept = np.append(0, sizes.cumsum())
+    return kept, np.arange(kept[-1]) + np.repeat(offsets[rows] - kept[:-1], sizes)
+
+
+@kernel
+def keep_largest(heap: Any, value: Any) -> None:
+    """Put `value` in the place of `heap[0]`, the least of the heap, if it is larger."""
+    if value > heap[0]:
+        slot, child = 0, 1
+        while child < len(heap):
+            if child + 1 < len(heap):
+                child += heap[child + 1] < heap[child]
+            if heap[child] >= value:
+                break
+            heap[slot] = heap[child]
+            slot, child = child, 2 * child + 1
+        heap[slot] = value

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from tkgrl.forecaster import Forecaster
 
 FORECASTERS = {
+    "pathsum": "tkgrl.agents.pathsum.agent:PathSum",
     "titer": "tkgrl.agents.titer.agent:Titer",
     "recurrency": "tkgrl.models.recurrency:Recurrency",
 }

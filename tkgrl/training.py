@@ -72,7 +72,9 @@ class Optimisation:
 class Phase:
     """A stage of training. `run_epoch(epoch, rng)` yields `batches` updates, with `epoch` counted from 0.
 
-    For an exact resume, whatever must outlive an epoch has to be a parameter or buffer of the forecaster.
+    For an exact resume, whatever must outlive an epoch has to be a parameter or buffer of the forecaster, or
+    be made by `prepare`. That is one-off work that needs the earlier phases done; it is redone on resuming.
+    An `optional` phase is undone unless it validates better than the one before it.
     """
 
     name: str
@@ -80,3 +82,5 @@ class Phase:
     batches: int
     run_epoch: Callable[[int, np.random.Generator], Iterator[Update]]
     optimisation: Optimisation | None = None
+    prepare: Callable[[], None] | None = None
+    optional: bool = False

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from tkgrl.agents.policy import Policy
-from tkgrl.arrays import Floats, Ints, kernel
+from tkgrl.arrays import Floats, Ints, keep_largest, kernel
 from tkgrl.envs.walk import Actions, Walker, Walks
 from tkgrl.nn.indexing import values
 from tkgrl.paths import Hop, Path
@@ -92,15 +92,7 @@ def _largest(offsets: Ints, scores: Floats, width: int) -> Ints:
             heap[slot] = -np.inf
         for item in range(offsets[row], offsets[row + 1]):
             if scores[item] > heap[0]:
-                slot, child = 0, 1
-                while child < width:
-                    if child + 1 < width:
-                        child += heap[child + 1] < heap[child]
-                    if heap[child] >= scores[item]:
-                        break
-                    heap[slot] = heap[child]
-                    slot, child = child, 2 * child + 1
-                heap[slot] = scores[item]
+                keep_largest(heap, scores[item])
         ties = 0
         for slot in range(width):
             ties += heap[slot] == heap[0]

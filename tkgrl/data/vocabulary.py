@@ -11,7 +11,7 @@ from tkgrl.errors import UserError, quoted
 _SUGGESTIONS = 3
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     """What is left of a name once case, underscores, spacing and YAGO's angle brackets are set aside."""
     text = unicodedata.normalize("NFKC", name).casefold().strip()
     if text.startswith("<") and text.endswith(">"):
@@ -44,7 +44,7 @@ class Vocabulary:
     def find(self, name: str) -> int:
         """The id of `name`. An exact spelling wins; else case and underscores are ignored."""
         name = str(name)
-        matches = self._ids_by_plain_name.get(_plain(name), [])
+        matches = self._ids_by_plain_name.get(plain_name(name), [])
         exact = [id_ for id_ in matches if self.names[id_] == name]
         if exact or len(matches) == 1:
             return (exact or matches)[0]
@@ -52,7 +52,7 @@ class Vocabulary:
             raise UserError(
                 f"The {self.kind} {quoted(name)} could be {self._list(matches)}. Spell it exactly."
             )
-        near = self._nearest(_plain(name)[:200])
+        near = self._nearest(plain_name(name)[:200])
         remedy = (
             f"Did you mean {self._list(near)}?"
             if near
@@ -64,7 +64,7 @@ class Vocabulary:
     def _ids_by_plain_name(self) -> dict[str, list[int]]:
         ids = defaultdict(list)
         for id_, name in enumerate(self.names):
-            ids[_plain(name)].append(id_)
+            ids[plain_name(name)].append(id_)
         return dict(ids)
 
     def _nearest(self, typed: str) -> list[int]:

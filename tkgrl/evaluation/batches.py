@@ -3,22 +3,11 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-import numpy as np
-
 from tkgrl.arrays import Floats, Ints, run_starts
 from tkgrl.graph.history import History
 from tkgrl.training import Scorer
 
 _CELLS_A_BATCH = 4_000_000
-
-
-def distinct_queries(queries: Ints) -> tuple[Ints, Ints]:
-    """Each of `queries` once, by step, relation and subject, and where each original row stands in that."""
-    order = np.lexsort(queries.T)
-    starts = run_starts(*queries[order].T)
-    positions = np.empty(len(queries), dtype=np.int64)
-    positions[order] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(queries)))
-    return queries[order[starts]], positions
 
 
 def scored_batches(

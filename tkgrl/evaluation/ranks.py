@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tkgrl.arrays import Floats, Ints, kernel, run_starts
+from tkgrl.arrays import Floats, Ints, distinct_queries, kernel, run_starts
 from tkgrl.errors import UserError
-from tkgrl.evaluation.batches import distinct_queries, scored_batches
+from tkgrl.evaluation.batches import scored_batches
 from tkgrl.evaluation.protocol import Filter
 from tkgrl.graph.history import History
 from tkgrl.training import Scorer

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import torch
 
-from tkgrl.arrays import Ints
-from tkgrl.evaluation.batches import distinct_queries, scored_batches
+from tkgrl.arrays import Ints, distinct_queries
+from tkgrl.evaluation.batches import scored_batches
 from tkgrl.graph.history import History
 from tkgrl.training import Scorer
 

@@ -106,6 +106,25 @@ class History:
         starts, ends, _ = self._ranges(edges, entities, now)
         return scans.among_partners(edges, starts, ends, others.offsets, others.entity)
 
+    def present(self, before: Ints) -> Ints:
+        """For each of `before`, the step after the latest visible fact that is earlier, or 0."""
+        after_facts = self._index.steps_after_facts
+        return after_facts[np.searchsorted(after_facts, np.minimum(before, self.cutoff), side="right") - 1]
+
+    def strongest_partners(
+        self, subjects: Ints, relations: Ints, before: Ints, limit: int, half_life: float
+    ) -> tuple[Ints, Ints]:
+        """Offsets and ids of each subject's `limit` partners with the most recent facts before `before`.
+
+        A fact's weight halves `half_life` steps back, and one of the row's relation weighs more. Partners that
+        tie at the limit are all left out, so that ids decide nothing.
+        """
+        edges, rows = self._index.by_subject, len(subjects)
+        starts, ends, before = self._ranges(edges, subjects, before)
+        offsets = np.zeros(rows + 1, dtype=np.int64)
+        given = (_column(relations, rows), before, float(half_life), limit)
+        return offsets, scans.strongest_partners(edges, starts, ends, *given, offsets)
+
     def past_answers(self, subjects: Ints, relations: Ints) -> Answers:
         """Every visible fact that has each row's subject and relation."""
         edges = self._index.by_subject

@@ -69,6 +69,11 @@ class FactIndex:
         return self
 
     @cached_property
+    def steps_after_facts(self) -> Ints:
+        """0, then one more than each step that has facts."""
+        return np.append(0, self.facts[run_starts(self.facts[:, 3]), 3] + 1)
+
+    @cached_property
     def by_relation(self) -> Edges:
         """The same edges, grouped by relation."""
         edges = self.by_subject

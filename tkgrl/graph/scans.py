@@ -2,8 +2,11 @@
 
 import numpy as np
 
-from tkgrl.arrays import Bools, Floats, Ints, kernel
+from tkgrl.arrays import Bools, Floats, Ints, keep_largest, kernel
 from tkgrl.graph.index import Edges
+
+_EDGES_WEIGHED = 4096  # Of a subject, and on to the end of that step. Bounds the cost of a hub.
+_BONUS = 3  # Extra weight of an edge that has the relation asked.
 
 
 @kernel
@@ -94,3 +97,44 @@ def among_partners(edges: Edges, starts: Ints, ends: Ints, offsets: Ints, others
         for item in range(offsets[row], offsets[row + 1]):
             found[item] = marks[np.uint32(others[item])] == row
     return found
+
+
+@kernel
+def strongest_partners(
+    edges: Edges,
+    starts: Ints,
+    ends: Ints,
+    relations: Ints,
+    before: Ints,
+    half_life: float,
+    limit: int,
+    offsets: Ints,
+) -> Ints:
+    """The objects in each row's range whose edges weigh more than those of all but `limit` others."""
+    weights = np.zeros(len(edges.offsets), dtype=np.int64)  # Whole numbers, so that ties are exact.
+    met = np.empty(len(edges.offsets), dtype=np.int32)
+    heap, chosen = np.empty(limit + 1, dtype=np.int64), np.empty(limit * len(starts), dtype=np.int64)
+    for row in range(len(starts)):
+        count, step, weight, relation = 0, -1, 0, relations[row]
+        for edge in range(np.uint64(starts[row]), np.uint64(ends[row])):
+            if edges.step[edge] != step:
+                if edge >= starts[row] + _EDGES_WEIGHED:
+                    break
+                step = edges.step[edge]
+                weight = 1 + int(2**30 * half_life / (half_life + before[row] - 1 - step))
+            partner = np.uint32(edges.object[edge])
+            met[np.uint64(count)] = partner
+            count += weights[partner] == 0
+            weights[partner] += weight * (1 + _BONUS * (edges.relation[edge] == relation))
+        for slot in range(limit + 1):
+            heap[slot] = 0
+        for item in range(count if count > limit else 0):
+            keep_largest(heap, weights[met[item]])
+        filled = offsets[row]
+        for item in range(count):
+            if weights[met[item]] > heap[0]:
+                chosen[filled] = met[item]
+                filled += 1
+            weights[met[item]] = 0
+        offsets[row + 1] = filled
+    return chosen[: offsets[-1]]

@@ -148,6 +148,13 @@ def _sigmoid(builder: Any, x: Any) -> Any:
     return builder.fdiv(one, builder.fadd(one, _exp(builder, builder.fneg(x))))
 
 
+def _rough_log2(builder: Any, x: Any) -> Any:
+    """log2(x) for x from 1, exact at powers of two and straight between them: its bits, read as a number."""
+    one = _constant(x, _INT, 127 << 23)
+    bits = builder.sitofp(builder.sub(builder.bitcast(x, one.type), one), x.type)
+    return builder.fmul(bits, _constant(x, _FLOAT, 2**-23))
+
+
 def _elementwise(emit: Callable[[Any, Any], Any]) -> Any:
     """A function of lanes, or of one float32."""
 
@@ -165,6 +172,7 @@ def _elementwise(emit: Callable[[Any, Any], Any]) -> Any:
 
 exp = _elementwise(_exp)
 sigmoid = _elementwise(_sigmoid)
+rough_log2 = _elementwise(_rough_log2)
 
 
 def _define(function: Callable[..., Any], instruction: str) -> None:

@@ -65,13 +65,18 @@ class Trainer:
         if optimiser and at.epoch:
             for name, tensor in optimiser.state().items():
                 tensor.copy_(self._saved_optimiser[name])
+        if phase.prepare and at.epoch < phase.epochs:
+            self._say(f"Preparing the {phase.name}")
+            model.eval()
+            with seeded(config.seed, 3, at.phase), torch.no_grad():
+                phase.prepare()
         while at.epoch < phase.epochs and not 0 < config.patience <= at.stale:
             with seeded(config.seed, 2, at.phase, at.epoch) as rng:
                 report = self._run_epoch(phase, optimiser, rng)
                 at.epoch += 1
                 if at.epoch % config.validate_every == 0 or at.epoch == phase.epochs:
                     with optimiser.averaged() if optimiser else nullcontext():
-                        report += self._validate()
+                        report += self._validate(phase)
             save_checkpoint(self._folder, at, model, optimiser.state() if optimiser else {})
             self._say(f"{phase.name} epoch {at.epoch}/{phase.epochs}: {report}")
         if at.epoch < phase.epochs:
@@ -109,7 +114,7 @@ class Trainer:
         shown = [f"{name} {fmean(figures[name]):.3f}" for name in ("reward", "loss") if name in figures]
         return ", ".join([f"{watch.seconds - started:.1f} s", *shown[:1]])
 
-    def _validate(self) -> str:
+    def _validate(self, phase: Phase) -> str:
         """Rank the validation split, and keep the weights if they are the phase's best."""
         model, at = self._model.eval(), self._at
         metrics: dict[str, Any] = self._validator.metrics(model.checked_score, self._shown)
@@ -117,8 +122,8 @@ class Trainer:
         if isinstance(model, GivesPaths):
             samples = sample_evidence(model, self._validator.history, self._validator.asked)
             self._board.text("sample_paths", samples, at.updates)
-        first_of_phase = at.epoch <= model.config.validate_every
-        if at.best is None or first_of_phase or metrics["mrr"] > at.best["mrr"]:
+        starts_afresh = at.epoch <= model.config.validate_every and not phase.optional
+        if at.best is None or starts_afresh or metrics["mrr"] > at.best["mrr"]:
             self._folder.save_weights(model)
             at.best, at.stale = metrics, 0
         else:

@@ -11,11 +11,11 @@ import torch
 from numpy.typing import ArrayLike
 
 from tkgrl import limits
-from tkgrl.arrays import Floats, Ints
+from tkgrl.arrays import Floats, Ints, distinct_queries
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.timeline import Time
 from tkgrl.errors import DataWarning, UserError, choose, quoted
-from tkgrl.evaluation.batches import distinct_queries, scored_batches
+from tkgrl.evaluation.batches import scored_batches
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.protocol import Filter, HistoryMode, Protocol
 from tkgrl.evidence.asking import ask

@@ -1,0 +1,1 @@
+"""PathSum: a walk policy whose forecast is summed exactly over all of its paths."""

@@ -1,0 +1,69 @@
+"""The first actions that go by way of one kind of entity: the subjects themselves, or their partners."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from tkgrl.agents.pathsum.pace import Asked
+from tkgrl.agents.pathsum.routes import SPEEDS, Route
+from tkgrl.arrays import Bools, Floats, Ints, owners
+from tkgrl.graph.traces import Probes, Traces
+from tkgrl.nn.indexing import values
+
+
+class Actions:
+    """A table with a row for each entity of `here`, of which query i has `offsets[i]:offsets[i + 1]`.
+
+    Column 0 takes no route: it `stops` there, or else jumps to any entity at all. The others are each route
+    at each speed. `plans` gives the routes' keys, beside the relation that each query follows on them.
+    """
+
+    policy: torch.Tensor  # [rows, columns]: set once the logits of all actions are known.
+
+    def __init__(
+        self,
+        traces: Traces,
+        asked: Asked,
+        offsets: Ints,
+        here: Ints,
+        plans: Sequence[tuple[Sequence[str], Ints]],
+        stops: bool,
+    ) -> None:
+        self._traces, self._asked, self._offsets, self._plans = traces, asked, offsets, plans
+        self.here, self.query, self._stops = here, owners(offsets), stops
+        probes = zip(self._probes(here), self._probes(asked.subject[self.query]), strict=True)
+        keys = (key for keys, _ in plans for key in keys)
+        self.routes = [Route(traces, key, *pair) for key, pair in zip(keys, probes, strict=True)]
+
+    def open(self) -> Bools:
+        """Which actions lead anywhere."""
+        return np.column_stack(
+            [np.ones(len(self.here), dtype=bool), *(route.scale > 0 for route in self.routes)]
+        )
+
+    def chances(self, answers: Ints) -> Floats:
+        """The chance that each action ends on its query's answer."""
+        wanted = answers[self.query]
+        table = np.empty((len(wanted), 1 + len(self.routes) * len(SPEEDS)), dtype=np.float32)
+        table[:, 0] = self.here == wanted if self._stops else 1 / self._traces.history.num_entities
+        by_route = (
+            route.chances(probes) for route, probes in zip(self.routes, self._probes(wanted), strict=True)
+        )
+        np.concatenate(list(by_route), axis=1, out=table[:, 1:])
+        table[wanted == self._asked.subject[self.query], 1:] = 0
+        return table
+
+    def spread(self, out: Floats) -> None:
+        """Add to `out` [Q, entities] where the routes end. The column of each query's subject is junk."""
+        for route, mass in zip(
+            self.routes, np.split(values(self.policy)[:, 1:], len(self.routes), axis=1), strict=True
+        ):
+            route.spread(mass, self._offsets, out)
+
+    def _probes(self, objects: Ints) -> list[Probes]:
+        """For each route, probes from `here` to `objects`."""
+        before, probes = self._asked.before[self.query], []
+        for keys, relations in self._plans:
+            probes += [self._traces.probes(self.here, relations[self.query], objects, before)] * len(keys)
+        return probes

@@ -1,0 +1,65 @@
+"""PathSum as a `Forecaster`. docs/pathsum.md explains the method."""
+
+import torch
+
+from tkgrl.agents.pathsum.config import PathSumConfig
+from tkgrl.agents.pathsum.evidence import support
+from tkgrl.agents.pathsum.pace import Pace
+from tkgrl.agents.pathsum.phases import Training
+from tkgrl.agents.pathsum.policy import Choices, Policy
+from tkgrl.agents.pathsum.review import Review
+from tkgrl.arrays import Floats, Ints
+from tkgrl.data.attributes import Attributes
+from tkgrl.data.dataset import with_inverses
+from tkgrl.forecaster import Forecaster, Names
+from tkgrl.graph.history import History
+from tkgrl.graph.traces import Traces
+from tkgrl.paths import Support
+from tkgrl.training import Context, Phase
+
+
+class PathSum(Forecaster):
+    """Sums a walk policy of up to two hops over all of its paths, then reviews the top answers."""
+
+    config_class = PathSumConfig
+    normalised = True
+    config: PathSumConfig
+
+    def __init__(self, config: PathSumConfig, names: Names) -> None:
+        super().__init__(config, names)
+        self.attributes = (
+            Attributes.of_names(names.entities.names) if config.groups else Attributes.none(self.num_entities)
+        )
+        self.pace = Pace()
+        self.policy = Policy(config, self.num_relations, self.attributes.informative)
+        self.review = (
+            Review(config, self.num_relations, self.attributes.informative) if config.review else None
+        )
+
+    def phases(self, context: Context) -> list[Phase]:
+        self.pace.fit(context.facts)
+        facts = with_inverses(context.facts, self.num_relations)
+        training = Training(self.config, self.pace, self._traces(context.history), facts)
+        phases = [training.policy_phase(self.policy, context.rng)]
+        if self.review is not None:
+            phases.append(training.review_phase(self.review, self.policy, context.rng))
+        return phases
+
+    def choices(self, history: History, queries: Ints) -> Choices:
+        """The policy's first actions for `queries` [Q, 3], which may be of any steps."""
+        return self.policy(self._traces(history), self.pace.asked(history, queries))
+
+    def score(self, history: History, queries: Ints) -> Floats:
+        choices = self.choices(history, queries)
+        shares = choices.distribution()
+        if self.review is not None and self.review.trained:
+            self.review.revise(choices, shares)
+        return torch.from_numpy(shares).log_().numpy()
+
+    @torch.no_grad()
+    def support(self, history: History, query: Ints, answers: Ints, limit: int) -> list[Support]:
+        choices = self.choices(history, query[None])
+        return [support(choices, answer, limit) for answer in answers.tolist()]
+
+    def _traces(self, history: History) -> Traces:
+        return Traces(history, self.pace.scheme(self.attributes))

@@ -1,0 +1,35 @@
+"""PathSum's settings."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tkgrl import limits
+from tkgrl.forecaster import Config
+from tkgrl.settings import setting
+
+Estimator = Literal["exact", "reinforce"]
+
+
+@dataclass(frozen=True)
+class PathSumConfig(Config):
+    epochs: int = setting(3, "passes over the training facts, in each phase", 0, 100_000)
+
+    partners: int = setting(
+        48, "partners of the subject that the policy weighs one by one", 1, limits.ACTIONS
+    )
+    groups: bool = setting(True, 'read groups and roles from names like "Police (Australia)"')
+    width: int = setting(64, "width of the policy's network", 1, limits.WIDTH)
+    estimator: Estimator = setting("exact", "sum over all walks, or sample them")
+    rollouts: int = setting(64, "walks sampled for each training query, under `reinforce`", 2, limits.BEAM)
+    hidden_share: float = setting(0.15, "share of training queries whose latest steps are hidden", 0, 1)
+
+    epoch_queries: int = setting(400_000, "most training queries in an epoch of the policy", 1)
+    batch_size: int = setting(256, "most training queries in an update", 1, 4096)
+    learning_rate: float = setting(5e-3, "AdamW's peak learning rate", 0, 10)
+    weight_decay: float = setting(0.1, "AdamW's weight decay", 0, 10)
+
+    review: bool = setting(True, "train a second network that shares out the top answers' probability again")
+    review_width: int = setting(96, "width of the review's network", 1, limits.WIDTH)
+    review_weight_decay: float = setting(0.4, "its weight decay", 0, 10)
+    review_candidates: int = setting(64, "top answers that it looks at; it trains on half as many", 4, 1024)
+    review_queries: int = setting(200_000, "most training queries that it learns from", 1, 2_000_000)

@@ -1,0 +1,116 @@
+"""What PathSum's networks read about a query, and about each entity that they weigh for it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from tkgrl.agents.pathsum.pace import Asked
+from tkgrl.arrays import Floats, Ints, kernel, owners
+from tkgrl.graph.keys import usable
+from tkgrl.graph.trace_tables import LANES, PLAIN, RECENCY
+from tkgrl.graph.traces import Probes, Traces
+
+# One key here is one more input. `tkgrl.graph.keys` explains the words. For a query, e is s itself.
+QUERY_KEYS = ("s", "s q", "s ~q", "q", "new s", "new q", "Gs", "Rs q", "s Ge")
+ENTITY_KEYS = (
+    *("s q e", "s e", "q e", "e", "~q e", "s ~q e", "new e", "new q e"),
+    *("s Ge", "Gs e", "Gs Ge", "Gs q e", "s q Ge", "q Re", "Rs q Re same", "Rs e", "s Re"),
+)
+BAG_KINDS = 4
+_QUERY_FLAGS, _ENTITY_FLAGS = 3, 4
+
+
+class Bags(NamedTuple):
+    """The relations of some sets of facts, each with `BAG_KINDS` weights."""
+
+    offsets: Ints
+    relation: Ints
+    weights: Floats
+
+
+class Inputs(NamedTuple):
+    """For Q queries and their P entities. Those of query i are `offsets[i]:offsets[i + 1]`."""
+
+    relation: Ints  # [Q]
+    query: Floats  # [Q, query width]
+    offsets: Ints
+    entity: Floats  # [P, entity width]
+    bags: list[Bags]  # For each entity.
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads the traces of its keys, and the relations of the facts under its `bag_keys`."""
+
+    query_keys: list[str]
+    entity_keys: list[str]
+    bag_keys: tuple[str, ...]
+    extra: int  # Columns at the end of an entity's row, for the caller to fill.
+
+    @classmethod
+    def of(cls, has_attributes: bool, bag_keys: tuple[str, ...], extra: int = 0) -> Self:
+        return cls(usable(QUERY_KEYS, has_attributes), usable(ENTITY_KEYS, has_attributes), bag_keys, extra)
+
+    @property
+    def query_width(self) -> int:
+        return LANES * len(self.query_keys) + _QUERY_FLAGS
+
+    @property
+    def entity_width(self) -> int:
+        return LANES * len(self.entity_keys) + _ENTITY_FLAGS + self.extra
+
+    def read(self, traces: Traces, asked: Asked, offsets: Ints, entities: Ints) -> Inputs:
+        own = traces.probes(asked.subject, asked.relation, asked.subject, asked.before)
+        ahead = (asked.now - asked.before) / traces.scheme.constants[0]
+        flags = [np.log1p(ahead), ahead > 0, own.field("Rs") == 0]
+        query = _rows(traces, self.query_keys, own, asked.now, flags, self.query_width)
+
+        of = asked.take(owners(offsets))
+        pairs = traces.probes(of.subject, of.relation, entities, of.before)
+        role = pairs.field("Re")
+        flags = [pairs.field("same"), role == pairs.field("Rs"), entities == of.subject, role == 0]
+        entity = _rows(traces, self.entity_keys, pairs, of.now, flags, self.entity_width)
+        return Inputs(
+            asked.relation, query, offsets, entity, [_bags(traces, key, pairs) for key in self.bag_keys]
+        )
+
+
+def _rows(
+    traces: Traces, keys: list[str], probes: Probes, now: Ints, flags: list[np.ndarray], width: int
+) -> Floats:
+    """[probes, width]: the trace of each key, then the flags. Any further columns are left unset."""
+    out = np.empty((len(now), width), dtype=np.float32)
+    for number, key in enumerate(keys):
+        traces.write(traces.find(key, probes), probes.before, now, out, number * LANES)
+    for column, flag in enumerate(flags, len(keys) * LANES):
+        out[:, column] = flag
+    return out
+
+
+def _bags(traces: Traces, key: str, probes: Probes) -> Bags:
+    parts = traces.split(key, "q", probes)
+    return Bags(parts.offsets, parts.value, _bag_weights(parts.offsets, traces.read(parts, probes.before)))
+
+
+@kernel
+def _bag_weights(offsets: Ints, traces: Floats) -> Floats:
+    """A relation's fast, medium and plain count, and whether it is the bag's latest, each kind normalised."""
+    weights, squares = np.empty((len(traces), BAG_KINDS), dtype=np.float32), np.empty(BAG_KINDS, np.float32)
+    for bag in range(len(offsets) - 1):
+        items, latest = range(np.uint64(offsets[bag]), np.uint64(offsets[bag + 1])), np.float32(0)
+        for item in items:
+            latest = max(latest, traces[item, RECENCY])
+        for kind in range(BAG_KINDS):
+            squares[kind] = 1
+        for item in items:
+            weights[item, 0], weights[item, 1] = traces[item, 0], traces[item, 2]
+            weights[item, 2], weights[item, 3] = traces[item, PLAIN], traces[item, RECENCY] == latest
+            for kind in range(BAG_KINDS):
+                squares[kind] += weights[item, kind] ** 2
+        for kind in range(BAG_KINDS):
+            squares[kind] = 1 / np.sqrt(squares[kind])
+        for item in items:
+            for kind in range(BAG_KINDS):
+                weights[item, kind] *= squares[kind]
+    return weights

@@ -1,0 +1,41 @@
+"""Leads: the relation by which a partner best points to a subject's next new answer."""
+
+import numpy as np
+
+from tkgrl.agents.pathsum.pace import Asked
+from tkgrl.arrays import Ints, owners, run_starts
+from tkgrl.graph.traces import Traces
+
+_PARTNERS = 8
+_MEDIUM = 2  # The time constant under which facts are weighed.
+
+
+def choose_leads(traces: Traces, asked: Asked, answers: Ints) -> Ints:
+    """For each relation q, the other relation r by which "s to m, then m r e" most often found the answer e.
+
+    Only answers that were not yet partners of their subject count. A relation without any is its own lead.
+    """
+    relations = 2 * traces.history.num_relations
+    pairs = traces.find("s e", traces.probes(asked.subject, asked.relation, answers, asked.before))
+    new = np.flatnonzero(traces.last_step(pairs) < 0)
+    asked, answers = asked.take(new), answers[new]
+    offsets, partners = traces.history.strongest_partners(
+        asked.subject, asked.relation, asked.before, _PARTNERS, traces.scheme.constants[0]
+    )
+    query = owners(offsets)
+    links = traces.split(
+        "s e", "q", traces.probes(partners, asked.relation[query], answers[query], asked.before[query])
+    )
+    via, of = partners[owners(links.offsets)], asked.take(query[owners(links.offsets)])
+    whole = traces.find("s q", traces.probes(via, links.value, via, of.before))
+    chance = traces.counts(links.found, of.before)[:, _MEDIUM] / (
+        traces.counts(whole, of.before)[:, _MEDIUM] + 0.5
+    )
+
+    other = links.value != of.relation
+    codes, rows = np.unique((of.relation * relations + links.value)[other], return_inverse=True)
+    relation, lead = np.divmod(codes, relations)
+    order = np.lexsort((-np.bincount(rows, chance[other], minlength=len(codes)), relation))
+    best, leads = order[run_starts(relation[order])], np.arange(relations)
+    leads[relation[best]] = lead[best]
+    return leads

@@ -1,0 +1,57 @@
+"""What the review learns from: the frozen policy's shortlists for a bounded sample of training queries."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tkgrl.agents.pathsum.pace import Asked
+from tkgrl.agents.pathsum.policy import Policy
+from tkgrl.agents.pathsum.review import Shortlist
+from tkgrl.arrays import Bools, Ints, owners, run_starts
+from tkgrl.graph.traces import Traces
+
+_CELLS = 8_000_000  # Queries times entities, in one chunk.
+_QUERIES, _STEPS = 1024, 32  # In one chunk. Queries share their work only within a step.
+
+
+@dataclass(frozen=True)
+class Lessons:
+    shortlist: Shortlist
+    is_answer: Bools
+
+    @property
+    def count(self) -> int:
+        return len(self.shortlist.offsets) - 1
+
+
+def _chunks(before: Ints, size: int) -> Iterator[Ints]:
+    """Rows in time order, at most `size` at a time and from at most `_STEPS` steps."""
+    order = np.argsort(before, kind="stable")
+    for rows in np.split(order, run_starts(before[order])[_STEPS::_STEPS]):
+        yield from np.array_split(rows, -(-len(rows) // size))
+
+
+def gather_lessons(policy: Policy, traces: Traces, asked: Asked, steps: Ints, size: int) -> Lessons:
+    """The shortlists that hold both an answer and a rival, for the queries `asked` at `steps`."""
+    parts, labels = [], []
+    for rows in _chunks(asked.before, min(max(_CELLS // traces.history.num_entities, 1), _QUERIES)):
+        choices = policy(traces, asked.take(rows))
+        shortlist, _ = Shortlist.of(choices, choices.distribution(), size)
+        owner = owners(shortlist.offsets)
+        of, step = asked.take(rows[owner]), steps[rows[owner]]
+        facts = traces.find("s q e", traces.probes(of.subject, of.relation, shortlist.entity, step + 1))
+        is_answer = traces.last_step(facts) == step
+        answers = np.bincount(owner[is_answer], minlength=len(rows))
+        shortlist, kept = shortlist.take(
+            np.flatnonzero((answers > 0) & (answers < np.diff(shortlist.offsets)))
+        )
+        parts.append(shortlist._replace(nearness=shortlist.nearness.astype(np.float16)))
+        labels.append(is_answer[kept])
+    whole = Shortlist(
+        Asked(*np.concatenate([part.asked for part in parts], axis=1)),
+        np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]).cumsum(),
+        np.concatenate([part.entity for part in parts]),
+        np.concatenate([part.nearness for part in parts]),
+    )
+    return Lessons(whole, np.concatenate(labels))

@@ -1,0 +1,79 @@
+"""The network of both phases. It has weights for relations and none for entities."""
+
+import torch
+from torch import nn
+
+from tkgrl.agents.pathsum.inputs import BAG_KINDS, Inputs, Reader
+from tkgrl.arrays import Floats
+from tkgrl.nn.bags import bag_sums
+from tkgrl.nn.indexing import take
+from tkgrl.nn.modulation import modulate
+
+_RELATION_WIDTH, _QUERY_WIDTH, _BAG_WIDTH, _LAST_WIDTH = 64, 128, 32, 32
+
+
+class StandardisedLinear(nn.Linear):
+    """A linear layer on standardised inputs. The scaling is folded into the weights, so it costs nothing."""
+
+    mean: torch.Tensor
+    spread: torch.Tensor
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs)
+        self.register_buffer("mean", torch.zeros(inputs))
+        self.register_buffer("spread", torch.ones(inputs))
+
+    def fit(self, sample: Floats) -> None:
+        if len(sample):
+            self.mean.copy_(torch.from_numpy(sample.mean(axis=0, dtype=float)))
+            # The floor stops an input that hardly varied in training from swamping the others later.
+            self.spread.copy_(torch.from_numpy(sample.std(axis=0, dtype=float)).clamp(min=0.2))
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        weight = self.weight / self.spread
+        return nn.functional.linear(input, weight, self.bias - weight @ self.mean)
+
+
+class Network(nn.Module):
+    """Gives logits for each query, and for each entity in the light of its query."""
+
+    def __init__(
+        self, reader: Reader, num_relations: int, width: int, query_logits: int, entity_logits: int
+    ) -> None:
+        super().__init__()
+        relations, bags = 2 * num_relations, len(reader.bag_keys)
+        self.relations = nn.Parameter(torch.randn(relations, _RELATION_WIDTH) * 0.3)
+        self.query_traces = StandardisedLinear(reader.query_width, _QUERY_WIDTH)
+        self.query_relation = nn.Linear(_RELATION_WIDTH, _QUERY_WIDTH, bias=False)
+        self._parts = [width, width, query_logits]
+        self.query_out = nn.Sequential(nn.ReLU(), nn.Dropout(0.2), nn.Linear(_QUERY_WIDTH, sum(self._parts)))
+
+        self.bag_relations = nn.ParameterList(
+            torch.randn(relations, BAG_KINDS, _BAG_WIDTH) * 0.1 for _ in range(bags)
+        )
+        self.bag_gates = nn.Linear(_RELATION_WIDTH, bags * _BAG_WIDTH)
+        self.from_bags = nn.Parameter(torch.randn(bags, _BAG_WIDTH, width) * _BAG_WIDTH**-0.5)
+        self.entity_traces = StandardisedLinear(reader.entity_width, width)
+        self.entity_hidden = nn.Linear(width, _LAST_WIDTH)
+        self.entity_out = nn.Linear(_LAST_WIDTH, entity_logits)
+
+    def standardise(self, sample: Inputs) -> None:
+        self.query_traces.fit(sample.query)
+        self.entity_traces.fit(sample.entity)
+
+    def forward(self, inputs: Inputs) -> tuple[torch.Tensor, torch.Tensor]:
+        """[Q, query logits] and [P, entity logits]."""
+        query, entity = (torch.from_numpy(rows).to(self.relations) for rows in (inputs.query, inputs.entity))
+        relation = take(self.relations, inputs.relation)
+        state = self.query_out(self.query_traces(query) + self.query_relation(relation))
+        gain, shift, query_logits = state.split(self._parts, dim=1)
+
+        hidden, gates = self.entity_traces(entity), (1 + self.bag_gates(relation)).split(_BAG_WIDTH, dim=1)
+        for bags, table, gate, weight in zip(
+            inputs.bags, self.bag_relations, gates, self.from_bags, strict=True
+        ):
+            hidden.addmm_(
+                modulate(bag_sums(table, *bags), gate, torch.zeros_like(gate), inputs.offsets), weight
+            )
+        hidden = modulate(hidden, 1 + gain, shift, inputs.offsets, floor=0)
+        return query_logits, self.entity_out(self.entity_hidden(hidden).relu_())

@@ -1,0 +1,109 @@
+"""How PathSum trains: first the policy, then the review."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+
+from tkgrl.agents.pathsum.config import PathSumConfig
+from tkgrl.agents.pathsum.leads import choose_leads
+from tkgrl.agents.pathsum.lessons import Lessons, gather_lessons
+from tkgrl.agents.pathsum.pace import Asked, Pace
+from tkgrl.agents.pathsum.policy import Choices, Policy
+from tkgrl.agents.pathsum.review import Review
+from tkgrl.agents.pathsum.sampling import sampled_probability
+from tkgrl.arrays import Ints, distinct_queries
+from tkgrl.graph.traces import Traces
+from tkgrl.training import Optimisation, Phase, Update
+
+_STANDARDISING_QUERIES, _LEAD_QUERIES = 2048, 150_000
+_LEAST_BATCHES = 150  # In an epoch. Small data gets them from smaller batches.
+_SAMPLED_FLOOR = 1e-3  # Under the log of a sampled probability, which is often 0.
+
+
+@dataclass(frozen=True)
+class Training:
+    """Declares the phases for the training `facts` [F, 4], inverses included."""
+
+    config: PathSumConfig
+    pace: Pace
+    traces: Traces
+    facts: Ints
+
+    def policy_phase(self, policy: Policy, rng: np.random.Generator) -> Phase:
+        config, facts = self.config, self.facts
+        sample = facts[rng.permutation(len(facts))[:_LEAD_QUERIES]]
+        asked = self._asked(sample[:, [0, 1, 3]], rng)
+        policy.leads.copy_(torch.from_numpy(choose_leads(self.traces, asked, sample[:, 2])))
+        first = np.arange(min(len(sample), _STANDARDISING_QUERIES))
+        policy.network.standardise(policy.read(self.traces, asked.take(first))[1])
+        queries = min(len(facts), config.epoch_queries)
+        batches = self._batches(queries)
+
+        def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
+            for rows in np.array_split(rng.permutation(len(facts))[:queries], batches):
+                choices, answers = (
+                    policy(self.traces, self._asked(facts[rows][:, [0, 1, 3]], rng)),
+                    facts[rows, 2],
+                )
+                if config.estimator == "exact":
+                    success, floor = choices.probability(answers), 0.0
+                else:
+                    success, floor = (
+                        sampled_probability(choices, answers, config.rollouts, rng),
+                        _SAMPLED_FLOOR,
+                    )
+                loss = -(success + floor).log().mean()
+                figures = {"reward": success.mean().item(), "log_reward": -loss.item()}
+                yield Update(loss, len(rows), figures | _describe(choices, answers))
+
+        return Phase(
+            "policy", config.epochs, batches, run_epoch, self._optimisation(policy, config.weight_decay)
+        )
+
+    def review_phase(self, review: Review, policy: Policy, rng: np.random.Generator) -> Phase:
+        config, traces = self.config, self.traces
+        queries = rng.permutation(distinct_queries(self.facts[:, [0, 1, 3]])[0])[: config.review_queries]
+        asked, batches = self._asked(queries, rng), self._batches(len(queries))
+        sample, gathered = rng.random(_STANDARDISING_QUERIES), list[Lessons]()
+
+        def prepare() -> None:
+            gathered.append(
+                gather_lessons(policy, traces, asked, queries[:, 2], config.review_candidates // 2)
+            )
+            if count := gathered[0].count:
+                shortlist, _ = gathered[0].shortlist.take((sample * count).astype(np.int64))
+                review.network.standardise(review.read(traces, shortlist))
+                review.trained.fill_(True)
+
+        def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
+            [lessons] = gathered
+            for rows in filter(len, np.array_split(rng.permutation(lessons.count), batches)):
+                shortlist, items = lessons.shortlist.take(rows)
+                yield Update(review.loss(traces, shortlist, lessons.is_answer[items]), len(rows))
+
+        optimisation = self._optimisation(review, config.review_weight_decay)
+        return Phase("review", config.epochs, batches, run_epoch, optimisation, prepare, optional=True)
+
+    def _asked(self, queries: Ints, rng: np.random.Generator) -> Asked:
+        hidden = self.pace.draw_hidden(len(queries), self.config.hidden_share, rng)
+        return self.pace.asked(self.traces.history, queries, hidden)
+
+    def _batches(self, queries: int) -> int:
+        return max(math.ceil(queries / self.config.batch_size), min(_LEAST_BATCHES, math.ceil(queries / 16)))
+
+    def _optimisation(self, module: nn.Module, weight_decay: float) -> Optimisation:
+        rate = self.config.learning_rate
+        return Optimisation(
+            module.parameters(), rate, weight_decay, max_gradient_norm=1.0, schedule="linear", warmup=0.1
+        )
+
+
+@torch.no_grad()
+def _describe(choices: Choices, answers: Ints) -> dict[str, float]:
+    entropy = -sum(float((part.policy * (part.policy + 1e-30).log()).sum()) for part in choices.actions)
+    in_reach = np.count_nonzero(choices.partners == answers[choices.actions[1].query])
+    return {"entropy": entropy / len(answers), "answer_in_reach": in_reach / len(answers)}

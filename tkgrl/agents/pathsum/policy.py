@@ -1,0 +1,97 @@
+"""PathSum's policy: one softmax over all first actions, and the exact distribution of where they end."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+
+from tkgrl.agents.pathsum.actions import Actions
+from tkgrl.agents.pathsum.config import PathSumConfig
+from tkgrl.agents.pathsum.inputs import Inputs, Reader
+from tkgrl.agents.pathsum.network import Network
+from tkgrl.agents.pathsum.pace import Asked
+from tkgrl.agents.pathsum.routes import LEAD_ROUTES, PARTNER_ROUTES, SPEEDS, SUBJECT_ROUTES
+from tkgrl.arrays import Floats, Ints
+from tkgrl.graph.keys import usable
+from tkgrl.graph.traces import Traces
+from tkgrl.nn.indexing import take, values
+
+_LOGIT_BOUND = 25.0
+_HEAD_START = 3.0  # Of stopping at a partner over its many routes, before training.
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The policy's first actions for Q queries, with their probabilities."""
+
+    traces: Traces
+    asked: Asked
+    leads: Ints  # [Q]
+    offsets: Ints
+    partners: Ints
+    actions: tuple[Actions, Actions]  # From the subjects, and by way of the partners.
+
+    def probability(self, answers: Ints) -> torch.Tensor:
+        """[Q]: the summed probability of all paths to each query's answer."""
+        tables = [
+            part.policy * torch.from_numpy(part.chances(answers)).to(part.policy) for part in self.actions
+        ]
+        return self.totals(*tables)
+
+    def totals(self, at_subjects: torch.Tensor, at_partners: torch.Tensor) -> torch.Tensor:
+        """[Q]: the sum of a number for each of a query's actions."""
+        query = torch.as_tensor(self.actions[1].query, device=at_partners.device)
+        return at_subjects.sum(dim=1).index_add(0, query, at_partners.sum(dim=1))
+
+    def distribution(self) -> Floats:
+        """[Q, entities]: `probability` for every entity."""
+        (at_subjects, at_partners), entities = self.actions, self.traces.history.num_entities
+        anywhere = values(at_subjects.policy)[:, :1] / entities
+        out = np.repeat(anywhere, entities, axis=1)
+        at_subjects.spread(out)
+        at_partners.spread(out)
+        out[at_subjects.query, self.asked.subject] = anywhere[:, 0]
+        out[at_partners.query, self.partners] += values(at_partners.policy)[:, 0]
+        return out
+
+
+class Policy(nn.Module):
+    leads: torch.Tensor  # [2 * relations]
+
+    def __init__(self, config: PathSumConfig, num_relations: int, has_attributes: bool) -> None:
+        super().__init__()
+        self.partners, self.reader = config.partners, Reader.of(has_attributes, ("s e",))
+        self._subject_routes = usable(SUBJECT_ROUTES, has_attributes)
+        self._partner_routes = usable(PARTNER_ROUTES, has_attributes)
+        routes = len(self._subject_routes), len(self._partner_routes) + len(LEAD_ROUTES)
+        self.network = Network(
+            self.reader, num_relations, config.width, *(1 + count * len(SPEEDS) for count in routes)
+        )
+        self.network.entity_out.bias.data[1:] -= _HEAD_START
+        self.register_buffer("leads", torch.arange(2 * num_relations))
+
+    def read(self, traces: Traces, asked: Asked) -> tuple[Ints, Inputs]:
+        """The partners that are weighed, and the network's inputs."""
+        offsets, partners = traces.history.strongest_partners(
+            asked.subject, asked.relation, asked.before, self.partners, traces.scheme.constants[0]
+        )
+        return partners, self.reader.read(traces, asked, offsets, partners)
+
+    def forward(self, traces: Traces, asked: Asked) -> Choices:
+        (partners, inputs), leads = self.read(traces, asked), values(self.leads)[asked.relation]
+        direct = [(self._subject_routes, asked.relation)]
+        onward = [(self._partner_routes, asked.relation), (LEAD_ROUTES, leads)]
+        actions = (
+            Actions(traces, asked, np.arange(len(leads) + 1), asked.subject, direct, stops=False),
+            Actions(traces, asked, inputs.offsets, partners, onward, stops=True),
+        )
+        choices = Choices(traces, asked, leads, inputs.offsets, partners, actions)
+        weights = [
+            logits.clamp(-_LOGIT_BOUND, _LOGIT_BOUND).exp() * torch.from_numpy(part.open()).to(logits)
+            for part, logits in zip(actions, self.network(inputs), strict=True)
+        ]
+        share = 1 / choices.totals(*weights)[:, None]
+        for part, weight in zip(actions, weights, strict=True):
+            part.policy = weight * take(share, part.query)
+        return choices

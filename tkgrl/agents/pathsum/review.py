@@ -1,0 +1,89 @@
+"""The review: a second network that shares the probability of the policy's top answers out among them again."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import nn
+
+from tkgrl.agents.pathsum import neighbours
+from tkgrl.agents.pathsum.config import PathSumConfig
+from tkgrl.agents.pathsum.inputs import Inputs, Reader
+from tkgrl.agents.pathsum.network import Network
+from tkgrl.agents.pathsum.pace import Asked
+from tkgrl.agents.pathsum.policy import Choices
+from tkgrl.arrays import Bools, Floats, Ints, owners, ragged_rows
+from tkgrl.graph.traces import Traces
+from tkgrl.nn.indexing import take, values
+
+_LOGIT_BOUND = 30.0
+_FADE = 0.05  # A candidate counts in full once its log-probability is this far above the first one left out.
+
+
+class Shortlist(NamedTuple):
+    """The top answers of some queries. Those of query i are `offsets[i]:offsets[i + 1]`."""
+
+    asked: Asked
+    offsets: Ints
+    entity: Ints
+    nearness: Floats  # [candidates, neighbours.NUMBERS]
+
+    @classmethod
+    def of(cls, choices: Choices, shares: Floats, size: int) -> tuple[Self, Floats]:
+        """The `size` likeliest seen entities under `shares` [Q, entities], and how fully each counts.
+
+        That fades to nothing at the edge, so ties are left out and rounding cannot make a forecast jump.
+        """
+        traces, asked = choices.traces, choices.asked
+        top, entity = map(values, torch.from_numpy(shares).topk(min(size + 1, shares.shape[1]), dim=1))
+        logs = np.log(top)
+        fullness = np.minimum((logs - (logs[:, -1:] if top.shape[1] > size else -np.inf)) / _FADE, 1)
+        seen = traces.history.degree(entity.ravel(), np.repeat(asked.before, top.shape[1])) > 0
+        kept = (fullness > 0) & seen.reshape(top.shape)
+        offsets, entity = np.append(0, kept.sum(axis=1).cumsum()), entity[kept]
+        return cls(asked, offsets, entity, neighbours.nearness(choices, offsets, entity)), fullness[kept]
+
+    def take(self, queries: Ints) -> tuple["Shortlist", Ints]:
+        """Only `queries`, and the rows of their candidates."""
+        offsets, rows = ragged_rows(self.offsets, queries)
+        return Shortlist(self.asked.take(queries), offsets, self.entity[rows], self.nearness[rows]), rows
+
+
+class Review(nn.Module):
+    """It is not told the policy's probabilities: those of training queries are too good, and mislead it."""
+
+    trained: torch.Tensor
+
+    def __init__(self, config: PathSumConfig, num_relations: int, has_attributes: bool) -> None:
+        super().__init__()
+        self.candidates = config.review_candidates
+        self.reader = Reader.of(has_attributes, ("s e", "e"), neighbours.NUMBERS)
+        self.network = Network(self.reader, num_relations, config.review_width, 0, 1)
+        self.register_buffer("trained", torch.zeros((), dtype=torch.bool))
+
+    def read(self, traces: Traces, shortlist: Shortlist) -> Inputs:
+        inputs = self.reader.read(traces, shortlist.asked, shortlist.offsets, shortlist.entity)
+        inputs.entity[:, -self.reader.extra :] = shortlist.nearness
+        return inputs
+
+    def forward(self, traces: Traces, shortlist: Shortlist) -> torch.Tensor:
+        """A logit for each candidate."""
+        return self.network(self.read(traces, shortlist))[1][:, 0].clamp(-_LOGIT_BOUND, _LOGIT_BOUND)
+
+    def loss(self, traces: Traces, shortlist: Shortlist, is_answer: Bools) -> torch.Tensor:
+        """Each answer competes with its query's other candidates, but not with its other answers."""
+        logits, owner = self(traces, shortlist), owners(shortlist.offsets)
+        rivals = logits.exp() * torch.from_numpy(~is_answer).to(logits)
+        index, answers = torch.as_tensor(owner, device=logits.device), np.flatnonzero(is_answer)
+        rivals = logits.new_zeros(len(shortlist.offsets) - 1).index_add(0, index, rivals).log()
+        margin = take(rivals, owner[answers]) - take(logits, answers)
+        return nn.functional.softplus(margin).mean()
+
+    def revise(self, choices: Choices, shares: Floats) -> None:
+        """Change the policy's distribution `shares` [Q, entities] in place."""
+        shortlist, fullness = Shortlist.of(choices, shares, self.candidates)
+        owner = owners(shortlist.offsets)
+        given = shares[owner, shortlist.entity] * fullness.astype(float)
+        claims = np.exp(values(self(choices.traces, shortlist)).astype(float)) * fullness
+        taken = claims * np.bincount(owner, given)[owner] / np.bincount(owner, claims)[owner]
+        shares[owner, shortlist.entity] = shares[owner, shortlist.entity] - given + taken

@@ -1,0 +1,46 @@
+"""Static side information: the group that an entity belongs to, and its role there."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from tkgrl.arrays import Ints
+from tkgrl.data.vocabulary import plain_name
+
+_BRACKETED = re.compile(r"(.+) \(([^()]+)\)")
+_LEAST_SHARE = 0.25  # Fewer brackets than this only tell namesakes apart, as in "Paris (film)".
+
+
+@dataclass(frozen=True, eq=False)
+class Attributes:
+    """A group and a role for each entity, as ids below the number of entities plus one."""
+
+    group: Ints
+    role: Ints  # 0 for an entity that stands for its whole group.
+
+    @classmethod
+    def none(cls, num_entities: int) -> Self:
+        """Each entity alone in its group."""
+        return cls(np.arange(num_entities), np.zeros(num_entities, dtype=np.int64))
+
+    @classmethod
+    def of_names(cls, names: Sequence[str]) -> Self:
+        """Reads "Police (Australia)" as the role "Police" in the group that "Australia" is in too."""
+        plain = [plain_name(name) for name in names]
+        matches = [_BRACKETED.fullmatch(name) for name in plain]
+        if len(names) - matches.count(None) < _LEAST_SHARE * len(names):
+            return cls.none(len(names))
+        groups: dict[str, int] = {}
+        roles = {"": 0}
+        parts = [match.groups() if match else ("", name) for match, name in zip(matches, plain, strict=True)]
+        return cls(
+            np.array([groups.setdefault(group, len(groups)) for _, group in parts]),
+            np.array([roles.setdefault(role, len(roles)) for role, _ in parts]),
+        )
+
+    @property
+    def informative(self) -> bool:
+        return bool(self.role.any())
