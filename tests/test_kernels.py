@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from tkgrl.nn.bags import bag_sums, plain_bag_sums
 from tkgrl.nn.gated_scores import gated_log_softmax, plain_gated_log_softmax
 from tkgrl.nn.indexing import compact
 from tkgrl.nn.lstm import lstm_step, plain_lstm_step
+from tkgrl.nn.modulation import modulate, plain_modulate
 
 
 def random_tensors(*shapes, scale=1.0):
@@ -46,6 +48,23 @@ def test_lstm_step_matches_plain_torch(width, scale):
     assert_same_values_and_gradients(fused, plain, inputs, 1e-4)
     without_gradients = lstm_step([table.detach() for table in tables], rows, cells.detach())
     assert torch.equal(torch.cat(without_gradients), fused)
+
+
+@pytest.mark.parametrize("width", [32, 5])
+def test_bag_sums_match_plain_torch(width):
+    rng = np.random.default_rng(0)
+    offsets = np.append(0, rng.integers(0, 6, 51).cumsum())
+    items = offsets, rng.integers(0, 9, offsets[-1]), rng.random((offsets[-1], 4), dtype=np.float32)
+    [table] = inputs = random_tensors((9, 4, width))
+    assert_same_values_and_gradients(bag_sums(table, *items), plain_bag_sums(table, *items), inputs, 1e-5)
+
+
+@pytest.mark.parametrize("floor", [0.0, -np.inf])
+def test_modulation_matches_plain_torch(floor):
+    offsets = np.append(0, np.random.default_rng(0).integers(0, 6, 20).cumsum())
+    inputs = random_tensors((offsets[-1], 19), (20, 19), (20, 19))
+    fused, plain = (form(*inputs, offsets, floor) for form in (modulate, plain_modulate))
+    assert_same_values_and_gradients(fused, plain, inputs, 1e-5)
 
 
 def test_nan_reaches_the_output():

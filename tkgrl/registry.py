@@ -13,7 +13,7 @@ FORECASTERS = {
     "titer": "tkgrl.agents.titer.agent:Titer",
     "recurrency": "tkgrl.models.recurrency:Recurrency",
 }
-DEFAULT = "titer"
+DEFAULT = "pathsum"
 
 
 def forecaster_name(agent: "str | type[Forecaster]") -> str:
