@@ -7,6 +7,8 @@ import pytest
 import tkgrl
 from tkgrl.__main__ import main
 
+SMALLER = {"regcn": {"width": 64, "channels": 8, "learning_rate": 3e-3}, "cluster": {"width": 32}}
+
 
 @pytest.fixture(scope="session")
 def demo():
@@ -19,7 +21,8 @@ def trained(demo, tmp_path_factory):
 
     @cache
     def train(agent):
-        return tkgrl.fit(agent, demo, out=tmp_path_factory.mktemp("runs") / agent, epochs=2, progress=False)
+        out = tmp_path_factory.mktemp("runs") / agent
+        return tkgrl.fit(agent, demo, out=out, epochs=2, progress=False, **SMALLER.get(agent, {}))
 
     return train
 

@@ -4,7 +4,7 @@ import warnings
 import gymnasium
 import numpy as np
 import pytest
-from graphs import dataset_of, random_facts
+from graphs import dataset_of, edges_of, random_facts
 from gymnasium.utils.env_checker import check_env, data_equivalence
 from gymnasium.vector import AutoresetMode
 
@@ -30,6 +30,26 @@ def test_it_passes_gymnasiums_checks_without_a_warning(settings):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         check_env(gymnasium.make(ID, dataset="demo", **settings).unwrapped)
+
+
+@pytest.mark.parametrize("m", [None, 6, "query"])
+def test_the_clue_search_keeps_within_delta_and_m(m):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        check_env(gymnasium.make("tkgrl:tkgrl/ClueSearch-v0", m=m).unwrapped)
+    facts, rng = random_facts(0), np.random.default_rng(0)
+    envs = gymnasium.make_vec("tkgrl/ClueSearch-v0", 40, dataset=dataset_of(facts), m=m, delta=1)
+    first, _ = envs.reset(seed=0)
+    second, *_ = envs.step(legal_action(first["mask"], rng))
+    edges = set(edges_of(facts))
+    for row, (subject, relation, now) in enumerate(first["query"]):
+        repeats = [now - t for s, r, _, t in edges if (s, r) == (subject, relation) and t < now]
+        reach = min(repeats, default=99) if m == "query" else m or 99
+        for seen in (first, second):
+            (here, gap), offered = seen["position"][row], seen["actions"][row][seen["mask"][row] == 1]
+            legal = {(r, o, now - t) for s, r, o, t in edges if s == here and 0 < now - t <= reach}
+            expected = {action for action in legal if not gap or abs(action[2] - gap) <= 1}
+            assert {tuple(action) for action in offered if action[0] != 6} == expected
 
 
 def test_a_hand_worked_episode():

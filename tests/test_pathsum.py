@@ -33,7 +33,9 @@ def history():
 @pytest.fixture(scope="module", params=[True, False], ids=["groups", "plain"])
 def model(request):
     """An untrained policy on entities named like "r1 (g0)", which weighs only some partners."""
-    entities = [f"r{role} (g{group})" if role else f"g{group}" for group, role in zip(GROUP, ROLE, strict=True)]
+    entities = [
+        f"r{role} (g{group})" if role else f"g{group}" for group, role in zip(GROUP, ROLE, strict=True)
+    ]
     with seeded(0, 0):
         config = PathSumConfig(review=False, partners=5, width=8, groups=request.param)
         model = PathSum(config, replace(names(), entities=Vocabulary("entity", entities))).eval()
@@ -68,7 +70,9 @@ def all_walks(model, history, query):
     constants, lead = model.pace.constants.tolist(), int(model.policy.leads[relation])
     at_subject, at_partners = choices.actions
     yield from ((None, entity, at_subject.policy[0, 0].item() / 12) for entity in range(12))
-    yield from ((None, partner, at_partners.policy[row, 0].item()) for row, partner in enumerate(choices.partners))
+    yield from (
+        (None, partner, at_partners.policy[row, 0].item()) for row, partner in enumerate(choices.partners)
+    )
     for actions, relations in (
         (at_subject, [relation] * len(at_subject.routes)),
         (at_partners, [relation] * (len(at_partners.routes) - 1) + [lead]),
@@ -125,7 +129,9 @@ def test_the_mean_reinforce_gradient_approaches_the_exact_one(model, history):
 
 def test_sampled_walks_train_the_policy_too(demo, tmp_path):
     untrained, sampled = (
-        tkgrl.fit(dataset=demo, out=tmp_path / str(epochs), epochs=epochs, estimator="reinforce", review=False)
+        tkgrl.fit(
+            dataset=demo, out=tmp_path / str(epochs), epochs=epochs, estimator="reinforce", review=False
+        )
         for epochs in (0, 1)
     )
     assert sampled.metrics["valid"]["mrr"] > untrained.metrics["valid"]["mrr"] + 0.05
@@ -140,7 +146,9 @@ def test_the_planted_two_hop_rule_is_learned_and_shown(trained):
     for subject, _, _, step in data.test[data.test[:, 1] == data.relations.find("Invite")]:
         forecast = run.explain(data.entities[subject], "Invite", time=data.timeline.label(step), top=1)
         relations = [{fact.relation for fact in step.facts} for step in forecast.answers[0].paths[0].steps]
-        followed.append(len(relations) == 2 and "Consult" in relations[0] and "Take advice from" in relations[1])
+        followed.append(
+            len(relations) == 2 and "Consult" in relations[0] and "Take advice from" in relations[1]
+        )
     assert np.mean(followed) > 0.5
 
 

@@ -58,7 +58,9 @@ def test_the_factor_is_the_change_from_the_pure_policy(trained, tmp_path):
     answers = reviewed.explain("Alderbay", "Pay").answers
     assert max(abs(answer.factor - 1) for answer in answers) > 0.05
     for answer in answers:
-        assert answer.probability == pytest.approx(answer.factor * before[answer.entity].probability, rel=1e-4)
+        assert answer.probability == pytest.approx(
+            answer.factor * before[answer.entity].probability, rel=1e-4
+        )
 
 
 def test_a_review_that_validates_worse_is_undone(demo, tmp_path, monkeypatch):
@@ -68,7 +70,8 @@ def test_a_review_that_validates_worse_is_undone(demo, tmp_path, monkeypatch):
     monkeypatch.setattr("tkgrl.agents.pathsum.review.Review.revise", reverse)
     data = replace(demo, train=demo.train[-800:])
     spoilt, pure = (
-        tkgrl.fit(dataset=data, out=tmp_path / str(review), epochs=1, review=review) for review in (True, False)
+        tkgrl.fit(dataset=data, out=tmp_path / str(review), epochs=1, review=review)
+        for review in (True, False)
     )
     assert not tkgrl.load_run(spoilt.path).model.review.trained
     assert spoilt.metrics["test"] == pure.metrics["test"]
@@ -116,7 +119,9 @@ def dense_nearness(model, subject, relation, step):
     fast, medium, plain = np.moveaxis(log(counts.sum(axis=0)), 2, 0)
     named = log(counts[..., 1]) + 0.3 * log(counts[..., 2])
     damp = np.maximum(counts[..., 2].sum(axis=(0, 2)), 1) ** -0.5
-    ways = [tie[subject] * damp for tie in (fast, medium, plain, named[relation])] + [plain[subject] * damp**2]
+    ways = [tie[subject] * damp for tie in (fast, medium, plain, named[relation])] + [
+        plain[subject] * damp**2
+    ]
     alike, by_recent, by_answers = ((ways[i] @ plain) * damp * (np.arange(12) != subject) for i in (2, 1, 3))
     ways = np.stack([*ways, alike**2, by_recent, by_answers], axis=1)
     ties = [fast, medium, plain, named[relation].T, named[int(model.policy.leads[relation])].T]

@@ -25,6 +25,10 @@ def offered(walker, walks):
         ({"time_rule": "any"}, [(0, 3, 2), (1, 0, 4), (0, 2, 5), (0, 2, 6)]),
         ({"time_rule": "any", "distinct": True}, [(0, 3, 2), (1, 0, 4), (0, 2, 5)]),
         ({"time_rule": "any", "max_actions": 2}, [(0, 3, 2)]),
+        ({"time_rule": "any", "delta": 0}, [(1, 0, 4)]),
+        ({"time_rule": "any", "delta": 1}, [(1, 0, 4), (0, 2, 5)]),
+        ({"time_rule": "any", "delta": 2, "reach": 5}, [(0, 3, 2), (1, 0, 4), (0, 2, 5)]),
+        ({"time_rule": "any", "reach_repeats": 1}, [(0, 3, 2), (1, 0, 4)]),
     ],
 )
 def test_actions_under_each_rule(rules, expected):
@@ -38,6 +42,17 @@ def test_actions_under_each_rule(rules, expected):
 def test_a_subject_without_facts_can_only_stay():
     walker = Walker(History.of(FACTS, 6, 1), WalkRules())
     assert offered(walker, walker.start(np.array([[5, 0, 9], [0, 0, 5]]))) == [(2, 5, 0), (2, 0, 0)]
+
+
+def test_the_reach_of_a_query_counts_only_earlier_repeats():
+    queries = np.array([[1, 0, 9], [1, 0, 7], [1, 0, 4], [3, 0, 9]])
+    walker = Walker(History.of(FACTS, 6, 1), WalkRules(reach=50, reach_repeats=2))
+    assert walker.start(queries).reach.tolist() == [5, 4, 50, 50]
+
+
+def test_a_subject_without_facts_in_reach_can_only_stay():
+    walker = Walker(History.of(FACTS, 6, 1), WalkRules(reach=3))
+    assert offered(walker, walker.start(np.array([[0, 0, 9], [0, 0, 8]]))) == [(2, 0, 0), (0, 1, 3)]
 
 
 def test_a_hub_offers_no_more_than_the_cap():

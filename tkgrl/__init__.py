@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from tkgrl.data.loading import load_dataset
     from tkgrl.forecaster import Config, Forecaster
     from tkgrl.runs.fitting import fit
-    from tkgrl.runs.run import Run, load_run
+    from tkgrl.runs.opening import load_run
+    from tkgrl.runs.run import Run
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,7 +36,7 @@ _HOMES = {
     "Run": "tkgrl.runs.run",
     "fit": "tkgrl.runs.fitting",
     "load_dataset": "tkgrl.data.loading",
-    "load_run": "tkgrl.runs.run",
+    "load_run": "tkgrl.runs.opening",
 }
 
 
@@ -53,4 +54,9 @@ gymnasium.register(
     "tkgrl/TemporalWalk-v0",
     entry_point="tkgrl.envs.single:TemporalWalkEnv",
     vector_entry_point="tkgrl.envs.vector:TemporalWalkVectorEnv",
+)
+gymnasium.register(
+    "tkgrl/ClueSearch-v0",
+    entry_point="tkgrl.envs.clue_search:ClueSearchEnv",
+    vector_entry_point="tkgrl.envs.clue_search:ClueSearchVectorEnv",
 )

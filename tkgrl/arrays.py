@@ -31,13 +31,24 @@ def run_starts(*columns: Ints) -> Ints:
     return np.flatnonzero(changes)
 
 
+def by_step(facts: Ints) -> list[Ints]:
+    """The snapshots of `facts` [F, 4], which are in time order."""
+    return np.split(facts, run_starts(facts[:, 3]))[1:]
+
+
+def unique_rows(rows: Ints) -> tuple[Ints, Ints]:
+    """Each of `rows` once, sorted from the first column on, and where each original row stands in that."""
+    order = np.lexsort(rows.T[::-1])
+    starts = run_starts(*rows[order].T)
+    positions = np.empty(len(rows), dtype=np.int64)
+    positions[order] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(rows)))
+    return rows[order[starts]], positions
+
+
 def distinct_queries(queries: Ints) -> tuple[Ints, Ints]:
-    """Each of `queries` once, by step, relation and subject, and where each original row stands in that."""
-    order = np.lexsort(queries.T)
-    starts = run_starts(*queries[order].T)
-    positions = np.empty(len(queries), dtype=np.int64)
-    positions[order] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(queries)))
-    return queries[order[starts]], positions
+    """`unique_rows` for `queries`, sorted by step, relation and subject."""
+    distinct, positions = unique_rows(queries[:, ::-1])
+    return np.ascontiguousarray(distinct[:, ::-1]), positions
 
 
 def owners(offsets: Ints) -> Ints:

@@ -1,7 +1,7 @@
 """The one interface of every agent and model."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 import torch
@@ -35,6 +35,14 @@ class Names:
     entities: Vocabulary
     relations: Vocabulary
     timeline: Timeline
+
+
+@runtime_checkable
+class GivesRelations(Protocol):
+    """The extra interface of a forecaster that can answer `(subject, ?, object, step)`."""
+
+    def score_relations(self, history: History, pairs: Ints) -> Floats:
+        """Logits [Q, 2 * relations] for `(subject, object, step)` of one step. Inverses come second."""
 
 
 class Forecaster(torch.nn.Module):
@@ -73,16 +81,17 @@ class Forecaster(torch.nn.Module):
     @torch.no_grad()
     def checked_score(self, history: History, queries: Ints) -> Floats:
         """`score` as a NumPy array, refused if it has the wrong shape or holds NaN or infinity."""
-        raw = self.score(history, queries)
-        scores = raw.cpu().numpy() if isinstance(raw, torch.Tensor) else np.asarray(raw)
-        name, shape = type(self).__name__, (len(queries), self.num_entities)
-        if scores.shape != shape:
-            raise UserError(f"{name}.score must return shape {list(shape)}, not {list(scores.shape)}.")
-        if not scores.max() < np.inf:
+        return self._checked(self.score(history, queries), "score", (len(queries), self.num_entities))
+
+    @torch.no_grad()
+    def checked_relation_score(self, history: History, pairs: Ints) -> Floats:
+        """The same for `score_relations`, refused if the forecaster has none."""
+        if not isinstance(self, GivesRelations):
             raise UserError(
-                f"{name} gave a NaN or infinite score. If training diverged, lower the learning rate."
+                f"{type(self).__name__} does not forecast relations. Train --agent regcn for that."
             )
-        return np.require(scores, np.float32 if scores.dtype == np.float32 else np.float64, ["C", "W"])
+        shape = (len(pairs), 2 * self.num_relations)
+        return self._checked(self.score_relations(history, pairs), "score_relations", shape)
 
     def log_probabilities(self, history: History, queries: Ints) -> Floats:
         """The distribution over entities [Q, entities] for queries that share one step."""
@@ -92,3 +101,20 @@ class Forecaster(torch.nn.Module):
         logits = torch.from_numpy(scores).double() / self.temperature.item()
         logits[logits.amax(dim=1) == -np.inf] = 0  # No opinion: every entity ties.
         return logits.log_softmax(dim=1).numpy()
+
+    def reached(self, history: History, queries: Ints) -> Floats:
+        """The part of each distribution [Q, entities] that a critic must not replace: that of the walks."""
+        return np.exp(self.log_probabilities(history, queries))
+
+    def _checked(self, raw: Any, method: str, shape: tuple[int, int]) -> Floats:
+        scores, name = (
+            raw.cpu().numpy() if isinstance(raw, torch.Tensor) else np.asarray(raw),
+            type(self).__name__,
+        )
+        if scores.shape != shape:
+            raise UserError(f"{name}.{method} must return shape {list(shape)}, not {list(scores.shape)}.")
+        if not scores.max() < np.inf:
+            raise UserError(
+                f"{name} gave a NaN or infinite score. If training diverged, lower the learning rate."
+            )
+        return np.require(scores, np.float32 if scores.dtype == np.float32 else np.float64, ["C", "W"])

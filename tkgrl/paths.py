@@ -9,8 +9,9 @@ from tkgrl.arrays import Ints
 from tkgrl.graph.history import History
 
 Edge = tuple[int, int, int, int]  # (from, relation or inverse, to, step), as it was crossed
+ClueGraph = list[Edge]  # All of one step.
 
-_FACTS_BEHIND_A_JUMP = 3
+FACTS_SHOWN = 3  # For a step that stands on many.
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,17 @@ class GivesPaths(Protocol):
         """For each of `answers` to `(subject, relation, step)`, at least its `limit` heaviest paths."""
 
 
+@runtime_checkable
+class GivesClues(Protocol):
+    """The extra interface of a forecaster that reasons over some facts as a whole."""
+
+    def clues(self, history: History, query: Ints) -> list[ClueGraph] | None:
+        """Those facts for `(subject, relation, step)`, oldest first."""
+
+
 def jump_path(history: History, relation: int, answer: int, weight: float) -> Path:
     """A jump to `answer`, supported by the latest facts in which it was the object of `relation`."""
     inverse = (relation + history.num_relations) % (2 * history.num_relations)
     past = history.past_answers(np.array([answer]), np.array([inverse]))
-    latest = zip(past.entity[:_FACTS_BEHIND_A_JUMP].tolist(), past.step.tolist(), strict=False)
+    latest = zip(past.entity[:FACTS_SHOWN].tolist(), past.step.tolist(), strict=False)
     return Path(weight, (Hop("jump", answer, tuple((by, relation, answer, step) for by, step in latest)),))

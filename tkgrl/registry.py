@@ -11,7 +11,10 @@ if TYPE_CHECKING:
 FORECASTERS = {
     "pathsum": "tkgrl.agents.pathsum.agent:PathSum",
     "titer": "tkgrl.agents.titer.agent:Titer",
+    "cluster": "tkgrl.agents.cluster.agent:Cluster",
     "recurrency": "tkgrl.models.recurrency:Recurrency",
+    "regcn": "tkgrl.models.regcn.model:REGCN",
+    "cygnet": "tkgrl.models.cygnet:CyGNet",
 }
 DEFAULT = "pathsum"
 

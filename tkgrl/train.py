@@ -19,6 +19,10 @@ def _parser(add_help: bool) -> Parser:
     parser.add_argument("--config", metavar="FILE", help=f"a TOML file, or: {', '.join(shipped_configs())}")
     parser.add_argument("--out", metavar="DIR", help="the run folder (default: a new one under runs/)")
     parser.add_argument("--resume", action="store_true", help="go on with the run in --out, or the latest")
+    parser.add_argument("--critic", metavar="RUN", help="a trained run that pays the agent for near misses")
+    parser.add_argument(
+        "--plugin", metavar="MODULE:CLASS", help="the class of a critic that is not tkgrl's own"
+    )
     add_device(parser)
     add_json(parser)
     return parser
@@ -31,7 +35,7 @@ def _settings_of(options: dict[str, Any]) -> tuple[str, type]:
         agent = read_config(options["config"]).get("agent")
     if options["resume"]:
         from tkgrl.runs.folder import RunFolder
-        from tkgrl.runs.run import saved_class
+        from tkgrl.runs.opening import saved_class
 
         folder = RunFolder.latest() if options["out"] is None else RunFolder(options["out"])
         return folder.manifest().agent, saved_class(folder, agent).config_class

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from tkgrl.arrays import Floats, Ints
+from tkgrl.envs.beliefs import Beliefs
 from tkgrl.graph.history import History
 
 Scorer = Callable[[History, Ints], Floats]
@@ -33,12 +34,14 @@ class Context:
     history: a view of those facts alone.
     rng: seeded, for one-off fitting. Each epoch is handed its own generator.
     validate: ranks the validation queries by any function that scores like `Forecaster.score`.
+    beliefs: those of the critic about each training query, if there is one and it is to pay.
     """
 
     facts: Ints
     history: History
     rng: np.random.Generator
     validate: Callable[[Scorer], Validation]
+    beliefs: Beliefs | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,7 @@ class Optimisation:
     schedule: Literal["constant", "linear"] = "constant"
     warmup: float = 0.03
     average: float = 0.0
+    amsgrad: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Beam search over the walk core, keeping the paths."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,11 +9,13 @@ import torch
 
 from tkgrl.agents.policy import Policy
 from tkgrl.arrays import Floats, Ints, keep_largest, kernel
-from tkgrl.envs.walk import Actions, Walker, Walks
-from tkgrl.nn.indexing import values
+from tkgrl.envs.walk import Actions, Walker, WalkRules, Walks
+from tkgrl.nn.indexing import take, values
 from tkgrl.paths import Hop, Path
 
 Pooling = Literal["sum", "best"]
+
+_ACTIONS_A_SEARCH = 1_000_000  # Bounds the memory of one beam search, and keeps it near the cache.
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,17 @@ class Beam:
     log_reach: Floats  # The log-probability of each walk of the last level.
     actions: Actions
     policy: Floats  # The probability of each last action, given its walk.
+    log_policies: list[torch.Tensor]  # Of all actions of each hop.
+    taken: list[Ints]  # For each level after the start, the actions that led to its walks.
+
+    def log_probabilities(self, chosen: Ints) -> torch.Tensor:
+        """Of the whole paths that end with the last actions `chosen`, with their gradient."""
+        total = take(self.log_policies[-1], chosen)
+        rows: Ints = np.searchsorted(self.actions.offsets, chosen, side="right") - 1
+        for hop in reversed(range(len(self.taken))):
+            total = total + take(self.log_policies[hop], self.taken[hop][rows])
+            rows = self.levels[hop + 1].parent[rows]
+        return total
 
     def entity_weights(self, pooling: Pooling) -> Floats:
         """[queries, entities]: the summed or the best probability of the paths that end at each entity."""
@@ -65,29 +79,69 @@ class Beam:
         return tuple(reversed(hops))
 
 
-@torch.no_grad()
-def beam_search(policy: Policy, walker: Walker, queries: Ints, width: int) -> Beam:
-    """Follow the `width` likeliest walks of each of `queries` [Q, 3]."""
+def search_parts(queries: Ints, rules: WalkRules, width: int) -> list[Ints]:
+    """`queries` in parts that are small enough to search at once."""
+    actions = rules.most_actions + (rules.hops - 1) * width * rules.max_actions
+    return np.array_split(queries, min(len(queries), math.ceil(len(queries) * actions / _ACTIONS_A_SEARCH)))
+
+
+def beam_search(
+    policy: Policy,
+    walker: Walker,
+    queries: Ints,
+    width: int,
+    greedy_share: float = 1.0,
+    rng: np.random.Generator | None = None,
+) -> Beam:
+    """Follow `width` walks of each of `queries` [Q, 3], as `randomised_top` chooses them."""
     levels, log_reach = [walker.start(queries)], np.zeros(len(queries), dtype=np.float32)
-    for _ in range(walker.rules.hops - 1):
-        walks = levels[-1]
-        actions = walker.actions(walks)
-        candidates = np.repeat(log_reach, np.diff(actions.offsets)) + values(policy(walks, actions))
-        by_query = actions.offsets[np.searchsorted(walks.query, np.arange(len(queries) + 1))]
-        chosen = _largest(by_query, candidates, width)
-        levels.append(walker.step(walks, actions, chosen))
-        log_reach = candidates[chosen]
     actions = walker.actions(levels[-1])
-    return Beam(walker, levels, log_reach, actions, values(policy(levels[-1], actions).exp()))
+    log_policies, taken = [policy(levels[-1], actions)], list[Ints]()
+    for _ in range(walker.rules.hops - 1):
+        candidates = np.repeat(log_reach, np.diff(actions.offsets)) + values(log_policies[-1])
+        taken.append(randomised_top(actions.offsets, levels[-1], candidates, width, greedy_share, rng))
+        levels.append(walker.step(levels[-1], actions, taken[-1]))
+        log_reach, actions = candidates[taken[-1]], walker.actions(levels[-1])
+        log_policies.append(policy(levels[-1], actions))
+    return Beam(walker, levels, log_reach, actions, values(log_policies[-1].exp()), log_policies, taken)
+
+
+def randomised_top(
+    offsets: Ints,
+    walks: Walks,
+    scores: Floats,
+    width: int,
+    greedy_share: float,
+    rng: np.random.Generator | None,
+) -> Ints:
+    """The positions, in order, of `width` of each query's `scores`, of which walk i has `offsets[i:i + 2]`.
+
+    Without `rng` they are the largest. With it, each place goes to the largest left with the chance
+    `greedy_share`, and otherwise to any that is left. After the first hop, only each walk's best `width` are.
+    """
+    by_query = offsets[np.searchsorted(walks.query, np.arange(walks.query[-1] + 2))]
+    widths = np.full(len(by_query) - 1, width)
+    if rng is None:
+        return _largest(by_query, scores, widths)
+    pool: Ints = np.arange(len(scores))
+    if walks.hop[0]:
+        pool = _largest(offsets, scores, np.full(len(offsets) - 1, width))
+    by_query, lots = np.searchsorted(pool, by_query), rng.random(len(pool), dtype=np.float32)
+    lots[_largest(by_query, scores[pool], rng.binomial(widths, greedy_share))] = 1
+    return pool[_largest(by_query, lots, widths)]
 
 
 @kernel
-def _largest(offsets: Ints, scores: Floats, width: int) -> Ints:
-    """The positions, in order, of the `width` largest scores of each row. Of equals, the first are kept."""
-    chosen = np.empty(min(len(scores), width * (len(offsets) - 1)), dtype=np.int64)
-    heap = np.empty(width, dtype=np.float32)  # The largest so far, with the least of them on top.
+def _largest(offsets: Ints, scores: Floats, widths: Ints) -> Ints:
+    """The positions, in order, of each row's `widths[row]` largest scores. Of equals, the first stay."""
+    chosen = np.empty(min(len(scores), widths.sum()), dtype=np.int64)
+    room = np.empty(widths.max(), dtype=np.float32)
     found = 0
     for row in range(len(offsets) - 1):
+        width = widths[row]
+        if width == 0:
+            continue
+        heap = room[:width]  # The largest so far, with the least of them on top.
         for slot in range(width):
             heap[slot] = -np.inf
         for item in range(offsets[row], offsets[row + 1]):

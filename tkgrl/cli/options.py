@@ -33,10 +33,9 @@ def open_run(options: dict[str, Any]) -> "Run":
 
 
 def add_query(parser: Parser, top: int) -> None:
-    side = parser.add_mutually_exclusive_group(required=True)
-    side.add_argument("--subject", metavar="NAME", help="forecast the objects of this entity")
-    side.add_argument("--object", metavar="NAME", help="forecast the subjects of this entity")
-    parser.add_argument("--relation", metavar="NAME", required=True, help="the kind of event")
+    parser.add_argument("--subject", metavar="NAME", help="who acts; leave it out to forecast that")
+    parser.add_argument("--relation", metavar="NAME", help="the kind of event")
+    parser.add_argument("--object", metavar="NAME", help="towards whom; leave it out to forecast that")
     parser.add_argument("--time", help="a date or the data's own number (default: after the last fact)")
     parser.add_argument("--top", type=int, default=top, metavar="K", help=f"answers to show (default: {top})")
 

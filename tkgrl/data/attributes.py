@@ -14,6 +14,15 @@ _BRACKETED = re.compile(r"(.+) \(([^()]+)\)")
 _LEAST_SHARE = 0.25  # Fewer brackets than this only tell namesakes apart, as in "Paris (film)".
 
 
+def name_parts(names: Sequence[str]) -> list[tuple[str, str]] | None:
+    """(A, B) for each name "A (B)" and ("", name) for any other, or None if few names have brackets."""
+    plain = [plain_name(name) for name in names]
+    matches = [_BRACKETED.fullmatch(name) for name in plain]
+    if len(names) - matches.count(None) < _LEAST_SHARE * len(names):
+        return None
+    return [(match[1], match[2]) if match else ("", name) for match, name in zip(matches, plain, strict=True)]
+
+
 @dataclass(frozen=True, eq=False)
 class Attributes:
     """A group and a role for each entity, as ids below the number of entities plus one."""
@@ -29,13 +38,10 @@ class Attributes:
     @classmethod
     def of_names(cls, names: Sequence[str]) -> Self:
         """Reads "Police (Australia)" as the role "Police" in the group that "Australia" is in too."""
-        plain = [plain_name(name) for name in names]
-        matches = [_BRACKETED.fullmatch(name) for name in plain]
-        if len(names) - matches.count(None) < _LEAST_SHARE * len(names):
+        if (parts := name_parts(names)) is None:
             return cls.none(len(names))
         groups: dict[str, int] = {}
         roles = {"": 0}
-        parts = [match.groups() if match else ("", name) for match, name in zip(matches, plain, strict=True)]
         return cls(
             np.array([groups.setdefault(group, len(groups)) for _, group in parts]),
             np.array([roles.setdefault(role, len(roles)) for role, _ in parts]),

@@ -1,5 +1,7 @@
 """Episodes as Gymnasium sees them: fixed-size arrays over the walk core. See docs/environment.md."""
 
+import os
+from importlib import import_module
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -9,10 +11,11 @@ from tkgrl import limits
 from tkgrl.arrays import Bools, Floats, Ints
 from tkgrl.data.dataset import with_inverses
 from tkgrl.data.loading import DatasetSource, load_dataset
+from tkgrl.envs.beliefs import Critic
 from tkgrl.envs.dirichlet import fit_gap_dirichlets
-from tkgrl.envs.rewards import DirichletReward, Reward, SparseReward
+from tkgrl.envs.rewards import CRITIC_TOP, CRITIC_WEIGHT, CriticReward, DirichletReward, Reward, SparseReward
 from tkgrl.envs.walk import TimeRule, Walker, WalkRules
-from tkgrl.errors import UserError, choose, printable
+from tkgrl.errors import UserError, choose, printable, quoted
 from tkgrl.graph.history import HistoryMode
 from tkgrl.graph.splits import split_history
 
@@ -39,10 +42,19 @@ class Episodes:
         distinct: bool = False,
         reward: RewardName | Reward = "sparse",
         shaping_steps: int = 300,
+        delta: int | None = None,
+        reach: int | None = None,
+        reach_repeats: int | None = None,
+        critic: str | os.PathLike[str] | Critic | None = None,
+        critic_weight: float = CRITIC_WEIGHT,
+        critic_top: int = CRITIC_TOP,
     ) -> None:
-        rules = WalkRules(hops, max_actions, first_actions, time_rule, distinct)
+        rules = WalkRules(hops, max_actions, first_actions, time_rule, distinct, delta, reach, reach_repeats)
         limits.check_count("num_envs", count, 1, limits.ACTION_SLOTS // rules.most_actions)
         limits.check_count("shaping_steps", shaping_steps, 1, limits.SHAPING_STEPS)
+        limits.check_count("critic_top", critic_top, 1, limits.BELIEFS)
+        if not (isinstance(critic_weight, int | float) and 0 <= critic_weight < 1):
+            raise UserError(f"critic_weight must be from 0 to below 1, not {quoted(critic_weight)}.")
         if not callable(reward):
             choose("reward", reward, get_args(RewardName))
         self.dataset = data = load_dataset(dataset)
@@ -51,6 +63,11 @@ class Episodes:
         self._reward: Reward = reward if callable(reward) else SparseReward()
         if reward == "dirichlet":
             self._reward = DirichletReward(fit_gap_dirichlets(data.train, data.num_relations, shaping_steps))
+        if critic is not None:
+            # Runs are a layer above the environments, and bring in torch, so they are imported only here.
+            run = critic if isinstance(critic, Critic) else import_module("tkgrl").load_run(critic)
+            beliefs = run.beliefs(data, split, history, critic_top)
+            self._reward = CriticReward(self._reward, beliefs, critic_weight)
 
         self.rows = np.zeros(count, dtype=np.int64)  # Of `asked`.
         self.illegal = np.zeros(count, dtype=np.int64)

@@ -6,6 +6,9 @@ from typing import Protocol
 import numpy as np
 
 from tkgrl.arrays import Floats, Ints
+from tkgrl.envs.beliefs import Beliefs
+
+CRITIC_WEIGHT, CRITIC_TOP = 0.1, 16
 
 
 class Reward(Protocol):
@@ -45,3 +48,17 @@ class DirichletReward:
         others = np.maximum(self.alphas.sum(axis=1)[relation] - alpha, 1e-12)
         rewards[shaped] += self.strength * rng.beta(alpha, others)
         return rewards
+
+
+@dataclass(frozen=True, eq=False)
+class CriticReward:
+    """`base` for a hit, 1 or more. A miss earns `weight`, below 1, times the critic's belief in it."""
+
+    base: Reward
+    beliefs: Beliefs
+    weight: float = CRITIC_WEIGHT
+    pays_misses = True
+
+    def __call__(self, facts: Ints, entity: Ints, gap: Ints, rng: np.random.Generator) -> Floats:
+        credit = self.weight * self.beliefs(facts, entity)
+        return self.base(facts, entity, gap, rng) + credit * (entity != facts[:, 2])

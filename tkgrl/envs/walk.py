@@ -23,6 +23,9 @@ class WalkRules:
     first_actions: the same for the first hop, if it is to differ.
     time_rule: how the time of a hop relates to that of the hop before it.
     distinct: after the first hop, offer only the latest fact of each (relation, entity) pair.
+    delta: the most steps between the facts of successive hops.
+    reach: the most steps before the query that a fact may lie.
+    reach_repeats: go back no further than the Nth latest step with the query's subject and relation.
     """
 
     hops: int = 3
@@ -30,12 +33,18 @@ class WalkRules:
     first_actions: int | None = None
     time_rule: TimeRule = "earlier"
     distinct: bool = False
+    delta: int | None = None
+    reach: int | None = None
+    reach_repeats: int | None = None
 
     def __post_init__(self) -> None:
         limits.check_count("hops", self.hops, 1, limits.HOPS)
         limits.check_count("max_actions", self.max_actions, 2, limits.ACTIONS)
         if self.first_actions is not None:
             limits.check_count("first_actions", self.first_actions, 1, limits.ACTIONS)
+        for name, least in (("delta", 0), ("reach", 1), ("reach_repeats", 1)):
+            if getattr(self, name) is not None:
+                limits.check_count(name, getattr(self, name), least, limits.STEPS)
         choose("time rule", self.time_rule, get_args(TimeRule))
 
     @property
@@ -54,6 +63,7 @@ class Walks(NamedTuple):
     gap: Ints  # Steps from the last fact crossed to `now`; 0 until it has crossed one.
     relation: Ints  # That of its last action.
     parent: Ints  # Its row among the walks that it was stepped from.
+    reach: Ints  # The largest gap that it may cross.
 
     def take(self, rows: Ints | Bools) -> "Walks":
         """Only the walks in `rows`."""
@@ -80,21 +90,34 @@ class Walker:
         """One walk at the subject of each `(subject, relation, step)`."""
         rows, (subject, _, now) = np.arange(len(queries)), queries.T.astype(np.int64, order="C")
         zeros = np.zeros_like(rows)
-        return Walks(rows, now, zeros, subject, zeros.copy(), zeros + self.stay, zeros.copy())
+        reach = np.full_like(rows, self.rules.reach or limits.STEPS)
+        if self.rules.reach_repeats:
+            gaps = self.history.repeat_gaps(queries, self.rules.reach_repeats)
+            reach = np.where(gaps < 0, reach, np.minimum(gaps, reach))
+        return Walks(rows, now, zeros, subject, zeros.copy(), zeros + self.stay, zeros.copy(), reach)
 
     def actions(self, walks: Walks) -> Actions:
         """The legal actions of each walk: a stay first, where there is one, then facts from the latest back.
 
-        The first hop offers a stay only to a subject without facts, so there is always an action.
+        The first hop offers a stay only to a subject without facts in reach, so there is always an action.
         """
-        rules, first = self.rules, walks.hop == 0
+        rules, first, history = self.rules, walks.hop == 0, self.history
+        min_gap = (
+            np.zeros_like(walks.gap)
+            if rules.time_rule == "any"
+            else walks.gap + (rules.time_rule == "earlier")
+        )
+        max_gap = walks.reach if rules.reach or rules.reach_repeats or rules.delta is not None else None
+        if rules.delta is not None:
+            min_gap = np.maximum(min_gap, walks.gap - rules.delta)
+            max_gap = np.where(walks.gap > 0, np.minimum(walks.reach, walks.gap + rules.delta), walks.reach)
         may_stay = ~first
         if first.any():
-            may_stay[first] = self.history.degree(walks.entity[first], walks.now[first]) == 0
+            entity, now = walks.entity[first], walks.now[first]
+            may_stay[first] = history.degree(entity, now) == history.degree(entity, now - walks.reach[first])
         limit = np.where(first, rules.first_actions or rules.max_actions, rules.max_actions - 1)
-        min_gap = 1 if rules.time_rule == "any" else walks.gap + (rules.time_rule == "earlier")
         distinct = ~first & rules.distinct
-        actions = self.history.latest_edges(walks.entity, walks.now, limit, min_gap, distinct, may_stay)
+        actions = history.latest_edges(walks.entity, walks.now, limit, min_gap, distinct, may_stay, max_gap)
         stays = actions.offsets[:-1][may_stay]
         actions.relation[stays] = self.stay
         actions.entity[stays] = walks.entity[may_stay]
@@ -107,9 +130,10 @@ class Walker:
         entity, gap, relation = (
             column[chosen].astype(np.int64) for column in (actions.entity, actions.gap, actions.relation)
         )
-        return Walks(
-            walks.query[parent], walks.now[parent], walks.hop[parent] + 1, entity, gap, relation, parent
+        query, now, hop, reach = (
+            column[parent] for column in (walks.query, walks.now, walks.hop, walks.reach)
         )
+        return Walks(query, now, hop + 1, entity, gap, relation, parent, reach)
 
     def stayed(self, walks: Walks) -> Walks:
         """`walks` after a hop on which each stayed, whether or not that was on offer."""

@@ -1,18 +1,19 @@
 """Asking a forecaster in time order, so that it never holds a view that reaches a query's own step."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
+from typing import TypeVar
 
-from tkgrl.arrays import Floats, Ints, run_starts
+from tkgrl.arrays import Ints, run_starts
 from tkgrl.graph.history import History
-from tkgrl.training import Scorer
 
 _CELLS_A_BATCH = 4_000_000
+_Scores = TypeVar("_Scores")
 
 
 def scored_batches(
-    scorer: Scorer, history: History, queries: Ints, batch_size: int | None = None
-) -> Iterator[tuple[slice, Floats]]:
+    scorer: Callable[[History, Ints], _Scores], history: History, queries: Ints, batch_size: int | None = None
+) -> Iterator[tuple[slice, _Scores]]:
     """The scores of successive slices of `queries`, which are in time order. None spans two steps."""
     size = batch_size or min(max(_CELLS_A_BATCH // history.num_entities, 1), 512)
     bounds = [*run_starts(queries[:, 2]).tolist(), len(queries)]

@@ -20,17 +20,13 @@ def rank_metrics(ranks: Floats) -> dict[str, Any]:
     return metrics | {"queries": len(ranks)}
 
 
-def split_metrics(ranks: Ranks, dataset: Dataset) -> dict[str, Any]:
+def split_metrics(ranks: Ranks, dataset: Dataset, by_side: bool = True) -> dict[str, Any]:
     """Overall metrics, then by the side asked for, for entities absent from training, and by tie rule."""
     trained = np.zeros(dataset.num_entities, dtype=bool)
     trained[dataset.train[:, [0, 2]]] = True
     asks_object = ranks.asked[:, 1] < dataset.num_relations
     unseen = ~trained[ranks.asked[:, [0, 2]]].all(axis=1)
-    return rank_metrics(ranks.mean) | {
-        "object": rank_metrics(ranks.mean[asks_object]),
-        "subject": rank_metrics(ranks.mean[~asks_object]),
-        "seen": rank_metrics(ranks.mean[~unseen]),
-        "unseen": rank_metrics(ranks.mean[unseen]),
-        "best_ties": rank_metrics(ranks.best),
-        "worst_ties": rank_metrics(ranks.worst),
-    }
+    parts = {"object": ranks.mean[asks_object], "subject": ranks.mean[~asks_object]} if by_side else {}
+    parts |= {"seen": ranks.mean[~unseen], "unseen": ranks.mean[unseen]}
+    parts |= {"best_ties": ranks.best, "worst_ties": ranks.worst}
+    return rank_metrics(ranks.mean) | {name: rank_metrics(part) for name, part in parts.items()}

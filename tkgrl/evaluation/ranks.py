@@ -1,6 +1,7 @@
 """Where each true answer ranks among its rivals."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +16,7 @@ from tkgrl.training import Scorer
 
 @dataclass(frozen=True)
 class Ranks:
-    """For each asked fact, how many rivals score higher than its object, and how many the same."""
+    """For each asked fact, how many rivals score higher than its answer, and how many the same."""
 
     asked: Ints  # [Q, 4], inverses included
     higher: Ints
@@ -36,10 +37,16 @@ class Ranks:
 
 
 class Ranker:
-    """Ranks the objects of `asked` [Q, 4]. The filter draws on `known` [F, 4]. Both include inverses."""
+    """Ranks the objects of `asked` [Q, 4]. The filter draws on `known` [F, 4]. Both include inverses.
 
-    def __init__(self, asked: Ints, known: Ints, filter: Filter) -> None:
-        self.asked = asked
+    Given a number of `relations`, it ranks the relations instead, for queries `(subject, object, step)`.
+    """
+
+    def __init__(self, asked: Ints, known: Ints, filter: Filter, relations: int | None = None) -> None:
+        self.asked, self._relations = asked, relations
+        if relations:
+            asked, known = asked[:, [0, 2, 1, 3]], known[:, [0, 2, 1, 3]]
+        self._answers = asked[:, 2]
         self.queries, self._query_of = distinct_queries(asked[:, [0, 1, 3]])
         self._order = np.argsort(self._query_of, kind="stable")
         self._first_row = np.searchsorted(self._query_of[self._order], np.arange(len(self.queries) + 1))
@@ -67,20 +74,33 @@ class Ranker:
         on_batch: Callable[[int], object] | None = None,
     ) -> Ranks:
         """Score each distinct query once. `on_batch` is told how many asked facts each batch settled."""
-        counts = np.empty((len(self.asked), 2), dtype=np.int64)
-        for batch, scores in scored_batches(scorer, history, self.queries, batch_size):
-            shape = (batch.stop - batch.start, history.num_entities)
-            if scores.shape != shape:
-                raise UserError(f"Scores must have shape {list(shape)}, not {list(scores.shape)}.")
+        return self.rank_each(lambda view, queries: [scorer(view, queries)], history, batch_size, on_batch)[0]
+
+    def rank_each(
+        self,
+        scorings: Callable[[History, Ints], Iterable[Floats]],
+        history: History,
+        batch_size: int | None = None,
+        on_batch: Callable[[int], object] | None = None,
+    ) -> list[Ranks]:
+        """`rank` for several ways of scoring that share their work."""
+        counts: dict[int, Ints] = defaultdict(lambda: np.empty((len(self.asked), 2), dtype=np.int64))
+        for batch, each in scored_batches(scorings, history, self.queries, batch_size):
+            shape = (batch.stop - batch.start, self._relations or history.num_entities)
             rows = self._order[self._first_row[batch.start] : self._first_row[batch.stop]]
             queries = self._query_of[rows]
             filters = (self._filter_ranges[queries], self._filtered)
-            counts[rows] = _count_rivals(scores, queries - batch.start, self.asked[rows, 2], *filters)
-            if counts[rows].min() < 0:
-                raise UserError("A score is NaN, so nothing can be ranked. Check the model's arithmetic.")
+            for way, scores in enumerate(each):
+                if scores.shape != shape:
+                    raise UserError(f"Scores must have shape {list(shape)}, not {list(scores.shape)}.")
+                counts[way][rows] = _count_rivals(
+                    scores, queries - batch.start, self._answers[rows], *filters
+                )
+                if counts[way][rows].min() < 0:
+                    raise UserError("A score is NaN, so nothing can be ranked. Check the model's arithmetic.")
             if on_batch:
                 on_batch(len(rows))
-        return Ranks(self.asked, counts[:, 0], counts[:, 1])
+        return [Ranks(self.asked, *rivals.T) for rivals in counts.values()]
 
 
 @kernel

@@ -26,12 +26,13 @@ def metrics_table(result: dict[str, Any], in_parts: bool) -> str:
     for split in ("valid", "test"):
         if split in result:
             lines.append(_row(split, result[split]))
-            lines += [_row(f"  {label}", result[split][part]) for part, label in _PARTS.items() if in_parts]
+            parts = (part for part in _PARTS if in_parts and part in result[split])
+            lines += [_row(f"  {_PARTS[part]}", result[split][part]) for part in parts]
     protocol = result["protocol"]
     data = printable(protocol["dataset"]) + (" (synthetic)" if protocol["synthetic"] else "")
     lines.append(
         f"Protocol: {protocol['filter']} filter, {protocol['history']} history, "
         f"{protocol['directions']} directions, {protocol['candidates']}, {protocol['ties']} rank of ties"
     )
-    lines.append(f"Data: {data}, fingerprint {protocol['fingerprint']}")
+    lines.append(f"Model: {printable(result['agent'])}. Data: {data}, fingerprint {protocol['fingerprint']}")
     return "\n".join(lines)

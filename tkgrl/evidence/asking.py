@@ -8,10 +8,10 @@ import torch
 from tkgrl import limits
 from tkgrl.arrays import Ints
 from tkgrl.errors import UserError
-from tkgrl.evidence.forecast import Answer, EvidencePath, Fact, Forecast, Query, Step
+from tkgrl.evidence.forecast import Answer, Clue, EvidencePath, Fact, Forecast, Query, Step
 from tkgrl.forecaster import Forecaster, Names
 from tkgrl.graph.history import History
-from tkgrl.paths import Edge, GivesPaths, Path, Support
+from tkgrl.paths import Edge, GivesClues, GivesPaths, Path, Support
 
 
 @torch.no_grad()
@@ -35,10 +35,24 @@ def ask(model: Forecaster, history: History, query: Ints, top: int, paths: int |
     if paths is not None and isinstance(model, GivesPaths):
         supports = model.support(history, query, best, paths)
         answers = [_explained(*pair, paths, names) for pair in zip(answers, supports, strict=True)]
+    graphs = model.clues(history, query) if paths is not None and isinstance(model, GivesClues) else None
+    clues = None if graphs is None else [_named_clue(graph, names) for graph in graphs]
 
     given, inverse = names.entities[query[0]], query[1] >= len(names.relations)
     relation, time = names.relations[query[1] % len(names.relations)], names.timeline.label(query[2])
-    return Forecast(Query(None if inverse else given, relation, given if inverse else None, time), answers)
+    return Forecast(
+        Query(None if inverse else given, relation, given if inverse else None, time), answers, clues
+    )
+
+
+def ask_relation(model: Forecaster, history: History, pair: Ints, top: int) -> Forecast:
+    """The `top` relations for `(subject, object, step)`, given that the subject acts towards the object."""
+    limits.check_count("top", top, 1, limits.TOP)
+    names, logits = model.names, model.checked_relation_score(history.until(pair[2]), pair[None])
+    shares = torch.from_numpy(logits[0, : len(names.relations)]).double().softmax(dim=0).numpy()
+    best = np.argsort(-shares, kind="stable")[:top]
+    query = Query(names.entities[pair[0]], None, names.entities[pair[1]], names.timeline.label(pair[2]))
+    return Forecast(query, [Answer(None, float(shares[r]), relation=names.relations[r]) for r in best])
 
 
 def _explained(answer: Answer, support: Support, limit: int, names: Names) -> Answer:
@@ -55,6 +69,11 @@ def _named_path(path: Path, names: Names) -> EvidencePath:
         for hop in path.hops
     ]
     return EvidencePath(path.weight, steps)
+
+
+def _named_clue(edges: list[Edge], names: Names) -> Clue:
+    facts = [_named_fact(edge, names) for edge in edges]
+    return Clue(facts[0].time, facts)
 
 
 def _named_fact(edge: Edge, names: Names) -> Fact:

@@ -9,10 +9,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Query:
-    """What was asked. The side asked for is None."""
+    """What was asked. The part asked for is None."""
 
     subject: str | None
-    relation: str
+    relation: str | None
     object: str | None
     time: str | int
 
@@ -51,31 +51,46 @@ class EvidencePath:
 
 @dataclass(frozen=True)
 class Answer:
-    """An entity and its probability. The other fields are None unless it was explained.
+    """An entity, or the relation if that was asked for, with its probability. `explain` sets the rest.
 
     remainder: the probability of the paths that are not listed.
     factor: by how much all of its paths were scaled, after the model weighed them, to add up.
     """
 
-    entity: str
+    entity: str | None
     probability: float
     remainder: float | None = None
     factor: float | None = None
     paths: list[EvidencePath] | None = None
+    relation: str | None = None
+
+    @property
+    def name(self) -> str:
+        return str(self.relation if self.entity is None else self.entity)
+
+
+@dataclass(frozen=True)
+class Clue:
+    """The facts of one date that a model reasoned over."""
+
+    time: str | int
+    facts: list[Fact]
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """The likeliest answers to a query, best first."""
+    """The likeliest answers to a query, best first, and any `clues` behind them all, oldest first."""
 
     query: Query
     answers: list[Answer]
+    clues: list[Clue] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The data that `--json` prints."""
         answers = [asdict(answer) for answer in self.answers]
         present = [{key: value for key, value in answer.items() if value is not None} for answer in answers]
-        return {"query": asdict(self.query), "answers": present}
+        clues = {} if self.clues is None else {"clues": [asdict(clue) for clue in self.clues]}
+        return {"query": asdict(self.query), "answers": present, **clues}
 
     def to_networkx(self) -> "networkx.MultiDiGraph[str]":
         """The paths as a graph of names. `evidence_graph` lists its attributes."""

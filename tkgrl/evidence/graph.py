@@ -14,7 +14,7 @@ def evidence_graph(forecast: Forecast) -> "networkx.MultiDiGraph[str]":
     """
     graph: networkx.MultiDiGraph[str] = networkx.MultiDiGraph()
     for answer in forecast.answers:
-        graph.add_node(answer.entity, role="answer", probability=answer.probability)
+        graph.add_node(answer.name, role="answer", probability=answer.probability)
     graph.add_node(forecast.query.start, role="query")
     for path in (path for answer in forecast.answers for path in answer.paths or []):
         edges: dict[tuple[str, str, str], dict[str, str | int]] = {}  # A path may cross one fact twice.

@@ -11,8 +11,10 @@ def _percent(probability: float) -> str:
 
 
 def _fact(fact: Fact | Query) -> str:
-    subject, object_ = ("?" if name is None else name for name in (fact.subject, fact.object))
-    return f"{fact.time}  {subject} --[{fact.relation}]--> {object_}"
+    subject, relation, object_ = (
+        "?" if name is None else name for name in (fact.subject, fact.relation, fact.object)
+    )
+    return f"{fact.time}  {subject} --[{relation}]--> {object_}"
 
 
 def _path(path: EvidencePath, start: str) -> list[str]:
@@ -36,7 +38,11 @@ def forecast_text(forecast: Forecast) -> str:
     """The query, then each answer above its paths and their facts."""
     lines = [_fact(forecast.query), ""]
     for rank, answer in enumerate(forecast.answers, 1):
-        lines.append(f"{rank:>2}. {_percent(answer.probability)}  {answer.entity}")
+        lines.append(f"{rank:>2}. {_percent(answer.probability)}  {answer.name}")
         if answer.paths is not None:
             lines += [*_evidence(answer, forecast.query.start), ""]
+    if forecast.clues:
+        lines.append("Clue graphs, oldest first")
+        for clue in forecast.clues:
+            lines += ["", *(f"    {_fact(fact)}" for fact in clue.facts)]
     return "\n".join(map(printable, lines)).rstrip("\n")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tkgrl import limits
-from tkgrl.arrays import Bools, Floats, Ints
+from tkgrl.arrays import Bools, Floats, Ints, by_step
 from tkgrl.graph import scans
 from tkgrl.graph.index import Edges, FactIndex
 
@@ -72,6 +72,13 @@ class History:
         facts = self._index.facts
         return facts[: np.searchsorted(facts[:, 3], self.cutoff)]
 
+    def snapshots(self, count: int) -> list[Ints]:
+        """The facts of each of the latest `count` steps that have any, oldest first."""
+        ends = self._index.steps_after_facts
+        since = ends[max(int(np.searchsorted(ends, self.cutoff, side="right")) - 1 - count, 0)]
+        facts = self.facts()
+        return by_step(facts[np.searchsorted(facts[:, 3], since) :])
+
     def degree(self, entities: Ints, before: ArrayLike = limits.STEPS) -> Ints:
         """How many distinct edges each entity has before the step `before`."""
         starts, ends, _ = self._ranges(self._index.by_subject, entities, before)
@@ -85,8 +92,9 @@ class History:
         min_gap: ArrayLike = 1,
         distinct: ArrayLike = False,
         spare: ArrayLike = 0,
+        max_gap: ArrayLike | None = None,
     ) -> Windows:
-        """Each entity's latest `limit` edges that are at least `min_gap` steps, and one, before `now`.
+        """Each entity's latest `limit` edges that are from `min_gap` (and 1) to `max_gap` steps before `now`.
 
         `distinct` keeps only the latest edge of each (relation, entity) pair. Each row starts with `spare`
         unset slots for the caller's own actions. Every argument after `entities` is a scalar or one a row.
@@ -94,6 +102,8 @@ class History:
         rows, edges = len(entities), self._index.by_subject
         now, limit, spare = (_column(values, rows) for values in (now, limit, spare))
         starts, ends, before = self._ranges(edges, entities, now + 1 - np.maximum(min_gap, 1))
+        if max_gap is not None:
+            ends = np.maximum(self._ranges(edges, entities, now - _column(max_gap, rows))[0], starts)
         offsets = np.zeros(rows + 1, dtype=np.int64)
         out = np.empty((3, int((np.minimum(ends - starts, limit) + spare).sum())), dtype=np.int32)
         distinct = _column(distinct, rows, bool)
@@ -116,8 +126,8 @@ class History:
     ) -> tuple[Ints, Ints]:
         """Offsets and ids of each subject's `limit` partners with the most recent facts before `before`.
 
-        A fact's weight halves `half_life` steps back, and one of the row's relation weighs more. Partners that
-        tie at the limit are all left out, so that ids decide nothing.
+        A fact's weight halves `half_life` steps back, and one of the row's relation weighs more. Partners
+        that tie at the limit are all left out, so that ids decide nothing.
         """
         edges, rows = self._index.by_subject, len(subjects)
         starts, ends, before = self._ranges(edges, subjects, before)
@@ -132,6 +142,13 @@ class History:
         offsets = np.zeros(len(subjects) + 1, dtype=np.int64)
         found = scans.matching_edges(edges, starts, ends, _column(relations, len(subjects)), offsets)
         return Answers(offsets, edges.object[found], edges.step[found], edges.rows[found])
+
+    def repeat_gaps(self, queries: Ints, count: int) -> Ints:
+        """How far back from each query its subject and relation occurred for the `count`th step, or -1."""
+        edges, (subjects, relations, now) = self._index.by_subject, queries.T
+        starts, ends, _ = self._ranges(edges, subjects, now)
+        steps = scans.nth_matching_step(edges, starts, ends, _column(relations, len(now)), count)
+        return np.where(steps < 0, -1, now - steps)
 
     def object_counts(self, relations: Ints, decay: float = 0.0) -> Floats:
         """How often each entity was the object of each of `relations`: [relations, entities].

@@ -57,6 +57,21 @@ def copy_windows(
 
 
 @kernel
+def nth_matching_step(edges: Edges, starts: Ints, ends: Ints, relations: Ints, count: int) -> Ints:
+    """The `count`th latest step in each row's range with an edge of its relation, or -1."""
+    steps = np.full(len(starts), -1)
+    for row in range(len(starts)):
+        found, latest = 0, -1
+        for edge in range(starts[row], ends[row]):
+            if edges.relation[edge] == relations[row] and edges.step[edge] != latest:
+                found, latest = found + 1, edges.step[edge]
+                if found == count:
+                    steps[row] = latest
+                    break
+    return steps
+
+
+@kernel
 def matching_edges(edges: Edges, starts: Ints, ends: Ints, relations: Ints, offsets: Ints) -> Ints:
     """The positions of the edges in each row's range that have its relation."""
     for row in range(len(starts)):

@@ -63,7 +63,7 @@ def locate(slots: Ints, steps: Ints, places: Ints, values: Ints, before: Ints, f
                 missed[turn] = (there >= 0) & (there != np.int64(codes[row]))
             for turn in range(np.uint64(searching)):
                 pending[np.uint64(count)] = pending[turn]
-                count += np.int64(missed[turn])
+                count += int(np.int64(missed[turn]))
         _last_before(steps, ranges, before[rows], pending)
 
 

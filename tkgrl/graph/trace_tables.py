@@ -92,7 +92,7 @@ class Tables:
         self._sizes = index.num_entities, index.num_relations
         self.rates = np.zeros((1, LANES), dtype=np.float32)
         self.rates[0, : COUNTS - 1] = 1 / np.array(scheme.constants)
-        order = np.argsort(edges.step, kind="stable")
+        order: Ints = np.argsort(edges.step, kind="stable")
         columns = (column[order] for column in (owners(edges.offsets), edges.relation, edges.object))
         s, q, e = columns
         self._values, self._steps = (
@@ -147,7 +147,7 @@ class Tables:
     def _sorted(self, key: str, edges: Ints) -> tuple[Ints, Ints, Ints]:
         """`edges` by code and then step, their codes, and where each run of one code and step starts."""
         codes = self._codes(key, edges)
-        order = np.argsort(codes, kind="stable")
+        order: Ints = np.argsort(codes, kind="stable")
         codes, order = codes[order], edges[order]
         return order, codes, run_starts(codes, self._steps[order])
 

@@ -9,7 +9,7 @@ import torch
 from numba import prange
 
 from tkgrl.arrays import Floats, Ints, owners
-from tkgrl.nn.indexing import take, values
+from tkgrl.nn.indexing import group_sums, take, values
 from tkgrl.nn.lanes import add_to, load, store
 from tkgrl.nn.threads import parallel_kernel
 
@@ -19,12 +19,11 @@ _PARTS = 2  # Of the backward pass. Fixed, so that its sums do not depend on the
 def plain_bag_sums(table: torch.Tensor, offsets: Ints, ids: Ints, weights: Floats) -> torch.Tensor:
     """`bag_sums` in torch alone, for any device."""
     terms = (take(table, ids) * torch.as_tensor(weights).to(table)[:, :, None]).sum(dim=1)
-    bags = torch.as_tensor(owners(offsets), device=table.device)
-    return table.new_zeros(len(offsets) - 1, table.shape[2]).index_add(0, bags, terms)
+    return group_sums(terms, owners(offsets), len(offsets) - 1)
 
 
 def bag_sums(table: torch.Tensor, offsets: Ints, ids: Ints, weights: Floats) -> torch.Tensor:
-    """[bags, width]: over each bag's items i and the kinds k, the sum of `weights[i, k] * table[ids[i], k]`."""
+    """[bags, width]: the sum over a bag's items i and the kinds k of `weights[i, k] * table[ids[i], k]`."""
     if table.device.type != "cpu":
         return plain_bag_sums(table, offsets, ids, weights)
     return _FusedBags.apply(table, offsets, ids, weights)

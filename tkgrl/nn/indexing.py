@@ -11,6 +11,18 @@ def take(table: torch.Tensor, rows: Ints) -> torch.Tensor:
     return table.index_select(0, torch.as_tensor(rows, dtype=torch.long, device=table.device))
 
 
+def group_sums(rows: torch.Tensor, groups: Ints, count: int) -> torch.Tensor:
+    """The sum of the `rows` of each of `count` groups."""
+    index = torch.as_tensor(groups, dtype=torch.long, device=rows.device)
+    return rows.new_zeros(count, *rows.shape[1:]).index_add_(0, index, rows)
+
+
+def group_means(rows: torch.Tensor, groups: Ints, count: int) -> torch.Tensor:
+    """The mean of the `rows` [n, width] of each of `count` groups, or zero for an empty one."""
+    sizes = torch.as_tensor(np.maximum(np.bincount(groups, minlength=count), 1)).to(rows)
+    return group_sums(rows, groups, count) / sizes[:, None]
+
+
 def values(tensor: torch.Tensor) -> np.ndarray:
     """The numbers of `tensor` as a contiguous NumPy array, shared with it where possible."""
     return tensor.detach().cpu().contiguous().numpy()

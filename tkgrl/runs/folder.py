@@ -1,6 +1,7 @@
 """The layout of a run folder. docs/runs.md describes it for users."""
 
 import os
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -16,7 +17,7 @@ from tkgrl.data.dataset import SPLITS, Dataset
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.errors import UserError
-from tkgrl.runs.storage import damaged, read_json, read_tensors, write_json, write_tensors
+from tkgrl.runs.storage import damaged, read_json, read_tensors, replace_file, write_json, write_tensors
 
 FORMAT = 1
 RUNS = Path("runs")
@@ -30,6 +31,7 @@ class Manifest:
     config: dict[str, Any]
     dataset: str
     fingerprint: str
+    critic: str | None = None  # The name of its critic's agent.
 
 
 def _numbered_runs() -> dict[int, Path]:
@@ -48,6 +50,7 @@ class RunFolder:
             self.path / "weights.safetensors",
         )
         self.state_file, self.metrics_file = self.path / "state.safetensors", self.path / "metrics.json"
+        self.critic_path, self.mix_file = self.path / "critic", self.path / "mix.json"
 
     @classmethod
     def new(cls) -> Self:
@@ -76,6 +79,18 @@ class RunFolder:
     def finished(self) -> bool:
         return self.metrics_file.exists()
 
+    @property
+    def _settled_files(self) -> tuple[Path, ...]:
+        """All that a finished run needs besides its critic, with `run.json` last."""
+        return (
+            self.names_file,
+            self.facts_file,
+            self.weights_file,
+            self.mix_file,
+            self.metrics_file,
+            self.manifest_file,
+        )
+
     def check_unused(self) -> None:
         """Refuse a folder in which a new run would replace anything."""
         if self.started:
@@ -85,7 +100,7 @@ class RunFolder:
             raise UserError(f"{self.path} holds {state} run. Choose another folder with --out, or {remedy}.")
         if self.path.is_file():
             raise UserError(f"{self.path} is a file. Give --out a folder.")
-        for file in (self.names_file, self.facts_file, self.weights_file, self.state_file, self.metrics_file):
+        for file in (*self._settled_files, self.state_file, self.critic_path):
             if file.exists():
                 raise UserError(f"A run would replace {file}. Choose another folder with --out.")
 
@@ -102,14 +117,24 @@ class RunFolder:
         with held:
             yield
 
-    def start(self, agent: str, config: Mapping[str, Any], dataset: Dataset) -> None:
+    def start(
+        self, agent: str, config: Mapping[str, Any], dataset: Dataset, critic: "RunFolder | None" = None
+    ) -> None:
         """Write what never changes, with `run.json` last. A failure leaves the folder unused."""
         self.check_unused()
         names = {"entities": dataset.entities.names, "relations": dataset.relations.names}
         about = {"timeline": asdict(dataset.timeline), "synthetic": dataset.synthetic, "notes": dataset.notes}
         facts = {split: torch.tensor(dataset.split(split), dtype=torch.int32) for split in SPLITS}
-        manifest = Manifest(agent, dict(config), dataset.name, dataset.fingerprint)
+        manifest = Manifest(
+            agent,
+            dict(config),
+            dataset.name,
+            dataset.fingerprint,
+            critic.manifest().agent if critic else None,
+        )
         try:
+            if critic is not None:
+                critic._copy_to(self.critic_path)
             write_json(self.names_file, about | names)
             write_tensors(self.facts_file, facts, {})
             write_json(self.manifest_file, {"format": FORMAT, "tkgrl": tkgrl.__version__} | asdict(manifest))
@@ -117,6 +142,15 @@ class RunFolder:
             if not self.started:
                 self.names_file.unlink(missing_ok=True)
                 self.facts_file.unlink(missing_ok=True)
+                shutil.rmtree(self.critic_path, ignore_errors=True)
+
+    def _copy_to(self, path: Path) -> None:
+        """Copy what this run needs to forecast."""
+        path.mkdir()
+        if self.mix_file.exists():
+            RunFolder(self.critic_path)._copy_to(RunFolder(path).critic_path)
+        for file in filter(Path.exists, self._settled_files):
+            replace_file(path / file.name, file.read_bytes())
 
     def manifest(self) -> Manifest:
         if not self.started:
@@ -129,7 +163,9 @@ class RunFolder:
         for key, kind in kinds.items():
             if not isinstance(data.get(key), kind):
                 raise damaged(self.manifest_file, f"lacks a valid {key!r}")
-        return Manifest(data["agent"], data["config"], data["dataset"], data["fingerprint"])
+        return Manifest(
+            data["agent"], data["config"], data["dataset"], data["fingerprint"], data.get("critic")
+        )
 
     def dataset(self) -> Dataset:
         manifest, names, (facts, _) = (
@@ -154,6 +190,15 @@ class RunFolder:
         if dataset.fingerprint != manifest.fingerprint:
             raise damaged(self.names_file, f"or {self.facts_file.name} does not match the run's fingerprint")
         return dataset
+
+    def save_critic_share(self, share: float) -> None:
+        write_json(self.mix_file, {"critic_share": share})
+
+    def critic_share(self) -> float:
+        share = read_json(self.mix_file).get("critic_share")
+        if not (isinstance(share, float) and 0 < share < 1):
+            raise damaged(self.mix_file, "lacks a valid 'critic_share'")
+        return share
 
     def save_weights(self, model: torch.nn.Module) -> None:
         """Keep the model as it now is, as the run's best."""

@@ -12,6 +12,7 @@ import torch
 
 from tkgrl import progress
 from tkgrl.data.dataset import Dataset
+from tkgrl.envs.beliefs import Beliefs
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.metrics import METRICS
 from tkgrl.evaluation.temperature import fit_temperature
@@ -33,13 +34,20 @@ _POINTS_AN_EPOCH = 25
 class Trainer:
     """Takes a model through its phases, from wherever the folder's checkpoint left off."""
 
-    def __init__(self, model: Forecaster, dataset: Dataset, folder: RunFolder, show_progress: bool) -> None:
+    def __init__(
+        self,
+        model: Forecaster,
+        dataset: Dataset,
+        folder: RunFolder,
+        show_progress: bool,
+        beliefs: Beliefs | None = None,
+    ) -> None:
         self._model, self._folder, self._shown = model, folder, show_progress
         self._validator = Evaluator(dataset, "valid")
         self._stopwatch = Stopwatch()
         history = split_history(dataset, "train")
         with seeded(model.config.seed, 1) as rng:
-            self._phases = model.phases(Context(dataset.train, history, rng, self._validate_scorer))
+            self._phases = model.phases(Context(dataset.train, history, rng, self._validate_scorer, beliefs))
         self._at, self._saved_optimiser = load_checkpoint(folder, model)
         self._board = Board(folder.path, self._at.updates + 1 if self._at.updates else 0)
 

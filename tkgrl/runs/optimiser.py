@@ -24,6 +24,7 @@ class Optimiser:
         self._state = {
             "mean": [torch.zeros_like(parameter) for parameter in self._parameters],
             "square": [torch.zeros_like(parameter) for parameter in self._parameters],
+            "peak": [torch.zeros_like(parameter) for parameter in self._parameters if settings.amsgrad],
             "steps": [parameter.new_zeros((), dtype=torch.float32) for parameter in self._parameters],
             "average": [parameter.detach().clone() for parameter in self._parameters if settings.average],
         }
@@ -57,14 +58,14 @@ class Optimiser:
                 present,
                 means,
                 squares,
-                [],
+                [self._state["peak"][i] for i in used if self._settings.amsgrad],
                 steps,
                 fused=True,
                 grad_scale=norm / self._settings.max_gradient_norm
                 if norm > self._settings.max_gradient_norm
                 else None,
                 decoupled_weight_decay=self._settings.decoupled_decay,
-                amsgrad=False,
+                amsgrad=self._settings.amsgrad,
                 beta1=0.9,
                 beta2=0.999,
                 lr=self.learning_rate(update),

@@ -1,34 +1,31 @@
 """A trained forecaster with its data: what `fit` and `load_run` return."""
 
-import os
 import warnings
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 
 from tkgrl import limits
+from tkgrl.agents.reranked import Reranked
 from tkgrl.arrays import Floats, Ints, distinct_queries
-from tkgrl.data.dataset import Dataset
+from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.data.timeline import Time
-from tkgrl.errors import DataWarning, UserError, choose, quoted
+from tkgrl.envs.beliefs import Beliefs
+from tkgrl.errors import DataWarning, UserError, quoted
 from tkgrl.evaluation.batches import scored_batches
+from tkgrl.evaluation.critics import check_critic, top_beliefs
 from tkgrl.evaluation.evaluator import Evaluator
-from tkgrl.evaluation.protocol import Filter, HistoryMode, Protocol
-from tkgrl.evidence.asking import ask
+from tkgrl.evaluation.protocol import Filter, HistoryMode, Protocol, Task
+from tkgrl.evidence.asking import ask, ask_relation
 from tkgrl.evidence.forecast import Forecast
-from tkgrl.forecaster import Config, Forecaster, Names
+from tkgrl.forecaster import Config, Forecaster
 from tkgrl.graph.history import History
-from tkgrl.registry import FORECASTERS, forecaster_class
+from tkgrl.graph.splits import split_history
 from tkgrl.runs.folder import RunFolder
-from tkgrl.runs.seeding import seeded
-from tkgrl.runs.storage import damaged, read_json
-from tkgrl.settings import build_config
-
-Device = Literal["auto", "cpu", "cuda"]
+from tkgrl.runs.storage import read_json
 
 
 class Run:
@@ -36,7 +33,8 @@ class Run:
 
     def __init__(self, folder: RunFolder, model: Forecaster, dataset: Dataset) -> None:
         self._folder, self.model, self.dataset = folder, model.eval(), dataset
-        self.agent = folder.manifest().agent
+        manifest = folder.manifest()
+        self.agent = f"{manifest.agent}+{manifest.critic}" if isinstance(model, Reranked) else manifest.agent
 
     def __repr__(self) -> str:
         return f"Run({self.agent!r} on {self.dataset.name!r}, in {str(self.path)!r})"
@@ -64,12 +62,14 @@ class Run:
         filter: Filter = "time-aware",
         history: HistoryMode = "single-step",
         progress: bool = False,
+        task: Task = "entity",
     ) -> dict[str, Any]:
         """`{split: metrics, "protocol": ...}`, with `train_seconds` if the run is finished."""
-        evaluator = Evaluator(self.dataset, split, Protocol(filter, history))
+        evaluator = Evaluator(self.dataset, split, Protocol(filter, history, task))
         timing = {"train_seconds": self.metrics.get("train_seconds")} if self._folder.finished else {}
-        metrics = evaluator.metrics(self.model.log_probabilities, progress)
-        return {split: metrics, "protocol": evaluator.describe(), **timing}
+        scorer = self.model.log_probabilities if task == "entity" else self.model.checked_relation_score
+        metrics = evaluator.metrics(scorer, progress)
+        return {split: metrics, "agent": self.agent, "protocol": evaluator.describe(), **timing}
 
     def score(self, queries: ArrayLike, history: ArrayLike | None = None) -> Floats:
         """Log-probabilities [Q, entities] for `(subject, relation, step)` ids, each from earlier facts.
@@ -101,8 +101,13 @@ class Run:
     ) -> Forecast:
         """The likeliest objects of `subject`, or subjects of `object`, from the facts before `time`.
 
+        Given both and no `relation`, the likeliest relations.
         `time` defaults to the step after the last fact.
         """
+        if relation is None and subject is not None and object is not None:
+            step = self._step(time)
+            pair = np.array([self._entity(subject, step), self._entity(object, step), step])
+            return ask_relation(self.model, self._history, pair, top)
         return ask(self.model, self._history, self._query(subject, relation, object, time), top)
 
     def explain(
@@ -117,6 +122,17 @@ class Run:
         """`predict`, with the likeliest `paths` to each answer."""
         return ask(self.model, self._history, self._query(subject, relation, object, time), top, paths)
 
+    def beliefs(
+        self, dataset: Dataset, split: str, history: HistoryMode, top: int, progress: bool = False
+    ) -> Beliefs:
+        """As a critic: the `top` answers to each query of a split of `dataset`, from the facts before it."""
+        check_critic(self.dataset, dataset, str(self.path))
+        view, asked = (
+            split_history(dataset, split, history),
+            with_inverses(dataset.split(split), dataset.num_relations),
+        )
+        return top_beliefs(self.model.log_probabilities, view, asked, top, progress)
+
     @cached_property
     def _history(self) -> History:
         return self._view(self.dataset.facts)
@@ -129,59 +145,23 @@ class Run:
     ) -> Ints:
         data = self.dataset
         if (subject is None) == (object is None) or relation is None:
-            raise UserError("Give a relation, and either a subject or an object: the other side is forecast.")
-        entity = data.entities.find(str(object if subject is None else subject))
+            raise UserError(
+                "Give a relation, and either a subject or an object: the other side is forecast. "
+                "To forecast the relation, give predict a subject and an object alone."
+            )
         relation_id = data.relations.find(relation) + (subject is None) * data.num_relations
-        step = data.num_steps if time is None else data.timeline.step(time)
+        step = self._step(time)
+        return np.array([self._entity(str(object if subject is None else subject), step), relation_id, step])
+
+    def _step(self, time: Time | None) -> int:
+        return self.dataset.num_steps if time is None else self.dataset.timeline.step(time)
+
+    def _entity(self, name: str, step: int) -> int:
+        data = self.dataset
+        entity = data.entities.find(name)
         if not self._history.degree(np.array([entity]), step)[0]:
             name, when = quoted(data.entities[entity]), data.timeline.label(step)
             warnings.warn(
-                f"{name} has no facts before {when}, so this is a guess.", DataWarning, stacklevel=3
+                f"{name} has no facts before {when}, so this is a guess.", DataWarning, stacklevel=4
             )
-        return np.array([entity, relation_id, step])
-
-
-def choose_device(device: Device) -> torch.device:
-    choose("device", device, get_args(Device))
-    if device == "cuda" and not torch.cuda.is_available():
-        raise UserError("Torch finds no CUDA device. Use --device cpu, or install a CUDA build of torch.")
-    return torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
-
-
-def build_model(kind: type[Forecaster], config: Config, dataset: Dataset, device: Device) -> Forecaster:
-    """A model with its first weights, which depend on the seed and not on the device."""
-    place = choose_device(device)
-    with seeded(config.seed, 0):
-        return kind(config, Names(dataset.entities, dataset.relations, dataset.timeline)).to(place)
-
-
-def saved_class(folder: RunFolder, plugin: str | type[Forecaster] | None) -> type[Forecaster]:
-    """The class of the run in `folder`. What the folder names is imported only if it is registered."""
-    agent = folder.manifest().agent
-    if agent in FORECASTERS:
-        return forecaster_class(agent)
-    if plugin is None:
-        raise UserError(
-            f"{folder.path} was trained with {quoted(agent)}, which is not part of tkgrl. If you trust that "
-            "code, name it with --plugin (to resume, --agent; in Python, plugin=)."
-        )
-    return forecaster_class(plugin)
-
-
-def load_run(
-    path: str | os.PathLike[str], plugin: str | type[Forecaster] | None = None, device: Device = "auto"
-) -> Run:
-    """Open a run folder. A plug-in's run needs its class, or its `package.module:Class`, as `plugin`."""
-    folder = RunFolder(path)
-    kind, dataset = saved_class(folder, plugin), folder.dataset()
-    try:
-        config = build_config(kind.config_class, folder.manifest().config)
-    except UserError as error:
-        raise damaged(folder.manifest_file, f"has a bad config ({str(error).rstrip('.')})") from None
-    model = build_model(kind, config, dataset, device)
-    folder.load_weights(model)
-    if not folder.finished:
-        warnings.warn(
-            f"{folder.path} is unfinished: using its best weights so far.", DataWarning, stacklevel=2
-        )
-    return Run(folder, model, dataset)
+        return entity

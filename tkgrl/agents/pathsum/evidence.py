@@ -8,9 +8,8 @@ from tkgrl.agents.pathsum.policy import Choices
 from tkgrl.agents.pathsum.routes import SPEEDS
 from tkgrl.graph.keys import FIELDS
 from tkgrl.nn.indexing import values
-from tkgrl.paths import Hop, Path, Support
+from tkgrl.paths import FACTS_SHOWN, Hop, Path, Support
 
-_FACTS_SHOWN = 3
 # A route's kind of step goes by the first of these words in its key. With it is what the facts shown share.
 _KINDS = {
     "s": ("fact", "s"),
@@ -71,6 +70,6 @@ def _hop(choices: Choices, here: int, kind: _Kind, relation: int, to: int) -> Ho
     wanted = traces.probes(np.array([here]), np.array([relation]), ends, before).values
     matching = np.flatnonzero((facts[:, shared] == wanted[:, shared]).all(axis=1))
     telling = matching[forwards[matching] == relation][:1]
-    shown = sorted(list(dict.fromkeys([*telling, *matching[:_FACTS_SHOWN]]))[:_FACTS_SHOWN])
+    shown = sorted(list(dict.fromkeys([*telling, *matching[:FACTS_SHOWN]]))[:FACTS_SHOWN])
     edges = ((int(back.entity[i]), int(forwards[i]), to, int(steps[i])) for i in shown)
     return Hop(kind[0], to, tuple(edges))

@@ -62,8 +62,8 @@ def nearness(choices: Choices, offsets: Ints, candidates: Ints) -> Floats:
         np.concatenate([asked.before, asked.before[owner], asked.before[owner]]),
     )
     out = np.empty((len(owner), NUMBERS), dtype=np.float32)
-    scratch = np.zeros((2, traces.history.num_entities, LANES), dtype=np.float32)
-    _measure(ties, lists, answers, answer_lists, entities, offsets, choices.offsets, *scratch, out)
+    weights, reached = np.zeros((2, traces.history.num_entities, LANES), dtype=np.float32)
+    _measure(ties, lists, answers, answer_lists, entities, offsets, choices.offsets, weights, reached, out)
     return out
 
 

@@ -65,6 +65,6 @@ class Pace(nn.Module):
         return Asked(subject, relation, before, np.minimum(step, before + int(self.horizon)))
 
     def draw_hidden(self, count: int, share: float, rng: np.random.Generator) -> Ints:
-        """How many steps to hide from each of `count` queries: none, or for a `share` a log-uniform number."""
+        """Steps to hide from each of `count` queries: none, or for a `share` a log-uniform number."""
         steps = ((int(self.horizon) + 1) ** rng.random(count)).astype(np.int64)
         return steps * (rng.random(count) < share)

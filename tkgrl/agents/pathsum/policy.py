@@ -15,7 +15,7 @@ from tkgrl.agents.pathsum.routes import LEAD_ROUTES, PARTNER_ROUTES, SPEEDS, SUB
 from tkgrl.arrays import Floats, Ints
 from tkgrl.graph.keys import usable
 from tkgrl.graph.traces import Traces
-from tkgrl.nn.indexing import take, values
+from tkgrl.nn.indexing import group_sums, take, values
 
 _LOGIT_BOUND = 25.0
 _HEAD_START = 3.0  # Of stopping at a partner over its many routes, before training.
@@ -41,8 +41,9 @@ class Choices:
 
     def totals(self, at_subjects: torch.Tensor, at_partners: torch.Tensor) -> torch.Tensor:
         """[Q]: the sum of a number for each of a query's actions."""
-        query = torch.as_tensor(self.actions[1].query, device=at_partners.device)
-        return at_subjects.sum(dim=1).index_add(0, query, at_partners.sum(dim=1))
+        return at_subjects.sum(dim=1) + group_sums(
+            at_partners.sum(dim=1), self.actions[1].query, len(at_subjects)
+        )
 
     def distribution(self) -> Floats:
         """[Q, entities]: `probability` for every entity."""

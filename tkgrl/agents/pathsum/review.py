@@ -1,4 +1,4 @@
-"""The review: a second network that shares the probability of the policy's top answers out among them again."""
+"""The review: a second network that shares out the probability of the policy's top answers again."""
 
 from typing import NamedTuple, Self
 

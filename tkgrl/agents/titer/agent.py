@@ -6,15 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from tkgrl.agents.beam import Beam, beam_search
+from tkgrl.agents.beam import Beam, beam_search, search_parts
 from tkgrl.agents.reinforce import Reinforce
 from tkgrl.agents.titer.config import TiterConfig
 from tkgrl.agents.titer.inductive import InductiveMean
 from tkgrl.agents.titer.network import TiterNetwork, TiterPolicy
+from tkgrl.agents.walking import training_reward
 from tkgrl.arrays import Floats, Ints
 from tkgrl.data.dataset import with_inverses
-from tkgrl.envs.dirichlet import fit_gap_dirichlets
-from tkgrl.envs.rewards import DirichletReward, Reward, SparseReward
 from tkgrl.envs.walk import Walker
 from tkgrl.forecaster import Forecaster, Names
 from tkgrl.graph.history import History
@@ -22,7 +21,6 @@ from tkgrl.nn.indexing import take
 from tkgrl.paths import Support, jump_path
 from tkgrl.training import Context, Optimisation, Phase, Update
 
-_ACTIONS_A_SEARCH = 1_000_000  # Bounds the memory of one beam search, and keeps it near the cache.
 _JUMP_DECAY = 1.0
 _JUMP_ANYWHERE = 1e-3  # The part of a jump that is spread evenly, so that no entity is impossible.
 
@@ -44,14 +42,10 @@ class Titer(Forecaster):
 
     def phases(self, context: Context) -> list[Phase]:
         config, network = self.config, self.network
-        reward: Reward = SparseReward()
-        if config.shaping:
-            alphas = fit_gap_dirichlets(context.facts, self.num_relations, config.shaping_steps)
-            reward = DirichletReward(alphas, config.shaping_strength)
         walker = Walker(context.history, config.rules)
         reinforce = Reinforce(
             walker,
-            reward,
+            training_reward(config, context),
             config.objective,
             config.rollouts,
             config.discount,
@@ -83,19 +77,18 @@ class Titer(Forecaster):
         return [Phase("policy", config.epochs, batches, run_epoch, optimisation)]
 
     def score(self, history: History, queries: Ints) -> Floats:
-        config, table = self.config, self._embeddings(history)
-        actions = config.first_actions + (config.hops - 1) * config.beam * config.max_actions
-        parts = np.array_split(
-            queries, min(len(queries), math.ceil(len(queries) * actions / _ACTIONS_A_SEARCH))
-        )
-        walked = [self._search(history, part, table).entity_weights(config.pooling) for part in parts]
-        weights = torch.from_numpy(np.concatenate(walked))
-        if config.jump:
+        weights = torch.from_numpy(self._walked(history, queries))
+        if self.config.jump:
             jumping = torch.from_numpy(self._jump_shares(history, queries))[:, None]
             weights.lerp_(self._jumps(history, queries[:, 1]), jumping)
         shares = weights.div_(weights.sum(dim=1, keepdim=True)).numpy()
         with np.errstate(divide="ignore"):
             return np.log(shares, out=shares)
+
+    @torch.no_grad()
+    def reached(self, history: History, queries: Ints) -> Floats:
+        walked = self._walked(history, queries)
+        return walked * ((history.degree(queries[:, 0]) > 0) / walked.sum(axis=1))[:, None]
 
     @torch.no_grad()
     def support(self, history: History, query: Ints, answers: Ints, limit: int) -> list[Support]:
@@ -109,6 +102,13 @@ class Titer(Forecaster):
             jump = jump_path(history, int(query[1]), answer, share * float(jumped[answer]))
             supports.append(Support([*paths, jump], (1 - share) * float(walked[answer]) + jump.weight))
         return supports
+
+    def _walked(self, history: History, queries: Ints) -> Floats:
+        config, table = self.config, self._embeddings(history)
+        parts = search_parts(queries, config.rules, config.beam)
+        return np.concatenate(
+            [self._search(history, part, table).entity_weights(config.pooling) for part in parts]
+        )
 
     def _embeddings(self, history: History) -> torch.Tensor:
         entities = self.network.entities

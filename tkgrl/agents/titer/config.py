@@ -6,14 +6,14 @@ from typing import Literal
 from tkgrl import limits
 from tkgrl.agents.beam import Pooling
 from tkgrl.agents.reinforce import Objective
+from tkgrl.agents.walking import ShapingConfig
 from tkgrl.envs.walk import TimeRule, WalkRules
 from tkgrl.errors import UserError
-from tkgrl.forecaster import Config
 from tkgrl.settings import setting
 
 
 @dataclass(frozen=True)
-class TiterConfig(Config):
+class TiterConfig(ShapingConfig):
     epochs: int = setting(4, "passes over the training facts", 0, 100_000)
 
     hops: int = setting(2, "length of a walk", 1, limits.HOPS)
@@ -43,9 +43,6 @@ class TiterConfig(Config):
     discount: float = setting(0.95, "discount of returns, under the objective `reward`", 0, 1)
     entropy_bonus: float = setting(0.0, "weight of the entropy bonus at the start", 0)
     entropy_decay: float = setting(0.9, "factor by which that weight shrinks with each update", 0, 1)
-    shaping: bool = setting(True, "add the Dirichlet bonus for the time of the last hop to the reward")
-    shaping_steps: int = setting(300, "gaps that the Dirichlet distribution covers", 1, limits.SHAPING_STEPS)
-    shaping_strength: float = setting(1.0, "factor on the Dirichlet bonus", 0)
 
     batch_size: int = setting(512, "training queries in an update", 1, 65_536)
     learning_rate: float = setting(3e-3, "Adam's peak learning rate", 0, 10)

@@ -7,7 +7,7 @@ from torch import nn
 from tkgrl.arrays import Ints, owners, run_starts
 from tkgrl.data.dataset import with_inverses
 from tkgrl.graph.history import History
-from tkgrl.nn.indexing import take, values
+from tkgrl.nn.indexing import group_sums, take, values
 
 _EDGES_READ = 64  # Of each entity. At the default mu, a step weighs a tenth of the one after it.
 
@@ -61,7 +61,4 @@ class InductiveMean(nn.Module):
 def _weighted_sums(
     table: torch.Tensor, rows: Ints, weights: np.ndarray, groups: Ints, count: int
 ) -> torch.Tensor:
-    terms = take(table, rows) * torch.as_tensor(weights).to(table)[:, None]
-    return table.new_zeros(count, table.shape[1]).index_add_(
-        0, torch.as_tensor(groups, device=table.device), terms
-    )
+    return group_sums(take(table, rows) * torch.as_tensor(weights).to(table)[:, None], groups, count)

@@ -4,8 +4,6 @@ It computes exactly the paper's function, arranged so that whatever walks share 
 Each linear layer over a concatenation is kept as one matrix for each part.
 """
 
-import math
-
 import numpy as np
 import torch
 from torch import nn
@@ -15,34 +13,8 @@ from tkgrl.arrays import Ints
 from tkgrl.envs.walk import Actions, Walks
 from tkgrl.nn.gated_scores import gated_log_softmax
 from tkgrl.nn.indexing import compact, take
+from tkgrl.nn.layers import TimeCode, dropout, uniform_parameter
 from tkgrl.nn.lstm import lstm_step
-
-
-def _uniform(fan_in: int, *shape: int) -> nn.Parameter:
-    """Torch's usual start for a layer with `fan_in` inputs."""
-    return nn.Parameter(torch.empty(shape).uniform_(-(fan_in**-0.5), fan_in**-0.5))
-
-
-def _dropout(tensor: torch.Tensor, rate: float) -> torch.Tensor:
-    # Several times as fast on a CPU as torch's own, whose Bernoulli draws dominate a batch.
-    return tensor * torch.rand_like(tensor).ge_(rate).div_(1 - rate) if rate else tensor
-
-
-class TimeCode(nn.Module):
-    """cos(w gap + b), or cos(exp(v) log(1 + gap) + b), with learned frequencies and phases."""
-
-    def __init__(self, width: int, log: bool, ticks_per_step: int) -> None:
-        super().__init__()
-        self.log, self.ticks_per_step = log, ticks_per_step
-        frequency = torch.linspace(math.log(3), math.log(0.2), width) if log else torch.logspace(0, -9, width)
-        self.frequency = nn.Parameter(frequency)
-        self.phase = nn.Parameter(torch.arange(width) % 2 * (math.pi / 2) if log else torch.zeros(width))
-
-    def forward(self, gaps: Ints) -> torch.Tensor:
-        gap = torch.as_tensor(gaps, dtype=torch.float32, device=self.phase.device)[:, None]
-        if self.log:
-            return torch.cos(self.frequency.exp() * gap.log1p() + self.phase)
-        return torch.cos(self.frequency * (gap * self.ticks_per_step) + self.phase)
 
 
 class TiterNetwork(nn.Module):
@@ -60,23 +32,23 @@ class TiterNetwork(nn.Module):
         self.relations = nn.Parameter(torch.randn(2 * num_relations + 1, relation) * config.relation_scale)
         self.time_code = TimeCode(time, config.time_code == "log", ticks_per_step)
 
-        self.lstm_relation = _uniform(state, relation, 4 * state)
-        self.lstm_entity = _uniform(state, entity, 4 * state)
-        self.lstm_time = _uniform(state, time, 4 * state)
-        self.lstm_state = _uniform(state, state, 4 * state)
-        self.lstm_bias = _uniform(state, 4 * state)
+        self.lstm_relation = uniform_parameter(state, relation, 4 * state)
+        self.lstm_entity = uniform_parameter(state, entity, 4 * state)
+        self.lstm_time = uniform_parameter(state, time, 4 * state)
+        self.lstm_state = uniform_parameter(state, state, 4 * state)
+        self.lstm_bias = uniform_parameter(state, 4 * state)
 
         # The MLP and the gate read c = [path state; the query, laid out like an action].
-        self.mlp_state = _uniform(state + action, state, hidden)
-        self.mlp_query = _uniform(state + action, action, hidden)
-        self.mlp_bias = _uniform(state + action, hidden)
-        self.wanted = _uniform(hidden, hidden, action)
-        self.wanted_bias = _uniform(hidden, action)
+        self.mlp_state = uniform_parameter(state + action, state, hidden)
+        self.mlp_query = uniform_parameter(state + action, action, hidden)
+        self.mlp_bias = uniform_parameter(state + action, hidden)
+        self.wanted = uniform_parameter(hidden, hidden, action)
+        self.wanted_bias = uniform_parameter(hidden, action)
 
-        self.gate_action = _uniform(state + 2 * action, action)
-        self.gate_state = _uniform(state + 2 * action, state)
-        self.gate_query = _uniform(state + 2 * action, action)
-        self.gate_bias = _uniform(state + 2 * action, 1)
+        self.gate_action = uniform_parameter(state + 2 * action, action)
+        self.gate_state = uniform_parameter(state + 2 * action, state)
+        self.gate_query = uniform_parameter(state + 2 * action, action)
+        self.gate_bias = uniform_parameter(state + 2 * action, 1)
 
 
 class TiterPolicy:
@@ -94,7 +66,7 @@ class TiterPolicy:
         self._wanted_dropout = config.wanted_dropout * network.training
         if network.training and config.subject_dropout:
             subjects = subjects * (torch.rand_like(subjects[:, :1]) >= config.subject_dropout)
-        self._subjects = _dropout(subjects, self._entity_dropout)
+        self._subjects = dropout(subjects, self._entity_dropout)
 
         present = network.time_code(np.zeros(1)).expand(len(relations), -1)
         query = torch.cat([take(network.relations, relations), self._subjects, present], dim=1)
@@ -117,7 +89,7 @@ class TiterPolicy:
             relation, entity, time = wanted.split(
                 [config.relation_width, config.entity_width, config.time_width], 1
             )
-            wanted = torch.cat([relation, _dropout(entity, self._wanted_dropout), time], dim=1)
+            wanted = torch.cat([relation, dropout(entity, self._wanted_dropout), time], dim=1)
         gaps, gap_rows = compact(actions.gap)
         times = network.time_code(gaps)
         walk_gate = take(self._query_gate, walks.query) + state @ network.gate_state
@@ -141,7 +113,7 @@ class TiterPolicy:
             from_parents = network.lstm_bias[None]
         else:
             distinct, entity_rows = compact(walks.entity)
-            entities = _dropout(take(self._entities, distinct), self._entity_dropout)
+            entities = dropout(take(self._entities, distinct), self._entity_dropout)
             states, cells = (take(part, parents) for part in self._state)
             from_parents = torch.addmm(network.lstm_bias, states, network.lstm_state)
         tables = (

@@ -1,0 +1,1 @@
+"""CluSTeR: search the history for clues, then reason over them in date order."""

@@ -1,0 +1,109 @@
+"""How CluSTeR trains: the search alone, the reasoning on its clues, both together, and then their mix."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import nn
+
+from tkgrl.agents.cluster.clues import clue_graphs
+from tkgrl.agents.walking import training_reward
+from tkgrl.arrays import Floats, Ints
+from tkgrl.data.dataset import with_inverses
+from tkgrl.envs.walk import Walks
+from tkgrl.nn.indexing import group_sums, values
+from tkgrl.training import Context, Optimisation, Phase, Update
+
+if TYPE_CHECKING:
+    from tkgrl.agents.cluster.agent import Cluster
+
+_REWARD_FLOOR = 1e-3
+_FIRST_SHARE, _SHARES = 0.4, (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8)  # Of Stage 2 in the score.
+
+
+def beam_belief(logits: Floats, ends: Walks, answers: Ints) -> Floats:
+    """[Q]: Stage 2's probability of the answer among the distinct `ends` of its beam, else 0."""
+    listed = np.full(logits.shape, -np.inf, dtype=np.float32)
+    listed[ends.query, ends.entity] = logits[ends.query, ends.entity]
+    return torch.from_numpy(listed).softmax(dim=1).numpy()[np.arange(len(answers)), answers]
+
+
+class Training:
+    def __init__(self, model: "Cluster", context: Context) -> None:
+        self._model, self._config, self._context = model, model.config, context
+        self._facts = with_inverses(context.facts, model.num_relations)
+        self._batches = math.ceil(len(self._facts) / model.config.batch_size)
+        self._reward = training_reward(model.config, context)
+
+    def phases(self) -> list[Phase]:
+        model, config = self._model, self._config
+
+        def phase(name: str, learner: nn.Module, rate: float) -> Phase:
+            optimisation = Optimisation(
+                learner.parameters(), rate, max_gradient_norm=1.0, schedule=config.schedule
+            )
+            run_epoch = partial(self._run_epoch, learner is not model.reasoner, learner is not model.searcher)
+            return Phase(
+                name, config.epochs, self._batches, run_epoch, optimisation, optional=learner is model
+            )
+
+        phases = [
+            phase("policy", model.searcher, config.learning_rate),
+            phase("reasoning", model.reasoner, config.learning_rate),
+            phase("joint", model, config.learning_rate * config.joint_rate),
+        ]
+        if config.ranking == "mixed":
+            phases.append(Phase("search", min(config.epochs, 1), len(_SHARES), self._choose_share))
+        return phases
+
+    def update(self, facts: Ints, searches: bool, reasons: bool, rng: np.random.Generator) -> Update:
+        """The losses of the stages that learn, for finding the objects of `facts` [B, 4]."""
+        model, config, queries, answers = self._model, self._config, facts[:, [0, 1, 3]], facts[:, 2]
+        with torch.set_grad_enabled(searches):
+            beam, chosen = model.search(self._context.history, queries, rng if searches else None)
+        ends = beam.walker.step(beam.levels[-1], beam.actions, chosen)
+        figures = {"beam_recall": len(np.unique(ends.query[ends.entity == answers[ends.query]])) / len(facts)}
+        loss = torch.zeros((), device=model.device)
+        belief: Floats = np.zeros(len(facts))
+        if reasons:
+            logits = model.reasoner(queries, clue_graphs(beam, chosen, config.graphs))
+            loss = nn.functional.cross_entropy(logits, torch.as_tensor(answers, device=model.device))
+            figures["reasoning_loss"] = loss.item()
+            if searches:
+                belief = beam_belief(values(logits), ends, answers)
+        if searches:
+            if config.objective == "log-reward":  # Every last hop counts, in the beam or not.
+                chosen = np.arange(len(beam.policy))
+                ends = beam.walker.step(beam.levels[-1], beam.actions, chosen)
+            rewards = self._reward(facts[ends.query], ends.entity, ends.gap, rng)
+            rewards *= 1 + belief[ends.query] * (ends.entity == answers[ends.query])
+            paid = np.flatnonzero(rewards)
+            chances = beam.log_probabilities(chosen[paid]).exp()
+            earned = group_sums(
+                chances * torch.as_tensor(rewards[paid]).to(chances), ends.query[paid], len(facts)
+            )
+            gain = (earned + _REWARD_FLOOR).log() if config.objective == "log-reward" else earned
+            entropy = -(beam.log_policies[0].exp() @ beam.log_policies[0]) / len(facts)
+            loss = loss - gain.mean() - config.entropy_bonus * entropy
+            figures |= {"reward": earned.mean().item(), "entropy": entropy.item()}
+        return Update(loss, len(facts), figures)
+
+    def _run_epoch(
+        self, searches: bool, reasons: bool, epoch: int, rng: np.random.Generator
+    ) -> Iterator[Update]:
+        self._model.searcher.train(searches)
+        self._model.reasoning_share.fill_(_FIRST_SHARE * reasons)
+        for rows in np.array_split(rng.permutation(len(self._facts)), self._batches):
+            yield self.update(self._facts[rows], searches, reasons, rng)
+
+    def _choose_share(self, epoch: int, rng: np.random.Generator) -> Iterator[Update]:
+        merits = {}
+        for share in _SHARES:
+            self._model.reasoning_share.fill_(share)
+            validation = self._context.validate(self._model.score)
+            merits[share] = validation.mrr
+            yield Update(None, len(validation.ranks), {"mrr_of_candidate": validation.mrr})
+        self._model.reasoning_share.fill_(max(merits, key=merits.__getitem__))

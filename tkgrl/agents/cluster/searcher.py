@@ -1,0 +1,60 @@
+"""Stage 1: the LSTM policy that searches for clues."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from tkgrl.agents.cluster.config import ClusterConfig
+from tkgrl.arrays import Ints
+from tkgrl.envs.walk import Actions, Walks
+from tkgrl.nn.gated_scores import gated_log_softmax
+from tkgrl.nn.indexing import compact, take
+from tkgrl.nn.layers import TimeCode, dropout
+
+
+class Searcher(nn.Module):
+    """The weights. The relation after the inverses stands for staying, and starts every path."""
+
+    def __init__(self, config: ClusterConfig, num_entities: int, num_relations: int) -> None:
+        super().__init__()
+        self.config, width = config, config.width
+        self.entities = nn.Parameter(torch.randn(num_entities, width) * 0.1)
+        self.relations = nn.Parameter(torch.randn(2 * num_relations + 1, width) * 0.3)
+        # Where no code is asked for, every action is given the same age.
+        self.time_code = TimeCode(config.time_width or 1, log=True)
+        self.cells = nn.ModuleList(
+            nn.LSTMCell(width if layer else 2 * width, width) for layer in range(config.lstm_layers)
+        )
+        self.wanted = nn.Sequential(
+            nn.Linear(3 * width, 2 * width),
+            nn.ReLU(),
+            nn.Linear(2 * width, 2 * width + (config.time_width or 1)),
+        )
+
+
+class SearchPolicy:
+    """The searcher at work on queries with these `relations`: a `Policy`."""
+
+    def __init__(self, searcher: Searcher, relations: Ints) -> None:
+        self._searcher, self._asked = searcher, take(searcher.relations, relations)
+        self._states: list[tuple[torch.Tensor, torch.Tensor] | None] = [None] * len(searcher.cells)
+
+    def __call__(self, walks: Walks, actions: Actions) -> torch.Tensor:
+        searcher, config = self._searcher, self._searcher.config
+        rate = config.dropout * searcher.training
+        here = dropout(take(searcher.entities, walks.entity), rate)
+        memory = torch.cat([take(searcher.relations, walks.relation), here], dim=1)
+        for layer, (cell, state) in enumerate(zip(searcher.cells, self._states, strict=True)):
+            inherited = state and (take(state[0], walks.parent), take(state[1], walks.parent))
+            memory, _ = self._states[layer] = cell(memory, inherited)
+        wanted = searcher.wanted(torch.cat([here, memory, take(self._asked, walks.query)], dim=1))
+        relation, entity, time = wanted.split([config.width, config.width, config.time_width or 1], dim=1)
+        wanted = torch.cat([relation, dropout(entity, rate), time], dim=1)
+
+        gaps, gap_rows = compact(actions.gap if config.time_width else np.zeros_like(actions.gap))
+        tables = (searcher.relations, searcher.entities, searcher.time_code(gaps))
+        # With every gate at one half, the gated score of twice the wanted action is the plain dot product.
+        gates = [wanted.new_zeros(len(table)) for table in (*tables, wanted)]
+        return gated_log_softmax(
+            actions.offsets, (actions.relation, actions.entity, gap_rows), 2 * wanted, tables, gates
+        )

@@ -1,0 +1,49 @@
+"""An agent and its critic, forecasting as a pair."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tkgrl.arrays import Floats, Ints
+from tkgrl.forecaster import Forecaster
+from tkgrl.graph.history import History
+from tkgrl.paths import ClueGraph, GivesClues, GivesPaths, Support
+
+SHARES = (0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98)  # Of the critic, to choose from.
+
+
+class Reranked(Forecaster):
+    """The critic has `share` of each forecast, and any part of the rest that no walk reached.
+
+    So it alone orders the entities without a path. The evidence is the agent's, and its factor shows the mix.
+    """
+
+    normalised = True
+
+    def __init__(self, agent: Forecaster, critic: Forecaster, share: float) -> None:
+        super().__init__(agent.config, agent.names)
+        self.agent, self.critic, self.share = agent, critic, share
+        self.to(agent.device)
+
+    def score(self, history: History, queries: Ints) -> Floats:
+        return next(self.mixtures(history, queries, (self.share,)))
+
+    def mixtures(
+        self, history: History, queries: Ints, shares: tuple[float, ...] = SHARES
+    ) -> Iterator[Floats]:
+        """What `score` would be under each of `shares`."""
+        reached = self.agent.reached(history, queries)
+        believed = np.exp(self.critic.log_probabilities(history, queries), dtype=np.float64)
+        for share in shares:
+            walked = (1 - share) * reached
+            with np.errstate(divide="ignore"):
+                mixed = np.log(walked + believed * (1 - walked.sum(axis=1, keepdims=True, dtype=np.float64)))
+            yield mixed
+
+    def support(self, history: History, query: Ints, answers: Ints, limit: int) -> list[Support]:
+        if isinstance(self.agent, GivesPaths):
+            return self.agent.support(history, query, answers, limit)
+        return [Support([], 0.0) for _ in answers]
+
+    def clues(self, history: History, query: Ints) -> list[ClueGraph] | None:
+        return self.agent.clues(history, query) if isinstance(self.agent, GivesClues) else None

@@ -1,0 +1,48 @@
+"""Putting a trained forecaster to work as another's critic, without letting it leak."""
+
+import numpy as np
+import torch
+
+from tkgrl import progress
+from tkgrl.arrays import Ints, distinct_queries
+from tkgrl.data.dataset import Dataset
+from tkgrl.envs.beliefs import Beliefs
+from tkgrl.errors import UserError
+from tkgrl.evaluation.batches import scored_batches
+from tkgrl.graph.history import History
+from tkgrl.training import Scorer
+
+
+def check_critic(own: Dataset, data: Dataset, label: str) -> None:
+    """Refuse the critic `label`, whose data is `own`, unless it may judge an agent on `data`."""
+    differences = {
+        "entities": own.entities.names != data.entities.names,
+        "relations": own.relations.names != data.relations.names,
+        "time steps": own.timeline != data.timeline,
+    }
+    for what, differs in differences.items():
+        if differs:
+            raise UserError(f"The critic {label} has other {what} than {data.name}. Train it on {data.name}.")
+    for seen, verb, held_out, period in (
+        (own.train, "trained", data.valid, "validation or test"),
+        (own.valid, "validated", data.test, "test"),
+    ):
+        if len(held_out) and seen[-1, 3] >= held_out[0, 3]:
+            until = data.timeline.label(seen[-1, 3])
+            raise UserError(
+                f"The critic {label} was {verb} on facts up to {until}, in the {period} period of "
+                f"{data.name}. Train it on {data.name} itself."
+            )
+
+
+def top_beliefs(critic: Scorer, history: History, asked: Ints, top: int, shown: bool = False) -> Beliefs:
+    """The `top` answers of `critic`, which gives log-probabilities, for each fact `asked` [F, 4]."""
+    queries, top = distinct_queries(asked[:, [0, 1, 3]])[0], min(top, history.num_entities)
+    entities = np.empty((len(queries), top), dtype=np.int32)
+    probabilities = np.empty((len(queries), top), dtype=np.float32)
+    with progress.bar("critic", len(queries), " queries", shown) as bar:
+        for rows, scores in scored_batches(critic, history, queries):
+            best = torch.from_numpy(scores).topk(top, dim=1, sorted=False)
+            entities[rows], probabilities[rows] = best.indices.numpy(), best.values.exp().numpy()
+            bar.update(len(scores))
+    return Beliefs(queries, entities, probabilities)

@@ -1,0 +1,1 @@
+"""RE-GCN: entity and relation states evolved over the latest snapshots."""
