@@ -9,6 +9,7 @@ from tkgrl.nn.gated_scores import gated_log_softmax, plain_gated_log_softmax
 from tkgrl.nn.indexing import compact
 from tkgrl.nn.lstm import lstm_step, plain_lstm_step
 from tkgrl.nn.modulation import modulate, plain_modulate
+from tkgrl.runs.muon import muon_direction
 
 
 def random_tensors(*shapes, scale=1.0):
@@ -65,6 +66,16 @@ def test_modulation_matches_plain_torch(floor):
     inputs = random_tensors((offsets[-1], 19), (20, 19), (20, 19))
     fused, plain = (form(*inputs, offsets, floor) for form in (modulate, plain_modulate))
     assert_same_values_and_gradients(fused, plain, inputs, 1e-5)
+
+
+@pytest.mark.parametrize("shape", [(20, 50), (50, 20)])
+def test_muon_keeps_the_singular_vectors_and_evens_out_their_values(shape):
+    [gradient] = random_tensors(shape)
+    left, values, right = torch.linalg.svd(gradient.detach(), full_matrices=False)
+    lopsided = left * values**3 @ right
+    step = left.T @ muon_direction(lopsided, torch.zeros(shape)) @ right.T / (0.2 * 50**0.5)
+    assert values[0] ** 3 > 30 * values[-1] ** 3 and 0.6 < step.diag().min() < step.diag().max() < 1.25
+    torch.testing.assert_close(step, step.diag().diag(), atol=1e-3, rtol=0)
 
 
 def test_nan_reaches_the_output():

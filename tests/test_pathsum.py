@@ -13,7 +13,7 @@ from tkgrl.agents.pathsum.agent import PathSum
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.pace import Pace
 from tkgrl.agents.pathsum.routes import SPEEDS
-from tkgrl.agents.pathsum.sampling import sampled_probability
+from tkgrl.agents.pathsum.sampling import sampled_reward
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.graph.history import History
 from tkgrl.runs.seeding import seeded
@@ -121,10 +121,20 @@ def test_the_mean_reinforce_gradient_approaches_the_exact_one(model, history):
 
     exact, errors = gradient(choices.probability(answers)), []
     for repeats in (5, 500):
-        mean = sum(sampled_probability(choices, answers, 200, rng) for _ in range(repeats)) / repeats
+        mean = sum(sampled_reward(choices, answers, 200, rng) for _ in range(repeats)) / repeats
         errors.append((gradient(mean) - exact).norm() / exact.norm())
     torch.testing.assert_close(mean, choices.probability(answers), atol=0.004, rtol=0)
     assert errors[1] < 0.05 and errors[1] < errors[0] / 4
+
+
+def test_a_critics_credit_is_paid_for_where_the_walks_end(model, history):
+    choices, rng = model.choices(history, QUERIES), np.random.default_rng(0)
+    entities, amounts, answers = rng.integers(12, size=(7, 3)), rng.random((7, 3)), np.zeros(7, dtype=int)
+    credit, shares = choices.payouts(entities, amounts), choices.distribution()
+    expected = (np.take_along_axis(shares, entities, axis=1) * amounts).sum(axis=1)
+    np.testing.assert_allclose(choices.expected(credit).detach(), expected, rtol=1e-4)
+    sampled = sampled_reward(choices, answers, 50_000, rng, credit).detach()
+    np.testing.assert_allclose(sampled, expected + shares[:, 0], atol=0.005)
 
 
 def test_sampled_walks_train_the_policy_too(demo, tmp_path):

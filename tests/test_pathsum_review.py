@@ -50,6 +50,15 @@ def test_answers_that_tie_at_the_edge_are_all_left_out(model):
     assert listed == [[0, 3], [0, 3], [0, 3], [0, 1, 2, 3, 4]]
 
 
+def test_the_loss_is_the_likelihood_given_that_some_candidate_answers(model, monkeypatch):
+    chances = torch.tensor([0.5, 0.2, 0.1, 0.9, 0.4])
+    monkeypatch.setattr(model.review, "forward", lambda *_: chances.logit())
+    shortlist = Shortlist(None, np.array([0, 3, 5]), None, None)
+    loss = model.review.loss(None, shortlist, np.array([True, True, False, False, True]))
+    likelihood = (0.5 * 0.2 * 0.9) / (1 - 0.5 * 0.8 * 0.9) * (0.1 * 0.4) / (1 - 0.1 * 0.6)
+    assert loss.item() == pytest.approx(-np.log(likelihood) / 3, rel=1e-5)
+
+
 def test_the_factor_is_the_change_from_the_pure_policy(trained, tmp_path):
     reviewed = trained("pathsum")
     pure = tkgrl.fit("pathsum", reviewed.dataset, out=tmp_path, epochs=2, review=False)

@@ -1,6 +1,6 @@
 """What a forecaster and the shared training loop hand each other."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -59,6 +59,7 @@ class Optimisation:
 
     `linear` rises over the `warmup` share of the phase and then falls to zero. With `average` above zero,
     validation and the saved run use a moving average of the weights over about that many epochs.
+    `muon` lists the matrices among `parameters` that take Muon's steps instead, with decoupled decay.
     """
 
     parameters: Iterable[torch.nn.Parameter]
@@ -70,6 +71,7 @@ class Optimisation:
     warmup: float = 0.03
     average: float = 0.0
     amsgrad: bool = False
+    muon: Sequence[torch.nn.Parameter] = ()
 
 
 @dataclass(frozen=True)

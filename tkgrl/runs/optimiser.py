@@ -7,6 +7,7 @@ import torch
 from torch.optim.adam import adam
 
 from tkgrl.errors import UserError
+from tkgrl.runs.muon import muon_direction
 from tkgrl.training import Optimisation
 
 
@@ -21,6 +22,9 @@ class Optimiser:
         self._settings, self._updates = settings, max(epochs * batches, 1)
         self._average_rate = 1 / max(settings.average * batches, 1) if settings.average else 0.0
         self._parameters = list(settings.parameters)
+        self._by_muon = [
+            any(parameter is matrix for matrix in settings.muon) for parameter in self._parameters
+        ]
         self._state = {
             "mean": [torch.zeros_like(parameter) for parameter in self._parameters],
             "square": [torch.zeros_like(parameter) for parameter in self._parameters],
@@ -46,30 +50,34 @@ class Optimiser:
     def step(self, loss: torch.Tensor, update: int) -> float:
         """Take the phase's step number `update`, and return the gradient's norm before clipping."""
         gradients = torch.autograd.grad(loss, self._parameters, allow_unused=True)
-        used = [i for i, gradient in enumerate(gradients) if gradient is not None]
-        present = [gradients[i].contiguous() for i in used]
-        norm = torch.stack([gradient.view(-1).dot(gradient.view(-1)) for gradient in present]).sum().sqrt()
+        present = {i: gradient.contiguous() for i, gradient in enumerate(gradients) if gradient is not None}
+        norm = torch.stack([part.view(-1).dot(part.view(-1)) for part in present.values()]).sum().sqrt()
         if not norm.isfinite():
             raise UserError("Training diverged: a gradient is not finite. Lower the learning rate.")
-        means, squares, steps = ([self._state[kind][i] for i in used] for kind in ("mean", "square", "steps"))
+        settings, rate = self._settings, self.learning_rate(update)
+        excess = norm / settings.max_gradient_norm if norm > settings.max_gradient_norm else None
         with torch.no_grad():
+            for i in [i for i in present if self._by_muon[i]]:
+                direction = muon_direction(present.pop(i), self._state["mean"][i])
+                self._parameters[i].mul_(1 - rate * settings.weight_decay).sub_(direction, alpha=rate)
+            means, squares, steps = (
+                [self._state[kind][i] for i in present] for kind in ("mean", "square", "steps")
+            )
             adam(
-                [self._parameters[i] for i in used],
-                present,
+                [self._parameters[i] for i in present],
+                list(present.values()),
                 means,
                 squares,
-                [self._state["peak"][i] for i in used if self._settings.amsgrad],
+                [self._state["peak"][i] for i in present if settings.amsgrad],
                 steps,
                 fused=True,
-                grad_scale=norm / self._settings.max_gradient_norm
-                if norm > self._settings.max_gradient_norm
-                else None,
-                decoupled_weight_decay=self._settings.decoupled_decay,
-                amsgrad=self._settings.amsgrad,
+                grad_scale=excess,
+                decoupled_weight_decay=settings.decoupled_decay,
+                amsgrad=settings.amsgrad,
                 beta1=0.9,
                 beta2=0.999,
-                lr=self.learning_rate(update),
-                weight_decay=self._settings.weight_decay,
+                lr=rate,
+                weight_decay=settings.weight_decay,
                 eps=1e-8,
                 maximize=False,
             )

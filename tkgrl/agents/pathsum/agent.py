@@ -39,7 +39,7 @@ class PathSum(Forecaster):
     def phases(self, context: Context) -> list[Phase]:
         self.pace.fit(context.facts)
         facts = with_inverses(context.facts, self.num_relations)
-        training = Training(self.config, self.pace, self._traces(context.history), facts)
+        training = Training(self.config, self.pace, self._traces(context.history), facts, context.beliefs)
         phases = [training.policy_phase(self.policy, context.rng)]
         if self.review is not None:
             phases.append(training.review_phase(self.review, self.policy, context.rng))

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tkgrl import limits
-from tkgrl.forecaster import Config
+from tkgrl.agents.walking import CriticConfig
 from tkgrl.settings import setting
 
 Estimator = Literal["exact", "reinforce"]
 
 
 @dataclass(frozen=True)
-class PathSumConfig(Config):
+class PathSumConfig(CriticConfig):
     epochs: int = setting(3, "passes over the training facts, in each phase", 0, 100_000)
 
     partners: int = setting(
@@ -25,11 +25,13 @@ class PathSumConfig(Config):
 
     epoch_queries: int = setting(400_000, "most training queries in an epoch of the policy", 1)
     batch_size: int = setting(256, "most training queries in an update", 1, 4096)
-    learning_rate: float = setting(5e-3, "AdamW's peak learning rate", 0, 10)
-    weight_decay: float = setting(0.1, "AdamW's weight decay", 0, 10)
+    learning_rate: float = setting(5e-3, "the peak learning rate", 0, 10)
+    weight_decay: float = setting(0.1, "decoupled weight decay", 0, 10)
+    muon: bool = setting(True, "step the layers' matrices by Muon, and only the rest by AdamW")
 
     review: bool = setting(True, "train a second network that shares out the top answers' probability again")
+    review_share: float = setting(0.65, "its weight against the policy's, in a geometric mean", 0, 1)
     review_width: int = setting(96, "width of the review's network", 1, limits.WIDTH)
     review_weight_decay: float = setting(0.4, "its weight decay", 0, 10)
     review_candidates: int = setting(64, "top answers that it looks at; it trains on half as many", 4, 1024)
-    review_queries: int = setting(200_000, "most training queries that it learns from", 1, 2_000_000)
+    review_queries: int = setting(300_000, "most training queries that it learns from", 1, 2_000_000)

@@ -10,6 +10,7 @@ from tkgrl.nn.indexing import take
 from tkgrl.nn.modulation import modulate
 
 _RELATION_WIDTH, _QUERY_WIDTH, _BAG_WIDTH, _LAST_WIDTH = 64, 128, 32, 32
+_NARROW = 16
 
 
 class StandardisedLinear(nn.Linear):
@@ -56,6 +57,13 @@ class Network(nn.Module):
         self.entity_traces = StandardisedLinear(reader.entity_width, width)
         self.entity_hidden = nn.Linear(width, _LAST_WIDTH)
         self.entity_out = nn.Linear(_LAST_WIDTH, entity_logits)
+
+    def matrices(self) -> list[nn.Parameter]:
+        """The weights of the layers that are not narrow. Tables of relations are none of them."""
+        weights = (
+            module.get_parameter("weight") for module in self.modules() if isinstance(module, nn.Linear)
+        )
+        return [weight for weight in weights if min(weight.shape) >= _NARROW]
 
     def standardise(self, sample: Inputs) -> None:
         self.query_traces.fit(sample.query)

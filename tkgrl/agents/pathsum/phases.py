@@ -6,16 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import nn
 
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.leads import choose_leads
 from tkgrl.agents.pathsum.lessons import Lessons, gather_lessons
+from tkgrl.agents.pathsum.network import Network
 from tkgrl.agents.pathsum.pace import Asked, Pace
 from tkgrl.agents.pathsum.policy import Choices, Policy
 from tkgrl.agents.pathsum.review import Review
-from tkgrl.agents.pathsum.sampling import sampled_probability
+from tkgrl.agents.pathsum.sampling import sampled_reward
 from tkgrl.arrays import Ints, distinct_queries
+from tkgrl.envs.beliefs import Beliefs
 from tkgrl.graph.traces import Traces
 from tkgrl.training import Optimisation, Phase, Update
 
@@ -32,6 +33,7 @@ class Training:
     pace: Pace
     traces: Traces
     facts: Ints
+    beliefs: Beliefs | None
 
     def policy_phase(self, policy: Policy, rng: np.random.Generator) -> Phase:
         config, facts = self.config, self.facts
@@ -45,24 +47,10 @@ class Training:
 
         def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
             for rows in np.array_split(rng.permutation(len(facts))[:queries], batches):
-                choices, answers = (
-                    policy(self.traces, self._asked(facts[rows][:, [0, 1, 3]], rng)),
-                    facts[rows, 2],
-                )
-                if config.estimator == "exact":
-                    success, floor = choices.probability(answers), 0.0
-                else:
-                    success, floor = (
-                        sampled_probability(choices, answers, config.rollouts, rng),
-                        _SAMPLED_FLOOR,
-                    )
-                loss = -(success + floor).log().mean()
-                figures = {"reward": success.mean().item(), "log_reward": -loss.item()}
-                yield Update(loss, len(rows), figures | _describe(choices, answers))
+                yield self._policy_update(policy, facts[rows], rng)
 
-        return Phase(
-            "policy", config.epochs, batches, run_epoch, self._optimisation(policy, config.weight_decay)
-        )
+        optimisation = self._optimisation(policy.network, config.weight_decay)
+        return Phase("policy", config.epochs, batches, run_epoch, optimisation)
 
     def review_phase(self, review: Review, policy: Policy, rng: np.random.Generator) -> Phase:
         config, traces = self.config, self.traces
@@ -85,8 +73,25 @@ class Training:
                 shortlist, items = lessons.shortlist.take(rows)
                 yield Update(review.loss(traces, shortlist, lessons.is_answer[items]), len(rows))
 
-        optimisation = self._optimisation(review, config.review_weight_decay)
+        optimisation = self._optimisation(review.network, config.review_weight_decay)
         return Phase("review", config.epochs, batches, run_epoch, optimisation, prepare, optional=True)
+
+    def _policy_update(self, policy: Policy, facts: Ints, rng: np.random.Generator) -> Update:
+        config, answers, credit = self.config, facts[:, 2], None
+        choices = policy(self.traces, self._asked(facts[:, [0, 1, 3]], rng))
+        if self.beliefs is not None:
+            rows = self.beliefs.rows(facts)
+            entities, beliefs = self.beliefs.entities[rows], self.beliefs.probabilities[rows]
+            credit = choices.payouts(
+                entities, config.critic_weight * beliefs * (entities != answers[:, None])
+            )
+        if config.estimator == "exact":
+            reward, floor = choices.probability(answers) + (choices.expected(credit) if credit else 0), 0.0
+        else:
+            reward, floor = sampled_reward(choices, answers, config.rollouts, rng, credit), _SAMPLED_FLOOR
+        loss = -(reward + floor).log().mean()
+        figures = {"reward": reward.mean().item(), "log_reward": -loss.item()}
+        return Update(loss, len(facts), figures | _describe(choices, answers))
 
     def _asked(self, queries: Ints, rng: np.random.Generator) -> Asked:
         hidden = self.pace.draw_hidden(len(queries), self.config.hidden_share, rng)
@@ -95,10 +100,15 @@ class Training:
     def _batches(self, queries: int) -> int:
         return max(math.ceil(queries / self.config.batch_size), min(_LEAST_BATCHES, math.ceil(queries / 16)))
 
-    def _optimisation(self, module: nn.Module, weight_decay: float) -> Optimisation:
-        rate = self.config.learning_rate
+    def _optimisation(self, network: Network, weight_decay: float) -> Optimisation:
         return Optimisation(
-            module.parameters(), rate, weight_decay, max_gradient_norm=1.0, schedule="linear", warmup=0.1
+            network.parameters(),
+            self.config.learning_rate,
+            weight_decay,
+            max_gradient_norm=1.0,
+            schedule="linear",
+            warmup=0.1,
+            muon=network.matrices() if self.config.muon else (),
         )
 
 

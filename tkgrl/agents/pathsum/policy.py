@@ -12,8 +12,9 @@ from tkgrl.agents.pathsum.inputs import Inputs, Reader
 from tkgrl.agents.pathsum.network import Network
 from tkgrl.agents.pathsum.pace import Asked
 from tkgrl.agents.pathsum.routes import LEAD_ROUTES, PARTNER_ROUTES, SPEEDS, SUBJECT_ROUTES
-from tkgrl.arrays import Floats, Ints
+from tkgrl.arrays import Floats, Ints, owners
 from tkgrl.graph.keys import usable
+from tkgrl.graph.trace_tables import LANES
 from tkgrl.graph.traces import Traces
 from tkgrl.nn.indexing import group_sums, take, values
 
@@ -34,10 +35,25 @@ class Choices:
 
     def probability(self, answers: Ints) -> torch.Tensor:
         """[Q]: the summed probability of all paths to each query's answer."""
-        tables = [
-            part.policy * torch.from_numpy(part.chances(answers)).to(part.policy) for part in self.actions
+        return self.expected([part.chances(answers) for part in self.actions])
+
+    def payouts(self, entities: Ints, amounts: Floats) -> list[Floats]:
+        """What each action earns on average if ending on `entities` [Q, K] pays `amounts` [Q, K]."""
+        return [
+            np.sum(
+                [
+                    part.chances(e) * paid[part.query, None]
+                    for e, paid in zip(entities.T, amounts.T, strict=True)
+                ],
+                axis=0,
+            )
+            for part in self.actions
         ]
-        return self.totals(*tables)
+
+    def expected(self, tables: list[Floats]) -> torch.Tensor:
+        """[Q]: the mean, under the policy, of a number for each action."""
+        pairs = zip(self.actions, tables, strict=True)
+        return self.totals(*(part.policy * torch.from_numpy(table).to(part.policy) for part, table in pairs))
 
     def totals(self, at_subjects: torch.Tensor, at_partners: torch.Tensor) -> torch.Tensor:
         """[Q]: the sum of a number for each of a query's actions."""
@@ -62,7 +78,7 @@ class Policy(nn.Module):
 
     def __init__(self, config: PathSumConfig, num_relations: int, has_attributes: bool) -> None:
         super().__init__()
-        self.partners, self.reader = config.partners, Reader.of(has_attributes, ("s e",))
+        self.partners, self.reader = config.partners, Reader.of(has_attributes, ("s e",), LANES)
         self._subject_routes = usable(SUBJECT_ROUTES, has_attributes)
         self._partner_routes = usable(PARTNER_ROUTES, has_attributes)
         routes = len(self._subject_routes), len(self._partner_routes) + len(LEAD_ROUTES)
@@ -73,11 +89,16 @@ class Policy(nn.Module):
         self.register_buffer("leads", torch.arange(2 * num_relations))
 
     def read(self, traces: Traces, asked: Asked) -> tuple[Ints, Inputs]:
-        """The partners that are weighed, and the network's inputs."""
+        """The partners that are weighed, and the network's inputs. Those end with a trace of the lead."""
         offsets, partners = traces.history.strongest_partners(
             asked.subject, asked.relation, asked.before, self.partners, traces.scheme.constants[0]
         )
-        return partners, self.reader.read(traces, asked, offsets, partners)
+        inputs, of = self.reader.read(traces, asked, offsets, partners), asked.take(owners(offsets))
+        onward = traces.find(
+            "s q", traces.probes(partners, values(self.leads)[of.relation], partners, of.before)
+        )
+        traces.write(onward, of.before, of.now, inputs.entity, self.reader.entity_width - LANES)
+        return partners, inputs
 
     def forward(self, traces: Traces, asked: Asked) -> Choices:
         (partners, inputs), leads = self.read(traces, asked), values(self.leads)[asked.relation]

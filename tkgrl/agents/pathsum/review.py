@@ -14,9 +14,10 @@ from tkgrl.agents.pathsum.pace import Asked
 from tkgrl.agents.pathsum.policy import Choices
 from tkgrl.arrays import Bools, Floats, Ints, owners, ragged_rows
 from tkgrl.graph.traces import Traces
-from tkgrl.nn.indexing import take, values
+from tkgrl.nn.indexing import group_sums, take, values
 
 _LOGIT_BOUND = 30.0
+_START = -4.0  # Of a logit, since few candidates are answers.
 _FADE = 0.05  # A candidate counts in full once its log-probability is this far above the first one left out.
 
 
@@ -56,7 +57,7 @@ class Review(nn.Module):
 
     def __init__(self, config: PathSumConfig, num_relations: int, has_attributes: bool) -> None:
         super().__init__()
-        self.candidates = config.review_candidates
+        self.candidates, self._share = config.review_candidates, config.review_share
         self.reader = Reader.of(has_attributes, ("s e", "e"), neighbours.NUMBERS)
         self.network = Network(self.reader, num_relations, config.review_width, 0, 1)
         self.register_buffer("trained", torch.zeros((), dtype=torch.bool))
@@ -67,23 +68,28 @@ class Review(nn.Module):
         return inputs
 
     def forward(self, traces: Traces, shortlist: Shortlist) -> torch.Tensor:
-        """A logit for each candidate."""
-        return self.network(self.read(traces, shortlist))[1][:, 0].clamp(-_LOGIT_BOUND, _LOGIT_BOUND)
+        """For each candidate, the logit of its being one of the answers."""
+        logits = self.network(self.read(traces, shortlist))[1][:, 0] + _START
+        return logits.clamp(-_LOGIT_BOUND, _LOGIT_BOUND)
 
     def loss(self, traces: Traces, shortlist: Shortlist, is_answer: Bools) -> torch.Tensor:
-        """Each answer competes with its query's other candidates, but not with its other answers."""
-        logits, owner = self(traces, shortlist), owners(shortlist.offsets)
-        rivals = logits.exp() * torch.from_numpy(~is_answer).to(logits)
-        index, answers = torch.as_tensor(owner, device=logits.device), np.flatnonzero(is_answer)
-        rivals = logits.new_zeros(len(shortlist.offsets) - 1).index_add(0, index, rivals).log()
-        margin = take(rivals, owner[answers]) - take(logits, answers)
-        return nn.functional.softplus(margin).mean()
+        """The loss of an independent yes or no for each candidate, given that a query has at least one yes.
+
+        With low logits that is a softmax's. Unlike under a softmax, a query's answers do not compete.
+        """
+        logits, answers = self(traces, shortlist), np.flatnonzero(is_answer)
+        # Minus the log of the chance of no answer at all.
+        none = group_sums(
+            nn.functional.softplus(logits), owners(shortlist.offsets), len(shortlist.offsets) - 1
+        )
+        return ((none + (-(-none).expm1()).log()).sum() - take(logits, answers).sum()) / len(answers)
 
     def revise(self, choices: Choices, shares: Floats) -> None:
         """Change the policy's distribution `shares` [Q, entities] in place."""
         shortlist, fullness = Shortlist.of(choices, shares, self.candidates)
         owner = owners(shortlist.offsets)
-        given = shares[owner, shortlist.entity] * fullness.astype(float)
-        claims = np.exp(values(self(choices.traces, shortlist)).astype(float)) * fullness
+        before = shares[owner, shortlist.entity].astype(float)
+        reviewed = values(self(choices.traces, shortlist).double().sigmoid())
+        given, claims = before * fullness, reviewed**self._share * before ** (1 - self._share) * fullness
         taken = claims * np.bincount(owner, given)[owner] / np.bincount(owner, claims)[owner]
-        shares[owner, shortlist.entity] = shares[owner, shortlist.entity] - given + taken
+        shares[owner, shortlist.entity] = before - given + taken
