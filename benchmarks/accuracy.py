@@ -13,6 +13,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import tkgrl
 from benchmarks.targets import Target, Verdicts
 
 
@@ -23,6 +24,7 @@ class Case:
     mrr: Target | None = None
     seconds: Target | None = None
     gigabytes: Target | None = None
+    multi_step_mrr: Target | None = None
 
 
 def _within(floor: float, aim: float | None = None) -> Target:
@@ -30,7 +32,21 @@ def _within(floor: float, aim: float | None = None) -> Target:
 
 
 _TITER, _PAPER = "--agent titer --dataset", "--config titer-paper --dataset"
+_PATHSUM, _MEMORY = "--agent pathsum --dataset", _within(4)
 CASES = {
+    "pathsum-demo": Case("", seconds=_within(60)),
+    "pathsum-no-review": Case(
+        f"{_PATHSUM} icews14 --no-review", 3, Target(47.5, 50), _within(120, 20), _MEMORY
+    ),
+    "pathsum-icews14": Case(f"{_PATHSUM} icews14", 3, Target(49, 52), _within(600), _MEMORY),
+    "pathsum-icews18": Case(f"{_PATHSUM} icews18", 1, Target(36.5, 39), _within(2700), _MEMORY),
+    "pathsum-yago": Case(f"{_PATHSUM} yago", 3, Target(91.8, 93), _within(600), _MEMORY),
+    "pathsum-wiki": Case(f"{_PATHSUM} wiki", 3, Target(82.7, 84), _within(1200), _MEMORY),
+    "cluster-icews14": Case("--agent cluster --dataset icews14", 1, Target(40, 46), _within(1800), _MEMORY),
+    "regcn-icews14": Case("--agent regcn --dataset icews14", 1, Target(41, 42.1), _within(3600), _MEMORY),
+    "cygnet-icews14": Case(
+        "--agent cygnet --dataset icews14", 1, None, _within(1200), _MEMORY, Target(35.5, 36.1)
+    ),
     "titer-demo": Case("--agent titer", seconds=_within(60)),
     "titer-icews14": Case(f"{_TITER} icews14", 3, Target(45.2, 46.5), _within(300), _within(1.5, 1)),
     "titer-unshaped": Case(f"{_TITER} icews14 --no-shaping", 3),
@@ -74,14 +90,18 @@ def main() -> int:
             parser.error(f"no case is called {pattern}")
     for name in (name for pattern in options.cases for name in CASES if fnmatch(name, pattern)):
         case = CASES[name]
-        seeds = range(options.seeds or case.seeds)
-        runs = [measure(case.flags, seed, options.out / f"{name}-{seed}") for seed in seeds]
+        folders = [options.out / f"{name}-{seed}" for seed in range(options.seeds or case.seeds)]
+        runs = [measure(case.flags, seed, out) for seed, out in enumerate(folders)]
         by_seed = ", ".join(f"{100 * run['test']['mrr']:.2f}" for run in runs)
         print(f"{name}: train {case.flags} (test MRR by seed: {by_seed})\n  {runs[0]['protocol']}")
         verdicts.report("validation MRR", 100 * fmean(run["valid"]["mrr"] for run in runs), None)
         for metric in ("mrr", "hits@1", "hits@3", "hits@10"):
             mean = 100 * fmean(run["test"][metric] for run in runs)
             verdicts.report(f"test {metric}", mean, case.mrr if metric == "mrr" else None)
+        if case.multi_step_mrr:
+            results = (tkgrl.load_run(out).evaluate(history="multi-step") for out in folders)
+            mean = 100 * fmean(result["test"]["mrr"] for result in results)
+            verdicts.report("multi-step test mrr", mean, case.multi_step_mrr)
         verdicts.report("seconds, slowest seed", max(run["seconds"] for run in runs), case.seconds)
         verdicts.report("peak memory, GB", max(run["gigabytes"] for run in runs), case.gigabytes)
     return verdicts.exit_status
