@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tkgrl.agents.pathsum.neighbours import NUMBERS
 from tkgrl.agents.pathsum.pace import Asked
 from tkgrl.agents.pathsum.policy import Policy
 from tkgrl.agents.pathsum.review import Shortlist
@@ -34,7 +35,9 @@ def _chunks(before: Ints, size: int) -> Iterator[Ints]:
 
 def gather_lessons(policy: Policy, traces: Traces, asked: Asked, steps: Ints, size: int) -> Lessons:
     """The shortlists that hold both an answer and a rival, for the queries `asked` at `steps`."""
-    parts, labels = [], []
+    parts, labels, filled = [], [], 0
+    # Most of the memory. Joining its parts would double that, and rows that stay unused cost nothing.
+    nearness = np.empty((len(steps) * size, NUMBERS), dtype=np.float16)
     for rows in _chunks(asked.before, min(max(_CELLS // traces.history.num_entities, 1), _QUERIES)):
         choices = policy(traces, asked.take(rows))
         shortlist, _ = Shortlist.of(choices, choices.distribution(), size)
@@ -46,12 +49,14 @@ def gather_lessons(policy: Policy, traces: Traces, asked: Asked, steps: Ints, si
         shortlist, kept = shortlist.take(
             np.flatnonzero((answers > 0) & (answers < np.diff(shortlist.offsets)))
         )
-        parts.append(shortlist._replace(nearness=shortlist.nearness.astype(np.float16)))
+        nearness[filled : filled + len(kept)] = shortlist.nearness
+        parts.append(shortlist._replace(nearness=nearness[:0]))
+        filled += len(kept)
         labels.append(is_answer[kept])
     whole = Shortlist(
         Asked(*np.concatenate([part.asked for part in parts], axis=1)),
         np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]).cumsum(),
         np.concatenate([part.entity for part in parts]),
-        np.concatenate([part.nearness for part in parts]),
+        nearness[:filled],
     )
     return Lessons(whole, np.concatenate(labels))
