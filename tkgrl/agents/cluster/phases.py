@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from tkgrl.agents.cluster.agent import Cluster
 
 _REWARD_FLOOR = 1e-3
-_FIRST_SHARE, _SHARES = 0.4, (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8)  # Of Stage 2 in the score.
+_FIRST_SHARE, _SHARES = 0.1, (0.04, 0.07, 0.1, 0.15, 0.25, 0.4, 0.7)  # Of Stage 2 in the score.
 
 
 def beam_belief(logits: Floats, ends: Walks, answers: Ints) -> Floats:
