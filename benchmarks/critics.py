@@ -11,6 +11,7 @@ from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.runs.with_critic import best_pair
 
 _CRITICS = ("recurrency", "regcn", "pathsum")
+_BUDGET = "--epochs 2 --validate-every 2"
 
 
 def reranked_mrr(agent: Path, critic: Path) -> float:
@@ -25,8 +26,8 @@ def main() -> None:
     parser.add_argument("critics", nargs="*", default=_CRITICS, metavar="CRITIC", help=", ".join(_CRITICS))
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"), help="where the runs are kept")
     parser.add_argument("--seeds", type=int, default=3)
-    options, flags = parser.parse_args(), CASES["titer-icews14"].flags
-    plain = [options.out / f"titer-icews14-{seed}" for seed in range(options.seeds)]
+    options, flags = parser.parse_args(), f"{CASES['titer-icews14'].flags} {_BUDGET}"
+    plain = [options.out / f"titer-unpaid-{seed}" for seed in range(options.seeds)]
     alone = [measure(flags, seed, out) for seed, out in enumerate(plain)]
     print(f"no critic: test MRR {100 * fmean(run['test']['mrr'] for run in alone):.2f}")
     for name in options.critics:
