@@ -23,7 +23,7 @@ def training_rate(data: tkgrl.Dataset) -> float:
 def main() -> int:
     thick, rng, verdicts = tkgrl.load_dataset("icews14"), np.random.default_rng(0), Verdicts()
     train, valid, test = (
-        facts * [1, 1, 1, _PARTS] + rng.integers([1, 1, 1, _PARTS], size=facts.shape)
+        np.column_stack([facts[:, :3], facts[:, 3] * _PARTS + rng.integers(_PARTS, size=len(facts))])
         for facts in map(thick.split, SPLITS)
     )
     thin = replace(

@@ -4,15 +4,26 @@ from collections.abc import Sequence
 from typing import Any
 
 from tkgrl.cli.command import Parser, command, print_json
-from tkgrl.cli.options import add_json
+from tkgrl.cli.options import add_json, add_table, table_options
 from tkgrl.data.loading import load_dataset
 from tkgrl.data.summary import summarise
 from tkgrl.errors import printable
 
 
+def _row_lines(summary: dict[str, Any]) -> list[str]:
+    if "rows" not in summary:
+        return []
+    skipped = summary["skipped_rows"]
+    return [
+        f"rows       {summary['rows']:,} = {summary['facts']:,} facts + {skipped['empty_actor']:,} with an "
+        f"empty subject or object + {skipped['repeated_header']:,} repeated headers"
+    ]
+
+
 def _lines(summary: dict[str, Any]) -> list[str]:
     lines = [
         f"{summary['name']}{' (synthetic)' * summary['synthetic']}, fingerprint {summary['fingerprint']}",
+        *_row_lines(summary),
         f"facts      {summary['facts']:,}, of which {summary['repeated_share']:.1%} repeat an earlier one "
         f"and {summary['duplicate_rows']:,} are duplicate rows",
         f"entities   {summary['entities']:,}, of which {summary['entities_in_facts']:,} are in a fact",
@@ -32,10 +43,13 @@ def _lines(summary: dict[str, Any]) -> list[str]:
 @command
 def main(arguments: Sequence[str]) -> None:
     parser = Parser("describe", __doc__)
-    parser.add_argument("dataset", metavar="DATASET", help="demo, a benchmark's name, or a folder")
+    parser.add_argument(
+        "dataset", nargs="+", metavar="DATASET", help="demo, a benchmark, a folder, or event tables"
+    )
     add_json(parser)
+    add_table(parser, "reading event tables")
     options = parser.read(arguments)
-    summary = summarise(load_dataset(options["dataset"]))
+    summary = summarise(load_dataset(options["dataset"], **table_options(options)))
     if options["json"]:
         print_json(summary)
     else:

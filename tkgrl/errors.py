@@ -4,7 +4,8 @@ import difflib
 import unicodedata
 from collections.abc import Iterable
 
-_DIRECTION_OVERRIDES = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+# Overrides of the writing direction, and the two codes that are no characters in XML.
+_UNSAFE = frozenset("\ufffe\uffff\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 
 
 class UserError(ValueError):
@@ -19,7 +20,7 @@ def printable(text: str) -> str:
     """`text` with everything that a terminal would act on written out as an escape."""
     return "".join(
         ascii(char)[1:-1]
-        if char in _DIRECTION_OVERRIDES or unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp")
+        if char in _UNSAFE or unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp")
         else char
         for char in text
     )

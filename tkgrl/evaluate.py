@@ -1,7 +1,7 @@
 """Rank one split with a run's best weights, under a stated protocol."""
 
-from collections.abc import Sequence
-from typing import get_args
+from collections.abc import Callable, Sequence
+from typing import Any, get_args
 
 from tkgrl.cli.command import Parser, command, print_json
 from tkgrl.cli.options import add_json, add_run, open_run
@@ -20,14 +20,28 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--history", choices=get_args(HistoryMode), default="single-step", help=visible)
     hidden = "rank the entity of each fact (default), or its relation"
     parser.add_argument("--task", choices=get_args(Task), default="entity", help=hidden)
+    deleting = "also delete the evidence of sampled forecasts, and measure how far they fall"
+    parser.add_argument("--faithfulness", action="store_true", help=deleting)
+    relied_on = "also list the relation patterns that the model relies on, for each relation"
+    parser.add_argument("--patterns", action="store_true", help=relied_on)
+    sampled = "queries for --faithfulness (default: 100), and of each relation for --patterns (default: 20)"
+    parser.add_argument("--sample", type=int, metavar="N", help=sampled)
     add_json(parser)
     options = parser.read(arguments)
-    as_json, run = options.pop("json"), open_run(options)
-    result = run.evaluate(**options, progress=True)
+    as_json, run, sample = options.pop("json"), open_run(options), options.pop("sample")
+    checks = [name for name in ("faithfulness", "patterns") if options.pop(name)]
+    scope = {key: options[key] for key in ("split", "history")} | (
+        {} if sample is None else {"sample": sample}
+    )
+    found = {name: getattr(run, name)(**scope, progress=True) for name in checks}
+    result = run.evaluate(**options, progress=True) | found
     if as_json:
-        print_json(result)
-    else:
-        print(metrics_table(result, in_parts=True))
+        return print_json(result)
+    from tkgrl.evidence.faithfulness import faithfulness_text  # These need torch, which --help should not.
+    from tkgrl.evidence.patterns import patterns_text
+
+    texts: dict[str, Callable[[Any], str]] = {"faithfulness": faithfulness_text, "patterns": patterns_text}
+    print(metrics_table(result, in_parts=True), *(texts[name](found[name]) for name in found), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -1,24 +1,19 @@
-"""Forecast the likeliest answers to one query."""
+"""Forecast the likeliest answers to a query, or to each query of a watchlist."""
 
 from collections.abc import Sequence
 
-from tkgrl.cli.command import Parser, command, print_json
-from tkgrl.cli.options import add_json, add_query, add_run, open_run
+from tkgrl.cli.command import Parser, command
+from tkgrl.cli.forecasting import add_forecasting, forecasts, output_format, print_forecasts
+from tkgrl.cli.options import open_run
 
 
 @command
 def main(arguments: Sequence[str]) -> None:
     parser = Parser("predict", __doc__)
-    add_run(parser)
-    add_query(parser, top=10)
-    add_json(parser)
+    add_forecasting(parser, top=10)
     options = parser.read(arguments)
-    as_json, run = options.pop("json"), open_run(options)
-    forecast = run.predict(**options)
-    if as_json:
-        print_json(forecast.to_dict())
-    else:
-        print(forecast)
+    form = output_format(options)
+    print_forecasts(forecasts(open_run(options), options), form, with_paths=False)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Progress on standard error: bars on a terminal, and plain lines that also suit a log file."""
 
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 from tqdm import tqdm
@@ -16,3 +17,9 @@ def bar(description: str, total: int, unit: str, shown: bool) -> "tqdm[Any]":
 def say(message: str) -> None:
     """One line of progress."""
     tqdm.write(printable(message), file=sys.stderr)
+
+
+def say_notes(notes: Iterable[str]) -> None:
+    """What was guessed in reading a table."""
+    for note in notes:
+        say(f"note: {note}")

@@ -1,12 +1,15 @@
 """Train a forecaster, save its run folder, and print its validation and test metrics."""
 
+import argparse
 from collections.abc import Sequence
 from typing import Any
 
 import tkgrl
 from tkgrl.cli.command import Parser, command, print_json
-from tkgrl.cli.options import add_device, add_json, add_settings
+from tkgrl.cli.options import add_device, add_json, add_settings, add_table
+from tkgrl.errors import printable
 from tkgrl.evaluation.report import metrics_table
+from tkgrl.evaluation.verdict import verdict_text
 from tkgrl.registry import DEFAULT, FORECASTERS, forecaster_class
 from tkgrl.runs.config_file import read_config, shipped_configs
 
@@ -15,7 +18,8 @@ def _parser(add_help: bool) -> Parser:
     parser = Parser("train", __doc__, add_help)
     agents = f"{', '.join(FORECASTERS)}, or your own package.module:Class (default: {DEFAULT})"
     parser.add_argument("--agent", "--model", metavar="NAME", help=agents)
-    parser.add_argument("--dataset", metavar="NAME_OR_PATH", help="a benchmark or a folder (default: demo)")
+    data = "a benchmark, a folder, or event tables (default: demo)"
+    parser.add_argument("--dataset", nargs="+", action="extend", metavar="NAME_OR_PATH", help=data)
     parser.add_argument("--config", metavar="FILE", help=f"a TOML file, or: {', '.join(shipped_configs())}")
     parser.add_argument("--out", metavar="DIR", help="the run folder (default: a new one under runs/)")
     parser.add_argument("--resume", action="store_true", help="go on with the run in --out, or the latest")
@@ -23,8 +27,13 @@ def _parser(add_help: bool) -> Parser:
     parser.add_argument(
         "--plugin", metavar="MODULE:CLASS", help="the class of a critic that is not tkgrl's own"
     )
+    again = "after testing, train once more on all facts, for forecasts past the end of the data"
+    parser.add_argument("--refit", action="store_true", help=again)
+    beside = "set the model beside recurrency and popularity (default: except on published benchmarks)"
+    parser.add_argument("--baselines", action=argparse.BooleanOptionalAction, help=beside)
     add_device(parser)
     add_json(parser)
+    add_table(parser, "reading event tables")
     return parser
 
 
@@ -55,7 +64,9 @@ def main(arguments: Sequence[str]) -> None:
         print_json(run.metrics)
     else:
         print(metrics_table(run.metrics, in_parts=False))
-        print(f"Run: {run.path}")
+        if "baselines" in run.metrics:
+            print(f"\n{verdict_text(run.metrics)}\n")
+        print(printable(f"Run: {run.path}"))
 
 
 if __name__ == "__main__":

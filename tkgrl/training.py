@@ -81,6 +81,7 @@ class Phase:
     For an exact resume, whatever must outlive an epoch has to be a parameter or buffer of the forecaster, or
     be made by `prepare`. That is one-off work that needs the earlier phases done; it is redone on resuming.
     An `optional` phase is undone unless it validates better than the one before it.
+    A phase that only sets buffers by validation names them in `chooses`. A refit copies those, and skips it.
     """
 
     name: str
@@ -90,3 +91,4 @@ class Phase:
     optimisation: Optimisation | None = None
     prepare: Callable[[], None] | None = None
     optional: bool = False
+    chooses: tuple[str, ...] = ()

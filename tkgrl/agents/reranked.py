@@ -7,6 +7,7 @@ import numpy as np
 from tkgrl.arrays import Floats, Ints
 from tkgrl.forecaster import Forecaster
 from tkgrl.graph.history import History
+from tkgrl.growth import Growth, with_names
 from tkgrl.paths import ClueGraph, GivesClues, GivesPaths, Support
 
 SHARES = (0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98)  # Of the critic, to choose from.
@@ -47,3 +48,6 @@ class Reranked(Forecaster):
 
     def clues(self, history: History, query: Ints) -> list[ClueGraph] | None:
         return self.agent.clues(history, query) if isinstance(self.agent, GivesClues) else None
+
+    def grown(self, growth: Growth) -> "Reranked":
+        return Reranked(with_names(self.agent, growth.new), with_names(self.critic, growth.new), self.share)

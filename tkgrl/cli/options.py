@@ -3,14 +3,27 @@
 import argparse
 import dataclasses
 import typing
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, Literal
 
 import tkgrl
 from tkgrl.cli.command import Parser
+from tkgrl.errors import UserError
 from tkgrl.settings import field_types
 
 if TYPE_CHECKING:
     from tkgrl.runs.run import Run
+
+_TABLE_FLAGS = {
+    "columns": ("S,R,O,T", "subject, relation, object and time, by header name or by position from 1"),
+    "time_unit": ("UNIT", "the length of a step: minute, hour, day, week, month or year"),
+    "date_format": ("CODES", "strftime codes such as %%d/%%m/%%Y; or %%s, unix-ms, excel or number"),
+    "delimiter": ("CHAR", "a character, or tab, semicolon, bar, comma or space"),
+    "encoding": ("NAME", "such as cp1252 or utf-16 (never guessed; default: utf-8)"),
+    "sheet": ("NAME", "the sheet of a workbook, by name or number"),
+    "header_row": ("N", "the line that holds the header, or 0 if there is none"),
+    "split": ("A,B,C", "shares of the rows (default: 80,10,10), or the dates at which valid and test start"),
+}
 
 
 def add_json(parser: Parser) -> None:
@@ -32,18 +45,25 @@ def open_run(options: dict[str, Any]) -> "Run":
     return tkgrl.load_run(options.pop("run"), options.pop("plugin"), options.pop("device"))
 
 
-def add_query(parser: Parser, top: int) -> None:
-    parser.add_argument("--subject", metavar="NAME", help="who acts; leave it out to forecast that")
-    parser.add_argument("--relation", metavar="NAME", help="the kind of event")
-    parser.add_argument("--object", metavar="NAME", help="towards whom; leave it out to forecast that")
-    parser.add_argument("--time", help="a date or the data's own number (default: after the last fact)")
-    parser.add_argument("--top", type=int, default=top, metavar="K", help=f"answers to show (default: {top})")
+def add_table(parser: Parser, title: str, leave_out: Collection[str] = ()) -> None:
+    """A flag for each field of `TableOptions`. One that is not given stays out of the options."""
+    group = parser.add_argument_group(f"{title} (each is guessed if left out)")
+    for name, (value, about) in _TABLE_FLAGS.items():
+        if name not in leave_out:
+            flag, kind = f"--{name.replace('_', '-')}", int if name == "header_row" else str
+            group.add_argument(flag, metavar=value, type=kind, default=argparse.SUPPRESS, help=about)
+
+
+def table_options(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: options[name] for name in _TABLE_FLAGS if name in options}
 
 
 def add_settings(parser: Parser, title: str, config_class: type) -> None:
     """A flag for each field of `config_class`. One that is not given stays out of the options."""
     group, kinds = parser.add_argument_group(title), field_types(config_class)
     for field in dataclasses.fields(config_class):
+        if field.name in _TABLE_FLAGS:
+            raise UserError(f"The setting {field.name} has the name of one of tkgrl's own flags. Rename it.")
         kind, details = kinds[field.name], dict[str, Any]()
         if kind is bool:
             details["action"] = argparse.BooleanOptionalAction

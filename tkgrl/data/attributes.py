@@ -14,11 +14,11 @@ _BRACKETED = re.compile(r"(.+) \(([^()]+)\)")
 _LEAST_SHARE = 0.25  # Fewer brackets than this only tell namesakes apart, as in "Paris (film)".
 
 
-def name_parts(names: Sequence[str]) -> list[tuple[str, str]] | None:
+def name_parts(names: Sequence[str], least_share: float = _LEAST_SHARE) -> list[tuple[str, str]] | None:
     """(A, B) for each name "A (B)" and ("", name) for any other, or None if few names have brackets."""
     plain = [plain_name(name) for name in names]
     matches = [_BRACKETED.fullmatch(name) for name in plain]
-    if len(names) - matches.count(None) < _LEAST_SHARE * len(names):
+    if len(names) - matches.count(None) < least_share * len(names):
         return None
     return [(match[1], match[2]) if match else ("", name) for match, name in zip(matches, plain, strict=True)]
 
@@ -36,9 +36,9 @@ class Attributes:
         return cls(np.arange(num_entities), np.zeros(num_entities, dtype=np.int64))
 
     @classmethod
-    def of_names(cls, names: Sequence[str]) -> Self:
+    def of_names(cls, names: Sequence[str], least_share: float = _LEAST_SHARE) -> Self:
         """Reads "Police (Australia)" as the role "Police" in the group that "Australia" is in too."""
-        if (parts := name_parts(names)) is None:
+        if (parts := name_parts(names, least_share)) is None:
             return cls.none(len(names))
         groups: dict[str, int] = {}
         roles = {"": 0}

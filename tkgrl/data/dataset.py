@@ -11,11 +11,13 @@ import numpy as np
 
 from tkgrl import limits
 from tkgrl.arrays import Ints
+from tkgrl.data.record import TableRecord
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.errors import UserError, choose
 
 SPLITS = ("train", "valid", "test")
+LEAST_STEPS = len(SPLITS)  # With facts, since a step is never cut in two.
 
 
 def checked_rows(rows: Any, name: str, bounds: dict[str, int]) -> Ints:
@@ -58,7 +60,7 @@ def digest(facts: Ints) -> str:
 class Dataset:
     """Names, a timeline, and read-only facts `(subject, relation, object, step)` without inverses.
 
-    `notes` says what was guessed or skipped while reading.
+    `notes` says what was guessed or skipped while reading, and `table` how an event table was read.
     """
 
     name: str
@@ -70,6 +72,7 @@ class Dataset:
     test: Ints
     synthetic: bool = False
     notes: tuple[str, ...] = ()
+    table: TableRecord | None = None
 
     def __post_init__(self) -> None:
         for split in SPLITS:

@@ -1,25 +1,48 @@
 """Reading dates in their common spellings, without guessing between day and month."""
 
+import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, datetime, time, timedelta, timezone
+from functools import cache
+from typing import NamedTuple
 
 from tkgrl.errors import UserError, quoted
 
-_CLOCKS = ("", " %H:%M", " %H:%M:%S")
-_CLEAR_DAYS = (
-    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y-%m"),
-    *("%d %B %Y", "%d %b %Y", "%d-%b-%Y", "%B %d, %Y", "%b %d, %Y", "%B %d %Y", "%b %d %Y"),
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:size]: month for month, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, 9)}
+_FILLERS = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=[0-9])(st|nd|rd|th)\b|\bof\b")
+_SEPARATORS = re.compile(r"[\s./,年月日-]+")
+_CLOCK = re.compile(
+    r"(?:,?\s+(?:at\s+)?|T)([0-9]{1,2}):([0-5][0-9])(?::[0-5][0-9](?:[.,][0-9]+)?)?\s*(?:([ap])\.?m\.?)?"
+    r"\s*(Z|UTC|GMT)?(?:([+-])([01][0-9]):?([0-5][0-9])?)?$",
+    re.IGNORECASE,
 )
-_DAY_FIRST = ("%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y")
-_MONTH_FIRST = ("%m/%d/%Y", "%m.%d.%Y", "%m-%d-%Y")
+_ORDERS = ("dmy", "mdy", "ymd")
+_LAST_OF_THIS_CENTURY, _FIRST_OF_THE_LAST = 49, 70  # Two-digit years. Those between could be of either.
 
 
 class NotADate(UserError):
-    """`text` is not a date in any known spelling."""
+    """`text` is not a date, or not one in the spelling of the others."""
 
-    def __init__(self, text: str) -> None:
-        super().__init__(f"{quoted(text)} is not a date. Write it as YYYY-MM-DD.")
-        self.text = text
+    def __init__(self, text: str, cause: str = "is not a date") -> None:
+        super().__init__(f"{quoted(text)} {cause}. Write it as YYYY-MM-DD.")
+        self.text, self.cause = text, cause
+
+
+class UnclearDate(NotADate):
+    """`text` is a different date under each of the strftime `formats`, and no other date settles it."""
+
+    def __init__(self, text: str, day: str, orders: Sequence[str]) -> None:
+        words = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+        super().__init__(text, "could be " + " or ".join(words[order] for order in orders))
+        self.formats = [_format_of(day, order) for order in orders]
+
+
+class Dates(NamedTuple):
+    moments: list[datetime]  # Without time zones.
+    order: str | None = None  # Of day, month and year, if any date depended on it.
+    in_utc: bool = False  # Whether any was moved from its own time zone.
 
 
 def naive_utc(moment: datetime) -> datetime:
@@ -27,35 +50,141 @@ def naive_utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
 
 
-def _read(text: str, days: Sequence[str]) -> datetime | None:
-    for clock in _CLOCKS:
-        for day in days:
-            try:
-                return datetime.strptime(text, day + clock)
-            except ValueError:
-                continue
-    return None
-
-
-def _read_clear(text: str) -> datetime | None:
-    try:
-        return naive_utc(datetime.fromisoformat(text))
-    except (ValueError, OverflowError):
-        return _read(text, _CLEAR_DAYS)
-
-
 def parse_dates(texts: Sequence[str]) -> list[datetime]:
-    """The dates of one column. One date such as 25/12/2014 settles the order of day and month for all."""
-    dates = {text: date for text in texts if (date := _read_clear(text))}
-    unclear = [text for text in texts if text not in dates]
-    day_first, month_first = (
-        {text: date for text in unclear if (date := _read(text, days))} for days in (_DAY_FIRST, _MONTH_FIRST)
-    )
-    dates |= day_first if len(day_first) >= len(month_first) else month_first
-    for text in unclear:
-        if text not in dates:
-            raise NotADate(text)
-    if len(day_first) == len(month_first) and day_first != month_first:
-        example = next(text for text in unclear if day_first[text] != month_first[text])
-        raise UserError(f"{quoted(example)} could be day first or month first. Write dates as YYYY-MM-DD.")
-    return [dates[text] for text in texts]
+    """The moments of `read_dates`."""
+    return read_dates(texts).moments
+
+
+def read_dates(texts: Sequence[str], date_format: str | None = None, order: str | None = None) -> Dates:
+    """The dates of one column. One date such as 25/12/2014 settles the order of day and month for all.
+
+    If none does, `order` may. A `date_format` of strftime codes need not cover the time of day.
+    """
+    read = list(map(_iso, texts)) if date_format is None else _formatted(texts, date_format)
+    others = {row: _without_clock(texts[row]) for row, moment in enumerate(read) if moment is None}
+    days, order = _days({day: texts[row] for row, (day, _) in reversed(others.items())}, order)
+    moments = [
+        moment or datetime.combine(days[others[row][0]], others[row][1]) for row, moment in enumerate(read)
+    ]
+    if not any(moment.tzinfo for moment in moments):
+        return Dates(moments, order)
+    if all(moment.time() == time() for moment in moments):  # Days, written as local midnights.
+        return Dates([moment.replace(tzinfo=None) for moment in moments], order)
+    for row, moment in enumerate(moments):
+        try:
+            moments[row] = naive_utc(moment)
+        except OverflowError:
+            raise NotADate(texts[row]) from None
+    return Dates(moments, order, in_utc=True)
+
+
+def _iso(text: str) -> datetime | None:
+    try:
+        return datetime.fromisoformat(f"{text[:8]}T{text[8:]}" if len(text) > 8 and text.isdigit() else text)
+    except ValueError:
+        return None
+
+
+def _without_clock(text: str) -> tuple[str, time]:
+    """The day's part of `text`, and its time of day to the minute."""
+    match = _CLOCK.search(text)
+    if match is None or int(match[1]) > (12 if match[3] else 23):
+        return text, time()
+    hour, minute, half, utc, sign, hours, minutes = match.groups()
+    zone = UTC if utc else None
+    if sign:
+        zone = timezone(int(f"{sign}1") * timedelta(hours=int(hours), minutes=int(minutes or 0)))
+    hour = int(hour) % 12 + 12 * (half.lower() == "p") if half else int(hour)
+    return text[: match.start()], time(hour, int(minute), tzinfo=zone)
+
+
+def _formatted(texts: Sequence[str], date_format: str) -> list[datetime | None]:
+    @cache
+    def read(text: str) -> datetime | None:
+        with suppress(ValueError, re.error):
+            return datetime.strptime(text, date_format)
+        return None
+
+    def moment(text: str) -> datetime:
+        day, clock = _without_clock(text)
+        if day != text and (midnight := read(day)):
+            return datetime.combine(midnight, clock)
+        # A cell that holds a true date, as in a workbook, comes as an ISO stamp whatever its look.
+        if found := read(text) or (text[10:11] == "T" and _iso(text)):
+            return found
+        raise NotADate(text, f"does not fit the date format {quoted(date_format)}")
+
+    return list(map(moment, texts))
+
+
+def _parts(day: str) -> list[str]:
+    return [part for part in _SEPARATORS.split(_FILLERS.sub("", day.lower())) if part]
+
+
+def _reading(parts: list[str], order: str) -> datetime | None:
+    """The day that `parts` spell. `order` decides only what their own look leaves open."""
+    if len(parts) == 2 and any(len(part) == 4 and part.isdigit() for part in parts):  # A whole month.
+        parts, order = ([*parts, "1"], "ymd") if parts[0][2:].isdigit() else (["1", *parts], "dmy")
+    if len(parts) != 3:
+        return None
+    if parts[0] in _MONTHS:
+        order = "mdy"
+    elif len(parts[0]) == 4:
+        order = "ymd"
+    elif parts[1] in _MONTHS and (order == "mdy" or len(parts[2]) == 4):
+        order = "dmy"
+    day, month, year = (parts[order.index(field)] for field in "dmy")
+    if len(day) > 2 or len(year) not in (2, 4):
+        return None
+    try:
+        century = 0 if len(year) == 4 else 2000 if int(year) <= _LAST_OF_THIS_CENTURY else 1900
+        return datetime(century + int(year), _MONTHS.get(month) or int(month), int(day))
+    except (ValueError, OverflowError):
+        return None
+
+
+def _days(texts: dict[str, str], hint: str | None) -> tuple[dict[str, datetime], str | None]:
+    """What each key of `texts` means, and the order that this took. The values are for messages."""
+    parts = {day: _parts(day) for day in reversed(texts)}
+    readings = {
+        order: {day: date for day in parts if (date := _reading(parts[day], order))} for order in _ORDERS
+    }
+    best = max(_ORDERS, key=lambda order: len(readings[order]))
+    for day in parts:
+        if day not in readings[best]:
+            if any(day in reading for reading in readings.values()):
+                raise NotADate(texts[day], "has its day and month in another order than most dates here")
+            raise NotADate(texts[day])
+    if all(reading == readings[best] for reading in readings.values()):
+        fitting = []
+    else:
+        fitting = _fitting_orders({o: days for o, days in readings.items() if len(days) == len(parts)}, hint)
+    days = readings[fitting[0] if fitting else best]
+    for day in parts:
+        if len({readings[order][day] for order in fitting}) > 1:
+            distinct = {readings[order][day]: order for order in reversed(fitting)}.values()
+            raise UnclearDate(texts[day], day, sorted(distinct))
+        unclear_century = _LAST_OF_THIS_CENTURY < days[day].year % 100 < _FIRST_OF_THE_LAST
+        if unclear_century and str(days[day].year).zfill(4) not in parts[day]:
+            raise NotADate(texts[day], "has a two-digit year that could be of either century")
+    return days, fitting[0] if fitting else None
+
+
+def _fitting_orders(readings: dict[str, dict[str, datetime]], hint: str | None) -> list[str]:
+    """Those orders of `readings` that are believable. Nearly any 25/12/14 can also be read year first."""
+    if hint in readings:
+        return [str(hint)]
+    spans = {order: max(days.values()) - min(days.values()) for order, days in readings.items()}
+    rivals = [span for order, span in spans.items() if order != "ymd"]
+    return [order for order in spans if order != "ymd" or all(spans[order] < span for span in rivals)]
+
+
+def _format_of(day: str, order: str) -> str:
+    """The strftime codes that read `day` in `order`."""
+    fields = iter(order)
+
+    def code(match: re.Match[str]) -> str:
+        field = next(fields, "d")
+        return "%b" if match[0].isalpha() else "%Y" if len(match[0]) == 4 else f"%{field}"
+
+    return re.sub("[0-9]+|[A-Za-z]+", code, day)

@@ -1,25 +1,52 @@
-"""Finding a dataset by name or path."""
+"""Finding a dataset by name or path, or making one from a table."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from tkgrl.data.benchmark import read_benchmark
 from tkgrl.data.catalog import benchmarks, recognised
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.demo import generate_demo
+from tkgrl.data.tables.loading import read_table
+from tkgrl.data.tables.options import OPTIONS, TableOptions
 from tkgrl.errors import UserError, unknown
 
-DatasetSource = str | os.PathLike[str] | Dataset
+DatasetSource = str | os.PathLike[str] | Dataset | Iterable[Any]
 
 
-def load_dataset(source: DatasetSource = "demo") -> Dataset:
-    """The dataset of that name, or in that folder.
+def load_dataset(source: DatasetSource = "demo", **options: Any) -> Dataset:
+    """The dataset of that name, in that folder, or in an event table.
 
     A name is looked for in `$TKGRL_DATA`; a published benchmark that is not there is downloaded.
     To load a folder that is called like a benchmark, write it as a path: `./icews14`.
+
+    An event table is a file, a pattern or list of files, a data frame, or a list of tuples. Its `options` are
+    `columns`, `time_unit`, `date_format`, `delimiter`, `encoding`, `sheet`, `header_row` and `split`.
     """
-    if isinstance(source, Dataset):
-        return source
+    table = TableOptions.of(options)
+    if isinstance(source, list | tuple) and len(source) == 1 and isinstance(source[0], str | os.PathLike):
+        source = source[0]
+    if not isinstance(source, Dataset | str | os.PathLike) or _names_files(source):
+        return read_table(source, table)
+    dataset = source if isinstance(source, Dataset) else _named(source)
+    table.refuse(
+        *OPTIONS, because=f"it is for reading an event table, and {dataset.name} is already a dataset"
+    )
+    return dataset
+
+
+def _names_files(source: Dataset | str | os.PathLike[str]) -> bool:
+    if isinstance(source, Dataset) or (isinstance(source, str) and source.lower() in ("demo", *benchmarks())):
+        return False
+    path = Path(source).expanduser()
+    if path.exists() or Path(os.environ.get("TKGRL_DATA", ""), path).expanduser().is_dir():
+        return path.exists() and not path.is_dir()
+    return bool(path.suffix) or "*" in path.name
+
+
+def _named(source: str | os.PathLike[str]) -> Dataset:
     name = source.lower() if isinstance(source, str) else None
     if name == "demo":
         return generate_demo()
@@ -39,8 +66,6 @@ def load_dataset(source: DatasetSource = "demo") -> Dataset:
         path = Path(root, path).expanduser()
     if path.is_dir():
         return recognised(read_benchmark(path))
-    if path.exists():
-        raise UserError(f"{path} is a file. Give a folder that holds train.txt, valid.txt and test.txt.")
     if bare_name:
         raise unknown("dataset", source, ["demo", *benchmarks()])
     raise UserError(f"There is no folder {path}. Check the path.")

@@ -22,7 +22,8 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
 
     splits, start = {}, 0
     for name in SPLITS:
-        split = dataset.split(name)
+        if not len(split := dataset.split(name)):
+            continue
         splits[name] = {
             "facts": len(split),
             "from": dataset.timeline.label(split[0, 3]),
@@ -31,10 +32,15 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
             "unseen_entity_share": float(1 - trained[split[:, [0, 2]]].all(axis=1).mean()),
         }
         start += len(split)
+    table, rows = dataset.table, {}
+    if table is not None:
+        skipped = {"empty_actor": table.empty_actor_rows, "repeated_header": table.repeated_headers}
+        rows = {"rows": table.rows, "skipped_rows": skipped}
     return {
         "name": dataset.name,
         "synthetic": dataset.synthetic,
         "fingerprint": dataset.fingerprint,
+        **rows,
         "facts": len(facts),
         "duplicate_rows": len(facts) - len(run_starts(*by_triple.T)),
         "repeated_share": float(repeats.mean()),

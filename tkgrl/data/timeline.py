@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Self
 
+import numpy as np
+
 from tkgrl import limits
+from tkgrl.arrays import Ints
 from tkgrl.data.dates import naive_utc, parse_dates
 from tkgrl.errors import UserError, quoted
 
@@ -15,12 +18,28 @@ Time = str | int | date
 
 _MINUTES_IN = {"minute": 1, "hour": 60, "day": 1440, "week": 10080}
 _MONTHS_IN = {"month": 1, "year": 12}
+UNITS = (*_MINUTES_IN, *_MONTHS_IN)
+_EPOCH = datetime(1970, 1, 1)
 _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,18}(\.0*)?")
 
 
 def whole_number(text: str) -> int | None:
     """The value of `text` if it is a whole number, also as a spreadsheet writes one (24.0)."""
     return int(text.partition(".")[0]) if _WHOLE_NUMBER.fullmatch(text) else None
+
+
+def minutes_of(moment: datetime) -> int:
+    """Whole minutes since 1970."""
+    since = moment - _EPOCH
+    return since.days * 1440 + since.seconds // 60
+
+
+def moment_of(minutes: int) -> datetime:
+    return _EPOCH + timedelta(minutes=int(minutes))
+
+
+def _months(minutes: Ints) -> Ints:
+    return minutes.astype("datetime64[m]").astype("datetime64[M]").astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -43,12 +62,22 @@ class Timeline:
     @classmethod
     def of_dates(cls, dates: Sequence[datetime]) -> Self:
         """The timeline of the largest unit that separates `dates`. Seconds are dropped."""
-        first = min(dates).replace(second=0, microsecond=0)
-        minutes = math.gcd(*((moment - first) // timedelta(minutes=1) for moment in dates))
+        return cls.of_minutes(np.array([minutes_of(moment) for moment in dates]))
+
+    @classmethod
+    def of_minutes(cls, times: Ints, unit: str | None = None) -> Self:
+        """`of_dates` for minutes since 1970, or steps of `unit`. A week starts on the first time's day."""
+        first = moment_of(times.min())
+        if unit is not None:
+            code = {"minute": "m", "hour": "h", "month": "M", "year": "Y"}.get(unit, "D")
+            start = np.datetime64(first).astype(f"datetime64[{code}]")
+            return cls(str(start.astype("datetime64[s]")), unit)
+        minutes = int(np.gcd.reduce(times - times.min()))
         if minutes % _MINUTES_IN["day"]:
             return cls(first.isoformat(), *(("minute", minutes) if minutes % 60 else ("hour", minutes // 60)))
-        if minutes and all(moment.day == 1 for moment in dates):
-            return cls(first.isoformat(), "year" if len({moment.month for moment in dates}) == 1 else "month")
+        days = times.astype("datetime64[m]").astype("datetime64[D]")
+        if minutes and (days == days.astype("datetime64[M]")).all():
+            return cls(first.isoformat(), "month" if np.ptp(_months(times) % 12) else "year")
         return cls(first.isoformat(), "week" if minutes and not minutes % _MINUTES_IN["week"] else "day")
 
     @property
@@ -76,7 +105,7 @@ class Timeline:
 
     def step(self, time: Time) -> int:
         """The step in which `time` falls."""
-        step = self._units_since_origin(time) // self.stride
+        step = int(self.steps(np.array([self._value(time)]))[0])
         if step < 0:
             raise UserError(f"The time {quoted(time)} is before the data, which starts at {self.label(0)}.")
         if step >= limits.STEPS:
@@ -86,21 +115,31 @@ class Timeline:
             )
         return step
 
-    def _units_since_origin(self, time: Time) -> int:
+    def steps(self, times: Ints) -> Ints:
+        """The unchecked steps of `times`: minutes since 1970, or without a unit plain numbers."""
         if self.unit is None:
-            number = whole_number(str(time).strip())
-            if number is None:
-                raise UserError(
-                    f"This dataset has no dates: give the time as a whole number from {self.origin}, "
-                    f"not {quoted(time)}."
-                )
-            return number - int(self.origin)
-        start, moment = datetime.fromisoformat(str(self.origin)), self._moment(time)
+            return (times - int(self.origin)) // self.stride
+        start = np.array([minutes_of(datetime.fromisoformat(str(self.origin)))])
         if self.unit in _MONTHS_IN:
-            return (12 * (moment.year - start.year) + moment.month - start.month) // _MONTHS_IN[self.unit]
+            return (_months(times) - _months(start)) // (_MONTHS_IN[self.unit] * self.stride)
         if self.unit in ("day", "week"):
-            moment, start = (datetime(day.year, day.month, day.day) for day in (moment, start))
-        return (moment - start) // timedelta(minutes=_MINUTES_IN[self.unit])
+            start -= start % _MINUTES_IN["day"]
+        return (times - start) // (_MINUTES_IN[self.unit] * self.stride)
+
+    def duration(self, steps: int) -> str:
+        """A number of steps, in words."""
+        units = steps * self.stride if self.unit else steps
+        return f"{units:,} {self.unit or 'step'}{'s' * (units != 1)}"
+
+    def _value(self, time: Time) -> int:
+        if self.unit is not None:
+            return minutes_of(self._moment(time))
+        if (number := whole_number(str(time).strip())) is None:
+            raise UserError(
+                f"This dataset has no dates: give the time as a whole number from {self.origin}, "
+                f"not {quoted(time)}."
+            )
+        return number
 
     def _moment(self, time: Time) -> datetime:
         if isinstance(time, datetime):

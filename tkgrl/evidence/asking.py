@@ -6,12 +6,12 @@ import numpy as np
 import torch
 
 from tkgrl import limits
-from tkgrl.arrays import Ints
+from tkgrl.arrays import Floats, Ints
 from tkgrl.errors import UserError
 from tkgrl.evidence.forecast import Answer, Clue, EvidencePath, Fact, Forecast, Query, Step
 from tkgrl.forecaster import Forecaster, Names
 from tkgrl.graph.history import History
-from tkgrl.paths import Edge, GivesClues, GivesPaths, Path, Support
+from tkgrl.paths import Edge, GivesClues, GivesPaths, Path
 
 
 @torch.no_grad()
@@ -23,18 +23,14 @@ def ask(model: Forecaster, history: History, query: Ints, top: int, paths: int |
     limits.check_count("top", top, 1, limits.TOP)
     if paths is not None:
         limits.check_count("paths", paths, 1, limits.PATHS)
-        if not isinstance(model, GivesPaths):
-            raise UserError(
-                f"{type(model).__name__} gives no evidence for its forecasts. Use predict instead."
-            )
     names, history = model.names, history.until(query[2])
     scores = model.log_probabilities(history, query[None])[0]
     best = np.argsort(-scores, kind="stable")[:top]
     best = best[scores[best] > -np.inf]
     answers = [Answer(names.entities[entity], math.exp(scores[entity])) for entity in best]
-    if paths is not None and isinstance(model, GivesPaths):
-        supports = model.support(history, query, best, paths)
-        answers = [_explained(*pair, paths, names) for pair in zip(answers, supports, strict=True)]
+    if paths is not None:
+        supports = evidence_of(model, history, query, best, scores, paths)
+        answers = [_explained(answer, *own, names) for answer, own in zip(answers, supports, strict=True)]
     graphs = model.clues(history, query) if paths is not None and isinstance(model, GivesClues) else None
     clues = None if graphs is None else [_named_clue(graph, names) for graph in graphs]
 
@@ -55,10 +51,22 @@ def ask_relation(model: Forecaster, history: History, pair: Ints, top: int) -> F
     return Forecast(query, [Answer(None, float(shares[r]), relation=names.relations[r]) for r in best])
 
 
-def _explained(answer: Answer, support: Support, limit: int, names: Names) -> Answer:
-    factor = answer.probability / support.total if support.total > 1e-300 else 1.0
-    heaviest = sorted((path for path in support.paths if path.weight > 0), key=lambda path: -path.weight)
-    paths = [_named_path(path.scaled(factor), names) for path in heaviest[:limit]]
+def evidence_of(
+    model: Forecaster, history: History, query: Ints, answers: Ints, scores: Floats, limit: int
+) -> list[tuple[list[Path], float]]:
+    """Each answer's `limit` heaviest paths, and the factor that scaled them to its log-probability."""
+    if not isinstance(model, GivesPaths):
+        raise UserError(f"{type(model).__name__} gives no evidence for its forecasts. Use predict instead.")
+    evidence = []
+    for answer, support in zip(answers, model.support(history, query, answers, limit), strict=True):
+        factor = math.exp(scores[answer]) / support.total if support.total > 1e-300 else 1.0
+        heaviest = sorted((path for path in support.paths if path.weight > 0), key=lambda path: -path.weight)
+        evidence.append(([path.scaled(factor) for path in heaviest[:limit]], factor))
+    return evidence
+
+
+def _explained(answer: Answer, heaviest: list[Path], factor: float, names: Names) -> Answer:
+    paths = [_named_path(path, names) for path in heaviest]
     remainder = max(answer.probability - sum(path.probability for path in paths), 0.0)
     return Answer(answer.entity, answer.probability, remainder, factor, paths)
 

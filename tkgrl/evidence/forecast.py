@@ -79,24 +79,43 @@ class Clue:
 
 @dataclass(frozen=True)
 class Forecast:
-    """The likeliest answers to a query, best first, and any `clues` behind them all, oldest first."""
+    """The likeliest answers to a query, best first, and any `clues` behind them all, oldest first.
+
+    known_until: the time of the latest fact that it could use.
+    cautions: reasons to trust it less, such as an old history.
+    """
 
     query: Query
     answers: list[Answer]
     clues: list[Clue] | None = None
+    known_until: str | int | None = None
+    cautions: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The data that `--json` prints."""
         answers = [asdict(answer) for answer in self.answers]
         present = [{key: value for key, value in answer.items() if value is not None} for answer in answers]
         clues = {} if self.clues is None else {"clues": [asdict(clue) for clue in self.clues]}
-        return {"query": asdict(self.query), "answers": present, **clues}
+        cautions = {"cautions": list(self.cautions)} if self.cautions else {}
+        return {"query": asdict(self.query), "answers": present, **clues, **cautions}
 
     def to_networkx(self) -> "networkx.MultiDiGraph[str]":
         """The paths as a graph of names. `evidence_graph` lists its attributes."""
         from tkgrl.evidence.graph import evidence_graph
 
         return evidence_graph(self)
+
+    def to_graphml(self) -> str:
+        """That graph as a GraphML document."""
+        from tkgrl.evidence.graph import evidence_graphml
+
+        return evidence_graphml([self])
+
+    def to_html(self) -> str:
+        """The evidence page: one document that works offline."""
+        from tkgrl.evidence.page import evidence_page
+
+        return evidence_page([self])
 
     def __str__(self) -> str:
         from tkgrl.evidence.text import forecast_text

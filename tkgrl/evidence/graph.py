@@ -1,7 +1,11 @@
-"""A forecast's paths as a networkx graph."""
+"""A forecast's paths as a networkx graph, and as GraphML."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import networkx
 
+from tkgrl.errors import printable
 from tkgrl.evidence.forecast import Forecast
 
 
@@ -33,3 +37,21 @@ def evidence_graph(forecast: Forecast) -> "networkx.MultiDiGraph[str]":
     for _, node in graph.nodes(data=True):
         node.setdefault("role", "other")
     return graph
+
+
+def evidence_graphml(forecasts: Sequence[Forecast]) -> str:
+    """Their graphs side by side. A node's id is its `label`, after its query's number if many."""
+    whole: networkx.MultiDiGraph[str] = networkx.MultiDiGraph()
+    for number, forecast in enumerate(forecasts, 1):
+        graph, prefix = evidence_graph(forecast), f"{number}: " * (len(forecasts) > 1)
+        for name, attributes in graph.nodes(data=True):
+            whole.add_node(prefix + printable(name), **_for_xml(attributes | {"label": name}))
+        for edge, (source, target, attributes) in enumerate(graph.edges(data=True)):
+            ends = (prefix + printable(source), prefix + printable(target))
+            whole.add_edge(*ends, key=f"q{number}e{edge}", **_for_xml(attributes))
+    return "\n".join(['<?xml version="1.0" encoding="UTF-8"?>', *networkx.generate_graphml(whole), ""])
+
+
+def _for_xml(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """XML has no way to write most control characters."""
+    return {key: printable(value) if isinstance(value, str) else value for key, value in attributes.items()}

@@ -3,6 +3,7 @@
 from tkgrl.arrays import Ints
 from tkgrl.errors import printable
 from tkgrl.evidence.asking import ask
+from tkgrl.evidence.text import answers_text
 from tkgrl.forecaster import Forecaster
 from tkgrl.graph.history import History
 
@@ -14,5 +15,5 @@ def sample_evidence(model: Forecaster, history: History, asked: Ints) -> str:
     blocks = []
     for fact in asked[:: max(len(asked) // _SAMPLES, 1)][:_SAMPLES]:
         forecast = ask(model, history, fact[[0, 1, 3]], top=2, paths=2)
-        blocks.append(f"{forecast}\n\nTrue answer: {printable(model.names.entities[fact[2]])}")
+        blocks.append(f"{answers_text(forecast)}\n\nTrue answer: {printable(model.names.entities[fact[2]])}")
     return f"\n\n{'=' * 80}\n\n".join(blocks)

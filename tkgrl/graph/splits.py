@@ -4,7 +4,7 @@ from typing import get_args
 
 import numpy as np
 
-from tkgrl.data.dataset import SPLITS, Dataset
+from tkgrl.data.dataset import LEAST_STEPS, SPLITS, Dataset
 from tkgrl.errors import UserError, choose
 from tkgrl.graph.history import History, HistoryMode
 
@@ -12,6 +12,12 @@ from tkgrl.graph.history import History, HistoryMode
 def check_forecastable(dataset: Dataset) -> None:
     """Refuse a dataset on which forecasting would leak or could not be measured."""
     if not all(map(len, (dataset.train, dataset.valid, dataset.test))):
+        if (times := len(np.unique(dataset.facts[:, 3]))) < LEAST_STEPS:
+            raise UserError(
+                f"{dataset.name} has too little history: its events fall in {times} time step(s), and at "
+                f"least {LEAST_STEPS} are needed, to train, validate and test. Add a longer period, or give "
+                "a finer --time-unit."
+            )
         raise UserError(f"{dataset.name} has an empty split. It needs training, validation and test facts.")
     if not dataset.split_by_time:
         raise UserError(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ import torch
 from tkgrl.arrays import Floats, Ints, kernel
 from tkgrl.forecaster import Config, Forecaster, Names
 from tkgrl.graph.history import Answers, History
+from tkgrl.growth import Growth
 from tkgrl.nn.indexing import values
 from tkgrl.paths import Hop, Path, Support, jump_path
 from tkgrl.settings import setting
@@ -47,7 +49,15 @@ class Recurrency(Forecaster):
             yield from self._choose(self.decays, _DECAYS, self.config.decay, context)
             yield from self._choose(self.strict_shares, _STRICT_SHARES, self.config.strict_share, context)
 
-        return [Phase("search", min(self.config.epochs, 1), len(_DECAYS) + len(_STRICT_SHARES), search)]
+        return [
+            Phase(
+                "search",
+                min(self.config.epochs, 1),
+                len(_DECAYS) + len(_STRICT_SHARES),
+                search,
+                chooses=("decays", "strict_shares"),
+            )
+        ]
 
     def _choose(
         self, chosen: torch.Tensor, grid: tuple[float, ...], default: float, context: Context
@@ -83,6 +93,12 @@ class Recurrency(Forecaster):
             jump = jump_path(history, relation, answer, float(relaxed[answer]))
             supports.append(Support([*paths, jump], float(weights.sum()) + jump.weight))
         return supports
+
+    def grown(self, growth: Growth) -> Self:
+        model = growth.copied(self)
+        growth.add_relations(model, "decays", self.config.decay)
+        growth.add_relations(model, "strict_shares", self.config.strict_share)
+        return model
 
     def _strict(self, history: History, queries: Ints) -> tuple[Answers, Floats]:
         """The past answers of `queries`, and the log of what each adds to its entity's score."""

@@ -1,6 +1,6 @@
 """The resumable state of training, saved after each epoch."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import torch
@@ -20,6 +20,7 @@ class Position:
     train_seconds: float = 0.0
     best: dict[str, Any] | None = None  # The validation metrics of the saved weights.
     stale: int = 0  # Validations since the best.
+    kept_epochs: list[int] = field(default_factory=list)  # Of each phase so far, behind the saved weights.
 
 
 def save_checkpoint(
@@ -28,6 +29,10 @@ def save_checkpoint(
     parts = {"model": model.state_dict(), "optimiser": optimiser}
     tensors = {f"{part}.{name}": tensor for part, named in parts.items() for name, tensor in named.items()}
     write_tensors(folder.state_file, tensors, asdict(position))
+
+
+def load_position(folder: RunFolder) -> Position:
+    return Position(**read_tensors(folder.state_file)[1])
 
 
 def load_checkpoint(folder: RunFolder, model: torch.nn.Module) -> tuple[Position, dict[str, torch.Tensor]]:

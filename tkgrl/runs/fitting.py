@@ -4,20 +4,26 @@ import os
 from dataclasses import asdict
 from typing import Any
 
+from tkgrl.data.catalog import benchmarks
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.loading import DatasetSource, load_dataset
+from tkgrl.data.tables.options import OPTIONS, TableOptions
 from tkgrl.errors import UserError, quoted
+from tkgrl.evaluation.evaluator import Evaluator
+from tkgrl.evaluation.metrics import split_metrics
 from tkgrl.forecaster import Forecaster
 from tkgrl.graph.splits import check_forecastable
-from tkgrl.progress import say
+from tkgrl.progress import say, say_notes
 from tkgrl.registry import DEFAULT, forecaster_class, forecaster_name
+from tkgrl.runs.baselines import against_baselines
 from tkgrl.runs.config_file import read_config
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.loop import Trainer
 from tkgrl.runs.opening import Device, build_model, choose_device, load_run, saved_class
+from tkgrl.runs.refit import Refitter
 from tkgrl.runs.run import Run
 from tkgrl.runs.storage import write_json
-from tkgrl.runs.with_critic import admit_critic, check_same_critic, paired, training_beliefs
+from tkgrl.runs.with_critic import admit_critic, check_same_critic, paired, refit_beliefs, training_beliefs
 from tkgrl.settings import build_config
 
 Agent = str | type[Forecaster]
@@ -34,6 +40,8 @@ def fit(
     progress: bool = True,
     critic: str | os.PathLike[str] | Run | None = None,
     plugin: Agent | None = None,
+    refit: bool = False,
+    baselines: bool | None = None,
     **settings: Any,
 ) -> Run:
     """Train `agent` on `dataset`, keep the weights that validate best, and measure them on the test split.
@@ -43,6 +51,10 @@ def fit(
     that folder, and whatever is given must agree with it.
 
     `critic` is a finished run, which is copied into the new one. `plugin` names its class, as in `load_run`.
+
+    `refit` then trains once more on all facts, for forecasts past the end of the data. `baselines` adds
+    recurrency and popularity to the metrics; by default, unless the data is a published benchmark.
+    `settings` may include the options with which `load_dataset` reads an event table.
     """
     values = read_config(config) if config is not None else {}
     file_agent, file_dataset = values.pop("agent", None), values.pop("dataset", None)
@@ -50,11 +62,15 @@ def fit(
     file_critic = values.pop("critic", None)
     critic = file_critic if critic is None else critic
     values |= settings
+    reading = {key: values.pop(key) for key in OPTIONS if key in values}
     choose_device(device)
     judge = critic if critic is None or isinstance(critic, Run) else load_run(str(critic), plugin, device)
     if resume:
         folder = RunFolder.latest() if out is None else RunFolder(out)
-        model, data = _as_saved(folder, agent, dataset, values, device)
+        if dataset is None:
+            TableOptions.of(reading).refuse(*OPTIONS, because="a run that is resumed has its own facts")
+        given = None if dataset is None else load_dataset(dataset, **reading)
+        model, data = _as_saved(folder, agent, given, values, device)
         if judge is not None:
             check_same_critic(folder, judge)
         elif folder.manifest().critic:
@@ -65,8 +81,10 @@ def fit(
         resolved = build_config(kind.config_class, values)
         if out is not None:
             RunFolder(out).check_unused()
-        data = load_dataset("demo" if dataset is None else dataset)
+        data = load_dataset("demo" if dataset is None else dataset, **reading)
         check_forecastable(data)
+        if progress and data.table:
+            say_notes(data.notes)
         admit_critic(judge, forecaster_name(agent), resolved, data)
         model = build_model(kind, resolved, data, device)
         folder = RunFolder.new() if out is None else RunFolder(out)
@@ -76,18 +94,28 @@ def fit(
             folder.start(
                 forecaster_name(agent), asdict(model.config), data, RunFolder(judge.path) if judge else None
             )
-        if not folder.finished:
-            return _finish(folder, model, data, judge, progress)
-        if progress:
-            say(f"{folder.path} is already finished")
-        folder.load_weights(model)
-        return Run(folder, paired(folder, model, judge, data), data)
+        if refit:
+            folder.refit_path.mkdir(exist_ok=True)
+        refit_due = folder.refit_path.exists() and not folder.refit().weights_file.exists()
+        try:
+            if not folder.finished:
+                compared = data.name not in benchmarks() if baselines is None else baselines
+                _finish(folder, model, data, judge, compared, progress)
+            else:
+                folder.load_weights(model)
+                if progress and not refit_due:
+                    say(f"{folder.path} is already finished")
+            refitted = _refitted(folder, model, data, judge, device, progress)
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note(f"Go on from the last finished epoch with --resume --out {folder.path}")
+            raise
+        return Run(folder, paired(folder, model, judge, data), data, refitted)
 
 
 def _as_saved(
     folder: RunFolder,
     agent: Agent | None,
-    dataset: DatasetSource | None,
+    given: Dataset | None,
     values: dict[str, Any],
     device: Device,
 ) -> tuple[Forecaster, Dataset]:
@@ -105,7 +133,7 @@ def _as_saved(
     for key in values:
         if getattr(config, key) != getattr(saved, key):
             raise refusal(key, getattr(saved, key), getattr(config, key))
-    if dataset is not None and (given := load_dataset(dataset)).fingerprint != manifest.fingerprint:
+    if given is not None and given.fingerprint != manifest.fingerprint:
         raise refusal(
             "the data", f"{manifest.dataset} {manifest.fingerprint}", f"{given.name} {given.fingerprint}"
         )
@@ -113,22 +141,46 @@ def _as_saved(
     return build_model(kind, config, data, device), data
 
 
-def _finish(folder: RunFolder, model: Forecaster, data: Dataset, critic: Run | None, progress: bool) -> Run:
+def _finish(
+    folder: RunFolder, model: Forecaster, data: Dataset, critic: Run | None, compared: bool, progress: bool
+) -> None:
     if progress:
         name = data.name + (" (synthetic)" if data.synthetic else "")
         say(f"Training {folder.manifest().agent} on {name} in {folder.path} ({model.device.type.upper()})")
-    try:
-        beliefs, critic_timing = training_beliefs(critic, model.config, data, progress)
-        end = Trainer(model, data, folder, progress, beliefs).train()
-        run = Run(folder, paired(folder, model, critic, data), data)
-        # A temperature can merge scores that differed in their last bit, so such a model is ranked again.
-        measured = end.best if model.normalised and run.model is model else None
-        valid = measured or run.evaluate("valid", progress=progress)["valid"]
-        test = run.evaluate("test", progress=progress)
-    except KeyboardInterrupt as interrupt:
-        interrupt.add_note(f"Go on from the last finished epoch with --resume --out {folder.path}")
-        raise
-    write_json(
-        folder.metrics_file, {"valid": valid, **test, "train_seconds": end.train_seconds, **critic_timing}
-    )
-    return run
+    beliefs, critic_timing = training_beliefs(critic, model.config, data, progress)
+    end = Trainer(model, data, folder, progress, beliefs).train()
+    run = Run(folder, paired(folder, model, critic, data), data)
+    # A temperature can merge scores that differed in their last bit, so such a model is ranked again.
+    measured = end.best if model.normalised and run.model is model else None
+    valid, tester = measured or run.evaluate("valid", progress=progress)["valid"], Evaluator(data, "test")
+    ranks = tester.ranks(run.model.log_probabilities, show_progress=progress)
+    metrics = {"valid": valid, "test": split_metrics(ranks, data), "agent": run.agent}
+    metrics |= {"protocol": tester.describe(), "train_seconds": end.train_seconds, **critic_timing}
+    if compared:
+        if progress:
+            say("Ranking the baselines")
+        metrics["baselines"] = against_baselines(ranks, tester, progress)
+    write_json(folder.metrics_file, metrics)
+
+
+def _refitted(
+    folder: RunFolder,
+    validated: Forecaster,
+    data: Dataset,
+    critic: Run | None,
+    device: Device,
+    progress: bool,
+) -> Forecaster | None:
+    """What answers for times after the data, if a refit was asked for. It is trained unless it has been."""
+    if not folder.refit_path.exists():
+        return None
+    model = build_model(type(validated), validated.config, data, device)
+    if folder.refit().weights_file.exists():
+        folder.refit().load_weights(model)
+    else:
+        if progress:
+            last = data.timeline.label(data.num_steps - 1)
+            say(f"Refitting on all {len(data.facts):,} facts, for times after {last}")
+        beliefs = refit_beliefs(critic, model.config, data, progress)
+        Refitter(model, validated, data, folder, progress, beliefs).train()
+    return paired(folder, model, critic, data)

@@ -14,6 +14,7 @@ import torch
 
 import tkgrl
 from tkgrl.data.dataset import SPLITS, Dataset
+from tkgrl.data.record import TableRecord
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.errors import UserError
@@ -51,6 +52,7 @@ class RunFolder:
         )
         self.state_file, self.metrics_file = self.path / "state.safetensors", self.path / "metrics.json"
         self.critic_path, self.mix_file = self.path / "critic", self.path / "mix.json"
+        self.refit_path = self.path / "refit"
 
     @classmethod
     def new(cls) -> Self:
@@ -70,6 +72,12 @@ class RunFolder:
         if not (runs := _numbered_runs()):
             raise UserError(f"There is no numbered run under {RUNS} to resume. Name its folder with --out.")
         return cls(runs[max(runs)])
+
+    def refit(self) -> "RunFolder":
+        """Where the second training keeps its weights, state and events. That it exists asks for one."""
+        folder = RunFolder(self.refit_path)
+        folder.manifest_file = self.manifest_file
+        return folder
 
     @property
     def started(self) -> bool:
@@ -100,7 +108,7 @@ class RunFolder:
             raise UserError(f"{self.path} holds {state} run. Choose another folder with --out, or {remedy}.")
         if self.path.is_file():
             raise UserError(f"{self.path} is a file. Give --out a folder.")
-        for file in (*self._settled_files, self.state_file, self.critic_path):
+        for file in (*self._settled_files, self.state_file, self.critic_path, self.refit_path):
             if file.exists():
                 raise UserError(f"A run would replace {file}. Choose another folder with --out.")
 
@@ -123,7 +131,12 @@ class RunFolder:
         """Write what never changes, with `run.json` last. A failure leaves the folder unused."""
         self.check_unused()
         names = {"entities": dataset.entities.names, "relations": dataset.relations.names}
-        about = {"timeline": asdict(dataset.timeline), "synthetic": dataset.synthetic, "notes": dataset.notes}
+        about: dict[str, Any] = {
+            "timeline": asdict(dataset.timeline),
+            "synthetic": dataset.synthetic,
+            "notes": dataset.notes,
+        }
+        about["table"] = asdict(dataset.table) if dataset.table else None
         facts = {split: torch.tensor(dataset.split(split), dtype=torch.int32) for split in SPLITS}
         manifest = Manifest(
             agent,
@@ -184,6 +197,7 @@ class RunFolder:
                 facts["test"].numpy(),
                 bool(names["synthetic"]),
                 tuple(names["notes"]),
+                TableRecord.of(names["table"]) if names.get("table") else None,
             )
         except (KeyError, TypeError, UserError):
             raise damaged(self.names_file, f"does not fit {self.facts_file.name}") from None

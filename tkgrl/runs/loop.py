@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from tkgrl import progress
+from tkgrl.arrays import Ints
 from tkgrl.data.dataset import Dataset
 from tkgrl.envs.beliefs import Beliefs
 from tkgrl.evaluation.evaluator import Evaluator
@@ -18,7 +19,7 @@ from tkgrl.evaluation.metrics import METRICS
 from tkgrl.evaluation.temperature import fit_temperature
 from tkgrl.evidence.samples import sample_evidence
 from tkgrl.forecaster import Forecaster
-from tkgrl.graph.splits import split_history
+from tkgrl.graph.history import History
 from tkgrl.paths import GivesPaths
 from tkgrl.runs.board import Board
 from tkgrl.runs.checkpoint import Position, load_checkpoint, save_checkpoint
@@ -45,10 +46,12 @@ class Trainer:
         self._model, self._folder, self._shown = model, folder, show_progress
         self._validator = Evaluator(dataset, "valid")
         self._stopwatch = Stopwatch()
-        history = split_history(dataset, "train")
+        facts = self._training_facts(dataset)
+        history = History.of(facts, dataset.num_entities, dataset.num_relations)
         with seeded(model.config.seed, 1) as rng:
-            self._phases = model.phases(Context(dataset.train, history, rng, self._validate_scorer, beliefs))
+            self._phases = model.phases(Context(facts, history, rng, self._validate_scorer, beliefs))
         self._at, self._saved_optimiser = load_checkpoint(folder, model)
+        self._at.kept_epochs = self._at.kept_epochs or [0] * len(self._phases)
         self._board = Board(folder.path, self._at.updates + 1 if self._at.updates else 0)
 
     def train(self) -> Position:
@@ -61,9 +64,7 @@ class Trainer:
         while at.phase < len(self._phases):
             self._run_phase(self._phases[at.phase])
         model.eval()
-        if not model.normalised:
-            validator = self._validator
-            model.temperature.fill_(fit_temperature(model.checked_score, validator.history, validator.asked))
+        self._calibrate()
         self._folder.save_weights(model)
         return at
 
@@ -73,27 +74,47 @@ class Trainer:
         if optimiser and at.epoch:
             for name, tensor in optimiser.state().items():
                 tensor.copy_(self._saved_optimiser[name])
-        if phase.prepare and at.epoch < phase.epochs:
+        if phase.prepare and self._goes_on(phase):
             self._say(f"Preparing the {phase.name}")
             model.eval()
             with seeded(config.seed, 3, at.phase), torch.no_grad():
                 phase.prepare()
-        while at.epoch < phase.epochs and not 0 < config.patience <= at.stale:
+        while self._goes_on(phase):
             with seeded(config.seed, 2, at.phase, at.epoch) as rng:
                 report = self._run_epoch(phase, optimiser, rng)
                 at.epoch += 1
-                if at.epoch % config.validate_every == 0 or at.epoch == phase.epochs:
-                    with optimiser.averaged() if optimiser else nullcontext():
-                        report += self._validate(phase)
+                report += self._judge(phase, optimiser)
             save_checkpoint(self._folder, at, model, optimiser.state() if optimiser else {})
             self._say(f"{phase.name} epoch {at.epoch}/{phase.epochs}: {report}")
-        if at.epoch < phase.epochs:
-            self._say(f"Stopping early: no gain in {at.stale} validation(s)")
-        if at.epoch:
-            self._folder.load_weights(model)
+        self._settle(phase, optimiser)
         # Saved at once, since the next phase will replace the weights that were just read.
         at.phase, at.epoch, at.phase_updates, at.stale = at.phase + 1, 0, 0, 0
         save_checkpoint(self._folder, at, model, {})
+
+    def _training_facts(self, dataset: Dataset) -> Ints:
+        return dataset.train
+
+    def _goes_on(self, phase: Phase) -> bool:
+        return self._at.epoch < phase.epochs and not 0 < self._model.config.patience <= self._at.stale
+
+    def _judge(self, phase: Phase, optimiser: Optimiser | None) -> str:
+        """Validate, if that is due after this epoch, and return a few words about it."""
+        if self._at.epoch % self._model.config.validate_every and self._at.epoch < phase.epochs:
+            return ""
+        with optimiser.averaged() if optimiser else nullcontext():
+            return self._validate(phase)
+
+    def _settle(self, phase: Phase, optimiser: Optimiser | None) -> None:
+        """Leave in the model the weights that the phase ends with."""
+        if self._at.epoch < phase.epochs:
+            self._say(f"Stopping early: no gain in {self._at.stale} validation(s)")
+        if self._at.epoch:
+            self._folder.load_weights(self._model)
+
+    def _calibrate(self) -> None:
+        model, validator = self._model, self._validator
+        if not model.normalised:
+            model.temperature.fill_(fit_temperature(model.checked_score, validator.history, validator.asked))
 
     def _run_epoch(self, phase: Phase, optimiser: Optimiser | None, rng: np.random.Generator) -> str:
         """Take one epoch's steps, and return a few words about them."""
@@ -133,7 +154,7 @@ class Trainer:
         starts_afresh = at.epoch <= model.config.validate_every and not phase.optional
         if at.best is None or starts_afresh or metrics["mrr"] > at.best["mrr"]:
             self._folder.save_weights(model)
-            at.best, at.stale = metrics, 0
+            at.best, at.stale, at.kept_epochs[at.phase] = metrics, 0, at.epoch
         else:
             at.stale += 1
         return f", validation MRR {100 * metrics['mrr']:.2f}{'' if at.stale else ' (kept)'}"

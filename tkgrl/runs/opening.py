@@ -57,12 +57,20 @@ def load_run(
         config = build_config(kind.config_class, folder.manifest().config)
     except UserError as error:
         raise damaged(folder.manifest_file, f"has a bad config ({str(error).rstrip('.')})") from None
-    model = build_model(kind, config, dataset, device)
-    folder.load_weights(model)
+    critic = None
     if not folder.finished:
-        warnings.warn(
-            f"{folder.path} is unfinished: using its best weights so far.", DataWarning, stacklevel=2
-        )
-    elif getattr(config, "rerank", False) and folder.manifest().critic:
-        model = Reranked(model, load_run(folder.critic_path, plugin, device).model, folder.critic_share())
-    return Run(folder, model, dataset)
+        caution = f"{folder.path} is unfinished: using its best weights so far."
+    else:
+        caution = f"The refit of {folder.path} is unfinished, so it is not used. Finish it with --resume."
+        if getattr(config, "rerank", False) and folder.manifest().critic:
+            critic = load_run(folder.critic_path, plugin, device)
+
+    def model_in(place: RunFolder) -> Forecaster:
+        model = build_model(kind, config, dataset, device)
+        place.load_weights(model)
+        return Reranked(model, critic.model, folder.critic_share()) if critic else model
+
+    model, refitted = model_in(folder), folder.refit().weights_file.exists()
+    if not folder.finished or (folder.refit_path.exists() and not refitted):
+        warnings.warn(caution, DataWarning, stacklevel=2)
+    return Run(folder, model, dataset, model_in(folder.refit()) if refitted else None)

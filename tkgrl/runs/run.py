@@ -1,7 +1,5 @@
 """A trained forecaster with its data: what `fit` and `load_run` return."""
 
-import warnings
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,27 +10,34 @@ from tkgrl import limits
 from tkgrl.agents.reranked import Reranked
 from tkgrl.arrays import Floats, Ints, distinct_queries
 from tkgrl.data.dataset import Dataset, with_inverses
-from tkgrl.data.timeline import Time
 from tkgrl.envs.beliefs import Beliefs
-from tkgrl.errors import DataWarning, UserError, quoted
+from tkgrl.errors import UserError
 from tkgrl.evaluation.batches import scored_batches
 from tkgrl.evaluation.critics import check_critic, top_beliefs
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.protocol import Filter, HistoryMode, Protocol, Task
-from tkgrl.evidence.asking import ask, ask_relation
-from tkgrl.evidence.forecast import Forecast
+from tkgrl.evidence.faithfulness import faithfulness
+from tkgrl.evidence.patterns import patterns
 from tkgrl.forecaster import Config, Forecaster
 from tkgrl.graph.history import History
 from tkgrl.graph.splits import split_history
 from tkgrl.runs.folder import RunFolder
+from tkgrl.runs.predictor import Predictor
 from tkgrl.runs.storage import read_json
 
 
-class Run:
-    """Evaluates, scores, predicts and explains with a run's best weights."""
+class Run(Predictor):
+    """Evaluates, scores, predicts and explains with a run's best weights.
 
-    def __init__(self, folder: RunFolder, model: Forecaster, dataset: Dataset) -> None:
-        self._folder, self.model, self.dataset = folder, model.eval(), dataset
+    A `refitted` model has seen every fact, so it answers only for times after the last.
+    """
+
+    def __init__(
+        self, folder: RunFolder, model: Forecaster, dataset: Dataset, refitted: Forecaster | None = None
+    ) -> None:
+        later = {} if refitted is None else {dataset.num_steps: refitted.eval()}
+        super().__init__(dataset, {0: model.eval(), **later})
+        self._folder, self.model = folder, model
         manifest = folder.manifest()
         self.agent = f"{manifest.agent}+{manifest.critic}" if isinstance(model, Reranked) else manifest.agent
 
@@ -84,43 +89,32 @@ class Run:
         view = self._history if history is None else self._view(data.checked_facts(history, "history"))
         distinct, rows = distinct_queries(asked)
         scores: Floats = np.empty((0, data.num_entities), dtype=np.float32)
-        for batch, part in scored_batches(self.model.log_probabilities, view, distinct):
+        for batch, part in scored_batches(self._log_probabilities, view, distinct):
             if not batch.start:
                 scores = np.empty((len(asked), data.num_entities), dtype=part.dtype)
             wanted = np.flatnonzero((rows >= batch.start) & (rows < batch.stop))
             scores[wanted] = part[rows[wanted] - batch.start]
         return scores
 
-    def predict(
+    def faithfulness(
         self,
-        subject: str | None = None,
-        relation: str | None = None,
-        object: str | None = None,
-        time: Time | None = None,
-        top: int = 10,
-    ) -> Forecast:
-        """The likeliest objects of `subject`, or subjects of `object`, from the facts before `time`.
+        split: str = "test",
+        history: HistoryMode = "single-step",
+        sample: int = 100,
+        progress: bool = False,
+    ) -> dict[str, Any]:
+        """How far a `sample` of forecasts fall without their evidence, and without other facts instead."""
+        return faithfulness(self.model, *self._sampled(split, history, sample), sample, progress)
 
-        Given both and no `relation`, the likeliest relations.
-        `time` defaults to the step after the last fact.
-        """
-        if relation is None and subject is not None and object is not None:
-            step = self._step(time)
-            pair = np.array([self._entity(subject, step), self._entity(object, step), step])
-            return ask_relation(self.model, self._history, pair, top)
-        return ask(self.model, self._history, self._query(subject, relation, object, time), top)
-
-    def explain(
+    def patterns(
         self,
-        subject: str | None = None,
-        relation: str | None = None,
-        object: str | None = None,
-        time: Time | None = None,
-        top: int = 5,
-        paths: int = 3,
-    ) -> Forecast:
-        """`predict`, with the likeliest `paths` to each answer."""
-        return ask(self.model, self._history, self._query(subject, relation, object, time), top, paths)
+        split: str = "test",
+        history: HistoryMode = "single-step",
+        sample: int = 20,
+        progress: bool = False,
+    ) -> list[dict[str, Any]]:
+        """The sequences of relations behind a `sample` of each relation's forecasts."""
+        return patterns(self.model, *self._sampled(split, history, sample), sample, progress)
 
     def beliefs(
         self, dataset: Dataset, split: str, history: HistoryMode, top: int, progress: bool = False
@@ -133,35 +127,10 @@ class Run:
         )
         return top_beliefs(self.model.log_probabilities, view, asked, top, progress)
 
-    @cached_property
-    def _history(self) -> History:
-        return self._view(self.dataset.facts)
+    def _sampled(self, split: str, history: HistoryMode, sample: int) -> tuple[History, Ints]:
+        limits.check_count("sample", sample, 1, limits.QUERIES)
+        evaluator = Evaluator(self.dataset, split, Protocol(history=history))
+        return evaluator.history, evaluator.asked
 
-    def _view(self, facts: Ints) -> History:
-        return History.of(facts, self.dataset.num_entities, self.dataset.num_relations)
-
-    def _query(
-        self, subject: str | None, relation: str | None, object: str | None, time: Time | None
-    ) -> Ints:
-        data = self.dataset
-        if (subject is None) == (object is None) or relation is None:
-            raise UserError(
-                "Give a relation, and either a subject or an object: the other side is forecast. "
-                "To forecast the relation, give predict a subject and an object alone."
-            )
-        relation_id = data.relations.find(relation) + (subject is None) * data.num_relations
-        step = self._step(time)
-        return np.array([self._entity(str(object if subject is None else subject), step), relation_id, step])
-
-    def _step(self, time: Time | None) -> int:
-        return self.dataset.num_steps if time is None else self.dataset.timeline.step(time)
-
-    def _entity(self, name: str, step: int) -> int:
-        data = self.dataset
-        entity = data.entities.find(name)
-        if not self._history.degree(np.array([entity]), step)[0]:
-            name, when = quoted(data.entities[entity]), data.timeline.label(step)
-            warnings.warn(
-                f"{name} has no facts before {when}, so this is a guess.", DataWarning, stacklevel=4
-            )
-        return entity
+    def _log_probabilities(self, history: History, queries: Ints) -> Floats:
+        return self._model_at(queries[0, 2]).log_probabilities(history, queries)

@@ -7,12 +7,13 @@ import numpy as np
 
 from tkgrl.agents.reranked import SHARES, Reranked
 from tkgrl.agents.walking import CriticConfig
-from tkgrl.data.dataset import Dataset
+from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.envs.beliefs import Beliefs
 from tkgrl.errors import UserError
-from tkgrl.evaluation.critics import check_critic
+from tkgrl.evaluation.critics import check_critic, top_beliefs
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.forecaster import Config, Forecaster
+from tkgrl.graph.splits import split_history
 from tkgrl.progress import say
 from tkgrl.registry import FORECASTERS
 from tkgrl.runs.folder import RunFolder
@@ -60,6 +61,16 @@ def training_beliefs(
     if progress:
         say(f"The critic's beliefs took {seconds:.1f} s")
     return beliefs, {"critic_seconds": seconds}
+
+
+def refit_beliefs(critic: Run | None, config: Config, data: Dataset, progress: bool) -> Beliefs | None:
+    """The same beliefs, about all facts."""
+    if critic is None or not isinstance(config, CriticConfig) or not config.critic_weight:
+        return None
+    asked = with_inverses(data.facts, data.num_relations)
+    return top_beliefs(
+        critic.model.log_probabilities, split_history(data, "test"), asked, config.critic_top, progress
+    )
 
 
 def best_pair(agent: Forecaster, critic: Forecaster, data: Dataset) -> Reranked:

@@ -56,7 +56,15 @@ class Training:
             phase("joint", model, config.learning_rate * config.joint_rate),
         ]
         if config.ranking == "mixed":
-            phases.append(Phase("search", min(config.epochs, 1), len(_SHARES), self._choose_share))
+            phases.append(
+                Phase(
+                    "search",
+                    min(config.epochs, 1),
+                    len(_SHARES),
+                    self._choose_share,
+                    chooses=("reasoning_share",),
+                )
+            )
         return phases
 
     def update(self, facts: Ints, searches: bool, reasons: bool, rng: np.random.Generator) -> Update:

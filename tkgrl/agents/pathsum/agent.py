@@ -1,9 +1,12 @@
 """PathSum as a `Forecaster`. docs/pathsum.md explains the method."""
 
+from typing import Self
+
 import torch
 
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.evidence import support
+from tkgrl.agents.pathsum.network import Network
 from tkgrl.agents.pathsum.pace import Pace
 from tkgrl.agents.pathsum.phases import Training
 from tkgrl.agents.pathsum.policy import Choices, Policy
@@ -14,6 +17,7 @@ from tkgrl.data.dataset import with_inverses
 from tkgrl.forecaster import Forecaster, Names
 from tkgrl.graph.history import History
 from tkgrl.graph.traces import Traces
+from tkgrl.growth import Growth
 from tkgrl.paths import Support
 from tkgrl.training import Context, Phase
 
@@ -60,6 +64,20 @@ class PathSum(Forecaster):
     def support(self, history: History, query: Ints, answers: Ints, limit: int) -> list[Support]:
         choices = self.choices(history, query[None])
         return [support(choices, answer, limit) for answer in answers.tolist()]
+
+    def grown(self, growth: Growth) -> Self:
+        """Entities have no weights. A new relation gets the mean of the others', and is its own lead."""
+        model, names = growth.copied(self), growth.new.entities.names
+        grouped = self.attributes.informative
+        model.attributes = Attributes.of_names(names, 0) if grouped else Attributes.none(len(names))
+        for network in (module for module in model.modules() if isinstance(module, Network)):
+            growth.add_relations(network, "relations")
+            for bag in range(len(network.bag_relations)):
+                growth.add_relations(network.bag_relations, str(bag))
+        model.policy.leads = torch.arange(2 * model.num_relations, device=self.device)
+        old = torch.arange(2 * self.num_relations, device=self.device)
+        model.policy.leads[growth.relation_ids(old)] = growth.relation_ids(self.policy.leads)
+        return model
 
     def _traces(self, history: History) -> Traces:
         return Traces(history, self.pace.scheme(self.attributes))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from tkgrl.data.dataset import with_inverses
 from tkgrl.envs.walk import Walker
 from tkgrl.forecaster import Forecaster, Names
 from tkgrl.graph.history import History
+from tkgrl.growth import Growth
 from tkgrl.nn.indexing import take
 from tkgrl.paths import Support, jump_path
 from tkgrl.training import Context, Optimisation, Phase, Update
@@ -102,6 +104,14 @@ class Titer(Forecaster):
             jump = jump_path(history, int(query[1]), answer, share * float(jumped[answer]))
             supports.append(Support([*paths, jump], (1 - share) * float(walked[answer]) + jump.weight))
         return supports
+
+    def grown(self, growth: Growth) -> Self:
+        model = growth.copied(self)
+        growth.add_entities(model.network, "entities")
+        growth.add_entities(model.inductive, "trained", False)
+        growth.add_relations(model.network, "relations")
+        growth.add_relations(model.inductive, "means")
+        return model
 
     def _walked(self, history: History, queries: Ints) -> Floats:
         config, table = self.config, self._embeddings(history)

@@ -1,0 +1,65 @@
+"""Which header names mean subject, relation, object and time."""
+
+import re
+from collections.abc import Sequence
+
+Positions = tuple[int, ...]
+
+_EXPORTS = {
+    "ICEWS": "sourcename eventtext targetname eventdate",
+    "ACLED": "actor1 eventtype actor2 eventdate",
+    "GDELT": "actor1name eventcode actor2name sqldate",
+    "GDELT 2": "actor1name eventcode actor2name day",
+}
+# In pairs, so that the "subject" of an e-mail is not read beside its "to".
+_ENDS = (
+    *("subject object", "head tail", "source target", "source destination", "src dst", "from to", "s o"),
+    *("sender receiver", "sender recipient", "actor target", "actor1 actor2", "entity1 entity2", "subj obj"),
+)
+# In tiers: a word of an earlier one wins.
+RELATION_WORDS = ("relation predicate relationship rel r p", "relationtype eventtype action verb event type")
+TIME_WORDS = ("date eventdate datetime", "time timestamp eventtime ts t when", "day step week month year")
+
+
+def plain(cell: str) -> str:
+    """What is left of a header cell without case, spacing and punctuation."""
+    return re.sub(r"[\W_]+", "", cell.casefold())
+
+
+def word_positions(header: Sequence[str], words: str) -> list[int]:
+    """The columns that go by one of `words`, or else by one of them with "name" or "id" after it."""
+    cells = list(map(plain, header))
+    for ending in ("", "name", "id"):
+        wanted = {word + ending for word in words.split()}
+        if found := [position for position, cell in enumerate(cells) if cell in wanted]:
+            return found
+    return []
+
+
+def tier_positions(header: Sequence[str], tiers: Sequence[str]) -> list[int]:
+    return next(filter(None, (word_positions(header, words) for words in tiers)), [])
+
+
+def obvious_positions(header: Sequence[str]) -> Positions | None:
+    """Where the four stand, if `header` is a known export's or leaves no doubt."""
+    cells = list(map(plain, header))
+    for names in map(str.split, _EXPORTS.values()):
+        if all(cells.count(name) == 1 for name in names):
+            return tuple(map(cells.index, names))
+    pairs = ([word_positions(header, word) for word in pair.split()] for pair in _ENDS)
+    ends = [pair for pair in pairs if all(pair)]
+    if len(ends) != 1:
+        return None
+    found = (
+        ends[0][0],
+        tier_positions(header, RELATION_WORDS),
+        ends[0][1],
+        tier_positions(header, TIME_WORDS),
+    )
+    return tuple(only for [only] in found) if all(len(positions) == 1 for positions in found) else None
+
+
+def named_positions(header: Sequence[str], name: str) -> list[int]:
+    """The columns called `name`. An exact spelling wins."""
+    exact = [position for position, cell in enumerate(header) if cell == name]
+    return exact or [position for position, cell in enumerate(header) if plain(cell) == plain(name) != ""]

@@ -1,0 +1,89 @@
+"""From what a user names or hands over to the tables in it."""
+
+import glob
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tkgrl.data.tables.memory import Frame, Tuples
+from tkgrl.data.tables.options import TableOptions
+from tkgrl.data.tables.source import Source
+from tkgrl.errors import UserError, quoted
+
+_Found = TypeVar("_Found")
+
+_UNREAD = {
+    (".xls", ".xlsb", ".ods", ".numbers"): "Save it as .xlsx or CSV",
+    (".zip", ".bz2", ".xz", ".7z", ".tar", ".tgz", ".zst"): "Unpack it first",
+    (".json", ".jsonl", ".feather", ".pkl"): "Load it into a data frame in Python, or save it as CSV",
+}
+
+
+def files_named(given: Any) -> list[Path] | None:
+    """The files that a path, a pattern or a list of those names, each once. None if `given` is no such."""
+    names = given if isinstance(given, list | tuple) else [given]
+    if not names or not all(isinstance(name, str | os.PathLike) for name in names):
+        return None
+    files: dict[Path, Path] = {}
+    for path in (Path(name).expanduser() for name in names):
+        matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))  # noqa: PTH207
+        if not matches:
+            raise UserError(f"There is no file {path}. Check the path.")
+        for match in matches:
+            if not match.is_file():
+                raise UserError(f"{match} is not a file. Name the files, or a pattern such as 'data/*.csv'.")
+            files.setdefault(match.resolve(), match)
+    return list(files.values())
+
+
+def open_tables(
+    given: Any, options: TableOptions, least_cells: int, examine: Callable[[Source], _Found]
+) -> list[tuple[Source, _Found]]:
+    """Each table of `given`, with what `examine` finds in it. Of a workbook, the one sheet that passes."""
+    if (files := files_named(given)) is not None:
+        return [_only(_tables_in(path, options, least_cells), examine, path) for path in files]
+    if not isinstance(given, Iterable):
+        raise UserError(f"Give files, a data frame or a list of tuples, not {quoted(given)}.")
+    source = Frame(given) if hasattr(given, "columns") and hasattr(given, "dtypes") else Tuples(given)
+    return [(source, examine(source))]
+
+
+def _tables_in(path: Path, options: TableOptions, least_cells: int) -> dict[str, Source]:
+    """By sheet. Each reader is imported only when needed, since their libraries are slow to load."""
+    suffix = path.suffix.lower()
+    for suffixes, remedy in _UNREAD.items():
+        if suffix in suffixes:
+            raise UserError(f"{path} is a {suffix} file, which tkgrl does not read. {remedy}.")
+    if suffix in (".xlsx", ".xlsm"):
+        from tkgrl.data.tables.workbook import sheets
+
+        return {sheet.title: sheet for sheet in sheets(path, options.sheet)}
+    if suffix in (".parquet", ".pq"):
+        from tkgrl.data.tables.parquet import ParquetFile
+
+        return {"": ParquetFile(path)}
+    from tkgrl.data.tables.text import TextFile
+
+    return {"": TextFile(path, options, least_cells)}
+
+
+def _only(
+    tables: dict[str, Source], examine: Callable[[Source], _Found], path: Path
+) -> tuple[Source, _Found]:
+    passed, errors = {}, {}
+    for title, table in tables.items():
+        try:
+            passed[title] = table, examine(table)
+        except UserError as error:
+            errors[error] = len(table.top)
+    if not passed:
+        raise max(errors, key=errors.__getitem__)  # That of the fullest sheet.
+    if len(passed) > 1:
+        raise UserError(
+            f"{path} has a table on several sheets: {', '.join(passed)}. Choose one with --sheet."
+        )
+    [(title, found)] = passed.items()
+    if errors:
+        found[0].notes.append(f"only the sheet {quoted(title)} of {len(tables)} is read (--sheet)")
+    return found

@@ -1,0 +1,81 @@
+"""What a user can say about an event table, in place of each guess."""
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from tkgrl import limits
+from tkgrl.data.timeline import UNITS, Time
+from tkgrl.errors import UserError, choose, quoted, unknown
+
+ROLES = ("subject", "relation", "object", "time")
+DELIMITERS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
+
+
+def listed(value: Any) -> list[Any]:
+    """The items of a list, or of a text that has commas between them."""
+    if isinstance(value, str):
+        row = next(csv.reader([" ".join(value.splitlines())], skipinitialspace=True), [])
+        return [item.strip() for item in row]
+    return list(value) if isinstance(value, Sequence) else [value]
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """Each is also a flag. docs/tables.md says what is guessed when one is left out."""
+
+    columns: str | Sequence[str | int] | None = None
+    time_unit: str | None = None
+    date_format: str | None = None
+    delimiter: str | None = None
+    encoding: str | None = None
+    sheet: str | int | None = None
+    header_row: int | None = None
+    split: str | Sequence[Time | float] | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("time_unit", "date_format", "delimiter", "encoding"):
+            if not isinstance(getattr(self, name), str | None):
+                raise UserError(f"{name} must be text, not {quoted(getattr(self, name))}.")
+        if self.columns is not None and len(listed(self.columns)) != len(ROLES):
+            raise UserError(
+                f"--columns takes four names or positions, SUBJECT,RELATION,OBJECT,TIME, "
+                f"not {quoted(self.columns)}."
+            )
+        if self.time_unit is not None:
+            choose("time unit", self.time_unit, UNITS)
+        if self.header_row is not None:
+            limits.check_count("--header-row", self.header_row, 0, limits.ROWS)
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            names = ", ".join(DELIMITERS)
+            raise UserError(f"--delimiter takes one character or {names}; not {quoted(self.delimiter)}.")
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise UserError(f"Unknown encoding {quoted(self.encoding)}. Try cp1252 or utf-16.") from None
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        """The options in `values`, in which an unknown key is an error."""
+        for key in values:
+            if key not in OPTIONS:
+                raise unknown("option", key, OPTIONS)
+        return cls(**values)
+
+    @property
+    def separator(self) -> str | None:
+        """The character that `delimiter` is or names."""
+        if self.delimiter is None:
+            return None
+        return (DELIMITERS | {r"\t": "\t", "pipe": "|"}).get(self.delimiter.lower(), self.delimiter)
+
+    def refuse(self, *names: str, because: str) -> None:
+        """Refuse whichever of the options `names` was given."""
+        for name in names:
+            if getattr(self, name) is not None:
+                raise UserError(f"Leave out --{name.replace('_', '-')}: {because}.")
+
+
+OPTIONS = tuple(field.name for field in fields(TableOptions))

@@ -1,0 +1,61 @@
+"""Parquet files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+from tkgrl import limits
+from tkgrl.data.tables.duck import connect, literal, read_columns
+from tkgrl.data.tables.source import Column, Layout, Row, Source, has_blank_row, too_many_rows
+from tkgrl.errors import UserError
+
+_TABLE = "read_parquet(?, hive_partitioning = false)"
+_BATCH = 1024
+
+
+def _as_text(position: int, kind: str) -> str:
+    """SQL that writes a column as `cell_text` would."""
+    cell = f"#{position + 1}"
+    if kind in ("FLOAT", "DOUBLE"):
+        return rf"nullif(regexp_replace({cell}::VARCHAR, '\.0$', ''), 'nan')"
+    if kind == "DATE" or kind.startswith("TIMESTAMP"):
+        return f"replace({cell}::TIMESTAMP::VARCHAR, ' ', 'T')"
+    return f"decode({cell})" if kind == "BLOB" else f"{cell}::VARCHAR"
+
+
+class ParquetFile(Source):
+    named_columns = True
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(str(path))
+        self._given = [literal(path)]
+        with self._readable(), connect() as database:
+            schema = database.execute(f"DESCRIBE SELECT * FROM {_TABLE}", self._given).fetchall()
+            [(rows,)] = database.execute(f"SELECT count(*) FROM {_TABLE}", self._given).fetchall()
+        if rows > limits.ROWS:
+            raise too_many_rows(self.name)
+        self._header = [column[0] for column in schema]
+        self._cells = [_as_text(position, column[1]) for position, column in enumerate(schema)]
+
+    def all_rows(self) -> Iterator[Row]:
+        yield 0, self._header
+        with self._readable(), connect() as database:
+            result = database.execute(f"SELECT {', '.join(self._cells)} FROM {_TABLE}", self._given)
+            rows = (row for batch in iter(lambda: result.fetchmany(_BATCH), []) for row in batch)
+            for number, row in enumerate(rows, 1):
+                yield number, [cell or "" for cell in row]
+
+    def columns(self, layout: Layout) -> list[Column]:
+        with self._readable():
+            columns = read_columns(self.name, [self._cells[p] for p in layout.positions], _TABLE, self._given)
+        return super().columns(layout) if has_blank_row(columns) else columns
+
+    @contextmanager
+    def _readable(self) -> Iterator[None]:
+        try:
+            yield
+        except duckdb.Error as error:
+            cause = str(error).partition("\n")[0][:200]
+            raise UserError(f"{self.name} cannot be read as Parquet ({cause}). Copy it again.") from None

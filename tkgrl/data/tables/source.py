@@ -1,0 +1,147 @@
+"""What every kind of table offers: numbered rows of text, and some of its columns as codes."""
+
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from functools import cached_property
+from itertools import count, dropwhile, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tkgrl import limits
+from tkgrl.arrays import Ints
+from tkgrl.errors import UserError
+
+Row = tuple[int, list[str]]  # Its line, and its cells.
+
+_SAMPLE_ROWS = 200
+_OPTIONAL_SHARE = 0.02  # Of rows without it, from which a last column counts as optional.
+
+
+class Column(NamedTuple):
+    """Row i holds `texts[codes[i]]`."""
+
+    texts: list[str]
+    codes: Ints
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the wanted cells are."""
+
+    positions: tuple[int, ...]  # From 0.
+    first_line: int
+    width: int
+    header: Row | None = None
+
+
+def cleaned(cell: str) -> str:
+    """`cell` without padding, or the byte-order mark that joining files leaves inside one."""
+    return cell.strip().lstrip("\ufeff")
+
+
+def cell_text(value: Any) -> str:
+    """A typed cell as text. A missing value is empty, and 42.0 is 42, as a spreadsheet shows it."""
+    if isinstance(value, str):
+        return str(value)
+    text = value.isoformat() if isinstance(value, date) else str(value)
+    if value is None or text in ("nan", "NaT", "<NA>"):
+        return ""
+    if isinstance(value, date) and not isinstance(value, datetime):
+        return f"{text}T00:00"
+    return text.removesuffix(".0")
+
+
+def too_many_rows(name: str) -> UserError:
+    return UserError(f"{name} has more than {limits.ROWS:,} rows, which is the limit.")
+
+
+class Source:
+    """One table. `notes` says what was guessed in opening it."""
+
+    line_word = "row"
+    counts_cells = False  # Whether a row of another width has its cells in the wrong places.
+    named_columns = False  # Whether row 0 is sure to be the header.
+
+    def __init__(self, name: str) -> None:
+        self.name, self.notes = name, list[str]()
+
+    def all_rows(self) -> Iterator[Row]:
+        raise NotImplementedError
+
+    def rows(self, first_line: int = 0) -> Iterator[Row]:
+        """The rows from `first_line` on that are not blank."""
+        for line, cells in dropwhile(lambda row: row[0] < first_line, self.all_rows()):
+            if line > limits.ROWS + 1:
+                raise too_many_rows(self.name)
+            if any(map(cleaned, cells)):
+                yield line, cells
+
+    def sample(self, first_line: int = 0) -> list[Row]:
+        """The first few of `rows`, cleaned."""
+        rows = islice(self.rows(first_line), _SAMPLE_ROWS)
+        return [(line, list(map(cleaned, cells))) for line, cells in rows]
+
+    @cached_property
+    def top(self) -> list[Row]:
+        return self.sample()
+
+    def columns(self, layout: Layout) -> list[Column]:
+        """The wanted cells of each row, not yet cleaned."""
+        numberings = [defaultdict[str, int](count().__next__) for _ in layout.positions]
+        wanted, codes = list(zip(numberings, layout.positions, strict=True)), array("i")
+        for _, cells in self.full_rows(layout):
+            codes.extend([numbering[cells[position]] for numbering, position in wanted])
+        table = np.array(codes, dtype=np.int32).reshape(-1, len(wanted))
+        return [Column(list(texts), column) for texts, column in zip(numberings, table.T, strict=True)]
+
+    def full_rows(self, layout: Layout) -> Iterator[Row]:
+        """The rows below the header, each at least as wide as `layout`.
+
+        A row may stop short only of last columns that other rows do without too. Otherwise it may have lost
+        a cell from anywhere.
+        """
+        width, filled, short = layout.width, Counter[int](), dict[int, int]()
+        for line, cells in self.rows(layout.first_line):
+            used = len(cells)
+            while not cells[used - 1].strip():
+                used -= 1
+            filled[used] += 1
+            if used > width and self.counts_cells:
+                cause = f"{used} cells where {width} are expected"
+                raise self.error(line, f"{cause}. Mend it, or put quotes around a name with a separator.")
+            if len(cells) < width:
+                short.setdefault(len(cells), line)
+                cells = cells + [""] * (width - len(cells))
+            yield line, cells
+        for size, line in short.items() if self.counts_cells else ():
+            alike = sum(rows for used, rows in filled.items() if used <= size)
+            if alike < min(max(2, _OPTIONAL_SHARE * filled.total()), filled.total()):
+                remedy = "Mend or delete the row, or copy the file again if it is cut short."
+                raise self.error(line, f"{size} cell(s) where {width} are expected. {remedy}")
+
+    def line_of(self, layout: Layout, row: int) -> int:
+        """The line of the row that `columns` gave at index `row`."""
+        return next(islice(self.rows(layout.first_line), row, None))[0]
+
+    def place(self, line: int) -> str:
+        return f"{self.name}, {self.line_word} {line}"
+
+    def error(self, line: int, cause: str) -> UserError:
+        return UserError(f"{self.place(line)}: {cause}")
+
+
+def coded(values: Iterable[Any]) -> Column:
+    """Typed cells as a column."""
+    numbering = defaultdict[Any, int](count().__next__)
+    codes = np.fromiter(map(numbering.__getitem__, values), dtype=np.int32)
+    return Column(list(map(cell_text, numbering)), codes)
+
+
+def has_blank_row(columns: Sequence[Column]) -> bool:
+    """Whether all of `columns` are empty in some row."""
+    empty = (np.array([not cleaned(text) for text in texts], dtype=bool)[codes] for texts, codes in columns)
+    return bool(np.logical_and.reduce(list(empty)).any())

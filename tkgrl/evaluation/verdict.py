@@ -1,0 +1,46 @@
+"""Whether a model is any good, in words for an analyst."""
+
+import textwrap
+from typing import Any
+
+from tkgrl.errors import printable
+
+_ABOUT = {"recurrency": "recurrency: the past repeats", "popularity": "popularity: the busiest names"}
+_ERRORS = 2  # A lead of fewer standard errors could be chance.
+_FEW_FACTS = 30
+_LINE = 100
+
+
+def verdict_text(metrics: dict[str, Any]) -> str:
+    """For `metrics` shaped like a `metrics.json` that has baselines."""
+    agent, baselines = printable(metrics["agent"]), metrics["baselines"]
+    facts = metrics["test"]["queries"] // 2
+    rows = {agent: metrics["test"]} | {_ABOUT[name]: result for name, result in baselines.items()}
+    width = max(map(len, rows))
+    table = [f"  {'':<{width}}{'first guess':>14}{'top 3':>8}{'top 10':>8}{'MRR':>8}"] + [
+        f"  {label:<{width}}{row['hits@1']:>14.0%}{row['hits@3']:>8.0%}{row['hits@10']:>8.0%}"
+        f"{100 * row['mrr']:>8.1f}"
+        for label, row in rows.items()
+    ]
+    opening = (
+        f"Is it any good? Each side of the latest {facts:,} event(s) was hidden in turn, and forecast from "
+        "earlier events. This is how often the true name came first, or near the top:"
+    )
+    closing = "MRR is 100 if the true name always comes first, and 50 if always second. "
+    closing += _conclusion(agent, baselines, facts)
+    return "\n".join([textwrap.fill(opening, _LINE), "", *table, "", textwrap.fill(closing, _LINE)])
+
+
+def _conclusion(agent: str, baselines: dict[str, Any], facts: int) -> str:
+    if facts < _FEW_FACTS:
+        return "So few test events cannot tell these apart. Add more events."
+    rivals = {name: result for name, result in baselines.items() if name != agent}
+    name = min(rivals, key=lambda name: rivals[name]["lead"])
+    lead, margin = rivals[name]["lead"], _ERRORS * rivals[name]["lead_error"]
+    by = f"{100 * abs(lead):.1f} points, give or take {100 * margin:.1f}"
+    if lead > margin:
+        which = f"both baselines: it leads the stronger one, {name}," if len(rivals) > 1 else name
+        return f"Here {agent} is better than {which} by {by}."
+    if lead < -margin:
+        return f"Here {agent} is worse than {name}, by {by}. Trust the simple rule, or add more history."
+    return f"Here {agent} is no better than {name}: they differ by {by}, which could be chance."

@@ -1,0 +1,45 @@
+"""Setting a trained model beside recurrency and popularity, on its own test facts."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tkgrl.data.dataset import Dataset
+from tkgrl.evaluation.evaluator import Evaluator
+from tkgrl.evaluation.metrics import rank_metrics
+from tkgrl.evaluation.ranks import Ranks
+from tkgrl.forecaster import Config, Forecaster, Names
+from tkgrl.graph.splits import split_history
+from tkgrl.models.popularity import Popularity
+from tkgrl.models.recurrency import Recurrency, RecurrencyConfig
+from tkgrl.training import Context, Scorer, Validation
+
+_TUNING_FACTS = 10_000  # Tuning ranks them 27 times.
+
+
+def against_baselines(ranks: Ranks, tester: Evaluator, progress: bool) -> dict[str, Any]:
+    """Each baseline's metrics, with the `lead` in MRR that `ranks` has over it and its standard error."""
+    data, results = tester.dataset, {}
+    names = Names(data.entities, data.relations, data.timeline)
+    baselines = {"recurrency": _tuned_recurrency(data, names), "popularity": Popularity(Config(), names)}
+    for name, baseline in baselines.items():
+        theirs = tester.ranks(baseline.checked_score, show_progress=progress).mean
+        # A fact's two queries are not independent, so they count as one.
+        leads = (1 / ranks.mean - 1 / theirs).reshape(2, -1).mean(axis=0)
+        error = float(leads.std(ddof=1)) / math.sqrt(len(leads)) if len(leads) > 1 else None
+        results[name] = rank_metrics(theirs) | {"lead": float(leads.mean()), "lead_error": error}
+    return results
+
+
+def _tuned_recurrency(data: Dataset, names: Names) -> Forecaster:
+    validator = Evaluator(replace(data, valid=data.valid[:_TUNING_FACTS]), "valid")
+
+    def validate(scorer: Scorer) -> Validation:
+        return Validation(validator.asked[:, 1], validator.ranks(scorer).mean)
+
+    model, rng = Recurrency(RecurrencyConfig(), names), np.random.default_rng(0)
+    [search] = model.phases(Context(data.train, split_history(data, "train"), rng, validate))
+    list(search.run_epoch(0, rng))
+    return model
