@@ -33,6 +33,8 @@ def _within(floor: float, aim: float | None = None) -> Target:
 
 _TITER, _PAPER = "--agent titer --dataset", "--config titer-paper --dataset"
 _PATHSUM, _MEMORY = "--agent pathsum --dataset", _within(4)
+_MATCHES = Path(os.environ.get("TKGRL_DATA", ""), "events", "football-results.csv")
+_FOOTBALL = f"--dataset {shlex.quote(str(_MATCHES))} --columns home_team,tournament,away_team,date"
 CASES = {
     "pathsum-demo": Case("", seconds=_within(60)),
     "pathsum-no-review": Case(
@@ -42,6 +44,7 @@ CASES = {
     "pathsum-icews18": Case(f"{_PATHSUM} icews18", 1, Target(36.5, 39), _within(2700), _MEMORY),
     "pathsum-yago": Case(f"{_PATHSUM} yago", 3, Target(91.8, 93), _within(600), _MEMORY),
     "pathsum-wiki": Case(f"{_PATHSUM} wiki", 3, Target(82.7, 84), _within(1200), _MEMORY),
+    "pathsum-football": Case(_FOOTBALL, 1, Target(30), _within(600), _within(2)),
     "cluster-icews14": Case("--agent cluster --dataset icews14", 1, Target(40, 46), _within(1800), _MEMORY),
     "regcn-icews14": Case("--agent regcn --dataset icews14", 1, Target(41, 42.1), _within(3600), _MEMORY),
     "cygnet-icews14": Case(
@@ -65,17 +68,22 @@ CASES = {
 }
 
 
+def timed(command: list[str]) -> dict[str, float]:
+    """The seconds and peak gigabytes of a command."""
+    started = time.perf_counter()
+    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+    if status:
+        raise SystemExit(f"Failed: {shlex.join(command)}")
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return {"seconds": time.perf_counter() - started, "gigabytes": peak / 1e9}
+
+
 def measure(flags: str, seed: int, out: Path) -> dict[str, Any]:
     """Train into `out`. What was measured is kept there, so a finished run is not trained again."""
     record = out / "measured.json"
     if not record.exists():
         command = [sys.executable, "-m", "tkgrl.train", *shlex.split(flags), f"--seed={seed}", f"--out={out}"]
-        started = time.perf_counter()
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-        if status:
-            raise SystemExit(f"Failed: {shlex.join(command)}")
-        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        record.write_text(json.dumps({"seconds": time.perf_counter() - started, "gigabytes": peak / 1e9}))
+        record.write_text(json.dumps(timed(command)))
     return json.loads(record.read_text()) | json.loads((out / "metrics.json").read_text())
 
 

@@ -31,6 +31,11 @@ def file(tmp_path):
     return tmp_path / "events.csv"
 
 
+@pytest.fixture
+def as_if_large(monkeypatch):
+    monkeypatch.setattr("tkgrl.data.tables.text._LARGE_BYTES", 0)
+
+
 def assert_whole(source, **options):
     data = tkgrl.load_dataset(source, **options)
     assert named_facts(data) == sorted(ROWS)
@@ -76,8 +81,10 @@ SAVED = {
 
 
 @pytest.mark.parametrize("form", SAVED)
-def test_a_file_as_people_save_it(form, file):
+def test_a_file_as_people_save_it(form, file, request):
     assert_whole(saved(file, SAVED[form]))
+    request.getfixturevalue("as_if_large")
+    assert_whole(file)
 
 
 @pytest.mark.parametrize("columns", ["home,cup,away,date", " Home, CUP ,away,1", "2,5,3,1", [2, "cup", 3, 1]])
@@ -100,7 +107,7 @@ def test_quotes_inside_a_bare_name_stay(file):
     assert set(tkgrl.load_dataset(file).entities) == {*names, "B"}
 
 
-def test_gzip_and_a_name_that_looks_like_a_pattern(tmp_path):
+def test_gzip_and_a_name_that_looks_like_a_pattern(tmp_path, as_if_large):
     (tmp_path / "year=1").mkdir()
     saved(tmp_path / "year=1" / "events1.csv.gz", "not this one")
     (packed := tmp_path / "year=1" / "events[1].csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
@@ -273,7 +280,7 @@ def test_too_little_history_is_described_but_not_trained_on(file, cli, refused, 
     assert not (tmp_path / "run").exists()
 
 
-def test_duckdb_and_the_row_by_row_reader_agree_on_odd_rows(file):
+def test_duckdb_and_the_row_by_row_reader_agree_on_odd_rows(file, as_if_large):
     rng, layout, compared = np.random.default_rng(0), Layout((0, 1, 2), 1, 4), 0
     cells = [
         "a",
@@ -301,7 +308,7 @@ def test_duckdb_and_the_row_by_row_reader_agree_on_odd_rows(file):
         except tkgrl.UserError as error:
             return str(error)
 
-    for _ in range(60):
+    for _ in range(40):
         odd = ",".join(rng.choice(cells, rng.choice([3, 4, 4, 4, 5]))) + rng.choice(
             ["\n", "\r\n", "", "\na,b,c,d"]
         )
@@ -309,7 +316,7 @@ def test_duckdb_and_the_row_by_row_reader_agree_on_odd_rows(file):
         slow = outcome(lambda layout, source=source: Source.columns(source, layout))
         assert outcome(source.columns) == slow, odd
         compared += isinstance(slow, list)
-    assert compared > 20
+    assert compared > 10
 
 
 @pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")

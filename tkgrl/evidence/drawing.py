@@ -92,7 +92,10 @@ def _place(columns: list[list[Node]], box: float) -> float:
 
 
 def _step_label(step: Step) -> str:
-    return step.facts[0].relation if step.kind == "fact" else f"({step.kind})"
+    if step.kind != "fact":
+        return f"({step.kind})"
+    relations = {fact.relation for fact in step.facts}
+    return relations.pop() if len(relations) == 1 else "their history"
 
 
 def _mean_answer(node: Node) -> float:

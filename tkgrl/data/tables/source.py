@@ -36,6 +36,7 @@ class Layout:
     first_line: int
     width: int
     header: Row | None = None
+    ragged: bool = False  # Whether any row may stop short.
 
 
 def cleaned(cell: str) -> str:
@@ -117,7 +118,7 @@ class Source:
                 short.setdefault(len(cells), line)
                 cells = cells + [""] * (width - len(cells))
             yield line, cells
-        for size, line in short.items() if self.counts_cells else ():
+        for size, line in short.items() if self.counts_cells and not layout.ragged else ():
             alike = sum(rows for used, rows in filled.items() if used <= size)
             if alike < min(max(2, _OPTIONAL_SHARE * filled.total()), filled.total()):
                 remedy = "Mend or delete the row, or copy the file again if it is cut short."

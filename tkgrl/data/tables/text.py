@@ -23,6 +23,7 @@ from tkgrl.errors import UserError
 
 _SAMPLE_LINES = 200
 _CHUNK = 1 << 22
+_LARGE_BYTES = 200_000  # A smaller file is read before DuckDB has started.
 
 
 class TextFile(Source):
@@ -63,8 +64,9 @@ class TextFile(Source):
             yield number, cells
 
     def columns(self, layout: Layout) -> list[Column]:
-        """By DuckDB for a regular file. Any other is read row by row, which also finds the line at fault."""
-        if self._encoding == "utf-8" and self._delimiter != " " and self._is_plain():
+        """By DuckDB for a large, regular file. Any other is read row by row, which finds a line at fault."""
+        large = self._path.stat().st_size >= _LARGE_BYTES
+        if large and self._encoding == "utf-8" and self._delimiter != " " and self._is_plain():
             with suppress(duckdb.Error, UnicodeError):
                 columns = self._regular_columns(layout)
                 if self._starts_alike(layout, columns) and not has_blank_row(columns):
@@ -88,7 +90,7 @@ class TextFile(Source):
         """
         with self._opened() as file:
             while chunk := file.read(_CHUNK) + file.readline(limits.LINE_CHARACTERS):
-                if ' "' in chunk and re.search(f'(?m)(^|{re.escape(self._delimiter)}) +"', chunk):
+                if ' "' in chunk and re.search(f'(?m)(^|"|{re.escape(self._delimiter)}) +"', chunk):
                     return False
         return True
 

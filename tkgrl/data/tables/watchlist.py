@@ -75,7 +75,9 @@ def _layout(source: Source, earlier: TableRecord | None, known: frozenset[str]) 
                     raise source.error(line, f"several columns could hold the {role}. Keep one.")
                 found[role] = positions[0]
         if found.keys() & {"subject", "object"}:
-            return list(found), Layout(tuple(found.values()), line + 1, len(cells), (line, cells))
+            return list(found), Layout(
+                tuple(found.values()), line + 1, len(cells), (line, cells), ragged=True
+            )
     width = max(len(cells) for _, cells in source.top)
     if source.named_columns or width > len(ROLES):
         raise UserError(f"{source.name} needs a header that names a subject or an object, and a relation.")
@@ -86,4 +88,4 @@ def _layout(source: Source, earlier: TableRecord | None, known: frozenset[str]) 
         if width == 3 and (dated or not leaves_a_side)
         else list(ROLES[:width])
     )
-    return roles, Layout(tuple(range(width)), source.top[0][0], width)
+    return roles, Layout(tuple(range(width)), source.top[0][0], width, ragged=True)

@@ -11,12 +11,12 @@ from tkgrl.settings import setting
 
 @dataclass(frozen=True)
 class REGCNConfig(Config):
-    epochs: int = setting(15, "passes over the training snapshots", 0, 100_000)
+    epochs: int = setting(12, "passes over the training snapshots", 0, 100_000)
 
     window: int = setting(3, "latest snapshots that the states evolve over (m)", 1, limits.SNAPSHOTS)
     layers: int = setting(2, "graph layers in each snapshot", 1, limits.HOPS)
     width: int = setting(200, "width of the states; an even number", 2, limits.WIDTH)
-    channels: int = setting(50, "channels of each decoder's convolution", 1, limits.WIDTH)
+    channels: int = setting(16, "channels of each decoder's convolution", 1, limits.WIDTH)
     dropout: float = setting(0.2, "dropout in the graph layers and the decoders", 0, 0.99)
     static_graph: bool = setting(True, 'start entities from the words of names like "Police (Australia)"')
     angle: float = setting(10.0, "degrees that a state may leave its start by, each snapshot (gamma)", 0, 90)
@@ -26,7 +26,7 @@ class REGCNConfig(Config):
     idle_entities: int = setting(
         1500, "entities without facts in a training window that are sampled as rivals; 0 takes all", 0
     )
-    learning_rate: float = setting(1e-3, "Adam's peak learning rate", 0, 10)
+    learning_rate: float = setting(2e-3, "Adam's peak learning rate", 0, 10)
     schedule: Literal["linear", "constant"] = setting("linear", "warm up and decay to zero, or hold the rate")
     weight_decay: float = setting(1e-5, "L2 penalty, as Adam's weight decay", 0)
 
