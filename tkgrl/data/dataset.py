@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from dataclasses import astuple, dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -41,7 +42,13 @@ def checked_rows(rows: Any, name: str, bounds: dict[str, int]) -> Ints:
 def in_time_order(facts: Ints) -> Ints:
     """`facts` in one fixed order, time first, so that nothing depends on the order of a file's rows."""
     subject, relation, object_, step = facts.astype(np.int64, copy=False).T
-    return facts[np.lexsort((relation * limits.ENTITIES + object_, step * limits.ENTITIES + subject))]
+    sizes = [int(column.max(initial=0)) + 1 for column in (step, subject, relation, object_)]
+    if math.prod(sizes) >= 2**63:
+        return facts[np.lexsort((object_, relation, subject, step))]
+    # Sorting one number a fact is several times as fast.
+    keys = np.sort(np.ravel_multi_index((step, subject, relation, object_), sizes))
+    step, subject, relation, object_ = np.unravel_index(keys, sizes)
+    return np.stack([subject, relation, object_, step], axis=1)
 
 
 def with_inverses(facts: Ints, num_relations: int) -> Ints:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
 
 from tkgrl import limits
 from tkgrl.data.tables.source import Column, too_many_rows
@@ -31,10 +32,14 @@ def read_columns(name: str, cells: Sequence[str], table: str, parameters: Sequen
         [(rows,)] = database.execute(statement, parameters).fetchall()
         if rows > limits.ROWS:
             raise too_many_rows(name)
-        columns = []
-        for number in range(len(cells)):
-            database.execute(f"CREATE TYPE e{number} AS ENUM (SELECT DISTINCT c{number} FROM wanted)")
-            [(texts,)] = database.execute(f"SELECT enum_range(NULL::e{number})").fetchall()
-            query = f"SELECT enum_code(c{number}::e{number})::INTEGER AS code FROM wanted"
-            columns.append(Column(texts, database.execute(query).fetchnumpy()["code"]))
-        return columns
+        return [_coded(database, f"c{number}", rows) for number in range(len(cells))]
+
+
+def _coded(database: duckdb.DuckDBPyConnection, column: str, rows: int) -> Column:
+    database.execute(f"CREATE OR REPLACE TABLE texts AS SELECT DISTINCT {column} FROM wanted")
+    texts = database.execute("SELECT * FROM texts").fetchnumpy()[column].tolist()  # In the order of `rowid`.
+    numbers = "wanted.rowid::INTEGER AS row, texts.rowid::INTEGER AS code"
+    query = f"SELECT {numbers} FROM wanted JOIN texts USING ({column})"
+    pairs, codes = database.execute(query).fetchnumpy(), np.empty(rows, dtype=np.int32)
+    codes[pairs["row"]] = pairs["code"]
+    return Column(texts, codes)

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -50,18 +51,24 @@ class _Part:
 
 
 def _holds(column: Column, text: str) -> Bools:
-    return np.array([cell == text for cell in column.texts], dtype=bool)[column.codes]
+    if text not in column.texts:
+        return np.zeros(len(column.codes), dtype=bool)
+    return np.array([cell == text for cell in column.texts])[column.codes]
 
 
 def _joined(columns: Sequence[Column]) -> Column:
-    """`columns` end to end, with the texts that occur sorted, so that the order of rows decides nothing."""
-    used = [np.flatnonzero(np.bincount(codes, minlength=len(texts))).tolist() for texts, codes in columns]
-    texts = sorted(
-        {column.texts[code] for column, codes in zip(columns, used, strict=True) for code in codes}
-    )
-    numbers = {text: number for number, text in enumerate(texts)}
-    renumbered = (np.array([numbers.get(t, 0) for t in own], dtype=np.int32)[codes] for own, codes in columns)
-    return Column(texts, np.concatenate(list(renumbered)))
+    """`columns` end to end, without the texts that no row holds."""
+    starts = np.cumsum([0, *(len(column.texts) for column in columns)], dtype=np.int32)
+    codes = np.concatenate([column.codes + start for column, start in zip(columns, starts, strict=False)])
+    used = np.bincount(codes, minlength=starts[-1]) > 0
+    texts = compress(chain.from_iterable(column.texts for column in columns), used.tolist())
+    return Column(list(texts), (np.cumsum(used, dtype=np.int32) - 1)[codes])
+
+
+def _in_order(column: Column) -> Column:
+    """With each text once, sorted, so that the order of rows decides no id."""
+    numbers = {text: number for number, text in enumerate(sorted(set(column.texts)))}
+    return Column(list(numbers), np.array([numbers[t] for t in column.texts], dtype=np.int32)[column.codes])
 
 
 class Events:
@@ -84,14 +91,15 @@ class Events:
         if not may_be_empty and not any(part.kept.any() for part in parts):
             cause = "no row has both a subject and an object" if actorless else "it has only a header"
             raise UserError(f"{self.name} holds no events: {cause}. Check the file and --columns.")
-        self._actors = _joined([part.columns[role] for role in (0, 2) for part in parts])
-        self._relations, self._times = (_joined([part.columns[role] for part in parts]) for role in (1, 3))
+        self._actors = _in_order(_joined([part.columns[role] for role in (0, 2) for part in parts]))
+        self._relations = _in_order(_joined([part.columns[1] for part in parts]))
+        self._times = _joined([part.columns[3] for part in parts])
         self.entities, self.relations = self._actors.texts, self._relations.texts
         check_name_counts(self.name, len(self.entities), len(self.relations))
         self.times = self._read_times(options.date_format, earlier)
 
         self.notes = list(dict.fromkeys(note for part in parts for note in part.source.notes))
-        self.notes += map(self.times.describe, self._times.texts[:1])
+        self.notes += [self.times.describe(self._times.texts, first) for first in self._times.codes[:1]]
         if actorless:
             self._warn(f"skipped {actorless:,} of {rows:,} row(s) with an empty subject or object")
         self._point_out_strays()

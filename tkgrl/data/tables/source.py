@@ -144,5 +144,8 @@ def coded(values: Iterable[Any]) -> Column:
 
 def has_blank_row(columns: Sequence[Column]) -> bool:
     """Whether all of `columns` are empty in some row."""
-    empty = (np.array([not cleaned(text) for text in texts], dtype=bool)[codes] for texts, codes in columns)
-    return bool(np.logical_and.reduce(list(empty)).any())
+    blank = np.ones(len(columns[0].codes), dtype=bool)
+    for texts, codes in columns:
+        if blank.any():
+            blank &= np.array([not cleaned(text) for text in texts], dtype=bool)[codes]
+    return bool(blank.any())

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -14,6 +15,8 @@ from tkgrl.data.timeline import Timeline, minutes_of, whole_number
 from tkgrl.errors import UserError, quoted
 
 _NUMBER = re.compile(r"[+-]?[0-9]{1,19}(\.[0-9]*)?")
+# NumPy reads these at once, which counts where each row has a time of its own.
+_PLAIN_STAMP = re.compile(r"[1-9][0-9]{3}-[0-9-]{5}(?:[ T][0-9:]{5,8}(?:\.[0-9]{1,9})?)?")
 _COMPACT = re.compile(r"[12][0-9]{3}((0[1-9]|1[0-2])([0-3][0-9]([0-2][0-9]([0-5][0-9]){0,2})?)?)?")
 _COMPACT_FORMAT = "%Y%m%d%H%M%S"
 # Formats that count from a day: its minutes since 1970, and how many of the unit make a minute.
@@ -63,14 +66,14 @@ class Times:
                 timeline = Timeline.of_minutes(self.values, coarser)
         return timeline
 
-    def describe(self, example: str) -> str:
-        """How the time `example`, the first of them, was read."""
+    def describe(self, texts: Sequence[str], example: int) -> str:
+        """How they were read from `texts`, shown by one."""
         if not self.dated:
             return "times are plain numbers, not dates (--date-format)"
-        moment = str(np.datetime64(int(self.values[0]), "m")).removesuffix("T00:00")
+        moment = str(np.datetime64(int(self.values[example]), "m")).removesuffix("T00:00")
         order = {"dmy": ", day first", "mdy": ", month first", "ymd": ", year first"}.get(str(self.order), "")
         zone = ", and times with a zone are moved to UTC" if self.in_utc else ""
-        return f"{quoted(example)} is read as {moment}{order}{zone} (--date-format)"
+        return f"{quoted(texts[example])} is read as {moment}{order}{zone} (--date-format)"
 
 
 def read_times(texts: Sequence[str], date_format: str | None = None, order: str | None = None) -> Times:
@@ -89,6 +92,11 @@ def read_times(texts: Sequence[str], date_format: str | None = None, order: str 
     if date_format is not None and not re.search("%[YyGcx]", date_format):
         words = ", ".join([*_COUNTS, "number"])
         raise UserError(f"--date-format takes strftime codes with a year, such as %d/%m/%Y, or: {words}.")
+    if date_format is None and all(map(_PLAIN_STAMP.fullmatch, texts)):
+        with suppress(ValueError):  # Which date is none is found below.
+            return Times(
+                np.array(texts, dtype="datetime64[us]").astype("datetime64[m]").astype(np.int64), True
+            )
     dates = _dates(texts, date_format, order)
     values = np.fromiter(map(minutes_of, dates.moments), dtype=np.int64, count=len(texts))
     return Times(values, True, date_format, dates.order, dates.in_utc)
