@@ -73,7 +73,7 @@ def test_hand_worked_times(texts, date_format, expected):
         (["2014-02-28", "2014-02-30"], "'2014-02-30' is not a date"),
         (["20140218", "20140219", "2014022"], "'2014022' does not fit"),
         (["25122014", "26122014"], "could be a date"),
-        (["41688", "41689"], "--date-format excel"),
+        (["1688", "41689"], "--date-format excel"),
         (["1", "2", "2.5"], "'2.5' is not a whole number"),
         (["2014-02-18 25:00"], "not a date"),
         (["0001-01-01T00:30+01:00"], "not a date"),

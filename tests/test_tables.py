@@ -253,6 +253,11 @@ def test_limits(limit, file, monkeypatch):
     assert "limit" in refusal(saved(file, CLEAN))
 
 
+def test_names_that_differ_only_in_case_are_pointed_out():
+    data = tkgrl.load_dataset([*ROWS, ("Null", "meets", "NA", ROWS[0][3])])
+    assert {"null", "Null"} <= set(data.entities) and any("'Null' and 'null'" in note for note in data.notes)
+
+
 def test_a_stray_date_is_pointed_out(file):
     with pytest.warns(tkgrl.DataWarning, match="line 42: '9999-01-01' lies far"):
         assert len(tkgrl.load_dataset(saved(file, CLEAN + "a,b,c,9999-01-01\n")).facts) == 41

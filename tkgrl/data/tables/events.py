@@ -71,6 +71,14 @@ def _in_order(column: Column) -> Column:
     return Column(list(numbers), np.array([numbers[t] for t in column.texts], dtype=np.int32)[column.codes])
 
 
+def _case_notes(names: list[str]) -> list[str]:
+    spellings = {name.casefold(): name for name in names}
+    if not (twins := [name for name in names if spellings[name.casefold()] != name]):
+        return []
+    pair = f"{quoted(twins[0])} and {quoted(spellings[twins[0].casefold()])}"
+    return [f"{len(twins):,} name(s) differ from another only in case and are kept apart, such as {pair}"]
+
+
 class Events:
     """Reads `given`. What fitted the `earlier` table of a run settles what this one leaves open."""
 
@@ -100,6 +108,7 @@ class Events:
 
         self.notes = list(dict.fromkeys(note for part in parts for note in part.source.notes))
         self.notes += [self.times.describe(self._times.texts, first) for first in self._times.codes[:1]]
+        self.notes += [note for names in (self.entities, self.relations) for note in _case_notes(names)]
         if actorless:
             self._warn(f"skipped {actorless:,} of {rows:,} row(s) with an empty subject or object")
         self._point_out_strays()

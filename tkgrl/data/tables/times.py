@@ -29,6 +29,7 @@ _COUNTS = {
 }
 _UNIX_BY_DIGITS = {9: "%s", 10: "%s", 12: "unix-ms", 13: "unix-ms", 16: "unix-us", 19: "unix-ns"}
 _EXCEL_DAYS = range(30_000, 55_000)  # 1982 to 2050.
+_FIRST_STEPS = 60  # Numbered steps start low, and days do not.
 _MOST_FINE_STEPS = 100_000
 
 
@@ -148,7 +149,8 @@ def _format_of_numbers(texts: Sequence[str]) -> str:
     if digits in _UNIX_BY_DIGITS:
         return _UNIX_BY_DIGITS[digits]
     example = next(text for text, whole in zip(texts, wholes, strict=True) if len(whole) == digits)
-    if all(whole.isdigit() and int(whole) in _EXCEL_DAYS for whole in wholes):
+    numbers = [whole_number(whole) or 0 for whole in wholes]
+    if max(numbers) in _EXCEL_DAYS and min(numbers) > _FIRST_STEPS:
         raise BadTime(
             example, "could be one of Excel's days. Give --date-format excel or --date-format number."
         )
