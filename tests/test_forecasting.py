@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from graphs import dataset_of, random_facts
 from sheets import HEADER, ROWS, named_facts, saved
 
 import tkgrl
@@ -168,3 +169,10 @@ def test_csv_holds_the_forecast_and_no_formula(tmp_path, cli):
         best = run.predict(awkward[0], "meets").answers[0].probability
         assert float(rows[0]["probability"]) == pytest.approx(best)
     assert sum(float(row["path_probability"]) for row in rows if row["rank"] == "1") == pytest.approx(best)
+
+
+def test_numbered_steps_are_not_taken_for_years(tmp_path):
+    run = tkgrl.fit("recurrency", dataset_of(random_facts(0)), out=tmp_path, epochs=0, progress=False)
+    newer = run.with_events([("e0", "r0", "e1", 2014)])
+    [forecast] = newer.watch([("e0", "r0", 2015)])
+    assert (forecast.known_until, forecast.query.time) == (2014, 2015)

@@ -71,7 +71,7 @@ class Predictor:
         `relation` and `time` fill in what a row leaves open. `options` are those of `load_dataset`.
         """
         data, asked = self.dataset, []
-        for row in read_watchlist(queries, TableOptions.of(options), data.table, data.entities):
+        for row in read_watchlist(queries, TableOptions.of(options), data):
             when = time if row.time is None else row.time
             try:
                 asked.append(self._query(row.subject, row.relation or relation, row.object, when, not paths))

@@ -18,7 +18,7 @@ _NAMES_SHOWN = 3
 def with_newer_events(known: Dataset, given: Any, options: TableOptions) -> Dataset:
     """All facts of `known` and those of `given` that it lacks, as one split. New names get the next ids."""
     options.refuse("time_unit", "split", because="newer events follow the run's own timeline")
-    events = Events(given, options, known.table, may_be_empty=True)
+    events = Events(given, options.on(known.timeline), known.table, may_be_empty=True)
     facts = events.facts(known.timeline)
     entities, entity_ids = _extended(known.entities, events.entities)
     relations, relation_ids = _extended(known.relations, events.relations)

@@ -3,11 +3,11 @@
 import csv
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 from tkgrl import limits
-from tkgrl.data.timeline import UNITS, Time
+from tkgrl.data.timeline import UNITS, Time, Timeline
 from tkgrl.errors import UserError, choose, quoted, unknown
 
 ROLES = ("subject", "relation", "object", "time")
@@ -70,6 +70,10 @@ class TableOptions:
         if self.delimiter is None:
             return None
         return (DELIMITERS | {r"\t": "\t", "pipe": "|"}).get(self.delimiter.lower(), self.delimiter)
+
+    def on(self, timeline: Timeline) -> Self:
+        """For times that must fit `timeline`. Where that has no dates, 2014 is no year."""
+        return self if timeline.unit or self.date_format else replace(self, date_format="number")
 
     def refuse(self, *names: str, because: str) -> None:
         """Refuse whichever of the options `names` was given."""

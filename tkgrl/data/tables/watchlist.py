@@ -14,7 +14,7 @@ from tkgrl.data.tables.options import ROLES, TableOptions
 from tkgrl.data.tables.source import Layout, Source, cleaned
 from tkgrl.data.tables.times import BadTime
 from tkgrl.data.timeline import Time, moment_of
-from tkgrl.data.vocabulary import Vocabulary
+from tkgrl.data.dataset import Dataset
 from tkgrl.errors import UserError
 
 _WORDS = (
@@ -37,11 +37,10 @@ class Watched:
     time: Time | None = None
 
 
-def read_watchlist(
-    given: Any, options: TableOptions, earlier: TableRecord | None, entities: Vocabulary
-) -> list[Watched]:
-    """The rows of `given`, whose header may also be that of the `earlier` table of events."""
-    examine, rows = partial(_layout, earlier=earlier, known=frozenset(entities)), list[dict[str, Any]]()
+def read_watchlist(given: Any, options: TableOptions, data: Dataset) -> list[Watched]:
+    """The rows of `given`, whose header may also be that of the table that `data` came from."""
+    earlier, options = data.table, options.on(data.timeline)
+    examine, rows = partial(_layout, earlier=earlier, known=frozenset(data.entities)), list[dict[str, Any]]()
     for source, (roles, layout) in open_tables(given, options, 2, examine):
         for line, cells in islice(source.full_rows(layout), limits.QUERIES + 1):
             own = (cleaned(cells[position]) for position in layout.positions)
