@@ -7,6 +7,9 @@ import pytest
 import tkgrl
 from tkgrl.__main__ import main
 
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"  # The workers share the cores. Torch reads this when it is imported.
+
 SMALLER = {"regcn": {"width": 64, "channels": 8, "learning_rate": 3e-3}, "cluster": {"width": 32}}
 
 

@@ -89,7 +89,8 @@ def test_predict_takes_names_as_people_type_them(cli, folder):
 
 @pytest.mark.parametrize("time", ["2031-03-25", "25/03/2031", "March 25, 2031", date(2031, 3, 25)])
 def test_a_date_beyond_the_data_in_any_spelling(time, trained):
-    assert trained("titer").predict("Alderbay", "Pay", time=time).query.time == "2031-03-25"
+    with pytest.warns(tkgrl.DataWarning, match="2,441 days old"):
+        assert trained("titer").predict("Alderbay", "Pay", time=time).query.time == "2031-03-25"
 
 
 def test_explain_finds_the_planted_two_hop_rule(trained):

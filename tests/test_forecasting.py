@@ -14,7 +14,7 @@ import tkgrl
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.registry import FORECASTERS
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*new (entity|relation) name.*(Toast|Newport)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*new (entity|relation) name.*(Toast|Newport|Na)")
 
 GROWING = ("pathsum", "titer", "recurrency")
 QUERY = ("--subject", "Alderbay", "--relation", "Invite")

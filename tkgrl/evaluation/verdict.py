@@ -26,9 +26,9 @@ def verdict_text(metrics: dict[str, Any]) -> str:
         f"Is it any good? Each side of the latest {facts:,} event(s) was hidden in turn, and forecast from "
         "earlier events. This is how often the true name came first, or near the top:"
     )
-    closing = "MRR is 100 if the true name always comes first, and 50 if always second. "
-    closing += _conclusion(agent, baselines, facts)
-    return "\n".join([textwrap.fill(opening, _LINE), "", *table, "", textwrap.fill(closing, _LINE)])
+    key = "  MRR is 100 if the true name always comes first, and 50 if always second."
+    closing = textwrap.fill(_conclusion(agent, baselines, facts), _LINE)
+    return "\n".join([textwrap.fill(opening, _LINE), "", *table, key, "", closing])
 
 
 def _conclusion(agent: str, baselines: dict[str, Any], facts: int) -> str:

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from tkgrl import limits
+from tkgrl.data.dataset import Dataset
 from tkgrl.data.record import TableRecord
 from tkgrl.data.tables import headers
 from tkgrl.data.tables.events import times_as_before
@@ -14,7 +15,6 @@ from tkgrl.data.tables.options import ROLES, TableOptions
 from tkgrl.data.tables.source import Layout, Source, cleaned
 from tkgrl.data.tables.times import BadTime
 from tkgrl.data.timeline import Time, moment_of
-from tkgrl.data.dataset import Dataset
 from tkgrl.errors import UserError
 
 _WORDS = (
