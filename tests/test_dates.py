@@ -93,6 +93,7 @@ def test_a_known_order_settles_only_what_is_open():
 def test_plain_numbers_stay_numbers():
     times = read_times(["0", "24", "5760", "-24"])
     assert not times.dated and times.timeline(None).steps(times.values).tolist() == [1, 2, 241, 0]
+    assert not read_times([str(step) for step in range(900, 3000, 24)]).dated
 
 
 @pytest.mark.parametrize(

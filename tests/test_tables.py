@@ -67,6 +67,7 @@ SAVED = {
     "title without header": "Events\n" + BODY,
     "separator hint": "sep=;\n" + text_of([HEADER, *ROWS], delimiter=";"),
     "blank rows": CLEAN.replace("\n", "\n\n,,,\n  \n", 5) + "\n,,,\n",
+    "trailing separators without header": BODY.replace("\n", ",\n"),
     "trailing separators": CLEAN.replace("\n", ",,\n"),
     "trailing separators below": text_of([HEADER]) + BODY.replace("\n", ",\n"),
     "joined files": text_of([HEADER, *ROWS[:9]]) + "\ufeff" + text_of([HEADER, *ROWS[9:]]),
@@ -91,6 +92,10 @@ def test_a_file_as_people_save_it(form, file, request):
 @pytest.mark.parametrize("top", ["", "Matches\nsince 2024,by us\n"])
 def test_columns_by_name_or_position(columns, top, file):
     assert_whole(saved(file, top + text_of(WIDE)), columns=columns)
+
+
+def test_a_header_may_hold_digits(file):
+    assert_whole(saved(file, "actor 1,kind,actor 2,Date (2024)\n" + BODY), columns="1,2,3,4")
 
 
 def test_each_guess_has_a_flag(file):
@@ -158,6 +163,8 @@ def test_a_workbook(tmp_path):
 
 
 def test_python_tables():
+    assert_whole(pandas.DataFrame(ROWS))
+    assert_whole(pandas.DataFrame([HEADER, *ROWS]))
     frame = pandas.DataFrame(WIDE[1:], columns=WIDE[0], index=range(40, 0, -1))
     assert_whole(
         frame.assign(date=pandas.to_datetime(frame["date"]), cup=frame["cup"].astype("category")), **BY_NAME
@@ -200,6 +207,7 @@ def lines_changed(text, line, new):
         (lines_changed(text_of(WIDE), 9, '2024-03-02,NA,null,1,meets,"x'), BY_NAME, "line 9: a quote"),
         (lines_changed(CLEAN, 7, "NA,,null,2024-03-02"), {}, "line 7: the relation is empty"),
         ("Title\n\n" + lines_changed(CLEAN, 7, "\nNA,meets,null,"), {}, "line 10: the time is empty"),
+        ("Report,made,on,2024-01-01\n" + CLEAN, {}, "line 1: this looks like an event"),
         (CLEAN + "Total: 40\n", {}, "line 42: 1 cell(s)"),
         (CLEAN + "a,b,c,2024-03-02,d\n", {}, "line 42: 5 cells"),
         (CLEAN + "a,b,c," + "x" * 200_000, {}, "line 42: longer than"),

@@ -25,7 +25,7 @@ def _lines(summary: dict[str, Any]) -> list[str]:
         f"{summary['name']}{' (synthetic)' * summary['synthetic']}, fingerprint {summary['fingerprint']}",
         *_row_lines(summary),
         f"facts      {summary['facts']:,}, of which {summary['repeated_share']:.1%} repeat an earlier one "
-        f"and {summary['duplicate_rows']:,} are duplicate rows",
+        f"and {summary['duplicate_rows']:,} duplicate a row",
         f"entities   {summary['entities']:,}, of which {summary['entities_in_facts']:,} are in a fact",
         f"relations  {summary['relations']:,}",
         f"time       {summary['from']} to {summary['to']}: {summary['steps']:,} steps of {summary['step']}, "

@@ -13,6 +13,10 @@ from tkgrl.errors import UserError, quoted
 
 _GDELT_WIDTHS, _GDELT_POSITIONS = (57, 58, 61), (6, 26, 16, 1)
 _NAMES_SHOWN = 12
+_TIME_START = re.compile(
+    r"(?i)\W*((mon|tue|wed|thu|fri|sat|sun|jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*\W+)*[0-9]"
+)
+_LEAST_ABOVE = 3  # Rows like events above a header. Fewer could be a title.
 
 
 def find_layout(source: Source, options: TableOptions, earlier: TableRecord | None = None) -> Layout:
@@ -48,7 +52,7 @@ def column_names(layout: Layout) -> list[str | int]:
 
 
 def _like_a_time(cells: list[str], position: int) -> bool:
-    return position < len(cells) and bool(re.match(r"\W*[0-9]|.*[0-9]{2}\b", cells[position]))
+    return position < len(cells) and bool(_TIME_START.match(cells[position]))
 
 
 class _Finder:
@@ -94,7 +98,8 @@ class _Finder:
         last = self._rows[-1][1]
         if self._width in _GDELT_WIDTHS and re.match(r"[0-9]+ [0-9]{8} [0-9]{6} ", " ".join(last[:4])):
             return self._by_position(_GDELT_POSITIONS)
-        if self._width == len(ROLES) and any(_like_a_time(cells, 3) for _, cells in self._rows):
+        four = self._width >= len(ROLES) and not any(any(cells[4 : self._width]) for _, cells in self._rows)
+        if four and any(_like_a_time(cells, 3) for _, cells in self._rows):
             layout = self._by_position((0, 1, 2, 3))
             first, second, third = ({c[p] for _, c in self._rows if len(c) > 2} - {""} for p in range(3))
             # Subjects turn up as objects too. If they do so in the middle, the order is another.
@@ -114,12 +119,18 @@ class _Finder:
         """Sorting a file can move its header down among the events, so those above it count too."""
         width = len(header[1])
         self._check_width(positions, width)
-        events = (
+        above = [
             line
             for line, cells in self._rows
-            if len(cells) == width and all(cells[p] for p in positions) and _like_a_time(cells, positions[3])
-        )
-        start = min(next(events, header[0] + 1), header[0] + 1)
+            if line < header[0]
+            and len(cells) == width
+            and all(cells[p] for p in positions)
+            and _like_a_time(cells, positions[3])
+        ]
+        if 0 < len(above) < _LEAST_ABOVE:
+            remedy = f"Move it down, or skip it with --header-row {header[0]}."
+            raise self._source.error(above[0], f"this looks like an event, but is above the header. {remedy}")
+        start = min([*above, header[0] + 1])
         return Layout(positions, start, width, header)
 
     def _by_position(self, positions: Positions) -> Layout:

@@ -22,23 +22,25 @@ _BATCH = 1024
 class Frame(Source):
     """A data frame of pandas or polars. Neither is imported."""
 
-    named_columns = True
-
     def __init__(self, frame: Any) -> None:
         super().__init__("the data frame")
         if len(frame) > limits.ROWS:
             raise too_many_rows(self.name)
         self._header = list(map(cell_text, frame.columns))
+        self.named_columns = self._header != list(map(str, range(len(self._header))))
         self._cells, self._length = getattr(frame, "iloc", frame), len(frame)
 
     def all_rows(self) -> Iterator[Row]:
-        yield 0, self._header
+        if self.named_columns:
+            yield 0, self._header
         for start in range(0, self._length, _BATCH):
             columns = (self._cells[start : start + _BATCH, p].to_list() for p in range(len(self._header)))
             for number, row in enumerate(zip(*columns, strict=True), start + 1):
                 yield number, list(map(cell_text, row))
 
     def columns(self, layout: Layout) -> list[Column]:
+        if layout.first_line > 1:
+            return super().columns(layout)
         try:
             columns = [coded(self._cells[:, position].to_list()) for position in layout.positions]
         except TypeError:

@@ -36,6 +36,7 @@ class ParquetFile(Source):
             [(rows,)] = database.execute(f"SELECT count(*) FROM {_TABLE}", self._given).fetchall()
         if rows > limits.ROWS:
             raise too_many_rows(self.name)
+        self._zoned = {position for position, column in enumerate(schema) if "TIME ZONE" in column[1]}
         self._header = [column[0] for column in schema]
         self._cells = [_as_text(position, column[1]) for position, column in enumerate(schema)]
 
@@ -48,6 +49,8 @@ class ParquetFile(Source):
                 yield number, [cell or "" for cell in row]
 
     def columns(self, layout: Layout) -> list[Column]:
+        if self._zoned.intersection(layout.positions):
+            self.notes.append("times with a zone are read in UTC, as Parquet stores them")
         with self._readable():
             columns = read_columns(self.name, [self._cells[p] for p in layout.positions], _TABLE, self._given)
         return super().columns(layout) if has_blank_row(columns) else columns

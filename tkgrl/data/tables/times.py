@@ -144,7 +144,7 @@ def _format_of_numbers(texts: Sequence[str]) -> str:
     wholes = [text.partition(".")[0] for text in texts]
     [(digits, alike)] = Counter(map(len, wholes)).most_common(1)
     compact = sum(len(whole) == digits and bool(_COMPACT.fullmatch(whole)) for whole in wholes)
-    if compact > 0.9 * len(texts) or (digits > 6 and 2 * compact > len(texts)):
+    if compact >= len(texts) * {4: 1, 6: 0.9}.get(digits, 0.5):
         return _COMPACT_FORMAT[: digits - 2]
     if digits in _UNIX_BY_DIGITS:
         return _UNIX_BY_DIGITS[digits]
