@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -26,11 +26,12 @@ _PENALTY = 0.01
 
 @dataclass(frozen=True)
 class CyGNetConfig(Config):
-    epochs: int = setting(30, "passes over the training facts", 0, 100_000)
+    epochs: int = setting(6, "passes over the training facts", 0, 100_000)
     width: int = setting(200, "width of the embeddings", 1, limits.WIDTH)
     copy_share: float = setting(0.8, "weight of copy mode in the mixture (alpha)", 0.001, 0.999)
     batch_size: int = setting(1024, "most training queries in an update; none spans two steps", 1, 65_536)
-    learning_rate: float = setting(1e-3, "AMSGrad's learning rate", 0, 10)
+    learning_rate: float = setting(2.5e-3, "AMSGrad's peak learning rate", 0, 10)
+    schedule: Literal["linear", "constant"] = setting("linear", "warm up and decay to zero, or hold the rate")
 
 
 class Logits(NamedTuple):
@@ -122,7 +123,11 @@ class CyGNet(Forecaster):
                 yield Update(loss, len(facts))
 
         optimisation = Optimisation(
-            self.parameters(), self.config.learning_rate, max_gradient_norm=math.inf, amsgrad=True
+            self.parameters(),
+            self.config.learning_rate,
+            max_gradient_norm=math.inf,
+            schedule=self.config.schedule,
+            amsgrad=True,
         )
         return [Phase("model", self.config.epochs, len(batches), run_epoch, optimisation)]
 
