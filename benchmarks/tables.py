@@ -24,7 +24,9 @@ def load(name: str, rows: int, times: str) -> dict[str, float]:
     """The whole process, imports included. The file is written by another, whose memory must not count."""
     with TemporaryDirectory() as folder:
         path = str(Path(folder, name))
-        subprocess.run([sys.executable, "-c", _WRITE, path, str(rows), times], check=True)
+        subprocess.run(
+            [sys.executable, "-c", _WRITE, path, str(rows), times], check=True, stdout=subprocess.DEVNULL
+        )
         return timed([sys.executable, "-c", "import sys, tkgrl; tkgrl.load_dataset(sys.argv[1])", path])
 
 
