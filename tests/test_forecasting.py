@@ -14,7 +14,7 @@ import tkgrl
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.registry import FORECASTERS
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*new (entity|relation) name.*(Toast|Newport|Na)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*new (entity|relation) name.*(Toast|Newport)")
 
 GROWING = ("pathsum", "titer", "recurrency")
 QUERY = ("--subject", "Alderbay", "--relation", "Invite")
@@ -92,7 +92,8 @@ def test_a_run_remembers_the_columns_and_the_order_of_dates(tmp_path, file, cli)
     first.unlink()
     extra = ("NA", "meets", "Na", "2024-04-03")
     for rows in (table([extra]), [HEADER, extra], table([*ROWS, extra])):
-        newer = tkgrl.load_run(out).with_events(saved(file, rows))
+        with pytest.warns(tkgrl.DataWarning, match="1 new entity"):
+            newer = tkgrl.load_run(out).with_events(saved(file, rows))
         assert named_facts(newer.dataset) == sorted([*ROWS, extra])
     status, output, errors = cli(
         "predict", out, "--events", file, "--subject=NA", "--relation=meets", "--json"
