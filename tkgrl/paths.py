@@ -58,6 +58,12 @@ class GivesClues(Protocol):
         """Those facts for `(subject, relation, step)`, oldest first."""
 
 
+def as_stated(edge: Edge, num_relations: int) -> Edge:
+    """The fact as the data holds it, whichever way `edge` crossed it."""
+    source, relation, target, step = edge
+    return edge if relation < num_relations else (target, relation - num_relations, source, step)
+
+
 def jump_path(history: History, relation: int, answer: int, weight: float) -> Path:
     """A jump to `answer`, supported by the latest facts in which it was the object of `relation`."""
     inverse = (relation + history.num_relations) % (2 * history.num_relations)

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from tkgrl import limits
-from tkgrl.arrays import Ints
+from tkgrl.arrays import Bools, Ints, unique_rows
 from tkgrl.data.record import TableRecord
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
@@ -56,6 +56,15 @@ def with_inverses(facts: Ints, num_relations: int) -> Ints:
     inverses = facts[:, [2, 1, 0, 3]]
     inverses[:, 1] += num_relations
     return np.concatenate([facts, inverses])
+
+
+def among(facts: Ints, others: Ints) -> Bools:
+    """Which rows of `facts` are also rows of `others`. Only those of the steps that they share are sorted."""
+    found = np.isin(facts[:, 3], others[:, 3])
+    overlap = others[np.isin(others[:, 3], facts[:, 3])]
+    numbers = unique_rows(np.concatenate([overlap, facts[found]]))[1]
+    found[found] = np.isin(numbers[len(overlap) :], numbers[: len(overlap)])
+    return found
 
 
 def digest(facts: Ints) -> str:

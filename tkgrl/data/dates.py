@@ -18,7 +18,7 @@ _CLOCK = re.compile(
     r"\s*(Z|UTC|GMT)?(?:([+-])([01][0-9]):?([0-5][0-9])?)?$",
     re.IGNORECASE,
 )
-_ORDERS = ("dmy", "mdy", "ymd")
+ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _LAST_OF_THIS_CENTURY, _FIRST_OF_THE_LAST = 49, 70  # Two-digit years. Those between could be of either.
 
 
@@ -34,8 +34,7 @@ class UnclearDate(NotADate):
     """`text` is a different date under each of the strftime `formats`, and no other date settles it."""
 
     def __init__(self, text: str, day: str, orders: Sequence[str]) -> None:
-        words = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
-        super().__init__(text, "could be " + " or ".join(words[order] for order in orders))
+        super().__init__(text, "could be " + " or ".join(ORDERS[order] for order in orders))
         self.formats = [_format_of(day, order) for order in orders]
 
 
@@ -147,9 +146,9 @@ def _days(texts: dict[str, str], hint: str | None) -> tuple[dict[str, datetime],
     """What each key of `texts` means, and the order that this took. The values are for messages."""
     parts = {day: _parts(day) for day in reversed(texts)}
     readings = {
-        order: {day: date for day in parts if (date := _reading(parts[day], order))} for order in _ORDERS
+        order: {day: date for day in parts if (date := _reading(parts[day], order))} for order in ORDERS
     }
-    best = max(_ORDERS, key=lambda order: len(readings[order]))
+    best = max(ORDERS, key=lambda order: len(readings[order]))
     for day in parts:
         if day not in readings[best]:
             if any(day in reading for reading in readings.values()):

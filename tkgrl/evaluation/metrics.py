@@ -1,5 +1,6 @@
 """MRR and Hits@k, overall and for the parts of a split."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -30,3 +31,8 @@ def split_metrics(ranks: Ranks, dataset: Dataset, by_side: bool = True) -> dict[
     parts |= {"seen": ranks.mean[~unseen], "unseen": ranks.mean[unseen]}
     parts |= {"best_ties": ranks.best, "worst_ties": ranks.worst}
     return rank_metrics(ranks.mean) | {name: rank_metrics(part) for name, part in parts.items()}
+
+
+def standard_error(samples: Floats) -> float | None:
+    """Of their mean, or None if there is only one."""
+    return float(samples.std(ddof=1)) / math.sqrt(len(samples)) if len(samples) > 1 else None

@@ -11,7 +11,7 @@ from tkgrl.errors import UserError
 from tkgrl.evidence.forecast import Answer, Clue, EvidencePath, Fact, Forecast, Query, Step
 from tkgrl.forecaster import Forecaster, Names
 from tkgrl.graph.history import History
-from tkgrl.paths import Edge, GivesClues, GivesPaths, Path
+from tkgrl.paths import Edge, GivesClues, GivesPaths, Path, as_stated
 
 
 @torch.no_grad()
@@ -85,8 +85,6 @@ def _named_clue(edges: list[Edge], names: Names) -> Clue:
 
 
 def _named_fact(edge: Edge, names: Names) -> Fact:
-    subject, relation, object_, step = edge
-    if relation >= len(names.relations):
-        subject, relation, object_ = object_, relation - len(names.relations), subject
+    subject, relation, object_, step = as_stated(edge, len(names.relations))
     entities = names.entities
     return Fact(entities[subject], names.relations[relation], entities[object_], names.timeline.label(step))

@@ -7,10 +7,13 @@ import numpy as np
 import torch
 
 from tkgrl import progress
-from tkgrl.arrays import Bools, Ints
+from tkgrl.arrays import Ints
+from tkgrl.data.dataset import among
+from tkgrl.evaluation.metrics import standard_error
 from tkgrl.evidence.asking import evidence_of
 from tkgrl.forecaster import Forecaster
 from tkgrl.graph.history import History
+from tkgrl.paths import as_stated
 
 PATHS = 3
 DELETIONS = {
@@ -41,7 +44,7 @@ def faithfulness(
     result["probability"] = float(before.mean())
     for name, after in zip(DELETIONS, afters, strict=True):
         falls = 1 - after / before
-        error = float(falls.std(ddof=1)) / math.sqrt(len(falls)) if len(falls) > 1 else None
+        error = standard_error(falls)
         result[name] = {"probability": float(after.mean()), "fall": float(falls.mean()), "fall_error": error}
     return result | {"evidence_matters_most": float(np.mean(afters[0] < np.minimum(*afters[1:])))}
 
@@ -57,8 +60,7 @@ def _probabilities(
     )
     answer = int(scores.argmax())
     [(paths, _)] = evidence_of(model, history, query, np.array([answer]), scores, PATHS)
-    edges = (edge for path in paths for hop in path.hops for edge in hop.edges)
-    shown = {(s, r, o, t) if r < half else (o, r - half, s, t) for s, r, o, t in edges}
+    shown = {as_stated(edge, half) for path in paths for hop in path.hops for edge in hop.edges}
     own = set(map(tuple, facts[(facts[:, [0, 2]] == query[0]).any(axis=1)].tolist()))
     others = rng.permutation(np.array(sorted(own - shown), dtype=np.int64).reshape(-1, 4))
     if not 0 < len(shown) <= len(others):
@@ -66,16 +68,9 @@ def _probabilities(
     latest = others[np.argsort(-others[:, 3], kind="stable")]
     row = [math.exp(scores[answer])]
     for deleted in (np.array(list(shown)), others[: len(shown)], latest[: len(shown)]):
-        without = History.of(facts[~_among(facts, deleted)], history.num_entities, half).until(query[2])
+        without = History.of(facts[~among(facts, deleted)], history.num_entities, half).until(query[2])
         row.append(math.exp(model.log_probabilities(without, query[None])[0, answer]))
     return [row]
-
-
-def _among(facts: Ints, few: Ints) -> Bools:
-    """Which rows state one of `few`. A fact goes with all of its repeats."""
-    found = np.isin(facts[:, 3], few[:, 3])
-    found[found] = (facts[found, None] == few).all(axis=2).any(axis=1)
-    return found
 
 
 def faithfulness_text(result: dict[str, Any]) -> str:

@@ -1,6 +1,5 @@
 """Setting a trained model beside recurrency and popularity, on its own test facts."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from tkgrl.data.dataset import Dataset
 from tkgrl.evaluation.evaluator import Evaluator
-from tkgrl.evaluation.metrics import rank_metrics
+from tkgrl.evaluation.metrics import rank_metrics, standard_error
 from tkgrl.evaluation.ranks import Ranks
 from tkgrl.forecaster import Config, Forecaster, Names
 from tkgrl.graph.splits import split_history
@@ -28,8 +27,10 @@ def against_baselines(ranks: Ranks, tester: Evaluator, progress: bool) -> dict[s
         theirs = tester.ranks(baseline.checked_score, show_progress=progress).mean
         # A fact's two queries are not independent, so they count as one.
         leads = (1 / ranks.mean - 1 / theirs).reshape(2, -1).mean(axis=0)
-        error = float(leads.std(ddof=1)) / math.sqrt(len(leads)) if len(leads) > 1 else None
-        results[name] = rank_metrics(theirs) | {"lead": float(leads.mean()), "lead_error": error}
+        results[name] = rank_metrics(theirs) | {
+            "lead": float(leads.mean()),
+            "lead_error": standard_error(leads),
+        }
     return results
 
 

@@ -88,13 +88,13 @@ class Optimiser:
     @contextmanager
     def averaged(self) -> Iterator[None]:
         """Put the averaged weights, if there are any, in place of the live ones for a while."""
-        self.adopt_average()
+        self.swap_average()
         try:
             yield
         finally:
-            self.adopt_average()
+            self.swap_average()
 
-    def adopt_average(self) -> None:
+    def swap_average(self) -> None:
         """Swap the live weights with the averaged ones, if there are any."""
         for i, average in enumerate(self._state["average"]):
             self._state["average"][i], self._parameters[i].data = self._parameters[i].data, average

@@ -40,7 +40,7 @@ class Refitter(Trainer):
 
     def _settle(self, phase: Phase, optimiser: Optimiser | None) -> None:
         if optimiser and self._at.epoch:
-            optimiser.adopt_average()
+            optimiser.swap_average()
         self._copy(*phase.chooses)
 
     def _calibrate(self) -> None:

@@ -21,7 +21,9 @@ _LEAST_ABOVE = 3  # Rows like events above a header. Fewer could be a title.
 
 def find_layout(source: Source, options: TableOptions, earlier: TableRecord | None = None) -> Layout:
     """By `options`, else as in the `earlier` table if that fits, else by the header's or the cells' look."""
-    rows = source.sample(options.header_row or 0) if not source.named_columns else source.top
+    rows = (
+        source.sample(options.header_row) if options.header_row and not source.named_columns else source.top
+    )
     if not rows[source.named_columns :]:
         raise UserError(f"{source.name} holds no rows. Copy it again if it is cut short.")
     if source.named_columns or options.header_row:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tkgrl.arrays import Ints, unique_rows
-from tkgrl.data.dataset import Dataset
+from tkgrl.arrays import Ints
+from tkgrl.data.dataset import Dataset, among
 from tkgrl.data.tables.events import Events, check_name_counts
 from tkgrl.data.tables.options import TableOptions
 from tkgrl.data.vocabulary import Vocabulary, plain_name
@@ -27,9 +27,7 @@ def with_newer_events(known: Dataset, given: Any, options: TableOptions) -> Data
         facts[:, column] = ids[facts[:, column]]
 
     old = known.facts
-    overlap = old[np.isin(old[:, 3], facts[:, 3])]
-    numbers = unique_rows(np.concatenate([overlap, facts]))[1]
-    fresh = facts[~np.isin(numbers[len(overlap) :], numbers[: len(overlap)])]
+    fresh = facts[~among(facts, old)]
     note = f"added {len(fresh):,} event(s) from {events.name}"
     if len(fresh) < len(facts):
         note += f"; {len(facts) - len(fresh):,} more were known already"

@@ -10,7 +10,7 @@ from datetime import datetime
 import numpy as np
 
 from tkgrl.arrays import Ints
-from tkgrl.data.dates import Dates, NotADate, UnclearDate, read_dates
+from tkgrl.data.dates import ORDERS, Dates, NotADate, UnclearDate, read_dates
 from tkgrl.data.timeline import Timeline, minutes_of, whole_number
 from tkgrl.errors import UserError, quoted
 
@@ -72,7 +72,7 @@ class Times:
         if not self.dated:
             return "times are plain numbers, not dates (--date-format)"
         moment = str(np.datetime64(int(self.values[example]), "m")).removesuffix("T00:00")
-        order = {"dmy": ", day first", "mdy": ", month first", "ymd": ", year first"}.get(str(self.order), "")
+        order = f", {ORDERS[self.order]}" if self.order else ""
         zone = ", and times with a zone are moved to UTC" if self.in_utc else ""
         return f"{quoted(texts[example])} is read as {moment}{order}{zone} (--date-format)"
 
