@@ -50,6 +50,9 @@ CASES = {
     "cygnet-icews14": Case(
         "--agent cygnet --dataset icews14", 1, None, _within(1200), _MEMORY, Target(35.5, 36.1)
     ),
+    "cluster-yago": Case("--agent cluster --dataset yago"),
+    "regcn-yago": Case("--agent regcn --dataset yago"),
+    "cygnet-yago": Case("--agent cygnet --dataset yago"),
     "titer-demo": Case("--agent titer", seconds=_within(60)),
     "titer-icews14": Case(f"{_TITER} icews14", 3, Target(45.2, 46.5), _within(300), _within(1.5, 1)),
     "titer-unshaped": Case(f"{_TITER} icews14 --no-shaping", 3),
@@ -69,13 +72,14 @@ CASES = {
 
 
 def timed(command: list[str]) -> dict[str, float]:
-    """The seconds and peak gigabytes of a command."""
+    """The seconds and peak gigabytes of a command, and the threads that it was allowed."""
     started = time.perf_counter()
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
     if status:
         raise SystemExit(f"Failed: {shlex.join(command)}")
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return {"seconds": time.perf_counter() - started, "gigabytes": peak / 1e9}
+    threads = int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count() or 1)
+    return {"seconds": time.perf_counter() - started, "gigabytes": peak / 1e9, "threads": threads}
 
 
 def measure(flags: str, seed: int, out: Path) -> dict[str, Any]:
