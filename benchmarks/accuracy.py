@@ -50,6 +50,12 @@ CASES = {
     "cygnet-icews14": Case(
         "--agent cygnet --dataset icews14", 1, None, _within(1200), _MEMORY, Target(35.5, 36.1)
     ),
+    "hip-icews14": Case("--agent hip --dataset icews14", 1, Target(38), _within(3600), _within(6)),
+    "hip-yago": Case("--agent hip --dataset yago", 1, None, _within(3600), _within(6)),
+    "lgh-hkf-icews14": Case(
+        "--agent lgh-hkf --dataset icews14", 1, Target(42.5, 44), _within(7200), _within(6)
+    ),
+    "lgh-hkf-yago": Case("--agent lgh-hkf --dataset yago", 1, Target(87, 88.2), _within(3600), _within(6)),
     "cluster-yago": Case("--agent cluster --dataset yago"),
     "regcn-yago": Case("--agent regcn --dataset yago"),
     "cygnet-yago": Case("--agent cygnet --dataset yago"),

@@ -11,8 +11,8 @@ from torch.nn.functional import leaky_relu
 
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.graph.history import History
-from tkgrl.models.regcn.config import REGCNConfig
-from tkgrl.models.regcn.model import REGCN
+from tkgrl.models.evolving.config import EvolvingConfig
+from tkgrl.models.regcn import REGCN
 
 FACTS = random_facts(0, count=24, steps=12) * [1, 1, 1, 3]  # Two of every three steps are empty.
 HISTORY = History.of(FACTS, 12, 3)
@@ -21,7 +21,7 @@ NAMES = [f"{role} ({land})" if role else land for land in "ABC" for role in ("",
 
 def build(**settings):
     torch.manual_seed(0)
-    config = REGCNConfig(**{"width": 6, "channels": 3, "dropout": 0, "angle": 40} | settings)
+    config = EvolvingConfig(**{"width": 6, "channels": 3, "dropout": 0, "angle": 40} | settings)
     return REGCN(config, replace(names(), entities=Vocabulary("entity", NAMES))).eval()
 
 

@@ -13,8 +13,10 @@ FORECASTERS = {
     "titer": "tkgrl.agents.titer.agent:Titer",
     "cluster": "tkgrl.agents.cluster.agent:Cluster",
     "recurrency": "tkgrl.models.recurrency:Recurrency",
-    "regcn": "tkgrl.models.regcn.model:REGCN",
+    "regcn": "tkgrl.models.regcn:REGCN",
     "cygnet": "tkgrl.models.cygnet:CyGNet",
+    "hip": "tkgrl.models.hip.model:HIP",
+    "lgh-hkf": "tkgrl.models.lgh_hkf.model:LGHHKF",
 }
 DEFAULT = "pathsum"
 

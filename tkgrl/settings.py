@@ -18,6 +18,12 @@ def setting(default: _Value, help: str, low: float | None = None, high: float | 
     return dataclasses.field(default=default, metadata={"help": help, "low": low, "high": high})
 
 
+def redefault(config_class: type, name: str, default: _Value) -> _Value:
+    """The field `name` of `config_class` with another default, for a subclass."""
+    [inherited] = (field for field in dataclasses.fields(config_class) if field.name == name)
+    return dataclasses.field(default=default, metadata=inherited.metadata)
+
+
 def field_types(config_class: type) -> dict[str, Any]:
     """The type of each field of a config dataclass."""
     hints = typing.get_type_hints(config_class)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tkgrl import limits
-from tkgrl.arrays import Bools, Floats, Ints, by_step
+from tkgrl.arrays import Bools, Floats, Ints, by_step, owners
 from tkgrl.graph import scans
 from tkgrl.graph.index import Edges, FactIndex
 
@@ -30,6 +30,27 @@ class Answers(NamedTuple):
     entity: Ints
     step: Ints
     rows: Ints  # How many rows of the data state the fact.
+
+
+class Links(NamedTuple):
+    """Past relations of several pairs. Those of row i are `offsets[i]:offsets[i + 1]`, latest first."""
+
+    offsets: Ints
+    relation: Ints
+    step: Ints
+
+
+class Counts(NamedTuple):
+    """In how many steps each id answered a row's query. Sorted by row and id, and without zeros."""
+
+    rows: Ints
+    ids: Ints
+    counts: Ints
+
+
+def _counted(offsets: Ints, ids: Ints, bound: int) -> Counts:
+    cells, counts = np.unique(owners(offsets) * bound + ids, return_counts=True)
+    return Counts(*np.divmod(cells, bound), counts)
 
 
 def _column(values: ArrayLike, length: int, dtype: type = np.int64) -> np.ndarray:
@@ -138,10 +159,22 @@ class History:
     def past_answers(self, subjects: Ints, relations: Ints) -> Answers:
         """Every visible fact that has each row's subject and relation."""
         edges = self._index.by_subject
-        starts, ends, _ = self._ranges(edges, subjects, self.cutoff)
-        offsets = np.zeros(len(subjects) + 1, dtype=np.int64)
-        found = scans.matching_edges(edges, starts, ends, _column(relations, len(subjects)), offsets)
+        offsets, found = self._matching(subjects, edges.relation, relations)
         return Answers(offsets, edges.object[found], edges.step[found], edges.rows[found])
+
+    def past_links(self, subjects: Ints, objects: Ints) -> Links:
+        """Every visible fact, or inverse of one, that leads from each row's subject to its object."""
+        edges = self._index.by_subject
+        offsets, found = self._matching(subjects, edges.object, objects)
+        return Links(offsets, edges.relation[found], edges.step[found])
+
+    def answer_counts(self, subjects: Ints, relations: Ints) -> Counts:
+        """`past_answers`, counted."""
+        return _counted(*self.past_answers(subjects, relations)[:2], self.num_entities)
+
+    def relation_counts(self, subjects: Ints, objects: Ints) -> Counts:
+        """`past_links`, counted."""
+        return _counted(*self.past_links(subjects, objects)[:2], 2 * self.num_relations)
 
     def repeat_gaps(self, queries: Ints, count: int) -> Ints:
         """How far back from each query its subject and relation occurred for the `count`th step, or -1."""
@@ -160,6 +193,12 @@ class History:
         counts = np.zeros((len(relations), self.num_entities))
         scans.add_object_counts(edges, starts, ends, float(decay), counts)
         return counts
+
+    def _matching(self, subjects: Ints, column: Ints, wanted: Ints) -> tuple[Ints, Ints]:
+        """Offsets and positions of each subject's visible edges whose `column` is as its row wants."""
+        starts, ends, _ = self._ranges(self._index.by_subject, subjects, self.cutoff)
+        offsets = np.zeros(len(subjects) + 1, dtype=np.int64)
+        return offsets, scans.matching_edges(column, starts, ends, _column(wanted, len(subjects)), offsets)
 
     def _ranges(self, edges: Edges, groups: Ints, before: ArrayLike) -> tuple[Ints, Ints, Ints]:
         """Start and end of each group's visible edges before `before`, and the bound that was applied."""

@@ -72,20 +72,21 @@ def nth_matching_step(edges: Edges, starts: Ints, ends: Ints, relations: Ints, c
 
 
 @kernel
-def matching_edges(edges: Edges, starts: Ints, ends: Ints, relations: Ints, offsets: Ints) -> Ints:
-    """The positions of the edges in each row's range that have its relation."""
+def matching_edges(column: Ints, starts: Ints, ends: Ints, wanted: Ints, offsets: Ints) -> Ints:
+    """The positions in each row's range at which `column` has the value that the row wants."""
     for row in range(len(starts)):
-        matches = 0
-        for edge in range(starts[row], ends[row]):
-            matches += edges.relation[edge] == relations[row]
+        matches, value = 0, wanted[row]
+        for edge in range(np.uint64(starts[row]), np.uint64(ends[row])):
+            matches += column[edge] == value
         offsets[row + 1] = offsets[row] + matches
     positions = np.empty(offsets[-1], dtype=np.int64)
     filled = 0
     for row in range(len(starts)):
-        for edge in range(starts[row], ends[row]):
-            if edges.relation[edge] == relations[row]:
-                positions[filled] = edge
-                filled += 1
+        edge = starts[row]
+        while filled < offsets[row + 1]:
+            positions[filled] = edge
+            filled += column[edge] == wanted[row]
+            edge += 1
     return positions
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from tkgrl import limits
-from tkgrl.arrays import Floats, Ints, by_step, distinct_queries, owners
+from tkgrl.arrays import Floats, Ints, by_step, distinct_queries
 from tkgrl.data.dataset import with_inverses
 from tkgrl.forecaster import Config, Forecaster, Names
 from tkgrl.graph.history import History
@@ -162,13 +162,11 @@ class CyGNet(Forecaster):
     def _modes(self, history: History, queries: Ints) -> tuple[torch.Tensor, torch.Tensor]:
         """The log-probabilities [Q, entities] of the two modes, for queries of one step and direction."""
         copy, generate = self._side(queries)(queries)
-        past = history.past_answers(queries[:, 0], queries[:, 1])
-        cells = np.unique(owners(past.offsets) * self.num_entities + past.entity)
-        rows, vocabulary = np.divmod(cells, self.num_entities)
+        rows, vocabulary, _ = history.answer_counts(queries[:, 0], queries[:, 1])
         listed = copy.cells(rows, vocabulary).tanh()
         listed = listed - take(group_sums(listed.exp(), rows, len(queries)), rows).log()
         # With an empty vocabulary the mask covers every entity, and so cancels.
-        empty = np.flatnonzero(np.diff(past.offsets) == 0)
+        empty = np.flatnonzero(np.bincount(rows, minlength=len(queries)) == 0)
         copied = listed.new_full((len(queries), self.num_entities), _MASK)
         copied[empty] = copy.rows(empty).tanh().log_softmax(dim=1)
         copied[rows, vocabulary] = listed

@@ -23,6 +23,13 @@ def group_means(rows: torch.Tensor, groups: Ints, count: int) -> torch.Tensor:
     return group_sums(rows, groups, count) / sizes[:, None]
 
 
+def group_logsumexp(terms: torch.Tensor, groups: Ints, count: int) -> torch.Tensor:
+    """The log of the sum of the exponentials of `terms` [n] in each of `count` groups, none of them empty."""
+    index = torch.as_tensor(groups, dtype=torch.long, device=terms.device)
+    peaks = terms.new_zeros(count).scatter_reduce_(0, index, terms.detach(), "amax", include_self=False)
+    return group_sums((terms - peaks[index]).exp(), groups, count).log() + peaks
+
+
 def values(tensor: torch.Tensor) -> np.ndarray:
     """The numbers of `tensor` as a contiguous NumPy array, shared with it where possible."""
     return tensor.detach().cpu().contiguous().numpy()

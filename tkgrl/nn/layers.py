@@ -19,8 +19,12 @@ def xavier_parameter(*shape: int) -> nn.Parameter:
 
 
 def dropout(tensor: torch.Tensor, rate: float) -> torch.Tensor:
-    """Several times as fast on a CPU as torch's own, whose Bernoulli draws dominate a batch."""
-    return tensor * torch.rand_like(tensor).ge_(rate).div_(1 - rate) if rate else tensor
+    """Several times as fast on a CPU as torch's own, since one random word decides four entries."""
+    if not rate:
+        return tensor
+    words = tensor.new_empty(-(-tensor.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+    draws = words.view(torch.int16)[: tensor.numel()].view(tensor.shape).to(tensor.dtype)
+    return tensor * draws.ge_((rate - 0.5) * 2**16).mul_(1 / (1 - rate))
 
 
 def block_product(rows: torch.Tensor, blocks: torch.Tensor) -> torch.Tensor:

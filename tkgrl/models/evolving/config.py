@@ -1,4 +1,4 @@
-"""RE-GCN's settings. `configs/regcn-paper.toml` has the authors' for ICEWS14."""
+"""The settings that RE-GCN and LGH-HKF share, with RE-GCN's defaults."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -10,7 +10,7 @@ from tkgrl.settings import setting
 
 
 @dataclass(frozen=True)
-class REGCNConfig(Config):
+class EvolvingConfig(Config):
     epochs: int = setting(12, "passes over the training snapshots", 0, 100_000)
 
     window: int = setting(3, "latest snapshots that the states evolve over (m)", 1, limits.SNAPSHOTS)
@@ -20,6 +20,7 @@ class REGCNConfig(Config):
     dropout: float = setting(0.2, "dropout in the graph layers and the decoders", 0, 0.99)
     static_graph: bool = setting(True, 'start entities from the words of names like "Police (Australia)"')
     angle: float = setting(10.0, "degrees that a state may leave its start by, each snapshot (gamma)", 0, 90)
+    max_angle: float = setting(90.0, "the most that those degrees add up to", 0, 180)
 
     static_weight: float = setting(0.5, "weight of that constraint in the loss", 0)
     relation_weight: float = setting(0.3, "share of the rest that goes to forecasting relations", 0, 1)

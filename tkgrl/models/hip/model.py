@@ -1,0 +1,133 @@
+"""HIP as a `Forecaster`. docs/hip.md lists its departures from the paper."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, logsigmoid
+
+from tkgrl.arrays import Floats, Ints, by_step
+from tkgrl.data.dataset import with_inverses
+from tkgrl.forecaster import Forecaster, Names
+from tkgrl.graph.history import History
+from tkgrl.models.hip.config import HIPConfig
+from tkgrl.models.hip.repetition import Repetition
+from tkgrl.models.hip.rollout import Rollout
+from tkgrl.models.hip.structure import Structure
+from tkgrl.models.hip.temporal import Temporal
+from tkgrl.models.stand_ins import StandIns, ends
+from tkgrl.nn.indexing import take, values
+from tkgrl.nn.view_cache import ViewCache
+from tkgrl.training import Context, Optimisation, Phase, Update
+
+_CELLS_AT_ONCE = 4_000_000
+_Encoding = tuple[list[torch.Tensor], torch.Tensor]
+
+
+class HIP(Forecaster):
+    """Scores entities by structure and repetition, and relations by how states and pairs have moved."""
+
+    config_class = HIPConfig
+    config: HIPConfig
+
+    def __init__(self, config: HIPConfig, names: Names) -> None:
+        super().__init__(config, names)
+        self.structure = Structure(config, self.num_entities, self.num_relations)
+        self.temporal = Temporal(config, self.num_relations)
+        self.repetition = Repetition(config, self.num_entities, self.num_relations)
+        self.rollouts = ViewCache[Rollout]()
+        self.latest_states, self.window_states = ViewCache[_Encoding](), ViewCache[_Encoding]()
+
+    def phases(self, context: Context) -> list[Phase]:
+        config = self.config
+        batches = [
+            batch
+            for facts in by_step(context.facts)
+            for batch in np.array_split(facts, math.ceil(len(facts) / config.batch_size))
+        ]
+
+        def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
+            for facts in batches:
+                yield self.update(context.history.until(facts[0, 3]), facts, rng)
+
+        optimisation = Optimisation(
+            self.parameters(),
+            config.learning_rate,
+            config.weight_decay,
+            decoupled_decay=False,
+            max_gradient_norm=1.0,
+            schedule=config.schedule,
+        )
+        return [Phase("model", config.epochs, len(batches), run_epoch, optimisation)]
+
+    def update(self, history: History, facts: Ints, rng: np.random.Generator) -> Update:
+        """The loss for `facts` of one step, which follows `history`."""
+        config, window = self.config, _window(history, self.config.window)
+        sample = StandIns.drawn(ends([*window, facts]), config.idle_entities, self.num_entities, rng)
+        states, relations = self.structure(window, sample)
+        asked = with_inverses(facts, self.num_relations)
+        rows, labels = sample.rows(asked[:, [0, 2]]), torch.as_tensor(asked, device=self.device)
+
+        chances = sample.stands_for / sample.stands_for.sum(dtype=float)  # Uniform over all entities.
+        false = rng.choice(len(chances), (len(asked), config.negatives), p=chances / chances.sum(dtype=float))
+        objects = take(states[-1], np.column_stack([rows[:, 1], false]).ravel()).unflatten(
+            0, (len(asked), -1)
+        )
+        wanted = take(states[-1], rows[:, 0]) * take(relations, asked[:, 1])
+        logits = torch.linalg.vecdot(objects, wanted[:, None])
+        truth = (torch.arange(logits.shape[1]) == 0).to(logits).expand_as(logits)
+        losses = {
+            "structural_loss": binary_cross_entropy_with_logits(logits, truth),
+            "temporal_loss": cross_entropy(
+                self.temporal(history, asked[:, [0, 2]], rows, states, relations), labels[:, 1]
+            ),
+            "repetitive_loss": cross_entropy(
+                self.repetition(history, asked[:, 0], asked[:, 1]), labels[:, 2]
+            ),
+        }
+        loss = sum(losses.values(), self.repetition.penalty())
+        return Update(loss, len(asked), {name: part.item() for name, part in losses.items()})
+
+    def score(self, history: History, queries: Ints) -> Floats:
+        return values(self._entity_scores(self.rolled_out(history, queries[0, 2]), *queries.T[:2]))
+
+    def score_relations(self, history: History, pairs: Ints) -> Floats:
+        return values(self._relation_logits(self.rolled_out(history, pairs[0, 2]), pairs[:, :2]))
+
+    def rolled_out(self, history: History, step: int) -> History:
+        """`history`, continued by generated snapshots if it ends well before `step`."""
+        observed = history.until(history.present(np.array([step]))[0])  # One key for all later steps.
+        return self.rollouts.get(observed, lambda view: Rollout(view, self.config, self._propose)).before(
+            step
+        )
+
+    def _entity_scores(self, history: History, subjects: Ints, relations: Ints) -> torch.Tensor:
+        [entities], by_relation = self.latest_states.get(history, lambda view: self._encoded(view, 1))
+        structural = logsigmoid((take(entities, subjects) * take(by_relation, relations)) @ entities.T)
+        repetitive = self.repetition(history, subjects, relations).log_softmax(dim=1)
+        if self.config.combine == "sum":
+            return torch.logaddexp(structural, repetitive)
+        return structural.add_(repetitive)
+
+    def _relation_logits(self, history: History, pairs: Ints) -> torch.Tensor:
+        encoding = self.window_states.get(history, lambda view: self._encoded(view, self.config.window))
+        return self.temporal(history, pairs, pairs, *encoding)
+
+    def _encoded(self, history: History, snapshots: int) -> _Encoding:
+        return self.structure(_window(history, snapshots), StandIns.everyone(self.num_entities))
+
+    def _propose(self, history: History, pairs: Ints) -> tuple[Ints, Floats]:
+        relations, scores = [], []
+        for part in np.array_split(
+            pairs, min(math.ceil(len(pairs) * self.num_entities / _CELLS_AT_ONCE), len(pairs))
+        ):
+            relations.append(values(self._relation_logits(history, part).argmax(dim=1)))
+            by_entity = values(self._entity_scores(history, part[:, 0], relations[-1]))
+            scores.append(by_entity[np.arange(len(part)), part[:, 1]])
+        return np.concatenate(relations), np.concatenate(scores)
+
+
+def _window(history: History, snapshots: int) -> list[Ints]:
+    """Before the first fact, one empty snapshot."""
+    return history.snapshots(snapshots) or [history.facts()]

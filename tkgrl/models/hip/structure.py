@@ -1,0 +1,126 @@
+"""Structural passing: a disentangled CompGCN, run on each snapshot from the same learned tables."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import nn
+
+from tkgrl.arrays import Floats, Ints
+from tkgrl.data.dataset import with_inverses
+from tkgrl.models.hip.config import HIPConfig
+from tkgrl.models.stand_ins import StandIns
+from tkgrl.nn.indexing import group_sums, take
+from tkgrl.nn.layers import dropout
+
+_MOMENTUM, _EPSILON = 0.1, 1e-5  # Those of torch's batch norm.
+
+
+def normal_parameter(*shape: int) -> nn.Parameter:
+    """Matrices [..., inputs, outputs] with Xavier's normal start, and the gain for a ReLU."""
+    return nn.Parameter(torch.randn(shape) * math.sqrt(4 / sum(shape[-2:])))
+
+
+class Graph(NamedTuple):
+    """One snapshot's edges, inverses included. Their ends are places in `active`."""
+
+    active: Ints
+    sources: Ints
+    relations: Ints
+    targets: Ints
+    inverse: Ints  # 0 or 1
+    scale: Floats
+
+    @classmethod
+    def of(cls, facts: Ints, num_relations: int) -> Self:
+        subject, relation, object_, _ = with_inverses(facts, num_relations).T
+        active, targets, degree = np.unique(object_, return_inverse=True, return_counts=True)
+        sources = np.searchsorted(active, subject)
+        scale = (1 / (degree[sources] * degree[targets])).astype(np.float32)
+        return cls(active, sources, relation, targets, relation // num_relations, scale)
+
+
+class WeightedNorm(nn.Module):
+    """Batch norm over all entities, from rows that each stand for a share of them."""
+
+    mean: torch.Tensor
+    variance: torch.Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.gain, self.bias = nn.Parameter(torch.ones(width)), nn.Parameter(torch.zeros(width))
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("variance", torch.ones(width))
+
+    def forward(self, rows: torch.Tensor, shares: torch.Tensor) -> torch.Tensor:
+        mean = shares @ rows if self.training else self.mean
+        centred = rows - mean
+        variance = shares @ centred.square() if self.training else self.variance
+        if self.training:
+            self.mean.lerp_(mean.detach(), _MOMENTUM)
+            self.variance.lerp_(variance.detach(), _MOMENTUM)
+        return torch.addcmul(self.bias, centred, self.gain * (variance + _EPSILON).rsqrt())
+
+
+class Layer(nn.Module):
+    """The projections of all channels stand side by side in one matrix."""
+
+    def __init__(self, config: HIPConfig) -> None:
+        super().__init__()
+        width, channels, self._config = config.width, config.channels, config
+        self.of_message, self.of_target, self.of_loop, self.of_relation = (
+            normal_parameter(width, width) for _ in range(4)
+        )
+        self.attention = normal_parameter(2, width // channels)  # For the message, and for its target.
+        self.by_direction = normal_parameter(2, channels, width // channels, width // channels)
+        self.loop_relation, self.norm = normal_parameter(1, width), WeightedNorm(width)
+
+    def loop(self, entities: torch.Tensor) -> torch.Tensor:
+        return entities @ (self.loop_relation.T * self.of_loop / 3)
+
+    def forward(
+        self,
+        entities: torch.Tensor,
+        loop: torch.Tensor,
+        relations: torch.Tensor,
+        graph: Graph,
+        shares: torch.Tensor,
+    ) -> torch.Tensor:
+        config, own, split = self._config, take(entities, graph.active), (self._config.channels, -1)
+        sent = ((take(own, graph.sources) * take(relations, graph.relations)) @ self.of_message).unflatten(
+            1, split
+        )
+        interest = (own @ self.of_target).unflatten(1, split) @ self.attention[1]
+        weights = (sent @ self.attention[0] + take(interest, graph.targets)).relu().softmax(dim=1)
+        weights = weights * torch.as_tensor(graph.scale, device=weights.device)[:, None]
+        sums = group_sums(sent * weights[:, :, None], 2 * graph.targets + graph.inverse, 2 * len(own))
+        heard = torch.einsum("adki,dkio->ako", sums.unflatten(0, (len(own), 2)), self.by_direction).flatten(1)
+        heard = dropout(heard, config.message_dropout * self.training)
+        total = loop.index_add(0, torch.as_tensor(graph.active, device=loop.device), heard, alpha=1 / 3)
+        return dropout(self.norm(total, shares).tanh_(), config.state_dropout * self.training)
+
+
+class Structure(nn.Module):
+    def __init__(self, config: HIPConfig, num_entities: int, num_relations: int) -> None:
+        super().__init__()
+        self.entities = normal_parameter(num_entities, config.width)
+        self.relations = normal_parameter(2 * num_relations, config.width)
+        self.layers = nn.ModuleList(Layer(config) for _ in range(config.layers))
+
+    def forward(self, window: list[Ints], sample: StandIns) -> tuple[list[torch.Tensor], torch.Tensor]:
+        """States of `sample`, which has all entities of `window`, in each snapshot; then the relations."""
+        start = take(self.entities, sample.entities)
+        relations: torch.Tensor = self.relations
+        shares = torch.as_tensor(sample.stands_for / len(self.entities), device=start.device)
+        graphs = [Graph.of(sample.renumbered(facts), len(relations) // 2) for facts in window]
+        states = [start] * len(window)
+        for number, layer in enumerate(self.layers):
+            assert isinstance(layer, Layer)
+            loops = map(layer.loop, states) if number else [layer.loop(start)] * len(window)
+            states = [
+                layer(state, loop, relations, graph, shares)
+                for state, loop, graph in zip(states, loops, graphs, strict=True)
+            ]
+            relations = relations @ layer.of_relation
+        return states, relations

@@ -1,0 +1,27 @@
+"""LGH-HKF's settings. `configs/lgh-hkf-paper.toml` has the paper's."""
+
+from dataclasses import dataclass
+
+from tkgrl import limits
+from tkgrl.models.evolving.config import EvolvingConfig
+from tkgrl.settings import redefault, setting
+
+
+@dataclass(frozen=True)
+class LGHConfig(EvolvingConfig):
+    epochs: int = redefault(EvolvingConfig, "epochs", 10)
+    window: int = setting(
+        0, "snapshots in the window (m); 0 takes 1 if most facts last, and otherwise 3", 0, limits.SNAPSHOTS
+    )
+    width: int = redefault(EvolvingConfig, "width", 128)
+    channels: int = redefault(EvolvingConfig, "channels", 12)
+    idle_entities: int = redefault(EvolvingConfig, "idle_entities", 750)
+    learning_rate: float = redefault(EvolvingConfig, "learning_rate", 3e-3)
+
+    backward_pass: bool = setting(True, "also read the window from its latest snapshot back")
+    global_share: float = setting(0.3, "weight of the global history for entities (alpha)", 0.001, 0.999)
+    relation_global_share: float = setting(0.3, "the same for relations", 0.001, 0.999)
+    frequency: float = setting(0.05, "logit of each earlier occurrence of an answer (k); 0 drops the term", 0)
+    learn_frequency: bool = setting(True, "learn k for entities and for relations, starting from that value")
+    hard_mask: bool = setting(False, "give the global history's other candidates no chance, not a logit of 0")
+    steady_time: bool = setting(True, "standardise the time vectors, so that later dates look like training")

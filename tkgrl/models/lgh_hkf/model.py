@@ -1,0 +1,78 @@
+"""LGH-HKF as a `Forecaster`. docs/lgh-hkf.md lists its departures from the paper."""
+
+import numpy as np
+import torch
+
+from tkgrl.arrays import Floats, Ints
+from tkgrl.data.dataset import among, with_inverses
+from tkgrl.forecaster import Names
+from tkgrl.graph.history import Counts, History
+from tkgrl.models.evolving.forecaster import Evolved, EvolvingForecaster, States
+from tkgrl.models.lgh_hkf.config import LGHConfig
+from tkgrl.models.lgh_hkf.encoder import LocalEncoder
+from tkgrl.models.lgh_hkf.heads import Head, Question, TimeVectors
+from tkgrl.models.stand_ins import StandIns, ends
+from tkgrl.nn.indexing import take, values
+from tkgrl.training import Context, Phase, Update
+
+_WINDOW_FOR_STATES, _WINDOW_FOR_EVENTS = 1, 3
+
+
+class LGHHKF(EvolvingForecaster):
+    """Mixes a distribution from the latest snapshots with one over all that has happened before."""
+
+    config_class = LGHConfig
+    normalised = True
+    config: LGHConfig
+    window_length: torch.Tensor
+
+    def __init__(self, config: LGHConfig, names: Names) -> None:
+        super().__init__(config, names)
+        self.encoder, self.time = LocalEncoder(config, self.num_relations), TimeVectors(config)
+        self.entity_head = Head(config, config.global_share, self.num_entities)
+        self.relation_head = Head(config, config.relation_global_share, 2 * self.num_relations)
+        self.register_buffer("window_length", torch.tensor(config.window or _WINDOW_FOR_EVENTS))
+
+    def phases(self, context: Context) -> list[Phase]:
+        if not self.config.window:
+            lasting = among(context.facts - np.array([0, 0, 0, 1]), context.facts).mean() > 0.5
+            self.window_length.fill_(_WINDOW_FOR_STATES if lasting else _WINDOW_FOR_EVENTS)
+        return super().phases(context)
+
+    def window(self, history: History) -> list[Ints]:
+        return history.snapshots(int(self.window_length))
+
+    def evolved(self, start: torch.Tensor, window: list[Ints]) -> Evolved:
+        return self.encoder(start, window)
+
+    def score(self, history: History, queries: Ints) -> Floats:
+        seen = history.answer_counts(queries[:, 0], queries[:, 1])
+        return values(self.entity_head(self._for_entities(self.all_states(history), queries, seen)))
+
+    def score_relations(self, history: History, pairs: Ints) -> Floats:
+        seen = history.relation_counts(pairs[:, 0], pairs[:, 1])
+        return values(self.relation_head(self._for_relations(self.all_states(history), pairs, seen)))
+
+    def update(self, history: History, facts: Ints, rng: np.random.Generator) -> Update:
+        window, asked = self.window(history), with_inverses(facts, self.num_relations)
+        answers = history.answer_counts(asked[:, 0], asked[:, 1])
+        links = history.relation_counts(asked[:, 0], asked[:, 2])
+        needed = [*ends([*window, facts]), answers.ids]
+        sample = StandIns.drawn(needed, self.config.idle_entities, self.num_entities, rng)
+        states, weight = self.states(window, sample), torch.as_tensor(sample.stands_for, device=self.device)
+        asked, answers = sample.renumbered(asked), answers._replace(ids=sample.rows(answers.ids))
+        for_entities = self._for_entities(states, asked[:, [0, 1, 3]], answers)
+        return self.weighed(
+            self.entity_head.loss(for_entities, asked[:, 2], weight.log()),
+            self.relation_head.loss(self._for_relations(states, asked[:, [0, 2, 3]], links), asked[:, 1]),
+            states.straying @ weight,
+            len(asked),
+        )
+
+    def _for_entities(self, states: States, queries: Ints, seen: Counts) -> Question:
+        given = take(states.entities, queries[:, 0]), take(states.relations, queries[:, 1])
+        return Question((*given, *self.time(int(queries[0, 2]))), states.entities, seen)
+
+    def _for_relations(self, states: States, pairs: Ints, seen: Counts) -> Question:
+        given = take(states.entities, pairs[:, 0]), take(states.entities, pairs[:, 1])
+        return Question((*given, *self.time(int(pairs[0, 2]))), states.relations, seen)

@@ -1,0 +1,82 @@
+"""RE-GCN. docs/regcn.md lists its departures from the paper."""
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.functional import cross_entropy, normalize
+
+from tkgrl.arrays import Floats, Ints
+from tkgrl.data.dataset import with_inverses
+from tkgrl.forecaster import Names
+from tkgrl.graph.history import History
+from tkgrl.models.evolving.config import EvolvingConfig
+from tkgrl.models.evolving.decoder import Decoder
+from tkgrl.models.evolving.forecaster import Evolved, EvolvingForecaster, States
+from tkgrl.models.evolving.unit import SnapshotUnit
+from tkgrl.models.stand_ins import StandIns, ends
+from tkgrl.nn.indexing import take, values
+from tkgrl.nn.layers import xavier_parameter
+from tkgrl.training import Update
+
+
+class Evolution(SnapshotUnit):
+    """A gate decides how far each entity moves towards what it heard."""
+
+    def __init__(self, config: EvolvingConfig, num_relations: int) -> None:
+        super().__init__(config, num_relations)
+        self.gate = xavier_parameter(config.width, config.width)
+        self.gate_bias = nn.Parameter(torch.zeros(config.width))
+
+    def forward(self, start: torch.Tensor, window: list[Ints]) -> Evolved:
+        entities, trail = start, []
+        relations: torch.Tensor = self.relations
+        for facts in window:
+            relations = normalize(self.relation_cell(self.relation_inputs(entities, facts), relations))
+            gate = torch.addmm(self.gate_bias, entities, self.gate).sigmoid_()
+            entities = torch.lerp(entities, self.convolved(entities, relations, facts), gate)
+            trail.append(normalize(entities))
+        return Evolved([start, *trail][-1], relations, trail)
+
+
+class REGCN(EvolvingForecaster):
+    """Evolves every state over the latest snapshots, and decodes entities and relations from them."""
+
+    config_class = EvolvingConfig
+
+    def __init__(self, config: EvolvingConfig, names: Names) -> None:
+        super().__init__(config, names)
+        self.evolution = Evolution(config, self.num_relations)
+        self.entity_decoder, self.relation_decoder = Decoder(config), Decoder(config)
+
+    def evolved(self, start: torch.Tensor, window: list[Ints]) -> Evolved:
+        return self.evolution(start, window)
+
+    def score(self, history: History, queries: Ints) -> Floats:
+        return values(self._entity_logits(self.all_states(history), *queries.T[:2]))
+
+    def score_relations(self, history: History, pairs: Ints) -> Floats:
+        return values(self._relation_logits(self.all_states(history), *pairs.T[:2]))
+
+    def update(self, history: History, facts: Ints, rng: np.random.Generator) -> Update:
+        window = self.window(history)
+        sample = StandIns.drawn(ends([*window, facts]), self.config.idle_entities, self.num_entities, rng)
+        states, asked = (
+            self.states(window, sample),
+            with_inverses(sample.renumbered(facts), self.num_relations),
+        )
+        subject, relation, object_, _ = asked.T
+        weight, labels = (torch.as_tensor(array, device=self.device) for array in (sample.stands_for, asked))
+        return self.weighed(
+            cross_entropy(self._entity_logits(states, subject, relation) + weight.log(), labels[:, 2]),
+            cross_entropy(self._relation_logits(states, subject, object_), labels[:, 1]),
+            states.straying @ weight,
+            len(asked),
+        )
+
+    def _entity_logits(self, states: States, subjects: Ints, relations: Ints) -> torch.Tensor:
+        wanted = self.entity_decoder(take(states.entities, subjects), take(states.relations, relations))
+        return wanted @ states.entities.T
+
+    def _relation_logits(self, states: States, subjects: Ints, objects: Ints) -> torch.Tensor:
+        wanted = self.relation_decoder(take(states.entities, subjects), take(states.entities, objects))
+        return wanted @ states.relations.T

@@ -1,1 +1,0 @@
-"""RE-GCN: entity and relation states evolved over the latest snapshots."""
