@@ -5,8 +5,9 @@ from typing import Any, get_args
 
 from tkgrl.cli.command import Parser, command, print_json
 from tkgrl.cli.options import add_json, add_run, open_run
-from tkgrl.evaluation.protocol import Filter, HistoryMode, Task
+from tkgrl.evaluation.protocol import Filter, HistoryMode
 from tkgrl.evaluation.report import metrics_table
+from tkgrl.tasks import TASKS
 
 
 @command
@@ -18,8 +19,8 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--filter", choices=get_args(Filter), default="time-aware", help=removed)
     visible = "show the model all facts before each query (default), or only those before the split"
     parser.add_argument("--history", choices=get_args(HistoryMode), default="single-step", help=visible)
-    hidden = "rank the entity of each fact (default), or its relation"
-    parser.add_argument("--task", choices=get_args(Task), default="entity", help=hidden)
+    hidden = "what to ask (default: what the run was trained for)"
+    parser.add_argument("--task", choices=TASKS, help=hidden)
     deleting = "also delete the evidence of sampled forecasts, and measure how far they fall"
     parser.add_argument("--faithfulness", action="store_true", help=deleting)
     relied_on = "also list the relation patterns that the model relies on, for each relation"

@@ -1,7 +1,7 @@
 """The one interface of every agent and model."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, runtime_checkable
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.errors import UserError
 from tkgrl.graph.history import History
 from tkgrl.settings import check_fields, setting
+from tkgrl.tasks import Task, check_task
 from tkgrl.training import Context, Phase
 
 
@@ -35,14 +36,6 @@ class Names:
     entities: Vocabulary
     relations: Vocabulary
     timeline: Timeline
-
-
-@runtime_checkable
-class GivesRelations(Protocol):
-    """The extra interface of a forecaster that can answer `(subject, ?, object, step)`."""
-
-    def score_relations(self, history: History, pairs: Ints) -> Floats:
-        """Logits [Q, 2 * relations] for `(subject, object, step)` of one step. Inverses come second."""
 
 
 class Forecaster(torch.nn.Module):
@@ -83,19 +76,23 @@ class Forecaster(torch.nn.Module):
         """`score` as a NumPy array, refused if it has the wrong shape or holds NaN or infinity."""
         return self._checked(self.score(history, queries), "score", (len(queries), self.num_entities))
 
-    @torch.no_grad()
     def checked_relation_score(self, history: History, pairs: Ints) -> Floats:
         """The same for `score_relations`, refused if the forecaster has none."""
-        if not isinstance(self, GivesRelations):
-            raise UserError(
-                f"{type(self).__name__} does not forecast relations. Train --agent regcn for that."
-            )
-        shape = (len(pairs), 2 * self.num_relations)
-        return self._checked(self.score_relations(history, pairs), "score_relations", shape)
+        return self.checked_extra("relation", "score_relations", history, pairs)
+
+    @torch.no_grad()
+    def checked_extra(self, task: Task, method: str, view: object, queries: Ints, *more: Ints) -> Floats:
+        """The same for the `method` of any other task."""
+        check_task(type(self), task)
+        shape = (len(queries), 2 * self.num_relations if task == "relation" else self.num_entities)
+        return self._checked(getattr(self, method)(view, queries, *more), method, shape)
 
     def log_probabilities(self, history: History, queries: Ints) -> Floats:
         """The distribution over entities [Q, entities] for queries that share one step."""
-        scores = self.checked_score(history, queries)
+        return self.calibrated(self.checked_score(history, queries))
+
+    def calibrated(self, scores: Floats) -> Floats:
+        """Scores of entities as log-probabilities."""
         if self.normalised:
             return scores
         logits = torch.from_numpy(scores).double() / self.temperature.item()

@@ -1,19 +1,44 @@
 """Forecast the likeliest answers to a query, or to each query of a watchlist."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from tkgrl.cli.command import Parser, command
-from tkgrl.cli.forecasting import add_forecasting, forecasts, output_format, print_forecasts
+from tkgrl.cli.command import Parser, command, print_json
+from tkgrl.cli.forecasting import add_forecasting, forecasts, output_format, print_forecasts, with_newer
 from tkgrl.cli.options import open_run
+from tkgrl.errors import UserError
 
 
 @command
 def main(arguments: Sequence[str]) -> None:
     parser = Parser("predict", __doc__)
     add_forecasting(parser, top=10)
+    example = "forecast a relation from this one example of it; --relation is then only a label"
+    parser.add_argument("--support", nargs=3, metavar=("SUBJECT", "OBJECT", "TIME"), help=example)
+    parser.add_argument("--when", action="store_true", help="forecast when the fact will next happen")
+    horizon = "for --when: given that it happens in so many steps (default: as many as validation has)"
+    parser.add_argument("--within", type=int, metavar="STEPS", help=horizon)
     options = parser.read(arguments)
     form = output_format(options)
-    print_forecasts(forecasts(open_run(options), options), form, with_paths=False)
+    _check_flags(options, form)
+    predictor = open_run(options)
+    if not options["when"]:
+        return print_forecasts(forecasts(predictor, options), form, with_paths=False)
+    asked = {key: options[key] for key in ("subject", "relation", "object", "time", "within")}
+    forecast = with_newer(predictor, options).when(**asked)
+    if form == "json":
+        return print_json(forecast.to_dict())
+    print(forecast)
+
+
+def _check_flags(options: dict[str, Any], form: str) -> None:
+    given = [f"--{flag}" for flag in ("when", "support", "queries") if options[flag]]
+    if len(given) > 1:
+        raise UserError(f"Give {given[0]} or {given[1]}, not both.")
+    if options["within"] is not None and not options["when"]:
+        raise UserError("--within is for --when. Add that, or leave it out.")
+    if options["when"] and form == "csv":
+        raise UserError("--when prints text or JSON. Leave out --format csv.")
 
 
 if __name__ == "__main__":

@@ -17,6 +17,9 @@ FORECASTERS = {
     "cygnet": "tkgrl.models.cygnet:CyGNet",
     "hip": "tkgrl.models.hip.model:HIP",
     "lgh-hkf": "tkgrl.models.lgh_hkf.model:LGHHKF",
+    "targcn": "tkgrl.models.targcn:TARGCN",
+    "know-evolve": "tkgrl.models.know_evolve.model:KnowEvolve",
+    "ftag": "tkgrl.models.ftag.model:FTAG",
 }
 DEFAULT = "pathsum"
 

@@ -12,6 +12,7 @@ from tkgrl.evaluation.report import metrics_table
 from tkgrl.evaluation.verdict import verdict_text
 from tkgrl.registry import DEFAULT, FORECASTERS, forecaster_class
 from tkgrl.runs.config_file import read_config, shipped_configs
+from tkgrl.tasks import TASKS
 
 
 def _parser(add_help: bool) -> Parser:
@@ -20,6 +21,7 @@ def _parser(add_help: bool) -> Parser:
     parser.add_argument("--agent", "--model", metavar="NAME", help=agents)
     data = "a benchmark, a folder, or event tables (default: demo)"
     parser.add_argument("--dataset", nargs="+", action="extend", metavar="NAME_OR_PATH", help=data)
+    parser.add_argument("--task", choices=TASKS, help="what to train and measure for (default: entity)")
     parser.add_argument("--config", metavar="FILE", help=f"a TOML file, or: {', '.join(shipped_configs())}")
     parser.add_argument("--out", metavar="DIR", help="the run folder (default: a new one under runs/)")
     parser.add_argument("--resume", action="store_true", help="go on with the run in --out, or the latest")

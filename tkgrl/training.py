@@ -10,6 +10,8 @@ import torch
 from tkgrl.arrays import Floats, Ints
 from tkgrl.envs.beliefs import Beliefs
 from tkgrl.graph.history import History
+from tkgrl.graph.surroundings import Surroundings
+from tkgrl.tasks import Task
 
 Scorer = Callable[[History, Ints], Floats]
 
@@ -35,6 +37,8 @@ class Context:
     rng: seeded, for one-off fitting. Each epoch is handed its own generator.
     validate: ranks the validation queries by any function that scores like `Forecaster.score`.
     beliefs: those of the critic about each training query, if there is one and it is to pay.
+    task: for `one-shot`, `facts` are those of the sparse relations and `history` has the background.
+    surroundings: for `interpolation` alone, the training facts of all dates.
     """
 
     facts: Ints
@@ -42,6 +46,8 @@ class Context:
     rng: np.random.Generator
     validate: Callable[[Scorer], Validation]
     beliefs: Beliefs | None = None
+    task: Task = "entity"
+    surroundings: Surroundings | None = None
 
 
 @dataclass(frozen=True)

@@ -36,16 +36,23 @@ def output_format(options: dict[str, Any]) -> str:
     return "json" if options["json"] else options["format"] or "table"
 
 
-def forecasts(predictor: "Predictor", options: dict[str, Any]) -> Iterator[Forecast]:
-    """What the flags ask for. It is explained if they include `paths`."""
+def with_newer(predictor: "Predictor", options: dict[str, Any]) -> "Predictor":
+    """`predictor`, knowing any `--events` too."""
     reading = table_options(options)
-    asked = {key: options[key] for key in ("relation", "time", "top", "paths") if key in options}
     if reading and not (options["events"] or options["queries"]):
         flag = next(iter(reading)).replace("_", "-")
         raise UserError(f"--{flag} is for reading --events or --queries. Add one, or leave it out.")
     if options["events"]:
         predictor = predictor.with_events(options["events"], **reading)
         say_notes(predictor.dataset.notes)
+    return predictor
+
+
+def forecasts(predictor: "Predictor", options: dict[str, Any]) -> Iterator[Forecast]:
+    """What the flags ask for. It is explained if they include `paths`."""
+    predictor, reading = with_newer(predictor, options), table_options(options)
+    keys: list[str] = ["relation", "time", "top", "paths", "support"]
+    asked = {key: options[key] for key in keys if options.get(key) is not None}
     if options["queries"] is None:
         answer = predictor.explain if "paths" in asked else predictor.predict
         return iter([answer(subject=options["subject"], object=options["object"], **asked)])

@@ -1,7 +1,7 @@
 """The one evaluator."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from tkgrl import progress
 from tkgrl.arrays import Floats, Ints
@@ -10,20 +10,29 @@ from tkgrl.errors import choose
 from tkgrl.evaluation.metrics import split_metrics
 from tkgrl.evaluation.protocol import Protocol
 from tkgrl.evaluation.ranks import Ranker, Ranks
+from tkgrl.forecaster import Forecaster
 from tkgrl.graph.history import History
 from tkgrl.graph.splits import split_history
 from tkgrl.training import Scorer
 
 
+class Material(NamedTuple):
+    history: History
+    facts: Ints  # To ask for.
+    true: Ints  # What the time-aware filter removes.
+
+
 class Evaluator:
-    """Ranks one split of a dataset under one protocol, for any number of scorers."""
+    """Ranks one split of a dataset under one protocol, for any number of scorers.
+
+    This class sets the entity and relation tasks. Its subclasses change what is asked and what is visible.
+    """
 
     def __init__(self, dataset: Dataset, split: str, protocol: Protocol | None = None) -> None:
         choose("split", split, ("valid", "test"))
         self.dataset, self.split, self.protocol = dataset, split, protocol or Protocol()
-        facts, relations = dataset.split(split), dataset.num_relations
-        self.history = split_history(dataset, split, self.protocol.history)
-        known = dataset.facts if self.protocol.filter == "static" else facts
+        (self.history, facts, true), relations = self._material(), dataset.num_relations
+        known = dataset.facts if self.protocol.filter == "static" else true
         self.asked = with_inverses(facts, relations)
         ranked = 2 * relations if self.protocol.task == "relation" else None
         self._ranker = Ranker(self.asked, with_inverses(known, relations), self.protocol.filter, ranked)
@@ -39,7 +48,20 @@ class Evaluator:
 
     def metrics(self, scorer: Scorer, show_progress: bool = False) -> dict[str, Any]:
         ranks = self.ranks(scorer, show_progress=show_progress)
-        return split_metrics(ranks, self.dataset, by_side=self.protocol.task == "entity")
+        return split_metrics(ranks, self.dataset, by_side=self.protocol.task != "relation")
+
+    def scorer(self, model: Forecaster) -> Scorer:
+        """The model's raw scores for this task."""
+        return model.checked_relation_score if self.protocol.task == "relation" else model.checked_score
+
+    def measure(self, model: Forecaster, show_progress: bool = False) -> dict[str, Any]:
+        """All that is reported of a finished model."""
+        scorer = model.log_probabilities if self.protocol.task == "entity" else self.scorer(model)
+        return self.metrics(scorer, show_progress)
+
+    def lessons(self) -> dict[str, Any]:
+        """What a model may train on for this task, as fields of its `Context`."""
+        return {"facts": self.dataset.train, "history": split_history(self.dataset, "train")}
 
     def describe(self) -> dict[str, Any]:
         """The protocol and the data, to stand beside any figure."""
@@ -49,3 +71,7 @@ class Evaluator:
             "fingerprint": data.fingerprint,
             "synthetic": data.synthetic,
         }
+
+    def _material(self) -> Material:
+        facts = self.dataset.split(self.split)
+        return Material(split_history(self.dataset, self.split, self.protocol.history), facts, facts)

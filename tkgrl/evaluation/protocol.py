@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from tkgrl.errors import choose
+from tkgrl.errors import UserError, choose
 from tkgrl.graph.history import HistoryMode
+from tkgrl.tasks import TASKS, Task
 
 Filter = Literal["time-aware", "raw", "static"]
-Task = Literal["entity", "relation"]
+_VISIBLE = {
+    "interpolation": "training facts of all dates",
+    "one-shot": "earlier background facts and one example",
+}
 
 
 @dataclass(frozen=True)
@@ -16,7 +20,7 @@ class Protocol:
 
     filter: other true answers at the query's time (`time-aware`), at any time (`static`), or none (`raw`).
     history: all facts before the query (`single-step`), or only those before the split (`multi-step`).
-    task: which part of a fact is hidden.
+    task: what is asked. Interpolation and one-shot have histories of their own.
     """
 
     filter: Filter = "time-aware"
@@ -26,10 +30,17 @@ class Protocol:
     def __post_init__(self) -> None:
         choose("filter", self.filter, get_args(Filter))
         choose("history", self.history, get_args(HistoryMode))
-        choose("task", self.task, get_args(Task))
+        choose("task", self.task, TASKS)
+        if self.history == "multi-step" and self.task not in ("entity", "relation"):
+            raise UserError(f"The {self.task} task has no multi-step history. Leave out --history.")
 
     def describe(self) -> dict[str, str]:
         """These choices and the fixed ones, to stand beside any figure."""
-        candidates = "all entities" if self.task == "entity" else "all relations and their inverses"
+        candidates = "all relations and their inverses" if self.task == "relation" else "all entities"
         fixed = {"directions": "both", "candidates": candidates, "ties": "mean"}
-        return {"filter": self.filter, "history": self.history, **fixed}
+        return {
+            "task": self.task,
+            "filter": self.filter,
+            "history": _VISIBLE.get(self.task, self.history),
+            **fixed,
+        }

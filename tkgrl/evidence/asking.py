@@ -12,19 +12,28 @@ from tkgrl.evidence.forecast import Answer, Clue, EvidencePath, Fact, Forecast, 
 from tkgrl.forecaster import Forecaster, Names
 from tkgrl.graph.history import History
 from tkgrl.paths import Edge, GivesClues, GivesPaths, Path, as_stated
+from tkgrl.training import Scorer
 
 
 @torch.no_grad()
-def ask(model: Forecaster, history: History, query: Ints, top: int, paths: int | None = None) -> Forecast:
+def ask(
+    model: Forecaster,
+    history: History,
+    query: Ints,
+    top: int,
+    paths: int | None = None,
+    scorer: Scorer | None = None,
+) -> Forecast:
     """The `top` answers to `(subject, relation, step)`, each with its likeliest `paths` if that is given.
 
-    Entities that the model rules out are not answers, so there may be fewer.
+    Entities that the model rules out are not answers, so there may be fewer. `scorer` gives the
+    log-probabilities, if the task is not the forecast of entities.
     """
     limits.check_count("top", top, 1, limits.TOP)
     if paths is not None:
         limits.check_count("paths", paths, 1, limits.PATHS)
     names, history = model.names, history.until(query[2])
-    scores = model.log_probabilities(history, query[None])[0]
+    scores = (scorer or model.log_probabilities)(history, query[None])[0]
     best = np.argsort(-scores, kind="stable")[:top]
     best = best[scores[best] > -np.inf]
     answers = [Answer(names.entities[entity], math.exp(scores[entity])) for entity in best]

@@ -131,6 +131,32 @@ class History:
         scans.copy_windows(edges, starts, ends, before, now, limit, distinct, spare, offsets, out)
         return Windows(offsets, *out[:, : offsets[-1]])
 
+    def recent_edges(self, entities: Ints, now: Ints, snapshots: int) -> Windows:
+        """Each entity's edges in the latest `snapshots` before `now`. Gaps count snapshots, not steps."""
+        ends = self._index.steps_after_facts
+        numbers = np.searchsorted(ends, np.minimum(now, self.cutoff), side="right") - 1
+        edges = self.latest_edges(
+            entities, now, limits.ROWS, max_gap=now - ends[np.maximum(numbers - snapshots, 0)]
+        )
+        rows = owners(edges.offsets)
+        return edges._replace(
+            gap=numbers[rows] + 1 - np.searchsorted(ends, now[rows] - edges.gap, side="right")
+        )
+
+    def latest_facts(self, relations: Ints) -> Ints:
+        """[relations, 3]: subject, object and step of one of each relation's latest facts, or -1."""
+        distinct, rows = np.unique(relations, return_inverse=True)
+        edges, found = self._index.by_relation, np.full((len(distinct), 3), -1)
+        starts, ends, _ = self._ranges(edges, distinct, self.cutoff)
+        some = starts < ends
+        objects, inverses = (
+            edges.object[starts[some]],
+            (distinct[some] + self.num_relations) % (2 * self.num_relations),
+        )
+        back = self.past_answers(objects, inverses)
+        found[some] = np.column_stack([back.entity[back.offsets[:-1]], objects, edges.step[starts[some]]])
+        return found[rows]
+
     def are_partners(self, entities: Ints, now: ArrayLike, others: Windows) -> Bools:
         """Whether each entity of a row of `others` shares a fact before `now` with that row's entity."""
         edges = self._index.by_subject

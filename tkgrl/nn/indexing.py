@@ -23,6 +23,14 @@ def group_means(rows: torch.Tensor, groups: Ints, count: int) -> torch.Tensor:
     return group_sums(rows, groups, count) / sizes[:, None]
 
 
+def bag_means(table: torch.Tensor, offsets: Ints, ids: Ints) -> torch.Tensor:
+    """The mean of the rows `ids[offsets[i]:offsets[i + 1]]` of `table` for each i; zero for none."""
+    rows, starts = (
+        torch.as_tensor(array, dtype=torch.long, device=table.device) for array in (ids, offsets[:-1])
+    )
+    return torch.nn.functional.embedding_bag(rows, table, starts, mode="mean")
+
+
 def group_logsumexp(terms: torch.Tensor, groups: Ints, count: int) -> torch.Tensor:
     """The log of the sum of the exponentials of `terms` [n] in each of `count` groups, none of them empty."""
     index = torch.as_tensor(groups, dtype=torch.long, device=terms.device)

@@ -15,7 +15,7 @@ def shipped_configs() -> list[str]:
 
 
 def read_config(source: str | os.PathLike[str]) -> dict[str, Any]:
-    """The keys of a config: settings, and perhaps `agent` and `dataset`. A hyphen reads as an underscore."""
+    """The keys of a config: settings, and perhaps `agent`, `dataset` and `task`. A hyphen reads as _."""
     path = Path(source).expanduser()
     if not path.is_file():
         name = str(source).removesuffix(".toml")
@@ -33,7 +33,7 @@ def read_config(source: str | os.PathLike[str]) -> dict[str, Any]:
     values = {key.replace("-", "_"): value for key, value in table.items()}
     if len(values) < len(table):
         raise UserError(f"{path} has one key twice, with a hyphen and with an underscore. Keep one.")
-    for key in ("agent", "dataset"):
+    for key in ("agent", "dataset", "task"):
         if not isinstance(values.get(key, ""), str):
             raise UserError(f"In {path}, {key} must be text in quotes.")
     return values

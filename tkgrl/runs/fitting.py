@@ -9,10 +9,10 @@ from tkgrl.data.dataset import Dataset
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.tables.options import OPTIONS, TableOptions
 from tkgrl.errors import UserError, quoted
+from tkgrl.evaluation.dispatch import data_for
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.metrics import split_metrics
 from tkgrl.forecaster import Forecaster
-from tkgrl.graph.splits import check_forecastable
 from tkgrl.progress import say, say_notes
 from tkgrl.registry import DEFAULT, forecaster_class, forecaster_name
 from tkgrl.runs.baselines import against_baselines
@@ -25,6 +25,7 @@ from tkgrl.runs.run import Run
 from tkgrl.runs.storage import write_json
 from tkgrl.runs.with_critic import admit_critic, check_same_critic, paired, refit_beliefs, training_beliefs
 from tkgrl.settings import build_config
+from tkgrl.tasks import Task, check_task, trained_as
 
 Agent = str | type[Forecaster]
 
@@ -42,6 +43,7 @@ def fit(
     plugin: Agent | None = None,
     refit: bool = False,
     baselines: bool | None = None,
+    task: Task | None = None,
     **settings: Any,
 ) -> Run:
     """Train `agent` on `dataset`, keep the weights that validate best, and measure them on the test split.
@@ -49,6 +51,8 @@ def fit(
     Keyword `settings` beat those of the `config` file, which beat the agent's defaults. The run is saved in
     `out`, by default a new numbered folder under `runs/`. With `resume`, whatever is not given comes from
     that folder, and whatever is given must agree with it.
+
+    `task` is what the run is trained and measured for; by default `entity`, the forecast of entities.
 
     `critic` is a finished run, which is copied into the new one. `plugin` names its class, as in `load_run`.
 
@@ -61,6 +65,8 @@ def fit(
     agent, dataset = file_agent if agent is None else agent, file_dataset if dataset is None else dataset
     file_critic = values.pop("critic", None)
     critic = file_critic if critic is None else critic
+    file_task = values.pop("task", None)
+    task = file_task if task is None else task
     values |= settings
     reading = {key: values.pop(key) for key in OPTIONS if key in values}
     choose_device(device)
@@ -70,7 +76,8 @@ def fit(
         if dataset is None:
             TableOptions.of(reading).refuse(*OPTIONS, because="a run that is resumed has its own facts")
         given = None if dataset is None else load_dataset(dataset, **reading)
-        model, data = _as_saved(folder, agent, given, values, device)
+        model, data = _as_saved(folder, agent, given, task, values, device)
+        _check_extras(folder.manifest().task, refit, baselines)
         if judge is not None:
             check_same_critic(folder, judge)
         elif folder.manifest().critic:
@@ -78,21 +85,28 @@ def fit(
     else:
         agent = DEFAULT if agent is None else agent
         kind = forecaster_class(agent)
+        task = "entity" if task is None else task
+        check_task(kind, task)
+        _check_extras(task, refit, baselines)
         resolved = build_config(kind.config_class, values)
         if out is not None:
             RunFolder(out).check_unused()
-        data = load_dataset("demo" if dataset is None else dataset, **reading)
-        check_forecastable(data)
-        if progress and data.table:
+        loaded = load_dataset("demo" if dataset is None else dataset, **reading)
+        data = data_for(task, loaded, resolved)
+        if progress and (data.table or data is not loaded):
             say_notes(data.notes)
         admit_critic(judge, forecaster_name(agent), resolved, data)
         model = build_model(kind, resolved, data, device)
         folder = RunFolder.new() if out is None else RunFolder(out)
 
     with folder.locked():
-        if agent is not None and not resume:
+        if agent is not None and task is not None and not resume:
             folder.start(
-                forecaster_name(agent), asdict(model.config), data, RunFolder(judge.path) if judge else None
+                forecaster_name(agent),
+                asdict(model.config),
+                data,
+                RunFolder(judge.path) if judge else None,
+                task,
             )
         if refit:
             folder.refit_path.mkdir(exist_ok=True)
@@ -112,10 +126,18 @@ def fit(
         return Run(folder, paired(folder, model, judge, data), data, refitted)
 
 
+def _check_extras(task: Task, refit: bool, baselines: bool | None) -> None:
+    if refit and trained_as(task) != "entity":
+        raise UserError(f"A run for the {task} task cannot be refitted. Leave out --refit.")
+    if baselines and task != "entity":
+        raise UserError(f"Recurrency and popularity do not have the {task} task. Leave out --baselines.")
+
+
 def _as_saved(
     folder: RunFolder,
     agent: Agent | None,
     given: Dataset | None,
+    task: Task | None,
     values: dict[str, Any],
     device: Device,
 ) -> tuple[Forecaster, Dataset]:
@@ -128,11 +150,14 @@ def _as_saved(
 
     if agent is not None and forecaster_name(agent) != manifest.agent:
         raise refusal("the agent", manifest.agent, forecaster_name(agent))
+    if task not in (None, manifest.task):
+        raise refusal("the task", manifest.task, task)
     kind = saved_class(folder, agent)
     saved, config = (build_config(kind.config_class, manifest.config | changes) for changes in ({}, values))
     for key in values:
         if getattr(config, key) != getattr(saved, key):
             raise refusal(key, getattr(saved, key), getattr(config, key))
+    given = None if given is None else data_for(manifest.task, given, config)
     if given is not None and given.fingerprint != manifest.fingerprint:
         raise refusal(
             "the data", f"{manifest.dataset} {manifest.fingerprint}", f"{given.name} {given.fingerprint}"
@@ -150,17 +175,26 @@ def _finish(
     beliefs, critic_timing = training_beliefs(critic, model.config, data, progress)
     end = Trainer(model, data, folder, progress, beliefs).train()
     run = Run(folder, paired(folder, model, critic, data), data)
-    # A temperature can merge scores that differed in their last bit, so such a model is ranked again.
-    measured = end.best if model.normalised and run.model is model else None
-    valid, tester = measured or run.evaluate("valid", progress=progress)["valid"], Evaluator(data, "test")
+    if run.task == "entity":
+        # A temperature can merge scores that differed in their last bit, so such a model is ranked again.
+        measured = end.best if model.normalised and run.model is model else None
+        metrics = _entity_metrics(run, measured, compared, progress)
+    else:
+        metrics = run.evaluate("valid", progress=progress) | run.evaluate("test", progress=progress)
+    metrics |= {"train_seconds": end.train_seconds, **critic_timing}
+    write_json(folder.metrics_file, metrics)
+
+
+def _entity_metrics(run: Run, valid: dict[str, Any] | None, compared: bool, progress: bool) -> dict[str, Any]:
+    valid, tester = valid or run.evaluate("valid", progress=progress)["valid"], Evaluator(run.dataset, "test")
     ranks = tester.ranks(run.model.log_probabilities, show_progress=progress)
-    metrics = {"valid": valid, "test": split_metrics(ranks, data), "agent": run.agent}
-    metrics |= {"protocol": tester.describe(), "train_seconds": end.train_seconds, **critic_timing}
+    metrics: dict[str, Any] = {"valid": valid, "test": split_metrics(ranks, run.dataset), "agent": run.agent}
+    metrics["protocol"] = tester.describe()
     if compared:
         if progress:
             say("Ranking the baselines")
         metrics["baselines"] = against_baselines(ranks, tester, progress)
-    write_json(folder.metrics_file, metrics)
+    return metrics
 
 
 def _refitted(

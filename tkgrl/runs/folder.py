@@ -19,6 +19,7 @@ from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.errors import UserError
 from tkgrl.runs.storage import damaged, read_json, read_tensors, replace_file, write_json, write_tensors
+from tkgrl.tasks import TASKS, Task
 
 FORMAT = 1
 RUNS = Path("runs")
@@ -33,6 +34,7 @@ class Manifest:
     dataset: str
     fingerprint: str
     critic: str | None = None  # The name of its critic's agent.
+    task: Task = "entity"
 
 
 def _numbered_runs() -> dict[int, Path]:
@@ -126,7 +128,12 @@ class RunFolder:
             yield
 
     def start(
-        self, agent: str, config: Mapping[str, Any], dataset: Dataset, critic: "RunFolder | None" = None
+        self,
+        agent: str,
+        config: Mapping[str, Any],
+        dataset: Dataset,
+        critic: "RunFolder | None" = None,
+        task: Task = "entity",
     ) -> None:
         """Write what never changes, with `run.json` last. A failure leaves the folder unused."""
         self.check_unused()
@@ -144,6 +151,7 @@ class RunFolder:
             dataset.name,
             dataset.fingerprint,
             critic.manifest().agent if critic else None,
+            task,
         )
         try:
             if critic is not None:
@@ -176,8 +184,10 @@ class RunFolder:
         for key, kind in kinds.items():
             if not isinstance(data.get(key), kind):
                 raise damaged(self.manifest_file, f"lacks a valid {key!r}")
+        if (task := data.get("task", "entity")) not in TASKS:
+            raise damaged(self.manifest_file, "lacks a valid 'task'")
         return Manifest(
-            data["agent"], data["config"], data["dataset"], data["fingerprint"], data.get("critic")
+            data["agent"], data["config"], data["dataset"], data["fingerprint"], data.get("critic"), task
         )
 
     def dataset(self) -> Dataset:

@@ -11,15 +11,15 @@ import numpy as np
 import torch
 
 from tkgrl import progress
-from tkgrl.arrays import Ints
 from tkgrl.data.dataset import Dataset
 from tkgrl.envs.beliefs import Beliefs
-from tkgrl.evaluation.evaluator import Evaluator
+from tkgrl.evaluation.dispatch import evaluator_for
 from tkgrl.evaluation.metrics import METRICS
+from tkgrl.evaluation.protocol import Protocol
 from tkgrl.evaluation.temperature import fit_temperature
+from tkgrl.evaluation.timing import fit_hazard_scale
 from tkgrl.evidence.samples import sample_evidence
 from tkgrl.forecaster import Forecaster
-from tkgrl.graph.history import History
 from tkgrl.paths import GivesPaths
 from tkgrl.runs.board import Board
 from tkgrl.runs.checkpoint import Position, load_checkpoint, save_checkpoint
@@ -27,6 +27,7 @@ from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.optimiser import Optimiser
 from tkgrl.runs.seeding import seeded
 from tkgrl.runs.stopwatch import Stopwatch
+from tkgrl.tasks import GivesTimes, trained_as
 from tkgrl.training import Context, Phase, Scorer, Validation
 
 _POINTS_AN_EPOCH = 25
@@ -44,12 +45,12 @@ class Trainer:
         beliefs: Beliefs | None = None,
     ) -> None:
         self._model, self._folder, self._shown = model, folder, show_progress
-        self._validator = Evaluator(dataset, "valid")
-        self._stopwatch = Stopwatch()
-        facts = self._training_facts(dataset)
-        history = History.of(facts, dataset.num_entities, dataset.num_relations)
+        task = trained_as(folder.manifest().task)
+        self._validator = evaluator_for(dataset, "valid", Protocol(task=task), model.config)
+        self._stopwatch, lessons = Stopwatch(), self._lessons(dataset)
         with seeded(model.config.seed, 1) as rng:
-            self._phases = model.phases(Context(facts, history, rng, self._validate_scorer, beliefs))
+            context = Context(rng=rng, validate=self._validate_scorer, beliefs=beliefs, task=task, **lessons)
+            self._phases = model.phases(context)
         self._at, self._saved_optimiser = load_checkpoint(folder, model)
         self._at.kept_epochs = self._at.kept_epochs or [0] * len(self._phases)
         self._board = Board(folder.path, self._at.updates + 1 if self._at.updates else 0)
@@ -91,8 +92,8 @@ class Trainer:
         at.phase, at.epoch, at.phase_updates, at.stale = at.phase + 1, 0, 0, 0
         save_checkpoint(self._folder, at, model, {})
 
-    def _training_facts(self, dataset: Dataset) -> Ints:
-        return dataset.train
+    def _lessons(self, dataset: Dataset) -> dict[str, Any]:
+        return self._validator.lessons()
 
     def _goes_on(self, phase: Phase) -> bool:
         return self._at.epoch < phase.epochs and not 0 < self._model.config.patience <= self._at.stale
@@ -114,7 +115,11 @@ class Trainer:
     def _calibrate(self) -> None:
         model, validator = self._model, self._validator
         if not model.normalised:
-            model.temperature.fill_(fit_temperature(model.checked_score, validator.history, validator.asked))
+            model.temperature.fill_(
+                fit_temperature(validator.scorer(model), validator.history, validator.asked)
+            )
+        if isinstance(model, GivesTimes):
+            model.hazard_scale.fill_(fit_hazard_scale(model, validator.history, validator.dataset.valid))
 
     def _run_epoch(self, phase: Phase, optimiser: Optimiser | None, rng: np.random.Generator) -> str:
         """Take one epoch's steps, and return a few words about them."""
@@ -146,7 +151,7 @@ class Trainer:
     def _validate(self, phase: Phase) -> str:
         """Rank the validation split, and keep the weights if they are the phase's best."""
         model, at = self._model.eval(), self._at
-        metrics: dict[str, Any] = self._validator.metrics(model.checked_score, self._shown)
+        metrics: dict[str, Any] = self._validator.metrics(self._validator.scorer(model), self._shown)
         self._board.scalars({f"valid/{name}": metrics[name] for name in METRICS}, at.updates)
         if isinstance(model, GivesPaths):
             samples = sample_evidence(model, self._validator.history, self._validator.asked)

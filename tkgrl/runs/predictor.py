@@ -1,25 +1,32 @@
 """Forecasting by names and dates, from a run's facts and any newer ones."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from tkgrl.arrays import Ints
+from tkgrl import limits
+from tkgrl.arrays import Floats, Ints
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.tables.newer import with_newer_events
 from tkgrl.data.tables.options import TableOptions
 from tkgrl.data.tables.watchlist import read_watchlist
 from tkgrl.data.timeline import Time
 from tkgrl.errors import DataWarning, UserError, quoted
+from tkgrl.evaluation.interpolation import interpolating
+from tkgrl.evaluation.waits import INTERVAL, checked_hazard, wait_quantiles
 from tkgrl.evidence.asking import ask, ask_relation
-from tkgrl.evidence.forecast import Forecast
+from tkgrl.evidence.forecast import Forecast, Query
+from tkgrl.evidence.when import TimeForecast
 from tkgrl.forecaster import Forecaster, Names
 from tkgrl.graph.history import History
+from tkgrl.graph.surroundings import Surroundings
 from tkgrl.growth import with_names
+from tkgrl.tasks import GivesTimes, Task, check_task
+from tkgrl.training import Scorer
 
 _USUAL_GAPS, _LEAST_STALE_STEPS = 0.95, 3
 
@@ -27,8 +34,8 @@ _USUAL_GAPS, _LEAST_STALE_STEPS = 0.95, 3
 class Predictor:
     """`models` holds, for each first step, the model that answers from then on: one that never saw it."""
 
-    def __init__(self, dataset: Dataset, models: dict[int, Forecaster]) -> None:
-        self.dataset, self._models = dataset, models
+    def __init__(self, dataset: Dataset, models: dict[int, Forecaster], task: Task = "entity") -> None:
+        self.dataset, self._models, self.task = dataset, models, task
 
     def predict(
         self,
@@ -37,12 +44,16 @@ class Predictor:
         object: str | None = None,
         time: Time | None = None,
         top: int = 10,
+        support: Sequence[Any] | None = None,
     ) -> Forecast:
         """The likeliest objects of `subject`, or subjects of `object`, from the facts before `time`.
 
         Given both and no `relation`, the likeliest relations.
         `time` defaults to the step after the last fact.
+        A `support`, an earlier `(subject, object, time)`, is an example that takes the relation's place.
         """
+        if support is not None:
+            return self._like(support, subject, relation, object, time, top)
         return self._forecast(*self._query(subject, relation, object, time, True), top, None)
 
     def explain(
@@ -56,6 +67,33 @@ class Predictor:
     ) -> Forecast:
         """`predict`, with the likeliest `paths` to each answer."""
         return self._forecast(*self._query(subject, relation, object, time, False), top, paths)
+
+    def when(
+        self, subject: str, relation: str, object: str, time: Time | None = None, within: int | None = None
+    ) -> TimeForecast:
+        """When a fact will next happen, given that it does in the `within` steps from `time` on.
+
+        `within` defaults to the length of the validation split, on which such forecasts were calibrated.
+        """
+        data = self.dataset
+        check_task(type(self._model_at(0)), "time")
+        if None in (subject, relation, object):
+            raise UserError("To forecast a time, give the subject, the relation and the object.")
+        (start, relation_id, step), _ = self._query(subject, relation, None, time, False)
+        within = int(np.ptp(data.valid[:, 3])) + 1 if within is None else within
+        limits.check_count("within", within, 1, limits.STEPS)
+        model, event = (
+            self._model_at(step),
+            np.array([[start, relation_id, data.entities.find(object), step]]),
+        )
+        assert isinstance(model, GivesTimes)
+        [waits] = wait_quantiles(checked_hazard(model, self._history.until(step), event), np.array([within]))
+        earliest, median, latest, horizon, first = (
+            data.timeline.label(step + wait - 1) for wait in (*waits, within, 1)
+        )
+        query = Query(data.entities[start], data.relations[relation_id], data.entities[event[0, 2]], first)
+        cautions = self._cautions(event[0, [0, 2]], step)
+        return TimeForecast(query, median, earliest, latest, INTERVAL, horizon, _warned(cautions, 3))
 
     def watch(
         self,
@@ -83,7 +121,9 @@ class Predictor:
         """A predictor that also knows `events`, a table as `load_dataset` takes one. Nothing is trained."""
         data = with_newer_events(self.dataset, events, TableOptions.of(options))
         names = Names(data.entities, data.relations, data.timeline)
-        return Predictor(data, {first: with_names(model, names) for first, model in self._models.items()})
+        return Predictor(
+            data, {first: with_names(model, names) for first, model in self._models.items()}, self.task
+        )
 
     def _model_at(self, step: int) -> Forecaster:
         return self._models[max(first for first in self._models if first <= step)]
@@ -100,31 +140,81 @@ class Predictor:
         gaps = np.diff(np.unique(self.dataset.facts[:, 3])).astype(float)
         return max(float(np.quantile(gaps, _USUAL_GAPS)), _LEAST_STALE_STEPS)
 
-    def _forecast(self, query: Ints, for_relation: bool, top: int, paths: int | None) -> Forecast:
-        data, history, step = self.dataset, self._history, int(query[2])
-        model = self._model_at(step)
+    def _interpolator(self, facts: Ints) -> Scorer:
+        model, data = self._model_at(0), self.dataset
+        scorer = interpolating(model, Surroundings.of(facts, data.num_entities, data.num_relations))
+        return lambda history, queries: model.calibrated(scorer(history, queries))
+
+    @cached_property
+    def _own_scorer(self) -> Scorer | None:
+        return self._interpolator(self.dataset.facts) if self.task == "interpolation" else None
+
+    def _forecast(
+        self, query: Ints, for_relation: bool, top: int, paths: int | None, scorer: Scorer | None = None
+    ) -> Forecast:
+        history, model = self._history, self._model_at(query[2])
         forecast = (
             ask_relation(model, history, query, top)
             if for_relation
-            else ask(model, history, query, top, paths)
+            else ask(model, history, query, top, paths, scorer or self._own_scorer)
         )
+        step = max(int(query[2]), self.dataset.num_steps * (self.task == "interpolation"))
+        latest = int(history.present(np.array([step]))[0]) - 1
+        known_until = self.dataset.timeline.label(latest) if latest >= 0 else None
+        cautions = _warned(self._cautions(query[: 1 + for_relation], step), 4)
+        return replace(forecast, known_until=known_until, cautions=cautions)
+
+    def _cautions(self, entities: Ints, step: int) -> list[str]:
+        """Reasons to distrust a forecast about `entities` from the facts before `step`."""
+        data, history, time = self.dataset, self._history, self.dataset.timeline.label(step)
         cautions = [
-            f"{quoted(data.entities[entity])} has no facts before {forecast.query.time}, so this is a guess."
-            for entity in query[: 1 + for_relation]
-            if not history.degree(np.array([entity]), step)[0]
+            f"{quoted(data.entities[entity])} has no facts before {time}, so this is a guess."
+            for entity in entities[history.degree(entities, step) == 0]
         ]
-        latest = int(history.present(query[2:])[0]) - 1
+        latest = int(history.present(np.array([step]))[0]) - 1
         if latest >= 0 and step - latest > self._usual_gap:
             cautions.append(
-                f"The history is {data.timeline.duration(step - latest)} old by {forecast.query.time}: "
+                f"The history is {data.timeline.duration(step - latest)} old by {time}: "
                 f"its latest event is of {data.timeline.label(latest)}."
                 + " Add newer ones with --events."
                 * (step >= data.num_steps)
             )
-        for caution in cautions:
-            warnings.warn(caution, DataWarning, stacklevel=3)
-        known_until = data.timeline.label(latest) if latest >= 0 else None
-        return replace(forecast, known_until=known_until, cautions=tuple(cautions))
+        return cautions
+
+    def _like(
+        self,
+        support: Sequence[Any],
+        subject: str | None,
+        relation: str | None,
+        object: str | None,
+        time: Time | None,
+        top: int,
+    ) -> Forecast:
+        """The forecast of a relation that is known only by its `support`. `relation` is just its label."""
+        data = self.dataset
+        check_task(type(self._model_at(0)), "one-shot")
+        if isinstance(support, str) or len(support) != 3:
+            raise UserError("The support is one example of the relation: its subject, object and time.")
+        if (subject is None) == (object is None):
+            raise UserError("With a support, give either a subject or an object: the other side is forecast.")
+        pair, seen = [data.entities.find(name) for name in support[:2]], data.timeline.step(support[2])
+        query, _ = self._query(subject, data.relations[0], object, time, False)
+        if time is None:
+            query[2] = max(query[2], seen + 1)
+        if seen >= query[2]:
+            raise UserError(
+                f"The support, of {data.timeline.label(seen)}, must precede the query. Give a later --time."
+            )
+        model, example = self._model_at(query[2]), np.array([[*pair[:: -1 if subject is None else 1], seen]])
+
+        def scorer(history: History, queries: Ints) -> Floats:
+            return model.calibrated(
+                model.checked_extra("one-shot", "score_like", history, queries[:, [0, 2]], example)
+            )
+
+        forecast = self._forecast(query, False, top, None, scorer)
+        label = f"as {data.entities[pair[0]]} to {data.entities[pair[1]]}" if relation is None else relation
+        return replace(forecast, query=replace(forecast.query, relation=label))
 
     def _query(
         self, subject: str | None, relation: str | None, object: str | None, time: Time | None, pairs: bool
@@ -143,3 +233,9 @@ class Predictor:
         return np.array(
             [data.entities.find(str(object if subject is None else subject)), relation_id, step]
         ), False
+
+
+def _warned(cautions: list[str], stacklevel: int) -> tuple[str, ...]:
+    for caution in cautions:
+        warnings.warn(caution, DataWarning, stacklevel=stacklevel)
+    return tuple(cautions)

@@ -1,13 +1,16 @@
 """Training once more on every fact, for forecasts past the end of the data."""
 
-from tkgrl.arrays import Ints
+from typing import Any
+
 from tkgrl.data.dataset import Dataset
 from tkgrl.envs.beliefs import Beliefs
 from tkgrl.forecaster import Forecaster
+from tkgrl.graph.history import History
 from tkgrl.runs.checkpoint import load_position
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.loop import Trainer
 from tkgrl.runs.optimiser import Optimiser
+from tkgrl.tasks import GivesTimes
 from tkgrl.training import Phase
 
 
@@ -29,8 +32,9 @@ class Refitter(Trainer):
         self._validated, self._kept_epochs = validated, load_position(folder).kept_epochs
         super().__init__(model, dataset, folder.refit(), show_progress, beliefs)
 
-    def _training_facts(self, dataset: Dataset) -> Ints:
-        return dataset.facts
+    def _lessons(self, dataset: Dataset) -> dict[str, Any]:
+        facts = dataset.facts
+        return {"facts": facts, "history": History.of(facts, dataset.num_entities, dataset.num_relations)}
 
     def _goes_on(self, phase: Phase) -> bool:
         return not phase.chooses and self._at.epoch < self._kept_epochs[self._at.phase]
@@ -44,7 +48,7 @@ class Refitter(Trainer):
         self._copy(*phase.chooses)
 
     def _calibrate(self) -> None:
-        self._copy("temperature")
+        self._copy("temperature", *["hazard_scale"] * isinstance(self._model, GivesTimes))
 
     def _copy(self, *buffers: str) -> None:
         for name in buffers:

@@ -11,11 +11,11 @@ from tkgrl.agents.reranked import Reranked
 from tkgrl.arrays import Floats, Ints, distinct_queries
 from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.envs.beliefs import Beliefs
-from tkgrl.errors import UserError
+from tkgrl.errors import UserError, choose
 from tkgrl.evaluation.batches import scored_batches
 from tkgrl.evaluation.critics import check_critic, top_beliefs
-from tkgrl.evaluation.evaluator import Evaluator
-from tkgrl.evaluation.protocol import Filter, HistoryMode, Protocol, Task
+from tkgrl.evaluation.dispatch import evaluator_for
+from tkgrl.evaluation.protocol import Filter, HistoryMode, Protocol
 from tkgrl.evidence.faithfulness import faithfulness
 from tkgrl.evidence.patterns import patterns
 from tkgrl.forecaster import Config, Forecaster
@@ -24,6 +24,8 @@ from tkgrl.graph.splits import split_history
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.predictor import Predictor
 from tkgrl.runs.storage import read_json
+from tkgrl.tasks import Task, check_task, trained_as
+from tkgrl.training import Scorer
 
 
 class Run(Predictor):
@@ -36,9 +38,9 @@ class Run(Predictor):
         self, folder: RunFolder, model: Forecaster, dataset: Dataset, refitted: Forecaster | None = None
     ) -> None:
         later = {} if refitted is None else {dataset.num_steps: refitted.eval()}
-        super().__init__(dataset, {0: model.eval(), **later})
-        self._folder, self.model = folder, model
         manifest = folder.manifest()
+        super().__init__(dataset, {0: model.eval(), **later}, manifest.task)
+        self._folder, self.model = folder, model
         self.agent = f"{manifest.agent}+{manifest.critic}" if isinstance(model, Reranked) else manifest.agent
 
     def __repr__(self) -> str:
@@ -67,29 +69,47 @@ class Run(Predictor):
         filter: Filter = "time-aware",
         history: HistoryMode = "single-step",
         progress: bool = False,
-        task: Task = "entity",
+        task: Task | None = None,
     ) -> dict[str, Any]:
-        """`{split: metrics, "protocol": ...}`, with `train_seconds` if the run is finished."""
-        evaluator = Evaluator(self.dataset, split, Protocol(filter, history, task))
+        """`{split: metrics, "protocol": ...}`, with `train_seconds` if the run is finished.
+
+        `task` defaults to the one that the run was trained for.
+        """
+        protocol = Protocol(filter, history, self.task if task is None else task)
+        self.check_task(protocol.task)
+        evaluator = evaluator_for(self.dataset, split, protocol, self.config)
         timing = {"train_seconds": self.metrics.get("train_seconds")} if self._folder.finished else {}
-        scorer = self.model.log_probabilities if task == "entity" else self.model.checked_relation_score
-        metrics = evaluator.metrics(scorer, progress)
+        metrics = evaluator.measure(self.model, progress)
         return {split: metrics, "agent": self.agent, "protocol": evaluator.describe(), **timing}
+
+    def check_task(self, task: Task) -> None:
+        """Refuse a task that the model lacks, or whose held-out facts this run may have trained on."""
+        check_task(type(self.model), task)
+        if trained_as(task) != trained_as(self.task):
+            raise UserError(
+                f"{self.path} was trained for the {self.task} task, whose splits are not those of the "
+                f"{task} task. Train again with --task {task}."
+            )
 
     def score(self, queries: ArrayLike, history: ArrayLike | None = None) -> Floats:
         """Log-probabilities [Q, entities] for `(subject, relation, step)` ids, each from earlier facts.
 
         `history`, ints [F, 4] without inverses, takes the place of the run's own facts.
+        A run for interpolation reads facts of all dates instead: its training facts, or `history`.
         """
         data = self.dataset
         asked = data.checked_queries(queries)
         if len(asked) * data.num_entities > limits.SCORES:
             most = limits.SCORES // data.num_entities
             raise UserError(f"{len(asked):,} queries are too many for one array. Score {most:,} at a time.")
-        view = self._history if history is None else self._view(data.checked_facts(history, "history"))
+        facts = None if history is None else data.checked_facts(history, "history")
+        view = self._history if facts is None else self._view(facts)
+        scorer: Scorer = self._log_probabilities
+        if self.task == "interpolation":
+            scorer = self._interpolator(data.train if facts is None else facts)
         distinct, rows = distinct_queries(asked)
         scores: Floats = np.empty((0, data.num_entities), dtype=np.float32)
-        for batch, part in scored_batches(self._log_probabilities, view, distinct):
+        for batch, part in scored_batches(scorer, view, distinct):
             if not batch.start:
                 scores = np.empty((len(asked), data.num_entities), dtype=part.dtype)
             wanted = np.flatnonzero((rows >= batch.start) & (rows < batch.stop))
@@ -120,6 +140,7 @@ class Run(Predictor):
         self, dataset: Dataset, split: str, history: HistoryMode, top: int, progress: bool = False
     ) -> Beliefs:
         """As a critic: the `top` answers to each query of a split of `dataset`, from the facts before it."""
+        self.check_task("entity")
         check_critic(self.dataset, dataset, str(self.path))
         view, asked = (
             split_history(dataset, split, history),
@@ -129,8 +150,10 @@ class Run(Predictor):
 
     def _sampled(self, split: str, history: HistoryMode, sample: int) -> tuple[History, Ints]:
         limits.check_count("sample", sample, 1, limits.QUERIES)
-        evaluator = Evaluator(self.dataset, split, Protocol(history=history))
-        return evaluator.history, evaluator.asked
+        choose("split", split, ("valid", "test"))
+        self.check_task("entity")
+        data = self.dataset
+        return split_history(data, split, history), with_inverses(data.split(split), data.num_relations)
 
     def _log_probabilities(self, history: History, queries: Ints) -> Floats:
         return self._model_at(queries[0, 2]).log_probabilities(history, queries)

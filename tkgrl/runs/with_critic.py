@@ -32,6 +32,7 @@ def admit_critic(critic: Run | None, agent: str, config: Config, data: Dataset) 
         return
     if not isinstance(config, CriticConfig):
         raise UserError(f"{agent} takes no walks, so a critic has nothing to pay for. Leave out --critic.")
+    critic.check_task("entity")
     if not RunFolder(critic.path).finished:
         raise UserError(f"The critic {critic.path} is unfinished. Finish it with --resume first.")
     if config.rerank and len({agent, *critic.agent.split("+")} - set(FORECASTERS)) > 1:

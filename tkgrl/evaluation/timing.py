@@ -1,0 +1,105 @@
+"""The time task: when will a fact next happen?"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+
+from tkgrl.arrays import Floats, Ints, by_step, unique_rows
+from tkgrl.evaluation.evaluator import Evaluator
+from tkgrl.evaluation.metrics import rank_metrics, split_metrics
+from tkgrl.evaluation.ranks import Ranks
+from tkgrl.evaluation.waits import checked_hazard, likeliest_scale, wait_quantiles
+from tkgrl.forecaster import Forecaster
+from tkgrl.graph.history import History
+from tkgrl.models.hawkes import hawkes_hazard
+from tkgrl.tasks import GivesTimes, Hazard
+
+_SLICES = 12
+
+
+class Waits(NamedTuple):
+    """Each distinct fact of a stretch, asked from the step after its previous occurrence in the stretch, or
+    else from the stretch's start. So where a question is put says nothing about its answer."""
+
+    events: Ints  # [Q, 4] in time order, each with the step that it is asked from
+    waits: Ints
+    horizons: Ints  # The wait that would end on the stretch's last step.
+
+    @classmethod
+    def of(cls, facts: Ints) -> Self:
+        events = unique_rows(facts)[0]
+        steps, again = events[:, 3].copy(), np.append(False, (events[1:, :3] == events[:-1, :3]).all(axis=1))
+        events[:, 3] = np.where(again, np.roll(steps, 1) + 1, steps.min())
+        order = np.argsort(events[:, 3], kind="stable")
+        events = events[order]
+        return cls(events, steps[order] + 1 - events[:, 3], steps.max() + 1 - events[:, 3])
+
+    def hazard(self, source: Callable[[History, Ints], Hazard], history: History) -> Hazard:
+        """That of all events, each from the facts before its own step."""
+        groups = by_step(self.events)
+        hazards = [source(history.until(events[0, 3]), events) for events in groups]
+        cuts = np.cumsum([len(events) for events in groups[:-1]], dtype=int)
+        return lambda steps: np.concatenate(
+            [f(part) for f, part in zip(hazards, np.split(steps, cuts), strict=True)]
+        )
+
+    def errors(self, guesses: Ints | Floats) -> dict[str, float]:
+        return {"mae": float(np.abs(guesses - self.waits).mean())}
+
+    def measure(self, hazard: Hazard) -> dict[str, float]:
+        first, median, last = wait_quantiles(hazard, self.horizons).T
+        covered = (first <= self.waits) & (self.waits <= last)
+        return self.errors(median) | {
+            "coverage": float(covered.mean()),
+            "interval": float((last - first + 1).mean()),
+        }
+
+
+@torch.no_grad()
+def fit_hazard_scale(model: GivesTimes, history: History, facts: Ints) -> float:
+    """The factor on the model's hazards under which the dates of `facts` are likeliest."""
+    asked = Waits.of(facts)
+    hazard = asked.hazard(model.hazard, history)
+    return likeliest_scale(hazard(asked.waits - 1), hazard(asked.waits), hazard(asked.horizons))
+
+
+class TimeEvaluator(Evaluator):
+    """Ranks entities as usual, adds those ranks by slice of time, and then measures forecasts of dates."""
+
+    def measure(self, model: Forecaster, show_progress: bool = False) -> dict[str, Any]:
+        assert isinstance(model, GivesTimes)
+        ranks, asked = (
+            self.ranks(model.log_probabilities, show_progress=show_progress),
+            Waits.of(self.dataset.split(self.split)),
+        )
+        times = {
+            "model": asked.measure(asked.hazard(partial(checked_hazard, model), self.history)),
+            "hawkes": asked.measure(asked.hazard(hawkes_hazard, self.history)),
+            "median_gap": asked.errors(np.minimum(self._median_wait(asked.horizons.max()), asked.horizons)),
+        }
+        about = {"events": len(asked.waits), "step": self.dataset.timeline.step_name}
+        by_time = {
+            "mean_rank": float(ranks.mean.mean()),
+            "slices": self._slices(ranks),
+            "time": times | about,
+        }
+        return split_metrics(ranks, self.dataset) | by_time
+
+    def _median_wait(self, length: int) -> float:
+        """Under the same questions, put to the last `length` steps of training."""
+        train = self.dataset.train
+        return float(np.median(Waits.of(train[train[:, 3] > train[-1, 3] - length]).waits))
+
+    def _slices(self, ranks: Ranks) -> list[dict[str, Any]]:
+        steps, label, slices = ranks.asked[:, 3], self.dataset.timeline.label, []
+        numbers = (steps - steps.min()) * _SLICES // (np.ptp(steps) + 1)
+        for number in np.unique(numbers):
+            dates, own = steps[numbers == number], ranks.mean[numbers == number]
+            spread = {"mean_rank": float(own.mean()), "rank_deviation": float(own.std())}
+            slices.append(
+                {"from": label(dates.min()), "to": label(dates.max()), **spread, **rank_metrics(own)}
+            )
+        return slices

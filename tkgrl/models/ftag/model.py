@@ -1,0 +1,119 @@
+"""FTAG as a `Forecaster`. docs/ftag.md lists its departures from the paper."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from tkgrl.arrays import Floats, Ints
+from tkgrl.data.dataset import among
+from tkgrl.forecaster import Forecaster, Names
+from tkgrl.graph.history import History
+from tkgrl.models.ftag.config import FTAGConfig
+from tkgrl.models.ftag.encoder import Encoder
+from tkgrl.models.ftag.episodes import Batch, Episodes, Steps
+from tkgrl.models.ftag.similarity import Similarity
+from tkgrl.nn.indexing import take
+from tkgrl.nn.view_cache import ViewCache
+from tkgrl.training import Context, Optimisation, Phase, Update
+
+_POOL = 4  # Times the negatives of one query: how many a batch shares, so that few need encoding.
+_ENTITIES_AT_ONCE = 2048
+
+
+class FTAG(Forecaster):
+    """Scores a pair of entities by its likeness to one example. No query's relation has an embedding."""
+
+    config_class = FTAGConfig
+    config: FTAGConfig
+
+    def __init__(self, config: FTAGConfig, names: Names) -> None:
+        super().__init__(config, names)
+        self.encoder = Encoder(config, self.num_entities, self.num_relations)
+        self.similarity = Similarity(2 * config.width)
+        self.idle, self.cache = ViewCache[torch.Tensor](), ViewCache[tuple[torch.Tensor, torch.Tensor]]()
+
+    def phases(self, context: Context) -> list[Phase]:
+        config, history = self.config, context.history
+        known = np.isin(np.arange(self.num_relations), history.facts()[:, 1])
+        self.encoder.background.copy_(torch.as_tensor(known))
+        sources: list[Steps | Episodes] = []
+        if context.task == "one-shot":
+            sources.append(Episodes(context.facts, self.num_relations, config))
+        if context.task != "one-shot" or config.background_updates:
+            sources.append(Steps(history, config))
+        turns = np.repeat(np.arange(len(sources)), [len(source) for source in sources])
+        chances = (1.0 + history.degree(np.arange(self.num_entities))) ** (0.75 * (config.loss == "softmax"))
+        chances /= chances.sum()
+
+        def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
+            batches = [source.shuffled(rng) for source in sources]
+            for turn in rng.permutation(turns):
+                yield self.update(history, next(batches[turn]), chances, rng)
+
+        optimisation = Optimisation(
+            self.parameters(), config.learning_rate, max_gradient_norm=1.0, schedule=config.schedule
+        )
+        return [Phase("model", config.epochs, len(turns), run_epoch, optimisation)]
+
+    def update(self, history: History, batch: Batch, chances: Floats, rng: np.random.Generator) -> Update:
+        """The loss for `batch`, against false objects that are drawn by `chances`."""
+        asked, count = batch.asked, self.config.negatives
+        pool = rng.choice(self.num_entities, _POOL * count, p=chances)
+        false = pool[rng.integers(len(pool), size=(len(asked), count))]
+        drawn = np.repeat(asked, count, axis=0)
+        drawn[:, 2] = false.ravel()
+        usable = torch.as_tensor(~among(drawn, batch.true).reshape(false.shape), device=self.device)
+        entities = np.column_stack([asked[:, 0], asked[:, 2], false])
+        states, rows = self.encoder(history, entities.ravel(), asked[:, 3].repeat(count + 2))
+        rows = rows.reshape(entities.shape)
+        scores = self.similarity.sampled(
+            self._supports(history, batch.supports), take(states, rows[:, 0]), states, rows[:, 1:]
+        )
+        leads = scores[:, 1:] - scores[:, :1]
+        if self.config.loss == "margin":
+            return Update(
+                ((leads + self.config.margin).relu() * usable).sum() / usable.sum().clamp(min=1), len(asked)
+            )
+        # Each false object stands for the others that it was drawn in place of.
+        leads = (leads - torch.as_tensor(np.log(count * chances[false])).to(leads)).masked_fill(
+            ~usable, -math.inf
+        )
+        return Update(torch.nn.functional.pad(leads, (1, 0)).logsumexp(dim=1).mean(), len(asked))
+
+    def score(self, history: History, queries: Ints) -> Floats:
+        return self.score_like(history, queries[:, [0, 2]], history.latest_facts(queries[:, 1]))
+
+    def score_like(self, history: History, queries: Ints, supports: Ints) -> Floats:
+        states, hidden = self.cache.get(history, self._all_states)
+        return self.similarity.everyone(
+            self._supports(history, supports), take(states, queries[:, 0]), states, hidden
+        )
+
+    def _supports(self, history: History, supports: Ints) -> torch.Tensor:
+        """M of each support's pair at its own step, or zero where there is none."""
+        subject, object_, step = np.maximum(supports, 0).T
+        states, rows = self.encoder(history, np.concatenate([subject, object_]), np.tile(step, 2))
+        present = torch.as_tensor(supports[:, :1] >= 0, device=self.device)
+        return self.similarity(*take(states, rows).chunk(2)) * present
+
+    def _all_states(self, history: History) -> tuple[torch.Tensor, torch.Tensor]:
+        """An entity without facts in the window has the same state on every date."""
+        idle = self.idle.get(history.until(0), lambda view: self._states(view, np.arange(self.num_entities)))
+        active = np.unique(
+            np.concatenate([history.facts()[:0], *history.snapshots(self.config.window)])[:, [0, 2]]
+        )
+        states = (
+            idle.index_copy(0, torch.as_tensor(active, device=self.device), self._states(history, active))
+            if len(active)
+            else idle
+        )
+        return states, self.similarity.of_object(states)
+
+    def _states(self, history: History, entities: Ints) -> torch.Tensor:
+        """Of the sorted `entities`, at the end of `history`."""
+        parts = np.array_split(entities, math.ceil(len(entities) / _ENTITIES_AT_ONCE))
+        return torch.cat(
+            [self.encoder(history, part, np.full(len(part), history.cutoff))[0] for part in parts]
+        )

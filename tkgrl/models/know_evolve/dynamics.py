@@ -1,0 +1,98 @@
+"""How the events of one step move the states of their entities."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import nn
+
+from tkgrl.arrays import Ints, by_step
+from tkgrl.graph.history import History
+from tkgrl.models.know_evolve.config import KnowEvolveConfig
+from tkgrl.nn.indexing import group_means, take
+
+NEVER = -1  # The clock of an entity without events: one step before the data, so that no gap is zero.
+
+
+def small_parameter(*shape: int) -> nn.Parameter:
+    return nn.Parameter(0.1 * torch.randn(shape))
+
+
+class Memory(NamedTuple):
+    """What some entities keep of their latest step with events."""
+
+    push: torch.Tensor  # What that step made of the state, before the tanh.
+    relation: torch.Tensor  # The mean vector of its relations.
+    clock: Ints
+
+    def rows(self, rows: Ints) -> "Memory":
+        return Memory(take(self.push, rows), take(self.relation, rows), self.clock[rows])
+
+    def copy(self) -> "Memory":
+        return Memory(self.push.clone(), self.relation.clone(), self.clock.copy())
+
+    def write(self, rows: Ints, new: "Memory") -> Self:
+        index = torch.as_tensor(rows, device=self.push.device)
+        self.push.index_copy_(0, index, new.push)
+        self.relation.index_copy_(0, index, new.relation)
+        self.clock[rows] = new.clock
+        return self
+
+
+class Dynamics(nn.Module):
+    def __init__(self, config: KnowEvolveConfig, num_entities: int, num_relations: int) -> None:
+        super().__init__()
+        self._config, width = config, config.width
+        self.entities = small_parameter(num_entities, width)
+        self.relations = small_parameter(num_relations, config.relation_width)
+        self.to_hidden = small_parameter(2 * width + config.relation_width, width)
+        self.from_hidden = small_parameter(width, width)
+        self.drifts = small_parameter(2, width)  # Of a subject, and of an object.
+
+    def blank(self) -> Memory:
+        """The memory of all entities before any event."""
+        count = len(self.entities)
+        relation = self.relations.new_zeros(count, self._config.relation_width)
+        return Memory(torch.zeros_like(self.entities), relation, np.full(count, NEVER))
+
+    def states(self, embeddings: torch.Tensor, memory: Memory) -> torch.Tensor:
+        if not self._config.anchored:
+            embeddings = embeddings * torch.as_tensor(memory.clock == NEVER).to(embeddings)[:, None]
+        return (embeddings + memory.push).tanh()
+
+    def moved(self, embeddings: torch.Tensor, memory: Memory, facts: Ints) -> tuple[Ints, Memory]:
+        """The rows that the snapshot `facts` names, and their memory after it. All move at once."""
+        ends, step = facts[:, [0, 2]].T.ravel(), facts[0, 3]  # The subjects, then the objects.
+        old = memory.rows(ends)
+        own, current = (
+            self.states(take(embeddings, ends), old),
+            take(self.relations, np.tile(facts[:, 1], 2)).tanh(),
+        )
+        seen = torch.as_tensor(old.clock != NEVER, device=own.device)[:, None]
+        given = torch.cat(
+            [own, own.roll(len(facts), dims=0), torch.where(seen, old.relation, current)], dim=1
+        )
+        gaps = torch.as_tensor(step - old.clock).to(own)[:, None] * seen * self._config.drift_scale
+        push = (given @ self.to_hidden).tanh() @ self.from_hidden + gaps * self.drifts.repeat_interleave(
+            len(facts), dim=0
+        )
+        rows, places = np.unique(ends, return_inverse=True)
+        push, relation = (group_means(part, places, len(rows)) for part in (push, current))
+        return rows, Memory(push, relation, np.full(len(rows), step))
+
+
+class Replay:
+    """The memory of all entities after a view's facts. For a later view of the same facts it carries on."""
+
+    def __init__(self, dynamics: Dynamics) -> None:
+        self._dynamics, self._memory, self._replayed = dynamics, dynamics.blank(), 0
+
+    @torch.no_grad()
+    def after(self, history: History) -> Memory:
+        facts = history.facts()
+        if len(facts) < self._replayed:
+            self._memory, self._replayed = self._dynamics.blank(), 0
+        for snapshot in by_step(facts[self._replayed :]):
+            self._memory.write(*self._dynamics.moved(self._dynamics.entities, self._memory, snapshot))
+            self._replayed += len(snapshot)
+        return self._memory

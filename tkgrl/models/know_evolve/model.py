@@ -1,0 +1,164 @@
+"""Know-Evolve as a `Forecaster`. docs/know-evolve.md lists its departures from the paper."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import nn
+
+from tkgrl.arrays import Floats, Ints, by_step, run_starts
+from tkgrl.data.dataset import with_inverses
+from tkgrl.forecaster import Forecaster, Names
+from tkgrl.graph.history import History
+from tkgrl.models.know_evolve.config import KnowEvolveConfig
+from tkgrl.models.know_evolve.dynamics import Dynamics, Memory, Replay, small_parameter
+from tkgrl.models.stand_ins import StandIns
+from tkgrl.nn.indexing import take, values
+from tkgrl.nn.view_cache import ViewCache
+from tkgrl.tasks import Hazard
+from tkgrl.training import Context, Optimisation, Phase, Update
+
+_STEEPEST = 5.0  # Past this log-hazard the exponential goes on as a straight line, so that nothing overflows.
+
+
+class KnowEvolve(Forecaster):
+    """A fact's intensity is exp(g) times the steps since either of its entities last had an event."""
+
+    config_class = KnowEvolveConfig
+    config: KnowEvolveConfig
+    hazard_scale: torch.Tensor
+
+    def __init__(self, config: KnowEvolveConfig, names: Names) -> None:
+        super().__init__(config, names)
+        self.dynamics = Dynamics(config, self.num_entities, self.num_relations)
+        self.matrices = small_parameter(self.num_relations, config.width, config.width)
+        self.offset = nn.Parameter(torch.zeros(()))
+        self.register_buffer("hazard_scale", torch.ones((), dtype=torch.float64))
+        self.replays, self.cache = ViewCache[Replay](), ViewCache[tuple[torch.Tensor, Ints]]()
+
+    def phases(self, context: Context) -> list[Phase]:
+        config, windows = self.config, self.windows(context.facts)
+
+        def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
+            memory = self.dynamics.blank()
+            for facts in windows:
+                yield self.update(memory, facts, rng)
+
+        optimisation = Optimisation(
+            self.parameters(),
+            config.learning_rate,
+            config.weight_decay,
+            max_gradient_norm=5.0,
+            schedule=config.schedule,
+        )
+        return [Phase("model", config.epochs, len(windows), run_epoch, optimisation)]
+
+    def windows(self, facts: Ints) -> list[Ints]:
+        """`facts` cut between steps, into the stretches that one gradient flows through."""
+        cuts, snapshots = [0], 0
+        for start in run_starts(facts[:, 3])[1:].tolist():
+            snapshots += 1
+            if snapshots >= self.config.window and start - cuts[-1] >= self.config.window_facts:
+                cuts.append(start)
+                snapshots = 0
+        return np.split(facts, cuts[1:])
+
+    def update(self, memory: Memory, facts: Ints, rng: np.random.Generator) -> Update:
+        """The loss for the window `facts`, which follows `memory`. That is moved on, without its gradient."""
+        sample, rivals, weights = self._rivals(facts, rng)
+        embeddings, own = take(self.dynamics.entities, sample.entities), memory.rows(sample.entities)
+        log_weights = torch.as_tensor(np.log(weights), device=self.device)
+        event_loss, survival_loss = embeddings.new_zeros(2)
+        for snapshot in by_step(sample.renumbered(facts)):
+            states, log_gaps = (
+                self.dynamics.states(embeddings, own),
+                self._log_gaps(own.clock, snapshot[0, 3]),
+            )
+            subject, relation, object_, _ = with_inverses(snapshot, self.num_relations).T
+            wanted = self._wanted(take(states, subject), relation)
+            # Each true pair once, and then its rivals on both sides.
+            half = len(snapshot)
+            true = torch.linalg.vecdot(wanted[:half], take(states, object_[:half])) + self._base
+            true_gaps = torch.minimum(*take(log_gaps, subject).chunk(2))
+            gaps = torch.minimum(take(log_gaps, subject)[:, None], take(log_gaps, rivals))
+            gaps[torch.as_tensor((rivals == subject[:, None]) | (rivals == object_[:, None]))] = -math.inf
+            false = torch.addmm(gaps.mul_(2).add_(log_weights), wanted, take(states, rivals).T).add_(
+                self._base
+            )
+            event_loss = event_loss - (true + true_gaps).sum()
+            survival_loss = (
+                survival_loss + (_tamed_exp(true + 2 * true_gaps).sum() + _tamed_exp(false).sum()) / 2
+            )
+            own = own.copy().write(*self.dynamics.moved(embeddings, own, snapshot))
+        with torch.no_grad():
+            memory.write(sample.entities, own)
+        parts = {"event_loss": event_loss / len(facts), "survival_loss": survival_loss / len(facts)}
+        figures = {name: part.item() for name, part in parts.items()}
+        return Update(parts["event_loss"] + parts["survival_loss"], 2 * len(facts), figures)
+
+    def score(self, history: History, queries: Ints) -> Floats:
+        (states, clocks), subjects = self._present(history), queries[:, 0]
+        scores = (self._wanted(take(states, subjects), queries[:, 1]) @ states.T).add_(self._base)
+        if self.config.ranking == "bilinear":
+            return values(scores)
+        log_gaps = self._log_gaps(clocks, queries[0, 2])
+        gaps = torch.minimum(take(log_gaps, subjects)[:, None], log_gaps)  # Each candidate has its own.
+        scores += gaps
+        return values(
+            scores if self.config.ranking == "intensity" else scores - _tamed_exp(scores + gaps) / 2
+        )
+
+    def hazard(self, history: History, events: Ints) -> Hazard:
+        (states, clocks), (subject, relation, object_, step) = self._present(history), events.T
+        scores = torch.linalg.vecdot(self._wanted(take(states, subject), relation), take(states, object_))
+        rates = values((scores + self._base).double().exp())
+        waited = (step - 1 - np.maximum(clocks[subject], clocks[object_])).astype(float)
+        return lambda steps: rates * steps * (2 * waited + steps) / 2
+
+    @property
+    def _base(self) -> torch.Tensor:
+        """Added to every g. It starts where the survival sum over all entities is about one."""
+        return self.offset - math.log(self.num_entities)
+
+    def _present(self, history: History) -> tuple[torch.Tensor, Ints]:
+        """The states and clocks of all entities."""
+
+        def replayed(view: History) -> tuple[torch.Tensor, Ints]:
+            memory = self.replays.get(view.until(0), lambda _: Replay(self.dynamics)).after(view)
+            return self.dynamics.states(self.dynamics.entities, memory), memory.clock.copy()
+
+        return self.cache.get(history, replayed)
+
+    def _wanted(self, states: torch.Tensor, relations: Ints) -> torch.Tensor:
+        """What multiplies the state of the other end to give g. One product serves each distinct relation."""
+        order = np.argsort(relations, kind="stable")
+        present, counts = np.unique(relations, return_counts=True)
+        matrices = take(self.matrices, present % self.num_relations).unbind()
+        products = [
+            rows @ (matrix if relation < self.num_relations else matrix.T)
+            for rows, matrix, relation in zip(
+                take(states, order).split(counts.tolist()), matrices, present, strict=True
+            )
+        ]
+        return take(torch.cat(products), np.argsort(order))
+
+    def _log_gaps(self, clocks: Ints, step: int) -> torch.Tensor:
+        return torch.as_tensor(np.log(step - clocks), dtype=torch.float32, device=self.device)
+
+    def _rivals(self, facts: Ints, rng: np.random.Generator) -> tuple[StandIns, Ints, Floats]:
+        """The entities that a window needs; the rows of those in the survival sum, and their weights."""
+        config, active = self.config, np.unique(facts[:, [0, 2]])
+        sample = StandIns(active, np.ones(len(active), dtype=np.float32))
+        if config.idle_rivals:
+            sample = StandIns.drawn([active], config.idle_rivals, self.num_entities, rng)
+        weights, rows = sample.stands_for.copy(), rng.permutation(sample.rows(active))
+        kept = config.active_rivals or len(rows)
+        weights[rows[:kept]], weights[rows[kept:]] = max(len(rows) / kept, 1), 0
+        return sample, np.flatnonzero(weights), weights[weights > 0]
+
+
+def _tamed_exp(logs: torch.Tensor) -> torch.Tensor:
+    if logs.max() <= _STEEPEST:
+        return logs.exp()
+    return logs.clamp(max=_STEEPEST).exp() + math.exp(_STEEPEST) * (logs - _STEEPEST).relu()

@@ -1,0 +1,148 @@
+"""TARGCN: an entity is the mean of its neighbours near a date. docs/targcn.md lists the departures."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.functional import cross_entropy
+
+from tkgrl import limits
+from tkgrl.arrays import Floats, Ints, owners
+from tkgrl.data.dataset import with_inverses
+from tkgrl.forecaster import Config, Forecaster, Names
+from tkgrl.graph.history import History, Windows
+from tkgrl.graph.surroundings import Surroundings
+from tkgrl.models.stand_ins import StandIns
+from tkgrl.nn.indexing import bag_means, take, values
+from tkgrl.nn.layers import TimeCode, dropout
+from tkgrl.settings import setting
+from tkgrl.training import Context, Optimisation, Phase, Update
+
+_REACH = 2  # Times the sample size: how many edges on each side of a date can be drawn.
+
+
+@dataclass(frozen=True)
+class TARGCNConfig(Config):
+    epochs: int = setting(20, "passes over the training facts", 0, 100_000)
+    width: int = setting(200, "width of the embeddings", 1, limits.WIDTH)
+    neighbours: int = setting(50, "edges sampled around each query (K)", 1, limits.ACTIONS)
+    time_constant: float = setting(2.0, "steps over which an edge's chance falls by a factor e (tau)", 1e-3)
+    time_scale: int = setting(24, "ticks of the time code in one step", 1, 1_000_000)
+    hide_own_edge: bool = setting(True, "interpolation: hide each training fact from its own query")
+    spread: float = setting(0.3, "standard deviation of the first entity embeddings", 0)
+    dropout: float = setting(0.2, "dropout on the query's state", 0, 0.99)
+    idle_entities: int = setting(1000, "rivals sampled besides a batch's own answers; 0 takes all", 0)
+    batch_size: int = setting(512, "training queries in an update", 1, 65_536)
+    learning_rate: float = setting(5e-3, "Adam's peak learning rate", 0, 10)
+    schedule: Literal["linear", "constant"] = setting("linear", "warm up and decay to zero, or hold the rate")
+
+
+class TARGCN(Forecaster):
+    """Averages a sample of a subject's edges, with a code of each one's time gap, and decodes by DistMult."""
+
+    config_class = TARGCNConfig
+    config: TARGCNConfig
+
+    def __init__(self, config: TARGCNConfig, names: Names) -> None:
+        super().__init__(config, names)
+        width = config.width
+        self.entities = nn.Parameter(config.spread * torch.randn(self.num_entities, width))
+        self.relations = nn.Parameter(torch.randn(2 * self.num_relations, width))
+        self.time_code = TimeCode(width, log=False, ticks_per_step=config.time_scale)
+        self.in_time, self.aggregate = nn.Linear(2 * width, width), nn.Linear(2 * width, width)
+        nn.init.xavier_normal_(self.aggregate.weight)
+
+    def phases(self, context: Context) -> list[Phase]:
+        config, asked = self.config, with_inverses(context.facts, self.num_relations)
+        batches = math.ceil(len(asked) / config.batch_size)
+
+        def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
+            for batch in np.array_split(rng.permutation(len(asked)), batches):
+                yield self.update(context.surroundings or context.history, asked[batch], rng)
+
+        optimisation = Optimisation(
+            self.parameters(), config.learning_rate, max_gradient_norm=math.inf, schedule=config.schedule
+        )
+        return [Phase("model", config.epochs, batches, run_epoch, optimisation)]
+
+    def update(self, view: History | Surroundings, asked: Ints, rng: np.random.Generator) -> Update:
+        """The loss for the facts or inverses `asked`, which may be of any steps."""
+        sample = StandIns.drawn([asked[:, 2]], self.config.idle_entities, self.num_entities, rng)
+        edges = self.neighbours(
+            view, asked[:, [0, 1, 3]], rng, asked[:, 2] if self.config.hide_own_edge else None
+        )
+        logits = self._wanted(asked[:, 0], asked[:, 1], edges) @ take(self.entities, sample.entities).T
+        weight, labels = (
+            torch.as_tensor(a, device=self.device) for a in (sample.stands_for, sample.rows(asked[:, 2]))
+        )
+        return Update(cross_entropy(logits.add_(weight.log()), labels), len(asked))
+
+    def score(self, history: History, queries: Ints) -> Floats:
+        return self._scores(history, queries)
+
+    def score_between(self, known: Surroundings, queries: Ints) -> Floats:
+        return self._scores(known, queries)
+
+    def neighbours(
+        self,
+        view: History | Surroundings,
+        queries: Ints,
+        rng: np.random.Generator | None = None,
+        hidden: Ints | None = None,
+    ) -> Windows:
+        """Each subject's edges: a sample weighted by time or, without `rng`, the nearest.
+
+        `hidden` is each query's answer, whose own edge is then left out.
+        """
+        (subjects, relations, steps), size = queries.T, self.config.neighbours
+        look = view.latest_edges if isinstance(view, History) else view.nearest_edges
+        edges = look(subjects, steps, _REACH * size)
+        rows = owners(edges.offsets)
+        distances = np.abs(edges.gap) / self.config.time_constant
+        if rng is not None:  # The smallest after Gumbel noise are a weighted sample without replacement.
+            distances += np.log(rng.standard_exponential(len(rows)))
+        if hidden is not None:
+            distances[
+                (edges.gap == 0) & (edges.relation == relations[rows]) & (edges.entity == hidden[rows])
+            ] = np.inf
+        table = np.full((len(queries), 2 * _REACH * size), np.inf)
+        table[rows, np.arange(len(rows)) - edges.offsets[rows]] = distances
+        nearest = (
+            table.argsort(axis=1, kind="stable")[:, :size]
+            if rng is None
+            else table.argpartition(size)[:, :size]
+        )
+        real = np.take_along_axis(table, nearest, axis=1) < np.inf
+        chosen = (nearest + edges.offsets[:-1, None])[real]
+        return Windows(np.append(0, real.sum(axis=1).cumsum()), *(column[chosen] for column in edges[1:]))
+
+    def _scores(self, view: History | Surroundings, queries: Ints) -> Floats:
+        return values(
+            self._wanted(queries[:, 0], queries[:, 1], self.neighbours(view, queries)) @ self.entities.T
+        )
+
+    def _wanted(self, subjects: Ints, relations: Ints, edges: Windows) -> torch.Tensor:
+        """What multiplies a candidate's embedding to give its score, but for a constant of each query."""
+        gaps, places = np.unique(np.append(-edges.gap, 0), return_inverse=True)
+        codes, inward = self.time_code(gaps), (edges.relation + self.num_relations) % len(self.relations)
+        # All is affine before the tanh, so the means come first.
+        means = (
+            bag_means(self.entities, edges.offsets, edges.entity),
+            bag_means(codes, edges.offsets, places[:-1]),
+        )
+        heard = torch.cat(
+            [self.in_time(torch.cat(means, dim=1)), bag_means(self.relations, edges.offsets, inward)], dim=1
+        )
+        alone = np.flatnonzero(np.diff(edges.offsets) == 0)
+        own = torch.cat(
+            [take(self.entities, subjects[alone]), codes[places[-1]].expand(len(alone), -1)], dim=1
+        )
+        state = self.aggregate(heard).index_copy_(
+            0, torch.as_tensor(alone, device=self.device), self.in_time(own)
+        )
+        state = dropout(state.tanh(), self.config.dropout * self.training)
+        return (state * take(self.relations, relations)) @ self.in_time.weight[:, : self.config.width]
