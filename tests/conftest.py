@@ -10,7 +10,14 @@ from tkgrl.__main__ import main
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"  # The workers share the cores. Torch reads this when it is imported.
 
-SMALLER = {"regcn": {"width": 64, "channels": 8, "learning_rate": 3e-3}, "cluster": {"width": 32}}
+SMALLER = {
+    "regcn": {"width": 64, "channels": 8, "learning_rate": 3e-3},
+    "cluster": {"width": 32},
+    "hip": {"width": 16, "window": 2, "layers": 1, "rollout_steps": 3},
+    "lgh-hkf": {"width": 32, "channels": 4, "window": 1, "layers": 1},
+    "targcn": {"width": 64},
+    "ftag": {"width": 16, "window": 3, "feed_forward": 32, "negatives": 16},
+}
 
 
 @pytest.fixture(scope="session")

@@ -29,10 +29,12 @@ _REACH = 2  # Times the sample size: how many edges on each side of a date can b
 class TARGCNConfig(Config):
     epochs: int = setting(20, "passes over the training facts", 0, 100_000)
     width: int = setting(200, "width of the embeddings", 1, limits.WIDTH)
-    neighbours: int = setting(50, "edges sampled around each query (K)", 1, limits.ACTIONS)
+    neighbours: int = setting(30, "edges sampled around each query (K)", 1, limits.ACTIONS)
     time_constant: float = setting(2.0, "steps over which an edge's chance falls by a factor e (tau)", 1e-3)
+    nearness: float = setting(1.0, "an edge weighs (1 + gap) to minus this power in the mean", 0, 10)
     time_scale: int = setting(24, "ticks of the time code in one step", 1, 1_000_000)
     hide_own_edge: bool = setting(True, "interpolation: hide each training fact from its own query")
+    copying_start: bool = setting(True, "start from weights that rank a subject's own neighbours first")
     spread: float = setting(0.3, "standard deviation of the first entity embeddings", 0)
     dropout: float = setting(0.2, "dropout on the query's state", 0, 0.99)
     idle_entities: int = setting(1000, "rivals sampled besides a batch's own answers; 0 takes all", 0)
@@ -55,6 +57,11 @@ class TARGCN(Forecaster):
         self.time_code = TimeCode(width, log=False, ticks_per_step=config.time_scale)
         self.in_time, self.aggregate = nn.Linear(2 * width, width), nn.Linear(2 * width, width)
         nn.init.xavier_normal_(self.aggregate.weight)
+        if config.copying_start:
+            with torch.no_grad():
+                self.relations.mul_(0.1).add_(1)
+                for layer in (self.in_time, self.aggregate):
+                    layer.weight.mul_(0.1).diagonal().add_(1)
 
     def phases(self, context: Context) -> list[Phase]:
         config, asked = self.config, with_inverses(context.facts, self.num_relations)
@@ -129,20 +136,20 @@ class TARGCN(Forecaster):
         """What multiplies a candidate's embedding to give its score, but for a constant of each query."""
         gaps, places = np.unique(np.append(-edges.gap, 0), return_inverse=True)
         codes, inward = self.time_code(gaps), (edges.relation + self.num_relations) % len(self.relations)
+        rows, weights = owners(edges.offsets), (1.0 + np.abs(edges.gap)) ** -self.config.nearness
+        shares = weights / np.bincount(rows, weights)[rows]
         # All is affine before the tanh, so the means come first.
-        means = (
-            bag_means(self.entities, edges.offsets, edges.entity),
-            bag_means(codes, edges.offsets, places[:-1]),
+        neighbours, times, by_relation = (
+            bag_means(table, edges.offsets, ids, shares)
+            for table, ids in ((self.entities, edges.entity), (codes, places[:-1]), (self.relations, inward))
         )
-        heard = torch.cat(
-            [self.in_time(torch.cat(means, dim=1)), bag_means(self.relations, edges.offsets, inward)], dim=1
+        state = self.aggregate(
+            torch.cat([self.in_time(torch.cat([neighbours, times], dim=1)), by_relation], dim=1)
         )
-        alone = np.flatnonzero(np.diff(edges.offsets) == 0)
-        own = torch.cat(
-            [take(self.entities, subjects[alone]), codes[places[-1]].expand(len(alone), -1)], dim=1
-        )
-        state = self.aggregate(heard).index_copy_(
-            0, torch.as_tensor(alone, device=self.device), self.in_time(own)
-        )
+        if len(alone := np.flatnonzero(np.diff(edges.offsets) == 0)):
+            own = torch.cat(
+                [take(self.entities, subjects[alone]), codes[places[-1]].expand(len(alone), -1)], dim=1
+            )
+            state.index_copy_(0, torch.as_tensor(alone, device=self.device), self.in_time(own))
         state = dropout(state.tanh(), self.config.dropout * self.training)
         return (state * take(self.relations, relations)) @ self.in_time.weight[:, : self.config.width]

@@ -2,8 +2,9 @@
 
 import numpy as np
 import torch
+from torch.nn.functional import embedding_bag
 
-from tkgrl.arrays import Ints, kernel
+from tkgrl.arrays import Floats, Ints, kernel
 
 
 def take(table: torch.Tensor, rows: Ints) -> torch.Tensor:
@@ -23,12 +24,19 @@ def group_means(rows: torch.Tensor, groups: Ints, count: int) -> torch.Tensor:
     return group_sums(rows, groups, count) / sizes[:, None]
 
 
-def bag_means(table: torch.Tensor, offsets: Ints, ids: Ints) -> torch.Tensor:
-    """The mean of the rows `ids[offsets[i]:offsets[i + 1]]` of `table` for each i; zero for none."""
+def bag_means(table: torch.Tensor, offsets: Ints, ids: Ints, shares: Floats | None = None) -> torch.Tensor:
+    """The mean of the rows `ids[offsets[i]:offsets[i + 1]]` of `table` for each i; zero for none.
+
+    `shares` weigh the rows, and add up to one in each bag.
+    """
     rows, starts = (
-        torch.as_tensor(array, dtype=torch.long, device=table.device) for array in (ids, offsets[:-1])
+        torch.as_tensor(part, dtype=torch.long, device=table.device) for part in (ids, offsets[:-1])
     )
-    return torch.nn.functional.embedding_bag(rows, table, starts, mode="mean")
+    if shares is None:
+        return embedding_bag(rows, table, starts, mode="mean")
+    return embedding_bag(
+        rows, table, starts, mode="sum", per_sample_weights=torch.as_tensor(shares).to(table)
+    )
 
 
 def group_logsumexp(terms: torch.Tensor, groups: Ints, count: int) -> torch.Tensor:

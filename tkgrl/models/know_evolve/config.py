@@ -17,6 +17,7 @@ class KnowEvolveConfig(Config):
     relation_width: int = setting(32, "width of a relation's vector (c)", 1, limits.WIDTH)
     drift_scale: float = setting(0.0024, "length of a step, as the drift of a state reads it", 0)
     anchored: bool = setting(True, "add each entity's own embedding to every update of its state")
+    copying_start: bool = setting(True, "start from weights that rank an entity's latest partners first")
     ranking: Literal["density", "intensity", "bilinear"] = setting("density", "what entities are ranked by")
 
     window: int = setting(3, "least snapshots that a gradient flows back through", 1, limits.SNAPSHOTS)

@@ -48,6 +48,13 @@ class Dynamics(nn.Module):
         self.to_hidden = small_parameter(2 * width + config.relation_width, width)
         self.from_hidden = small_parameter(width, width)
         self.drifts = small_parameter(2, width)  # Of a subject, and of an object.
+        if config.copying_start:
+            with torch.no_grad():
+                self.entities.mul_(3)
+                self.to_hidden.mul_(0.1)
+                for own_then_partner in self.to_hidden[: 2 * width].chunk(2):
+                    own_then_partner.diagonal().add_(0.5)
+                self.from_hidden.mul_(0.1).diagonal().add_(1)
 
     def blank(self) -> Memory:
         """The memory of all entities before any event."""

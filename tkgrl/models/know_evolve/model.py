@@ -33,6 +33,8 @@ class KnowEvolve(Forecaster):
         super().__init__(config, names)
         self.dynamics = Dynamics(config, self.num_entities, self.num_relations)
         self.matrices = small_parameter(self.num_relations, config.width, config.width)
+        if config.copying_start:
+            self.matrices.detach().mul_(0.1).diagonal(dim1=1, dim2=2).add_(0.3)
         self.offset = nn.Parameter(torch.zeros(()))
         self.register_buffer("hazard_scale", torch.ones((), dtype=torch.float64))
         self.replays, self.cache = ViewCache[Replay](), ViewCache[tuple[torch.Tensor, Ints]]()
@@ -100,6 +102,7 @@ class KnowEvolve(Forecaster):
     def score(self, history: History, queries: Ints) -> Floats:
         (states, clocks), subjects = self._present(history), queries[:, 0]
         scores = (self._wanted(take(states, subjects), queries[:, 1]) @ states.T).add_(self._base)
+        scores[np.arange(len(subjects)), subjects] = -math.inf  # Training never weighs a self-loop.
         if self.config.ranking == "bilinear":
             return values(scores)
         log_gaps = self._log_gaps(clocks, queries[0, 2])
