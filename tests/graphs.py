@@ -37,6 +37,21 @@ def edges_of(facts, relations=3):
     return [(s, r, o, t) for s, r, o, t in rows] + [(o, r + relations, s, t) for s, r, o, t in rows]
 
 
+def unit(rows):
+    return rows / rows.norm(dim=-1, keepdim=True)
+
+
+@torch.no_grad()
+def shaken(model, spread=0.3):
+    """`model` with no weight or running statistic left at a start, such as zero, that would hide its part."""
+    for weights in model.parameters():
+        weights += spread * torch.randn_like(weights)
+    for name, statistic in model.named_buffers():
+        if name.endswith(("mean", "var", "variance")):
+            statistic += spread * torch.rand_like(statistic)
+    return model
+
+
 class Popularity(tkgrl.Forecaster):
     """Ranks entities by how many visible facts they are in."""
 

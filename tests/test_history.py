@@ -1,10 +1,13 @@
 """History views against loops over a list of facts."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from graphs import edges_of, random_facts
 
 from tkgrl.graph.history import History
+from tkgrl.graph.surroundings import Surroundings
 
 pytestmark = pytest.mark.parametrize("seed", range(4))
 
@@ -67,3 +70,41 @@ def test_a_view_only_narrows_and_is_read_only(seed):
         history.facts()[0, 0] = 1
     with pytest.raises(IndexError):
         history.degree(np.array([seed + 12]))
+
+
+def test_links_counts_and_latest_facts(seed):
+    facts = random_facts(seed, count=150, entities=6)
+    history, edges = History.of(facts, 12, 4).until(11), {edge for edge in edges_of(facts, 4) if edge[3] < 11}
+    firsts, seconds = np.divmod(np.arange(64), 8)
+    for s, o, found in zip(firsts, seconds, rows_of(history.past_links(firsts, seconds)), strict=True):
+        assert sorted(found) == sorted((r, t) for a, r, b, t in edges if (a, b) == (s, o))
+        assert [t for _, t in found] == sorted((t for _, t in found), reverse=True)
+    by_relation, by_object = (
+        Counter((8 * s + r, o) for s, r, o, _ in edges),
+        Counter((8 * s + o, r) for s, r, o, _ in edges),
+    )
+    for counts, expected in ((history.answer_counts, by_relation), (history.relation_counts, by_object)):
+        assert {(row, id_): n for row, id_, n in zip(*counts(firsts, seconds), strict=True)} == expected
+    for relation, (s, o, t) in enumerate(history.latest_facts(np.arange(8))):
+        assert t == max((edge[3] for edge in edges if edge[1] == relation), default=-1)
+        assert (s, relation, o, t) in edges or (s, o, t) == (-1, -1, -1)
+
+
+def test_recent_edges_count_snapshots(seed):
+    facts, (entities, now) = random_facts(seed, steps=8) * [1, 1, 1, 3], np.divmod(np.arange(300), 25)
+    found = rows_of(History.of(facts, 12, 3).until(17).recent_edges(entities, now, 2))
+    for entity, step, own in zip(entities, now, found, strict=True):
+        window = sorted({t for t in facts[:, 3] if t < min(step, 17)}, reverse=True)[:2]
+        assert set(own) == {
+            (r, o, 1 + window.index(t)) for s, r, o, t in edges_of(facts) if s == entity and t in window
+        }
+
+
+def test_surroundings_reach_both_ways(seed):
+    facts, (entities, now) = random_facts(seed), np.divmod(np.arange(300), 25)
+    found = rows_of(Surroundings.of(facts, 12, 3).nearest_edges(entities, now, 7))
+    for entity, step, own in zip(entities, now, found, strict=True):
+        edges = {(r, o, step - t) for s, r, o, t in edges_of(facts) if s == entity}
+        gaps = sorted(gap for *_, gap in edges)
+        assert set(own) <= edges
+        assert [gap for *_, gap in own] == [g for g in gaps if g <= 0][-7:] + [g for g in gaps if g > 0][:7]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from graphs import edges_of, names, random_facts
+from graphs import edges_of, names, random_facts, unit
 from torch.nn.functional import leaky_relu
 
 from tkgrl.data.vocabulary import Vocabulary
@@ -23,10 +23,6 @@ def build(**settings):
     torch.manual_seed(0)
     config = EvolvingConfig(**{"width": 6, "channels": 3, "dropout": 0, "angle": 40} | settings)
     return REGCN(config, replace(names(), entities=Vocabulary("entity", NAMES))).eval()
-
-
-def unit(rows):
-    return rows / rows.norm(dim=-1, keepdim=True)
 
 
 def start_states(model):

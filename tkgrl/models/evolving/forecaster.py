@@ -66,6 +66,8 @@ class EvolvingForecaster(Forecaster):
         def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
             for target in rng.permutation(len(targets)):
                 facts = targets[target]
+                if 0 < config.batch_size < len(facts):
+                    facts = facts[rng.permutation(len(facts))[: config.batch_size]]
                 yield self.update(context.history.until(facts[0, 3]), facts, rng)
 
         optimisation = Optimisation(

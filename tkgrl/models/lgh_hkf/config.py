@@ -16,6 +16,7 @@ class LGHConfig(EvolvingConfig):
     width: int = redefault(EvolvingConfig, "width", 128)
     channels: int = redefault(EvolvingConfig, "channels", 12)
     idle_entities: int = redefault(EvolvingConfig, "idle_entities", 750)
+    batch_size: int = redefault(EvolvingConfig, "batch_size", 512)
     learning_rate: float = redefault(EvolvingConfig, "learning_rate", 3e-3)
 
     backward_pass: bool = setting(True, "also read the window from its latest snapshot back")
