@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 
 from tkgrl.arrays import Ints
-from tkgrl.envs.episodes import Observation
+from tkgrl.envs.observations import Observation
 
 HOPS, ENVIRONMENTS = 2, 1024
 rng = np.random.default_rng(0)

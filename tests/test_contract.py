@@ -6,14 +6,14 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from graphs import Popularity, dataset_of, random_facts
+from graphs import dataset_of, random_facts
 
 import tkgrl
 from tkgrl.data.dataset import with_inverses
 from tkgrl.evaluation.evaluator import Evaluator
-from tkgrl.evaluation.protocol import Protocol
 from tkgrl.paths import GivesPaths
 from tkgrl.registry import FORECASTERS
+from tkgrl.runs.contract import CHECKS
 
 pytestmark = pytest.mark.parametrize("agent", FORECASTERS)
 
@@ -33,6 +33,10 @@ def queries(demo):
 def assert_same_scores(ours, expected):
     assert np.array_equal(np.isneginf(ours), np.isneginf(expected))
     np.testing.assert_allclose(ours, expected, atol=1e-4, rtol=1e-5)
+
+
+def test_it_passes_the_public_checks(run):
+    assert {name: check(run) for name, check in CHECKS.items()} == dict.fromkeys(CHECKS)
 
 
 def test_scores_are_log_probabilities(run, queries):
@@ -68,21 +72,6 @@ def test_batch_size_changes_no_metric(run):
     assert np.mean(1 / small) == pytest.approx(np.mean(1 / large), abs=1e-4)
 
 
-def test_multi_step_scores_ignore_the_facts_of_the_split(run):
-    data, query = run.dataset, np.array([[0, 4, 195]])
-    altered = data.test.copy()
-    altered[:, 2] = 77
-    scores = []
-    for test in (data.test, altered):
-        other = tkgrl.Dataset(
-            "other", data.entities, data.relations, data.timeline, data.train, data.valid, test
-        )
-        history = Evaluator(other, "test", Protocol(history="multi-step")).history
-        scores.append(run.model.log_probabilities(history.until(195), query))
-    assert_same_scores(*scores)
-    assert_same_scores(scores[0], run.score(query, history=np.concatenate([data.train, data.valid])))
-
-
 def test_a_moved_run_scores_and_evaluates_the_same(run, queries, tmp_path):
     moved = tkgrl.load_run(shutil.copytree(run.path, tmp_path / "moved"))
     assert np.array_equal(moved.score(queries), run.score(queries))
@@ -103,11 +92,6 @@ def test_the_seed_fixes_the_run_and_test_facts_change_nothing(agent, tmp_path):
     torch.testing.assert_close(first.model.state_dict(), second.model.state_dict(), rtol=0, atol=0)
     assert first.metrics["valid"] == second.metrics["valid"]
     assert first.metrics["test"] != second.metrics["test"]
-
-
-def test_it_beats_popularity_on_the_demo(run, tmp_path):
-    popularity = tkgrl.fit(Popularity, run.dataset, out=tmp_path, progress=False)
-    assert run.metrics["test"]["mrr"] > popularity.metrics["test"]["mrr"] + 0.05
 
 
 def test_it_trains_on_the_least_data(agent, tmp_path):

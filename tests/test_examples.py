@@ -5,6 +5,8 @@ import runpy
 import shlex
 from pathlib import Path
 
+import numpy as np
+import pytest
 from graphs import Popularity
 
 import tkgrl
@@ -24,6 +26,38 @@ def test_the_plug_in_trains_and_reopens(cli, tmp_path, monkeypatch):
     popularity = tkgrl.fit(Popularity, out=tmp_path / "popularity", progress=False).metrics
     reopened = tkgrl.load_run(tmp_path, plugin="own_forecaster:Latest").evaluate()
     assert reopened["test"]["mrr"] > popularity["test"]["mrr"] + 0.05
+
+
+def test_one_call_passes_the_plug_in_and_catches_the_leaks(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    assert {"future", "other_queries", "seed"} < set(
+        tkgrl.check_forecaster("own_forecaster:Latest", epochs=1)
+    )
+    for cheat, caught in (("ReadsTheBatch", {"other_queries"}), ("WidensTheView", {"future", "cutoff"})):
+        with pytest.raises(tkgrl.ContractError) as error:
+            tkgrl.check_forecaster(f"leaky_forecasters:{cheat}")
+        assert set(error.value.failures) == caught
+
+
+class Careless(tkgrl.Forecaster):
+    """It draws from no seeded stream, keeps the result outside its buffers, and claims to be normalised."""
+
+    normalised, favourites = True, 0.0
+
+    def phases(self, context):
+        self.favourites = np.random.default_rng().random(self.num_entities) * 1e-2
+        return []
+
+    def score(self, history, queries):
+        return self.favourites - np.tile(
+            history.degree(np.arange(self.num_entities)) // 99, (len(queries), 1)
+        )
+
+
+def test_the_other_checks_can_fail_too():
+    with pytest.raises(tkgrl.ContractError) as error:
+        tkgrl.check_forecaster(Careless)
+    assert set(error.value.failures) == {"distribution", "reloading", "usefulness", "seed"}
 
 
 def test_the_first_command_of_the_readme_explains_a_forecast(cli, tmp_path, monkeypatch):

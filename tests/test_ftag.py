@@ -61,7 +61,6 @@ def test_scores_are_those_of_the_equations(step, support):
     """Each pair is read at its own date, from background facts before it, and no history gives no NaN."""
     model = build()
     scores = model.checked_extra(
-        "one-shot",
         "score_like",
         HISTORY.until(step),
         np.array([[0, step], [11, step]]),
@@ -78,7 +77,7 @@ def test_as_a_forecaster_its_support_is_the_relation_s_latest_fact():
     model, history = build(), History.of(facts, 12, 3).until(21)
     scores = model.checked_score(history, np.array([[0, 1, 21], [0, 4, 21], [0, 2, 21]]))
     expected = model.checked_extra(
-        "one-shot", "score_like", history, np.array([[0, 21]] * 2), np.array([[3, 8, 20], [8, 3, 20]])
+        "score_like", history, np.array([[0, 21]] * 2), np.array([[3, 8, 20], [8, 3, 20]])
     )
     np.testing.assert_allclose(scores[:2], expected, atol=1e-5)
     assert not np.allclose(scores[0], scores[1], atol=0.01) and not scores[2].any()

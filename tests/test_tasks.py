@@ -182,9 +182,7 @@ def test_one_shot_ranks_all_entities_from_the_support_and_the_background(one_sho
 
     def by_model(s, r, t):
         support = np.array([[first, second, seen] if r < 9 else [second, first, seen]])
-        return one_shot.model.checked_extra(
-            "one-shot", "score_like", history.until(t), np.array([[s, t]]), support
-        )[0]
+        return one_shot.model.checked_extra("score_like", history.until(t), np.array([[s, t]]), support)[0]
 
     asked, test = edges_of(period.facts, 9), one_shot.metrics["test"]
     assert test["mrr"] == pytest.approx(slow_mrr(asked, asked, by_model), abs=1e-3)

@@ -13,6 +13,8 @@ _VERBS = {
     "evaluate": "rank a split with a run's best weights",
     "predict": "forecast the answers to a query",
     "explain": "forecast, and show the paths to each answer",
+    "compare": "set runs side by side, with their spread and a baseline",
+    "tune": "search a model's settings on validation",
     "describe": "show what a dataset holds",
 }
 

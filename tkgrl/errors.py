@@ -3,6 +3,8 @@
 import difflib
 import unicodedata
 from collections.abc import Iterable
+from importlib import import_module
+from typing import Any
 
 # Overrides of the writing direction, and the two codes that are no characters in XML.
 _UNSAFE = frozenset("\ufffe\uffff\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
@@ -45,3 +47,13 @@ def choose(kind: str, given: object, known: Iterable[str]) -> None:
     words = list(known)
     if given not in words:
         raise unknown(kind, given, words)
+
+
+def extra(module: str, name: str) -> Any:
+    """The optional `module`, refused with the `name` of the extra that installs it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise UserError(
+            f"This needs {error.name}. Install tkgrl with its extra: pip install '.[{name}]'"
+        ) from None

@@ -1,11 +1,10 @@
 """Rank one split with a run's best weights, under a stated protocol."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, get_args
+from typing import Any
 
 from tkgrl.cli.command import Parser, command, print_json
-from tkgrl.cli.options import add_json, add_run, open_run
-from tkgrl.evaluation.protocol import Filter, HistoryMode
+from tkgrl.cli.options import add_json, add_protocol, add_run, open_run
 from tkgrl.evaluation.report import metrics_table
 from tkgrl.tasks import TASKS
 
@@ -14,11 +13,7 @@ from tkgrl.tasks import TASKS
 def main(arguments: Sequence[str]) -> None:
     parser = Parser("evaluate", __doc__)
     add_run(parser)
-    parser.add_argument("--split", choices=("valid", "test"), default="test", help="default: test")
-    removed = "remove the other true answers of the same time (default), none, or those of any time"
-    parser.add_argument("--filter", choices=get_args(Filter), default="time-aware", help=removed)
-    visible = "show the model all facts before each query (default), or only those before the split"
-    parser.add_argument("--history", choices=get_args(HistoryMode), default="single-step", help=visible)
+    add_protocol(parser)
     hidden = "what to ask (default: what the run was trained for)"
     parser.add_argument("--task", choices=TASKS, help=hidden)
     deleting = "also delete the evidence of sampled forecasts, and measure how far they fall"
@@ -29,13 +24,19 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--sample", type=int, metavar="N", help=sampled)
     add_json(parser)
     options = parser.read(arguments)
-    as_json, run, sample = options.pop("json"), open_run(options), options.pop("sample")
+    from tkgrl.distributed import joined
+
+    as_json, sample = options.pop("json"), options.pop("sample")
     checks = [name for name in ("faithfulness", "patterns") if options.pop(name)]
     scope = {key: options[key] for key in ("split", "history")} | (
         {} if sample is None else {"sample": sample}
     )
-    found = {name: getattr(run, name)(**scope, progress=True) for name in checks}
-    result = run.evaluate(**options, progress=True) | found
+    with joined() as team:
+        run = open_run(options)
+        found = {name: getattr(run, name)(**scope, progress=True) for name in checks if team.leads}
+        result = run.evaluate(**options, progress=team.leads) | found
+    if not team.leads:
+        return None
     if as_json:
         return print_json(result)
     from tkgrl.evidence.faithfulness import faithfulness_text  # These need torch, which --help should not.

@@ -12,7 +12,6 @@ from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.errors import UserError
 from tkgrl.graph.history import History
 from tkgrl.settings import check_fields, setting
-from tkgrl.tasks import Task, check_task
 from tkgrl.training import Context, Phase
 
 
@@ -47,6 +46,8 @@ class Forecaster(torch.nn.Module):
     config_class: ClassVar[type[Config]] = Config
     # True if `score` already returns log-probabilities. Otherwise a temperature is fitted on validation.
     normalised: ClassVar[bool] = False
+    # True if its epochs train on `team().share` of each batch alone, so that `torchrun` can spread them.
+    shares_batches: ClassVar[bool] = False
 
     temperature: torch.Tensor
 
@@ -77,14 +78,13 @@ class Forecaster(torch.nn.Module):
         return self._checked(self.score(history, queries), "score", (len(queries), self.num_entities))
 
     def checked_relation_score(self, history: History, pairs: Ints) -> Floats:
-        """The same for `score_relations`, refused if the forecaster has none."""
-        return self.checked_extra("relation", "score_relations", history, pairs)
+        """The same for `score_relations`."""
+        return self.checked_extra("score_relations", history, pairs)
 
     @torch.no_grad()
-    def checked_extra(self, task: Task, method: str, view: object, queries: Ints, *more: Ints) -> Floats:
+    def checked_extra(self, method: str, view: object, queries: Ints, *more: Ints) -> Floats:
         """The same for the `method` of any other task."""
-        check_task(type(self), task)
-        shape = (len(queries), 2 * self.num_relations if task == "relation" else self.num_entities)
+        shape = (len(queries), 2 * self.num_relations if method == "score_relations" else self.num_entities)
         return self._checked(getattr(self, method)(view, queries, *more), method, shape)
 
     def log_probabilities(self, history: History, queries: Ints) -> Floats:

@@ -3,7 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from tkgrl.errors import UserError, quoted, unknown
+from tkgrl.errors import UserError, choose, quoted, unknown
+from tkgrl.tasks import TASKS
 
 if TYPE_CHECKING:
     from tkgrl.forecaster import Forecaster
@@ -22,6 +23,14 @@ FORECASTERS = {
     "ftag": "tkgrl.models.ftag.model:FTAG",
 }
 DEFAULT = "pathsum"
+
+# For each task besides `entity`: the method that it calls, and what that does.
+_NEEDS = {
+    "relation": ("score_relations", "forecast relations"),
+    "time": ("hazard", "forecast times"),
+    "interpolation": ("score_between", "interpolate"),
+    "one-shot": ("score_like", "forecast a relation from one example"),
+}
 
 
 def forecaster_name(agent: "str | type[Forecaster]") -> str:
@@ -52,3 +61,13 @@ def forecaster_class(agent: "str | type[Forecaster]") -> "type[Forecaster]":
     if not (isinstance(found, type) and issubclass(found, Forecaster)):
         raise UserError(f"{quoted(name)} is not a subclass of tkgrl.Forecaster. Check the name of the class.")
     return found
+
+
+def check_task(kind: type, task: str) -> None:
+    """Refuse a task that the forecaster class `kind` lacks, and name the models that have it."""
+    choose("task", task, TASKS)
+    if task in _NEEDS and not hasattr(kind, _NEEDS[task][0]):
+        method, ability = _NEEDS[task]
+        able = " or ".join(name for name in FORECASTERS if hasattr(forecaster_class(name), method))
+        name = forecaster_name(kind) if forecaster_name(kind) in FORECASTERS else kind.__name__
+        raise UserError(f"{name} does not {ability}. For that, train --agent {able}.")

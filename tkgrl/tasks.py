@@ -3,9 +3,6 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal, Protocol, get_args, runtime_checkable
 
-from tkgrl.errors import UserError, choose
-from tkgrl.registry import FORECASTERS, forecaster_class, forecaster_name
-
 if TYPE_CHECKING:
     import torch
 
@@ -42,24 +39,6 @@ class TakesSupport(Protocol):
     def score_like(self, history: "History", queries: "Ints", supports: "Ints") -> "Floats":
         """Scores [Q, entities] for `(subject, step)` of one step. Each asks for the relation of which the
         `(subject, object, step)` beside it in `supports` is an example."""
-
-
-_NEEDS = {
-    "relation": ("score_relations", "forecast relations"),
-    "time": ("hazard", "forecast times"),
-    "interpolation": ("score_between", "interpolate"),
-    "one-shot": ("score_like", "forecast a relation from one example"),
-}
-
-
-def check_task(kind: type, task: str) -> None:
-    """Refuse a task that the forecaster class `kind` lacks, and name the models that have it."""
-    choose("task", task, TASKS)
-    if task in _NEEDS and not hasattr(kind, _NEEDS[task][0]):
-        method, ability = _NEEDS[task]
-        able = " or ".join(name for name in FORECASTERS if hasattr(forecaster_class(name), method))
-        name = forecaster_name(kind) if forecaster_name(kind) in FORECASTERS else kind.__name__
-        raise UserError(f"{name} does not {ability}. For that, train --agent {able}.")
 
 
 def trained_as(task: Task) -> Task:

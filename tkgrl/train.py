@@ -2,16 +2,16 @@
 
 import argparse
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import tkgrl
 from tkgrl.cli.command import Parser, command, print_json
-from tkgrl.cli.options import add_device, add_json, add_settings, add_table
+from tkgrl.cli.options import add_dataset, add_device, add_json, add_settings, add_table
 from tkgrl.errors import printable
 from tkgrl.evaluation.report import metrics_table
 from tkgrl.evaluation.verdict import verdict_text
 from tkgrl.registry import DEFAULT, FORECASTERS, forecaster_class
-from tkgrl.runs.config_file import read_config, shipped_configs
+from tkgrl.runs.config_file import read_config
 from tkgrl.tasks import TASKS
 
 
@@ -19,10 +19,11 @@ def _parser(add_help: bool) -> Parser:
     parser = Parser("train", __doc__, add_help)
     agents = f"{', '.join(FORECASTERS)}, or your own package.module:Class (default: {DEFAULT})"
     parser.add_argument("--agent", "--model", metavar="NAME", help=agents)
-    data = "a benchmark, a folder, or event tables (default: demo)"
-    parser.add_argument("--dataset", nargs="+", action="extend", metavar="NAME_OR_PATH", help=data)
+    add_dataset(parser)
     parser.add_argument("--task", choices=TASKS, help="what to train and measure for (default: entity)")
-    parser.add_argument("--config", metavar="FILE", help=f"a TOML file, or: {', '.join(shipped_configs())}")
+    parser.add_argument(
+        "--config", metavar="FILE", help="a TOML file, or a shipped name such as titer-paper or hip-icews14"
+    )
     parser.add_argument("--out", metavar="DIR", help="the run folder (default: a new one under runs/)")
     parser.add_argument("--resume", action="store_true", help="go on with the run in --out, or the latest")
     parser.add_argument("--critic", metavar="RUN", help="a trained run that pays the agent for near misses")
@@ -45,23 +46,32 @@ def _settings_of(options: dict[str, Any]) -> tuple[str, type]:
     if agent is None and options["config"] is not None:
         agent = read_config(options["config"]).get("agent")
     if options["resume"]:
+        from tkgrl.distributed import team
         from tkgrl.runs.folder import RunFolder
         from tkgrl.runs.opening import saved_class
 
-        folder = RunFolder.latest() if options["out"] is None else RunFolder(options["out"])
-        return folder.manifest().agent, saved_class(folder, agent).config_class
+        saved = None
+        if team().leads:  # The others may be on machines that lack the folder.
+            folder = RunFolder.latest() if options["out"] is None else RunFolder(options["out"])
+            saved = folder.manifest().agent, saved_class(folder, agent).config_class
+        return cast(tuple[str, type], team().leaders(saved))
     agent = DEFAULT if agent is None else agent
     return agent, forecaster_class(agent).config_class
 
 
 @command
 def main(arguments: Sequence[str]) -> None:
-    agent, config_class = _settings_of(vars(_parser(add_help=False).parse_known_args(arguments)[0]))
-    parser = _parser(add_help=True)
-    add_settings(parser, f"settings of {agent}", config_class)
-    options = parser.read(arguments)
-    as_json = options.pop("json")
-    run = tkgrl.fit(**options)
+    from tkgrl.distributed import joined
+
+    with joined() as team:
+        agent, config_class = _settings_of(vars(_parser(add_help=False).parse_known_args(arguments)[0]))
+        parser = _parser(add_help=True)
+        add_settings(parser, f"settings of {agent}", config_class)
+        options = parser.read(arguments)
+        as_json = options.pop("json")
+        run = tkgrl.fit(**options)
+    if not team.leads:
+        return
     if as_json:
         print_json(run.metrics)
     else:

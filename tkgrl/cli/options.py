@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import tkgrl
 from tkgrl.cli.command import Parser
 from tkgrl.errors import UserError
+from tkgrl.evaluation.protocol import Filter, HistoryMode
 from tkgrl.settings import field_types
 
 if TYPE_CHECKING:
@@ -32,6 +33,23 @@ def add_json(parser: Parser) -> None:
 
 def add_device(parser: Parser) -> None:
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto", help="default: auto")
+
+
+def add_dataset(parser: Parser) -> None:
+    data = "a benchmark, a folder, or event tables (default: demo)"
+    parser.add_argument("--dataset", nargs="+", action="extend", metavar="NAME_OR_PATH", help=data)
+
+
+def add_protocol(parser: Parser) -> None:
+    parser.add_argument("--split", choices=("valid", "test"), default="test", help="default: test")
+    removed = (
+        "remove the other true answers of the same time (default), none, those of any time, or as TGB does"
+    )
+    parser.add_argument("--filter", choices=typing.get_args(Filter), default="time-aware", help=removed)
+    visible = "show the model all facts before each query (default), or only those before the split"
+    parser.add_argument(
+        "--history", choices=typing.get_args(HistoryMode), default="single-step", help=visible
+    )
 
 
 def add_run(parser: Parser) -> None:

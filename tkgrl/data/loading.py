@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from tkgrl.data import tgb
 from tkgrl.data.benchmark import read_benchmark
 from tkgrl.data.catalog import benchmarks, recognised
 from tkgrl.data.dataset import Dataset
@@ -37,8 +38,12 @@ def load_dataset(source: DatasetSource = "demo", **options: Any) -> Dataset:
     return dataset
 
 
+def _names() -> list[str]:
+    return ["demo", *benchmarks(), *tgb.NAMES]
+
+
 def _names_files(source: Dataset | str | os.PathLike[str]) -> bool:
-    if isinstance(source, Dataset) or (isinstance(source, str) and source.lower() in ("demo", *benchmarks())):
+    if isinstance(source, Dataset) or (isinstance(source, str) and source.lower() in _names()):
         return False
     path = Path(source).expanduser()
     if path.exists() or Path(os.environ.get("TKGRL_DATA", ""), path).expanduser().is_dir():
@@ -50,6 +55,8 @@ def _named(source: str | os.PathLike[str]) -> Dataset:
     name = source.lower() if isinstance(source, str) else None
     if name == "demo":
         return generate_demo()
+    if name is not None and name in tgb.NAMES:
+        return tgb.TGBSource(name).dataset()
     root = os.environ.get("TKGRL_DATA")
     if name in benchmarks():
         benchmark = benchmarks()[name]
@@ -67,5 +74,5 @@ def _named(source: str | os.PathLike[str]) -> Dataset:
     if path.is_dir():
         return recognised(read_benchmark(path))
     if bare_name:
-        raise unknown("dataset", source, ["demo", *benchmarks()])
+        raise unknown("dataset", source, _names())
     raise UserError(f"There is no folder {path}. Check the path.")

@@ -13,6 +13,7 @@ from tkgrl.data.dataset import with_inverses
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.envs.beliefs import Critic
 from tkgrl.envs.dirichlet import fit_gap_dirichlets
+from tkgrl.envs.observations import Observation, action_masks, last_hops, observed
 from tkgrl.envs.rewards import CRITIC_TOP, CRITIC_WEIGHT, CriticReward, DirichletReward, Reward, SparseReward
 from tkgrl.envs.walk import TimeRule, Walker, WalkRules
 from tkgrl.errors import UserError, choose, printable, quoted
@@ -20,7 +21,6 @@ from tkgrl.graph.history import HistoryMode
 from tkgrl.graph.splits import split_history
 
 RewardName = Literal["sparse", "dirichlet"]
-Observation = dict[str, Any]
 
 
 class Episodes:
@@ -128,9 +128,7 @@ class Episodes:
         moved = self.walker.step(walks, self._actions, offsets[:-1] + choices * legal)
         self._walks = walks = walks.replaced(live, moved.replaced(~legal, self.walker.stayed(walks)))
         self.illegal += live & ~legal
-        self._path[live, walks.hop[live] - 1] = np.stack([walks.relation, walks.entity, walks.gap], axis=1)[
-            live
-        ]
+        self._path[live, walks.hop[live] - 1] = last_hops(walks)[live]
         self._actions = self.walker.actions(walks)
         rewards, paid = np.zeros(len(live)), live & self.ended
         if paid.any():
@@ -140,22 +138,11 @@ class Episodes:
         return rewards
 
     def masks(self) -> Bools:
-        """[episodes, actions]: which actions are legal. They come first, and there is always one."""
-        return np.arange(self.walker.rules.most_actions) < np.diff(self._actions.offsets)[:, None]
+        return action_masks(self._actions, self.walker.rules.most_actions)
 
     def observe(self) -> Observation:
-        """A batch of observations that shares no memory with any other."""
-        masks, walks = self.masks(), self._walks
-        actions = np.zeros((*masks.shape, 3), dtype=np.int64)
-        actions[masks] = np.stack([self._actions.relation, self._actions.entity, self._actions.gap], axis=1)
-        return {
-            "query": self.asked[self.rows][:, [0, 1, 3]],
-            "position": np.stack([walks.entity, walks.gap], axis=1),
-            "hop": walks.hop[:, None].copy(),
-            "path": self._path.copy(),
-            "actions": actions,
-            "mask": masks.astype(np.int8),
-        }
+        queries = self.asked[self.rows][:, [0, 1, 3]]
+        return observed(queries, self._walks, self._path, self._actions, self.walker.rules.most_actions)
 
     def describe(self) -> dict[str, Any]:
         """A batch of infos."""

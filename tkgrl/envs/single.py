@@ -7,7 +7,8 @@ import numpy as np
 
 from tkgrl.arrays import Bools
 from tkgrl.data.loading import DatasetSource
-from tkgrl.envs.episodes import Episodes, Observation
+from tkgrl.envs.episodes import Episodes
+from tkgrl.envs.observations import Observation
 from tkgrl.errors import choose
 
 

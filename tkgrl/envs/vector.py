@@ -9,7 +9,8 @@ from gymnasium.vector.utils import batch_space
 
 from tkgrl.arrays import Bools, Floats
 from tkgrl.data.loading import DatasetSource
-from tkgrl.envs.episodes import Episodes, Observation
+from tkgrl.envs.episodes import Episodes
+from tkgrl.envs.observations import Observation
 from tkgrl.envs.single import unbatched
 from tkgrl.errors import UserError, choose
 

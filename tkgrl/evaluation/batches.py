@@ -12,13 +12,22 @@ _Scores = TypeVar("_Scores")
 
 
 def scored_batches(
-    scorer: Callable[[History, Ints], _Scores], history: History, queries: Ints, batch_size: int | None = None
+    scorer: Callable[[History, Ints], _Scores],
+    history: History,
+    queries: Ints,
+    batch_size: int | None = None,
+    part: slice = slice(None),
 ) -> Iterator[tuple[slice, _Scores]]:
-    """The scores of successive slices of `queries`, which are in time order. None spans two steps."""
+    """The scores of successive slices of `queries`, which are in time order. None spans two steps.
+
+    `part` picks which of the slices are scored.
+    """
     size = batch_size or min(max(_CELLS_A_BATCH // history.num_entities, 1), 512)
     bounds = [*run_starts(queries[:, 2]).tolist(), len(queries)]
-    for first, end in pairwise(bounds):
-        view = history.until(queries[first, 2])
-        for start in range(first, end, size):
-            rows = slice(start, min(start + size, end))
-            yield rows, scorer(view, queries[rows].copy())
+    batches = [
+        slice(start, min(start + size, end))
+        for first, end in pairwise(bounds)
+        for start in range(first, end, size)
+    ]
+    for rows in batches[part]:
+        yield rows, scorer(history.until(queries[rows.start, 2]), queries[rows].copy())

@@ -5,6 +5,7 @@ from tkgrl.data.one_shot import OneShotSettings, one_shot_periods
 from tkgrl.data.shuffled import for_interpolation
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.interpolation import InterpolationEvaluator
+from tkgrl.evaluation.negative_sets import NegativeSetEvaluator
 from tkgrl.evaluation.one_shot import OneShotEvaluator
 from tkgrl.evaluation.protocol import Protocol
 from tkgrl.evaluation.timing import TimeEvaluator
@@ -25,6 +26,8 @@ def data_for(task: Task, dataset: Dataset, config: Config) -> Dataset:
 
 
 def evaluator_for(dataset: Dataset, split: str, protocol: Protocol, config: Config) -> Evaluator:
+    if protocol.filter == "tgb":
+        return NegativeSetEvaluator(dataset, split, protocol)
     if protocol.task == "one-shot":
         return OneShotEvaluator(dataset, split, protocol, _one_shot_settings(config))
     kinds = {"interpolation": InterpolationEvaluator, "time": TimeEvaluator}

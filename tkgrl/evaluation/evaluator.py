@@ -32,10 +32,8 @@ class Evaluator:
         choose("split", split, ("valid", "test"))
         self.dataset, self.split, self.protocol = dataset, split, protocol or Protocol()
         (self.history, facts, true), relations = self._material(), dataset.num_relations
-        known = dataset.facts if self.protocol.filter == "static" else true
         self.asked = with_inverses(facts, relations)
-        ranked = 2 * relations if self.protocol.task == "relation" else None
-        self._ranker = Ranker(self.asked, with_inverses(known, relations), self.protocol.filter, ranked)
+        self._ranker = self._new_ranker(true)
 
     def ranks(self, scorer: Scorer, batch_size: int | None = None, show_progress: bool = False) -> Ranks:
         """The rank of each fact of the split from its subject, then of each from its object."""
@@ -54,10 +52,13 @@ class Evaluator:
         """The model's raw scores for this task."""
         return model.checked_relation_score if self.protocol.task == "relation" else model.checked_score
 
+    def final_scorer(self, model: Forecaster) -> Scorer:
+        """A temperature can merge scores, so a finished model's forecasts are ranked as users get them."""
+        return model.log_probabilities if self.protocol.task in ("entity", "time") else self.scorer(model)
+
     def measure(self, model: Forecaster, show_progress: bool = False) -> dict[str, Any]:
         """All that is reported of a finished model."""
-        scorer = model.log_probabilities if self.protocol.task == "entity" else self.scorer(model)
-        return self.metrics(scorer, show_progress)
+        return self.metrics(self.final_scorer(model), show_progress)
 
     def lessons(self) -> dict[str, Any]:
         """What a model may train on for this task, as fields of its `Context`."""
@@ -75,3 +76,8 @@ class Evaluator:
     def _material(self) -> Material:
         facts = self.dataset.split(self.split)
         return Material(split_history(self.dataset, self.split, self.protocol.history), facts, facts)
+
+    def _new_ranker(self, true: Ints) -> Ranker:
+        filter, relations = self.protocol.filter, self.dataset.num_relations
+        known = with_inverses(self.dataset.facts if filter == "static" else true, relations)
+        return Ranker(self.asked, known, filter, 2 * relations if self.protocol.task == "relation" else None)

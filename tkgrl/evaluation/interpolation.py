@@ -14,7 +14,7 @@ from tkgrl.training import Scorer
 
 def interpolating(model: Forecaster, known: Surroundings) -> Scorer:
     """The model's scores from `known`, whatever history is passed."""
-    return lambda _, queries: model.checked_extra("interpolation", "score_between", known, queries)
+    return lambda _, queries: model.checked_extra("score_between", known, queries)
 
 
 class InterpolationEvaluator(Evaluator):

@@ -1,13 +1,15 @@
 """MRR and Hits@k, overall and for the parts of a split."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tkgrl.arrays import Floats
 from tkgrl.data.dataset import Dataset
-from tkgrl.evaluation.ranks import Ranks
+
+if TYPE_CHECKING:
+    from tkgrl.evaluation.ranks import Ranks
 
 METRICS = ("mrr", "hits@1", "hits@3", "hits@10")
 
@@ -21,7 +23,7 @@ def rank_metrics(ranks: Floats) -> dict[str, Any]:
     return metrics | {"queries": len(ranks)}
 
 
-def split_metrics(ranks: Ranks, dataset: Dataset, by_side: bool = True) -> dict[str, Any]:
+def split_metrics(ranks: "Ranks", dataset: Dataset, by_side: bool = True) -> dict[str, Any]:
     """Overall metrics, then by the side asked for, for entities absent from training, and by tie rule."""
     trained = np.zeros(dataset.num_entities, dtype=bool)
     trained[dataset.train[:, [0, 2]]] = True

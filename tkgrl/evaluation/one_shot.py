@@ -70,7 +70,7 @@ class OneShotEvaluator(Evaluator):
         by_relation = np.full((2 * self.dataset.num_relations, 3), -1)
         by_relation[supports[:, 1]] = supports[:, [0, 2, 3]]
         return lambda history, queries: model.checked_extra(
-            "one-shot", "score_like", history, queries[:, [0, 2]], by_relation[queries[:, 1]]
+            "score_like", history, queries[:, [0, 2]], by_relation[queries[:, 1]]
         )
 
     def _by_relation(self, ranks: Ranks) -> dict[str, Any]:

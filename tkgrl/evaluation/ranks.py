@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tkgrl.arrays import Floats, Ints, distinct_queries, kernel, run_starts
+from tkgrl.distributed import team
 from tkgrl.errors import UserError
 from tkgrl.evaluation.batches import scored_batches
 from tkgrl.evaluation.protocol import Filter
@@ -84,23 +85,27 @@ class Ranker:
         on_batch: Callable[[int], object] | None = None,
     ) -> list[Ranks]:
         """`rank` for several ways of scoring that share their work."""
-        counts: dict[int, Ints] = defaultdict(lambda: np.empty((len(self.asked), 2), dtype=np.int64))
-        for batch, each in scored_batches(scorings, history, self.queries, batch_size):
+        counts: dict[int, Ints] = defaultdict(lambda: np.zeros((len(self.asked), 2), dtype=np.int64))
+        # A team deals out the very batches that one process would score, so its ranks are the same.
+        own = slice(team().rank, None, team().size)
+        for batch, each in scored_batches(scorings, history, self.queries, batch_size, own):
             shape = (batch.stop - batch.start, self._relations or history.num_entities)
             rows = self._order[self._first_row[batch.start] : self._first_row[batch.stop]]
-            queries = self._query_of[rows]
-            filters = (self._filter_ranges[queries], self._filtered)
             for way, scores in enumerate(each):
                 if scores.shape != shape:
                     raise UserError(f"Scores must have shape {list(shape)}, not {list(scores.shape)}.")
-                counts[way][rows] = _count_rivals(
-                    scores, queries - batch.start, self._answers[rows], *filters
-                )
+                counts[way][rows] = self._counted(scores, self._query_of[rows] - batch.start, rows)
                 if counts[way][rows].min() < 0:
                     raise UserError("A score is NaN, so nothing can be ranked. Check the model's arithmetic.")
             if on_batch:
-                on_batch(len(rows))
-        return [Ranks(self.asked, *rivals.T) for rivals in counts.values()]
+                on_batch(len(rows) * team().size)
+        ways = range(team().leaders(len(counts)))
+        return [Ranks(self.asked, *team().total(counts[way]).T) for way in ways]
+
+    def _counted(self, scores: Floats, places: Ints, rows: Ints) -> Ints:
+        """As `_count_rivals`, for the `rows` of `asked`, whose scores are at `places`."""
+        ranges = self._filter_ranges[self._query_of[rows]]
+        return _count_rivals(scores, places, self._answers[rows], ranges, self._filtered)
 
 
 @kernel

@@ -41,7 +41,8 @@ def _time_lines(metrics: dict[str, Any]) -> list[str]:
     ]
 
 
-def _protocol_line(protocol: dict[str, Any]) -> str:
+def protocol_lines(protocol: dict[str, Any], agent: str | None = None) -> list[str]:
+    """What stands beside any figure."""
     task, history = protocol.get("task", "entity"), protocol["history"]
     parts = [f"{task} task"] * (task != "entity") + [
         f"{protocol['filter']} filter",
@@ -56,7 +57,9 @@ def _protocol_line(protocol: dict[str, Any]) -> str:
                 protocol
             )
         )
-    return f"Protocol: {', '.join(parts)}"
+    data = printable(protocol["dataset"]) + (" (synthetic)" if protocol["synthetic"] else "")
+    model = "" if agent is None else f"Model: {printable(agent)}. "
+    return [f"Protocol: {', '.join(parts)}", f"{model}Data: {data}, fingerprint {protocol['fingerprint']}"]
 
 
 def metrics_table(result: dict[str, Any], in_parts: bool) -> str:
@@ -77,7 +80,4 @@ def metrics_table(result: dict[str, Any], in_parts: bool) -> str:
         lines += _time_lines(last)
     if "mrr_by_relation" in last:
         lines.append(f"Mean MRR of its {last['relations']} relation(s): {100 * last['mrr_by_relation']:.2f}")
-    data = printable(protocol["dataset"]) + (" (synthetic)" if protocol["synthetic"] else "")
-    lines.append(_protocol_line(protocol))
-    lines.append(f"Model: {printable(result['agent'])}. Data: {data}, fingerprint {protocol['fingerprint']}")
-    return "\n".join(lines)
+    return "\n".join(lines + protocol_lines(protocol, result["agent"]))

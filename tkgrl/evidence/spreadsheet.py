@@ -19,7 +19,7 @@ def write_csv(forecasts: Iterable[Forecast], file: IO[str], with_paths: bool) ->
     for number, forecast in enumerate(forecasts):
         if not number:
             csv.writer(file, lineterminator="\n").writerow(_COLUMNS + _PATH_COLUMNS * with_paths)
-        writer.writerows(map(_as_text, row) for row in _rows(forecast))
+        writer.writerows(map(as_text, row) for row in _rows(forecast))
 
 
 def _rows(forecast: Forecast) -> Iterator[list[Any]]:
@@ -35,7 +35,7 @@ def _rows(forecast: Forecast) -> Iterator[list[Any]]:
         yield [*row, answer.remainder, "other paths", None]
 
 
-def _as_text(cell: Any) -> Any:
+def as_text(cell: Any) -> Any:
     """Spreadsheets take a cell that starts with an apostrophe for text."""
     if not isinstance(cell, str):
         return cell

@@ -22,7 +22,7 @@ def against_baselines(ranks: Ranks, tester: Evaluator, progress: bool) -> dict[s
     """Each baseline's metrics, with the `lead` in MRR that `ranks` has over it and its standard error."""
     data, results = tester.dataset, {}
     names = Names(data.entities, data.relations, data.timeline)
-    baselines = {"recurrency": _tuned_recurrency(data, names), "popularity": Popularity(Config(), names)}
+    baselines = {"recurrency": tuned_recurrency(data), "popularity": Popularity(Config(), names)}
     for name, baseline in baselines.items():
         theirs = tester.ranks(baseline.checked_score, show_progress=progress).mean
         # A fact's two queries are not independent, so they count as one.
@@ -34,7 +34,9 @@ def against_baselines(ranks: Ranks, tester: Evaluator, progress: bool) -> dict[s
     return results
 
 
-def _tuned_recurrency(data: Dataset, names: Names) -> Forecaster:
+def tuned_recurrency(data: Dataset) -> Forecaster:
+    """The baseline, with its settings chosen on the first validation facts."""
+    names = Names(data.entities, data.relations, data.timeline)
     validator = Evaluator(replace(data, valid=data.valid[:_TUNING_FACTS]), "valid")
 
     def validate(scorer: Scorer) -> Validation:

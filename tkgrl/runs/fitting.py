@@ -8,24 +8,26 @@ from tkgrl.data.catalog import benchmarks
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.tables.options import OPTIONS, TableOptions
+from tkgrl.distributed import team
 from tkgrl.errors import UserError, quoted
 from tkgrl.evaluation.dispatch import data_for
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.metrics import split_metrics
 from tkgrl.forecaster import Forecaster
 from tkgrl.progress import say, say_notes
-from tkgrl.registry import DEFAULT, forecaster_class, forecaster_name
+from tkgrl.registry import DEFAULT, check_task, forecaster_class, forecaster_name
 from tkgrl.runs.baselines import against_baselines
 from tkgrl.runs.config_file import read_config
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.loop import Trainer
+from tkgrl.runs.mirror import own_folder
 from tkgrl.runs.opening import Device, build_model, choose_device, load_run, saved_class
 from tkgrl.runs.refit import Refitter
 from tkgrl.runs.run import Run
 from tkgrl.runs.storage import write_json
 from tkgrl.runs.with_critic import admit_critic, check_same_critic, paired, refit_beliefs, training_beliefs
 from tkgrl.settings import build_config
-from tkgrl.tasks import Task, check_task, trained_as
+from tkgrl.tasks import Task, trained_as
 
 Agent = str | type[Forecaster]
 
@@ -70,6 +72,8 @@ def fit(
     values |= settings
     reading = {key: values.pop(key) for key in OPTIONS if key in values}
     choose_device(device)
+    if team().size > 1:
+        (out, resume), progress = own_folder(out, resume), progress and team().leads
     judge = critic if critic is None or isinstance(critic, Run) else load_run(str(critic), plugin, device)
     if resume:
         folder = RunFolder.latest() if out is None else RunFolder(out)
@@ -78,6 +82,7 @@ def fit(
         given = None if dataset is None else load_dataset(dataset, **reading)
         model, data = _as_saved(folder, agent, given, task, values, device)
         _check_extras(folder.manifest().task, refit, baselines)
+        _check_team(type(model))
         if judge is not None:
             check_same_critic(folder, judge)
         elif folder.manifest().critic:
@@ -87,6 +92,7 @@ def fit(
         kind = forecaster_class(agent)
         task = "entity" if task is None else task
         check_task(kind, task)
+        _check_team(kind)
         _check_extras(task, refit, baselines)
         resolved = build_config(kind.config_class, values)
         if out is not None:
@@ -124,6 +130,13 @@ def fit(
             interrupt.add_note(f"Go on from the last finished epoch with --resume --out {folder.path}")
             raise
         return Run(folder, paired(folder, model, judge, data), data, refitted)
+
+
+def _check_team(kind: type[Forecaster]) -> None:
+    if team().size > 1 and not kind.shares_batches:
+        raise UserError(
+            f"{forecaster_name(kind)} trains in one process. Leave out torchrun, or train titer or pathsum."
+        )
 
 
 def _check_extras(task: Task, refit: bool, baselines: bool | None) -> None:

@@ -12,6 +12,7 @@ import torch
 
 from tkgrl import progress
 from tkgrl.data.dataset import Dataset
+from tkgrl.distributed import team
 from tkgrl.envs.beliefs import Beliefs
 from tkgrl.evaluation.dispatch import evaluator_for
 from tkgrl.evaluation.metrics import METRICS
@@ -80,6 +81,7 @@ class Trainer:
             model.eval()
             with seeded(config.seed, 3, at.phase), torch.no_grad():
                 phase.prepare()
+            team().agree(model)
         while self._goes_on(phase):
             with seeded(config.seed, 2, at.phase, at.epoch) as rng:
                 report = self._run_epoch(phase, optimiser, rng)
@@ -133,11 +135,15 @@ class Trainer:
                 if optimiser and update.loss is not None:
                     figures["loss"].append(update.loss.item())
                     figures["learning_rate"].append(optimiser.learning_rate(at.phase_updates))
-                    figures["gradient_norm"].append(optimiser.step(update.loss, at.phase_updates))
+                    figures["gradient_norm"].append(
+                        optimiser.step(update.loss, at.phase_updates, update.queries)
+                    )
+                elif optimiser:
+                    optimiser.step(None, at.phase_updates, 0)
                 for name, value in update.figures.items():
                     figures[name].append(value)
                 at.phase_updates, at.updates = at.phase_updates + 1, at.updates + 1
-                queries += update.queries
+                queries += update.queries * team().size
                 bar.update()
                 if number % period == 0:
                     point = {name: fmean(series[-period:]) for name, series in figures.items()}

@@ -1,11 +1,12 @@
 """Adam with a schedule, clipping and a weight average, its state kept as plainly named tensors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
 from torch.optim.adam import adam
 
+from tkgrl.distributed import team
 from tkgrl.errors import UserError
 from tkgrl.runs.muon import muon_direction
 from tkgrl.training import Optimisation
@@ -47,10 +48,18 @@ class Optimiser:
         falling = (self._updates - update) / ((1 - settings.warmup) * self._updates)
         return settings.learning_rate * min(rising, falling, 1)
 
-    def step(self, loss: torch.Tensor, update: int) -> float:
-        """Take the phase's step number `update`, and return the gradient's norm before clipping."""
-        gradients = torch.autograd.grad(loss, self._parameters, allow_unused=True)
+    def step(self, loss: torch.Tensor | None, update: int, queries: int = 1) -> float:
+        """Take the phase's step number `update`, and return the gradient's norm before clipping.
+
+        A member of a team may have no `loss`, but must still call this.
+        """
+        own: Sequence[torch.Tensor | None] = [None] * len(self._parameters)
+        if loss is not None:
+            own = torch.autograd.grad(loss, self._parameters, allow_unused=True)
+        gradients = team().mean_gradients(self._parameters, own, queries)
         present = {i: gradient.contiguous() for i, gradient in enumerate(gradients) if gradient is not None}
+        if not present:
+            return 0.0
         norm = torch.stack([part.view(-1).dot(part.view(-1)) for part in present.values()]).sum().sqrt()
         if not norm.isfinite():
             raise UserError("Training diverged: a gradient is not finite. Lower the learning rate.")

@@ -25,7 +25,8 @@ from tkgrl.forecaster import Forecaster, Names
 from tkgrl.graph.history import History
 from tkgrl.graph.surroundings import Surroundings
 from tkgrl.growth import with_names
-from tkgrl.tasks import GivesTimes, Task, check_task
+from tkgrl.registry import check_task
+from tkgrl.tasks import GivesTimes, Task
 from tkgrl.training import Scorer
 
 _USUAL_GAPS, _LEAST_STALE_STEPS = 0.95, 3
@@ -153,6 +154,7 @@ class Predictor:
         self, query: Ints, for_relation: bool, top: int, paths: int | None, scorer: Scorer | None = None
     ) -> Forecast:
         history, model = self._history, self._model_at(query[2])
+        check_task(type(model), "relation" if for_relation else "entity")
         forecast = (
             ask_relation(model, history, query, top)
             if for_relation
@@ -208,9 +210,7 @@ class Predictor:
         model, example = self._model_at(query[2]), np.array([[*pair[:: -1 if subject is None else 1], seen]])
 
         def scorer(history: History, queries: Ints) -> Floats:
-            return model.calibrated(
-                model.checked_extra("one-shot", "score_like", history, queries[:, [0, 2]], example)
-            )
+            return model.calibrated(model.checked_extra("score_like", history, queries[:, [0, 2]], example))
 
         forecast = self._forecast(query, False, top, None, scorer)
         label = f"as {data.entities[pair[0]]} to {data.entities[pair[1]]}" if relation is None else relation

@@ -21,10 +21,11 @@ from tkgrl.evidence.patterns import patterns
 from tkgrl.forecaster import Config, Forecaster
 from tkgrl.graph.history import History
 from tkgrl.graph.splits import split_history
+from tkgrl.registry import check_task
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.predictor import Predictor
 from tkgrl.runs.storage import read_json
-from tkgrl.tasks import Task, check_task, trained_as
+from tkgrl.tasks import Task, trained_as
 from tkgrl.training import Scorer
 
 

@@ -26,7 +26,7 @@ class PathSum(Forecaster):
     """Sums a walk policy of up to two hops over all of its paths, then reviews the top answers."""
 
     config_class = PathSumConfig
-    normalised = True
+    normalised = shares_batches = True
     config: PathSumConfig
 
     def __init__(self, config: PathSumConfig, names: Names) -> None:

@@ -16,6 +16,7 @@ from tkgrl.agents.pathsum.policy import Choices, Policy
 from tkgrl.agents.pathsum.review import Review
 from tkgrl.agents.pathsum.sampling import sampled_reward
 from tkgrl.arrays import Ints, distinct_queries
+from tkgrl.distributed import team
 from tkgrl.envs.beliefs import Beliefs
 from tkgrl.graph.traces import Traces
 from tkgrl.training import Optimisation, Phase, Update
@@ -47,7 +48,8 @@ class Training:
 
         def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
             for rows in np.array_split(rng.permutation(len(facts))[:queries], batches):
-                yield self._policy_update(policy, facts[rows], rng)
+                own = facts[team().share(rows)]
+                yield self._policy_update(policy, own, rng) if len(own) else Update(None, 0)
 
         optimisation = self._optimisation(policy.network, config.weight_decay)
         return Phase("policy", config.epochs, batches, run_epoch, optimisation)
@@ -59,9 +61,10 @@ class Training:
         sample, gathered = rng.random(_STANDARDISING_QUERIES), list[Lessons]()
 
         def prepare() -> None:
-            gathered.append(
-                gather_lessons(policy, traces, asked, queries[:, 2], config.review_candidates // 2)
-            )
+            # Each member of a team gathers the lessons that it will learn from, and at least one query's.
+            own = team().share(np.arange(max(len(queries), team().size))) % len(queries)
+            size = config.review_candidates // 2
+            gathered.append(gather_lessons(policy, traces, asked.take(own), queries[own, 2], size))
             if count := gathered[0].count:
                 shortlist, _ = gathered[0].shortlist.take((sample * count).astype(np.int64))
                 review.network.standardise(review.read(traces, shortlist))
@@ -69,7 +72,10 @@ class Training:
 
         def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
             [lessons] = gathered
-            for rows in filter(len, np.array_split(rng.permutation(lessons.count), batches)):
+            for rows in np.array_split(rng.permutation(lessons.count), batches):
+                if not len(rows):
+                    yield Update(None, 0)
+                    continue
                 shortlist, items = lessons.shortlist.take(rows)
                 yield Update(review.loss(traces, shortlist, lessons.is_answer[items]), len(rows))
 

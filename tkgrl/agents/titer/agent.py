@@ -15,6 +15,7 @@ from tkgrl.agents.titer.network import TiterNetwork, TiterPolicy
 from tkgrl.agents.walking import training_reward
 from tkgrl.arrays import Floats, Ints
 from tkgrl.data.dataset import with_inverses
+from tkgrl.distributed import team
 from tkgrl.envs.walk import Walker
 from tkgrl.forecaster import Forecaster, Names
 from tkgrl.graph.history import History
@@ -31,7 +32,7 @@ class Titer(Forecaster):
     """Walks from the subject over dated facts, and answers with where its walks end."""
 
     config_class = TiterConfig
-    normalised = True
+    normalised = shares_batches = True
     config: TiterConfig
 
     def __init__(self, config: TiterConfig, names: Names) -> None:
@@ -60,7 +61,9 @@ class Titer(Forecaster):
 
         def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
             for number, rows in enumerate(np.array_split(rng.permutation(len(facts)), batches)):
-                batch = facts[rows]
+                if not len(batch := facts[team().share(rows)]):
+                    yield Update(None, 0)
+                    continue
                 policy = TiterPolicy(
                     network, network.entities, take(network.entities, batch[:, 0]), batch[:, 1]
                 )

@@ -16,8 +16,8 @@ from tkgrl.graph.history import History
 from tkgrl.models.evolving.config import EvolvingConfig
 from tkgrl.models.evolving.static import StaticGraph
 from tkgrl.models.stand_ins import StandIns
+from tkgrl.models.view_cache import ViewCache
 from tkgrl.nn.indexing import take
-from tkgrl.nn.view_cache import ViewCache
 from tkgrl.training import Context, Optimisation, Phase, Update
 
 

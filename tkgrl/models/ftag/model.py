@@ -14,8 +14,8 @@ from tkgrl.models.ftag.config import FTAGConfig
 from tkgrl.models.ftag.encoder import Encoder
 from tkgrl.models.ftag.episodes import Batch, Episodes, Steps
 from tkgrl.models.ftag.similarity import Similarity
+from tkgrl.models.view_cache import ViewCache
 from tkgrl.nn.indexing import take
-from tkgrl.nn.view_cache import ViewCache
 from tkgrl.training import Context, Optimisation, Phase, Update
 
 _POOL = 4  # Times the negatives of one query: how many a batch shares, so that few need encoding.

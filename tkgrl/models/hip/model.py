@@ -17,8 +17,8 @@ from tkgrl.models.hip.rollout import Rollout
 from tkgrl.models.hip.structure import Structure
 from tkgrl.models.hip.temporal import Temporal
 from tkgrl.models.stand_ins import StandIns, ends
+from tkgrl.models.view_cache import ViewCache
 from tkgrl.nn.indexing import take, values
-from tkgrl.nn.view_cache import ViewCache
 from tkgrl.training import Context, Optimisation, Phase, Update
 
 _CELLS_AT_ONCE = 4_000_000

@@ -14,8 +14,8 @@ from tkgrl.graph.history import History
 from tkgrl.models.know_evolve.config import KnowEvolveConfig
 from tkgrl.models.know_evolve.dynamics import Dynamics, Memory, Replay, small_parameter
 from tkgrl.models.stand_ins import StandIns
+from tkgrl.models.view_cache import ViewCache
 from tkgrl.nn.indexing import take, values
-from tkgrl.nn.view_cache import ViewCache
 from tkgrl.tasks import Hazard
 from tkgrl.training import Context, Optimisation, Phase, Update
 

@@ -1,0 +1,136 @@
+"""Policies from other libraries: Stable-Baselines3 on the environments, and our beam search on its policy."""
+
+import importlib
+from functools import partial
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from graphs import dataset_of, random_facts
+from stable_baselines3.common.vec_env import DummyVecEnv
+
+import tkgrl
+from tkgrl import limits
+from tkgrl.agents.outside import BeamScorer
+from tkgrl.envs.sb3 import SB3VecEnv
+
+ID, TINY = (
+    "tkgrl:tkgrl/TemporalWalk-v0",
+    {"dataset": dataset_of(random_facts(0)), "hops": 3, "max_actions": 3},
+)
+
+
+@pytest.fixture
+def example(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parent.parent / "examples")
+    return importlib.import_module("maskable_ppo")
+
+
+def fussy(observation):
+    """Logits that depend on every part of an observation."""
+    summary = sum(
+        part.reshape(len(part), -1) @ np.sin(np.arange(1, part[0].size + 1)) for part in observation.values()
+    )
+    return np.sin(summary[:, None] + observation["actions"].sum(axis=2))
+
+
+def test_the_beam_sums_the_walks_that_the_environment_would_take():
+    env, expected = gymnasium.make(ID, split="test", **TINY).unwrapped, np.zeros(12)
+    for choices in np.ndindex(3, 3, 3):
+        (observation, _), chance = env.reset(options={"index": 4}), 1.0
+        for choice in choices:
+            weights = (
+                np.exp(fussy({key: part[None] for key, part in observation.items()})[0]) * observation["mask"]
+            )
+            chance *= weights[choice] / weights.sum()
+            observation = env.step(choice)[0]
+        expected[observation["position"][0]] += chance
+    walker, asked = env.episodes.walker, env.episodes.asked[[3, 4]][:, [0, 1, 3]]
+    np.testing.assert_allclose(
+        BeamScorer(fussy, walker.rules, 9)(walker.history, asked)[1], expected, atol=1e-6
+    )
+
+
+def test_a_policy_of_the_wrong_shape_is_refused():
+    with pytest.raises(tkgrl.UserError, match="logits of shape"):
+        tkgrl.evaluate_policy(lambda observation: observation["hop"], gymnasium.make(ID, **TINY))
+    with pytest.raises(tkgrl.UserError, match="one of tkgrl's environments"):
+        tkgrl.evaluate_policy(fussy, gymnasium.make("CartPole-v1"))
+
+
+def test_the_adapter_agrees_with_sb3_s_own_vector_up_to_the_terminal_observations():
+    ours, theirs = SB3VecEnv(2, **TINY), DummyVecEnv([partial(gymnasium.make, ID, **TINY)] * 2)
+    for envs in (ours, theirs):
+        envs.set_options([{"index": 200}, {"index": 300}])
+    np.testing.assert_equal(ours.reset(), dict(theirs.reset()))
+    for hop in range(3):
+        np.testing.assert_equal(ours.env_method("action_masks"), theirs.env_method("action_masks"))
+        (observation, *outcome), (expected, *their_outcome) = (
+            envs.step(np.array([1, 2])) for envs in (ours, theirs)
+        )
+        np.testing.assert_equal(outcome, their_outcome)
+        if hop < 2:
+            np.testing.assert_equal(observation, dict(expected))
+    assert outcome[2][0]["terminal_observation"]["hop"] == 3 and not observation["hop"].any()
+    starts = []
+    for _ in range(2):
+        ours.seed(7)
+        starts.append(ours.reset()["query"].tolist())
+    assert starts[0] == starts[1]
+
+
+def test_maskable_ppo_beats_a_random_walker_on_the_demo(example):
+    model = example.train(example.make_envs("native"), 16_000)
+    assert (
+        example.validation_mrr(partial(example.logits_of, model))
+        > example.validation_mrr(example.at_random) + 0.05
+    )
+
+
+@pytest.mark.parametrize("vector", ["one-process", "processes"])
+def test_masks_reach_maskable_ppo_through_the_wrappers(vector, example, monkeypatch):
+    monkeypatch.setattr(example, "ROLLOUT", 256)
+    envs = example.make_envs(vector)
+    model = example.train(envs, 256)
+    envs.close()
+    masks, actions = model.rollout_buffer.action_masks, model.rollout_buffer.actions.astype(int)
+    assert not masks.all() and np.take_along_axis(masks, actions, axis=1).all()
+    assert model.policy.features_extractor.follows.any()
+
+
+def test_training_holds_at_the_largest_cap_on_actions(example):
+    hub = [[0, r, o, t] for r in range(3) for o in range(1, 300) for t in range(13)]
+    data = dataset_of([*hub, [0, 0, 1, 14], [0, 0, 1, 17]], entities=300)
+    envs = SB3VecEnv(8, dataset=data, hops=2, max_actions=limits.ACTIONS, time_rule="any")
+    envs.reset()
+    most = 0
+    for _ in range(150):
+        masks = np.array(envs.env_method("action_masks"))
+        most = max(most, masks.sum(axis=1).max())
+        assert masks[:, 0].all() and not any(
+            info["illegal_actions"] for info in envs.step(masks.sum(axis=1) - 1)[3]
+        )
+    assert most == limits.ACTIONS
+
+    class Narrow(example.BaseFeaturesExtractor):
+        def forward(self, observation):
+            return observation["hop"]
+
+    shape = {
+        "features_extractor_class": Narrow,
+        "features_extractor_kwargs": {"features_dim": 1},
+        "net_arch": [],
+    }
+    model = example.MaskablePPO(
+        "MultiInputPolicy",
+        envs,
+        n_steps=4,
+        batch_size=32,
+        n_epochs=2,
+        policy_kwargs=shape,
+        seed=0,
+        device="cpu",
+    )
+    assert all(torch.isfinite(weights).all() for weights in model.learn(320).policy.parameters())

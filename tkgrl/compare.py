@@ -1,0 +1,78 @@
+"""Set runs side by side, beside the recurrency baseline. Runs that differ only in their seed make one row."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+import tkgrl
+from tkgrl.cli.command import Parser, command, print_json
+from tkgrl.cli.options import add_dataset, add_device, add_json, add_protocol, add_table, table_options
+from tkgrl.comparison.plots import check_plot, plot_comparison
+from tkgrl.comparison.statistics import Breakdown
+from tkgrl.comparison.tables import Format, comparison_text
+from tkgrl.errors import UserError
+
+_SEEDS, _OUT = 3, "runs/compare"
+
+
+def _parser() -> Parser:
+    parser = Parser("compare", __doc__)
+    parser.add_argument("runs", nargs="*", metavar="RUN", help="folders that train wrote")
+    add_protocol(parser)
+    parts = get_args(Breakdown)
+    parser.add_argument("--by", nargs="+", action="extend", choices=parts, default=[], help="add breakdowns")
+    parser.add_argument("--against", metavar="ROW", help="the row that leads are over (default: recurrency)")
+    parser.add_argument("--no-baseline", dest="baseline", action="store_false", help="leave recurrency out")
+    parser.add_argument("--format", choices=get_args(Format), help="default: table")
+    parser.add_argument("--plot", metavar="FILE", help="also draw it, as .png, .svg or .pdf")
+    plugin = "the class of a run that is not tkgrl's own; give it once for each"
+    parser.add_argument("--plugin", action="append", default=[], metavar="MODULE:CLASS", help=plugin)
+    add_device(parser)
+    add_json(parser)
+    models = "agents or configs to train first; finished runs are reused"
+    parser.add_argument("--train", nargs="+", action="extend", default=[], metavar="MODEL", help=models)
+    add_dataset(parser)
+    parser.add_argument("--seeds", type=int, metavar="N", help=f"how many, from 0 (default: {_SEEDS})")
+    parser.add_argument("--epochs", type=int, metavar="N", help="default: each model's own")
+    parser.add_argument("--out", metavar="DIR", help=f"where those runs go (default: {_OUT})")
+    add_table(parser, "reading event tables", leave_out=("split",))
+    return parser
+
+
+def _trained(options: dict[str, Any]) -> list[Any]:
+    from tkgrl.comparison.comparing import trained_seeds
+
+    reading = {key: value for key, value in table_options(options).items() if key != "split"}
+    given = [key for key in ("dataset", "seeds", "epochs", "out", *reading) if options[key] is not None]
+    if not options["train"]:
+        if given:
+            raise UserError(f"--{given[0].replace('_', '-')} is for --train. Add that, or leave it out.")
+        return []
+    data = tkgrl.load_dataset(options["dataset"] or "demo", **reading)
+    seeds, out = options["seeds"] if "seeds" in given else _SEEDS, Path(options["out"] or _OUT)
+    keywords = {key: options[key] for key in ("epochs", "device") if options[key] is not None}
+    return trained_seeds(options["train"], data, seeds, out, **keywords)
+
+
+@command
+def main(arguments: Sequence[str]) -> None:
+    options = _parser().read(arguments)
+    if options["json"] and options["format"]:
+        raise UserError(f"Give --json or --format {options['format']}, not both.")
+    if options["plot"] is not None:
+        check_plot(options["plot"])
+    asked = {
+        key: options[key] for key in ("split", "filter", "history", "by", "against", "baseline", "device")
+    }
+    runs = [*options["runs"], *_trained(options)]
+    comparison = tkgrl.compare_runs(runs, plugins=options["plugin"], progress=True, **asked)
+    if options["json"]:
+        print_json(comparison)
+    else:
+        print(comparison_text(comparison, options["format"] or "table"))
+    if options["plot"] is not None:
+        plot_comparison(comparison, options["plot"])
+
+
+if __name__ == "__main__":
+    raise SystemExit(main(None))

@@ -1,0 +1,1 @@
+"""Setting runs side by side: their entries, statistics, tables and plots."""

@@ -1,0 +1,96 @@
+"""From runs to the rows of a comparison: one for each model and settings, with the ranks of each seed."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from tkgrl.arrays import Floats
+from tkgrl.errors import UserError, quoted
+from tkgrl.evaluation.dispatch import evaluator_for
+from tkgrl.evaluation.evaluator import Evaluator
+from tkgrl.evaluation.protocol import Protocol
+from tkgrl.progress import say
+from tkgrl.runs.baselines import tuned_recurrency
+from tkgrl.runs.folder import RunFolder
+from tkgrl.runs.run import Run
+
+BASELINE = "recurrency"
+
+
+@dataclass(frozen=True)
+class Entry:
+    label: str
+    ranks: Floats  # [seeds, queries]
+    runs: list[str]
+
+
+def shared_evaluator(runs: Sequence[Run], split: str, filter: Any, history: Any) -> Evaluator:
+    """The one that ranks all `runs`. Refused unless their data and their saved protocols agree."""
+    first = runs[0]
+    for run in runs[1:]:
+        if run.dataset.fingerprint != first.dataset.fingerprint:
+            own = (
+                f"{each.path} is on {each.dataset.name} ({each.dataset.fingerprint})" for each in (first, run)
+            )
+            raise UserError(
+                f"These runs are on different data: {' and '.join(own)}. Compare runs of one dataset."
+            )
+    protocols = [{"task": "entity"} | run.metrics.get("protocol", {}) for run in runs]
+    for run, protocol in zip(runs, protocols, strict=True):
+        for key, value in protocol.items():
+            if key != "dataset" and value != protocols[0].get(key):
+                raise UserError(
+                    f"These runs have different protocols: {key} is {quoted(protocols[0].get(key))} in "
+                    f"{first.path} and {quoted(value)} in {run.path}. Compare runs of one protocol."
+                )
+    return evaluator_for(first.dataset, split, Protocol(filter, history, first.task), first.config)
+
+
+def entries_of(runs: Sequence[Run], evaluator: Evaluator, baseline: bool, progress: bool) -> list[Entry]:
+    groups: dict[tuple[str, str], dict[int, Run]] = defaultdict(dict)
+    for run in runs:
+        seeds = groups[run.agent, repr(_settings(run))]
+        if run.config.seed in seeds:
+            raise UserError(
+                f"{seeds[run.config.seed].path} and {run.path} have the same settings and seed, so they "
+                "would count twice. Leave one out."
+            )
+        seeds[run.config.seed] = run
+    firsts, entries = [next(iter(seeds.values())) for seeds in groups.values()], []
+    for first, seeds in zip(firsts, groups.values(), strict=True):
+        label = _label(first, firsts)
+        if progress:
+            say(f"Ranking {label}")
+        ranks = [
+            evaluator.ranks(evaluator.final_scorer(run.model), None, progress).mean for run in seeds.values()
+        ]
+        entries.append(Entry(label, np.stack(ranks), [str(run.path) for run in seeds.values()]))
+    if (
+        baseline
+        and evaluator.protocol.task in ("entity", "time")
+        and all(run.agent != BASELINE for run in runs)
+    ):
+        if progress:
+            say(f"Ranking {BASELINE}")
+        model = tuned_recurrency(evaluator.dataset)
+        entries.append(Entry(BASELINE, evaluator.ranks(model.checked_score, None, progress).mean[None], []))
+    return entries
+
+
+def _settings(run: Run) -> dict[str, Any]:
+    settings = asdict(run.config) | {"critic": RunFolder(run.path).manifest().critic}
+    return {key: value for key, value in settings.items() if key != "seed"}
+
+
+def _label(run: Run, others: Sequence[Run]) -> str:
+    """The agent, and whatever settings tell it from the same agent's other rows."""
+    rivals = [_settings(other) for other in others if other.agent == run.agent]
+    own = [
+        f"{key}={value}"
+        for key, value in _settings(run).items()
+        if any(rival.get(key) != value for rival in rivals)
+    ]
+    return f"{run.agent} ({', '.join(own)})" if own else run.agent

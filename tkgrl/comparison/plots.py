@@ -1,0 +1,77 @@
+"""A comparison as one figure: the MRR of each row, and a panel for each breakdown."""
+
+import os
+import textwrap
+from pathlib import Path
+from typing import Any
+
+from tkgrl.comparison.tables import HEADINGS, notes
+from tkgrl.errors import UserError, extra, printable
+
+_SUFFIXES = (".png", ".svg", ".pdf")
+_RELATIONS, _LABEL = 12, 40
+_MARKERS = "osD^v<>P*Xh"
+
+
+def check_plot(path: str | os.PathLike[str]) -> None:
+    """Refuse, before any work, a plot that could not be made."""
+    extra("matplotlib", "plots")
+    if Path(path).suffix.lower() not in _SUFFIXES or not Path(path).parent.is_dir():
+        raise UserError(
+            f"The plot {path} must end in {', '.join(_SUFFIXES)}, and be in a folder that exists."
+        )
+
+
+def plot_comparison(comparison: dict[str, Any], path: str | os.PathLike[str]) -> None:
+    check_plot(path)
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    rows, breakdowns = comparison["rows"], comparison["breakdowns"]
+    styles = {
+        row["model"]: {"color": f"C{n}", "marker": _MARKERS[n % len(_MARKERS)]} for n, row in enumerate(rows)
+    }
+    shown = {by: own[:_RELATIONS] for by, own in breakdowns.items()}
+    heights = [
+        1 + 0.3 * len(rows),
+        *(3 if by == "horizon" else 1 + 0.3 * len(own) for by, own in shown.items()),
+    ]
+    with matplotlib.rc_context(
+        {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+    ):
+        figure = Figure(figsize=(8, sum(heights) + 0.8), layout="constrained")
+        top, *panels = figure.subplots(len(heights), squeeze=False, height_ratios=heights)[:, 0]
+        for place, row in enumerate(rows):
+            spread = row["spread"]["mrr"]
+            top.errorbar(
+                100 * row["mrr"], place, xerr=spread and 100 * spread, capsize=3, **styles[row["model"]]
+            )
+        _label_rows(top, list(styles), "All queries")
+        for axes, (by, own) in zip(panels, shown.items(), strict=True):
+            for model, style in styles.items():
+                mrrs, places = [100 * part["mrr"][model] for part in own], range(len(own))
+                axes.plot(
+                    *((places, mrrs) if by == "horizon" else (mrrs, places)),
+                    linestyle="-" if by == "horizon" else "",
+                    **style,
+                )
+            if by == "horizon":
+                axes.set_xticks(range(len(own)), [part["part"] for part in own], fontsize=8)
+                axes.set(xlabel=HEADINGS[by], ylabel="MRR", title="By horizon")
+                axes.grid(alpha=0.3)
+            else:
+                title = "The most asked relations" if by == "relation" else "Repeated and new facts"
+                _label_rows(axes, [f"{_short(part['part'])} ({part['queries']:,})" for part in own], title)
+        first, _, *protocol = notes(comparison)
+        figure.supxlabel(textwrap.fill(" ".join([first, *protocol]), 120), fontsize=8)
+        figure.savefig(path, dpi=150)
+
+
+def _short(name: str) -> str:
+    return printable(name if len(name) <= _LABEL else name[: _LABEL - 3] + "...")
+
+
+def _label_rows(axes: Any, labels: list[str], title: str) -> None:
+    axes.set_yticks(range(len(labels)), [textwrap.fill(printable(label), _LABEL + 12) for label in labels])
+    axes.set(ylim=(len(labels) - 0.5, -0.5), xlabel="MRR", title=title)
+    axes.grid(alpha=0.3)

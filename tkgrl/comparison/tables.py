@@ -1,0 +1,151 @@
+"""A comparison as text, Markdown, LaTeX or CSV. In each, a name stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple, get_args
+
+from tkgrl.errors import choose, printable
+from tkgrl.evaluation.metrics import METRICS
+from tkgrl.evaluation.report import protocol_lines
+from tkgrl.evidence.spreadsheet import as_text
+
+Format = Literal["table", "markdown", "latex", "csv"]
+
+HEADINGS = {"relation": "Relation", "repeated": "Facts", "horizon": "Steps into the split"}
+_FEW_STEPS = 10
+_LATEX = {char: rf"\{char}" for char in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # After a row's end, these two would be read as part of it.
+    "*": "{*}",
+    "±": r"$\pm$",
+}
+
+
+class _Table(NamedTuple):
+    head: list[str]
+    rows: list[list[str]]
+
+
+def comparison_text(comparison: dict[str, Any], format: Format = "table") -> str:
+    """Figures are percentages, except in CSV, which has fractions and one figure a cell."""
+    choose("format", format, get_args(Format))
+    if format == "csv":
+        return _csv(comparison)
+    render, escape = {
+        "table": (_plain, printable),
+        "markdown": (_markdown, _for_markdown),
+        "latex": (_latex, _for_latex),
+    }[format]
+    tables = (
+        render(_Table(list(map(escape, head)), [list(map(escape, row)) for row in rows]))
+        for head, rows in _tables(comparison)
+    )
+    return "\n\n".join([*tables, "\n".join(map(escape, notes(comparison)))])
+
+
+def notes(comparison: dict[str, Any]) -> list[str]:
+    """What must stand beside the figures."""
+    bootstrap = comparison["bootstrap"]
+    caution = " So few steps make the interval rough." * (bootstrap["steps"] < _FEW_STEPS)
+    return [
+        f"Split: {comparison['split']}, {comparison['queries']:,} queries. Mean ± deviation over seeds.",
+        f"Lead in MRR, with its {bootstrap['level']:.0%} interval from a paired bootstrap over "
+        f"{bootstrap['steps']:,} time step(s).{caution}",
+        *(f"{line}." for line in protocol_lines(comparison["protocol"])),
+    ]
+
+
+def _tables(comparison: dict[str, Any]) -> Iterator[_Table]:
+    against, rows = comparison["bootstrap"]["against"], comparison["rows"]
+
+    def figure(row: dict[str, Any], name: str) -> str:
+        spread = row["spread"][name]
+        return f"{100 * row[name]:.2f}" + ("" if spread is None else f" ± {100 * spread:.2f}")
+
+    def lead(own: dict[str, Any] | None) -> str:
+        bounds = " to ".join(f"{100 * bound:+.2f}" for bound in (own or {}).get("interval") or [])
+        return "" if own is None else f"{100 * own['mrr']:+.2f}" + f" ({bounds})" * bool(bounds)
+
+    yield _Table(
+        ["Model", "Seeds", "MRR", "Hits@1", "Hits@3", "Hits@10", f"Lead over {against}"],
+        [
+            [
+                row["model"],
+                str(row["seeds"]),
+                *(figure(row, name) for name in METRICS),
+                lead(row["leads"].get(against)),
+            ]
+            for row in rows
+        ],
+    )
+    models = [row["model"] for row in rows]
+    for by, own in comparison["breakdowns"].items():
+        yield _Table(
+            [HEADINGS[by], "Queries", *(f"MRR of {model}" for model in models)],
+            [
+                [
+                    part["part"],
+                    f"{part['queries']:,}",
+                    *(f"{100 * part['mrr'][model]:.2f}" for model in models),
+                ]
+                for part in own
+            ],
+        )
+
+
+def _plain(table: _Table) -> str:
+    first, *widths = (max(map(len, column)) for column in zip(table.head, *table.rows, strict=True))
+    lines = (
+        [name.ljust(first), *map(str.rjust, cells, widths)] for name, *cells in (table.head, *table.rows)
+    )
+    return "\n".join("  ".join(cells).rstrip() for cells in lines)
+
+
+def _markdown(table: _Table) -> str:
+    rule = ["---", *["---:"] * (len(table.head) - 1)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (table.head, rule, *table.rows))
+
+
+def _latex(table: _Table) -> str:
+    head, *rows = (" & ".join(cells) + r" \\" for cells in (table.head, *table.rows))
+    begin = rf"\begin{{tabular}}{{l{'r' * (len(table.head) - 1)}}}"
+    return "\n".join([begin, r"\hline", head, r"\hline", *rows, r"\hline", r"\end{tabular}"])
+
+
+def _for_markdown(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]|~$]", r"\\\g<0>", printable(text)).replace("&", "&amp;").replace("<", "&lt;")
+
+
+def _for_latex(text: str) -> str:
+    return printable(text).translate(str.maketrans(_LATEX))
+
+
+def _csv(comparison: dict[str, Any]) -> str:
+    against, protocol = (
+        comparison["bootstrap"]["against"],
+        {"split": comparison["split"]} | comparison["protocol"],
+    )
+    records = []
+    for row in comparison["rows"]:
+        lead, named = row["leads"].get(against, {}), {"model": row["model"], "seeds": row["seeds"]}
+        low, high = lead.get("interval") or (None, None)
+        records.append(
+            named
+            | {"by": "all", "part": "all", "queries": comparison["queries"]}
+            | {name: row[name] for name in METRICS}
+            | {f"{name}_spread": spread for name, spread in row["spread"].items()}
+            | {"against": against, "lead": lead.get("mrr"), "lead_low": low, "lead_high": high}
+        )
+        for by, own in comparison["breakdowns"].items():
+            records += [named | part | {"by": by, "mrr": part["mrr"][row["model"]]} for part in own]
+    writer = csv.DictWriter(file := io.StringIO(), [*records[0], *protocol], lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({key: as_text(cell) for key, cell in (record | protocol).items()} for record in records)
+    return file.getvalue().rstrip("\n")

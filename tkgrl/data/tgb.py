@@ -1,0 +1,101 @@
+"""The `tkgl-*` datasets of the Temporal Graph Benchmark, through py-tgb."""
+
+import os
+import pickle
+import sys
+import tempfile
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tkgrl import limits
+from tkgrl.data.dataset import Dataset
+from tkgrl.data.timeline import Timeline
+from tkgrl.data.vocabulary import Vocabulary
+from tkgrl.errors import UserError, extra
+
+NAMES = ("tkgl-smallpedia", "tkgl-polecat", "tkgl-icews", "tkgl-wikidata", "tkgl-yago")
+_ARRAY_PARTS = {"ndarray", "dtype", "scalar", "_reconstruct", "_frombuffer"}
+
+
+class _ArraysOnly(pickle.Unpickler):
+    """The negative sets are pickles that come without a checksum, and a pickle can run any code."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module.partition(".")[0] != "numpy" or name not in _ARRAY_PARTS:
+            raise pickle.UnpicklingError(f"it holds {module}.{name}, and not only arrays")
+        return super().find_class(module, name)
+
+
+class TGBSource:
+    """One dataset as py-tgb reads it. Entities and relations go by its ids."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._folder = name, _folder(name)
+        # It writes what it has parsed beside the data, which may be read-only, and never checks that again.
+        with tempfile.TemporaryDirectory() as scratch:
+            files = {"fname": str(self._folder / f"{name}_edgelist.csv"), "nodefile": None}
+            try:
+                self._loaded = _loader(name, Path(scratch), files)
+            except (ValueError, IndexError, KeyError) as error:
+                raise UserError(
+                    f"py-tgb could not read {files['fname']}: {error}. Download it again."
+                ) from None
+
+    def dataset(self) -> Dataset:
+        loaded, rows = self._loaded, self._loaded.full_data
+        stated = slice(len(rows["sources"]) // 2)  # The inverses follow.
+        facts = np.column_stack(
+            [rows[key][stated] for key in ("sources", "edge_type", "destinations", "timestamps")]
+        )
+        entities, relations = int(facts[:, [0, 2]].max()) + 1, len(np.unique(facts[:, 1]))
+        if facts[:, 1].min() != 0 or facts[:, 1].max() != relations - 1:
+            raise UserError(
+                f"The relations of {self._name} must be numbered from 0 without gaps, as TGB assumes."
+            )
+        limits.check_count("entities", entities, 1, limits.ENTITIES)
+        timeline = Timeline.of_numbers(np.unique(facts[:, 3]).tolist())
+        facts[:, 3] = timeline.steps(facts[:, 3])
+        train, valid, test = (
+            facts[mask[stated]] for mask in (loaded.train_mask, loaded.val_mask, loaded.test_mask)
+        )
+        names = (
+            Vocabulary("entity", map(str, range(entities))),
+            Vocabulary("relation", map(str, range(relations))),
+        )
+        return Dataset(self._name, *names, timeline, train, valid, test)
+
+    def negative_sampler(self, split: str) -> Any:
+        """TGB's own, with the sets of its `split`, `val` or `test`."""
+        path, sampler = self._folder / f"{self._name}_{split}_ns.pkl", self._loaded.negative_sampler
+        try:
+            with path.open("rb") as file:
+                sampler.eval_set[split] = _ArraysOnly(file).load()
+        except (pickle.UnpicklingError, EOFError) as error:
+            raise UserError(f"{path} is not a negative set: {error}. Download it again.") from None
+        return sampler
+
+
+def _folder(name: str) -> Path:
+    from tkgrl.data.download import cache_folder
+
+    roots = [Path(root).expanduser() for root in [os.environ.get("TKGRL_DATA")] if root] + [cache_folder()]
+    for folder in (root / spelling for root in roots for spelling in (name, name.replace("-", "_"))):
+        if (folder / f"{name}_edgelist.csv").is_file():
+            return folder
+    _loader(name, cache_folder() / name, None)
+    return cache_folder() / name
+
+
+def _loader(name: str, folder: Path, files: dict[str, Any] | None) -> Any:
+    """Without `files`, it downloads them into `folder`."""
+    module = extra("tgb.linkproppred.dataset", "tgb")
+    root = os.path.relpath(
+        folder.resolve().parent, Path(module.PROJ_DIR).resolve()
+    )  # It adds its own in front.
+    with redirect_stdout(sys.stderr):
+        return module.LinkPropPredDataset(
+            name, root, {"dir_name": folder.name, **(files or {})}, download=not files
+        )

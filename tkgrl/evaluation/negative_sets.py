@@ -1,0 +1,62 @@
+"""Ranking each answer among the rivals that TGB lists for it."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tkgrl.arrays import Floats, Ints
+from tkgrl.data.tgb import NAMES, TGBSource
+from tkgrl.errors import UserError
+from tkgrl.evaluation.evaluator import Evaluator
+from tkgrl.evaluation.ranks import Ranker
+
+
+class _ListedRanker(Ranker):
+    def __init__(self, asked: Ints, rivals_of: Callable[[Ints], Ints]) -> None:
+        super().__init__(asked, asked, "raw")
+        self._rivals_of = rivals_of
+
+    def _counted(self, scores: Floats, places: Ints, rows: Ints) -> Ints:
+        counts = np.full((len(rows), 2), -1)
+        for count, place, fact in zip(counts, places, self.asked[rows], strict=True):
+            own, theirs = scores[place, fact[2]], scores[place, self._rivals_of(fact)]
+            if not np.isnan(scores[place]).any():
+                count[:] = (theirs > own).sum(), (theirs == own).sum()
+        return counts
+
+
+class NegativeSetEvaluator(Evaluator):
+    """The sets are read from TGB's files, since a run folder does not hold them."""
+
+    def _new_ranker(self, true: Ints) -> Ranker:
+        if self.dataset.name not in NAMES or self.protocol.task != "entity":
+            raise UserError(
+                "TGB has negative sets only for the entity task on its tkgl datasets. Change --filter."
+            )
+        return _ListedRanker(self.asked, self._rivals)
+
+    @property
+    def _mode(self) -> str:
+        return "val" if self.split == "valid" else "test"
+
+    @cached_property
+    def _sampler(self) -> Any:
+        source = TGBSource(self.dataset.name)
+        if source.dataset().fingerprint != self.dataset.fingerprint:
+            raise UserError(
+                f"The files of {self.dataset.name} are not those that this run was trained on. Train again."
+            )
+        return source.negative_sampler(self._mode)
+
+    def _rivals(self, fact: Ints) -> Ints:
+        subject, relation, object_, step = fact[:, None]
+        sampler, time = self._sampler, np.array([self.dataset.timeline.label(step[0])])
+        try:
+            [rivals] = sampler.query_batch(subject, object_, time, relation, self._mode)
+        except ValueError:
+            raise UserError(
+                f"The negative sets of {self.dataset.name} lack one of its facts. Download both again."
+            ) from None
+        return np.asarray(rivals, dtype=np.int64)
