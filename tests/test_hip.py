@@ -1,5 +1,7 @@
 """HIP against its equations, written out edge by edge, and against the leaks of its authors' code."""
 
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -55,18 +57,25 @@ def oracle(model, facts, asked):
         links, pair = history.past_links(np.array([s]), np.array([o])), torch.zeros(6)
         for relation in links.relation[:3][::-1]:
             pair = part.pair_cell(relations[relation], pair)
-        counts = [min(sum(edge[:3] == (s, r, e) for edge in edges_of(facts)), 4) for e in range(12)]
-        own = model.repetition
+        ages = [
+            [steps[-1] + 1 - edge[3] for edge in edges_of(facts) if edge[:3] == (s, r, e)] for e in range(12)
+        ]
+        own, counts = model.repetition, [min(len(each), 4) for each in ages]
+        if model.config.repeats == "recent":
+            intercept, slope = own.repeat_bonus.tolist()
+            counts = [
+                intercept + slope * math.log(sum(1 / age for age in each)) if each else 0 for each in ages
+            ]
         repetitive = own.output(torch.cat([own.entities[s], own.relations[r]])) + torch.tensor(counts)
         distmult = logsigmoid(states[-1] @ (states[-1][s] * relations[r]))
         rows.append((distmult, repetitive.log_softmax(0), part.output(torch.cat([z[s], pair, z[o]]))))
     return [torch.stack(column).detach() for column in zip(*rows, strict=True)]
 
 
-@pytest.mark.parametrize("combine", ["product", "sum"])
+@pytest.mark.parametrize(("combine", "repeats"), [("product", "recent"), ("sum", "count")])
 @pytest.mark.parametrize("before", [0, 2, 7])
-def test_scores_are_those_of_the_equations(combine, before):
-    model, history = build(combine=combine), HISTORY.until(before)
+def test_scores_are_those_of_the_equations(combine, repeats, before):
+    model, history = build(combine=combine, repeats=repeats), HISTORY.until(before)
     asked = np.array(edges_of([[0, 1, 5, before], [7, 2, 5, before], [11, 2, 3, before]]))
     structure, repetition, temporal = oracle(model, FACTS[FACTS[:, 3] < before], asked.tolist())
     expected = structure + repetition if combine == "product" else (structure.exp() + repetition.exp()).log()

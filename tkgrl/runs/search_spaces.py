@@ -42,7 +42,7 @@ SPACES: dict[str, Space] = {
         **_RATE,
         "width": [64, 128, 200],
         "window": [2, 4, 10],
-        "count_cap": [3, 5, 10],
+        "repeats": ["recent", "count"],
         "combine": ["product", "sum"],
         "repetition_dropout": (0, 0.7),
     },

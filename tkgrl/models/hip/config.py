@@ -19,7 +19,10 @@ class HIPConfig(Config):
     layers: int = setting(2, "graph layers in each snapshot", 1, limits.HOPS)
     width: int = setting(128, "width of the embeddings; a multiple of the channels", 1, limits.WIDTH)
     channels: int = setting(4, "channels that a message is disentangled into (K)", 1, limits.WIDTH)
-    count_cap: int = setting(10, "the most earlier occurrences of an answer that count; 0 counts none", 0)
+    repeats: Literal["recent", "count"] = setting(
+        "recent", "weigh an answer's earlier occurrences by their age, or count them"
+    )
+    count_cap: int = setting(10, "under `count`, the most of them that count", 0)
     combine: Literal["product", "sum"] = setting("product", "of the structural and the repetitive score")
     rollout_steps: int = setting(50, "the most snapshots to generate before a later query", 0, limits.ROLLOUT)
     rollout_facts: int = setting(0, "facts in each; 0 takes the mean of the window's", 0, limits.QUERIES)
