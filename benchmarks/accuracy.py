@@ -7,7 +7,7 @@ import shlex
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
 from statistics import fmean
@@ -15,6 +15,7 @@ from typing import Any
 
 import tkgrl
 from benchmarks.targets import Target, Verdicts
+from tkgrl.registry import FORECASTERS
 
 
 @dataclass(frozen=True)
@@ -35,45 +36,47 @@ _TITER, _PAPER = "--agent titer --dataset", "--config titer-paper --dataset"
 _PATHSUM, _MEMORY = "--agent pathsum --dataset", _within(4)
 _MATCHES = Path(os.environ.get("TKGRL_DATA", ""), "events", "football-results.csv")
 _FOOTBALL = f"--dataset {shlex.quote(str(_MATCHES))} --columns home_team,tournament,away_team,date"
+_HEAVY = Case("", seconds=_within(3600), gigabytes=_within(6))
+_TABLE_TARGETS = {
+    "pathsum-icews14": Case("", 3, Target(49, 52), _within(600), _MEMORY),
+    "pathsum-yago": Case("", 3, Target(91.8, 93), _within(600), _MEMORY),
+    "titer-icews14": Case("", 3, Target(45.2, 46.5), _within(300), _within(1.5, 1)),
+    "cluster-icews14": Case("", 1, Target(40, 46), _within(1800), _MEMORY),
+    "recurrency-icews14": Case("", 1, Target(36.7, 37.2), _within(60)),
+    "recurrency-yago": Case("", 1, Target(90.4, 90.9), _within(60)),
+    "regcn-icews14": Case("", 1, Target(41, 42.1), _within(3600), _MEMORY),
+    "cygnet-icews14": Case("", 1, None, _within(1200), _MEMORY, Target(35.5, 36.1)),
+    "hip-icews14": replace(_HEAVY, mrr=Target(38)),
+    "lgh-hkf-icews14": replace(_HEAVY, mrr=Target(42.5, 44), seconds=_within(7200)),
+    "lgh-hkf-yago": replace(_HEAVY, mrr=Target(87, 88.2)),
+}
+TABLE_DATASETS = ("icews14", "yago")
 CASES = {
+    name: replace(_TABLE_TARGETS.get(name, _HEAVY), flags=f"--config {name}")
+    for name in (f"{model}-{data}" for data in TABLE_DATASETS for model in FORECASTERS)
+} | {
     "pathsum-demo": Case("", seconds=_within(60)),
     "pathsum-no-review": Case(
         f"{_PATHSUM} icews14 --no-review", 3, Target(47.5, 50), _within(120, 20), _MEMORY
     ),
-    "pathsum-icews14": Case(f"{_PATHSUM} icews14", 3, Target(49, 52), _within(600), _MEMORY),
     "pathsum-icews18": Case(f"{_PATHSUM} icews18", 1, Target(36.5, 39), _within(2700), _MEMORY),
-    "pathsum-yago": Case(f"{_PATHSUM} yago", 3, Target(91.8, 93), _within(600), _MEMORY),
     "pathsum-wiki": Case(f"{_PATHSUM} wiki", 3, Target(82.7, 84), _within(1200), _MEMORY),
     "pathsum-football": Case(_FOOTBALL, 1, Target(30), _within(600), _within(2)),
-    "cluster-icews14": Case("--agent cluster --dataset icews14", 1, Target(40, 46), _within(1800), _MEMORY),
-    "regcn-icews14": Case("--agent regcn --dataset icews14", 1, Target(41, 42.1), _within(3600), _MEMORY),
-    "cygnet-icews14": Case(
-        "--agent cygnet --dataset icews14", 1, None, _within(1200), _MEMORY, Target(35.5, 36.1)
-    ),
-    "hip-icews14": Case("--agent hip --dataset icews14", 1, Target(38), _within(3600), _within(6)),
-    "hip-yago": Case("--agent hip --dataset yago", 1, None, _within(3600), _within(6)),
-    "lgh-hkf-icews14": Case(
-        "--agent lgh-hkf --dataset icews14", 1, Target(42.5, 44), _within(7200), _within(6)
-    ),
-    "lgh-hkf-yago": Case("--agent lgh-hkf --dataset yago", 1, Target(87, 88.2), _within(3600), _within(6)),
-    "cluster-yago": Case("--agent cluster --dataset yago"),
-    "regcn-yago": Case("--agent regcn --dataset yago"),
-    "cygnet-yago": Case("--agent cygnet --dataset yago"),
     "titer-demo": Case("--agent titer", seconds=_within(60)),
-    "titer-icews14": Case(f"{_TITER} icews14", 3, Target(45.2, 46.5), _within(300), _within(1.5, 1)),
     "titer-unshaped": Case(f"{_TITER} icews14 --no-shaping", 3),
     "titer-icews14-titer": Case(f"{_TITER} icews14-titer"),
     "titer-icews18": Case(f"{_TITER} icews18"),
-    "titer-yago": Case(f"{_TITER} yago"),
     "paper-icews14": Case(f"{_PAPER} icews14", 1, Target(40.3, 41), _within(1200), _within(1.5, 1)),
     "paper-unshaped": Case(f"{_PAPER} icews14 --no-shaping"),
     "paper-icews14-titer": Case(f"{_PAPER} icews14-titer"),
     "paper-icews18": Case(f"{_PAPER} icews18"),
     "paper-yago": Case(f"{_PAPER} yago"),
-    "recurrency-icews14": Case("--agent recurrency --dataset icews14", 1, Target(36.7, 37.2), _within(60)),
-    "recurrency-yago": Case("--agent recurrency --dataset yago", 1, Target(90.4, 90.9), _within(60)),
     "recurrency-icews18": Case("--agent recurrency --dataset icews18"),
     "recurrency-wiki": Case("--agent recurrency --dataset wiki"),
+    "hip-counted": Case("--config hip-icews14 --repeats count"),
+    "lgh-hkf-forward-only": Case("--config lgh-hkf-yago --no-backward-pass"),
+    "lgh-hkf-no-frequency": Case("--config lgh-hkf-yago --frequency 0"),
+    "targcn-interpolation": replace(_HEAVY, flags="--config targcn-interpolation", mrr=Target(58, 62)),
 }
 
 
@@ -97,6 +100,12 @@ def measure(flags: str, seed: int, out: Path) -> dict[str, Any]:
     return json.loads(record.read_text()) | json.loads((out / "metrics.json").read_text())
 
 
+def runs_of(name: str, out: Path, seeds: int | None = None) -> dict[Path, dict[str, Any]]:
+    """What was measured of the case `name`, by the folder of each seed."""
+    folders = [out / f"{name}-{seed}" for seed in range(seeds or CASES[name].seeds)]
+    return {folder: measure(CASES[name].flags, seed, folder) for seed, folder in enumerate(folders)}
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="+", metavar="CASE", help=f"names or patterns: {', '.join(CASES)}")
@@ -107,9 +116,8 @@ def main() -> int:
         if not any(fnmatch(name, pattern) for name in CASES):
             parser.error(f"no case is called {pattern}")
     for name in (name for pattern in options.cases for name in CASES if fnmatch(name, pattern)):
-        case = CASES[name]
-        folders = [options.out / f"{name}-{seed}" for seed in range(options.seeds or case.seeds)]
-        runs = [measure(case.flags, seed, out) for seed, out in enumerate(folders)]
+        case, folders = CASES[name], runs_of(name, options.out, options.seeds)
+        runs = list(folders.values())
         by_seed = ", ".join(f"{100 * run['test']['mrr']:.2f}" for run in runs)
         print(f"{name}: train {case.flags} (test MRR by seed: {by_seed})\n  {runs[0]['protocol']}")
         verdicts.report("validation MRR", 100 * fmean(run["valid"]["mrr"] for run in runs), None)

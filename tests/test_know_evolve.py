@@ -19,7 +19,7 @@ HISTORY = History.of(FACTS, 12, 3)
 
 def build(**settings):
     torch.manual_seed(0)
-    base = {"width": 4, "relation_width": 3, "drift_scale": 0.3, "copying_start": False}
+    base = {"width": 4, "relation_width": 3, "drift_scale": 0.3, "copying_start": False, "longest_gap": 0}
     return shaken(KnowEvolve(KnowEvolveConfig(**base | settings), names()), 0.2).eval()
 
 
@@ -32,25 +32,24 @@ def replayed(model, before):
         for s, r, o, _ in FACTS[FACTS[:, 3] == step]:
             for role, (own, other) in enumerate([(s, o), (o, s)]):
                 current, first = net.relations[r].tanh(), last[own] < 0
-                hidden = (
-                    torch.cat([states[own], states[other], current if first else relation[own]])
-                    @ net.to_hidden
-                )
+                given = torch.cat([states[own], states[other], current if first else relation[own]])
                 drift = net.drifts[role] * (0 if first else 0.3 * (step - last[own]))
-                moves.setdefault(own, []).append((drift + hidden.tanh() @ net.from_hidden, current))
+                moves.setdefault(own, []).append((given, drift, current))
         for entity, own in moves.items():
-            push, relation[entity] = (torch.stack(parts).mean(0) for parts in zip(*own, strict=True))
+            given, drift, relation[entity] = (torch.stack(parts).mean(0) for parts in zip(*own, strict=True))
+            push = drift + (given @ net.to_hidden).tanh() @ net.from_hidden
             states[entity], last[entity] = (push + model.config.anchored * net.entities[entity]).tanh(), step
     states, last = torch.stack(states), torch.tensor(last)
-    g = torch.einsum("si,rij,oj->sro", states, model.matrices, states) + model.offset - math.log(12)
-    return g.detach(), before - torch.maximum(last[:, None], last)
+    base = 10 * model.offset - math.log(12 * (model.config.longest_gap or 1) ** 2)
+    g = torch.einsum("si,rij,oj->sro", states, model.matrices, states) + base
+    return g.detach(), (before - torch.maximum(last[:, None], last)).clamp(max=model.config.longest_gap or 99)
 
 
-@pytest.mark.parametrize("anchored", [True, False])
+@pytest.mark.parametrize(("anchored", "longest_gap"), [(True, 3), (False, 0)])
 @pytest.mark.parametrize("ranking", ["density", "intensity", "bilinear"])
-def test_scores_are_those_of_the_equations(ranking, anchored):
+def test_scores_are_those_of_the_equations(ranking, anchored, longest_gap):
     """Each candidate has its own gap, which is never zero; drift counts from an entity's latest event."""
-    model = build(ranking=ranking, anchored=anchored)
+    model = build(ranking=ranking, anchored=anchored, longest_gap=longest_gap)
     for step in (4, 14, 0, 9):  # The replay carries on, or starts again.
         g, gaps = replayed(model, step)
         assert gaps.min() >= 1
@@ -66,7 +65,13 @@ def test_scores_are_those_of_the_equations(ranking, anchored):
 @pytest.mark.parametrize("idle_rivals", [0, 12])
 def test_the_loss_counts_the_true_pair_once_and_states_carry_over(idle_rivals):
     model, rng = (
-        build(window=3, window_facts=1, active_rivals=0, idle_rivals=idle_rivals),
+        build(
+            window=3,
+            window_facts=1,
+            active_rivals=0,
+            idle_rivals=idle_rivals,
+            longest_gap=min(idle_rivals, 3),
+        ),
         np.random.default_rng(0),
     )
     memory, windows = model.dynamics.blank(), model.windows(HISTORY.facts())
@@ -95,13 +100,24 @@ def test_sampling_rivals_keeps_the_mean_of_the_survival_sum():
     assert np.std(losses) > 0 and np.mean(losses) == pytest.approx(exact, rel=0.05)
 
 
-def test_the_hazard_is_the_integral_of_the_intensity_from_the_query_on():
-    model = build()
+def test_the_weights_answer_for_states_that_an_earlier_window_made():
+    """This window has one step, so no state that it scores was updated within it."""
+    model, rng = build(), np.random.default_rng(0)
+    memory = model.dynamics.blank()
+    model.update(memory, HISTORY.until(6).facts(), rng)
+    model.update(memory, FACTS[FACTS[:, 3] == 6], rng).loss.backward()
+    assert model.dynamics.to_hidden.grad.any() and model.dynamics.drifts.grad.any()
+
+
+@pytest.mark.parametrize("longest_gap", [0, 7])
+def test_the_hazard_is_the_integral_of_the_intensity_from_the_query_on(longest_gap):
+    model = build(longest_gap=longest_gap)
     g, gaps = replayed(model, 17)
+    assert 1 < gaps[0, 5] < 7
     since = gaps[0, 5].item() - 1 + np.linspace(0, 6, 1001)
     hazard = model.hazard(HISTORY.until(17), np.array([[0, 1, 5, 17]]))
     assert hazard(np.array([6]))[0] == pytest.approx(
-        np.trapezoid(g[0, 1, 5].exp().item() * since, since), rel=1e-4
+        np.trapezoid(g[0, 1, 5].exp().item() * since.clip(max=longest_gap or 99), since), rel=1e-4
     )
 
 

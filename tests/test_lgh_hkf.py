@@ -10,6 +10,7 @@ import tkgrl
 from tkgrl.graph.history import History
 from tkgrl.models.lgh_hkf.config import LGHConfig
 from tkgrl.models.lgh_hkf.model import LGHHKF
+from tkgrl.training import Context
 
 FACTS = random_facts(1, count=70, entities=9, steps=8) * [1, 1, 1, 2]  # Three entities never occur.
 FACTS = np.concatenate([FACTS, [[0, 1, 5, t] for t in (2, 4, 4, 6)]])
@@ -136,16 +137,37 @@ def test_a_far_date_does_not_swamp_the_decoders():
     )
 
 
-def test_the_window_is_one_snapshot_where_facts_last(tmp_path):
+def test_lasting_facts_have_their_own_defaults_and_given_settings_beat_them(tmp_path):
     lasting = [[s, 0, s + 1, t] for s in range(5) for t in range(20)]
-    for name, facts, length in (("states", lasting, 1), ("events", random_facts(0), 3)):
-        tkgrl.fit(
-            "lgh-hkf",
-            dataset_of(facts),
-            out=tmp_path / name,
-            epochs=0,
-            width=4,
-            baselines=False,
-            progress=False,
-        )
-        assert len(tkgrl.load_run(tmp_path / name).model.window(HISTORY)) == length
+    for name, facts, expected in (
+        ("states", lasting, (1, True, 4)),
+        ("events", random_facts(0), (3, False, 4)),
+    ):
+        settings = {"epochs": 0, "width": 4, "baselines": False, "progress": False}
+        tkgrl.fit("lgh-hkf", dataset_of(facts), out=tmp_path / name, **settings)
+        config = tkgrl.fit(out=tmp_path / name, resume=True, progress=False).model.config
+        assert (config.window, config.copying_start, config.width) == expected
+
+
+@pytest.mark.parametrize("copying_start", [True, False])
+def test_the_copying_start_ranks_the_latest_neighbour_high_before_any_training(copying_start):
+    torch.manual_seed(0)
+    config = LGHConfig(window=1, layers=1, frequency=0, global_share=0.001, copying_start=copying_start)
+    pairs = np.array([[s, 0, s + 6, 0] for s in range(6)])
+    scores = (
+        LGHHKF(config, names())
+        .eval()
+        .checked_score(History.of(pairs, 12, 3), pairs[:, [0, 1, 3]] + [0, 0, 1])
+    )
+    scores[range(6), range(6)] = -np.inf
+    assert (scores.argmax(axis=1) == pairs[:, 2]).all() == copying_start
+
+
+def test_each_snapshot_gets_its_share_of_the_updates():
+    facts = np.array([[s, 0, s + 1, t] for t, size in enumerate([1, 1, 1, 1, 3]) for s in range(size)])
+    for power, expected in ((0, [1, 2, 3, 4]), (2, [4, 4, 4])):  # 9 / 12 of four updates is three.
+        model, steps = build(size_power=power), []
+        model.update = lambda history, own, rng, steps=steps: steps.append(own[0, 3])
+        [phase] = model.phases(Context(facts, History.of(facts, 12, 3), None, None))
+        list(phase.run_epoch(0, np.random.default_rng(0)))
+        assert len(steps) == 4 and sorted(steps)[-len(expected) :] == expected

@@ -27,6 +27,11 @@ class Config:
     def __post_init__(self) -> None:
         check_fields(self)
 
+    @classmethod
+    def defaults_for(cls, facts: Ints) -> dict[str, Any]:
+        """Settings that suit the training `facts` better than the defaults. Given ones still win."""
+        return {}
+
 
 @dataclass(frozen=True)
 class Names:

@@ -150,3 +150,8 @@ class Dataset:
         """`queries` as ints [Q, 3], refused if an id is not one of this dataset's."""
         bounds = {"subject": self.num_entities, "relation": 2 * self.num_relations, "step": limits.STEPS}
         return checked_rows(queries, "queries", bounds)
+
+
+def mostly_lasting(facts: Ints) -> bool:
+    """Whether most `facts` also held one step earlier, as states do and events do not."""
+    return bool(among(facts - np.array([0, 0, 0, 1]), facts).mean() > 0.5)

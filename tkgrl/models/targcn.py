@@ -27,11 +27,11 @@ _REACH = 2  # Times the sample size: how many edges on each side of a date can b
 
 @dataclass(frozen=True)
 class TARGCNConfig(Config):
-    epochs: int = setting(20, "passes over the training facts", 0, 100_000)
+    epochs: int = setting(24, "passes over the training facts", 0, 100_000)
     width: int = setting(200, "width of the embeddings", 1, limits.WIDTH)
     neighbours: int = setting(30, "edges sampled around each query (K)", 1, limits.ACTIONS)
     time_constant: float = setting(2.0, "steps over which an edge's chance falls by a factor e (tau)", 1e-3)
-    nearness: float = setting(1.0, "an edge weighs (1 + gap) to minus this power in the mean", 0, 10)
+    nearness: float = setting(1.5, "an edge weighs (1 + gap) to minus this power in the mean", 0, 10)
     time_scale: int = setting(24, "ticks of the time code in one step", 1, 1_000_000)
     hide_own_edge: bool = setting(True, "interpolation: hide each training fact from its own query")
     copying_start: bool = setting(True, "start from weights that rank a subject's own neighbours first")
@@ -39,7 +39,7 @@ class TARGCNConfig(Config):
     dropout: float = setting(0.2, "dropout on the query's state", 0, 0.99)
     idle_entities: int = setting(1000, "rivals sampled besides a batch's own answers; 0 takes all", 0)
     batch_size: int = setting(512, "training queries in an update", 1, 65_536)
-    learning_rate: float = setting(5e-3, "Adam's peak learning rate", 0, 10)
+    learning_rate: float = setting(7e-3, "Adam's peak learning rate", 0, 10)
     schedule: Literal["linear", "constant"] = setting("linear", "warm up and decay to zero, or hold the rate")
 
 

@@ -101,6 +101,7 @@ def fit(
         data = data_for(task, loaded, resolved)
         if progress and (data.table or data is not loaded):
             say_notes(data.notes)
+        resolved = build_config(kind.config_class, resolved.defaults_for(data.train) | values)
         admit_critic(judge, forecaster_name(agent), resolved, data)
         model = build_model(kind, resolved, data, device)
         folder = RunFolder.new() if out is None else RunFolder(out)

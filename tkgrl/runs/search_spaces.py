@@ -46,7 +46,7 @@ SPACES: dict[str, Space] = {
         "combine": ["product", "sum"],
         "repetition_dropout": (0, 0.7),
     },
-    "lgh-hkf": {**_EVOLVING, "window": [0, 1, 2, 3, 6], "global_share": (0.1, 0.9), "frequency": (0.01, 1)},
+    "lgh-hkf": {**_EVOLVING, "global_share": (0.1, 0.9), "frequency": (0.01, 1)},
     "targcn": {
         **_RATE,
         "width": [100, 200, 300],
@@ -59,6 +59,7 @@ SPACES: dict[str, Space] = {
         **_RATE,
         "width": [32, 64, 128],
         "window": [3, 5, 7],
+        "longest_gap": [2, 3, 7],
         "weight_decay": (0.01, 1),
         "ranking": ["density", "intensity", "bilinear"],
     },

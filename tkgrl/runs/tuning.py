@@ -61,6 +61,8 @@ def tune_settings(
     for key, values in varied.items():
         build_config(kind.config_class, settings | {key: values[0]})
     data = data_for(task, load_dataset(dataset, **reading), base)
+    suited = base.defaults_for(data.train) | settings
+    base = build_config(kind.config_class, suited)
     protocol = evaluator_for(data, "valid", Protocol(task=trained_as(task)), base).describe()
     folder = Path(out).expanduser()
     about = {"agent": name, "task": task, "data": data.fingerprint, "settings": asdict(base), "space": varied}
@@ -74,9 +76,7 @@ def tune_settings(
         )
         chosen = {key: _suggested(trial, key, values) for key, values in varied.items()}
         try:
-            mrr = _validation_mrr(
-                kind, build_config(kind.config_class, settings | chosen), data, task, device
-            )
+            mrr = _validation_mrr(kind, build_config(kind.config_class, suited | chosen), data, task, device)
         except UserError as error:
             study.tell(trial, state=optuna.trial.TrialState.FAIL)
             outcome = str(error)

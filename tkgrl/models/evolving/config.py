@@ -28,6 +28,7 @@ class EvolvingConfig(Config):
         1500, "entities without facts in a training window that are sampled as rivals; 0 takes all", 0
     )
     batch_size: int = setting(0, "most facts of a snapshot in its update, drawn each epoch; 0 takes all", 0)
+    size_power: float = setting(0.0, "a snapshot's share of the updates is its size to this power", 0, 10)
     learning_rate: float = setting(2e-3, "Adam's peak learning rate", 0, 10)
     schedule: Literal["linear", "constant"] = setting("linear", "warm up and decay to zero, or hold the rate")
     weight_decay: float = setting(1e-5, "L2 penalty, as Adam's weight decay", 0)

@@ -23,3 +23,14 @@ class Decoder(nn.Module):
         stacked = dropout(self.input_norm(torch.stack(torch.broadcast_tensors(*states), dim=1)), rate)
         maps = dropout(self.map_norm(self.convolution(stacked)).relu_(), rate)
         return self.output_norm(dropout(self.output(maps.flatten(1)), rate)).relu()
+
+    @torch.no_grad()
+    def start_as_copy(self) -> None:
+        """Set weights under which the output is about the first state, which favours states like it."""
+        self.convolution.weight.mul_(0.1)
+        self.output.weight.mul_(0.1)
+        blocks = self.output.weight.split(len(self.output.weight), dim=1)
+        for sign, kernel, block in zip((1, -1), self.convolution.weight, blocks, strict=False):
+            kernel[0, 1] = sign  # A ReLU follows, so each sign needs a channel.
+            block.diagonal().add_(sign)
+        self.output_norm.weight.fill_(2)

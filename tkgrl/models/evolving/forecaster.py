@@ -62,9 +62,13 @@ class EvolvingForecaster(Forecaster):
     def phases(self, context: Context) -> list[Phase]:
         config, snapshots = self.config, by_step(context.facts)
         targets = snapshots[1:] or snapshots
+        weights = np.array([len(facts) for facts in targets], dtype=float) ** config.size_power
+        bounds = weights.cumsum() * len(targets) / weights.sum()
 
         def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
-            for target in rng.permutation(len(targets)):
+            order = rng.permutation(len(targets))
+            # Evenly spaced points, so that each snapshot gets its share of the updates to within one.
+            for target in bounds[:-1].searchsorted(order + rng.random()) if config.size_power else order:
                 facts = targets[target]
                 if 0 < config.batch_size < len(facts):
                     facts = facts[rng.permutation(len(facts))[: config.batch_size]]

@@ -1,4 +1,4 @@
-"""The repetitive score: a layer over all entities, plus how often, or how lately, each has answered before."""
+"""The repetitive score: a layer over all entities, plus a bonus for each earlier answer."""
 
 import numpy as np
 import torch

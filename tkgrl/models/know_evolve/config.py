@@ -10,12 +10,13 @@ from tkgrl.settings import setting
 
 @dataclass(frozen=True)
 class KnowEvolveConfig(Config):
-    epochs: int = setting(20, "passes over the training facts", 0, 100_000)
+    epochs: int = setting(16, "passes over the training facts", 0, 100_000)
     validate_every: int = setting(2, "epochs between validations; the last epoch is always validated", 1)
 
     width: int = setting(64, "width of the states and of the hidden layer (d, l)", 1, limits.WIDTH)
     relation_width: int = setting(32, "width of a relation's vector (c)", 1, limits.WIDTH)
     drift_scale: float = setting(0.0024, "length of a step, as the drift of a state reads it", 0)
+    longest_gap: int = setting(3, "steps after which an intensity stops rising; 0 lets it rise for ever", 0)
     anchored: bool = setting(True, "add each entity's own embedding to every update of its state")
     copying_start: bool = setting(True, "start from weights that rank an entity's latest partners first")
     ranking: Literal["density", "intensity", "bilinear"] = setting("density", "what entities are ranked by")

@@ -21,20 +21,23 @@ def small_parameter(*shape: int) -> nn.Parameter:
 class Memory(NamedTuple):
     """What some entities keep of their latest step with events."""
 
-    push: torch.Tensor  # What that step made of the state, before the tanh.
+    heard: torch.Tensor  # The mean inputs of that step's events: two states, a relation, a gap for each role.
+    push: torch.Tensor  # What they make of the state, before the tanh.
     relation: torch.Tensor  # The mean vector of its relations.
     clock: Ints
 
     def rows(self, rows: Ints) -> "Memory":
-        return Memory(take(self.push, rows), take(self.relation, rows), self.clock[rows])
+        return Memory(
+            take(self.heard, rows), take(self.push, rows), take(self.relation, rows), self.clock[rows]
+        )
 
     def copy(self) -> "Memory":
-        return Memory(self.push.clone(), self.relation.clone(), self.clock.copy())
+        return Memory(self.heard.clone(), self.push.clone(), self.relation.clone(), self.clock.copy())
 
     def write(self, rows: Ints, new: "Memory") -> Self:
         index = torch.as_tensor(rows, device=self.push.device)
-        self.push.index_copy_(0, index, new.push)
-        self.relation.index_copy_(0, index, new.relation)
+        for ours, theirs in zip(self[:3], new[:3], strict=True):
+            ours.index_copy_(0, index, theirs)
         self.clock[rows] = new.clock
         return self
 
@@ -60,7 +63,15 @@ class Dynamics(nn.Module):
         """The memory of all entities before any event."""
         count = len(self.entities)
         relation = self.relations.new_zeros(count, self._config.relation_width)
-        return Memory(torch.zeros_like(self.entities), relation, np.full(count, NEVER))
+        heard = self.entities.new_zeros(count, len(self.to_hidden) + len(self.drifts))
+        return Memory(heard, torch.zeros_like(self.entities), relation, np.full(count, NEVER))
+
+    def redone(self, memory: Memory) -> Memory:
+        """`memory` with each latest update made again, so that the weights answer for old states too.
+
+        Otherwise training raises the intensities of fresh states, and never sees what those cost later.
+        """
+        return memory._replace(push=self._push(memory.heard))
 
     def states(self, embeddings: torch.Tensor, memory: Memory) -> torch.Tensor:
         if not self._config.anchored:
@@ -76,16 +87,16 @@ class Dynamics(nn.Module):
             take(self.relations, np.tile(facts[:, 1], 2)).tanh(),
         )
         seen = torch.as_tensor(old.clock != NEVER, device=own.device)[:, None]
-        given = torch.cat(
-            [own, own.roll(len(facts), dims=0), torch.where(seen, old.relation, current)], dim=1
-        )
         gaps = torch.as_tensor(step - old.clock).to(own)[:, None] * seen * self._config.drift_scale
-        push = (given @ self.to_hidden).tanh() @ self.from_hidden + gaps * self.drifts.repeat_interleave(
-            len(facts), dim=0
-        )
+        partners, previous = own.roll(len(facts), dims=0), torch.where(seen, old.relation, current)
+        heard = torch.cat([own, partners, previous, torch.block_diag(*gaps.chunk(2))], dim=1)
         rows, places = np.unique(ends, return_inverse=True)
-        push, relation = (group_means(part, places, len(rows)) for part in (push, current))
-        return rows, Memory(push, relation, np.full(len(rows), step))
+        heard, relation = (group_means(part, places, len(rows)) for part in (heard, current))
+        return rows, Memory(heard, self._push(heard), relation, np.full(len(rows), step))
+
+    def _push(self, heard: torch.Tensor) -> torch.Tensor:
+        given, gaps = heard.tensor_split([len(self.to_hidden)], dim=1)
+        return torch.addmm(gaps @ self.drifts, (given @ self.to_hidden).tanh(), self.from_hidden)
 
 
 class Replay:

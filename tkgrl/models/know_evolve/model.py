@@ -20,6 +20,7 @@ from tkgrl.tasks import Hazard
 from tkgrl.training import Context, Optimisation, Phase, Update
 
 _STEEPEST = 5.0  # Past this log-hazard the exponential goes on as a straight line, so that nothing overflows.
+_OFFSET_PACE = 10  # Adam moves all weights alike, and this one has the furthest to go.
 
 
 class KnowEvolve(Forecaster):
@@ -69,7 +70,8 @@ class KnowEvolve(Forecaster):
     def update(self, memory: Memory, facts: Ints, rng: np.random.Generator) -> Update:
         """The loss for the window `facts`, which follows `memory`. That is moved on, without its gradient."""
         sample, rivals, weights = self._rivals(facts, rng)
-        embeddings, own = take(self.dynamics.entities, sample.entities), memory.rows(sample.entities)
+        embeddings = take(self.dynamics.entities, sample.entities)
+        own = self.dynamics.redone(memory.rows(sample.entities))
         log_weights = torch.as_tensor(np.log(weights), device=self.device)
         event_loss, survival_loss = embeddings.new_zeros(2)
         for snapshot in by_step(sample.renumbered(facts)):
@@ -117,12 +119,17 @@ class KnowEvolve(Forecaster):
         scores = torch.linalg.vecdot(self._wanted(take(states, subject), relation), take(states, object_))
         rates = values((scores + self._base).double().exp())
         waited = (step - 1 - np.maximum(clocks[subject], clocks[object_])).astype(float)
-        return lambda steps: rates * steps * (2 * waited + steps) / 2
+
+        def integral(gaps: Floats) -> Floats:
+            rising = np.minimum(gaps, self.config.longest_gap or np.inf)
+            return rising * (gaps - rising / 2)
+
+        return lambda steps: rates * (integral(waited + steps) - integral(waited))
 
     @property
     def _base(self) -> torch.Tensor:
         """Added to every g. It starts where the survival sum over all entities is about one."""
-        return self.offset - math.log(self.num_entities)
+        return _OFFSET_PACE * self.offset - math.log(self.num_entities * max(self.config.longest_gap, 1) ** 2)
 
     def _present(self, history: History) -> tuple[torch.Tensor, Ints]:
         """The states and clocks of all entities."""
@@ -147,7 +154,8 @@ class KnowEvolve(Forecaster):
         return take(torch.cat(products), np.argsort(order))
 
     def _log_gaps(self, clocks: Ints, step: int) -> torch.Tensor:
-        return torch.as_tensor(np.log(step - clocks), dtype=torch.float32, device=self.device)
+        gaps = np.minimum(step - clocks, self.config.longest_gap or np.inf)
+        return torch.as_tensor(np.log(gaps), dtype=torch.float32, device=self.device)
 
     def _rivals(self, facts: Ints, rng: np.random.Generator) -> tuple[StandIns, Ints, Floats]:
         """The entities that a window needs; the rows of those in the survival sum, and their weights."""

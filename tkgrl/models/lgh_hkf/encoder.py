@@ -41,6 +41,20 @@ class LocalEncoder(SnapshotUnit):
         self.edge_mixes = uniform_parameter(2, config.layers, 3)
         self.entities_back = BackwardPass(width, width) if config.backward_pass else None
         self.relations_back = BackwardPass(2 * width, width) if config.backward_pass else None
+        if config.copying_start:
+            self._pass_neighbours_on()
+
+    @torch.no_grad()
+    def _pass_neighbours_on(self) -> None:
+        """From a random start, training learns facts by heart and never finds that the window holds them."""
+        self.edge_mixes.copy_(torch.tensor([1.0, 0.2, 0.0]))
+        self.edge_mixes[1:] *= 0.02  # Later layers start by keeping what the first has heard.
+        for matrix in (*self.from_edges, *self.active_loops, *self.idle_loops):
+            matrix.mul_(0.1).diagonal().add_(1)
+        cell = self.entity_cell
+        for weights in cell.parameters():
+            weights.mul_(0.1)
+        cell.weight_ih.chunk(3)[2].diagonal().add_(1)  # The part that proposes the new state.
 
     def messages(self, layer: int, subjects: torch.Tensor, relations: torch.Tensor) -> torch.Tensor:
         subjects, relations = self.edge_norms[layer](torch.stack([subjects, relations], dim=1)).unbind(1)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from tkgrl.arrays import Floats, Ints
-from tkgrl.data.dataset import among, with_inverses
+from tkgrl.data.dataset import with_inverses
 from tkgrl.forecaster import Names
 from tkgrl.graph.history import Counts, History
 from tkgrl.models.evolving.forecaster import Evolved, EvolvingForecaster, States
@@ -13,9 +13,7 @@ from tkgrl.models.lgh_hkf.encoder import LocalEncoder
 from tkgrl.models.lgh_hkf.heads import Head, Question, TimeVectors
 from tkgrl.models.stand_ins import StandIns, ends
 from tkgrl.nn.indexing import take, values
-from tkgrl.training import Context, Phase, Update
-
-_WINDOW_FOR_STATES, _WINDOW_FOR_EVENTS = 1, 3
+from tkgrl.training import Update
 
 
 class LGHHKF(EvolvingForecaster):
@@ -24,23 +22,15 @@ class LGHHKF(EvolvingForecaster):
     config_class = LGHConfig
     normalised = True
     config: LGHConfig
-    window_length: torch.Tensor
 
     def __init__(self, config: LGHConfig, names: Names) -> None:
         super().__init__(config, names)
         self.encoder, self.time = LocalEncoder(config, self.num_relations), TimeVectors(config)
         self.entity_head = Head(config, config.global_share, self.num_entities)
         self.relation_head = Head(config, config.relation_global_share, 2 * self.num_relations)
-        self.register_buffer("window_length", torch.tensor(config.window or _WINDOW_FOR_EVENTS))
-
-    def phases(self, context: Context) -> list[Phase]:
-        if not self.config.window:
-            lasting = among(context.facts - np.array([0, 0, 0, 1]), context.facts).mean() > 0.5
-            self.window_length.fill_(_WINDOW_FOR_STATES if lasting else _WINDOW_FOR_EVENTS)
-        return super().phases(context)
-
-    def window(self, history: History) -> list[Ints]:
-        return history.snapshots(int(self.window_length))
+        if config.copying_start:
+            self.entity_head.local.start_as_copy()
+            self.entity_head.historical.start_as_copy()
 
     def evolved(self, start: torch.Tensor, window: list[Ints]) -> Evolved:
         return self.encoder(start, window)
