@@ -1,4 +1,4 @@
-"""TITer and PathSum on synthetic graphs of up to ten million facts and 500,000 entities. Needs Linux or macOS."""
+"""TITer and PathSum on synthetic graphs of ten million facts, or 500,000 entities. Needs Linux or macOS."""
 
 import json
 import sys
@@ -51,7 +51,9 @@ def _no_validation(scorer: Scorer) -> Validation:
 def costs(agent: str, facts: Ints, entities: int) -> dict[str, float]:
     """Of the policy with its default settings. An epoch is extrapolated from its first updates."""
     kind, rng = forecaster_class(agent), np.random.default_rng(0)
-    ids = (Vocabulary(what, map(str, range(n))) for what, n in (("entity", entities), ("relation", _RELATIONS)))
+    ids = (
+        Vocabulary(what, map(str, range(n))) for what, n in (("entity", entities), ("relation", _RELATIONS))
+    )
     model = kind(kind.config_class(), Names(next(ids), next(ids), Timeline()))
     history, index = _clocked(lambda: History.of(facts, entities, _RELATIONS))
     [phase, *_], fitting = _clocked(lambda: model.phases(Context(facts, history, rng, _no_validation)))

@@ -10,8 +10,9 @@ import pytest
 from graphs import dataset_of, random_facts
 
 import tkgrl
+from tkgrl.data.catalog import benchmarks
 from tkgrl.data.vocabulary import Vocabulary
-from tkgrl.registry import forecaster_class
+from tkgrl.registry import check_task, forecaster_class, forecaster_name
 from tkgrl.runs.config_file import read_config, shipped_configs
 from tkgrl.settings import build_config
 
@@ -51,7 +52,11 @@ def test_flags_beat_the_file_and_the_file_beats_defaults(cli, tmp_path):
 def test_each_shipped_config_fits_its_agent(name):
     values = read_config(name)
     kind = forecaster_class(values.pop("agent"))
-    assert build_config(kind.config_class, values) != kind.config_class()
+    dataset, task = values.pop("dataset", None), values.pop("task", "entity")
+    check_task(kind, task)
+    config = build_config(kind.config_class, values)
+    assert name.startswith(forecaster_name(kind))
+    assert config != kind.config_class() if "paper" in name else dataset in benchmarks()
 
 
 def test_every_figure_carries_its_protocol(cli, folder, demo):

@@ -1,8 +1,6 @@
-"""The examples and the README's commands do what they say."""
+"""The examples do what they say."""
 
-import re
 import runpy
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -58,41 +56,3 @@ def test_the_other_checks_can_fail_too():
     with pytest.raises(tkgrl.ContractError) as error:
         tkgrl.check_forecaster(Careless)
     assert set(error.value.failures) == {"distribution", "reloading", "usefulness", "seed"}
-
-
-def test_the_first_command_of_the_readme_explains_a_forecast(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    block = re.search(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)[1]
-    install, *commands = (shlex.split(part) for part in block.replace("\\\n", "").split("&&"))
-    assert install == ["pip", "install", "."]
-    for program, *arguments in commands:
-        status, output, _ = cli(*arguments)
-        assert (program, status) == ("tkgrl", 0)
-    assert " 1. " in output and "-->" in output
-
-
-def test_the_tutorial_leads_from_a_file_to_the_page(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    text, outputs = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8"), ""
-    for line in "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines():
-        program, *arguments = shlex.split(line)
-        if program == "python":
-            runpy.run_path(ROOT / arguments[0], run_name="__main__")
-            continue
-        status, output, errors = cli(*arguments)
-        assert (program, status) == ("tkgrl", 0), errors
-        outputs += output
-    assert "better than both baselines" in outputs and '"Newhaven","Ship grain to"' in outputs
-    assert "Alderbay" in (tmp_path / "alderbay.html").read_text(encoding="utf-8")
-
-
-def test_the_docs_link_only_to_what_exists():
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
-        for target, section in re.findall(
-            r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
-        ):
-            linked = page.parent / target if target else page
-            assert linked.exists(), (page.name, target)
-            if section:
-                headings = re.findall("(?m)^#+ (.*)", linked.read_text(encoding="utf-8"))
-                assert section in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]

@@ -1,6 +1,5 @@
 """Forecasting by names and dates, from a run's facts and any newer ones."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -15,10 +14,11 @@ from tkgrl.data.tables.newer import with_newer_events
 from tkgrl.data.tables.options import TableOptions
 from tkgrl.data.tables.watchlist import read_watchlist
 from tkgrl.data.timeline import Time
-from tkgrl.errors import DataWarning, UserError, quoted
+from tkgrl.errors import UserError
 from tkgrl.evaluation.interpolation import interpolating
 from tkgrl.evaluation.waits import INTERVAL, checked_hazard, wait_quantiles
 from tkgrl.evidence.asking import ask, ask_relation
+from tkgrl.evidence.cautions import Cautions
 from tkgrl.evidence.forecast import Forecast, Query
 from tkgrl.evidence.when import TimeForecast
 from tkgrl.forecaster import Forecaster, Names
@@ -26,10 +26,9 @@ from tkgrl.graph.history import History
 from tkgrl.graph.surroundings import Surroundings
 from tkgrl.growth import with_names
 from tkgrl.registry import check_task
+from tkgrl.runs.queries import Asked
 from tkgrl.tasks import GivesTimes, Task
 from tkgrl.training import Scorer
-
-_USUAL_GAPS, _LEAST_STALE_STEPS = 0.95, 3
 
 
 class Predictor:
@@ -53,9 +52,10 @@ class Predictor:
         `time` defaults to the step after the last fact.
         A `support`, an earlier `(subject, object, time)`, is an example that takes the relation's place.
         """
+        asked = Asked(subject, relation, object, time)
         if support is not None:
-            return self._like(support, subject, relation, object, time, top)
-        return self._forecast(*self._query(subject, relation, object, time, True), top, None)
+            return self._like(support, asked, top)
+        return self._forecast(asked.ids(self.dataset, pairs=True), asked.for_relation, top, None)
 
     def explain(
         self,
@@ -67,7 +67,8 @@ class Predictor:
         paths: int = 3,
     ) -> Forecast:
         """`predict`, with the likeliest `paths` to each answer."""
-        return self._forecast(*self._query(subject, relation, object, time, False), top, paths)
+        query = Asked(subject, relation, object, time).ids(self.dataset, pairs=False)
+        return self._forecast(query, False, top, paths)
 
     def when(
         self, subject: str, relation: str, object: str, time: Time | None = None, within: int | None = None
@@ -80,21 +81,19 @@ class Predictor:
         check_task(type(self._model_at(0)), "time")
         if None in (subject, relation, object):
             raise UserError("To forecast a time, give the subject, the relation and the object.")
-        (start, relation_id, step), _ = self._query(subject, relation, None, time, False)
+        start, relation_id, step = Asked(subject, relation, None, time).ids(data, pairs=False)
         within = int(np.ptp(data.valid[:, 3])) + 1 if within is None else within
         limits.check_count("within", within, 1, limits.STEPS)
-        model, event = (
-            self._model_at(step),
-            np.array([[start, relation_id, data.entities.find(object), step]]),
-        )
+        model = self._model_at(step)
+        event = np.array([[start, relation_id, data.entities.find(object), step]])
         assert isinstance(model, GivesTimes)
         [waits] = wait_quantiles(checked_hazard(model, self._history.until(step), event), np.array([within]))
         earliest, median, latest, horizon, first = (
             data.timeline.label(step + wait - 1) for wait in (*waits, within, 1)
         )
         query = Query(data.entities[start], data.relations[relation_id], data.entities[event[0, 2]], first)
-        cautions = self._cautions(event[0, [0, 2]], step)
-        return TimeForecast(query, median, earliest, latest, INTERVAL, horizon, _warned(cautions, 3))
+        cautions = self._cautions.warn(event[0, [0, 2]], step, 3)
+        return TimeForecast(query, median, earliest, latest, INTERVAL, horizon, cautions)
 
     def watch(
         self,
@@ -109,14 +108,16 @@ class Predictor:
 
         `relation` and `time` fill in what a row leaves open. `options` are those of `load_dataset`.
         """
-        data, asked = self.dataset, []
+        data, checked = self.dataset, []
         for row in read_watchlist(queries, TableOptions.of(options), data):
-            when = time if row.time is None else row.time
+            asked = Asked(
+                row.subject, row.relation or relation, row.object, time if row.time is None else row.time
+            )
             try:
-                asked.append(self._query(row.subject, row.relation or relation, row.object, when, not paths))
+                checked.append((asked.ids(data, pairs=not paths), asked.for_relation))
             except UserError as error:
                 raise UserError(f"{row.place}: {error}") from None
-        return (self._forecast(*query, top, paths) for query in asked)
+        return (self._forecast(query, for_relation, top, paths) for query, for_relation in checked)
 
     def with_events(self, events: Any, **options: Any) -> "Predictor":
         """A predictor that also knows `events`, a table as `load_dataset` takes one. Nothing is trained."""
@@ -137,9 +138,8 @@ class Predictor:
         return History.of(facts, self.dataset.num_entities, self.dataset.num_relations)
 
     @cached_property
-    def _usual_gap(self) -> float:
-        gaps = np.diff(np.unique(self.dataset.facts[:, 3])).astype(float)
-        return max(float(np.quantile(gaps, _USUAL_GAPS)), _LEAST_STALE_STEPS)
+    def _cautions(self) -> Cautions:
+        return Cautions(self.dataset, self._history)
 
     def _interpolator(self, facts: Ints) -> Scorer:
         model, data = self._model_at(0), self.dataset
@@ -161,81 +161,21 @@ class Predictor:
             else ask(model, history, query, top, paths, scorer or self._own_scorer)
         )
         step = max(int(query[2]), self.dataset.num_steps * (self.task == "interpolation"))
-        latest = int(history.present(np.array([step]))[0]) - 1
+        latest = self._cautions.latest_step(step)
         known_until = self.dataset.timeline.label(latest) if latest >= 0 else None
-        cautions = _warned(self._cautions(query[: 1 + for_relation], step), 4)
+        cautions = self._cautions.warn(query[: 1 + for_relation], step, 4)
         return replace(forecast, known_until=known_until, cautions=cautions)
 
-    def _cautions(self, entities: Ints, step: int) -> list[str]:
-        """Reasons to distrust a forecast about `entities` from the facts before `step`."""
-        data, history, time = self.dataset, self._history, self.dataset.timeline.label(step)
-        cautions = [
-            f"{quoted(data.entities[entity])} has no facts before {time}, so this is a guess."
-            for entity in entities[history.degree(entities, step) == 0]
-        ]
-        latest = int(history.present(np.array([step]))[0]) - 1
-        if latest >= 0 and step - latest > self._usual_gap:
-            cautions.append(
-                f"The history is {data.timeline.duration(step - latest)} old by {time}: "
-                f"its latest event is of {data.timeline.label(latest)}."
-                + " Add newer ones with --events."
-                * (step >= data.num_steps)
-            )
-        return cautions
-
-    def _like(
-        self,
-        support: Sequence[Any],
-        subject: str | None,
-        relation: str | None,
-        object: str | None,
-        time: Time | None,
-        top: int,
-    ) -> Forecast:
-        """The forecast of a relation that is known only by its `support`. `relation` is just its label."""
-        data = self.dataset
+    def _like(self, support: Sequence[Any], asked: Asked, top: int) -> Forecast:
+        """The forecast of a relation that is known only by its `support`. Any name for it is just a label."""
         check_task(type(self._model_at(0)), "one-shot")
-        if isinstance(support, str) or len(support) != 3:
-            raise UserError("The support is one example of the relation: its subject, object and time.")
-        if (subject is None) == (object is None):
-            raise UserError("With a support, give either a subject or an object: the other side is forecast.")
-        pair, seen = [data.entities.find(name) for name in support[:2]], data.timeline.step(support[2])
-        query, _ = self._query(subject, data.relations[0], object, time, False)
-        if time is None:
-            query[2] = max(query[2], seen + 1)
-        if seen >= query[2]:
-            raise UserError(
-                f"The support, of {data.timeline.label(seen)}, must precede the query. Give a later --time."
-            )
-        model, example = self._model_at(query[2]), np.array([[*pair[:: -1 if subject is None else 1], seen]])
+        query, (first, second, seen) = asked.with_support(self.dataset, support)
+        example = np.array([[second, first, seen] if asked.subject is None else [first, second, seen]])
+        model, names = self._model_at(query[2]), self.dataset.entities
 
         def scorer(history: History, queries: Ints) -> Floats:
             return model.calibrated(model.checked_extra("score_like", history, queries[:, [0, 2]], example))
 
         forecast = self._forecast(query, False, top, None, scorer)
-        label = f"as {data.entities[pair[0]]} to {data.entities[pair[1]]}" if relation is None else relation
+        label = f"as {names[first]} to {names[second]}" if asked.relation is None else asked.relation
         return replace(forecast, query=replace(forecast.query, relation=label))
-
-    def _query(
-        self, subject: str | None, relation: str | None, object: str | None, time: Time | None, pairs: bool
-    ) -> tuple[Ints, bool]:
-        """The query as ids, and whether it asks for the relation, which `pairs` allows."""
-        data = self.dataset
-        step = data.num_steps if time is None else data.timeline.step(time)
-        if pairs and relation is None and subject is not None and object is not None:
-            return np.array([data.entities.find(subject), data.entities.find(object), step]), True
-        if (subject is None) == (object is None) or relation is None:
-            raise UserError(
-                "Give a relation, and either a subject or an object: the other side is forecast. "
-                "To forecast the relation, give predict a subject and an object alone."
-            )
-        relation_id = data.relations.find(relation) + (subject is None) * data.num_relations
-        return np.array(
-            [data.entities.find(str(object if subject is None else subject)), relation_id, step]
-        ), False
-
-
-def _warned(cautions: list[str], stacklevel: int) -> tuple[str, ...]:
-    for caution in cautions:
-        warnings.warn(caution, DataWarning, stacklevel=stacklevel)
-    return tuple(cautions)

@@ -24,6 +24,11 @@ def _reranks(config: Config) -> bool:
     return isinstance(config, CriticConfig) and config.rerank
 
 
+def _paid_answers(config: Config) -> int:
+    """For how many of its likeliest answers to each query a critic pays."""
+    return config.critic_top if isinstance(config, CriticConfig) and config.critic_weight else 0
+
+
 def admit_critic(critic: Run | None, agent: str, config: Config, data: Dataset) -> None:
     """Refuse a critic, or the lack of one, with which this new run could not be trained or trusted."""
     if critic is None:
@@ -54,10 +59,10 @@ def training_beliefs(
     critic: Run | None, config: Config, data: Dataset, progress: bool
 ) -> tuple[Beliefs | None, dict[str, float]]:
     """What the critic pays for, if anything, and how long that took to compute, for `metrics.json`."""
-    if critic is None or not isinstance(config, CriticConfig) or not config.critic_weight:
+    if critic is None or not (top := _paid_answers(config)):
         return None, {}
     started = time.perf_counter()
-    beliefs = critic.beliefs(data, "train", "single-step", config.critic_top, progress)
+    beliefs = critic.beliefs(data, "train", "single-step", top, progress)
     seconds = time.perf_counter() - started
     if progress:
         say(f"The critic's beliefs took {seconds:.1f} s")
@@ -66,12 +71,10 @@ def training_beliefs(
 
 def refit_beliefs(critic: Run | None, config: Config, data: Dataset, progress: bool) -> Beliefs | None:
     """The same beliefs, about all facts."""
-    if critic is None or not isinstance(config, CriticConfig) or not config.critic_weight:
+    if critic is None or not (top := _paid_answers(config)):
         return None
     asked = with_inverses(data.facts, data.num_relations)
-    return top_beliefs(
-        critic.model.log_probabilities, split_history(data, "test"), asked, config.critic_top, progress
-    )
+    return top_beliefs(critic.model.log_probabilities, split_history(data, "test"), asked, top, progress)
 
 
 def best_pair(agent: Forecaster, critic: Forecaster, data: Dataset) -> Reranked:

@@ -1,0 +1,42 @@
+"""Reasons to distrust a forecast."""
+
+import warnings
+
+import numpy as np
+
+from tkgrl.arrays import Ints
+from tkgrl.data.dataset import Dataset
+from tkgrl.errors import DataWarning, quoted
+from tkgrl.graph.history import History
+
+_USUAL_GAPS, _LEAST_STALE_STEPS = 0.95, 3
+
+
+class Cautions:
+    """`history` is a view of all the facts of `data`."""
+
+    def __init__(self, data: Dataset, history: History) -> None:
+        self._data, self._history = data, history
+        gaps = np.diff(np.unique(data.facts[:, 3])).astype(float)
+        self._usual_gap = np.quantile(gaps, _USUAL_GAPS) if len(gaps) else 0.0
+
+    def latest_step(self, before: int) -> int:
+        """Of the facts, or -1."""
+        return int(self._history.present(np.array([before]))[0]) - 1
+
+    def warn(self, entities: Ints, step: int, stacklevel: int) -> tuple[str, ...]:
+        """Those about a forecast for `entities` from the facts before `step`. Each is also a warning."""
+        data, latest, time = self._data, self.latest_step(step), self._data.timeline.label(step)
+        cautions = [
+            f"{quoted(data.entities[entity])} has no facts before {time}, so this is a guess."
+            for entity in entities[self._history.degree(entities, step) == 0]
+        ]
+        if latest >= 0 and step - latest > max(self._usual_gap, _LEAST_STALE_STEPS):
+            remedy = " Add newer ones with --events." if step >= data.num_steps else ""
+            cautions.append(
+                f"The history is {data.timeline.duration(step - latest)} old by {time}: "
+                f"its latest event is of {data.timeline.label(latest)}.{remedy}"
+            )
+        for caution in cautions:
+            warnings.warn(caution, DataWarning, stacklevel=stacklevel)
+        return tuple(cautions)
