@@ -16,7 +16,9 @@ HISTORY = History.of(FACTS, 12, 3)
 
 
 def config(**settings):
-    return FTAGConfig(**{"width": 4, "window": 3, "heads": 2, "feed_forward": 5} | settings)
+    return FTAGConfig(
+        **{"width": 4, "window": 3, "heads": 2, "feed_forward": 5, "copying_start": False} | settings
+    )
 
 
 def build(**settings):
@@ -44,7 +46,7 @@ def pair(model, subject, object_, step):
                 )
             )
         parts += [
-            net.readout(layer((torch.stack(tokens) + net.positions)[None]).flatten()).relu(),
+            (net.readout(layer((torch.stack(tokens) + net.positions)[None]).flatten()) / 3).tanh(),
             net.entities[entity],
         ]
     x, own = torch.cat(parts), model.similarity
@@ -124,3 +126,18 @@ def test_the_kernel_agrees_with_plain_torch():
     plain_add_hidden_scores(expected, *given)
     _add_hidden_scores(scores, *given)
     torch.testing.assert_close(scores, expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("copying_start", [True, False])
+def test_the_copying_start_ranks_the_latest_neighbour_first_before_any_training(copying_start):
+    torch.manual_seed(0)
+    model = FTAG(FTAGConfig(width=128, window=1, copying_start=copying_start), names()).eval()
+    pairs = np.array([[s, 0, s + 6, 0] for s in range(6)])
+    scores = model.checked_score(History.of(pairs, 12, 3), pairs[:, [0, 1, 3]] + [0, 0, 1])
+    assert (scores.argmax(axis=1) == pairs[:, 2]).all() == copying_start
+
+
+def test_training_leaves_every_unit_of_the_state_alive(trained, demo):
+    history = History.of(demo.facts, demo.num_entities, demo.num_relations)
+    states, _ = trained("ftag").model.encoder(history, np.arange(100), np.full(100, 190))
+    assert states.std(dim=0).min() > 0.01

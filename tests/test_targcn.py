@@ -29,6 +29,11 @@ def oracle(model, edges, subject, relation, step):
     inward = [(s, r, t - step) for s, r, o, t in edges if o == subject]
     heard = [model.aggregate(torch.cat([timed(s, gap), model.relations[r]])) for s, r, gap in inward]
     weights = torch.tensor([(1.0 + abs(gap)) ** -model.config.nearness for *_, gap in inward])
+    if model.affinity and inward:
+        offered = torch.stack(
+            [model.affinity.offered[2 * ((r + 3) % 6) + (gap == 0)] for _, r, gap in inward]
+        )
+        weights = weights * (offered @ model.affinity.asked[relation]).exp()
     state = (weights @ torch.stack(heard) / weights.sum() if heard else timed(subject, 0)).tanh()
     return (
         torch.stack([state * model.relations[relation] @ timed(o, 0) for o in range(12)])
@@ -37,13 +42,10 @@ def oracle(model, edges, subject, relation, step):
     )
 
 
-@pytest.mark.parametrize("nearness", [0, 1.5])
-def test_it_interpolates_from_all_dates_and_forecasts_from_the_past_alone(nearness):
-    model, queries, edges = (
-        build(nearness=nearness),
-        np.array([[s, s % 6, 9] for s in range(12)]),
-        edges_of(FACTS),
-    )
+@pytest.mark.parametrize(("nearness", "affinity_width"), [(0, 0), (1.5, 3)])
+def test_it_interpolates_from_all_dates_and_forecasts_from_the_past_alone(nearness, affinity_width):
+    model = build(nearness=nearness, affinity_width=affinity_width)
+    queries, edges = np.array([[s, s % 6, 9] for s in range(12)]), edges_of(FACTS)
     for scores, visible in (
         (model.score_between(KNOWN, queries), edges),
         (model.score(HISTORY, queries), [edge for edge in edges if edge[3] < 9]),

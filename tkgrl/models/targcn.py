@@ -17,7 +17,7 @@ from tkgrl.forecaster import Config, Forecaster, Names
 from tkgrl.graph.history import History, Windows
 from tkgrl.graph.surroundings import Surroundings
 from tkgrl.models.stand_ins import StandIns
-from tkgrl.nn.indexing import bag_means, take, values
+from tkgrl.nn.indexing import bag_means, group_logsumexp, take, values
 from tkgrl.nn.layers import TimeCode, dropout
 from tkgrl.settings import setting
 from tkgrl.training import Context, Optimisation, Phase, Update
@@ -27,11 +27,17 @@ _REACH = 2  # Times the sample size: how many edges on each side of a date can b
 
 @dataclass(frozen=True)
 class TARGCNConfig(Config):
-    epochs: int = setting(24, "passes over the training facts", 0, 100_000)
+    epochs: int = setting(12, "passes over the training facts", 0, 100_000)
     width: int = setting(200, "width of the embeddings", 1, limits.WIDTH)
     neighbours: int = setting(30, "edges sampled around each query (K)", 1, limits.ACTIONS)
     time_constant: float = setting(2.0, "steps over which an edge's chance falls by a factor e (tau)", 1e-3)
     nearness: float = setting(1.5, "an edge weighs (1 + gap) to minus this power in the mean", 0, 10)
+    affinity_width: int = setting(
+        16,
+        "width of the vectors by which a query's relation also weighs each edge's; 0 drops them",
+        0,
+        limits.WIDTH,
+    )
     time_scale: int = setting(24, "ticks of the time code in one step", 1, 1_000_000)
     hide_own_edge: bool = setting(True, "interpolation: hide each training fact from its own query")
     copying_start: bool = setting(True, "start from weights that rank a subject's own neighbours first")
@@ -41,6 +47,22 @@ class TARGCNConfig(Config):
     batch_size: int = setting(512, "training queries in an update", 1, 65_536)
     learning_rate: float = setting(7e-3, "Adam's peak learning rate", 0, 10)
     schedule: Literal["linear", "constant"] = setting("linear", "warm up and decay to zero, or hold the rate")
+
+
+class Affinity(nn.Module):
+    """How much a query's relation heeds an edge's. A plain mean forgets who had which relation."""
+
+    def __init__(self, width: int, num_relations: int) -> None:
+        super().__init__()
+        self.asked = nn.Parameter(0.3 * torch.randn(2 * num_relations, width))
+        self.offered = nn.Parameter(
+            0.3 * torch.randn(4 * num_relations, width)
+        )  # Other steps; the query's own.
+
+    def forward(self, asked: Ints, edges: Windows) -> torch.Tensor:
+        """A log-weight for each edge."""
+        offered = take(self.offered, 2 * edges.relation + (edges.gap == 0))
+        return torch.linalg.vecdot(take(self.asked, asked[owners(edges.offsets)]), offered)
 
 
 class TARGCN(Forecaster):
@@ -57,6 +79,7 @@ class TARGCN(Forecaster):
         self.time_code = TimeCode(width, log=False, ticks_per_step=config.time_scale)
         self.in_time, self.aggregate = nn.Linear(2 * width, width), nn.Linear(2 * width, width)
         nn.init.xavier_normal_(self.aggregate.weight)
+        self.affinity = Affinity(config.affinity_width, self.num_relations) if config.affinity_width else None
         if config.copying_start:
             with torch.no_grad():
                 self.relations.mul_(0.1).add_(1)
@@ -136,8 +159,7 @@ class TARGCN(Forecaster):
         """What multiplies a candidate's embedding to give its score, but for a constant of each query."""
         gaps, places = np.unique(np.append(-edges.gap, 0), return_inverse=True)
         codes, inward = self.time_code(gaps), (edges.relation + self.num_relations) % len(self.relations)
-        rows, weights = owners(edges.offsets), (1.0 + np.abs(edges.gap)) ** -self.config.nearness
-        shares = weights / np.bincount(rows, weights)[rows]
+        shares = self._shares(relations, edges)
         # All is affine before the tanh, so the means come first.
         neighbours, times, by_relation = (
             bag_means(table, edges.offsets, ids, shares)
@@ -153,3 +175,11 @@ class TARGCN(Forecaster):
             state.index_copy_(0, torch.as_tensor(alone, device=self.device), self.in_time(own))
         state = dropout(state.tanh(), self.config.dropout * self.training)
         return (state * take(self.relations, relations)) @ self.in_time.weight[:, : self.config.width]
+
+    def _shares(self, relations: Ints, edges: Windows) -> torch.Tensor:
+        """Each edge's part in its query's mean."""
+        logits = torch.as_tensor(-self.config.nearness * np.log1p(np.abs(edges.gap))).to(self.entities)
+        if self.affinity:
+            logits = logits + self.affinity(relations, edges)
+        present, rows = np.unique(owners(edges.offsets), return_inverse=True)
+        return (logits - take(group_logsumexp(logits, rows, len(present)), rows)).exp()

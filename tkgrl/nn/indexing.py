@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch.nn.functional import embedding_bag
 
-from tkgrl.arrays import Floats, Ints, kernel
+from tkgrl.arrays import Ints, kernel
 
 
 def take(table: torch.Tensor, rows: Ints) -> torch.Tensor:
@@ -24,7 +24,9 @@ def group_means(rows: torch.Tensor, groups: Ints, count: int) -> torch.Tensor:
     return group_sums(rows, groups, count) / sizes[:, None]
 
 
-def bag_means(table: torch.Tensor, offsets: Ints, ids: Ints, shares: Floats | None = None) -> torch.Tensor:
+def bag_means(
+    table: torch.Tensor, offsets: Ints, ids: Ints, shares: torch.Tensor | None = None
+) -> torch.Tensor:
     """The mean of the rows `ids[offsets[i]:offsets[i + 1]]` of `table` for each i; zero for none.
 
     `shares` weigh the rows, and add up to one in each bag.
@@ -34,9 +36,7 @@ def bag_means(table: torch.Tensor, offsets: Ints, ids: Ints, shares: Floats | No
     )
     if shares is None:
         return embedding_bag(rows, table, starts, mode="mean")
-    return embedding_bag(
-        rows, table, starts, mode="sum", per_sample_weights=torch.as_tensor(shares).to(table)
-    )
+    return embedding_bag(rows, table, starts, mode="sum", per_sample_weights=shares)
 
 
 def group_logsumexp(terms: torch.Tensor, groups: Ints, count: int) -> torch.Tensor:

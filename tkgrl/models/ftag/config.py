@@ -18,6 +18,7 @@ class FTAGConfig(OneShotSettings, Config):
     window: int = setting(5, "latest snapshots in an entity's history (L)", 1, limits.SNAPSHOTS)
     heads: int = setting(4, "attention heads; they divide twice the width", 1, limits.WIDTH)
     feed_forward: int = setting(128, "width of the encoder's feed-forward layer", 1, limits.WIDTH)
+    copying_start: bool = setting(True, "start from weights that rank a subject's latest neighbours first")
 
     loss: Literal["softmax", "margin"] = setting(
         "softmax", "over sampled rivals, or a margin to uniform ones"

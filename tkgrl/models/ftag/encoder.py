@@ -36,6 +36,21 @@ class Encoder(nn.Module):
         self.register_buffer("positions", torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1), False)
         # Which relations make neighbours. The others' embeddings are never trained.
         self.register_buffer("background", torch.ones(num_relations, dtype=torch.bool))
+        if config.copying_start:
+            self._pass_neighbours_on()
+
+    @torch.no_grad()
+    def _pass_neighbours_on(self) -> None:
+        """Set weights under which h is about the mean of the neighbours' embeddings."""
+        width = self.entities.shape[1]
+        for layer in (self.aggregate, self.attended, self.feed_forward[-1], self.readout):
+            for weights in layer.parameters():
+                weights.mul_(0.1)
+        self.aggregate.weight[:, width:].diagonal().add_(2)
+        for block in self.readout.weight.split(2 * width, dim=1):
+            block.diagonal().add_(2)
+        # No neighbours make about zero.
+        self.readout.bias.sub_(self.readout(self.sequence(torch.zeros_like(self.positions)[None]).flatten()))
 
     def forward(self, history: History, entities: Ints, steps: Ints) -> tuple[torch.Tensor, Ints]:
         """[h; v] for each distinct entity and step, and the row of each that was asked for."""
@@ -44,7 +59,9 @@ class Encoder(nn.Module):
         tokens = torch.cat(
             [self.snapshots(history, *distinct.T), own[:, None].expand(-1, self._window, -1)], dim=2
         )
-        return torch.cat([self.readout(self.sequence(tokens).flatten(1)).relu(), own], dim=1), rows
+        # The inputs are mostly position codes, so a ReLU here would die for all entities at once.
+        states = (self.readout(self.sequence(tokens).flatten(1)) / self._window).tanh()
+        return torch.cat([states, own], dim=1), rows
 
     def snapshots(self, history: History, entities: Ints, steps: Ints) -> torch.Tensor:
         """[entities, window, width], oldest first. A snapshot without neighbours gives zero."""

@@ -32,6 +32,8 @@ class FTAG(Forecaster):
         super().__init__(config, names)
         self.encoder = Encoder(config, self.num_entities, self.num_relations)
         self.similarity = Similarity(2 * config.width)
+        if config.copying_start:
+            self.similarity.start_as_match()
         self.idle, self.cache = ViewCache[torch.Tensor](), ViewCache[tuple[torch.Tensor, torch.Tensor]]()
 
     def phases(self, context: Context) -> list[Phase]:

@@ -19,6 +19,21 @@ class Similarity(nn.Module):
         self.of_subject, self.of_object = nn.Linear(width, 4 * width), nn.Linear(width, 4 * width, bias=False)
         self.output = nn.Linear(4 * width, 2 * width)
 
+    @torch.no_grad()
+    def start_as_match(self) -> None:
+        """Set weights under which a pair scores by how like each entity's h is to the other's embedding.
+
+        Four ReLUs make |a + b| - |a - b|, which is positive where a and b agree in sign.
+        """
+        own = torch.eye(self.of_object.in_features)
+        crossed = own.roll(len(own) // 2, dims=0)
+        for weights in self.parameters():
+            weights.mul_(0.1)
+        self.of_subject.weight += torch.cat([own, -own, own, -own])
+        self.of_object.weight += torch.cat([crossed, -crossed, -crossed, crossed])
+        self.output.weight[0] += torch.tensor([0.1, -0.1]).repeat_interleave(2 * len(own))
+        self.output.bias[0] += 4  # Keeps that part of the support positive, whatever its own match.
+
     def forward(self, subjects: torch.Tensor, objects: torch.Tensor) -> torch.Tensor:
         hidden = (self.of_subject(subjects) + self.of_object(objects)).relu()
         return torch.cat([subjects, objects], dim=1) + self.output(hidden)
