@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from graphs import edges_of, random_facts
 
+from tkgrl.arrays import sorting_order
 from tkgrl.graph.history import History
 from tkgrl.graph.surroundings import Surroundings
 
@@ -108,3 +109,13 @@ def test_surroundings_reach_both_ways(seed):
         gaps = sorted(gap for *_, gap in edges)
         assert set(own) <= edges
         assert [gap for *_, gap in own] == [g for g in gaps if g <= 0][-7:] + [g for g in gaps if g > 0][:7]
+
+
+@pytest.mark.parametrize("count", [0, 5, 2047, 2048, 9000])
+def test_the_sorting_order_is_that_of_lexsort(seed, count):
+    rng = np.random.default_rng(seed)
+    wide = rng.integers(2**64, size=40, dtype=np.uint64)[rng.integers(40, size=count)]
+    signed = rng.choice(np.array([-(2**31), -1, 0, 2**31 - 1], dtype=np.int32), count)
+    few, same = rng.integers(3, size=count), np.full(count, -7)
+    for keys in ([same], [few], [wide], [few, wide, same, signed], [wide, signed, wide.view(np.int64), few]):
+        assert np.array_equal(sorting_order(*keys), np.lexsort(keys))

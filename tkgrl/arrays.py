@@ -12,6 +12,7 @@ Floats = NDArray[np.floating[Any]]
 Bools = NDArray[np.bool_]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_MANY_ROWS = 2000
 
 
 def kernel(function: _Function) -> _Function:
@@ -36,9 +37,37 @@ def by_step(facts: Ints) -> list[Ints]:
     return np.split(facts, run_starts(facts[:, 3]))[1:]
 
 
+def sorting_order(*keys: Ints) -> Ints:
+    """`np.lexsort(keys)`, so the last key leads and ties keep their order.
+
+    NumPy sorts plain numbers faster, so each pass sorts some of the keys' bits with a position below them.
+    """
+    count = len(keys[0])
+    if count < _MANY_ROWS:
+        return np.lexsort(keys)
+    low = count.bit_length()
+    digits, used = list[Ints](), 64
+    for key in keys:
+        rest = key.astype(np.uint64) - key.min().astype(np.uint64)
+        width = int(rest.max()).bit_length()
+        while width:
+            if used == 64:
+                digits.append(np.zeros(count, dtype=np.uint64))
+                used = low
+            digits[-1] |= rest << used  # The bits that fall off go to the next digit.
+            taken = min(width, 64 - used)
+            rest, width, used = rest >> taken, width - taken, used + taken
+    order = np.arange(count)
+    for digit in digits:
+        packed = digit[order] | np.arange(count, dtype=np.uint64)
+        packed.sort()
+        order = order[packed.view(np.int64) & (1 << low) - 1]
+    return order
+
+
 def unique_rows(rows: Ints) -> tuple[Ints, Ints]:
     """Each of `rows` once, sorted from the first column on, and where each original row stands in that."""
-    order = np.lexsort(rows.T[::-1])
+    order = sorting_order(*rows.T[::-1])
     starts = run_starts(*rows[order].T)
     positions = np.empty(len(rows), dtype=np.int64)
     positions[order] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(rows)))

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from tkgrl import limits
-from tkgrl.arrays import Bools, Ints, unique_rows
+from tkgrl.arrays import Bools, Ints, sorting_order, unique_rows
 from tkgrl.data.record import TableRecord
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
@@ -44,7 +44,7 @@ def in_time_order(facts: Ints) -> Ints:
     subject, relation, object_, step = facts.astype(np.int64, copy=False).T
     sizes = [int(column.max(initial=0)) + 1 for column in (step, subject, relation, object_)]
     if math.prod(sizes) >= 2**63:
-        return facts[np.lexsort((object_, relation, subject, step))]
+        return facts[sorting_order(object_, relation, subject, step)]
     # Sorting one number a fact is several times as fast.
     keys = np.sort(np.ravel_multi_index((step, subject, relation, object_), sizes))
     step, subject, relation, object_ = np.unravel_index(keys, sizes)

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from tkgrl.arrays import run_starts
+from tkgrl.arrays import run_starts, sorting_order
 from tkgrl.data.dataset import SPLITS, Dataset
 
 
 def summarise(dataset: Dataset) -> dict[str, Any]:
     """Counts, time span, and how much of each split repeats the past or is new, as plain data."""
     facts = dataset.facts
-    order = np.lexsort(facts.T[::-1])
+    order = sorting_order(*facts.T[::-1])
     by_triple = facts[order]
     starts = run_starts(*by_triple.T[:3])
     first_step = np.repeat(by_triple[starts, 3], np.diff(starts, append=len(facts)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tkgrl.arrays import Floats, Ints, distinct_queries, kernel, run_starts
+from tkgrl.arrays import Floats, Ints, distinct_queries, kernel, run_starts, sorting_order
 from tkgrl.distributed import team
 from tkgrl.errors import UserError
 from tkgrl.evaluation.batches import scored_batches
@@ -60,7 +60,7 @@ class Ranker:
         keys = np.concatenate([self.queries, known[:, [0, 1, 3]]])
         keys[:, 2] *= filter == "time-aware"
         query_keys, known_keys = np.split(distinct_queries(keys)[1], [len(self.queries)])
-        order = np.lexsort((known[:, 2], known_keys))
+        order = sorting_order(known[:, 2], known_keys)
         order = order[run_starts(known_keys[order], known[order, 2])]
         self._filtered = known[order, 2]
         self._filter_ranges = np.stack(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tkgrl import limits
-from tkgrl.arrays import Ints, run_starts
+from tkgrl.arrays import Ints, run_starts, sorting_order
 from tkgrl.data.dataset import with_inverses
 
 NEVER = np.iinfo(np.int32).max
@@ -47,12 +47,12 @@ class FactIndex:
 
     def __init__(self, facts: Ints, num_entities: int, num_relations: int) -> None:
         self.num_entities, self.num_relations = num_entities, num_relations
-        self.facts = facts[np.lexsort(facts.T)].astype(np.int64, copy=False)
+        self.facts = facts[sorting_order(*facts.T)].astype(np.int64, copy=False)
         self.facts.setflags(write=False)
 
         subject, relation, object_, step = with_inverses(self.facts, num_relations).T
         triple = (subject * 2 * num_relations + relation) * num_entities + object_
-        order = np.lexsort((step, triple))
+        order = sorting_order(step, triple)
         starts = run_starts(triple[order], step[order])
         rows = np.diff(starts, append=len(order))
         subject, relation, object_, step, triple = (
@@ -61,7 +61,7 @@ class FactIndex:
         next_step = np.full(len(step), NEVER)
         next_step[:-1] = np.where(triple[1:] == triple[:-1], step[1:], NEVER)
 
-        order = np.lexsort((_scrambled(relation, object_, step), subject * limits.STEPS - step))
+        order = sorting_order(_scrambled(relation, object_, step), -step, subject)
         columns = (column[order] for column in (relation, object_, step, rows, next_step))
         self.by_subject = _frozen(_offsets(subject, num_entities), *columns)
 
@@ -77,6 +77,6 @@ class FactIndex:
     def by_relation(self) -> Edges:
         """The same edges, grouped by relation."""
         edges = self.by_subject
-        order = np.lexsort((-edges.step, edges.relation))
+        order = sorting_order(-edges.step, edges.relation)
         offsets = _offsets(edges.relation, 2 * self.num_relations)
         return _frozen(offsets, *(column[order] for column in edges[1:]))

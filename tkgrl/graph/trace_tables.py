@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tkgrl.arrays import Floats, Ints, kernel, owners, run_starts
+from tkgrl.arrays import Floats, Ints, kernel, owners, run_starts, sorting_order
 from tkgrl.data.attributes import Attributes
 from tkgrl.graph.index import FactIndex
 from tkgrl.graph.keys import FIELDS, field_values, place_values, stored_as
@@ -92,7 +92,7 @@ class Tables:
         self._sizes = index.num_entities, index.num_relations
         self.rates = np.zeros((1, LANES), dtype=np.float32)
         self.rates[0, : COUNTS - 1] = 1 / np.array(scheme.constants)
-        order: Ints = np.argsort(edges.step, kind="stable")
+        order = sorting_order(edges.step)
         columns = (column[order] for column in (owners(edges.offsets), edges.relation, edges.object))
         s, q, e = columns
         self._values, self._steps = (
@@ -124,7 +124,7 @@ class Tables:
             table, edges = self.table(finer), self._first_edges[stored_as(finer)]
             ranges = np.sort(table.slots[table.slots[:, 0] >= 0, 1])
             codes = self._codes(stored_as(key), edges)
-            order = np.lexsort((edges, codes))
+            order = sorting_order(edges, codes)
             edges, codes, starts = edges[order], codes[order], run_starts(codes[order])
             rank = np.arange(1, len(codes) + 1) - np.repeat(starts, np.diff(starts, append=len(codes)))
             columns = (self._steps[edges], rank, ranges[order], self._values[edges, FIELDS.index(field)])
@@ -147,7 +147,7 @@ class Tables:
     def _sorted(self, key: str, edges: Ints) -> tuple[Ints, Ints, Ints]:
         """`edges` by code and then step, their codes, and where each run of one code and step starts."""
         codes = self._codes(key, edges)
-        order: Ints = np.argsort(codes, kind="stable")
+        order = sorting_order(codes)
         codes, order = codes[order], edges[order]
         return order, codes, run_starts(codes, self._steps[order])
 

@@ -9,6 +9,7 @@ import torch
 
 # One of numba's threading layers aborts the process if two Python threads enter it at once.
 _ONE_AT_A_TIME = threading.Lock()
+_TOLD = threading.local()  # Numba keeps a count for each Python thread, and setting it is slow.
 _ONLY_PRANGE = dict.fromkeys(
     ("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil", "fusion"), False
 )
@@ -20,10 +21,10 @@ def parallel_kernel(function: Callable[..., None]) -> Callable[..., None]:
 
     def run(*arguments: Any) -> None:
         with _ONE_AT_A_TIME:
-            threads = torch.get_num_threads()
-            numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-            if torch.get_num_threads() != threads:  # Numba's start-up resets the OpenMP pool that both share.
-                torch.set_num_threads(threads)
+            if (threads := torch.get_num_threads()) != getattr(_TOLD, "threads", None):
+                numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+                torch.set_num_threads(threads)  # Numba's start-up resets the OpenMP pool that both share.
+                _TOLD.threads = threads
             compiled(*arguments)
 
     return run

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from tkgrl.arrays import Ints, run_starts
+from tkgrl.arrays import Ints, run_starts, sorting_order
 from tkgrl.data.attributes import Attributes
 from tkgrl.graph.history import History
 from tkgrl.graph.trace_tables import COUNTS, Scheme
@@ -28,7 +28,7 @@ class Asked(NamedTuple):
 
 def _gap_quantile(codes: Ints, steps: Ints, share: float) -> float:
     """A quantile of the gaps between the successive steps at which a code occurs, or 1 if none recurs."""
-    order = np.lexsort((steps, codes))
+    order = sorting_order(steps, codes)
     order = order[run_starts(codes[order], steps[order])]
     gaps = np.diff(steps[order])[np.diff(codes[order]) == 0]
     return float(np.quantile(gaps, share)) if len(gaps) else 1.0
