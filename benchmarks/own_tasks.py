@@ -17,7 +17,8 @@ def multi_step(out: Path) -> None:
     for label, changes in (("with the rollout", {}), ("without it", {"rollout_steps": 0})):
         run = tkgrl.load_run(folder)
         run.model.config = replace(run.model.config, **changes)
-        print(f"HIP {label}\n{metrics_table(run.evaluate(history='multi-step'), in_parts=False)}\n")
+        result = run.evaluate("valid", history="multi-step") | run.evaluate("test", history="multi-step")
+        print(f"HIP {label}\n{metrics_table(result, in_parts=False)}\n")
 
 
 def time(out: Path) -> None:

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from tkgrl.evaluation.timing import Waits
+from tkgrl.evaluation.timing import Waits, fit_calibration
 from tkgrl.evaluation.waits import likeliest_scale, wait_quantiles
 from tkgrl.graph.history import History
 from tkgrl.models.hawkes import fit_hawkes, hawkes_hazard
@@ -101,3 +101,13 @@ def test_predict_when_gives_a_date_within_an_interval(trained, cli, refused):
     assert "the relation and the object" in refused("predict", folder, *FACT[:4], "--when")
     assert "within must be" in refused("predict", folder, *FACT, "--when", "--within=0")
     assert "is for --when" in refused("predict", folder, *FACT[:4], "--within=3")
+
+
+@pytest.mark.parametrize("power", [1.0, 0.55])
+def test_calibration_recovers_a_known_scale_and_power(power):
+    rng = np.random.default_rng(0)
+    rates = np.exp(rng.normal(0, 1.5, 20_000))
+    waits = np.ceil((rng.exponential(size=len(rates)) / 0.1) ** (1 / power) / rates).astype(int)
+    rates, waits = rates[waits <= 60], waits[waits <= 60]
+    asked = Waits(np.zeros((len(waits), 4)), waits, np.full(len(waits), 60))
+    assert fit_calibration(lambda steps: rates * steps, asked) == (pytest.approx(0.1, rel=0.15), power)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from graphs import edges_of, random_facts
 
-from tkgrl.envs.dirichlet import fit_dirichlet, fit_gap_dirichlets
+from tkgrl.envs.dirichlet import _fit_histograms, fit_gap_dirichlets
 from tkgrl.envs.rewards import DirichletReward
 from tkgrl.envs.walk import Walker, WalkRules
 from tkgrl.graph.history import History
@@ -61,6 +61,11 @@ def test_a_hub_offers_no_more_than_the_cap():
     )
     walker = Walker(History.of(facts, 5000, 1), WalkRules(max_actions=7))
     assert [gap for *_, gap in offered(walker, walker.start(np.array([[0, 0, 10]])))] == [1] * 7
+
+
+def fit_dirichlet(observations):
+    entries = np.stack([np.bincount(column, minlength=observations.max() + 1) for column in observations.T])
+    return _fit_histograms(entries.astype(float), np.bincount(observations.sum(axis=1)).astype(float))
 
 
 @pytest.mark.parametrize("alpha", [[0.2, 0.5, 1.0, 0.05], [30.0, 10.0, 5.0]])

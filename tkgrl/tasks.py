@@ -24,7 +24,7 @@ class GivesRelations(Protocol):
 
 @runtime_checkable
 class GivesTimes(Protocol):
-    hazard_scale: "torch.Tensor"  # A buffer. Validation sets it, and it multiplies every hazard.
+    hazard_calibration: "torch.Tensor"  # A buffer that validation sets: every hazard's scale and power.
 
     def hazard(self, history: "History", events: "Ints") -> Hazard:
         """For `(subject, relation, object, step)` of one step, the first at which each could happen."""

@@ -66,13 +66,6 @@ def _fit_histograms(entries: Floats, totals: Floats) -> Floats:
     return alpha
 
 
-def fit_dirichlet(observations: Ints) -> Floats:
-    """The alpha [K] under which the count vectors `observations` [rows, K] are likeliest."""
-    values = observations.max(initial=0) + 1
-    entries = np.stack([np.bincount(column, minlength=values) for column in observations.T])
-    return _fit_histograms(entries.astype(float), np.bincount(observations.sum(axis=1)).astype(float))
-
-
 @kernel
 def _add_observations(steps: Ints, counts: Ints, firsts: Ints, ends: Ints, entries: Floats) -> None:
     """Tally observation i: the `counts` at `firsts[i]:ends[i]`, by their gap to `steps[ends[i]]`."""

@@ -11,13 +11,14 @@ from tkgrl.arrays import Floats, Ints, by_step, unique_rows
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.metrics import rank_metrics, split_metrics
 from tkgrl.evaluation.ranks import Ranks
-from tkgrl.evaluation.waits import checked_hazard, likeliest_scale, wait_quantiles
+from tkgrl.evaluation.waits import calibrated, checked_hazard, likeliest_scale, wait_quantiles
 from tkgrl.forecaster import Forecaster
 from tkgrl.graph.history import History
 from tkgrl.models.hawkes import hawkes_hazard
 from tkgrl.tasks import GivesTimes, Hazard
 
 _SLICES = 12
+_POWERS = (1.0, 0.85, 0.7, 0.55)
 
 
 class Waits(NamedTuple):
@@ -58,12 +59,19 @@ class Waits(NamedTuple):
         }
 
 
+def fit_calibration(hazard: Hazard, asked: Waits) -> tuple[float, float]:
+    """A scale and a power. Each power gets its likeliest scale, and the pair with the least error wins."""
+    ends = [hazard(steps) for steps in (asked.waits - 1, asked.waits, asked.horizons)]
+    pairs = [(likeliest_scale(*(end**power for end in ends)), power) for power in _POWERS]
+    return min(pairs, key=lambda pair: asked.measure(calibrated(hazard, *pair))["mae"])
+
+
 @torch.no_grad()
-def fit_hazard_scale(model: GivesTimes, history: History, facts: Ints) -> float:
-    """The factor on the model's hazards under which the dates of `facts` are likeliest."""
+def calibrate_hazard(model: GivesTimes, history: History, facts: Ints) -> None:
+    """Suit the model's hazards to the dates of `facts`."""
     asked = Waits.of(facts)
-    hazard = asked.hazard(model.hazard, history)
-    return likeliest_scale(hazard(asked.waits - 1), hazard(asked.waits), hazard(asked.horizons))
+    pair = fit_calibration(asked.hazard(model.hazard, history), asked)
+    model.hazard_calibration.copy_(torch.tensor(pair))
 
 
 class TimeEvaluator(Evaluator):

@@ -19,11 +19,16 @@ _TINY = 1e-300
 
 @torch.no_grad()
 def checked_hazard(model: GivesTimes, history: History, events: Ints) -> Hazard:
-    """The model's hazard at the scale that validation chose, refused if it is negative or NaN."""
-    hazard, scale = model.hazard(history, events), model.hazard_scale.item()
+    """The model's hazard as validation calibrated it, refused if it is negative or NaN."""
+    hazard = model.hazard(history, events)
     if not (hazard(np.ones(len(events), dtype=np.int64)) >= 0).all():
         raise UserError(f"{type(model).__name__} gave a negative or NaN hazard. Lower the learning rate.")
-    return lambda steps: scale * hazard(steps)
+    return calibrated(hazard, *model.hazard_calibration.tolist())
+
+
+def calibrated(hazard: Hazard, scale: float, power: float) -> Hazard:
+    """A `power` below 1 evens out the events, and brings each one's risk forward, as bursts do."""
+    return lambda steps: scale * hazard(steps) ** power
 
 
 def wait_quantiles(hazard: Hazard, horizons: Ints) -> Ints:

@@ -18,7 +18,7 @@ from tkgrl.evaluation.dispatch import evaluator_for
 from tkgrl.evaluation.metrics import METRICS
 from tkgrl.evaluation.protocol import Protocol
 from tkgrl.evaluation.temperature import fit_temperature
-from tkgrl.evaluation.timing import fit_hazard_scale
+from tkgrl.evaluation.timing import calibrate_hazard
 from tkgrl.evidence.samples import sample_evidence
 from tkgrl.forecaster import Forecaster
 from tkgrl.paths import GivesPaths
@@ -121,7 +121,7 @@ class Trainer:
                 fit_temperature(validator.scorer(model), validator.history, validator.asked)
             )
         if isinstance(model, GivesTimes):
-            model.hazard_scale.fill_(fit_hazard_scale(model, validator.history, validator.dataset.valid))
+            calibrate_hazard(model, validator.history, validator.dataset.valid)
 
     def _run_epoch(self, phase: Phase, optimiser: Optimiser | None, rng: np.random.Generator) -> str:
         """Take one epoch's steps, and return a few words about them."""

@@ -48,7 +48,7 @@ class Refitter(Trainer):
         self._copy(*phase.chooses)
 
     def _calibrate(self) -> None:
-        self._copy("temperature", *["hazard_scale"] * isinstance(self._model, GivesTimes))
+        self._copy("temperature", *["hazard_calibration"] * isinstance(self._model, GivesTimes))
 
     def _copy(self, *buffers: str) -> None:
         for name in buffers:

@@ -28,7 +28,7 @@ class KnowEvolve(Forecaster):
 
     config_class = KnowEvolveConfig
     config: KnowEvolveConfig
-    hazard_scale: torch.Tensor
+    hazard_calibration: torch.Tensor
 
     def __init__(self, config: KnowEvolveConfig, names: Names) -> None:
         super().__init__(config, names)
@@ -37,7 +37,7 @@ class KnowEvolve(Forecaster):
         if config.copying_start:
             self.matrices.detach().mul_(0.1).diagonal(dim1=1, dim2=2).add_(0.3)
         self.offset = nn.Parameter(torch.zeros(()))
-        self.register_buffer("hazard_scale", torch.ones((), dtype=torch.float64))
+        self.register_buffer("hazard_calibration", torch.ones(2, dtype=torch.float64))
         self.replays, self.cache = ViewCache[Replay](), ViewCache[tuple[torch.Tensor, Ints]]()
 
     def phases(self, context: Context) -> list[Phase]:
