@@ -40,28 +40,34 @@ def by_step(facts: Ints) -> list[Ints]:
 def sorting_order(*keys: Ints) -> Ints:
     """`np.lexsort(keys)`, so the last key leads and ties keep their order.
 
-    NumPy sorts plain numbers faster, so each pass sorts some of the keys' bits with a position below them.
+    NumPy sorts plain numbers faster, so the keys' leading bits are sorted with a position below them. Only
+    rows that tie on those are sorted again, and they then lie side by side, which spares the cache.
     """
     count = len(keys[0])
     if count < _MANY_ROWS:
         return np.lexsort(keys)
-    low = count.bit_length()
-    digits, used = list[Ints](), 64
-    for key in keys:
-        rest = key.astype(np.uint64) - key.min().astype(np.uint64)
-        width = int(rest.max()).bit_length()
-        while width:
-            if used == 64:
-                digits.append(np.zeros(count, dtype=np.uint64))
-                used = low
-            digits[-1] |= rest << used  # The bits that fall off go to the next digit.
-            taken = min(width, 64 - used)
-            rest, width, used = rest >> taken, width - taken, used + taken
-    order = np.arange(count)
-    for digit in digits:
-        packed = digit[order] | np.arange(count, dtype=np.uint64)
-        packed.sort()
-        order = order[packed.view(np.int64) & (1 << low) - 1]
+    low, rest = count.bit_length(), list(keys)
+    packed, room = np.zeros(count, dtype=np.uint64), 64 - low
+    while rest and room:
+        key = rest.pop()
+        bits = key.astype(np.uint64)
+        bits -= key.min().astype(np.uint64)
+        width = int(bits.max()).bit_length()
+        if width > room:
+            rest.append(bits & (1 << width - room) - 1)
+            bits >>= width - room
+        room -= min(width, room)
+        bits <<= low + room
+        packed |= bits
+    packed |= np.arange(count, dtype=np.uint64)
+    packed.sort()
+    order = packed.view(np.int64) & (1 << low) - 1
+    if rest:
+        packed >>= low
+        follows = np.append(False, packed[1:] == packed[:-1])
+        tied = np.flatnonzero(follows | np.roll(follows, -1))
+        rows = order[tied]
+        order[tied] = rows[sorting_order(*(key[rows] for key in rest), np.cumsum(~follows[tied]))]
     return order
 
 

@@ -53,9 +53,11 @@ def in_time_order(facts: Ints) -> Ints:
 
 def with_inverses(facts: Ints, num_relations: int) -> Ints:
     """`facts` [F, 4], then each of them read from its object: [2F, 4]."""
-    inverses = facts[:, [2, 1, 0, 3]]
+    both = np.concatenate([facts, facts])
+    inverses = both[len(facts) :]
+    inverses[:, 0], inverses[:, 2] = facts[:, 2], facts[:, 0]
     inverses[:, 1] += num_relations
-    return np.concatenate([facts, inverses])
+    return both
 
 
 def among(facts: Ints, others: Ints) -> Bools:

@@ -1,10 +1,11 @@
 """Fitting TITer's Dirichlet distribution over how long ago a relation's answers were last active."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
-from tkgrl.arrays import Floats, Ints, kernel, run_starts
+from tkgrl.arrays import Floats, Ints, kernel, run_starts, sorting_order
 from tkgrl.data.dataset import with_inverses
 
 _SMALLEST_SHARE = 1e-9
@@ -67,12 +68,14 @@ def _fit_histograms(entries: Floats, totals: Floats) -> Floats:
 
 
 @kernel
-def _add_observations(steps: Ints, counts: Ints, firsts: Ints, ends: Ints, entries: Floats) -> None:
-    """Tally observation i: the `counts` at `firsts[i]:ends[i]`, by their gap to `steps[ends[i]]`."""
+def _add_observations(
+    steps: Ints, counts: Ints, firsts: Ints, ends: Ints, copies: Ints, entries: Floats
+) -> None:
+    """Tally `copies` of observation i: the `counts` at `firsts[i]:ends[i]`, by their gap to `ends[i]`."""
     for observation in range(len(ends)):
         end = ends[observation]
         for earlier in range(firsts[observation], end):
-            entries[steps[end] - steps[earlier] - 1, counts[earlier]] += 1
+            entries[steps[end] - steps[earlier] - 1, counts[earlier]] += copies[observation]
 
 
 def fit_gap_dirichlets(facts: Ints, num_relations: int, window: int) -> Floats:
@@ -84,16 +87,21 @@ def fit_gap_dirichlets(facts: Ints, num_relations: int, window: int) -> Floats:
     _, relation, answer, step = with_inverses(facts, num_relations).T
     span = int(step.max(initial=0)) + window + 1
     # One slot for each entity and step at which it occurs, sorted by entity and then time.
-    slots, slot_of_fact, counts = np.unique(answer * span + step, return_inverse=True, return_counts=True)
+    codes = answer * span + step
+    order = sorting_order(codes)
+    starts = run_starts(codes := codes[order])
+    slots, counts = codes[starts], np.diff(starts, append=len(codes))
     steps, firsts = slots % span, np.searchsorted(slots, slots - window)
-    running = np.concatenate([[0], np.cumsum(counts)])
-    sums = running[:-1] - running[firsts]
+    sums = starts - starts[firsts]
 
+    # Facts of one relation and slot are the same observation.
+    observed = relation[order] * len(slots) + np.repeat(np.arange(len(slots)), counts)
+    observed, all_copies = np.unique(observed, return_counts=True)
+    relation, all_ends = np.divmod(observed, len(slots))
     alphas = np.ones((2 * num_relations, window))
-    order = np.argsort(relation, kind="stable")
-    for group in np.split(order, run_starts(relation[order])[1:]):
-        ends = slot_of_fact[group]
+    for first, last in pairwise([*run_starts(relation), len(relation)]):
+        ends, copies = all_ends[first:last], all_copies[first:last]
         entries = np.zeros((window, min(counts.max(), sums[ends].max()) + 1))
-        _add_observations(steps, counts, firsts[ends], ends, entries)
-        alphas[relation[group[0]]] = _fit_histograms(entries, np.bincount(sums[ends]).astype(float))
+        _add_observations(steps, counts, firsts[ends], ends, copies, entries)
+        alphas[relation[first]] = _fit_histograms(entries, np.bincount(sums[ends], copies))
     return alphas

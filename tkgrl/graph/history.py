@@ -159,7 +159,7 @@ class History:
 
     def are_partners(self, entities: Ints, now: ArrayLike, others: Windows) -> Bools:
         """Whether each entity of a row of `others` shares a fact before `now` with that row's entity."""
-        edges = self._index.by_subject
+        edges = self._index.first_meetings
         starts, ends, _ = self._ranges(edges, entities, now)
         return scans.among_partners(edges, starts, ends, others.offsets, others.entity)
 

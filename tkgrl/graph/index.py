@@ -6,8 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tkgrl import limits
-from tkgrl.arrays import Ints, run_starts, sorting_order
-from tkgrl.data.dataset import with_inverses
+from tkgrl.arrays import Ints, owners, run_starts, sorting_order
 
 NEVER = np.iinfo(np.int32).max
 
@@ -32,10 +31,22 @@ def _frozen(offsets: Ints, *columns: Ints) -> Edges:
 
 def _scrambled(relation: Ints, object_: Ints, step: Ints) -> Ints:
     """An order within a step that favours neither low ids nor early rows, for caps that fall inside one."""
-    mixed = ((step * 2 * limits.RELATIONS + relation) * 8_388_617 + object_).astype(np.uint64)
+    mixed = ((step.astype(np.int64) * 2 * limits.RELATIONS + relation) * 8_388_617 + object_).astype(
+        np.uint64
+    )
     for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's finaliser
         mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(multiplier)
     return mixed
+
+
+def _next_steps(facts: Ints) -> Ints:
+    """When the triple of each of `facts`, which are distinct and in time order, next occurs."""
+    order = sorting_order(*facts.T[:3])
+    together, steps = facts.take(order, axis=0), np.empty(len(facts), dtype=np.int32)
+    following = np.roll(together[:, 3], -1)
+    following[run_starts(*together.T[:3]) - 1] = NEVER
+    steps[order] = following
+    return steps
 
 
 def _offsets(groups: Ints, count: int) -> Ints:
@@ -47,23 +58,21 @@ class FactIndex:
 
     def __init__(self, facts: Ints, num_entities: int, num_relations: int) -> None:
         self.num_entities, self.num_relations = num_entities, num_relations
-        self.facts = facts[sorting_order(*facts.T)].astype(np.int64, copy=False)
+        self.facts = facts.take(sorting_order(*facts.T), axis=0).astype(np.int64, copy=False)
         self.facts.setflags(write=False)
 
-        subject, relation, object_, step = with_inverses(self.facts, num_relations).T
-        triple = (subject * 2 * num_relations + relation) * num_entities + object_
-        order = sorting_order(step, triple)
-        starts = run_starts(triple[order], step[order])
-        rows = np.diff(starts, append=len(order))
-        subject, relation, object_, step, triple = (
-            column[order[starts]] for column in (subject, relation, object_, step, triple)
-        )
-        next_step = np.full(len(step), NEVER)
-        next_step[:-1] = np.where(triple[1:] == triple[:-1], step[1:], NEVER)
+        # A fact and its inverse recur together, so that is worked out before they are doubled.
+        starts = run_starts(*self.facts.T)
+        table = np.empty((len(starts), 6), dtype=np.int32)  # A fact, its rows and its next step.
+        table[:, :4], table[:, 4] = self.facts.take(starts, axis=0), np.diff(starts, append=len(facts))
+        table[:, 5] = _next_steps(table[:, :4])
+        table = np.concatenate([table, table[:, [2, 1, 0, 3, 4, 5]]])
+        table[len(starts) :, 1] += num_relations
 
+        subject, relation, object_, step = table.T[:4]
         order = sorting_order(_scrambled(relation, object_, step), -step, subject)
-        columns = (column[order] for column in (relation, object_, step, rows, next_step))
-        self.by_subject = _frozen(_offsets(subject, num_entities), *columns)
+        # Moving whole rows misses the cache once each, and not once for every column.
+        self.by_subject = _frozen(_offsets(subject, num_entities), *table.take(order, axis=0).T[1:])
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
@@ -72,6 +81,16 @@ class FactIndex:
     def steps_after_facts(self) -> Ints:
         """0, then one more than each step that has facts."""
         return np.append(0, self.facts[run_starts(self.facts[:, 3]), 3] + 1)
+
+    @cached_property
+    def first_meetings(self) -> Edges:
+        """Of `by_subject`, only the earliest edge to each partner, so that a hub is quick to read."""
+        edges = self.by_subject
+        subject = owners(edges.offsets)
+        order = sorting_order(edges.object, subject)
+        kept = np.zeros(len(order), dtype=bool)
+        kept[order[run_starts(subject, edges.object[order]) - 1]] = True
+        return _frozen(_offsets(subject[kept], self.num_entities), *(column[kept] for column in edges[1:]))
 
     @cached_property
     def by_relation(self) -> Edges:

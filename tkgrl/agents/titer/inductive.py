@@ -28,7 +28,8 @@ class InductiveMean(nn.Module):
     def fit(self, facts: Ints, embeddings: torch.Tensor) -> None:
         """Take the means of `embeddings` as they now are, over the training `facts`."""
         subject, relation = with_inverses(facts, len(self.means) // 2).T[:2]
-        relation, subject = np.divmod(np.unique(relation * len(embeddings) + subject), len(embeddings))
+        pairs = np.sort(relation * len(embeddings) + subject)  # Far faster than the hashing of np.unique.
+        relation, subject = np.divmod(pairs[run_starts(pairs)], len(embeddings))
         self.trained.zero_()[torch.as_tensor(subject)] = True
         sizes = np.bincount(relation, minlength=len(self.means))
         self.means.copy_(_weighted_sums(embeddings, subject, 1 / sizes[relation], relation, len(self.means)))
