@@ -117,5 +117,13 @@ def test_the_sorting_order_is_that_of_lexsort(seed, count):
     wide = rng.integers(2**64, size=40, dtype=np.uint64)[rng.integers(40, size=count)]
     signed = rng.choice(np.array([-(2**31), -1, 0, 2**31 - 1], dtype=np.int32), count)
     few, same = rng.integers(3, size=count), np.full(count, -7)
-    for keys in ([same], [few], [wide], [few, wide, same, signed], [wide, signed, wide.view(np.int64), few]):
+    close = wide[:1] ^ few.astype(np.uint64)  # These tie on all but their last bits.
+    for keys in (
+        [same],
+        [few],
+        [wide],
+        [wide, close],
+        [few, wide, same, signed],
+        [wide, signed, wide.view(np.int64), few],
+    ):
         assert np.array_equal(sorting_order(*keys), np.lexsort(keys))

@@ -103,5 +103,5 @@ def fit_gap_dirichlets(facts: Ints, num_relations: int, window: int) -> Floats:
         ends, copies = all_ends[first:last], all_copies[first:last]
         entries = np.zeros((window, min(counts.max(), sums[ends].max()) + 1))
         _add_observations(steps, counts, firsts[ends], ends, copies, entries)
-        alphas[relation[first]] = _fit_histograms(entries, np.bincount(sums[ends], copies))
+        alphas[relation[first]] = _fit_histograms(entries, np.bincount(sums[ends], copies).astype(float))
     return alphas
