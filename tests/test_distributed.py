@@ -59,7 +59,8 @@ with distributed.joined() as team:
 def torchrun(folder, *arguments):
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
     command += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", *arguments]
-    paths = os.pathsep.join(str(folder) for folder in Path(__file__).parents[:2])
+    # This very copy of the package, so that the workers find its compiled kernels.
+    paths = f"{Path(__file__).parent}{os.pathsep}{Path(tkgrl.__file__).parents[1]}"
     settings = {
         "GLOO_SOCKET_IFNAME": "lo",
         "OMP_NUM_THREADS": "1",
