@@ -52,7 +52,7 @@ def in_time_order(facts: Ints) -> Ints:
 
 
 def with_inverses(facts: Ints, num_relations: int) -> Ints:
-    """`facts` [F, 4], then each of them read from its object: [2F, 4]."""
+    """`facts` [F, 4], then each of them read from its object: [2F, 4]. Any further columns are copied."""
     both = np.concatenate([facts, facts])
     inverses = both[len(facts) :]
     inverses[:, 0], inverses[:, 2] = facts[:, 2], facts[:, 0]

@@ -7,6 +7,7 @@ import numpy as np
 
 from tkgrl import limits
 from tkgrl.arrays import Ints, owners, run_starts, sorting_order
+from tkgrl.data.dataset import with_inverses
 
 NEVER = np.iinfo(np.int32).max
 
@@ -31,9 +32,8 @@ def _frozen(offsets: Ints, *columns: Ints) -> Edges:
 
 def _scrambled(relation: Ints, object_: Ints, step: Ints) -> Ints:
     """An order within a step that favours neither low ids nor early rows, for caps that fall inside one."""
-    mixed = ((step.astype(np.int64) * 2 * limits.RELATIONS + relation) * 8_388_617 + object_).astype(
-        np.uint64
-    )
+    code = (step.astype(np.int64) * 2 * limits.RELATIONS + relation) * 8_388_617 + object_
+    mixed = code.view(np.uint64)
     for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's finaliser
         mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(multiplier)
     return mixed
@@ -63,11 +63,10 @@ class FactIndex:
 
         # A fact and its inverse recur together, so that is worked out before they are doubled.
         starts = run_starts(*self.facts.T)
-        table = np.empty((len(starts), 6), dtype=np.int32)  # A fact, its rows and its next step.
+        table: Ints = np.empty((len(starts), 6), dtype=np.int32)  # A fact, its rows and its next step.
         table[:, :4], table[:, 4] = self.facts.take(starts, axis=0), np.diff(starts, append=len(facts))
         table[:, 5] = _next_steps(table[:, :4])
-        table = np.concatenate([table, table[:, [2, 1, 0, 3, 4, 5]]])
-        table[len(starts) :, 1] += num_relations
+        table = with_inverses(table, num_relations)
 
         subject, relation, object_, step = table.T[:4]
         order = sorting_order(_scrambled(relation, object_, step), -step, subject)
