@@ -1,0 +1,72 @@
+"""Run folders that a release saved open whole, and answer as they did then."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from released.write_runs import RUNS, UNFINISHED, answers
+
+import tkgrl
+
+STORED = Path(__file__).parent / "released" / "format-1"
+ANSWERS = json.loads((STORED / "answers.json").read_text(encoding="utf-8"))
+
+pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def assert_answers(run, expected, tolerance=1e-4):
+    found = answers(run)
+    assert found.keys() == expected.keys() and np.ptp(expected["scores"]) > 0.1
+    np.testing.assert_allclose(found.pop("scores"), expected["scores"], atol=tolerance, rtol=0)
+    for question, answer in found.items():
+        assert answer == pytest.approx(expected[question], abs=tolerance)
+
+
+@pytest.fixture
+def copied(tmp_path):
+    return lambda name: shutil.copytree(STORED / name, tmp_path / name)
+
+
+@pytest.mark.parametrize("name", [*RUNS, *UNFINISHED])
+def test_it_answers_as_it_did_and_is_left_unchanged(name, copied):
+    folder = copied(name)
+    assert_answers(tkgrl.load_run(folder), ANSWERS[name])
+    assert contents(folder) == contents(STORED / name)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_it_measures_as_it_did(name):
+    run = tkgrl.load_run(STORED / name)
+    measured = run.evaluate()
+    assert measured["protocol"] == run.metrics["protocol"] and measured["agent"] == run.metrics["agent"]
+    assert measured["test"].keys() == run.metrics["test"].keys()
+    assert measured["test"]["mrr"] == pytest.approx(run.metrics["test"]["mrr"], abs=1e-4)
+
+
+@pytest.mark.parametrize("name", UNFINISHED)
+def test_an_unfinished_one_resumes_to_the_run_that_the_release_would_have_made(name, copied):
+    resumed = tkgrl.fit(out=copied(name), resume=True, progress=False)
+    for run in (resumed, tkgrl.load_run(resumed.path)):
+        assert_answers(run, ANSWERS[f"{name}, resumed"], 1e-3)  # Processors round an epoch differently.
+
+
+def test_a_finished_one_can_be_refitted_and_be_a_critic(copied, tmp_path):
+    refitted = tkgrl.fit(out=copied("titer"), resume=True, refit=True, progress=False)
+    assert_answers(tkgrl.load_run(refitted.path), ANSWERS["refit"], 1e-3)
+    given = {"critic": STORED / "reranked", "rerank": True, "epochs": 0, "progress": False}
+    pair = tkgrl.fit("titer", refitted.dataset, out=tmp_path / "pair", **given)
+    assert_answers(tkgrl.load_run(pair.path / "critic"), ANSWERS["reranked"])
+    assert_answers(tkgrl.load_run(pair.path), answers(pair))
+
+
+def test_the_run_from_a_table_reads_newer_events_as_it_read_its_own(tmp_path):
+    newer = tmp_path / "newer.csv"
+    newer.write_text("day,who,whom,did\n02/04/2024,Ash,Birch,sues\n", encoding="utf-8")
+    forecast = tkgrl.load_run(STORED / "table").with_events(newer).predict("Ash", "sues")
+    assert (forecast.query.time, forecast.answers[0].entity) == ("2024-04-03", "Birch")
