@@ -7,7 +7,7 @@ import numpy as np
 
 import tkgrl
 from tkgrl.agents.cluster.agent import Cluster
-from tkgrl.arrays import Floats, Ints
+from tkgrl.core.arrays import Floats, Ints
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.graph.history import History
 

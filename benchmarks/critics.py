@@ -8,7 +8,7 @@ from statistics import fmean
 import tkgrl
 from benchmarks.accuracy import CASES, measure
 from tkgrl.evaluation.evaluator import Evaluator
-from tkgrl.runs.with_critic import best_pair
+from tkgrl.fitting.critics import best_pair
 
 _CRITICS = ("recurrency", "regcn", "pathsum")
 _BUDGET = "--epochs 2 --validate-every 2"

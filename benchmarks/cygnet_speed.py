@@ -17,7 +17,7 @@ import torch
 
 import tkgrl
 from benchmarks.targets import Target, Verdicts
-from tkgrl.arrays import by_step, owners
+from tkgrl.core.arrays import by_step, owners
 from tkgrl.graph.splits import split_history
 
 _EVERY = 10

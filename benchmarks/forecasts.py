@@ -9,7 +9,7 @@ import numpy as np
 
 import tkgrl
 from benchmarks.targets import Target, Verdicts
-from tkgrl.arrays import Bools, Floats, distinct_queries
+from tkgrl.core.arrays import Bools, Floats, distinct_queries
 from tkgrl.data.dataset import with_inverses
 from tkgrl.evaluation.batches import scored_batches
 from tkgrl.graph.splits import split_history

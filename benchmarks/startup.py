@@ -12,7 +12,7 @@ from benchmarks.targets import Target, Verdicts
 
 _STOP_AFTER_ONE_UPDATE = """
 import os, sys, tkgrl.train
-from tkgrl.runs.optimiser import Optimiser
+from tkgrl.fitting.optimiser import Optimiser
 step = Optimiser.step
 Optimiser.step = lambda *arguments: (step(*arguments), os._exit(77))
 tkgrl.train.main(["--agent", "titer", "--dataset", "icews14", "--out", sys.argv[1]])

@@ -3,8 +3,7 @@
 import numpy as np
 
 import tkgrl
-from tkgrl.arrays import Floats, Ints
-from tkgrl.graph.history import History
+from tkgrl.extend import Floats, History, Ints
 
 
 class ReadsTheBatch(tkgrl.Forecaster):

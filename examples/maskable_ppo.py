@@ -14,8 +14,8 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
 
 import tkgrl
-from tkgrl.envs.observations import Observation
 from tkgrl.envs.sb3 import SB3VecEnv
+from tkgrl.extend import Observation
 
 WALK: dict[str, Any] = {"dataset": "demo", "hops": 2, "max_actions": 20}
 ROLLOUT = 1024

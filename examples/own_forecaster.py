@@ -7,10 +7,7 @@ import numpy as np
 import torch
 
 import tkgrl
-from tkgrl.arrays import Floats, Ints, owners
-from tkgrl.data.dataset import with_inverses
-from tkgrl.graph.history import History
-from tkgrl.training import Context, Optimisation, Phase, Update
+from tkgrl.extend import Context, Floats, History, Ints, Optimisation, Phase, Update, owners, with_inverses
 
 
 @dataclass(frozen=True)

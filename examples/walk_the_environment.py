@@ -5,8 +5,7 @@ from collections.abc import Callable
 import gymnasium
 import numpy as np
 
-from tkgrl.arrays import Ints
-from tkgrl.envs.observations import Observation
+from tkgrl.extend import Ints, Observation
 
 HOPS, ENVIRONMENTS = 2, 1024
 rng = np.random.default_rng(0)

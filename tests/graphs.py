@@ -8,8 +8,8 @@ import torch
 import tkgrl
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
-from tkgrl.forecaster import Names
-from tkgrl.training import Optimisation, Phase, Update
+from tkgrl.interfaces.forecaster import Names
+from tkgrl.interfaces.training import Optimisation, Phase, Update
 
 
 def random_facts(seed, count=300, entities=12, relations=3, steps=20):

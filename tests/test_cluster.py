@@ -8,13 +8,14 @@ import torch
 from graphs import edges_of, names, random_facts
 
 from tkgrl.agents.beam import randomised_top
-from tkgrl.agents.cluster.agent import Cluster, Stages
+from tkgrl.agents.cluster.agent import Cluster
 from tkgrl.agents.cluster.clues import clue_graphs
 from tkgrl.agents.cluster.config import ClusterConfig
-from tkgrl.agents.cluster.phases import Training, beam_belief
+from tkgrl.agents.cluster.model import Stages
+from tkgrl.agents.cluster.phases import ClusterTraining, beam_probability
 from tkgrl.envs.walk import Walker, WalkRules
 from tkgrl.graph.history import History
-from tkgrl.training import Context
+from tkgrl.interfaces.training import Context
 
 FACTS = random_facts(0, count=90, entities=11)
 HISTORY = History.of(FACTS, 12, 3)
@@ -27,7 +28,7 @@ def build(**settings):
 
 
 def loss_of(model, facts, searches, reasons):
-    training = Training(model, Context(FACTS, HISTORY, None, None))
+    training = ClusterTraining(model, Context(FACTS, HISTORY, None, None))
     return training.update(np.array(facts), searches, reasons, np.random.default_rng(0)).loss
 
 
@@ -110,11 +111,13 @@ def test_the_policy_is_the_papers_dot_product():
     model = build(time_width=0)
     searcher, beam = model.searcher, model.search(HISTORY, QUERIES[:1])[0]
     memory = searcher.cells[0](torch.cat([searcher.relations[6], searcher.entities[0]])[None])[0][0]
-    wanted = searcher.wanted(torch.cat([searcher.entities[0], memory, searcher.relations[0]]))[:12]
+    expected_action = searcher.expected_action(
+        torch.cat([searcher.entities[0], memory, searcher.relations[0]])
+    )[:12]
     offered = torch.cat(
         [searcher.relations[beam.actions.relation], searcher.entities[beam.actions.entity]], dim=1
     )
-    np.testing.assert_allclose(beam.policy, (offered @ wanted).softmax(0), rtol=1e-4)
+    np.testing.assert_allclose(beam.policy, (offered @ expected_action).softmax(0), rtol=1e-4)
 
 
 @pytest.mark.parametrize("hops", [1, 2])
@@ -130,12 +133,12 @@ def test_a_beam_that_holds_every_path_gives_the_exact_expected_reward(hops):
         chances.mean(), rel=1e-4
     )
     logits = torch.from_numpy(stages.reasoned)
-    belief = logits.masked_fill(torch.from_numpy(~stages.candidates), -torch.inf).softmax(1)[
+    reasoned = logits.masked_fill(torch.from_numpy(~stages.candidates), -torch.inf).softmax(1)[
         [0, 1], [5, partner]
     ]
     joint = (
         torch.nn.functional.cross_entropy(logits, torch.tensor([5, partner]))
-        - (chances * (1 + belief.numpy())).mean()
+        - (chances * (1 + reasoned.numpy())).mean()
     )
     assert loss_of(model, facts, True, True).item() == pytest.approx(joint.item(), rel=1e-4)
 
@@ -144,7 +147,7 @@ def test_a_confident_miss_earns_nothing_and_the_answer_is_never_put_in_the_beam(
     model, beyond_reach = build(objective="reward"), [[0, 0, 11, 20]]
     assert loss_of(model, beyond_reach, True, False).item() == 0
     ends = Walker(HISTORY, WalkRules()).start(np.array([[0, 0, 5]] * 2))._replace(entity=np.array([1, 2]))
-    assert beam_belief(np.array([[0.0, 9, 0]] * 2), ends, np.array([1, 1])).tolist() == [1, 0]
+    assert beam_probability(np.array([[0.0, 9, 0]] * 2), ends, np.array([1, 1])).tolist() == [1, 0]
 
 
 def test_the_papers_ranking_puts_candidates_first_and_ties_nothing():

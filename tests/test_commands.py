@@ -10,11 +10,12 @@ import pytest
 from graphs import dataset_of, random_facts
 
 import tkgrl
+from tkgrl.core.settings import build_config
 from tkgrl.data.catalog import benchmarks
 from tkgrl.data.vocabulary import Vocabulary
-from tkgrl.registry import check_task, forecaster_class, forecaster_name
-from tkgrl.runs.config_file import read_config, shipped_configs
-from tkgrl.settings import build_config
+from tkgrl.fitting.config_file import read_config, shipped_configs
+from tkgrl.registry import forecaster_class, forecaster_name
+from tkgrl.tasks.base import task_named
 
 QUERY = ("--subject", "Alderbay", "--relation", "Invite")
 
@@ -53,7 +54,7 @@ def test_each_shipped_config_fits_its_agent(name):
     values = read_config(name)
     kind = forecaster_class(values.pop("agent"))
     dataset, task = values.pop("dataset", None), values.pop("task", "entity")
-    check_task(kind, task)
+    task_named(task).check(kind)
     config = build_config(kind.config_class, values)
     assert name.startswith(forecaster_name(kind))
     assert config != kind.config_class() if "paper" in name else dataset in benchmarks()

@@ -14,7 +14,7 @@ from tkgrl.agents.reranked import SHARES, Reranked
 from tkgrl.data.dataset import with_inverses
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
-from tkgrl.envs.beliefs import Beliefs
+from tkgrl.envs.critic import CriticPredictions
 from tkgrl.envs.rewards import CriticReward, DirichletReward
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.graph.history import History
@@ -34,7 +34,7 @@ def critic(tmp_path_factory):
 
 def test_a_miss_earns_the_critics_belief_and_a_hit_always_more():
     queries, entities = np.array([[4, 1, 9], [0, 1, 9], [0, 1, 3]]), np.array([[7, 8], [5, 2], [2, 6]])
-    beliefs = Beliefs(queries, entities, np.array([[1, 0], [0.6, 0.3], [0.8, 0.1]]))
+    beliefs = CriticPredictions(queries, entities, np.array([[1, 0], [0.6, 0.3], [0.8, 0.1]]))
     reward = CriticReward(DirichletReward(np.array([[1e9, 1e9]] * 2)), beliefs, 0.5)
     facts = np.array([[0, 1, 2, 9]] * 3 + [[0, 1, 5, 3], [4, 1, 8, 9], [4, 1, 8, 9]])
     paid = reward(

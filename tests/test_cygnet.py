@@ -7,8 +7,8 @@ from graphs import edges_of, names, random_facts
 
 import tkgrl
 from tkgrl.graph.history import History
+from tkgrl.interfaces.training import Context
 from tkgrl.models.cygnet import CyGNet, CyGNetConfig
-from tkgrl.training import Context
 
 FACTS = random_facts(0, count=120)
 HISTORY = History.of(FACTS, 12, 3)

@@ -27,11 +27,11 @@ from tkgrl.runs import loop
 def save_and_die(folder, position, *rest):
     save(folder, position, *rest)
     if position.epoch == 2:
-        team.total(np.zeros(1))  # Both have saved.
+        team.all_sum(np.zeros(1))  # Both have saved.
         if team.rank == 1:
             os.kill(os.getpid(), signal.SIGKILL)
 
-with distributed.joined() as team:
+with distributed.joined() as group:
     save, data = loop.save_checkpoint, dataset_of(random_facts(0))
     settings = {"epochs": 4, "patience": 0, "progress": True, "baselines": False}
     if not distributed.restarts():

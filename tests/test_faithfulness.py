@@ -5,7 +5,7 @@ import pytest
 from graphs import dataset_of
 
 import tkgrl
-from tkgrl.paths import Hop, Path, Support
+from tkgrl.interfaces.paths import Hop, Path, Support
 
 # e0 meets e1 at steps 0 and 1, and is visited by e2 at every step.
 DATA = dataset_of([[0, 0, 1, 0], [0, 0, 1, 0], [0, 0, 1, 1], *([2, 1, 0, t] for t in range(20))], entities=4)

@@ -5,11 +5,11 @@ import pytest
 import torch
 from graphs import edges_of, names, random_facts, shaken
 
+from tkgrl._kernels.hidden_scores import add_hidden_scores, plain_add_hidden_scores
 from tkgrl.graph.history import History
+from tkgrl.models.ftag.batches import Batch, OneShotBatches, SnapshotBatches
 from tkgrl.models.ftag.config import FTAGConfig
-from tkgrl.models.ftag.episodes import Batch, Episodes, Steps
 from tkgrl.models.ftag.model import FTAG
-from tkgrl.models.ftag.similarity import _add_hidden_scores, plain_add_hidden_scores
 
 FACTS = np.unique(random_facts(5, count=60, entities=10, steps=10), axis=0) * [1, 1, 1, 2]
 HISTORY = History.of(FACTS, 12, 3)
@@ -103,7 +103,7 @@ def test_the_loss_never_takes_a_true_fact_for_a_false_one(loss):
 
 @pytest.mark.parametrize("span", [4, 0])
 def test_an_episode_asks_for_other_facts_of_its_support_s_relation(span):
-    episodes, gaps = Episodes(HISTORY.facts(), 3, config(episode_span=span, episode_size=3)), set()
+    episodes, gaps = OneShotBatches(HISTORY.facts(), 3, config(episode_span=span, episode_size=3)), set()
     for asked, supports, _ in episodes.shuffled(np.random.default_rng(0)):
         [relation], [(s, o, t)] = set(asked[:, 1]), set(map(tuple, supports))
         assert (s, relation, o, t) in edges_of(FACTS) and [s, relation, o, t] not in asked.tolist()
@@ -112,7 +112,7 @@ def test_an_episode_asks_for_other_facts_of_its_support_s_relation(span):
 
 
 def test_the_steps_of_an_epoch_hold_each_fact_once_with_an_earlier_support():
-    batches = list(Steps(HISTORY, config(batch_size=5)).shuffled(np.random.default_rng(0)))
+    batches = list(SnapshotBatches(HISTORY, config(batch_size=5)).shuffled(np.random.default_rng(0)))
     asked, supports = (np.concatenate(column) for column in list(zip(*batches, strict=True))[:2])
     assert (
         sorted(map(tuple, asked.tolist())) == sorted(edges_of(FACTS)) and (supports[:, 2] < asked[:, 3]).all()
@@ -124,7 +124,7 @@ def test_the_kernel_agrees_with_plain_torch():
     scores, given = torch.randn(5, 150), (torch.randn(5, 37), torch.randn(5, 37), torch.randn(150, 37))
     expected = scores.clone()
     plain_add_hidden_scores(expected, *given)
-    _add_hidden_scores(scores, *given)
+    add_hidden_scores(scores, *given)
     torch.testing.assert_close(scores, expected, atol=1e-4, rtol=1e-4)
 
 

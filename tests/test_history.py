@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from graphs import edges_of, random_facts
 
-from tkgrl.arrays import sorting_order
+from tkgrl.core.arrays import sorting_order
 from tkgrl.graph.history import History
 from tkgrl.graph.surroundings import Surroundings
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from tkgrl.nn.bags import bag_sums, plain_bag_sums
-from tkgrl.nn.gated_scores import gated_log_softmax, plain_gated_log_softmax
-from tkgrl.nn.indexing import compact
-from tkgrl.nn.lstm import lstm_step, plain_lstm_step
-from tkgrl.nn.modulation import modulate, plain_modulate
-from tkgrl.runs.muon import muon_direction
+from tkgrl._kernels.bags import bag_sums, plain_bag_sums
+from tkgrl._kernels.gated_scores import gated_log_policy, plain_gated_log_policy
+from tkgrl._kernels.lstm import lstm_step, plain_lstm_step
+from tkgrl._kernels.modulation import modulate, plain_modulate
+from tkgrl._kernels.renumbering import compact
+from tkgrl.fitting.muon import muon_direction
 
 
 def random_tensors(*shapes, scale=1.0):
@@ -35,8 +35,8 @@ def test_gated_scores_match_plain_torch(widths, scale):
         (walks, sum(widths)), *zip(sizes, widths, strict=True), *sizes, walks, scale=scale
     )
     arguments = (offsets, rows, inputs[0], inputs[1:4], inputs[4:])
-    fused = gated_log_softmax(*arguments)
-    assert_same_values_and_gradients(fused, plain_gated_log_softmax(*arguments), inputs, 1e-4)
+    fused = gated_log_policy(*arguments)
+    assert_same_values_and_gradients(fused, plain_gated_log_policy(*arguments), inputs, 1e-4)
     np.testing.assert_allclose(np.add.reduceat(fused.exp().detach().numpy(), offsets[:-1]), 1, rtol=1e-5)
 
 

@@ -1,6 +1,7 @@
-"""Imports point one way, and the command line starts without the heavy libraries."""
+"""Imports point one way, without circles, and the command line starts without the heavy libraries."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -9,41 +10,74 @@ import tkgrl
 
 # Each may import only from itself and from earlier lines. docs/architecture.md draws them.
 LAYERS = [
-    "errors arrays",
-    "limits settings progress distributed",
+    "core",
     "data nn",
+    "_kernels",
     "graph",
-    "envs paths tasks",
-    "training",
-    "forecaster",
-    "growth registry",
+    "envs",
+    "interfaces",
+    "registry extend",
     "agents models",
     "evaluation",
-    "evidence",
+    "tasks evidence",
+    "outputs",
+    "answering",
     "runs",
-    "comparison",
-    "cli",
+    "fitting",
+    "tuning checks comparison",
+    "cli _compat",
     "train evaluate predict explain compare tune describe __main__",
 ]
 HEIGHTS = {name: height for height, line in enumerate(LAYERS) for name in line.split()}
+ROOT = Path(tkgrl.__file__).parent
+FILES = {
+    ".".join(file.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in ROOT.rglob("*.py")
+}
 
 
 def imported(file):
+    """The modules that `file` imports anywhere: within functions, and for type checkers, too."""
     for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
         if isinstance(node, ast.ImportFrom):
             assert not node.level, f"{file} has a relative import"
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+            whole = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in FILES else node.module for name in whole)
         elif isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
 
 
+# `tkgrl` itself is left out: it only names the public API, which it loads on first use.
+IMPORTS = {name: set(imported(file)) - {"tkgrl"} for name, file in FILES.items() if name != "tkgrl"}
+
+
+def layer(module):
+    return module.split(".")[1]
+
+
 def test_imports_point_one_way():
-    root, upwards, seen = Path(tkgrl.__file__).parent, [], set()
-    for file in set(root.rglob("*.py")) - {root / "__init__.py"}:
-        seen.add(own := file.relative_to(root).parts[0].removesuffix(".py"))
-        others = {name.split(".")[1] for name in imported(file) if name.startswith("tkgrl.")} - {own}
-        upwards += [(str(file), other) for other in others if HEIGHTS[other] >= HEIGHTS[own]]
-    assert not upwards and seen == set(HEIGHTS)
+    upwards = [
+        (module, other)
+        for module, others in IMPORTS.items()
+        for other in others
+        if other.startswith("tkgrl.") and layer(other) != layer(module)
+        if HEIGHTS[layer(other)] >= HEIGHTS[layer(module)]
+    ]
+    assert not upwards and set(map(layer, IMPORTS)) == set(HEIGHTS)
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    assert set(graphlib.TopologicalSorter(IMPORTS).static_order()) >= set(IMPORTS)
+
+
+def test_nothing_is_imported_from_a_former_path_or_from_the_adapters():
+    used = {other for others in IMPORTS.values() for other in others if other.startswith("tkgrl.")}
+    assert used <= FILES.keys() and not any(layer(other) == "_compat" for other in used)
+
+
+def test_only_the_kernels_import_numba():
+    users = (name for name, others in IMPORTS.items() if any(o.startswith(("numba", "llvm")) for o in others))
+    assert set(map(layer, users)) == {"_kernels"}
 
 
 def test_help_waits_for_no_heavy_library():

@@ -12,8 +12,8 @@ from graphs import dataset_of, random_facts
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import tkgrl
-from tkgrl import limits
 from tkgrl.agents.outside import BeamScorer
+from tkgrl.core import limits
 from tkgrl.envs.sb3 import SB3VecEnv
 
 ID, TINY = (

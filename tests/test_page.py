@@ -11,9 +11,10 @@ import networkx
 import pytest
 from sheets import saved
 
-from tkgrl.errors import printable
-from tkgrl.evidence.drawing import draw_times
-from tkgrl.evidence.forecast import Answer, EvidencePath, Fact, Forecast, Query, Step
+from tkgrl.answering.forecast import Forecast
+from tkgrl.core.errors import printable
+from tkgrl.evidence.records import Answer, EvidencePath, Fact, Query, Step
+from tkgrl.outputs.drawing import draw_times
 
 MARKUP = '"><img src=x onerror=alert(1)></style><script>x</script>{{ 7*7 }}\x1b[2J\uffff'
 LONG, ARABIC, CHINESE = (
@@ -69,7 +70,7 @@ function look(page) {
 
 def in_chromium(page, width, folder):
     if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
+        (pytest.fail if os.environ.get("TKGRL_REQUIRE_BROWSER") else pytest.skip)("Chromium is not installed")
     saved(folder / "page.html", page)
     frame = saved(folder / "frame.html", INSPECTOR.replace("WIDTH", str(width)))
     flags = "headless disable-gpu no-first-run disable-sync"

@@ -9,15 +9,15 @@ import torch
 from graphs import dataset_of, edges_of, names, random_facts
 
 import tkgrl
+from tkgrl._kernels.routes import SPEEDS
 from tkgrl.agents.pathsum.agent import PathSum
 from tkgrl.agents.pathsum.config import PathSumConfig
-from tkgrl.agents.pathsum.pace import Pace
-from tkgrl.agents.pathsum.routes import SPEEDS
 from tkgrl.agents.pathsum.sampling import sampled_reward
+from tkgrl.agents.pathsum.time_scales import TimeScales
+from tkgrl.core.seeding import seeded
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.graph.history import History
-from tkgrl.runs.seeding import seeded
-from tkgrl.training import Context
+from tkgrl.interfaces.training import Context
 
 FACTS = random_facts(0, count=70, entities=11)  # The last entity has no facts.
 EDGES = sorted(set(edges_of(FACTS)))
@@ -39,7 +39,7 @@ def model(request):
     with seeded(0, 0):
         config = PathSumConfig(review=False, partners=5, width=8, groups=request.param)
         model = PathSum(config, replace(names(), entities=Vocabulary("entity", entities))).eval()
-    model.pace.fit(FACTS)
+    model.time_scales.fit(FACTS)
     model.policy.leads.copy_(torch.tensor([1, 5, 0, 4, 4, 2]))
     model.policy.network.entity_out.bias.data.zero_()
     return model
@@ -67,7 +67,7 @@ def last_hop(key, here, relation, subject, step, constant, silence):
 def all_walks(model, history, query):
     """Every walk of one query, as (the partner passed or None, where it ends, its probability)."""
     (subject, relation, step), choices = query.tolist(), model.choices(history, query[None])
-    constants, lead = model.pace.constants.tolist(), int(model.policy.leads[relation])
+    constants, lead = model.time_scales.constants.tolist(), int(model.policy.leads[relation])
     at_subject, at_partners = choices.actions
     yield from ((None, entity, at_subject.policy[0, 0].item() / 12) for entity in range(12))
     yield from (
@@ -164,7 +164,7 @@ def test_the_planted_two_hop_rule_is_learned_and_shown(trained):
 
 def test_time_constants_and_the_horizon_follow_the_data():
     sparse = random_facts(0, count=200, steps=400)
-    fine, coarse = Pace(), Pace()
+    fine, coarse = TimeScales(), TimeScales()
     fine.fit(sparse * [1, 1, 1, 1440])
     coarse.fit(sparse)
     torch.testing.assert_close(fine.constants, 1440 * coarse.constants)
@@ -172,12 +172,12 @@ def test_time_constants_and_the_horizon_follow_the_data():
 
 
 def test_a_query_ahead_of_its_history_knows_how_far(history):
-    pace = Pace()
-    pace.horizon.fill_(5)
+    time_scales = TimeScales()
+    time_scales.horizon.fill_(5)
     queries = np.array([[0, 0, 12], [0, 0, 12], [0, 0, 22], [0, 0, 900]])
-    asked = pace.asked(history, queries, np.array([0, 3, 0, 0]))
+    asked = time_scales.asked(history, queries, np.array([0, 3, 0, 0]))
     assert (asked.before.tolist(), asked.now.tolist()) == ([12, 9, 20, 20], [12, 12, 22, 25])
-    hidden = pace.draw_hidden(4000, 0.25, np.random.default_rng(0))
+    hidden = time_scales.draw_hidden(4000, 0.25, np.random.default_rng(0))
     assert set(hidden) == set(range(6)) and np.mean(hidden > 0) == pytest.approx(0.25, abs=0.02)
 
 

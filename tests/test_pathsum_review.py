@@ -10,10 +10,10 @@ from graphs import dataset_of, edges_of, names, random_facts
 import tkgrl
 from tkgrl.agents.pathsum.agent import PathSum
 from tkgrl.agents.pathsum.config import PathSumConfig
-from tkgrl.agents.pathsum.lessons import gather_lessons
 from tkgrl.agents.pathsum.neighbours import nearness
 from tkgrl.agents.pathsum.review import Shortlist
-from tkgrl.arrays import owners
+from tkgrl.agents.pathsum.review_examples import gather_examples
+from tkgrl.core.arrays import owners
 from tkgrl.graph.history import History
 
 FACTS = random_facts(0, count=60, entities=11)
@@ -26,7 +26,7 @@ QUERIES = np.array([[0, 0, 20], [3, 4, 20], [5, 2, 9], [11, 0, 15]])
 def model():
     torch.manual_seed(0)
     model = PathSum(PathSumConfig(review_candidates=6), names()).eval()
-    model.pace.fit(FACTS)
+    model.time_scales.fit(FACTS)
     model.policy.leads.copy_(torch.tensor([1, 5, 0, 4, 4, 2]))
     model.review.trained.fill_(True)
     return model
@@ -107,16 +107,18 @@ def test_training_resumes_exactly_within_the_review(tmp_path, monkeypatch):
 def test_lessons_mark_exactly_the_answers_of_the_querys_own_step(model):
     queries = np.array(sorted({(s, q, t) for s, q, _, t in EDGES}))
     traces = model.choices(HISTORY, QUERIES).traces
-    lessons = gather_lessons(model.policy, traces, model.pace.asked(HISTORY, queries, 2), queries[:, 2], 6)
-    asked = lessons.shortlist.asked.take(owners(lessons.shortlist.offsets))
-    candidates = zip(asked.subject, asked.relation, lessons.shortlist.entity, asked.now, strict=True)
-    assert lessons.is_answer.tolist() == [candidate in EDGES for candidate in candidates]
-    assert lessons.is_answer.sum() > 20 and (asked.before <= asked.now - 2).all()
+    examples = gather_examples(
+        model.policy, traces, model.time_scales.asked(HISTORY, queries, 2), queries[:, 2], 6
+    )
+    asked = examples.shortlist.asked.take(owners(examples.shortlist.offsets))
+    candidates = zip(asked.subject, asked.relation, examples.shortlist.entity, asked.now, strict=True)
+    assert examples.is_answer.tolist() == [candidate in EDGES for candidate in candidates]
+    assert examples.is_answer.sum() > 20 and (asked.before <= asked.now - 2).all()
 
 
 def dense_nearness(model, subject, relation, step):
     """[entities, 5, 8]: what `neighbours` describes, by whole matrices."""
-    rates = np.append(1 / model.pace.constants.numpy(), 0)[[1, 3, 5]]
+    rates = np.append(1 / model.time_scales.constants.numpy(), 0)[[1, 3, 5]]
     present = max((t + 1 for *_, t in EDGES if t < step), default=0)
     counts = np.zeros((6, 12, 12, 3))
     for s, q, e, t in EDGES:

@@ -7,8 +7,8 @@ from graphs import Popularity, TwoPhase, dataset_of, random_facts
 
 import tkgrl
 from tkgrl.evaluation.verdict import verdict_text
+from tkgrl.fitting.refit import Refitter
 from tkgrl.registry import FORECASTERS
-from tkgrl.runs.refit import Refitter
 
 DATA = dataset_of(random_facts(0))
 LATER, EARLIER = [[0, 0, 20], [1, 4, 25]], [[0, 0, 19], [1, 4, 15]]
@@ -43,9 +43,9 @@ class Counter(tkgrl.Forecaster):
     def phases(self, context):
         def run_epoch(epoch, rng):
             self.seen += torch.tensor([1, len(context.facts)])
-            yield tkgrl.training.Update(None, 1)
+            yield tkgrl.interfaces.training.Update(None, 1)
 
-        return [tkgrl.training.Phase("model", 5, 1, run_epoch)]
+        return [tkgrl.interfaces.training.Phase("model", 5, 1, run_epoch)]
 
     def score(self, history, queries):
         return np.tile(np.arange(12.0) * (-1 if self.seen[0] == 2 else 1), (len(queries), 1))

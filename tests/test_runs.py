@@ -18,11 +18,11 @@ from tensorboard.plugin_util import markdown_to_safe_html
 
 import tkgrl
 from tkgrl import UserError
-from tkgrl.runs.board import Board
+from tkgrl.fitting.optimiser import Optimiser
+from tkgrl.fitting.stopwatch import Stopwatch
+from tkgrl.fitting.tensorboard_writer import TensorBoardWriter
+from tkgrl.interfaces.training import Optimisation, Phase, Update
 from tkgrl.runs.folder import RunFolder
-from tkgrl.runs.optimiser import Optimiser
-from tkgrl.runs.stopwatch import Stopwatch
-from tkgrl.training import Optimisation, Phase, Update
 
 DATA = dataset_of(random_facts(0))
 FILES = ["run.json", "names.json", "facts.safetensors", "weights.safetensors"]
@@ -74,7 +74,7 @@ def test_a_failure_at_any_save_resumes_to_the_same_run(error, tmp_path, monkeypa
         with monkeypatch.context() as patch, pytest.raises((KeyboardInterrupt, UserError)):
             failing_at(number, error, patch)
             fit(out)
-        assert not list(out.glob(".*.partial")) and not (out / "metrics.json").exists()
+        assert not list(out.glob("*.partial")) and not (out / "metrics.json").exists()
         assert_same_run(fit(out, resume=(out / "run.json").exists()), expected)
         assert curves(out) == curves(expected.path)
 
@@ -225,7 +225,7 @@ def test_tensorboard_has_every_documented_tag(trained):
 
 
 def test_names_stay_text_in_tensorboard(tmp_path):
-    Board(tmp_path, 0).text("names", "```\n\n# <b>A</b> *B* [C](d)\r\r# E", 0)
+    TensorBoardWriter(tmp_path, 0).text("names", "```\n\n# <b>A</b> *B* [C](d)\r\r# E", 0)
     html = markdown_to_safe_html(events(tmp_path)["names"][0].tensor_proto.string_val[0])
     assert html.strip() == "<pre><code>```\n\n# &lt;b&gt;A&lt;/b&gt; *B* [C](d)\\r\\r# E\n</code></pre>"
 

@@ -15,7 +15,7 @@ import pytest
 from sheets import HEADER, ROWS, named_facts, saved, text_of
 
 import tkgrl
-from tkgrl import limits
+from tkgrl.core import limits
 from tkgrl.data.tables.options import TableOptions
 from tkgrl.data.tables.source import Layout, Source, cleaned
 from tkgrl.data.tables.text import TextFile

@@ -5,10 +5,11 @@ import json
 import numpy as np
 import pytest
 
-from tkgrl.evaluation.timing import Waits, fit_calibration
+from tkgrl._kernels.hawkes import fit_processes
 from tkgrl.evaluation.waits import likeliest_scale, wait_quantiles
 from tkgrl.graph.history import History
-from tkgrl.models.hawkes import fit_hawkes, hawkes_hazard
+from tkgrl.models.hawkes import hawkes_hazard
+from tkgrl.tasks.time import Waits, fit_calibration
 
 FACT = ("--subject", "Alderbay", "--relation", "Invite", "--object", "Dunbay")
 
@@ -47,7 +48,7 @@ def test_the_hawkes_fit_recovers_a_simulated_process():
         parents = parents + rng.exponential(4, len(parents))
         times = np.append(times, parents)
     ages = np.sort(times.max() - times)
-    [(base, children, decay)] = fit_hawkes(np.array([0, len(ages)]), ages, 40_000.0, 2.0 ** -np.arange(8))
+    [(base, children, decay)] = fit_processes(np.array([0, len(ages)]), ages, 40_000.0, 2.0 ** -np.arange(8))
     assert decay == 0.25 and base == pytest.approx(0.02, rel=0.15)
     assert children == pytest.approx(0.6 * np.exp(-ages / 4).sum(), rel=0.1)
 

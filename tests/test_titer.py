@@ -58,8 +58,8 @@ def every_walk(model, walker, query):
         state = torch.func.functional_call(lstm, lstm_weights, (action(relation, entity, gap), state))
         context = torch.cat([state[0], action(query[1], query[0], 0)])
         hidden = (context @ torch.cat([net.mlp_state, net.mlp_query]) + net.mlp_bias).relu()
-        wanted, gate = (
-            hidden @ net.wanted + net.wanted_bias,
+        expected_action, gate = (
+            hidden @ net.expected_action + net.expected_action_bias,
             [net.gate_action, net.gate_state, net.gate_query],
         )
         here = Walks(*np.array([[0], [query[2]], [hop], [entity], [gap], [relation], [0], [99]]))
@@ -67,7 +67,8 @@ def every_walk(model, walker, query):
         for vector in (action(*option) for option in options):
             beta = (torch.cat([vector, context]) @ torch.cat(gate) + net.gate_bias[0]).sigmoid()
             scores.append(
-                beta * wanted[width:] @ vector[width:] + (1 - beta) * wanted[:width] @ vector[:width]
+                beta * expected_action[width:] @ vector[width:]
+                + (1 - beta) * expected_action[:width] @ vector[:width]
             )
         for option, chance in zip(options, torch.stack(scores).softmax(0), strict=True):
             yield from walk_on(hop + 1, *option, state, probability * chance)

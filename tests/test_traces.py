@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from graphs import edges_of, random_facts
 
+from tkgrl._kernels.traces import COUNTS, LANES, LAST_GAP, RECENCY
+from tkgrl.agents.pathsum.traces.reading import Traces
+from tkgrl.agents.pathsum.traces.tables import Scheme
 from tkgrl.data.attributes import Attributes
 from tkgrl.graph.history import History
-from tkgrl.graph.trace_tables import COUNTS, LANES, PACE, RECENCY, Scheme
-from tkgrl.graph.traces import Traces
 
 ATTRIBUTES = Attributes(np.arange(12) // 4, np.arange(12) % 3)
 SCHEME = Scheme((2.0, 3.0, 5.0, 9.0, 40.0), 4, ATTRIBUTES)
@@ -78,7 +79,7 @@ def test_a_trace_worked_by_hand():
     np.testing.assert_allclose(out[0, 1 : 1 + COUNTS], np.log2(2 + 2 * np.exp(-7 * RATES)), atol=0.087)
     assert out[0, COUNTS] == 2  # The plain count is 3, and powers of two are exact.
     assert out[0, 1 + RECENCY] == pytest.approx(1 / np.sqrt(1 + 6 / 2))
-    assert out[0, 1 + PACE] == pytest.approx(np.log2(1 + 4 / np.sqrt(1 + 6 / 2)), abs=0.087)
+    assert out[0, 1 + LAST_GAP] == pytest.approx(np.log2(1 + 4 / np.sqrt(1 + 6 / 2)), abs=0.087)
     assert out[1].tolist() == [1] + [0] * LANES
 
 

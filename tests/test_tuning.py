@@ -1,7 +1,12 @@
 """Tuning: on validation alone, resumable, and shared among workers."""
 
 import json
+import multiprocessing
+import os
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from graphs import TwoPhase, dataset_of, random_facts
@@ -9,8 +14,8 @@ from sheets import HEADER, ROWS, saved
 
 import tkgrl
 from tkgrl.registry import FORECASTERS, forecaster_class
-from tkgrl.runs import tuning
-from tkgrl.runs.search_spaces import SPACES
+from tkgrl.tuning import search as tuning
+from tkgrl.tuning.workers import threads_of_worker
 
 DATA, SPACE = dataset_of(random_facts(0)), {"rate": (0.001, 1), "epochs": [1, 3]}
 
@@ -24,8 +29,8 @@ def tune(out, trials, data=DATA, **settings):
 @pytest.mark.parametrize("agent", FORECASTERS)
 def test_each_model_has_a_valid_space_that_holds_its_defaults(agent):
     config = forecaster_class(agent).config_class()
-    assert len(SPACES[agent]) >= 3
-    for key, values in SPACES[agent].items():
+    assert len(forecaster_class(agent).search_space) >= 3
+    for key, values in forecaster_class(agent).search_space.items():
         default = getattr(config, key)
         assert default in values if isinstance(values, list) else values[0] <= default <= values[1]
         assert all(getattr(replace(config, **{key: value}), key) == value for value in values)
@@ -75,3 +80,52 @@ def test_two_workers_share_one_study(tmp_path, cli):
     result = json.loads(output)
     assert status == 0 and result["trials"] in (8, 9) and set(result["settings"]) == {"decay", "strict_share"}
     assert "epochs = 0" in (tmp_path / "best.toml").read_text()
+
+
+def test_choices_need_not_hold_the_default(tmp_path):
+    result = tkgrl.tune_settings(
+        TwoPhase, DATA, out=tmp_path, trials=1, space={"rate": [0.1]}, progress=False
+    )
+    assert result["settings"] == {"rate": 0.1}
+
+
+@pytest.mark.parametrize(("variable", "threads"), [(None, 2), ("8", 8)])
+def test_workers_share_the_threads_unless_the_user_set_them(variable, threads, monkeypatch):
+    monkeypatch.setattr("torch.get_num_threads", lambda: 8)
+    monkeypatch.setenv("OMP_NUM_THREADS", variable or "")
+    assert threads_of_worker(3) == threads
+
+
+DIES_WRITING = """
+import os, sys, pathlib
+from tkgrl.tuning.study import JournalLock
+lock = JournalLock(journal := pathlib.Path(sys.argv[1]))
+lock.acquire()
+with journal.open("ab", buffering=0) as file:
+    file.write(b'{"op_code": 4, "work')
+    os._exit(9)
+"""
+
+
+def test_a_worker_that_dies_holding_the_journal_does_not_stop_the_study(tmp_path):
+    tune(tmp_path, 1)
+    assert subprocess.run([sys.executable, "-c", DIES_WRITING, tmp_path / "study.jsonl"]).returncode == 9
+    assert tune(tmp_path, 3)["trials"] == 3
+
+
+class DiesOnce(TwoPhase):
+    search_space = SPACE
+
+    def phases(self, context):
+        if multiprocessing.parent_process() and not Path("died").exists():
+            Path("died").touch()
+            os._exit(9)
+        return super().phases(context)
+
+
+def test_the_other_workers_take_on_the_trials_of_one_that_died(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    table = saved(tmp_path / "events.csv", [HEADER, *ROWS])
+    given = ("--agent=test_tuning:DiesOnce", "--dataset", table, "--out=study", "--trials=3", "--workers=2")
+    status, output, _ = cli("tune", *given, "--json")
+    assert status == 0 and json.loads(output)["trials"] >= 3 and Path("died").exists()

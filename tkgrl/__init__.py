@@ -5,19 +5,25 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
-from tkgrl.errors import DataWarning, UserError
+from tkgrl._compat import importing as _importing
+
+_importing.install()  # Before any other module of tkgrl is loaded.
+
+from tkgrl.core.errors import DataWarning, UserError  # noqa: E402
 
 if TYPE_CHECKING:
+    from tkgrl.answering.forecast import Forecast
+    from tkgrl.answering.when import TimeForecast
+    from tkgrl.checks.contract import ContractError, check_forecaster
     from tkgrl.comparison.comparing import compare_runs
     from tkgrl.data.dataset import Dataset
     from tkgrl.data.loading import load_dataset
     from tkgrl.evaluation.policies import evaluate_policy
-    from tkgrl.forecaster import Config, Forecaster, Names
-    from tkgrl.runs.contract import ContractError, check_forecaster
-    from tkgrl.runs.fitting import fit
+    from tkgrl.fitting.fit import fit
+    from tkgrl.interfaces.forecaster import Config, Forecaster, Names
     from tkgrl.runs.opening import load_run
     from tkgrl.runs.run import Run
-    from tkgrl.runs.tuning import tune_settings
+    from tkgrl.tuning.search import tune_settings
 
 __version__ = "0.1.0"
 __all__ = [
@@ -25,9 +31,11 @@ __all__ = [
     "ContractError",
     "DataWarning",
     "Dataset",
+    "Forecast",
     "Forecaster",
     "Names",
     "Run",
+    "TimeForecast",
     "UserError",
     "check_forecaster",
     "compare_runs",
@@ -40,25 +48,27 @@ __all__ = [
 
 # Imported on first use: `describe` and the environments should not wait for torch.
 _HOMES = {
-    "Config": "tkgrl.forecaster",
+    "Forecast": "tkgrl.answering.forecast",
+    "TimeForecast": "tkgrl.answering.when",
+    "Config": "tkgrl.interfaces.forecaster",
     "Dataset": "tkgrl.data.dataset",
-    "Forecaster": "tkgrl.forecaster",
+    "Forecaster": "tkgrl.interfaces.forecaster",
     "Run": "tkgrl.runs.run",
-    "fit": "tkgrl.runs.fitting",
+    "fit": "tkgrl.fitting.fit",
     "load_dataset": "tkgrl.data.loading",
     "load_run": "tkgrl.runs.opening",
-    "ContractError": "tkgrl.runs.contract",
-    "check_forecaster": "tkgrl.runs.contract",
-    "Names": "tkgrl.forecaster",
+    "ContractError": "tkgrl.checks.contract",
+    "check_forecaster": "tkgrl.checks.contract",
+    "Names": "tkgrl.interfaces.forecaster",
     "compare_runs": "tkgrl.comparison.comparing",
     "evaluate_policy": "tkgrl.evaluation.policies",
-    "tune_settings": "tkgrl.runs.tuning",
+    "tune_settings": "tkgrl.tuning.search",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
-        raise AttributeError(f"module 'tkgrl' has no attribute {name!r}")
+        return _importing.released(__name__, name)
     return getattr(import_module(_HOMES[name]), name)
 
 

@@ -6,7 +6,7 @@ from importlib import import_module
 
 import tkgrl
 from tkgrl.cli.command import command
-from tkgrl.errors import choose
+from tkgrl.core.errors import choose
 
 _VERBS = {
     "train": "train a forecaster and save its run folder",

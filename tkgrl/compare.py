@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any, get_args
 
 import tkgrl
-from tkgrl.cli.command import Parser, command, print_json
+from tkgrl.cli.command import Parser, command, print_as_utf8, print_json
 from tkgrl.cli.options import add_dataset, add_device, add_json, add_protocol, add_table, table_options
 from tkgrl.comparison.plots import check_plot, plot_comparison
 from tkgrl.comparison.statistics import Breakdown
 from tkgrl.comparison.tables import Format, comparison_text
-from tkgrl.errors import UserError
+from tkgrl.core.errors import UserError
 
 _SEEDS, _OUT = 3, "runs/compare"
 
@@ -69,6 +69,8 @@ def main(arguments: Sequence[str]) -> None:
     if options["json"]:
         print_json(comparison)
     else:
+        if options["format"] not in (None, "table"):
+            print_as_utf8()
         print(comparison_text(comparison, options["format"] or "table"))
     if options["plot"] is not None:
         plot_comparison(comparison, options["plot"])

@@ -5,9 +5,9 @@ from typing import Any
 
 from tkgrl.cli.command import Parser, command, print_json
 from tkgrl.cli.options import add_json, add_table, table_options
+from tkgrl.core.errors import printable
 from tkgrl.data.loading import load_dataset
 from tkgrl.data.summary import summarise
-from tkgrl.errors import printable
 
 
 def _row_lines(summary: dict[str, Any]) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 from tkgrl.cli.command import Parser, command, print_json
 from tkgrl.cli.options import add_json, add_protocol, add_run, open_run
 from tkgrl.evaluation.report import metrics_table
-from tkgrl.tasks import TASKS
+from tkgrl.registry import TASK_CLASSES
 
 
 @command
@@ -15,7 +15,7 @@ def main(arguments: Sequence[str]) -> None:
     add_run(parser)
     add_protocol(parser)
     hidden = "what to ask (default: what the run was trained for)"
-    parser.add_argument("--task", choices=TASKS, help=hidden)
+    parser.add_argument("--task", choices=tuple(TASK_CLASSES), help=hidden)
     deleting = "also delete the evidence of sampled forecasts, and measure how far they fall"
     parser.add_argument("--faithfulness", action="store_true", help=deleting)
     relied_on = "also list the relation patterns that the model relies on, for each relation"
@@ -24,18 +24,18 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--sample", type=int, metavar="N", help=sampled)
     add_json(parser)
     options = parser.read(arguments)
-    from tkgrl.distributed import joined
+    from tkgrl.core.distributed import joined
 
     as_json, sample = options.pop("json"), options.pop("sample")
     checks = [name for name in ("faithfulness", "patterns") if options.pop(name)]
     scope = {key: options[key] for key in ("split", "history")} | (
         {} if sample is None else {"sample": sample}
     )
-    with joined() as team:
+    with joined() as group:
         run = open_run(options)
-        found = {name: getattr(run, name)(**scope, progress=True) for name in checks if team.leads}
-        result = run.evaluate(**options, progress=team.leads) | found
-    if not team.leads:
+        found = {name: getattr(run, name)(**scope, progress=True) for name in checks if group.is_main}
+        result = run.evaluate(**options, progress=group.is_main) | found
+    if not group.is_main:
         return None
     if as_json:
         return print_json(result)

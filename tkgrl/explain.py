@@ -3,12 +3,19 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from tkgrl.answering.forecast import Forecast
 from tkgrl.cli.command import Parser, command
-from tkgrl.cli.forecasting import add_forecasting, forecasts, output_format, print_forecasts
+from tkgrl.cli.forecasting import (
+    add_forecasting,
+    forecasts,
+    origin_of,
+    output_format,
+    print_forecasts,
+    save_report,
+)
 from tkgrl.cli.options import open_run
-from tkgrl.errors import UserError
-from tkgrl.evidence.forecast import Forecast
-from tkgrl.progress import say
+from tkgrl.core.errors import UserError
+from tkgrl.evidence.records import Report
 
 
 def _target(name: str | None, *suffixes: str) -> Path | None:
@@ -23,12 +30,6 @@ def _target(name: str | None, *suffixes: str) -> Path | None:
     return path
 
 
-def _save(path: Path, content: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(content, encoding="utf-8")
-    say(f"Wrote {path}")
-
-
 @command
 def main(arguments: Sequence[str]) -> None:
     parser = Parser("explain", __doc__)
@@ -37,20 +38,16 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--html", metavar="FILE", help="also write a page that works offline")
     parser.add_argument("--graphml", metavar="FILE", help="also write the paths as GraphML")
     options = parser.read(arguments)
-    page, graph = _target(options["html"], ".html", ".htm"), _target(options["graphml"], ".graphml", ".xml")
-    form, run = output_format(options), open_run(options)
-    found: Iterable[Forecast] = forecasts(run, options)
-    if page or graph:
-        from tkgrl.evidence.graph import evidence_graphml
-        from tkgrl.evidence.page import evidence_page
-
-        found = list(found)
-        if page:
-            data = run.dataset.name + " (synthetic)" * run.dataset.synthetic
-            _save(page, evidence_page(found, f"Forecast by {run.agent}, trained on {data} with tkgrl."))
-        if graph:
-            _save(graph, evidence_graphml(found))
-    print_forecasts(found, form, with_paths=True)
+    files = {
+        form: path
+        for form, suffixes in {"html": (".html", ".htm"), "graphml": (".graphml", ".xml")}.items()
+        if (path := _target(options[form], *suffixes))
+    }
+    printed, run = output_format(options), open_run(options)
+    found: Iterable[Forecast] = list(forecasts(run, options)) if files else forecasts(run, options)
+    for form, path in files.items():
+        save_report(Report(found, True, origin_of(run)), form, path)
+    print_forecasts(found, printed, with_paths=True, origin=origin_of(run))
 
 
 if __name__ == "__main__":

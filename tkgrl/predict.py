@@ -4,9 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from tkgrl.cli.command import Parser, command, print_json
-from tkgrl.cli.forecasting import add_forecasting, forecasts, output_format, print_forecasts, with_newer
+from tkgrl.cli.forecasting import (
+    add_forecasting,
+    forecasts,
+    origin_of,
+    output_format,
+    print_forecasts,
+    with_newer,
+)
 from tkgrl.cli.options import open_run
-from tkgrl.errors import UserError
+from tkgrl.core.errors import UserError
 
 
 @command
@@ -23,7 +30,7 @@ def main(arguments: Sequence[str]) -> None:
     _check_flags(options, form)
     predictor = open_run(options)
     if not options["when"]:
-        return print_forecasts(forecasts(predictor, options), form, with_paths=False)
+        return print_forecasts(forecasts(predictor, options), form, False, origin_of(predictor))
     asked = {key: options[key] for key in ("subject", "relation", "object", "time", "within")}
     forecast = with_newer(predictor, options).when(**asked)
     if form == "json":
@@ -37,8 +44,8 @@ def _check_flags(options: dict[str, Any], form: str) -> None:
         raise UserError(f"Give {given[0]} or {given[1]}, not both.")
     if options["within"] is not None and not options["when"]:
         raise UserError("--within is for --when. Add that, or leave it out.")
-    if options["when"] and form == "csv":
-        raise UserError("--when prints text or JSON. Leave out --format csv.")
+    if options["when"] and form not in ("table", "json"):
+        raise UserError(f"--when prints text or JSON. Leave out --format {form}.")
 
 
 if __name__ == "__main__":

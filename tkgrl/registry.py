@@ -1,14 +1,15 @@
-"""Forecasters by name. An entry here also enrols a model in the contract tests."""
+"""Forecasters, tasks and outputs by name. An entry is imported only when it is used."""
 
+from collections.abc import Mapping
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from tkgrl.errors import UserError, choose, quoted, unknown
-from tkgrl.tasks import TASKS
+from tkgrl.core.errors import UserError, choose, quoted, unknown
 
 if TYPE_CHECKING:
-    from tkgrl.forecaster import Forecaster
+    from tkgrl.interfaces.forecaster import Forecaster
 
+# An entry also enrols its model in the contract tests.
 FORECASTERS = {
     "pathsum": "tkgrl.agents.pathsum.agent:PathSum",
     "titer": "tkgrl.agents.titer.agent:Titer",
@@ -24,13 +25,31 @@ FORECASTERS = {
 }
 DEFAULT = "pathsum"
 
-# For each task besides `entity`: the method that it calls, and what that does.
-_NEEDS = {
-    "relation": ("score_relations", "forecast relations"),
-    "time": ("hazard", "forecast times"),
-    "interpolation": ("score_between", "interpolate"),
-    "one-shot": ("score_like", "forecast a relation from one example"),
+# Subclasses of `tasks.base.Task`, for --task.
+TASK_CLASSES = {
+    "entity": "tkgrl.tasks.entity:EntityTask",
+    "relation": "tkgrl.tasks.relation:RelationTask",
+    "time": "tkgrl.tasks.time:TimeTask",
+    "interpolation": "tkgrl.tasks.interpolation:InterpolationTask",
+    "one-shot": "tkgrl.tasks.one_shot:OneShotTask",
 }
+DEFAULT_TASK = "entity"
+
+# Functions that write an `evidence.records.Report` to a text file, for --format.
+OUTPUTS = {
+    "table": "tkgrl.outputs.text:write_text",
+    "json": "tkgrl.outputs.json_lines:write_json_lines",
+    "csv": "tkgrl.outputs.spreadsheet:write_spreadsheet",
+    "html": "tkgrl.outputs.page:write_page",
+    "graphml": "tkgrl.outputs.graph:write_graphml",
+}
+
+
+def registered(kind: str, name: str, entries: Mapping[str, str]) -> Any:
+    """What `entries` lists under `name`. An unknown name is refused as one of that `kind`."""
+    choose(kind, name, entries)
+    module, _, attribute = entries[name].partition(":")
+    return getattr(import_module(module), attribute)
 
 
 def forecaster_name(agent: "str | type[Forecaster]") -> str:
@@ -45,7 +64,9 @@ def forecaster_name(agent: "str | type[Forecaster]") -> str:
 
 def forecaster_class(agent: "str | type[Forecaster]") -> "type[Forecaster]":
     """The class for a registered name or a `package.module:Class`. Pass only what the user named."""
-    from tkgrl.forecaster import Forecaster  # Brings in torch, which listing the names does not need.
+    from tkgrl.interfaces.forecaster import (
+        Forecaster,  # Brings in torch, which listing the names does not need.
+    )
 
     name, found = forecaster_name(agent), agent
     if isinstance(agent, str):
@@ -61,13 +82,3 @@ def forecaster_class(agent: "str | type[Forecaster]") -> "type[Forecaster]":
     if not (isinstance(found, type) and issubclass(found, Forecaster)):
         raise UserError(f"{quoted(name)} is not a subclass of tkgrl.Forecaster. Check the name of the class.")
     return found
-
-
-def check_task(kind: type, task: str) -> None:
-    """Refuse a task that the forecaster class `kind` lacks, and name the models that have it."""
-    choose("task", task, TASKS)
-    if task in _NEEDS and not hasattr(kind, _NEEDS[task][0]):
-        method, ability = _NEEDS[task]
-        able = " or ".join(name for name in FORECASTERS if hasattr(forecaster_class(name), method))
-        name = forecaster_name(kind) if forecaster_name(kind) in FORECASTERS else kind.__name__
-        raise UserError(f"{name} does not {ability}. For that, train --agent {able}.")

@@ -6,13 +6,12 @@ from typing import Any, cast
 
 import tkgrl
 from tkgrl.cli.command import Parser, command, print_json
-from tkgrl.cli.options import add_dataset, add_device, add_json, add_settings, add_table
-from tkgrl.errors import printable
+from tkgrl.cli.options import add_dataset, add_device, add_json, add_settings, add_table, check_not_given
+from tkgrl.core.errors import printable
 from tkgrl.evaluation.report import metrics_table
 from tkgrl.evaluation.verdict import verdict_text
-from tkgrl.registry import DEFAULT, FORECASTERS, forecaster_class
-from tkgrl.runs.config_file import read_config
-from tkgrl.tasks import TASKS
+from tkgrl.fitting.config_file import read_config
+from tkgrl.registry import DEFAULT, FORECASTERS, TASK_CLASSES, forecaster_class
 
 
 def _parser(add_help: bool) -> Parser:
@@ -20,7 +19,9 @@ def _parser(add_help: bool) -> Parser:
     agents = f"{', '.join(FORECASTERS)}, or your own package.module:Class (default: {DEFAULT})"
     parser.add_argument("--agent", "--model", metavar="NAME", help=agents)
     add_dataset(parser)
-    parser.add_argument("--task", choices=TASKS, help="what to train and measure for (default: entity)")
+    parser.add_argument(
+        "--task", choices=tuple(TASK_CLASSES), help="what to train and measure for (default: entity)"
+    )
     parser.add_argument(
         "--config", metavar="FILE", help="a TOML file, or a shipped name such as titer-paper or hip-icews14"
     )
@@ -46,31 +47,32 @@ def _settings_of(options: dict[str, Any]) -> tuple[str, type]:
     if agent is None and options["config"] is not None:
         agent = read_config(options["config"]).get("agent")
     if options["resume"]:
-        from tkgrl.distributed import team
+        from tkgrl.core.distributed import process_group
         from tkgrl.runs.folder import RunFolder
         from tkgrl.runs.opening import saved_class
 
         saved = None
-        if team().leads:  # The others may be on machines that lack the folder.
+        if process_group().is_main:  # The others may be on machines that lack the folder.
             folder = RunFolder.latest() if options["out"] is None else RunFolder(options["out"])
             saved = folder.manifest().agent, saved_class(folder, agent).config_class
-        return cast(tuple[str, type], team().leaders(saved))
+        return cast(tuple[str, type], process_group().broadcast(saved))
     agent = DEFAULT if agent is None else agent
     return agent, forecaster_class(agent).config_class
 
 
 @command
 def main(arguments: Sequence[str]) -> None:
-    from tkgrl.distributed import joined
+    from tkgrl.core.distributed import joined
 
-    with joined() as team:
+    with joined() as group:
         agent, config_class = _settings_of(vars(_parser(add_help=False).parse_known_args(arguments)[0]))
         parser = _parser(add_help=True)
         add_settings(parser, f"settings of {agent}", config_class)
         options = parser.read(arguments)
+        check_not_given(options, "progress")
         as_json = options.pop("json")
         run = tkgrl.fit(**options)
-    if not team.leads:
+    if not group.is_main:
         return
     if as_json:
         print_json(run.metrics)

@@ -1,27 +1,22 @@
 """Search a model's settings on validation, and write the best as a config. Run it again to go on."""
 
 import json
-import multiprocessing
-import os
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
-from typing import Any
 
 import tkgrl
-from tkgrl import limits
 from tkgrl.cli.command import Parser, command, print_json
-from tkgrl.cli.options import add_dataset, add_device, add_json, add_settings, add_table
-from tkgrl.errors import printable
+from tkgrl.cli.options import add_dataset, add_device, add_json, add_settings, add_table, check_not_given
+from tkgrl.core import limits
+from tkgrl.core.errors import printable
 from tkgrl.evaluation.report import protocol_lines
-from tkgrl.registry import DEFAULT, forecaster_class
-from tkgrl.tasks import TASKS
+from tkgrl.registry import DEFAULT, DEFAULT_TASK, TASK_CLASSES, forecaster_class
 
 
 def _parser(add_help: bool) -> Parser:
     parser = Parser("tune", __doc__, add_help)
     parser.add_argument("--agent", "--model", default=DEFAULT, metavar="NAME", help="as in train")
     add_dataset(parser)
-    parser.add_argument("--task", choices=TASKS, default="entity", help="as in train")
+    parser.add_argument("--task", choices=tuple(TASK_CLASSES), default=DEFAULT_TASK, help="as in train")
     parser.add_argument("--out", required=add_help, metavar="DIR", help="the folder of the study")
     parser.add_argument("--trials", type=int, default=20, metavar="N", help="how many in all (default: 20)")
     parser.add_argument("--workers", type=int, default=1, metavar="N", help="processes (default: 1)")
@@ -31,13 +26,6 @@ def _parser(add_help: bool) -> Parser:
     return parser
 
 
-def _work(options: dict[str, Any], threads: int | None = None) -> dict[str, Any]:
-    import torch
-
-    torch.set_num_threads(threads or torch.get_num_threads())
-    return tkgrl.tune_settings(**options)
-
-
 @command
 def main(arguments: Sequence[str]) -> None:
     agent, parser = _parser(add_help=False).parse_known_args(arguments)[0].agent, _parser(add_help=True)
@@ -45,6 +33,7 @@ def main(arguments: Sequence[str]) -> None:
         parser, f"settings of {agent}, which are held fixed if given", forecaster_class(agent).config_class
     )
     options = parser.read(arguments)
+    check_not_given(options, "progress", "space")
     as_json, workers, options["dataset"] = (
         options.pop("json"),
         options.pop("workers"),
@@ -52,10 +41,10 @@ def main(arguments: Sequence[str]) -> None:
     )
     limits.check_count("workers", workers, 1, limits.WORKERS)
     if workers > 1:
-        threads = max((os.cpu_count() or 1) // workers, 1)
-        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-            list(pool.map(_work, [options] * workers, [threads] * workers))
-    result = _work(options)
+        from tkgrl.tuning.workers import work_together  # It needs torch.
+
+        work_together(workers, options)
+    result = tkgrl.tune_settings(**options)
     if as_json:
         return print_json(result)
     print(f"Best of {result['trials']} trial(s): validation MRR {100 * result['valid']['mrr']:.2f}")

@@ -47,6 +47,8 @@ def attributes(kind):
                 stored = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
                 if stored and getattr(node.value, "id", "") == "self":
                     names.append(node.attr)
+                elif isinstance(node, ast.If) and getattr(node.test, "id", "") == "TYPE_CHECKING":
+                    names += [line.target.id for line in node.body if isinstance(line, ast.AnnAssign)]
     return public(names)
 
 

@@ -7,11 +7,12 @@ from typing import Literal
 import numpy as np
 import torch
 
+from tkgrl._kernels.walks import largest, pool_paths
 from tkgrl.agents.policy import Policy
-from tkgrl.arrays import Floats, Ints, keep_largest, kernel
+from tkgrl.core.arrays import Floats, Ints
 from tkgrl.envs.walk import Actions, Walker, WalkRules, Walks
+from tkgrl.interfaces.paths import Hop, Path
 from tkgrl.nn.indexing import take, values
-from tkgrl.paths import Hop, Path
 
 Pooling = Literal["sum", "best"]
 
@@ -43,7 +44,7 @@ class Beam:
         """[queries, entities]: the summed or the best probability of the paths that end at each entity."""
         weights = np.zeros((len(self.levels[0].query), self.walker.history.num_entities), dtype=np.float32)
         ends = (self.actions.offsets, self.actions.entity, self.policy)
-        _pool(*ends, self.levels[-1].query, np.exp(self.log_reach), pooling == "sum", weights)
+        pool_paths(*ends, self.levels[-1].query, np.exp(self.log_reach), pooling == "sum", weights)
         return weights
 
     def paths(self, answer: int, limit: int, pooling: Pooling) -> list[Path]:
@@ -122,55 +123,10 @@ def randomised_top(
     by_query = offsets[np.searchsorted(walks.query, np.arange(walks.query[-1] + 2))]
     widths = np.full(len(by_query) - 1, width)
     if rng is None:
-        return _largest(by_query, scores, widths)
+        return largest(by_query, scores, widths)
     pool: Ints = np.arange(len(scores))
     if walks.hop[0]:
-        pool = _largest(offsets, scores, np.full(len(offsets) - 1, width))
+        pool = largest(offsets, scores, np.full(len(offsets) - 1, width))
     by_query, lots = np.searchsorted(pool, by_query), rng.random(len(pool), dtype=np.float32)
-    lots[_largest(by_query, scores[pool], rng.binomial(widths, greedy_share))] = 1
-    return pool[_largest(by_query, lots, widths)]
-
-
-@kernel
-def _largest(offsets: Ints, scores: Floats, widths: Ints) -> Ints:
-    """The positions, in order, of each row's `widths[row]` largest scores. Of equals, the first stay."""
-    chosen = np.empty(min(len(scores), widths.sum()), dtype=np.int64)
-    room = np.empty(widths.max(), dtype=np.float32)
-    found = 0
-    for row in range(len(offsets) - 1):
-        width = widths[row]
-        if width == 0:
-            continue
-        heap = room[:width]  # The largest so far, with the least of them on top.
-        for slot in range(width):
-            heap[slot] = -np.inf
-        for item in range(offsets[row], offsets[row + 1]):
-            if scores[item] > heap[0]:
-                keep_largest(heap, scores[item])
-        ties = 0
-        for slot in range(width):
-            ties += heap[slot] == heap[0]
-        for item in range(offsets[row], offsets[row + 1]):
-            if scores[item] < heap[0]:
-                continue
-            if not scores[item] > heap[0]:  # Equal, or NaN, which must reach the caller to be reported.
-                if ties == 0:
-                    continue
-                ties -= 1
-            chosen[found] = item
-            found += 1
-    return chosen[:found]
-
-
-@kernel
-def _pool(
-    offsets: Ints, entities: Ints, policy: Floats, queries: Ints, reach: Floats, add: bool, weights: Floats
-) -> None:
-    for walk in range(len(queries)):
-        row = weights[queries[walk]]
-        for action in range(offsets[walk], offsets[walk + 1]):
-            entity, weight = entities[action], reach[walk] * policy[action]
-            if add:
-                row[entity] += weight
-            elif not weight <= row[entity]:
-                row[entity] = weight
+    lots[largest(by_query, scores[pool], rng.binomial(widths, greedy_share))] = 1
+    return pool[largest(by_query, lots, widths)]

@@ -8,17 +8,17 @@ import numpy as np
 import torch
 
 from tkgrl.agents.beam import beam_search, search_parts
-from tkgrl.arrays import Floats, Ints
+from tkgrl.core.arrays import Floats, Ints
+from tkgrl.core.errors import UserError, quoted
 from tkgrl.envs.observations import Observation, action_masks, last_hops, observed
 from tkgrl.envs.walk import Actions, Walker, WalkRules, Walks
-from tkgrl.errors import UserError
 from tkgrl.graph.history import History
 
 # From a batch of observations to logits [batch, actions], as an array or a tensor. Masked ones are ignored.
 ObservationPolicy = Callable[[Observation], Any]
 
 
-class _AtWork:
+class _PolicyOnObservations:
     """A `Policy` for one batch of queries. It keeps the paths that the environment would have kept."""
 
     def __init__(self, policy: ObservationPolicy, queries: Ints, rules: WalkRules) -> None:
@@ -31,7 +31,10 @@ class _AtWork:
             self._paths[:, hop - 1] = last_hops(walks)
         legal = torch.from_numpy(action_masks(actions, self._slots))
         given = self._policy(observed(self._queries[walks.query], walks, self._paths, actions, self._slots))
-        logits = torch.as_tensor(given, dtype=torch.float32, device="cpu")
+        try:
+            logits = torch.as_tensor(given, dtype=torch.float32, device="cpu")
+        except (TypeError, ValueError):
+            raise UserError(f"The policy must return an array of logits, not {quoted(given)}.") from None
         if logits.shape != legal.shape:
             raise UserError(
                 f"The policy must return logits of shape {list(legal.shape)}, not {list(logits.shape)}."
@@ -50,7 +53,12 @@ class BeamScorer:
     @torch.no_grad()
     def __call__(self, history: History, queries: Ints) -> Floats:
         beams = (
-            beam_search(_AtWork(self.policy, part, self.rules), Walker(history, self.rules), part, self.width)
+            beam_search(
+                _PolicyOnObservations(self.policy, part, self.rules),
+                Walker(history, self.rules),
+                part,
+                self.width,
+            )
             for part in search_parts(queries, self.rules, self.width)
         )
         return np.concatenate([beam.entity_weights("sum") for beam in beams])

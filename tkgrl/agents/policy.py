@@ -8,7 +8,7 @@ from tkgrl.envs.walk import Actions, Walks
 
 
 class Policy(Protocol):
-    """An agent at work on one batch of queries.
+    """An agent's choice of actions for one batch of queries.
 
     It is called once a hop, in order, and remembers what it needs of each walk:
     `walks.parent` gives rows of the walks in the call before.

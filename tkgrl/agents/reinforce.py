@@ -6,12 +6,13 @@ from typing import Literal
 import numpy as np
 import torch
 
+from tkgrl._kernels.walks import actions_reaching, draw_actions
 from tkgrl.agents.policy import Policy
-from tkgrl.arrays import Floats, Ints, kernel
+from tkgrl.core.arrays import Floats, Ints
 from tkgrl.envs.rewards import Reward
 from tkgrl.envs.walk import Actions, Walker, Walks
+from tkgrl.interfaces.training import Update
 from tkgrl.nn.indexing import take, values
-from tkgrl.training import Update
 
 Objective = Literal["log-reward", "reward"]
 
@@ -54,7 +55,7 @@ class Reinforce:
             walks, counts = levels[-1].walks, levels[-1].counts
 
         actions = walker.actions(walks)
-        hits = _positions_of(actions.offsets, actions.entity, facts[walks.query, 2])
+        hits = actions_reaching(actions.offsets, actions.entity, facts[walks.query, 2])
         hopeful = np.unique(np.searchsorted(actions.offsets, hits, side="right") - 1)
         in_reach = len(np.unique(walks.query[hopeful])) / len(facts)
         rows = np.arange(len(counts))
@@ -101,7 +102,9 @@ class Reinforce:
         self, policy: Policy, walks: Walks, actions: Actions, counts: Floats, rng: np.random.Generator
     ) -> "_Level":
         log_policy = policy(walks, actions)
-        chosen, shares = _draw(actions.offsets, values(log_policy.exp()), counts, rng.random(len(counts)))
+        chosen, shares = draw_actions(
+            actions.offsets, values(log_policy.exp()), counts, rng.random(len(counts))
+        )
         ends = self.walker.step(walks, actions, chosen)
         return _Level(log_policy, actions.offsets, counts, chosen, shares, ends)
 
@@ -112,11 +115,11 @@ class Reinforce:
         actions = self.walker.actions(walks)
         log_policy = policy(walks, actions)
         near = self.walker.history.are_partners(answers, walks.now, actions)
-        near[_positions_of(actions.offsets, actions.entity, answers)] = True
+        near[actions_reaching(actions.offsets, actions.entity, answers)] = True
         chances = values(log_policy.exp()) * near + np.float32(1e-30)  # A state may have no such action.
         mass = np.add.reduceat(chances, actions.offsets[:-1])
         chances /= np.repeat(mass, np.diff(actions.offsets))
-        chosen, shares = _draw(actions.offsets, chances, counts, rng.random(len(counts)))
+        chosen, shares = draw_actions(actions.offsets, chances, counts, rng.random(len(counts)))
         chosen, shares = chosen[near[chosen]], shares[near[chosen]]
         ends = self.walker.step(walks, actions, chosen)
         shares *= mass[ends.parent]
@@ -130,7 +133,7 @@ class Reinforce:
         if self.reward.pays_misses:
             chosen: Ints = np.arange(len(log_policy))
         else:
-            chosen = _positions_of(actions.offsets, actions.entity, facts[walks.query, 2])
+            chosen = actions_reaching(actions.offsets, actions.entity, facts[walks.query, 2])
         ends = self.walker.step(walks, actions, chosen)
         shares = counts[ends.parent] * np.exp(values(log_policy)[chosen])
         return _Level(log_policy, actions.offsets, counts, chosen, shares, ends)
@@ -173,39 +176,3 @@ class _Level:
         """The policy's entropy, summed over the walkers."""
         weights = torch.as_tensor(np.repeat(self.walkers.astype(np.float32), np.diff(self.offsets)))
         return -(self.log_policy.exp() * self.log_policy) @ weights.to(self.log_policy.device)
-
-
-@kernel
-def _positions_of(offsets: Ints, entities: Ints, targets: Ints) -> Ints:
-    """The actions that lead to their walk's target."""
-    positions = np.empty(len(entities), dtype=np.int64)
-    found = 0
-    for walk in range(len(targets)):
-        for action in range(offsets[walk], offsets[walk + 1]):
-            if entities[action] == targets[walk]:
-                positions[found] = action
-                found += 1
-    return positions[:found]
-
-
-@kernel
-def _draw(offsets: Ints, policy: Floats, walkers: Floats, uniforms: Floats) -> tuple[Ints, Floats]:
-    """The actions that each state's walkers take, and how many take each.
-
-    The walkers of a state stand evenly spaced along its cumulative policy, from one random offset. Each
-    action gets its expected number of them, with less variance than from independent draws.
-    """
-    chosen, counts = np.empty(len(policy), dtype=np.int64), np.empty(len(policy), dtype=np.float64)
-    found = 0
-    for state in range(len(walkers)):
-        reached, sent, last = uniforms[state], 0.0, offsets[state + 1] - 1
-        for action in range(offsets[state], last + 1):
-            reached += policy[action] * walkers[state]
-            if reached >= sent + 1 or action == last:
-                due = walkers[state] if action == last else min(float(int(reached)), walkers[state])
-                chosen[found], counts[found] = action, due - sent
-                found += 1
-                sent = due
-                if sent == walkers[state]:
-                    break
-    return chosen[:found], counts[:found]

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tkgrl.arrays import Floats, Ints
-from tkgrl.forecaster import Forecaster
+from tkgrl.core.arrays import Floats, Ints
 from tkgrl.graph.history import History
-from tkgrl.growth import Growth, with_names
-from tkgrl.paths import ClueGraph, GivesClues, GivesPaths, Support
+from tkgrl.interfaces.forecaster import Forecaster, locked
+from tkgrl.interfaces.growth import Growth, with_names
+from tkgrl.interfaces.paths import ClueGraph, GivesClues, GivesPaths, Support
 
 SHARES = (0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98)  # Of the critic, to choose from.
 
@@ -33,21 +33,24 @@ class Reranked(Forecaster):
         self, history: History, queries: Ints, shares: tuple[float, ...] = SHARES
     ) -> Iterator[Floats]:
         """What `score` would be under each of `shares`."""
-        reached = self.agent.reached(history, queries)
-        believed = np.exp(self.critic.log_probabilities(history, queries), dtype=np.float64)
+        with locked(self.agent):
+            reached = self.agent.reached(history, queries)
+        of_critic = np.exp(self.critic.log_probabilities(history, queries), dtype=np.float64)
         for share in shares:
             walked = (1 - share) * reached
             with np.errstate(divide="ignore"):
-                mixed = np.log(walked + believed * (1 - walked.sum(axis=1, keepdims=True, dtype=np.float64)))
+                mixed = np.log(walked + of_critic * (1 - walked.sum(axis=1, keepdims=True, dtype=np.float64)))
             yield mixed
 
     def support(self, history: History, query: Ints, answers: Ints, limit: int) -> list[Support]:
         if isinstance(self.agent, GivesPaths):
-            return self.agent.support(history, query, answers, limit)
+            with locked(self.agent):
+                return self.agent.support(history, query, answers, limit)
         return [Support([], 0.0) for _ in answers]
 
     def clues(self, history: History, query: Ints) -> list[ClueGraph] | None:
-        return self.agent.clues(history, query) if isinstance(self.agent, GivesClues) else None
+        with locked(self.agent):
+            return self.agent.clues(history, query) if isinstance(self.agent, GivesClues) else None
 
     def grown(self, growth: Growth) -> "Reranked":
         return Reranked(with_names(self.agent, growth.new), with_names(self.critic, growth.new), self.share)

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from tkgrl import limits
+from tkgrl.core import limits
+from tkgrl.core.settings import setting
 from tkgrl.envs.dirichlet import fit_gap_dirichlets
 from tkgrl.envs.rewards import CRITIC_TOP, CriticReward, DirichletReward, Reward, SparseReward
-from tkgrl.forecaster import Config
-from tkgrl.settings import setting
-from tkgrl.training import Context
+from tkgrl.interfaces.forecaster import Config
+from tkgrl.interfaces.training import Context
 
 
 @dataclass(frozen=True)
@@ -15,8 +15,10 @@ class CriticConfig(Config):
     """An agent whose config has these takes a critic."""
 
     # Low, since under the log of a reward, easy credit stops hard queries from teaching anything.
-    critic_weight: float = setting(0.01, "a miss earns this times the critic's belief in it", 0, 0.99)
-    critic_top: int = setting(CRITIC_TOP, "answers of each query that the critic pays for", 1, limits.BELIEFS)
+    critic_weight: float = setting(0.01, "a miss earns this times the critic's probability of it", 0, 0.99)
+    critic_top: int = setting(
+        CRITIC_TOP, "answers of each query that the critic pays for", 1, limits.CRITIC_ANSWERS
+    )
     rerank: bool = setting(False, "mix the critic into the forecasts, by a weight chosen on validation")
 
 

@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from tkgrl.errors import UserError, printable, quoted
+from tkgrl.core.errors import IN_COMMAND, OUT_OF_MEMORY, UserError, is_out_of_memory, printable, quoted
 
 Command = Callable[[Sequence[str] | None], int]
 
@@ -46,6 +46,12 @@ def print_json(data: Any) -> None:
     print(json.dumps(data, allow_nan=False))
 
 
+def print_as_utf8() -> None:
+    """Make standard output UTF-8 whatever the console's encoding, for a format that programs read."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
 def _complain(kind: str, message: object) -> None:
     print(printable(f"{kind}: {message}"), file=sys.stderr)
 
@@ -59,6 +65,7 @@ def command(action: Callable[[Sequence[str]], None]) -> Command:
             sys.stdout.reconfigure(errors="backslashreplace")
         if "" not in sys.path:
             sys.path.append("")  # So that `tkgrl` finds a plug-in in this folder, as `python -m` does.
+        token = IN_COMMAND.set(True)
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
@@ -77,10 +84,14 @@ def command(action: Callable[[Sequence[str]], None]) -> Command:
             _complain(
                 "error", f"{where}{error.strerror or error}. Check the path, its permissions and the disk."
             )
-        except MemoryError:
-            _complain("error", "Out of memory. Lower the batch size, the beam or the number of actions.")
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+            _complain("error", OUT_OF_MEMORY)
         else:
             return 0
+        finally:
+            IN_COMMAND.reset(token)
         return 2
 
     return main

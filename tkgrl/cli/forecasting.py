@@ -1,18 +1,23 @@
 """What `predict` and `explain` share: one query or a watchlist, newer events, and the ways to print."""
 
+import io
 import sys
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tkgrl.cli.command import Parser, print_json
+from tkgrl.answering.forecast import Forecast
+from tkgrl.cli.command import Parser, print_as_utf8
 from tkgrl.cli.options import add_json, add_run, add_table, table_options
-from tkgrl.errors import UserError
-from tkgrl.evidence.forecast import Forecast
-from tkgrl.evidence.spreadsheet import write_csv
-from tkgrl.progress import say_notes
+from tkgrl.core.errors import UserError
+from tkgrl.core.files import write_atomically
+from tkgrl.core.progress import say, say_notes
+from tkgrl.evidence.records import Report
+from tkgrl.registry import OUTPUTS, registered
 
 if TYPE_CHECKING:
-    from tkgrl.runs.predictor import Predictor
+    from tkgrl.answering.predictor import Predictor
+    from tkgrl.runs.run import Run
 
 
 def add_forecasting(parser: Parser, top: int) -> None:
@@ -25,7 +30,7 @@ def add_forecasting(parser: Parser, top: int) -> None:
     newer = "tables of newer events, which are used without training"
     parser.add_argument("--events", nargs="+", action="extend", metavar="FILE", help=newer)
     parser.add_argument("--top", type=int, default=top, metavar="K", help=f"answers to show (default: {top})")
-    parser.add_argument("--format", choices=("table", "json", "csv"), help="default: table")
+    parser.add_argument("--format", choices=tuple(OUTPUTS), help="default: table")
     add_json(parser)
     add_table(parser, "reading --events and --queries", leave_out=("time_unit", "split"))
 
@@ -61,11 +66,22 @@ def forecasts(predictor: "Predictor", options: dict[str, Any]) -> Iterator[Forec
     return predictor.watch(options["queries"], **asked, **reading)
 
 
-def print_forecasts(found: Iterable[Forecast], form: str, with_paths: bool) -> None:
-    if form == "csv":
-        return write_csv(found, sys.stdout, with_paths)
-    for number, forecast in enumerate(found):
-        if form == "json":
-            print_json(forecast.to_dict())
-        else:
-            print("\n" * bool(number) + str(forecast))
+def print_forecasts(found: Iterable[Forecast], form: str, with_paths: bool, origin: str = "") -> None:
+    """Write `found` to standard output, in the registered format `form`."""
+    if form != "table":
+        print_as_utf8()
+    registered("format", form, OUTPUTS)(Report(found, with_paths, origin), sys.stdout)
+
+
+def save_report(report: Report, form: str, path: Path) -> None:
+    """Write `report` to `path` in the registered format `form`. A failure leaves any old file whole."""
+    registered("format", form, OUTPUTS)(report, text := io.StringIO())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, text.getvalue().encode())
+    say(f"Wrote {path}")
+
+
+def origin_of(run: "Run") -> str:
+    """A line on what made a forecast."""
+    data = run.dataset.name + " (synthetic)" * run.dataset.synthetic
+    return f"Forecast by {run.agent}, trained on {data} with tkgrl."

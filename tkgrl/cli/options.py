@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import tkgrl
 from tkgrl.cli.command import Parser
-from tkgrl.errors import UserError
-from tkgrl.evaluation.protocol import Filter, HistoryMode
-from tkgrl.settings import field_types
+from tkgrl.core.errors import UserError
+from tkgrl.core.settings import field_types
+from tkgrl.evaluation.protocol import Filter
+from tkgrl.graph.history import HistoryMode
 
 if TYPE_CHECKING:
     from tkgrl.runs.run import Run
@@ -53,7 +54,7 @@ def add_protocol(parser: Parser) -> None:
 
 
 def add_run(parser: Parser) -> None:
-    """The flags that `open_run` takes away again."""
+    """Add the flags that `open_run` reads."""
     parser.add_argument("run", metavar="RUN", help="a folder that train wrote")
     parser.add_argument("--plugin", metavar="MODULE:CLASS", help="the class of a run that is not tkgrl's own")
     add_device(parser)
@@ -81,7 +82,7 @@ def add_settings(parser: Parser, title: str, config_class: type) -> None:
     group, kinds = parser.add_argument_group(title), field_types(config_class)
     for field in dataclasses.fields(config_class):
         if field.name in _TABLE_FLAGS:
-            raise UserError(f"The setting {field.name} has the name of one of tkgrl's own flags. Rename it.")
+            raise _taken(field.name)
         kind, details = kinds[field.name], dict[str, Any]()
         if kind is bool:
             details["action"] = argparse.BooleanOptionalAction
@@ -92,6 +93,19 @@ def add_settings(parser: Parser, title: str, config_class: type) -> None:
         else:
             continue  # A plug-in's list or table: only a config file can give it.
         about = f"{field.metadata.get('help', '')} (default: {field.default})".replace("%", "%%")
-        group.add_argument(
-            f"--{field.name.replace('_', '-')}", default=argparse.SUPPRESS, help=about, **details
-        )
+        try:
+            group.add_argument(
+                f"--{field.name.replace('_', '-')}", default=argparse.SUPPRESS, help=about, **details
+            )
+        except argparse.ArgumentError:
+            raise _taken(field.name) from None
+
+
+def check_not_given(options: dict[str, Any], *keywords: str) -> None:
+    """Refuse the flag of a plug-in's setting that would be taken for one of these `keywords` of tkgrl's."""
+    for name in options.keys() & keywords:
+        raise _taken(name)
+
+
+def _taken(name: str) -> UserError:
+    return UserError(f"The setting {name} has the name of one of tkgrl's own flags or keywords. Rename it.")

@@ -7,7 +7,6 @@ from typing import Any, get_args
 
 import numpy as np
 
-from tkgrl import limits
 from tkgrl.comparison.entries import BASELINE, entries_of, shared_evaluator
 from tkgrl.comparison.statistics import (
     LEVEL,
@@ -18,15 +17,18 @@ from tkgrl.comparison.statistics import (
     parts,
     resampled_mrrs,
 )
+from tkgrl.core import limits
+from tkgrl.core.devices import Device
+from tkgrl.core.errors import UserError, choose, quoted
 from tkgrl.data.dataset import Dataset
-from tkgrl.errors import UserError, choose
-from tkgrl.evaluation.protocol import Filter, HistoryMode
-from tkgrl.forecaster import Forecaster
+from tkgrl.evaluation.protocol import Filter
+from tkgrl.fitting.config_file import read_config
+from tkgrl.fitting.fit import fit
+from tkgrl.graph.history import HistoryMode
+from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.registry import FORECASTERS, forecaster_class
-from tkgrl.runs.config_file import read_config
-from tkgrl.runs.fitting import fit
 from tkgrl.runs.folder import RunFolder
-from tkgrl.runs.opening import Device, load_run
+from tkgrl.runs.opening import load_run
 from tkgrl.runs.run import Run
 
 
@@ -43,15 +45,28 @@ def compare_runs(
     device: Device = "auto",
     progress: bool = False,
 ) -> dict[str, Any]:
-    """Rank `runs` under one protocol. Those that differ only in their seed make one row.
+    """Rank runs under one protocol, and return the comparison as plain data.
 
-    Each row has its lead in MRR over every other. Tables show that over `against`: by default recurrency,
-    which is added unless `baseline` is false.
+    Runs that differ only in their seed make one row. Each row has its lead in MRR over every other.
+
+    Args:
+        runs: Finished runs of one dataset, or their folders.
+        split: `valid` or `test`.
+        filter: Which other true answers are removed: `time-aware`, `static`, `raw` or `tgb`.
+        history: `single-step` shows all earlier facts, `multi-step` only those before the split.
+        by: Breakdowns to add: `relation`, `repeated` or `horizon`.
+        against: The row over which tables show the leads. By default recurrency.
+        baseline: Add a row for recurrency.
+        plugins: The classes of any runs that are not tkgrl's own.
+        device: `cpu`, `cuda`, or `auto` for a card if one works.
+        progress: Report on standard error.
     """
+    runs, by, plugins = _listed("runs", runs), _listed("by", by), _listed("plugins", plugins)
     for breakdown in by:
         choose("breakdown", breakdown, get_args(Breakdown))
     opened = [
-        run if isinstance(run, Run) else load_run(run, _plugin_of(run, plugins), device) for run in runs
+        run.without_events if isinstance(run, Run) else load_run(run, _plugin_of(run, plugins), device)
+        for run in runs
     ]
     if not opened:
         raise UserError(
@@ -101,6 +116,15 @@ def compare_runs(
         "rows": sorted(rows, key=lambda row: -row["mrr"]),
         "breakdowns": breakdowns,
     }
+
+
+def _listed(name: str, given: Any) -> list[Any]:
+    """The items of the argument `name`. A single item stands for a list of one."""
+    if isinstance(given, str | os.PathLike | Run | type):
+        return [given]
+    if not isinstance(given, Iterable):
+        raise UserError(f"{name} must be a list, not {quoted(given)}.")
+    return list(given)
 
 
 def trained_seeds(models: Sequence[str], data: Dataset, seeds: int, out: Path, **keywords: Any) -> list[Run]:

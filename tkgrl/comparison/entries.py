@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from tkgrl.arrays import Floats
-from tkgrl.errors import UserError, quoted
-from tkgrl.evaluation.dispatch import evaluator_for
+from tkgrl.core.arrays import Floats
+from tkgrl.core.errors import UserError, quoted
+from tkgrl.core.progress import say
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.protocol import Protocol
-from tkgrl.progress import say
-from tkgrl.runs.baselines import tuned_recurrency
+from tkgrl.fitting.baselines import tuned_recurrency
+from tkgrl.registry import DEFAULT_TASK
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.run import Run
+from tkgrl.tasks.base import evaluator_for, task_named
 
 BASELINE = "recurrency"
 
@@ -38,7 +39,7 @@ def shared_evaluator(runs: Sequence[Run], split: str, filter: Any, history: Any)
             raise UserError(
                 f"These runs are on different data: {' and '.join(own)}. Compare runs of one dataset."
             )
-    protocols = [{"task": "entity"} | run.metrics.get("protocol", {}) for run in runs]
+    protocols = [{"task": DEFAULT_TASK} | run.metrics.get("protocol", {}) for run in runs]
     for run, protocol in zip(runs, protocols, strict=True):
         for key, value in protocol.items():
             if key != "dataset" and value != protocols[0].get(key):
@@ -68,11 +69,9 @@ def entries_of(runs: Sequence[Run], evaluator: Evaluator, baseline: bool, progre
             evaluator.ranks(evaluator.final_scorer(run.model), None, progress).mean for run in seeds.values()
         ]
         entries.append(Entry(label, np.stack(ranks), [str(run.path) for run in seeds.values()]))
-    if (
-        baseline
-        and evaluator.protocol.task in ("entity", "time")
-        and all(run.agent != BASELINE for run in runs)
-    ):
+    task = task_named(evaluator.protocol.task)
+    forecasts_entities = not (task.has_own_splits or task.ranks_relations)
+    if baseline and forecasts_entities and all(run.agent != BASELINE for run in runs):
         if progress:
             say(f"Ranking {BASELINE}")
         model = tuned_recurrency(evaluator.dataset)

@@ -1,12 +1,14 @@
 """A comparison as one figure: the MRR of each row, and a panel for each breakdown."""
 
+import io
 import os
 import textwrap
 from pathlib import Path
 from typing import Any
 
 from tkgrl.comparison.tables import HEADINGS, notes
-from tkgrl.errors import UserError, extra, printable
+from tkgrl.core.errors import UserError, extra, printable
+from tkgrl.core.files import write_atomically
 
 _SUFFIXES = (".png", ".svg", ".pdf")
 _RELATIONS, _LABEL = 12, 40
@@ -64,7 +66,8 @@ def plot_comparison(comparison: dict[str, Any], path: str | os.PathLike[str]) ->
                 _label_rows(axes, [f"{_short(part['part'])} ({part['queries']:,})" for part in own], title)
         first, _, *protocol = notes(comparison)
         figure.supxlabel(textwrap.fill(" ".join([first, *protocol]), 120), fontsize=8)
-        figure.savefig(path, dpi=150)
+        figure.savefig(image := io.BytesIO(), dpi=150, format=Path(path).suffix[1:].lower())
+    write_atomically(Path(path), image.getvalue())
 
 
 def _short(name: str) -> str:

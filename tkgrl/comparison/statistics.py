@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tkgrl.arrays import Floats, Ints, unique_rows
+from tkgrl.core.arrays import Floats, Ints, unique_rows
 from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.evaluation.metrics import METRICS, rank_metrics
 

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, get_args
 
-from tkgrl.errors import choose, printable
+from tkgrl.core.errors import choose, printable
 from tkgrl.evaluation.metrics import METRICS
 from tkgrl.evaluation.report import protocol_lines
-from tkgrl.evidence.spreadsheet import as_text
+from tkgrl.outputs.spreadsheet import as_text
 
 Format = Literal["table", "markdown", "latex", "csv"]
 

@@ -1,13 +1,15 @@
 """Static side information: the group that an entity belongs to, and its role there."""
 
+import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from tkgrl.arrays import Ints
+from tkgrl.core.arrays import Ints
 from tkgrl.data.vocabulary import plain_name
 
 _BRACKETED = re.compile(r"(.+) \(([^()]+)\)")
@@ -25,10 +27,20 @@ def name_parts(names: Sequence[str], least_share: float = _LEAST_SHARE) -> list[
 
 @dataclass(frozen=True, eq=False)
 class Attributes:
-    """A group and a role for each entity, as ids below the number of entities plus one."""
+    """A group and a role for each entity, as ids below the number of entities plus one. Equal by value."""
 
     group: Ints
     role: Ints  # 0 for an entity that stands for its whole group.
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Attributes) and self._content == other._content
+
+    def __hash__(self) -> int:
+        return hash(self._content)
+
+    @cached_property
+    def _content(self) -> bytes:
+        return hashlib.sha256(np.array([self.group, self.role], dtype=np.int64).data).digest()
 
     @classmethod
     def none(cls, num_entities: int) -> Self:

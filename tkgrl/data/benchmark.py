@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from tkgrl import limits
-from tkgrl.arrays import Ints
+from tkgrl.core import limits
+from tkgrl.core.arrays import Ints
+from tkgrl.core.errors import DataWarning, UserError, quoted
 from tkgrl.data.dataset import SPLITS, Dataset
 from tkgrl.data.dates import NotADate, parse_dates
 from tkgrl.data.fact_files import FactFiles
 from tkgrl.data.name_files import is_id, read_counts, read_names
 from tkgrl.data.timeline import Time, Timeline, whole_number
 from tkgrl.data.vocabulary import Vocabulary
-from tkgrl.errors import DataWarning, UserError, quoted
 
 _SUFFIXES = (".txt", ".tsv", ".csv", "")
 _VALID_SHARE = 0.1

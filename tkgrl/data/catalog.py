@@ -6,9 +6,9 @@ from functools import cache
 from importlib import resources
 from pathlib import Path
 
+from tkgrl.core.errors import UserError
 from tkgrl.data.dataset import SPLITS, Dataset, digest
 from tkgrl.data.timeline import Timeline
-from tkgrl.errors import UserError
 
 
 @dataclass(frozen=True)

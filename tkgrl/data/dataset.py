@@ -3,19 +3,19 @@
 import hashlib
 import json
 import math
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
-from tkgrl import limits
-from tkgrl.arrays import Bools, Ints, sorting_order, unique_rows
+from tkgrl.core import limits
+from tkgrl.core.arrays import Bools, Ints, sorting_order, unique_rows
+from tkgrl.core.errors import UserError, choose
 from tkgrl.data.record import TableRecord
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
-from tkgrl.errors import UserError, choose
 
 SPLITS = ("train", "valid", "test")
 LEAST_STEPS = len(SPLITS)  # With facts, since a step is never cut in two.
@@ -52,7 +52,10 @@ def in_time_order(facts: Ints) -> Ints:
 
 
 def with_inverses(facts: Ints, num_relations: int) -> Ints:
-    """`facts` [F, 4], then each of them read from its object: [2F, 4]. Any further columns are copied."""
+    """`facts` [F, 4], then each of them read from its object, with a relation id `num_relations` higher.
+
+    Any further columns are copied.
+    """
     both = np.concatenate([facts, facts])
     inverses = both[len(facts) :]
     inverses[:, 0], inverses[:, 2] = facts[:, 2], facts[:, 0]
@@ -78,7 +81,17 @@ def digest(facts: Ints) -> str:
 class Dataset:
     """Names, a timeline, and read-only facts `(subject, relation, object, step)` without inverses.
 
-    `notes` says what was guessed or skipped while reading, and `table` how an event table was read.
+    Attributes:
+        name: What it is called in reports.
+        entities: The names by id. `entities.find(name)` gives an id.
+        relations: The same for relations.
+        timeline: `timeline.step(time)` and `timeline.label(step)` convert between dates and steps.
+        train: The training facts [F, 4], in time order.
+        valid: The validation facts.
+        test: The test facts.
+        synthetic: Whether it was generated.
+        notes: What was guessed or skipped while reading.
+        table: How it was read, if it came from an event table.
     """
 
     name: str
@@ -107,6 +120,7 @@ class Dataset:
 
     @property
     def num_entities(self) -> int:
+        """The number of entities."""
         return len(self.entities)
 
     @property
@@ -133,12 +147,14 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         """A checksum of the facts, splits, names and timeline, whatever the files looked like."""
-        parts = [self.entities.names, self.relations.names, astuple(self.timeline)]
+        # Fields are named one by one, so that a new one does not change the fingerprints of saved runs.
+        times = (self.timeline.origin, self.timeline.unit, self.timeline.stride)
+        parts = [self.entities.names, self.relations.names, times]
         text = json.dumps([*parts, [digest(self.split(split)) for split in SPLITS]])
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     def split(self, name: str) -> Ints:
-        """The facts of `train`, `valid` or `test`, in time order."""
+        """The facts of the split `name`, which is `train`, `valid` or `test`, in time order."""
         choose("split", name, SPLITS)
         return getattr(self, name)
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, time, timedelta, timezone
 from functools import cache
 from typing import NamedTuple
 
-from tkgrl.errors import UserError, quoted
+from tkgrl.core.errors import UserError, quoted
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:size]: month for month, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, 9)}

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pooch
 
+from tkgrl.core.errors import UserError
 from tkgrl.data.catalog import Benchmark
-from tkgrl.errors import UserError
 
 _TIMEOUT_SECONDS = 30
 

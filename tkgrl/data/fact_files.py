@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from tkgrl.arrays import Ints
+from tkgrl.core.arrays import Ints
+from tkgrl.core.errors import UserError
 from tkgrl.data.rows import line_error, read_rows
 from tkgrl.data.timeline import whole_number
-from tkgrl.errors import UserError
 
 _Rows = Iterator[tuple[int, list[str]]]
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from tkgrl.core.errors import UserError, unknown
 from tkgrl.data import tgb
 from tkgrl.data.benchmark import read_benchmark
 from tkgrl.data.catalog import benchmarks, recognised
@@ -12,7 +13,6 @@ from tkgrl.data.dataset import Dataset
 from tkgrl.data.demo import generate_demo
 from tkgrl.data.tables.loading import read_table
 from tkgrl.data.tables.options import OPTIONS, TableOptions
-from tkgrl.errors import UserError, unknown
 
 DatasetSource = str | os.PathLike[str] | Dataset | Iterable[Any]
 
@@ -20,11 +20,12 @@ DatasetSource = str | os.PathLike[str] | Dataset | Iterable[Any]
 def load_dataset(source: DatasetSource = "demo", **options: Any) -> Dataset:
     """The dataset of that name, in that folder, or in an event table.
 
-    A name is looked for in `$TKGRL_DATA`; a published benchmark that is not there is downloaded.
-    To load a folder that is called like a benchmark, write it as a path: `./icews14`.
-
-    An event table is a file, a pattern or list of files, a data frame, or a list of tuples. Its `options` are
-    `columns`, `time_unit`, `date_format`, `delimiter`, `encoding`, `sheet`, `header_row` and `split`.
+    Args:
+        source: A name, a benchmark's folder, or an event table: a file, a pattern or list of files, a data
+            frame, or a list of tuples. A name is looked for in `$TKGRL_DATA`, and a published benchmark that
+            is not there is downloaded. Write a folder that is called like one as a path: `./icews14`.
+        options: How to read an event table: `columns`, `time_unit`, `date_format`, `delimiter`, `encoding`,
+            `sheet`, `header_row` and `split`.
     """
     table = TableOptions.of(options)
     if isinstance(source, list | tuple) and len(source) == 1 and isinstance(source[0], str | os.PathLike):

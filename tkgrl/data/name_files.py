@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
+from tkgrl.core.errors import UserError, quoted
 from tkgrl.data.rows import line_error, read_rows
-from tkgrl.errors import UserError, quoted
 
 _ID = re.compile("[0-9]{1,18}")
 

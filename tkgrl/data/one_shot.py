@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tkgrl.arrays import Ints
+from tkgrl.core.arrays import Ints
+from tkgrl.core.errors import UserError
+from tkgrl.core.settings import setting
 from tkgrl.data.dataset import Dataset, in_time_order
-from tkgrl.errors import UserError
-from tkgrl.settings import setting
 
 _PERIODS = 6  # Validation and test each take one such part of the time span.
 _VALID_SHARE, _TEST_SHARE = 0.1, 0.24  # Of the sparse relations.

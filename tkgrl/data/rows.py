@@ -6,8 +6,8 @@ from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
-from tkgrl import limits
-from tkgrl.errors import UserError
+from tkgrl.core import limits
+from tkgrl.core.errors import UserError
 
 _SAMPLE_LINES = 50
 # Only ASCII padding goes: one published name ends in a no-break space.

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from tkgrl.arrays import unique_rows
+from tkgrl.core.arrays import unique_rows
+from tkgrl.core.errors import UserError
 from tkgrl.data.dataset import Dataset, among
-from tkgrl.errors import UserError
 
 _HELD_OUT = 10  # One fact in so many goes to validation, and one to the test.
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tkgrl.arrays import run_starts, sorting_order
+from tkgrl.core.arrays import run_starts, sorting_order
 from tkgrl.data.dataset import SPLITS, Dataset
 
 

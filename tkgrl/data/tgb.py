@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from tkgrl import limits
+from tkgrl.core import limits
+from tkgrl.core.errors import UserError, extra
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
-from tkgrl.errors import UserError, extra
 
 NAMES = ("tkgl-smallpedia", "tkgl-polecat", "tkgl-icews", "tkgl-wikidata", "tkgl-yago")
 _ARRAY_PARTS = {"ndarray", "dtype", "scalar", "_reconstruct", "_frombuffer"}

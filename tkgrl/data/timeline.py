@@ -9,10 +9,10 @@ from typing import Self
 
 import numpy as np
 
-from tkgrl import limits
-from tkgrl.arrays import Ints
+from tkgrl.core import limits
+from tkgrl.core.arrays import Ints
+from tkgrl.core.errors import UserError, quoted
 from tkgrl.data.dates import naive_utc, parse_dates
-from tkgrl.errors import UserError, quoted
 
 Time = str | int | date
 

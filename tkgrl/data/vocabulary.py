@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from tkgrl.errors import UserError, quoted
+from tkgrl.core.errors import UserError, quoted
 
 _SUGGESTIONS = 3
 

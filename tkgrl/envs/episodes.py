@@ -7,16 +7,16 @@ from typing import Any, Literal, get_args
 import numpy as np
 from gymnasium import spaces
 
-from tkgrl import limits
-from tkgrl.arrays import Bools, Floats, Ints
+from tkgrl.core import limits
+from tkgrl.core.arrays import Bools, Floats, Ints
+from tkgrl.core.errors import UserError, choose, printable, quoted
 from tkgrl.data.dataset import with_inverses
 from tkgrl.data.loading import DatasetSource, load_dataset
-from tkgrl.envs.beliefs import Critic
+from tkgrl.envs.critic import Critic
 from tkgrl.envs.dirichlet import fit_gap_dirichlets
 from tkgrl.envs.observations import Observation, action_masks, last_hops, observed
 from tkgrl.envs.rewards import CRITIC_TOP, CRITIC_WEIGHT, CriticReward, DirichletReward, Reward, SparseReward
 from tkgrl.envs.walk import TimeRule, Walker, WalkRules
-from tkgrl.errors import UserError, choose, printable, quoted
 from tkgrl.graph.history import HistoryMode
 from tkgrl.graph.splits import split_history
 
@@ -52,7 +52,7 @@ class Episodes:
         rules = WalkRules(hops, max_actions, first_actions, time_rule, distinct, delta, reach, reach_repeats)
         limits.check_count("num_envs", count, 1, limits.ACTION_SLOTS // rules.most_actions)
         limits.check_count("shaping_steps", shaping_steps, 1, limits.SHAPING_STEPS)
-        limits.check_count("critic_top", critic_top, 1, limits.BELIEFS)
+        limits.check_count("critic_top", critic_top, 1, limits.CRITIC_ANSWERS)
         if not (isinstance(critic_weight, int | float) and 0 <= critic_weight < 1):
             raise UserError(f"critic_weight must be from 0 to below 1, not {quoted(critic_weight)}.")
         if not callable(reward):
@@ -66,8 +66,8 @@ class Episodes:
         if critic is not None:
             # Runs are a layer above the environments, and bring in torch, so they are imported only here.
             run = critic if isinstance(critic, Critic) else import_module("tkgrl").load_run(critic)
-            beliefs = run.beliefs(data, split, history, critic_top)
-            self._reward = CriticReward(self._reward, beliefs, critic_weight)
+            predictions = run.beliefs(data, split, history, critic_top)
+            self._reward = CriticReward(self._reward, predictions, critic_weight)
 
         self.rows = np.zeros(count, dtype=np.int64)  # Of `asked`.
         self.illegal = np.zeros(count, dtype=np.int64)

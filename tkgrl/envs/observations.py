@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tkgrl.arrays import Bools, Ints
+from tkgrl.core.arrays import Bools, Ints
 from tkgrl.envs.walk import Actions, Walks
 
 Observation = dict[str, Any]

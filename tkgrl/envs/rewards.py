@@ -5,8 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
-from tkgrl.arrays import Floats, Ints
-from tkgrl.envs.beliefs import Beliefs
+from tkgrl.core.arrays import Floats, Ints
+from tkgrl.envs.critic import CriticPredictions
 
 CRITIC_WEIGHT, CRITIC_TOP = 0.1, 16
 
@@ -19,7 +19,10 @@ class Reward(Protocol):
         """Whether a walk can earn anything away from the answer. If not, training skips hopeless states."""
 
     def __call__(self, facts: Ints, entity: Ints, gap: Ints, rng: np.random.Generator) -> Floats:
-        """The reward of each walk that was asked for the object of `facts` [W, 4] and ended on `entity`."""
+        """The reward of each walk, which was asked for the object of its row of `facts` [W, 4].
+
+        It ended on `entity`, by a fact that is `gap` steps old. Any random draws come from `rng`.
+        """
 
 
 class SparseReward:
@@ -52,10 +55,10 @@ class DirichletReward:
 
 @dataclass(frozen=True, eq=False)
 class CriticReward:
-    """`base` for a hit, 1 or more. A miss earns `weight`, below 1, times the critic's belief in it."""
+    """`base` for a hit, 1 or more. A miss earns `weight`, below 1, times its probability in `beliefs`."""
 
     base: Reward
-    beliefs: Beliefs
+    beliefs: CriticPredictions
     weight: float = CRITIC_WEIGHT
     pays_misses = True
 

@@ -6,14 +6,16 @@ import gymnasium
 import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
+from tkgrl.core.errors import UserError, quoted
 from tkgrl.envs.observations import Observation
 from tkgrl.envs.single import unbatched
 from tkgrl.envs.vector import TemporalWalkVectorEnv
-from tkgrl.errors import UserError, quoted
+
+__all__ = ["SB3VecEnv"]
 
 
 class SB3VecEnv(VecEnv):
-    """`num_envs` episodes that step as one batch. The keywords are those of `gymnasium.make_vec`."""
+    """`num_envs` episodes of the environment `id` as one batch. The `keywords` are `make_vec`'s."""
 
     def __init__(self, num_envs: int, id: str = "tkgrl/TemporalWalk-v0", **keywords: Any) -> None:
         native = gymnasium.make_vec(id, num_envs, autoreset_mode="SameStep", **keywords)

@@ -5,11 +5,11 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from tkgrl.arrays import Bools
+from tkgrl.core.arrays import Bools
+from tkgrl.core.errors import choose
 from tkgrl.data.loading import DatasetSource
 from tkgrl.envs.episodes import Episodes
 from tkgrl.envs.observations import Observation
-from tkgrl.errors import choose
 
 
 def unbatched(batch: dict[str, Any], row: int) -> dict[str, Any]:

@@ -7,12 +7,12 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from tkgrl.arrays import Bools, Floats
+from tkgrl.core.arrays import Bools, Floats
+from tkgrl.core.errors import UserError, choose
 from tkgrl.data.loading import DatasetSource
 from tkgrl.envs.episodes import Episodes
 from tkgrl.envs.observations import Observation
 from tkgrl.envs.single import unbatched
-from tkgrl.errors import UserError, choose
 
 
 def _flagged(infos: dict[str, Any], rows: Bools) -> dict[str, Any]:

@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from tkgrl import limits
-from tkgrl.arrays import Bools, Ints
-from tkgrl.errors import choose
+from tkgrl.core import limits
+from tkgrl.core.arrays import Bools, Ints
+from tkgrl.core.errors import choose
 from tkgrl.graph.history import History, Windows
 
 TimeRule = Literal["earlier", "not-later", "any"]

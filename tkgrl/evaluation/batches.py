@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import TypeVar
 
-from tkgrl.arrays import Ints, run_starts
+from tkgrl.core.arrays import Ints, run_starts
 from tkgrl.graph.history import History
 
 _CELLS_A_BATCH = 4_000_000

@@ -3,14 +3,14 @@
 import numpy as np
 import torch
 
-from tkgrl import progress
-from tkgrl.arrays import Ints, distinct_queries
+from tkgrl.core import progress
+from tkgrl.core.arrays import Ints, distinct_queries
+from tkgrl.core.errors import UserError
 from tkgrl.data.dataset import Dataset
-from tkgrl.envs.beliefs import Beliefs
-from tkgrl.errors import UserError
+from tkgrl.envs.critic import CriticPredictions
 from tkgrl.evaluation.batches import scored_batches
 from tkgrl.graph.history import History
-from tkgrl.training import Scorer
+from tkgrl.interfaces.training import Scorer
 
 
 def check_critic(own: Dataset, data: Dataset, label: str) -> None:
@@ -35,14 +35,14 @@ def check_critic(own: Dataset, data: Dataset, label: str) -> None:
             )
 
 
-def top_beliefs(critic: Scorer, history: History, asked: Ints, top: int, shown: bool = False) -> Beliefs:
+def top_predictions(critic: Scorer, history: History, asked: Ints, top: int) -> CriticPredictions:
     """The `top` answers of `critic`, which gives log-probabilities, for each fact `asked` [F, 4]."""
     queries, top = distinct_queries(asked[:, [0, 1, 3]])[0], min(top, history.num_entities)
     entities = np.empty((len(queries), top), dtype=np.int32)
     probabilities = np.empty((len(queries), top), dtype=np.float32)
-    with progress.bar("critic", len(queries), " queries", shown) as bar:
+    with progress.bar("critic", len(queries), " queries") as bar:
         for rows, scores in scored_batches(critic, history, queries):
             best = torch.from_numpy(scores).topk(top, dim=1, sorted=False)
             entities[rows], probabilities[rows] = best.indices.numpy(), best.values.exp().numpy()
             bar.update(len(scores))
-    return Beliefs(queries, entities, probabilities)
+    return CriticPredictions(queries, entities, probabilities)

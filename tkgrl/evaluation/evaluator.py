@@ -1,24 +1,26 @@
-"""The one evaluator."""
+"""The one evaluator, which ranks the facts of a split by any scores."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from tkgrl import progress
-from tkgrl.arrays import Floats, Ints
+from tkgrl.core import progress
+from tkgrl.core.arrays import Floats, Ints
+from tkgrl.core.errors import choose
 from tkgrl.data.dataset import Dataset, with_inverses
-from tkgrl.errors import choose
 from tkgrl.evaluation.metrics import split_metrics
-from tkgrl.evaluation.protocol import Protocol
+from tkgrl.evaluation.protocol import Protocol, task_description
 from tkgrl.evaluation.ranks import Ranker, Ranks
-from tkgrl.forecaster import Forecaster
 from tkgrl.graph.history import History
 from tkgrl.graph.splits import split_history
-from tkgrl.training import Scorer
+from tkgrl.interfaces.forecaster import Forecaster
+from tkgrl.interfaces.training import Scorer
 
 
-class Material(NamedTuple):
-    history: History
-    facts: Ints  # To ask for.
+class EvaluationFacts(NamedTuple):
+    """What one split is evaluated on."""
+
+    history: History  # What the model sees.
+    facts: Ints  # What it is asked for.
     true: Ints  # What the time-aware filter removes.
 
 
@@ -31,7 +33,8 @@ class Evaluator:
     def __init__(self, dataset: Dataset, split: str, protocol: Protocol | None = None) -> None:
         choose("split", split, ("valid", "test"))
         self.dataset, self.split, self.protocol = dataset, split, protocol or Protocol()
-        (self.history, facts, true), relations = self._material(), dataset.num_relations
+        self._ranks_relations = task_description(self.protocol.task).ranks_relations
+        (self.history, facts, true), relations = self._facts(), dataset.num_relations
         self.asked = with_inverses(facts, relations)
         self._ranker = self._new_ranker(true)
 
@@ -45,22 +48,24 @@ class Evaluator:
         return [float((1 / ranks.mean).mean()) for ranks in self._ranker.rank_each(scorings, self.history)]
 
     def metrics(self, scorer: Scorer, show_progress: bool = False) -> dict[str, Any]:
+        """MRR and Hits@k of `scorer`, overall and for the parts of the split."""
         ranks = self.ranks(scorer, show_progress=show_progress)
-        return split_metrics(ranks, self.dataset, by_side=self.protocol.task != "relation")
+        return split_metrics(ranks, self.dataset, by_side=not self._ranks_relations)
 
     def scorer(self, model: Forecaster) -> Scorer:
         """The model's raw scores for this task."""
-        return model.checked_relation_score if self.protocol.task == "relation" else model.checked_score
+        return model.checked_relation_score if self._ranks_relations else model.checked_score
 
     def final_scorer(self, model: Forecaster) -> Scorer:
-        """A temperature can merge scores, so a finished model's forecasts are ranked as users get them."""
-        return model.log_probabilities if self.protocol.task in ("entity", "time") else self.scorer(model)
+        """The scores of a finished model as users get them, since a temperature can merge raw ones."""
+        scorer = self.scorer(model)
+        return model.log_probabilities if scorer == model.checked_score else scorer
 
     def measure(self, model: Forecaster, show_progress: bool = False) -> dict[str, Any]:
         """All that is reported of a finished model."""
         return self.metrics(self.final_scorer(model), show_progress)
 
-    def lessons(self) -> dict[str, Any]:
+    def training_view(self) -> dict[str, Any]:
         """What a model may train on for this task, as fields of its `Context`."""
         return {"facts": self.dataset.train, "history": split_history(self.dataset, "train")}
 
@@ -73,11 +78,11 @@ class Evaluator:
             "synthetic": data.synthetic,
         }
 
-    def _material(self) -> Material:
+    def _facts(self) -> EvaluationFacts:
         facts = self.dataset.split(self.split)
-        return Material(split_history(self.dataset, self.split, self.protocol.history), facts, facts)
+        return EvaluationFacts(split_history(self.dataset, self.split, self.protocol.history), facts, facts)
 
     def _new_ranker(self, true: Ints) -> Ranker:
         filter, relations = self.protocol.filter, self.dataset.num_relations
         known = with_inverses(self.dataset.facts if filter == "static" else true, relations)
-        return Ranker(self.asked, known, filter, 2 * relations if self.protocol.task == "relation" else None)
+        return Ranker(self.asked, known, filter, 2 * relations if self._ranks_relations else None)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tkgrl.arrays import Floats
+from tkgrl.core.arrays import Floats
 from tkgrl.data.dataset import Dataset
 
 if TYPE_CHECKING:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tkgrl.arrays import Floats, Ints
+from tkgrl.core.arrays import Floats, Ints
+from tkgrl.core.errors import UserError
 from tkgrl.data.tgb import NAMES, TGBSource
-from tkgrl.errors import UserError
 from tkgrl.evaluation.evaluator import Evaluator
+from tkgrl.evaluation.protocol import task_description
 from tkgrl.evaluation.ranks import Ranker
 
 
@@ -31,7 +32,7 @@ class NegativeSetEvaluator(Evaluator):
     """The sets are read from TGB's files, since a run folder does not hold them."""
 
     def _new_ranker(self, true: Ints) -> Ranker:
-        if self.dataset.name not in NAMES or self.protocol.task != "entity":
+        if self.dataset.name not in NAMES or not task_description(self.protocol.task).has_negative_sets:
             raise UserError(
                 "TGB has negative sets only for the entity task on its tkgl datasets. Change --filter."
             )

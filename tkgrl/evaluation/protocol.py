@@ -1,17 +1,44 @@
 """The choices that make one evaluation differ from another."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, ClassVar, Literal, get_args
 
-from tkgrl.errors import UserError, choose
+from tkgrl.core.errors import UserError, choose
 from tkgrl.graph.history import HistoryMode
-from tkgrl.tasks import TASKS, Task
+from tkgrl.registry import TASK_CLASSES, registered
 
 Filter = Literal["time-aware", "raw", "static", "tgb"]
-_VISIBLE = {
-    "interpolation": "training facts of all dates",
-    "one-shot": "earlier background facts and one example",
-}
+
+
+@dataclass(frozen=True)
+class TaskDescription:
+    """What protocols and reports need to know of a task. `tasks.base.Task` adds how it is carried out."""
+
+    name: str
+
+    # Whether a query is a pair of entities, and its candidates are relations.
+    ranks_relations: ClassVar[bool] = False
+    # Whether it can be measured with a history that stops where the split starts.
+    has_multi_step: ClassVar[bool] = False
+    # Whether TGB's negative sets are rivals of its answers.
+    has_negative_sets: ClassVar[bool] = False
+    # What the model sees, in a few words, if that is not simply the facts before the query.
+    visible_facts: ClassVar[str] = ""
+    # Further rows for the table of metrics: each one's key among a split's metrics, and its label.
+    controls: ClassVar[dict[str, str]] = {}
+
+    def report_lines(self, metrics: dict[str, Any]) -> list[str]:
+        """Lines to print under the table of one split's `metrics`."""
+        return []
+
+    def protocol_phrases(self, protocol: dict[str, Any]) -> list[str]:
+        """Words for whatever the task's evaluator adds to the `protocol`."""
+        return []
+
+
+def task_description(name: str) -> TaskDescription:
+    """The registered task of that name."""
+    return registered("task", name, TASK_CLASSES)(name)
 
 
 @dataclass(frozen=True)
@@ -26,23 +53,23 @@ class Protocol:
 
     filter: Filter = "time-aware"
     history: HistoryMode = "single-step"
-    task: Task = "entity"
+    task: str = "entity"
 
     def __post_init__(self) -> None:
         choose("filter", self.filter, get_args(Filter))
         choose("history", self.history, get_args(HistoryMode))
-        choose("task", self.task, TASKS)
-        if self.history == "multi-step" and self.task not in ("entity", "relation"):
+        if not task_description(self.task).has_multi_step and self.history == "multi-step":
             raise UserError(f"The {self.task} task has no multi-step history. Leave out --history.")
 
     def describe(self) -> dict[str, str]:
         """These choices and the fixed ones, to stand beside any figure."""
-        candidates = "all relations and their inverses" if self.task == "relation" else "all entities"
+        task = task_description(self.task)
+        candidates = "all relations and their inverses" if task.ranks_relations else "all entities"
         candidates = "TGB's negative sets" if self.filter == "tgb" else candidates
         fixed = {"directions": "both", "candidates": candidates, "ties": "mean"}
         return {
             "task": self.task,
             "filter": self.filter,
-            "history": _VISIBLE.get(self.task, self.history),
+            "history": task.visible_facts or self.history,
             **fixed,
         }

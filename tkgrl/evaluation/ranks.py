@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tkgrl.arrays import Floats, Ints, distinct_queries, kernel, run_starts, sorting_order
-from tkgrl.distributed import team
-from tkgrl.errors import UserError
+from tkgrl._kernels.rivals import count_rivals
+from tkgrl.core.arrays import Floats, Ints, distinct_queries, run_starts, sorting_order
+from tkgrl.core.distributed import process_group
+from tkgrl.core.errors import UserError
 from tkgrl.evaluation.batches import scored_batches
 from tkgrl.evaluation.protocol import Filter
 from tkgrl.graph.history import History
-from tkgrl.training import Scorer
+from tkgrl.interfaces.training import Scorer
 
 
 @dataclass(frozen=True)
@@ -86,8 +87,8 @@ class Ranker:
     ) -> list[Ranks]:
         """`rank` for several ways of scoring that share their work."""
         counts: dict[int, Ints] = defaultdict(lambda: np.zeros((len(self.asked), 2), dtype=np.int64))
-        # A team deals out the very batches that one process would score, so its ranks are the same.
-        own = slice(team().rank, None, team().size)
+        # The processes share out the very batches that one alone would score, so the ranks are the same.
+        own = slice(process_group().rank, None, process_group().size)
         for batch, each in scored_batches(scorings, history, self.queries, batch_size, own):
             shape = (batch.stop - batch.start, self._relations or history.num_entities)
             rows = self._order[self._first_row[batch.start] : self._first_row[batch.stop]]
@@ -98,31 +99,11 @@ class Ranker:
                 if counts[way][rows].min() < 0:
                     raise UserError("A score is NaN, so nothing can be ranked. Check the model's arithmetic.")
             if on_batch:
-                on_batch(len(rows) * team().size)
-        ways = range(team().leaders(len(counts)))
-        return [Ranks(self.asked, *team().total(counts[way]).T) for way in ways]
+                on_batch(len(rows) * process_group().size)
+        ways = range(process_group().broadcast(len(counts)))
+        return [Ranks(self.asked, *process_group().all_sum(counts[way]).T) for way in ways]
 
     def _counted(self, scores: Floats, places: Ints, rows: Ints) -> Ints:
-        """As `_count_rivals`, for the `rows` of `asked`, whose scores are at `places`."""
+        """[rows, 2]: the higher and equal rivals of the `rows` of `asked`, scored at `places`."""
         ranges = self._filter_ranges[self._query_of[rows]]
-        return _count_rivals(scores, places, self._answers[rows], ranges, self._filtered)
-
-
-@kernel
-def _count_rivals(scores: Floats, rows: Ints, answers: Ints, ranges: Ints, filtered: Ints) -> Ints:
-    """[Q, 2]: the rivals that score higher and the same. Higher is -1 where the row holds a NaN."""
-    counts = np.empty((len(rows), 2), dtype=np.int64)
-    for query in range(len(rows)):
-        row, answer = scores[rows[query]], answers[query]
-        own = row[answer]
-        higher, equal, broken = 0, -1, False  # The answer is equal to itself.
-        for entity in range(len(row)):
-            higher += row[entity] > own
-            equal += row[entity] == own
-            broken |= row[entity] != row[entity]
-        for entity in filtered[ranges[query, 0] : ranges[query, 1]]:
-            if entity != answer:
-                higher -= row[entity] > own
-                equal -= row[entity] == own
-        counts[query, 0], counts[query, 1] = -1 if broken else higher, equal
-    return counts
+        return count_rivals(scores, places, self._answers[rows], ranges, self._filtered)

@@ -5,10 +5,10 @@ import math
 import numpy as np
 import torch
 
-from tkgrl.arrays import Ints, distinct_queries
+from tkgrl.core.arrays import Ints, distinct_queries
 from tkgrl.evaluation.batches import scored_batches
 from tkgrl.graph.history import History
-from tkgrl.training import Scorer
+from tkgrl.interfaces.training import Scorer
 
 _CELLS = 16_000_000
 _LOG_RANGE = math.log(1e6)

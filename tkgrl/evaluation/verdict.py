@@ -3,7 +3,7 @@
 import textwrap
 from typing import Any
 
-from tkgrl.errors import printable
+from tkgrl.core.errors import printable
 
 _ABOUT = {"recurrency": "recurrency: the past repeats", "popularity": "popularity: the busiest names"}
 _ERRORS = 2  # A lead of fewer standard errors could be chance.

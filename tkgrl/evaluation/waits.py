@@ -6,10 +6,11 @@ A wait of 1 means the first step at which it could happen.
 import numpy as np
 import torch
 
-from tkgrl.arrays import Floats, Ints
-from tkgrl.errors import UserError
+from tkgrl.core.arrays import Floats, Ints
+from tkgrl.core.errors import UserError
 from tkgrl.graph.history import History
-from tkgrl.tasks import GivesTimes, Hazard
+from tkgrl.interfaces.abilities import GivesTimes, Hazard
+from tkgrl.interfaces.forecaster import locked
 
 INTERVAL = 0.8
 SHARES = ((1 - INTERVAL) / 2, 0.5, (1 + INTERVAL) / 2)
@@ -20,7 +21,12 @@ _TINY = 1e-300
 @torch.no_grad()
 def checked_hazard(model: GivesTimes, history: History, events: Ints) -> Hazard:
     """The model's hazard as validation calibrated it, refused if it is negative or NaN."""
-    hazard = model.hazard(history, events)
+    if not hasattr(model, "hazard_calibration"):
+        raise UserError(
+            f"{type(model).__name__} needs a buffer hazard_calibration of two ones. Register one."
+        )
+    with locked(model):
+        hazard = model.hazard(history, events)
     if not (hazard(np.ones(len(events), dtype=np.int64)) >= 0).all():
         raise UserError(f"{type(model).__name__} gave a negative or NaN hazard. Lower the learning rate.")
     return calibrated(hazard, *model.hazard_calibration.tolist())

@@ -1,1 +1,1 @@
-"""Forecasts and their paths as plain data, and the renderings of them."""
+"""Forecasts and their paths as plain data, and measurements of that evidence."""

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from tkgrl import progress
-from tkgrl.arrays import Ints
+from tkgrl.core import progress
+from tkgrl.core.arrays import Ints
 from tkgrl.data.dataset import among
 from tkgrl.evaluation.metrics import standard_error
-from tkgrl.evidence.asking import evidence_of
-from tkgrl.forecaster import Forecaster
+from tkgrl.evidence.support import evidence_of
 from tkgrl.graph.history import History
-from tkgrl.paths import as_stated
+from tkgrl.interfaces.forecaster import Forecaster
+from tkgrl.interfaces.paths import as_stated
 
 PATHS = 3
 DELETIONS = {

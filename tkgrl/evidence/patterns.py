@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from tkgrl import progress
-from tkgrl.arrays import Floats, Ints
-from tkgrl.errors import printable
-from tkgrl.evidence.asking import evidence_of
-from tkgrl.forecaster import Forecaster
+from tkgrl.core import progress
+from tkgrl.core.arrays import Floats, Ints
+from tkgrl.core.errors import printable
+from tkgrl.evidence.support import evidence_of
 from tkgrl.graph.history import History
-from tkgrl.paths import Path
+from tkgrl.interfaces.forecaster import Forecaster
+from tkgrl.interfaces.paths import Path
 
 _ANSWERS, _PATHS, _LISTED = 5, 5, 5
 

@@ -6,10 +6,11 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tkgrl import limits
-from tkgrl.arrays import Bools, Floats, Ints, by_step, owners
-from tkgrl.graph import scans
-from tkgrl.graph.index import Edges, FactIndex
+from tkgrl._kernels import scans
+from tkgrl._kernels.scans import Edges
+from tkgrl.core import limits
+from tkgrl.core.arrays import Bools, Floats, Ints, by_step, owners
+from tkgrl.graph.index import FactIndex
 
 HistoryMode = Literal["single-step", "multi-step"]
 
@@ -62,9 +63,11 @@ def _column(values: ArrayLike, length: int, dtype: type = np.int64) -> np.ndarra
 
 @dataclass(frozen=True)
 class History:
-    """The facts before `cutoff`, each also as its inverse, whose relation id is `num_relations` higher.
+    """A view of the facts before the step `cutoff`: the only way in which a model reads them.
 
-    A view costs nothing to make and can only be narrowed. Equal views hash alike, so they can key a cache.
+    Each fact is there as its inverse too, whose relation id is `num_relations` higher. A view costs nothing
+    to make and can only be narrowed. Equal views hash alike, so they can key a cache. Ragged results have
+    `offsets`: the items of row i are `offsets[i]:offsets[i + 1]`, latest first.
     """
 
     _index: FactIndex
@@ -72,11 +75,12 @@ class History:
 
     @classmethod
     def of(cls, facts: Ints, num_entities: int, num_relations: int) -> Self:
-        """A view of all of `facts`, ints [F, 4] without inverses."""
+        """A view of all of `facts` [F, 4], whose ids are below `num_entities` and `num_relations`."""
         return cls(FactIndex(facts, num_entities, num_relations))
 
     @property
     def num_entities(self) -> int:
+        """The number of entities."""
         return self._index.num_entities
 
     @property
@@ -101,7 +105,7 @@ class History:
         return by_step(facts[np.searchsorted(facts[:, 3], since) :])
 
     def degree(self, entities: Ints, before: ArrayLike = limits.STEPS) -> Ints:
-        """How many distinct edges each entity has before the step `before`."""
+        """How many distinct edges each of `entities` has before the step `before`."""
         starts, ends, _ = self._ranges(self._index.by_subject, entities, before)
         return ends - starts
 
@@ -115,10 +119,18 @@ class History:
         spare: ArrayLike = 0,
         max_gap: ArrayLike | None = None,
     ) -> Windows:
-        """Each entity's latest `limit` edges that are from `min_gap` (and 1) to `max_gap` steps before `now`.
+        """The latest edges of some entities, as ragged `relation`, `entity` and `gap`.
 
-        `distinct` keeps only the latest edge of each (relation, entity) pair. Each row starts with `spare`
-        unset slots for the caller's own actions. Every argument after `entities` is a scalar or one a row.
+        Every argument after the first is one value, or one for each row.
+
+        Args:
+            entities: Whose edges, one a row.
+            now: The step from which gaps are counted. Only earlier edges are given.
+            limit: The most edges in a row.
+            min_gap: The least gap.
+            distinct: Keep only the latest edge of each (relation, entity) pair.
+            spare: Unset slots at the start of a row, for the caller's own actions.
+            max_gap: The greatest gap.
         """
         rows, edges = len(entities), self._index.by_subject
         now, limit, spare = (_column(values, rows) for values in (now, limit, spare))
@@ -183,23 +195,23 @@ class History:
         return offsets, scans.strongest_partners(edges, starts, ends, *given, offsets)
 
     def past_answers(self, subjects: Ints, relations: Ints) -> Answers:
-        """Every visible fact that has each row's subject and relation."""
+        """The ragged `entity` and `step` of each fact that has a row's `subjects` and `relations`."""
         edges = self._index.by_subject
         offsets, found = self._matching(subjects, edges.relation, relations)
         return Answers(offsets, edges.object[found], edges.step[found], edges.rows[found])
 
     def past_links(self, subjects: Ints, objects: Ints) -> Links:
-        """Every visible fact, or inverse of one, that leads from each row's subject to its object."""
+        """The ragged `relation` and `step` of each fact or inverse from a row of `subjects` to `objects`."""
         edges = self._index.by_subject
         offsets, found = self._matching(subjects, edges.object, objects)
         return Links(offsets, edges.relation[found], edges.step[found])
 
     def answer_counts(self, subjects: Ints, relations: Ints) -> Counts:
-        """`past_answers`, counted."""
+        """As `rows`, `ids` and `counts`: in how many steps each id answered `subjects` and `relations`."""
         return _counted(*self.past_answers(subjects, relations)[:2], self.num_entities)
 
     def relation_counts(self, subjects: Ints, objects: Ints) -> Counts:
-        """`past_links`, counted."""
+        """As `rows`, `ids` and `counts`: in how many steps each relation led from `subjects` to `objects`."""
         return _counted(*self.past_links(subjects, objects)[:2], 2 * self.num_relations)
 
     def repeat_gaps(self, queries: Ints, count: int) -> Ints:
@@ -212,7 +224,7 @@ class History:
     def object_counts(self, relations: Ints, decay: float = 0.0) -> Floats:
         """How often each entity was the object of each of `relations`: [relations, entities].
 
-        A fact that is `gap` steps older than its relation's latest counts `(1 + gap) ** -decay`.
+        A fact that is gap steps older than its relation's latest counts (1 + gap) ** -`decay`.
         """
         edges = self._index.by_relation
         starts, ends, _ = self._ranges(edges, relations, self.cutoff)

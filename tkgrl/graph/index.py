@@ -1,26 +1,20 @@
 """The immutable, time-sorted arrays behind every history view."""
 
+from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from tkgrl import limits
-from tkgrl.arrays import Ints, owners, run_starts, sorting_order
+from tkgrl._kernels.scans import Edges
+from tkgrl.core import limits
+from tkgrl.core.arrays import Ints, owners, run_starts, sorting_order
+from tkgrl.core.locks import Lock
 from tkgrl.data.dataset import with_inverses
 
 NEVER = np.iinfo(np.int32).max
 
-
-class Edges(NamedTuple):
-    """Distinct facts and their inverses. Group g is `offsets[g]:offsets[g + 1]`, latest first."""
-
-    offsets: Ints
-    relation: Ints
-    object: Ints
-    step: Ints
-    rows: Ints  # How many rows of the data state this fact.
-    next_step: Ints  # When the same subject, relation and object next occur, or NEVER.
+_Derived = TypeVar("_Derived")
 
 
 def _frozen(offsets: Ints, *columns: Ints) -> Edges:
@@ -60,6 +54,8 @@ class FactIndex:
         self.num_entities, self.num_relations = num_entities, num_relations
         self.facts = facts.take(sorting_order(*facts.T), axis=0).astype(np.int64, copy=False)
         self.facts.setflags(write=False)
+        self._derived: dict[Hashable, Any] = {}
+        self._lock = Lock()
 
         # A fact and its inverse recur together, so that is worked out before they are doubled.
         starts = run_starts(*self.facts.T)
@@ -75,6 +71,13 @@ class FactIndex:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
+
+    def derived(self, key: Hashable, build: Callable[[], _Derived]) -> _Derived:
+        """What `build` makes of this index. It is built once for each `key`, and then kept."""
+        with self._lock:
+            if key not in self._derived:
+                self._derived[key] = build()
+            return self._derived[key]
 
     @cached_property
     def steps_after_facts(self) -> Ints:

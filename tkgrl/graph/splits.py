@@ -4,8 +4,8 @@ from typing import get_args
 
 import numpy as np
 
+from tkgrl.core.errors import UserError, choose
 from tkgrl.data.dataset import LEAST_STEPS, SPLITS, Dataset
-from tkgrl.errors import UserError, choose
 from tkgrl.graph.history import History, HistoryMode
 
 

@@ -5,15 +5,15 @@ from typing import Self
 
 import numpy as np
 
-from tkgrl.arrays import Ints, owners
-from tkgrl.graph import scans
+from tkgrl._kernels import scans
+from tkgrl.core.arrays import Ints, owners
 from tkgrl.graph.history import Windows
 from tkgrl.graph.index import FactIndex
 
 
 @dataclass(frozen=True)
 class Surroundings:
-    """Known facts of any date, each also as its inverse. No forecast is ever handed one."""
+    """Known facts of any date, as `score_between` gets them. No forecast is ever handed these."""
 
     _index: FactIndex
 
@@ -22,7 +22,7 @@ class Surroundings:
         return cls(FactIndex(facts, num_entities, num_relations))
 
     def nearest_edges(self, entities: Ints, now: Ints, limit: int) -> Windows:
-        """Each entity's last `limit` edges before `now`, and its first `limit` from then on.
+        """For each of `entities`, its last `limit` edges before `now`, and as many from then on.
 
         The gap of a later edge is negative.
         """

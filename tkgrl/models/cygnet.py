@@ -3,22 +3,22 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
 from torch import nn
 
-from tkgrl import limits
-from tkgrl.arrays import Floats, Ints, by_step, distinct_queries
+from tkgrl.core import limits
+from tkgrl.core.arrays import Floats, Ints, by_step, distinct_queries
+from tkgrl.core.settings import setting
 from tkgrl.data.dataset import with_inverses
-from tkgrl.forecaster import Config, Forecaster, Names
 from tkgrl.graph.history import History
+from tkgrl.interfaces.forecaster import Config, Forecaster, Names, Space
+from tkgrl.interfaces.paths import FACTS_SHOWN, Hop, Path, Support
+from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
 from tkgrl.nn.indexing import group_sums, take, values
 from tkgrl.nn.layers import uniform_parameter, xavier_parameter
-from tkgrl.paths import FACTS_SHOWN, Hop, Path, Support
-from tkgrl.settings import setting
-from tkgrl.training import Context, Optimisation, Phase, Update
 
 _MASK = -100.0  # The log of the copy probability outside the vocabulary.
 _PENALTY = 0.01
@@ -95,6 +95,11 @@ class CyGNet(Forecaster):
     """Mixes a distribution over the query's past answers with one over all entities."""
 
     config_class = CyGNetConfig
+    search_space: ClassVar[Space] = {
+        "learning_rate": (0.0003, 0.02),
+        "width": [64, 128, 200],
+        "copy_share": (0.1, 0.95),
+    }
     normalised = True
     config: CyGNetConfig
 

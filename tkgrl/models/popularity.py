@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from tkgrl.arrays import Floats, Ints
-from tkgrl.forecaster import Forecaster
+from tkgrl.core.arrays import Floats, Ints
 from tkgrl.graph.history import History
+from tkgrl.interfaces.forecaster import Forecaster
 
 
 class Popularity(Forecaster):

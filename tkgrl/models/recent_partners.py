@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tkgrl import limits
-from tkgrl.arrays import Floats, Ints, owners
+from tkgrl.core import limits
+from tkgrl.core.arrays import Floats, Ints, owners
 from tkgrl.graph.history import History
 
 

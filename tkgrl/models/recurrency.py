@@ -3,19 +3,20 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
 
-from tkgrl.arrays import Floats, Ints, kernel
-from tkgrl.forecaster import Config, Forecaster, Names
+from tkgrl._kernels.recurrency import add_repeats, to_log_shares
+from tkgrl.core.arrays import Floats, Ints
+from tkgrl.core.settings import setting
 from tkgrl.graph.history import Answers, History
-from tkgrl.growth import Growth
+from tkgrl.interfaces.forecaster import Config, Forecaster, Names, Space
+from tkgrl.interfaces.growth import Growth
+from tkgrl.interfaces.paths import Hop, Path, Support, jump_path
+from tkgrl.interfaces.training import Context, Phase, Update
 from tkgrl.nn.indexing import values
-from tkgrl.paths import Hop, Path, Support, jump_path
-from tkgrl.settings import setting
-from tkgrl.training import Context, Phase, Update
 
 _DECAYS = (0, 1e-4, 5e-4, 1e-3, 5e-3, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.5, 0.9, 1.0001)
 _STRICT_SHARES = (0, 1e-5, 1e-4, 1e-3, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999, 0.9999, 0.99999, 1)
@@ -35,6 +36,8 @@ class Recurrency(Forecaster):
     """
 
     config_class = RecurrencyConfig
+    # With any epochs, it chooses the other two for each relation by itself.
+    search_space: ClassVar[Space] = {"epochs": [0, 1], "decay": (0.0001, 2), "strict_share": (0, 1)}
     decays: torch.Tensor  # [2 * relations]
     strict_shares: torch.Tensor
 
@@ -75,7 +78,8 @@ class Recurrency(Forecaster):
     def score(self, history: History, queries: Ints) -> Floats:
         relations, rows = np.unique(queries[:, 1], return_inverse=True)
         scores = self._relaxed(history, relations)[rows]
-        _add_repeats(*self._strict(history, queries), scores)
+        past, log_weights = self._strict(history, queries)
+        add_repeats(past.offsets, past.entity, log_weights, scores)
         return scores
 
     def support(self, history: History, query: Ints, answers: Ints, limit: int) -> list[Support]:
@@ -117,21 +121,5 @@ class Recurrency(Forecaster):
         if not weights.any():
             return np.full((len(relations), self.num_entities), -np.inf)
         counts = history.object_counts(relations)
-        _to_log_shares(counts, weights)
+        to_log_shares(counts, weights)
         return counts
-
-
-@kernel
-def _to_log_shares(counts: Floats, weights: Floats) -> None:
-    for row in range(len(counts)):
-        scale = weights[row] / max(counts[row].sum(), 1)
-        for entity in range(counts.shape[1]):
-            share = counts[row, entity] * scale
-            counts[row, entity] = math.log(share) if share > 0 else -np.inf
-
-
-@kernel
-def _add_repeats(past: Answers, log_weights: Floats, scores: Floats) -> None:
-    for row in range(len(scores)):
-        for fact in range(past.offsets[row], past.offsets[row + 1]):
-            scores[row, past.entity[fact]] = np.logaddexp(scores[row, past.entity[fact]], log_weights[fact])

@@ -1,22 +1,24 @@
 """RE-GCN. docs/regcn.md lists its departures from the paper."""
 
+from typing import ClassVar
+
 import numpy as np
 import torch
 from torch import nn
 from torch.nn.functional import cross_entropy, normalize
 
-from tkgrl.arrays import Floats, Ints
+from tkgrl.core.arrays import Floats, Ints
 from tkgrl.data.dataset import with_inverses
-from tkgrl.forecaster import Names
 from tkgrl.graph.history import History
+from tkgrl.interfaces.forecaster import Names, Space
+from tkgrl.interfaces.training import Update
+from tkgrl.models.entity_sample import EntitySample, ends
 from tkgrl.models.evolving.config import EvolvingConfig
 from tkgrl.models.evolving.decoder import Decoder
 from tkgrl.models.evolving.forecaster import Evolved, EvolvingForecaster, States
 from tkgrl.models.evolving.unit import SnapshotUnit
-from tkgrl.models.stand_ins import StandIns, ends
 from tkgrl.nn.indexing import take, values
 from tkgrl.nn.layers import xavier_parameter
-from tkgrl.training import Update
 
 
 class Evolution(SnapshotUnit):
@@ -42,6 +44,13 @@ class REGCN(EvolvingForecaster):
     """Evolves every state over the latest snapshots, and decodes entities and relations from them."""
 
     config_class = EvolvingConfig
+    search_space: ClassVar[Space] = {
+        "learning_rate": (0.0003, 0.02),
+        "width": [64, 128, 200],
+        "layers": [1, 2],
+        "dropout": (0, 0.5),
+        "window": [1, 2, 3, 6],
+    }
 
     def __init__(self, config: EvolvingConfig, names: Names) -> None:
         super().__init__(config, names)
@@ -59,7 +68,7 @@ class REGCN(EvolvingForecaster):
 
     def update(self, history: History, facts: Ints, rng: np.random.Generator) -> Update:
         window = self.window(history)
-        sample = StandIns.drawn(ends([*window, facts]), self.config.idle_entities, self.num_entities, rng)
+        sample = EntitySample.drawn(ends([*window, facts]), self.config.idle_entities, self.num_entities, rng)
         states, asked = (
             self.states(window, sample),
             with_inverses(sample.renumbered(facts), self.num_relations),
@@ -74,9 +83,11 @@ class REGCN(EvolvingForecaster):
         )
 
     def _entity_logits(self, states: States, subjects: Ints, relations: Ints) -> torch.Tensor:
-        wanted = self.entity_decoder(take(states.entities, subjects), take(states.relations, relations))
-        return wanted @ states.entities.T
+        query_vectors = self.entity_decoder(
+            take(states.entities, subjects), take(states.relations, relations)
+        )
+        return query_vectors @ states.entities.T
 
     def _relation_logits(self, states: States, subjects: Ints, objects: Ints) -> torch.Tensor:
-        wanted = self.relation_decoder(take(states.entities, subjects), take(states.entities, objects))
-        return wanted @ states.relations.T
+        query_vectors = self.relation_decoder(take(states.entities, subjects), take(states.entities, objects))
+        return query_vectors @ states.relations.T

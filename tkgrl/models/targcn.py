@@ -3,24 +3,24 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from tkgrl import limits
-from tkgrl.arrays import Floats, Ints, owners
+from tkgrl.core import limits
+from tkgrl.core.arrays import Floats, Ints, owners
+from tkgrl.core.settings import setting
 from tkgrl.data.dataset import with_inverses
-from tkgrl.forecaster import Config, Forecaster, Names
 from tkgrl.graph.history import History, Windows
 from tkgrl.graph.surroundings import Surroundings
-from tkgrl.models.stand_ins import StandIns
+from tkgrl.interfaces.forecaster import Config, Forecaster, Names, Space
+from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
+from tkgrl.models.entity_sample import EntitySample
 from tkgrl.nn.indexing import bag_means, group_logsumexp, take, values
 from tkgrl.nn.layers import TimeCode, dropout
-from tkgrl.settings import setting
-from tkgrl.training import Context, Optimisation, Phase, Update
 
 _REACH = 2  # Times the sample size: how many edges on each side of a date can be drawn.
 
@@ -69,6 +69,14 @@ class TARGCN(Forecaster):
     """Averages a sample of a subject's edges, with a code of each one's time gap, and decodes by DistMult."""
 
     config_class = TARGCNConfig
+    search_space: ClassVar[Space] = {
+        "learning_rate": (0.0003, 0.02),
+        "width": [100, 200, 300],
+        "neighbours": [10, 30, 100],
+        "time_constant": (0.5, 16),
+        "nearness": (0, 3),
+        "dropout": (0, 0.5),
+    }
     config: TARGCNConfig
 
     def __init__(self, config: TARGCNConfig, names: Names) -> None:
@@ -101,11 +109,11 @@ class TARGCN(Forecaster):
 
     def update(self, view: History | Surroundings, asked: Ints, rng: np.random.Generator) -> Update:
         """The loss for the facts or inverses `asked`, which may be of any steps."""
-        sample = StandIns.drawn([asked[:, 2]], self.config.idle_entities, self.num_entities, rng)
+        sample = EntitySample.drawn([asked[:, 2]], self.config.idle_entities, self.num_entities, rng)
         edges = self.neighbours(
             view, asked[:, [0, 1, 3]], rng, asked[:, 2] if self.config.hide_own_edge else None
         )
-        logits = self._wanted(asked[:, 0], asked[:, 1], edges) @ take(self.entities, sample.entities).T
+        logits = self._query_vectors(asked[:, 0], asked[:, 1], edges) @ take(self.entities, sample.entities).T
         weight, labels = (
             torch.as_tensor(a, device=self.device) for a in (sample.stands_for, sample.rows(asked[:, 2]))
         )
@@ -152,10 +160,11 @@ class TARGCN(Forecaster):
 
     def _scores(self, view: History | Surroundings, queries: Ints) -> Floats:
         return values(
-            self._wanted(queries[:, 0], queries[:, 1], self.neighbours(view, queries)) @ self.entities.T
+            self._query_vectors(queries[:, 0], queries[:, 1], self.neighbours(view, queries))
+            @ self.entities.T
         )
 
-    def _wanted(self, subjects: Ints, relations: Ints, edges: Windows) -> torch.Tensor:
+    def _query_vectors(self, subjects: Ints, relations: Ints, edges: Windows) -> torch.Tensor:
         """What multiplies a candidate's embedding to give its score, but for a constant of each query."""
         gaps, places = np.unique(np.append(-edges.gap, 0), return_inverse=True)
         codes, inward = self.time_code(gaps), (edges.relation + self.num_relations) % len(self.relations)

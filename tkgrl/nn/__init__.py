@@ -1,1 +1,1 @@
-"""Layers with fused CPU kernels, each beside its plain torch form."""
+"""Torch layers and indexing that several networks share."""

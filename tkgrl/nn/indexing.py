@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch.nn.functional import embedding_bag
 
-from tkgrl.arrays import Ints, kernel
+from tkgrl.core.arrays import Ints
 
 
 def take(table: torch.Tensor, rows: Ints) -> torch.Tensor:
@@ -49,28 +49,3 @@ def group_logsumexp(terms: torch.Tensor, groups: Ints, count: int) -> torch.Tens
 def values(tensor: torch.Tensor) -> np.ndarray:
     """The numbers of `tensor` as a contiguous NumPy array, shared with it where possible."""
     return tensor.detach().cpu().contiguous().numpy()
-
-
-@kernel
-def _renumber(ids: Ints, slots: Ints, distinct: Ints, positions: Ints) -> int:
-    found = 0
-    for item in range(len(ids)):
-        if slots[ids[item]] == 0:
-            distinct[found] = ids[item]
-            found += 1
-            slots[ids[item]] = found
-        positions[item] = slots[ids[item]] - 1
-    return found
-
-
-def compact(ids: Ints) -> tuple[Ints, Ints]:
-    """A short list that has all of `ids`, and where each stands in it (int32), to compute each only once."""
-    ids = ids.astype(np.int32, copy=False)
-    bound = int(ids.max(initial=0)) + 1
-    if 32 * bound <= len(ids):
-        return np.arange(bound), ids
-    if bound > 1_000_000:
-        distinct, positions = np.unique(ids, return_inverse=True)
-        return distinct, positions.astype(np.int32)
-    distinct, positions = np.empty(min(bound, len(ids)), dtype=np.int64), np.empty_like(ids)
-    return distinct[: _renumber(ids, np.zeros(bound, dtype=np.int32), distinct, positions)], positions

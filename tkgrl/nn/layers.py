@@ -5,7 +5,7 @@ import math
 import torch
 from torch import nn
 
-from tkgrl.arrays import Ints
+from tkgrl.core.arrays import Ints
 
 
 def uniform_parameter(fan_in: int, *shape: int) -> nn.Parameter:

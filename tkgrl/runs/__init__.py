@@ -1,1 +1,1 @@
-"""Training, and the run folder that it leaves."""
+"""The run folder, and the `Run` that is opened from it."""

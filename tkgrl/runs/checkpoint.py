@@ -1,16 +1,17 @@
 """The resumable state of training, saved after each epoch."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 import torch
 
-from tkgrl.runs.folder import RunFolder, restore
+from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.storage import read_tensors, write_tensors
+from tkgrl.runs.upgrades import restore
 
 
 @dataclass
-class Position:
+class TrainingState:
     """How far training has come. Random state is not part of it: each epoch is seeded from its number."""
 
     phase: int = 0
@@ -24,25 +25,36 @@ class Position:
 
 
 def save_checkpoint(
-    folder: RunFolder, position: Position, model: torch.nn.Module, optimiser: dict[str, torch.Tensor]
+    folder: RunFolder, position: TrainingState, model: torch.nn.Module, optimiser: dict[str, torch.Tensor]
 ) -> None:
     parts = {"model": model.state_dict(), "optimiser": optimiser}
     tensors = {f"{part}.{name}": tensor for part, named in parts.items() for name, tensor in named.items()}
-    write_tensors(folder.state_file, tensors, asdict(position))
+    write_tensors(folder.state_file, tensors, asdict(position) | folder.stamp())
 
 
-def load_position(folder: RunFolder) -> Position:
-    return Position(**read_tensors(folder.state_file)[1])
+def load_training_state(folder: RunFolder) -> TrainingState:
+    """How far the run in `folder` had come at its latest checkpoint."""
+    return _read(folder)[0]
 
 
-def load_checkpoint(folder: RunFolder, model: torch.nn.Module) -> tuple[Position, dict[str, torch.Tensor]]:
-    """Put the saved live weights into `model`, and return the position and the optimiser's tensors."""
+def _read(folder: RunFolder) -> tuple[TrainingState, dict[str, torch.Tensor], int]:
+    """The state, the tensors and the format version of the checkpoint."""
+    tensors, notes = read_tensors(folder.state_file)
+    version = folder.check_stamp(folder.state_file, notes)
+    own = {field.name: notes[field.name] for field in fields(TrainingState) if field.name in notes}
+    return TrainingState(**own), tensors, version
+
+
+def load_checkpoint(
+    folder: RunFolder, model: torch.nn.Module
+) -> tuple[TrainingState, dict[str, torch.Tensor]]:
+    """Put the saved live weights into `model`, and return how far it had come and the optimiser's tensors."""
     if not folder.state_file.exists():
-        return Position(), {}
-    tensors, position = read_tensors(folder.state_file)
+        return TrainingState(), {}
+    position, tensors, version = _read(folder)
     weights, optimiser = (
         {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
         for prefix in ("model.", "optimiser.")
     )
-    restore(model, weights, folder.state_file)
-    return Position(**position), optimiser
+    restore(model, weights, folder.state_file, version)
+    return position, optimiser

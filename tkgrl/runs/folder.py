@@ -1,10 +1,11 @@
 """The layout of a run folder. docs/runs.md describes it for users."""
 
+import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
@@ -12,29 +13,26 @@ from typing import Any, Self
 import filelock
 import torch
 
-import tkgrl
-from tkgrl.data.dataset import SPLITS, Dataset
-from tkgrl.data.record import TableRecord
-from tkgrl.data.timeline import Timeline
-from tkgrl.data.vocabulary import Vocabulary
-from tkgrl.errors import UserError
-from tkgrl.runs.storage import damaged, read_json, read_tensors, replace_file, write_json, write_tensors
-from tkgrl.tasks import TASKS, Task
+from tkgrl.core.errors import UserError
+from tkgrl.core.files import PARTIAL_FILES, checked_path
+from tkgrl.data.dataset import Dataset
+from tkgrl.evaluation.report import metrics_table
+from tkgrl.evaluation.verdict import verdict_text
+from tkgrl.runs.manifest import Manifest, read_manifest, write_manifest
+from tkgrl.runs.saved_data import read_dataset, write_dataset
+from tkgrl.runs.storage import (
+    damaged,
+    file_checksum,
+    json_checksum,
+    read_json,
+    read_tensors,
+    replace_file,
+    write_json,
+    write_tensors,
+)
+from tkgrl.runs.upgrades import FORMAT, restore
 
-FORMAT = 1
 RUNS = Path("runs")
-
-
-@dataclass(frozen=True)
-class Manifest:
-    """What `run.json` says was trained, and on what."""
-
-    agent: str
-    config: dict[str, Any]
-    dataset: str
-    fingerprint: str
-    critic: str | None = None  # The name of its critic's agent.
-    task: Task = "entity"
 
 
 def _numbered_runs() -> dict[int, Path]:
@@ -46,7 +44,7 @@ class RunFolder:
     """Reads and writes the files of one run."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
+        self.path = checked_path(path, "A run folder")
         self.manifest_file, self.names_file = self.path / "run.json", self.path / "names.json"
         self.facts_file, self.weights_file = (
             self.path / "facts.safetensors",
@@ -54,7 +52,8 @@ class RunFolder:
         )
         self.state_file, self.metrics_file = self.path / "state.safetensors", self.path / "metrics.json"
         self.critic_path, self.mix_file = self.path / "critic", self.path / "mix.json"
-        self.refit_path = self.path / "refit"
+        self.refit_path, self.checksums_file = self.path / "refit", self.path / "checksums.json"
+        self._stage = "training"
 
     @classmethod
     def new(cls) -> Self:
@@ -76,9 +75,9 @@ class RunFolder:
         return cls(runs[max(runs)])
 
     def refit(self) -> "RunFolder":
-        """Where the second training keeps its weights, state and events. That it exists asks for one."""
+        """Where the second training keeps its weights, state and events. It exists once that is asked for."""
         folder = RunFolder(self.refit_path)
-        folder.manifest_file = self.manifest_file
+        folder.manifest_file, folder._stage = self.manifest_file, "refit"
         return folder
 
     @property
@@ -90,6 +89,10 @@ class RunFolder:
         return self.metrics_file.exists()
 
     @property
+    def refit_due(self) -> bool:
+        return self.refit_path.exists() and not self.refit().weights_file.exists()
+
+    @property
     def _settled_files(self) -> tuple[Path, ...]:
         """All that a finished run needs besides its critic, with `run.json` last."""
         return (
@@ -97,9 +100,29 @@ class RunFolder:
             self.facts_file,
             self.weights_file,
             self.mix_file,
+            self.checksums_file,
             self.metrics_file,
             self.manifest_file,
         )
+
+    @property
+    def _starting_paths(self) -> tuple[Path, ...]:
+        """What `start` makes before `run.json`, from last to first."""
+        return self.refit_path, self.critic_path, self.facts_file, self.names_file
+
+    @property
+    def _start_was_cut(self) -> bool:
+        """Whether `start` began here and was killed. The first thing that it writes is `names.json`."""
+        if self.started or not self.names_file.is_file():
+            return False
+        try:
+            return {"timeline", "entities", "relations"} <= read_json(self.names_file).keys()
+        except UserError:
+            return False
+
+    def _undo_start(self) -> None:
+        for path in filter(Path.exists, self._starting_paths):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     def check_unused(self) -> None:
         """Refuse a folder in which a new run would replace anything."""
@@ -110,8 +133,9 @@ class RunFolder:
             raise UserError(f"{self.path} holds {state} run. Choose another folder with --out, or {remedy}.")
         if self.path.is_file():
             raise UserError(f"{self.path} is a file. Give --out a folder.")
+        ours = self._starting_paths if self._start_was_cut else ()
         for file in (*self._settled_files, self.state_file, self.critic_path, self.refit_path):
-            if file.exists():
+            if file.exists() and file not in ours:
                 raise UserError(f"A run would replace {file}. Choose another folder with --out.")
 
     @contextmanager
@@ -125,6 +149,8 @@ class RunFolder:
                 f"Another process is training in {self.path}. Wait, or choose another --out."
             ) from None
         with held:
+            for leftover in (*self.path.glob(PARTIAL_FILES), *self.refit_path.glob(PARTIAL_FILES)):
+                leftover.unlink()
             yield
 
     def start(
@@ -133,37 +159,81 @@ class RunFolder:
         config: Mapping[str, Any],
         dataset: Dataset,
         critic: "RunFolder | None" = None,
-        task: Task = "entity",
+        task: str = "entity",
+        refit: bool = False,
+        baselines: bool | None = None,
     ) -> None:
-        """Write what never changes, with `run.json` last. A failure leaves the folder unused."""
+        """Write what never changes, with `run.json` last. After a failure or a kill, call it again."""
         self.check_unused()
-        names = {"entities": dataset.entities.names, "relations": dataset.relations.names}
-        about: dict[str, Any] = {
-            "timeline": asdict(dataset.timeline),
-            "synthetic": dataset.synthetic,
-            "notes": dataset.notes,
-        }
-        about["table"] = asdict(dataset.table) if dataset.table else None
-        facts = {split: torch.tensor(dataset.split(split), dtype=torch.int32) for split in SPLITS}
+        of_critic = (critic.manifest().agent, critic.checksum()) if critic else (None, None)
         manifest = Manifest(
             agent,
             dict(config),
             dataset.name,
             dataset.fingerprint,
-            critic.manifest().agent if critic else None,
+            of_critic[0],
             task,
+            of_critic[1],
+            FORMAT,
+            baselines,
         )
+        self._undo_start()
         try:
+            write_dataset(dataset, self.names_file, self.facts_file)
             if critic is not None:
                 critic._copy_to(self.critic_path)
-            write_json(self.names_file, about | names)
-            write_tensors(self.facts_file, facts, {})
-            write_json(self.manifest_file, {"format": FORMAT, "tkgrl": tkgrl.__version__} | asdict(manifest))
+            if refit:
+                self.refit_path.mkdir()
+            write_manifest(self.manifest_file, manifest)
+        except UserError as error:
+            if not isinstance(error.__cause__, OSError):
+                raise
+            raise UserError(
+                f"Could not start a run in {self.path}: {error.__cause__.strerror}. "
+                "Make room or mend the folder's permissions, then start it again."
+            ) from None
         finally:
             if not self.started:
-                self.names_file.unlink(missing_ok=True)
-                self.facts_file.unlink(missing_ok=True)
-                shutil.rmtree(self.critic_path, ignore_errors=True)
+                self._undo_start()
+
+    def reopen(self, refit: bool, baselines: bool | None) -> None:
+        """Record what is now asked of a started run. One that will get new files gets today's format."""
+        manifest = self.manifest()
+        if refit:
+            self.refit_path.mkdir(exist_ok=True)
+        if not self.finished or self.refit_due:
+            chosen = (
+                manifest if baselines is None or self.finished else replace(manifest, baselines=baselines)
+            )
+            if chosen != manifest or read_json(self.manifest_file)["format"] != FORMAT:
+                write_manifest(self.manifest_file, chosen)
+
+    def finish(self, metrics: Mapping[str, Any]) -> None:
+        """Record the checksums of what the run forecasts with, then the `metrics` that mark it finished."""
+        write_json(self.checksums_file, self._scoring_checksums())
+        write_json(self.metrics_file, metrics)
+
+    def checksum(self) -> str:
+        """Of all that decides the scores of this finished run, as a critic."""
+        inner = [RunFolder(self.critic_path).checksum()] if self.mix_file.exists() else []
+        return json_checksum([self.manifest().checksum, self._scoring_checksums(), *inner])
+
+    def critic(self) -> "RunFolder":
+        """The run's copy of its critic, refused if that is not the one that it was started with."""
+        folder = RunFolder(self.critic_path)
+        if self.manifest().critic_checksum not in (None, folder.checksum()):
+            raise damaged(self.critic_path, "is not the critic that the run was trained with")
+        return folder
+
+    def _scoring_checksums(self) -> dict[str, str]:
+        files = [self.weights_file, *filter(Path.exists, [self.mix_file])]
+        return {file.name: file_checksum(file) for file in files}
+
+    def _check_unchanged(self, file: Path) -> None:
+        """Refuse a `file` that is not as it was when the run finished. Format 1 kept no record of that."""
+        recorded = self.finished and (self.manifest().started_as > 1 or self.checksums_file.exists())
+        if recorded and read_json(self.checksums_file).get(file.name) != file_checksum(file):
+            raise damaged(file, f"is not the file that training ended with, by {self.checksums_file.name}")
 
     def _copy_to(self, path: Path) -> None:
         """Copy what this run needs to forecast."""
@@ -174,46 +244,38 @@ class RunFolder:
             replace_file(path / file.name, file.read_bytes())
 
     def manifest(self) -> Manifest:
-        if not self.started:
-            cause = "has no run.json" if self.path.is_dir() else "is not a folder"
-            raise UserError(f"There is no run in {self.path}: it {cause}. Give a folder that train wrote.")
-        data = read_json(self.manifest_file)
-        kinds = {"format": int, "agent": str, "config": dict, "dataset": str, "fingerprint": str}
-        if isinstance(data.get("format"), int) and data["format"] > FORMAT:
-            raise UserError(f"{self.path} is in run format {data['format']}, past {FORMAT}. Upgrade tkgrl.")
-        for key, kind in kinds.items():
-            if not isinstance(data.get(key), kind):
-                raise damaged(self.manifest_file, f"lacks a valid {key!r}")
-        if (task := data.get("task", "entity")) not in TASKS:
-            raise damaged(self.manifest_file, "lacks a valid 'task'")
-        return Manifest(
-            data["agent"], data["config"], data["dataset"], data["fingerprint"], data.get("critic"), task
-        )
+        if self.started:
+            return read_manifest(self.manifest_file)
+        if not self.weights_file.exists() and (self._start_was_cut or (self.path / ".lock").exists()):
+            raise UserError(
+                f"There is no run in {self.path}: it was stopped before it had saved its run.json. "
+                "Give the first command again, without --resume, and it starts afresh."
+            )
+        cause = "has no run.json" if self.path.is_dir() else "is not a folder"
+        raise UserError(f"There is no run in {self.path}: it {cause}. Give a folder that train wrote.")
+
+    def metrics(self) -> dict[str, Any]:
+        """The contents of `metrics.json`, refused unless all that the commands print can be read from it."""
+        try:
+            metrics = read_json(self.metrics_file)
+            json.dumps(
+                [metrics, metrics["valid"]["mrr"], metrics["test"]["mrr"], metrics["train_seconds"] + 0],
+                allow_nan=False,
+            )
+            metrics_table(metrics, in_parts=True)
+            if "baselines" in metrics:
+                verdict_text(metrics)
+        except (ValueError, LookupError, TypeError, AttributeError):
+            if not self.state_file.exists():
+                raise damaged(self.metrics_file, "does not hold a run's metrics") from None
+            raise UserError(
+                f"{self.metrics_file} is damaged. Delete it, and measure the run again with: "
+                f"train --resume --out {self.path}"
+            ) from None
+        return metrics
 
     def dataset(self) -> Dataset:
-        manifest, names, (facts, _) = (
-            self.manifest(),
-            read_json(self.names_file),
-            read_tensors(self.facts_file),
-        )
-        try:
-            dataset = Dataset(
-                manifest.dataset,
-                Vocabulary("entity", names["entities"]),
-                Vocabulary("relation", names["relations"]),
-                Timeline(**names["timeline"]),
-                facts["train"].numpy(),
-                facts["valid"].numpy(),
-                facts["test"].numpy(),
-                bool(names["synthetic"]),
-                tuple(names["notes"]),
-                TableRecord.of(names["table"]) if names.get("table") else None,
-            )
-        except (KeyError, TypeError, UserError):
-            raise damaged(self.names_file, f"does not fit {self.facts_file.name}") from None
-        if dataset.fingerprint != manifest.fingerprint:
-            raise damaged(self.names_file, f"or {self.facts_file.name} does not match the run's fingerprint")
-        return dataset
+        return read_dataset(self.manifest(), self.names_file, self.facts_file)
 
     def save_critic_share(self, share: float) -> None:
         write_json(self.mix_file, {"critic_share": share})
@@ -222,11 +284,32 @@ class RunFolder:
         share = read_json(self.mix_file).get("critic_share")
         if not (isinstance(share, float) and 0 < share < 1):
             raise damaged(self.mix_file, "lacks a valid 'critic_share'")
+        self._check_unchanged(self.mix_file)
         return share
 
     def save_weights(self, model: torch.nn.Module) -> None:
         """Keep the model as it now is, as the run's best."""
-        write_tensors(self.weights_file, model.state_dict(), {"fingerprint": self.manifest().fingerprint})
+        write_tensors(self.weights_file, model.state_dict(), self.stamp())
+
+    def stamp(self) -> dict[str, Any]:
+        """The notes that tie a file of tensors to this run, and to its first training or its refit."""
+        manifest = self.manifest()
+        return {
+            "format": FORMAT,
+            "fingerprint": manifest.fingerprint,
+            "run": manifest.checksum,
+            "stage": self._stage,
+        }
+
+    def check_stamp(self, file: Path, notes: Mapping[str, Any]) -> int:
+        """Refuse a `file` whose `notes` show it to be another run's. Returns its format version."""
+        own, version = self.stamp(), notes.get("format", 1)
+        if notes.get("fingerprint", own["fingerprint"]) != own["fingerprint"]:
+            raise damaged(file, "was trained on other data")
+        stamped = version > 1 or self.manifest().started_as > 1
+        if stamped and any(notes.get(key) != own[key] for key in ("run", "stage")):
+            raise damaged(file, f"was not trained under this {self.manifest_file.name}")
+        return version
 
     def load_weights(self, model: torch.nn.Module) -> None:
         if not (self.weights_file.exists() or self.finished):
@@ -234,14 +317,6 @@ class RunFolder:
                 f"{self.path} has no weights yet. Finish it with: train --resume --out {self.path}"
             )
         weights, notes = read_tensors(self.weights_file)
-        if notes.get("fingerprint") != self.manifest().fingerprint:
-            raise damaged(self.weights_file, "was trained on other data")
-        restore(model, weights, self.weights_file)
-
-
-def restore(model: torch.nn.Module, weights: Mapping[str, torch.Tensor], source: Path) -> None:
-    """Put `weights`, read from `source`, into `model`."""
-    try:
-        model.load_state_dict(weights)
-    except RuntimeError:
-        raise damaged(source, "does not fit the model that run.json describes") from None
+        version = self.check_stamp(self.weights_file, notes)
+        self._check_unchanged(self.weights_file)
+        restore(model, weights, self.weights_file, version)

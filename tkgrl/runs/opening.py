@@ -2,29 +2,20 @@
 
 import os
 import warnings
-from typing import Literal, get_args
-
-import torch
 
 from tkgrl.agents.reranked import Reranked
+from tkgrl.agents.walking import CriticConfig
+from tkgrl.core.devices import Device, choose_device
+from tkgrl.core.errors import DataWarning, UserError, quoted
+from tkgrl.core.seeding import seeded
+from tkgrl.core.settings import build_config
 from tkgrl.data.dataset import Dataset
-from tkgrl.errors import DataWarning, UserError, choose, quoted
-from tkgrl.forecaster import Config, Forecaster, Names
+from tkgrl.interfaces.forecaster import Config, Forecaster, Names
 from tkgrl.registry import FORECASTERS, forecaster_class
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.run import Run
-from tkgrl.runs.seeding import seeded
 from tkgrl.runs.storage import damaged
-from tkgrl.settings import build_config
-
-Device = Literal["auto", "cpu", "cuda"]
-
-
-def choose_device(device: Device) -> torch.device:
-    choose("device", device, get_args(Device))
-    if device == "cuda" and not torch.cuda.is_available():
-        raise UserError("Torch finds no CUDA device. Use --device cpu, or install a CUDA build of torch.")
-    return torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
+from tkgrl.runs.upgrades import upgraded_settings
 
 
 def build_model(kind: type[Forecaster], config: Config, dataset: Dataset, device: Device) -> Forecaster:
@@ -47,23 +38,34 @@ def saved_class(folder: RunFolder, plugin: str | type[Forecaster] | None) -> typ
     return forecaster_class(plugin)
 
 
+def saved_config(folder: RunFolder, kind: type[Forecaster]) -> Config:
+    """The settings of the run in `folder`, whose class is `kind`."""
+    values = upgraded_settings(kind.config_class, folder.manifest().config)
+    try:
+        return build_config(kind.config_class, values)
+    except UserError as error:
+        raise damaged(folder.manifest_file, f"has a bad config ({str(error).rstrip('.')})") from None
+
+
 def load_run(
     path: str | os.PathLike[str], plugin: str | type[Forecaster] | None = None, device: Device = "auto"
 ) -> Run:
-    """Open a run folder. A plug-in's run needs its class, or its `package.module:Class`, as `plugin`."""
+    """Open a run folder. No code in it is executed, and it is left unchanged.
+
+    Args:
+        path: A folder that `fit` or `tkgrl train` wrote.
+        plugin: The class, or `package.module:Class`, of a run that is not tkgrl's own.
+        device: `cpu`, `cuda`, or `auto` for a card if one works.
+    """
     folder = RunFolder(path)
     kind, dataset = saved_class(folder, plugin), folder.dataset()
-    try:
-        config = build_config(kind.config_class, folder.manifest().config)
-    except UserError as error:
-        raise damaged(folder.manifest_file, f"has a bad config ({str(error).rstrip('.')})") from None
-    critic = None
+    config, critic = saved_config(folder, kind), None
     if not folder.finished:
         caution = f"{folder.path} is unfinished: using its best weights so far."
     else:
         caution = f"The refit of {folder.path} is unfinished, so it is not used. Finish it with --resume."
-        if getattr(config, "rerank", False) and folder.manifest().critic:
-            critic = load_run(folder.critic_path, plugin, device)
+        if isinstance(config, CriticConfig) and config.rerank and folder.manifest().critic:
+            critic = load_run(folder.critic().path, plugin, device)
 
     def model_in(place: RunFolder) -> Forecaster:
         model = build_model(kind, config, dataset, device)
@@ -71,6 +73,6 @@ def load_run(
         return Reranked(model, critic.model, folder.critic_share()) if critic else model
 
     model, refitted = model_in(folder), folder.refit().weights_file.exists()
-    if not folder.finished or (folder.refit_path.exists() and not refitted):
+    if not folder.finished or folder.refit_due:
         warnings.warn(caution, DataWarning, stacklevel=2)
     return Run(folder, model, dataset, model_in(folder.refit()) if refitted else None)

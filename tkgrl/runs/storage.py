@@ -1,8 +1,7 @@
-"""Files that are replaced whole or not at all, and that tell when they are damaged."""
+"""The JSON and tensor files of a run folder, which tell when they are damaged."""
 
 import hashlib
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,8 @@ import safetensors
 import safetensors.torch
 import torch
 
-from tkgrl.errors import UserError
+from tkgrl.core.errors import UserError
+from tkgrl.core.files import write_atomically
 
 
 def damaged(path: Path, cause: str) -> UserError:
@@ -28,18 +28,11 @@ def not_written(path: Path, error: OSError) -> UserError:
 
 
 def replace_file(path: Path, content: bytes) -> None:
-    """Put `content` at `path`. Whatever goes wrong, the path holds all of the old file or all of the new."""
-    partial = path.with_name(f".{path.name}.partial")
+    """Write a file of a run folder atomically. A failure tells the user how to go on."""
     try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        write_atomically(path, content)
     except OSError as error:
         raise not_written(path, error) from error
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write_json(path: Path, data: Mapping[str, Any]) -> None:
@@ -56,6 +49,18 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise damaged(path, "is not a JSON object")
     return data
+
+
+def json_checksum(data: Any) -> str:
+    """A checksum of plain data that is the same after it has been saved and read."""
+    return hashlib.sha256(json.dumps(json.loads(json.dumps(data)), sort_keys=True).encode()).hexdigest()
+
+
+def file_checksum(path: Path) -> str:
+    if not path.is_file():
+        raise damaged(path, "is missing")
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _checksum(tensors: Mapping[str, torch.Tensor], notes: str) -> str:
@@ -78,7 +83,7 @@ def write_tensors(path: Path, tensors: Mapping[str, torch.Tensor], notes: Mappin
 
 
 def read_tensors(path: Path) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
-    """What `write_tensors` saved."""
+    """The tensors and the notes that `write_tensors` saved."""
     if not path.is_file():
         raise damaged(path, "is missing")
     try:

@@ -1,107 +1,12 @@
 """CluSTeR as a `Forecaster`. docs/cluster.md lists its departures from the paper."""
 
-from typing import NamedTuple
-
-import numpy as np
-import torch
-
-from tkgrl.agents.beam import Beam, beam_search, search_parts
-from tkgrl.agents.cluster.clues import Clues, choose_paths, clue_graphs
-from tkgrl.agents.cluster.config import ClusterConfig
-from tkgrl.agents.cluster.phases import Training
-from tkgrl.agents.cluster.reasoner import Reasoner
-from tkgrl.agents.cluster.searcher import Searcher, SearchPolicy
-from tkgrl.arrays import Bools, Floats, Ints, owners
-from tkgrl.envs.walk import Walker
-from tkgrl.forecaster import Forecaster, Names
-from tkgrl.graph.history import History
-from tkgrl.nn.indexing import values
-from tkgrl.paths import ClueGraph, Hop, Path, Support
-from tkgrl.training import Context, Phase
-
-_UNREACHED = 1e-3  # What Stage 1 gives an entity besides its paths.
+from tkgrl.agents.cluster.model import ClusterModel
+from tkgrl.agents.cluster.phases import ClusterTraining
+from tkgrl.interfaces.training import Context, Phase
 
 
-class Stages(NamedTuple):
-    """What each stage makes of some queries, all [Q, entities]."""
-
-    searched: Floats  # The summed probability of Stage 1's paths.
-    candidates: Bools  # Where the beam ends.
-    reasoned: Floats  # Stage 2's logits.
-
-
-class Cluster(Forecaster):
-    """Searches the past for clue paths, and ranks the answers from the dated graphs that they form."""
-
-    config_class = ClusterConfig
-    config: ClusterConfig
-    reasoning_share: torch.Tensor  # Of Stage 2 in the score: 0 until it has been trained.
-
-    def __init__(self, config: ClusterConfig, names: Names) -> None:
-        super().__init__(config, names)
-        self.searcher = Searcher(config, self.num_entities, self.num_relations)
-        self.reasoner = Reasoner(config, self.num_entities, self.num_relations)
-        self.register_buffer("reasoning_share", torch.zeros((), dtype=torch.float64))
+class Cluster(ClusterModel):
+    """CluSTeR's two stages, with the phases that train them."""
 
     def phases(self, context: Context) -> list[Phase]:
-        return Training(self, context).phases()
-
-    def search(
-        self, history: History, queries: Ints, rng: np.random.Generator | None = None
-    ) -> tuple[Beam, Ints]:
-        """The beam, and the last actions of the paths that it keeps. With `rng` it is randomised."""
-        config = self.config
-        policy, walker = SearchPolicy(self.searcher, queries[:, 1]), Walker(history, config.rules)
-        beam = beam_search(policy, walker, queries, config.beam, config.greedy_share, rng)
-        return beam, choose_paths(beam, config.beam, config.distinct_clues, config.greedy_share, rng)
-
-    @torch.no_grad()
-    def stages(self, history: History, queries: Ints) -> Stages:
-        parts = []
-        for part in search_parts(queries, self.config.rules, self.config.beam):
-            beam, chosen = self.search(history, part)
-            searched = beam.entity_weights("sum")
-            candidates = np.zeros(searched.shape, dtype=bool)
-            candidates[
-                beam.levels[-1].query[owners(beam.actions.offsets)[chosen]], beam.actions.entity[chosen]
-            ] = True
-            reasoned = self.reasoner(part, clue_graphs(beam, chosen, self.config.graphs))
-            parts.append((searched, candidates, values(reasoned)))
-        return Stages(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def score(self, history: History, queries: Ints) -> Floats:
-        return self.combined(self.stages(history, queries), self.reasoning_share.item())
-
-    def combined(self, stages: Stages, share: float) -> Floats:
-        """The scores when Stage 2 has `share` of them."""
-        searched, candidates, reasoned = map(torch.from_numpy, stages)
-        if self.config.ranking == "mixed" or not share:
-            return torch.lerp((searched + _UNREACHED).log_(), reasoned, share).numpy()
-        lowest = reasoned.masked_fill(~candidates, torch.inf).amin(dim=1, keepdim=True)
-        highest = reasoned.masked_fill(candidates, -torch.inf).amax(dim=1, keepdim=True)
-        return torch.where(candidates, reasoned, reasoned - (highest - lowest + 1).clamp(min=0)).numpy()
-
-    @torch.no_grad()
-    def reached(self, history: History, queries: Ints) -> Floats:
-        walked = self.stages(history, queries).searched > 0
-        walked &= history.degree(queries[:, 0])[:, None] > 0
-        return np.exp(self.log_probabilities(history, queries)) * walked
-
-    @torch.no_grad()
-    def support(self, history: History, query: Ints, answers: Ints, limit: int) -> list[Support]:
-        beam, _ = self.search(history, query[None])
-        searched = beam.entity_weights("sum")[0]
-        return [
-            Support(
-                [*beam.paths(answer, limit, "sum"), Path(_UNREACHED, (Hop("reasoning", answer, ()),))],
-                float(searched[answer]) + _UNREACHED,
-            )
-            for answer in answers.tolist()
-        ]
-
-    @torch.no_grad()
-    def clues(self, history: History, query: Ints) -> list[ClueGraph]:
-        clues: Clues = clue_graphs(*self.search(history, query[None]), self.config.graphs)
-        edges = np.stack([clues.source, clues.relation, clues.target, query[2] - clues.gap], axis=1)
-        edges = edges[clues.relation < self.num_relations]
-        return [list(map(tuple, edges[edges[:, 3] == step].tolist())) for step in np.unique(edges[:, 3])]
+        return ClusterTraining(self, context).phases()

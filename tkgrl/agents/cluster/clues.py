@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tkgrl.agents.beam import Beam, randomised_top
-from tkgrl.arrays import Ints, owners, run_starts, unique_rows
+from tkgrl.core.arrays import Ints, owners, run_starts, unique_rows
 
 
 class Clues(NamedTuple):

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tkgrl import limits
 from tkgrl.agents.reinforce import Objective
 from tkgrl.agents.walking import ShapingConfig
+from tkgrl.core import limits
+from tkgrl.core.errors import UserError
+from tkgrl.core.settings import setting
 from tkgrl.envs.walk import WalkRules
-from tkgrl.errors import UserError
-from tkgrl.settings import setting
 
 
 @dataclass(frozen=True)

@@ -3,36 +3,35 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import nn
 
 from tkgrl.agents.cluster.clues import clue_graphs
+from tkgrl.agents.cluster.model import ClusterModel
 from tkgrl.agents.walking import training_reward
-from tkgrl.arrays import Floats, Ints
+from tkgrl.core.arrays import Floats, Ints
 from tkgrl.data.dataset import with_inverses
 from tkgrl.envs.walk import Walks
+from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
 from tkgrl.nn.indexing import group_sums, values
-from tkgrl.training import Context, Optimisation, Phase, Update
-
-if TYPE_CHECKING:
-    from tkgrl.agents.cluster.agent import Cluster
 
 _REWARD_FLOOR = 1e-3
 _FIRST_SHARE, _SHARES = 0.1, (0.04, 0.07, 0.1, 0.15, 0.25, 0.4, 0.7)  # Of Stage 2 in the score.
 
 
-def beam_belief(logits: Floats, ends: Walks, answers: Ints) -> Floats:
+def beam_probability(logits: Floats, ends: Walks, answers: Ints) -> Floats:
     """[Q]: Stage 2's probability of the answer among the distinct `ends` of its beam, else 0."""
     listed = np.full(logits.shape, -np.inf, dtype=np.float32)
     listed[ends.query, ends.entity] = logits[ends.query, ends.entity]
     return torch.from_numpy(listed).softmax(dim=1).numpy()[np.arange(len(answers)), answers]
 
 
-class Training:
-    def __init__(self, model: "Cluster", context: Context) -> None:
+class ClusterTraining:
+    """Declares the phases of `model`, and computes their losses."""
+
+    def __init__(self, model: ClusterModel, context: Context) -> None:
         self._model, self._config, self._context = model, model.config, context
         self._facts = with_inverses(context.facts, model.num_relations)
         self._batches = math.ceil(len(self._facts) / model.config.batch_size)
@@ -75,19 +74,19 @@ class Training:
         ends = beam.walker.step(beam.levels[-1], beam.actions, chosen)
         figures = {"beam_recall": len(np.unique(ends.query[ends.entity == answers[ends.query]])) / len(facts)}
         loss = torch.zeros((), device=model.device)
-        belief: Floats = np.zeros(len(facts))
+        reasoned: Floats = np.zeros(len(facts))
         if reasons:
             logits = model.reasoner(queries, clue_graphs(beam, chosen, config.graphs))
             loss = nn.functional.cross_entropy(logits, torch.as_tensor(answers, device=model.device))
             figures["reasoning_loss"] = loss.item()
             if searches:
-                belief = beam_belief(values(logits), ends, answers)
+                reasoned = beam_probability(values(logits), ends, answers)
         if searches:
             if config.objective == "log-reward":  # Every last hop counts, in the beam or not.
                 chosen = np.arange(len(beam.policy))
                 ends = beam.walker.step(beam.levels[-1], beam.actions, chosen)
             rewards = self._reward(facts[ends.query], ends.entity, ends.gap, rng)
-            rewards *= 1 + belief[ends.query] * (ends.entity == answers[ends.query])
+            rewards *= 1 + reasoned[ends.query] * (ends.entity == answers[ends.query])
             paid = np.flatnonzero(rewards)
             chances = beam.log_probabilities(chosen[paid]).exp()
             earned = group_sums(

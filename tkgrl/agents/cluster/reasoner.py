@@ -6,7 +6,7 @@ from torch import nn
 
 from tkgrl.agents.cluster.clues import Clues
 from tkgrl.agents.cluster.config import ClusterConfig
-from tkgrl.arrays import Ints
+from tkgrl.core.arrays import Ints
 from tkgrl.nn.indexing import group_means, take
 from tkgrl.nn.layers import block_product, dropout, xavier_parameter
 

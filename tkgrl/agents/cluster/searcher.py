@@ -4,11 +4,12 @@ import numpy as np
 import torch
 from torch import nn
 
+from tkgrl._kernels.gated_scores import gated_log_policy
+from tkgrl._kernels.renumbering import compact
 from tkgrl.agents.cluster.config import ClusterConfig
-from tkgrl.arrays import Ints
+from tkgrl.core.arrays import Ints
 from tkgrl.envs.walk import Actions, Walks
-from tkgrl.nn.gated_scores import gated_log_softmax
-from tkgrl.nn.indexing import compact, take
+from tkgrl.nn.indexing import take
 from tkgrl.nn.layers import TimeCode, dropout
 
 
@@ -25,7 +26,7 @@ class Searcher(nn.Module):
         self.cells = nn.ModuleList(
             nn.LSTMCell(width if layer else 2 * width, width) for layer in range(config.lstm_layers)
         )
-        self.wanted = nn.Sequential(
+        self.expected_action = nn.Sequential(
             nn.Linear(3 * width, 2 * width),
             nn.ReLU(),
             nn.Linear(2 * width, 2 * width + (config.time_width or 1)),
@@ -33,7 +34,7 @@ class Searcher(nn.Module):
 
 
 class SearchPolicy:
-    """The searcher at work on queries with these `relations`: a `Policy`."""
+    """The searcher as a `Policy` for one batch of queries, which have these `relations`."""
 
     def __init__(self, searcher: Searcher, relations: Ints) -> None:
         self._searcher, self._asked = searcher, take(searcher.relations, relations)
@@ -47,14 +48,18 @@ class SearchPolicy:
         for layer, (cell, state) in enumerate(zip(searcher.cells, self._states, strict=True)):
             inherited = state and (take(state[0], walks.parent), take(state[1], walks.parent))
             memory, _ = self._states[layer] = cell(memory, inherited)
-        wanted = searcher.wanted(torch.cat([here, memory, take(self._asked, walks.query)], dim=1))
-        relation, entity, time = wanted.split([config.width, config.width, config.time_width or 1], dim=1)
-        wanted = torch.cat([relation, dropout(entity, rate), time], dim=1)
+        expected_action = searcher.expected_action(
+            torch.cat([here, memory, take(self._asked, walks.query)], dim=1)
+        )
+        relation, entity, time = expected_action.split(
+            [config.width, config.width, config.time_width or 1], dim=1
+        )
+        expected_action = torch.cat([relation, dropout(entity, rate), time], dim=1)
 
         gaps, gap_rows = compact(actions.gap if config.time_width else np.zeros_like(actions.gap))
         tables = (searcher.relations, searcher.entities, searcher.time_code(gaps))
-        # With every gate at one half, the gated score of twice the wanted action is the plain dot product.
-        gates = [wanted.new_zeros(len(table)) for table in (*tables, wanted)]
-        return gated_log_softmax(
-            actions.offsets, (actions.relation, actions.entity, gap_rows), 2 * wanted, tables, gates
+        # With every gate at one half, the gated score of twice the expected action is the plain dot product.
+        gates = [expected_action.new_zeros(len(table)) for table in (*tables, expected_action)]
+        return gated_log_policy(
+            actions.offsets, (actions.relation, actions.entity, gap_rows), 2 * expected_action, tables, gates
         )

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from tkgrl.agents.pathsum.pace import Asked
-from tkgrl.agents.pathsum.routes import SPEEDS, Route
-from tkgrl.arrays import Bools, Floats, Ints, owners
-from tkgrl.graph.traces import Probes, Traces
+from tkgrl._kernels.routes import SPEEDS
+from tkgrl.agents.pathsum.routes import Route
+from tkgrl.agents.pathsum.time_scales import TimedQueries
+from tkgrl.agents.pathsum.traces.reading import Probes, Traces
+from tkgrl.core.arrays import Bools, Floats, Ints, owners
 from tkgrl.nn.indexing import values
 
 
-class Actions:
+class ActionTable:
     """A table with a row for each entity of `here`, of which query i has `offsets[i]:offsets[i + 1]`.
 
     Column 0 takes no route: it `stops` there, or else jumps to any entity at all. The others are each route
@@ -24,7 +25,7 @@ class Actions:
     def __init__(
         self,
         traces: Traces,
-        asked: Asked,
+        asked: TimedQueries,
         offsets: Ints,
         here: Ints,
         plans: Sequence[tuple[Sequence[str], Ints]],
@@ -44,14 +45,14 @@ class Actions:
 
     def chances(self, answers: Ints) -> Floats:
         """The chance that each action ends on its query's answer."""
-        wanted = answers[self.query]
-        table = np.empty((len(wanted), 1 + len(self.routes) * len(SPEEDS)), dtype=np.float32)
-        table[:, 0] = self.here == wanted if self._stops else 1 / self._traces.history.num_entities
+        targets = answers[self.query]
+        table = np.empty((len(targets), 1 + len(self.routes) * len(SPEEDS)), dtype=np.float32)
+        table[:, 0] = self.here == targets if self._stops else 1 / self._traces.history.num_entities
         by_route = (
-            route.chances(probes) for route, probes in zip(self.routes, self._probes(wanted), strict=True)
+            route.chances(probes) for route, probes in zip(self.routes, self._probes(targets), strict=True)
         )
         np.concatenate(list(by_route), axis=1, out=table[:, 1:])
-        table[wanted == self._asked.subject[self.query], 1:] = 0
+        table[targets == self._asked.subject[self.query], 1:] = 0
         return table
 
     def spread(self, out: Floats) -> None:

@@ -1,31 +1,39 @@
 """PathSum as a `Forecaster`. docs/pathsum.md explains the method."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 import torch
 
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.evidence import support
 from tkgrl.agents.pathsum.network import Network
-from tkgrl.agents.pathsum.pace import Pace
-from tkgrl.agents.pathsum.phases import Training
-from tkgrl.agents.pathsum.policy import Choices, Policy
+from tkgrl.agents.pathsum.phases import PathSumTraining
+from tkgrl.agents.pathsum.policy import Choices, PathSumPolicy
 from tkgrl.agents.pathsum.review import Review
-from tkgrl.arrays import Floats, Ints
+from tkgrl.agents.pathsum.time_scales import TimeScales
+from tkgrl.agents.pathsum.traces.reading import Traces
+from tkgrl.core.arrays import Floats, Ints
 from tkgrl.data.attributes import Attributes
 from tkgrl.data.dataset import with_inverses
-from tkgrl.forecaster import Forecaster, Names
 from tkgrl.graph.history import History
-from tkgrl.graph.traces import Traces
-from tkgrl.growth import Growth
-from tkgrl.paths import Support
-from tkgrl.training import Context, Phase
+from tkgrl.interfaces.forecaster import Forecaster, Names, Space
+from tkgrl.interfaces.growth import Growth
+from tkgrl.interfaces.paths import Support
+from tkgrl.interfaces.training import Context, Phase
 
 
 class PathSum(Forecaster):
     """Sums a walk policy of up to two hops over all of its paths, then reviews the top answers."""
 
     config_class = PathSumConfig
+    search_space: ClassVar[Space] = {
+        "learning_rate": (0.0003, 0.02),
+        "partners": [24, 48, 96],
+        "width": [32, 64, 128],
+        "weight_decay": (0.01, 1),
+        "hidden_share": (0, 0.4),
+        "review_share": (0, 1),
+    }
     normalised = shares_batches = True
     config: PathSumConfig
 
@@ -34,16 +42,18 @@ class PathSum(Forecaster):
         self.attributes = (
             Attributes.of_names(names.entities.names) if config.groups else Attributes.none(self.num_entities)
         )
-        self.pace = Pace()
-        self.policy = Policy(config, self.num_relations, self.attributes.informative)
+        self.time_scales = TimeScales()
+        self.policy = PathSumPolicy(config, self.num_relations, self.attributes.informative)
         self.review = (
             Review(config, self.num_relations, self.attributes.informative) if config.review else None
         )
 
     def phases(self, context: Context) -> list[Phase]:
-        self.pace.fit(context.facts)
+        self.time_scales.fit(context.facts)
         facts = with_inverses(context.facts, self.num_relations)
-        training = Training(self.config, self.pace, self._traces(context.history), facts, context.beliefs)
+        training = PathSumTraining(
+            self.config, self.time_scales, self._traces(context.history), facts, context.beliefs
+        )
         phases = [training.policy_phase(self.policy, context.rng)]
         if self.review is not None:
             phases.append(training.review_phase(self.review, self.policy, context.rng))
@@ -51,7 +61,7 @@ class PathSum(Forecaster):
 
     def choices(self, history: History, queries: Ints) -> Choices:
         """The policy's first actions for `queries` [Q, 3], which may be of any steps."""
-        return self.policy(self._traces(history), self.pace.asked(history, queries))
+        return self.policy(self._traces(history), self.time_scales.asked(history, queries))
 
     def score(self, history: History, queries: Ints) -> Floats:
         choices = self.choices(history, queries)
@@ -80,4 +90,4 @@ class PathSum(Forecaster):
         return model
 
     def _traces(self, history: History) -> Traces:
-        return Traces(history, self.pace.scheme(self.attributes))
+        return Traces(history, self.time_scales.scheme(self.attributes))

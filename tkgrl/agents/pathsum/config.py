@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tkgrl import limits
 from tkgrl.agents.walking import CriticConfig
-from tkgrl.settings import setting
+from tkgrl.core import limits
+from tkgrl.core.settings import setting
 
 Estimator = Literal["exact", "reinforce"]
 

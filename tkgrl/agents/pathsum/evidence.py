@@ -4,11 +4,11 @@ from collections import defaultdict
 
 import numpy as np
 
+from tkgrl._kernels.routes import SPEEDS
+from tkgrl._kernels.traces import FIELDS
 from tkgrl.agents.pathsum.policy import Choices
-from tkgrl.agents.pathsum.routes import SPEEDS
-from tkgrl.graph.keys import FIELDS
+from tkgrl.interfaces.paths import FACTS_SHOWN, Hop, Path, Support
 from tkgrl.nn.indexing import values
-from tkgrl.paths import FACTS_SHOWN, Hop, Path, Support
 
 # A route's kind of step goes by the first of these words in its key. With it is what the facts shown share.
 _KINDS = {
@@ -67,8 +67,8 @@ def _hop(choices: Choices, here: int, kind: _Kind, relation: int, to: int) -> Ho
     forwards = (back.relation + history.num_relations) % (2 * history.num_relations)
     steps, shared = before - back.gap, [FIELDS.index(word) for word in kind[1].split()]
     facts = traces.probes(back.entity, forwards, np.full(len(steps), to), steps).values
-    wanted = traces.probes(np.array([here]), np.array([relation]), ends, before).values
-    matching = np.flatnonzero((facts[:, shared] == wanted[:, shared]).all(axis=1))
+    probe = traces.probes(np.array([here]), np.array([relation]), ends, before).values
+    matching = np.flatnonzero((facts[:, shared] == probe[:, shared]).all(axis=1))
     telling = matching[forwards[matching] == relation][:1]
     shown = sorted(list(dict.fromkeys([*telling, *matching[:FACTS_SHOWN]]))[:FACTS_SHOWN])
     edges = ((int(back.entity[i]), int(forwards[i]), to, int(steps[i])) for i in shown)

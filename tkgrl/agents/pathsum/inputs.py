@@ -5,19 +5,19 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tkgrl.agents.pathsum.pace import Asked
-from tkgrl.arrays import Floats, Ints, kernel, owners
-from tkgrl.graph.keys import usable
-from tkgrl.graph.trace_tables import LANES, PLAIN, RECENCY
-from tkgrl.graph.traces import Probes, Traces
+from tkgrl._kernels.routes import bag_weights
+from tkgrl._kernels.traces import LANES
+from tkgrl.agents.pathsum.time_scales import TimedQueries
+from tkgrl.agents.pathsum.traces.keys import usable
+from tkgrl.agents.pathsum.traces.reading import Probes, Traces
+from tkgrl.core.arrays import Floats, Ints, owners
 
-# One key here is one more input. `tkgrl.graph.keys` explains the words. For a query, e is s itself.
+# One key here is one more input. `traces/keys.py` explains the words. For a query, e is s itself.
 QUERY_KEYS = ("s", "s q", "s ~q", "q", "new s", "new q", "Gs", "Rs q", "s Ge")
 ENTITY_KEYS = (
     *("s q e", "s e", "q e", "e", "~q e", "s ~q e", "new e", "new q e"),
     *("s Ge", "Gs e", "Gs Ge", "Gs q e", "s q Ge", "q Re", "Rs q Re same", "Rs e", "s Re"),
 )
-BAG_KINDS = 4
 _QUERY_FLAGS, _ENTITY_FLAGS = 3, 4
 
 
@@ -60,7 +60,7 @@ class Reader:
     def entity_width(self) -> int:
         return LANES * len(self.entity_keys) + _ENTITY_FLAGS + self.extra
 
-    def read(self, traces: Traces, asked: Asked, offsets: Ints, entities: Ints) -> Inputs:
+    def read(self, traces: Traces, asked: TimedQueries, offsets: Ints, entities: Ints) -> Inputs:
         own = traces.probes(asked.subject, asked.relation, asked.subject, asked.before)
         ahead = (asked.now - asked.before) / traces.scheme.constants[0]
         flags = [np.log1p(ahead), ahead > 0, own.field("Rs") == 0]
@@ -90,27 +90,4 @@ def _rows(
 
 def _bags(traces: Traces, key: str, probes: Probes) -> Bags:
     parts = traces.split(key, "q", probes)
-    return Bags(parts.offsets, parts.value, _bag_weights(parts.offsets, traces.read(parts, probes.before)))
-
-
-@kernel
-def _bag_weights(offsets: Ints, traces: Floats) -> Floats:
-    """A relation's fast, medium and plain count, and whether it is the bag's latest, each kind normalised."""
-    weights, squares = np.empty((len(traces), BAG_KINDS), dtype=np.float32), np.empty(BAG_KINDS, np.float32)
-    for bag in range(len(offsets) - 1):
-        items, latest = range(np.uint64(offsets[bag]), np.uint64(offsets[bag + 1])), np.float32(0)
-        for item in items:
-            latest = max(latest, traces[item, RECENCY])
-        for kind in range(BAG_KINDS):
-            squares[kind] = 1
-        for item in items:
-            weights[item, 0], weights[item, 1] = traces[item, 0], traces[item, 2]
-            weights[item, 2], weights[item, 3] = traces[item, PLAIN], traces[item, RECENCY] == latest
-            for kind in range(BAG_KINDS):
-                squares[kind] += weights[item, kind] ** 2
-        for kind in range(BAG_KINDS):
-            squares[kind] = 1 / np.sqrt(squares[kind])
-        for item in items:
-            for kind in range(BAG_KINDS):
-                weights[item, kind] *= squares[kind]
-    return weights
+    return Bags(parts.offsets, parts.value, bag_weights(parts.offsets, traces.read(parts, probes.before)))

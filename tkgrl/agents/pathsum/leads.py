@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from tkgrl.agents.pathsum.pace import Asked
-from tkgrl.arrays import Ints, owners, run_starts
-from tkgrl.graph.traces import Traces
+from tkgrl.agents.pathsum.time_scales import TimedQueries
+from tkgrl.agents.pathsum.traces.reading import Traces
+from tkgrl.core.arrays import Ints, owners, run_starts
 
 _PARTNERS = 8
 _MEDIUM = 2  # The time constant under which facts are weighed.
 
 
-def choose_leads(traces: Traces, asked: Asked, answers: Ints) -> Ints:
+def choose_leads(traces: Traces, asked: TimedQueries, answers: Ints) -> Ints:
     """For each relation q, the other relation r by which "s to m, then m r e" most often found the answer e.
 
     Only answers that were not yet partners of their subject count. A relation without any is its own lead.

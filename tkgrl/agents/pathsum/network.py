@@ -3,11 +3,12 @@
 import torch
 from torch import nn
 
-from tkgrl.agents.pathsum.inputs import BAG_KINDS, Inputs, Reader
-from tkgrl.arrays import Floats
-from tkgrl.nn.bags import bag_sums
+from tkgrl._kernels.bags import bag_sums
+from tkgrl._kernels.modulation import modulate
+from tkgrl._kernels.routes import BAG_KINDS
+from tkgrl.agents.pathsum.inputs import Inputs, Reader
+from tkgrl.core.arrays import Floats
 from tkgrl.nn.indexing import take
-from tkgrl.nn.modulation import modulate
 
 _RELATION_WIDTH, _QUERY_WIDTH, _BAG_WIDTH, _LAST_WIDTH = 64, 128, 32, 32
 _NARROW = 16

@@ -9,17 +9,17 @@ import torch
 
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.leads import choose_leads
-from tkgrl.agents.pathsum.lessons import Lessons, gather_lessons
 from tkgrl.agents.pathsum.network import Network
-from tkgrl.agents.pathsum.pace import Asked, Pace
-from tkgrl.agents.pathsum.policy import Choices, Policy
+from tkgrl.agents.pathsum.policy import Choices, PathSumPolicy
 from tkgrl.agents.pathsum.review import Review
+from tkgrl.agents.pathsum.review_examples import ReviewExamples, gather_examples
 from tkgrl.agents.pathsum.sampling import sampled_reward
-from tkgrl.arrays import Ints, distinct_queries
-from tkgrl.distributed import team
-from tkgrl.envs.beliefs import Beliefs
-from tkgrl.graph.traces import Traces
-from tkgrl.training import Optimisation, Phase, Update
+from tkgrl.agents.pathsum.time_scales import TimedQueries, TimeScales
+from tkgrl.agents.pathsum.traces.reading import Traces
+from tkgrl.core.arrays import Ints, distinct_queries
+from tkgrl.core.distributed import process_group
+from tkgrl.envs.critic import CriticPredictions
+from tkgrl.interfaces.training import Optimisation, Phase, Update
 
 _STANDARDISING_QUERIES, _LEAD_QUERIES = 2048, 150_000
 _LEAST_BATCHES = 150  # In an epoch. Small data gets them from smaller batches.
@@ -27,16 +27,16 @@ _SAMPLED_FLOOR = 1e-3  # Under the log of a sampled probability, which is often 
 
 
 @dataclass(frozen=True)
-class Training:
+class PathSumTraining:
     """Declares the phases for the training `facts` [F, 4], inverses included."""
 
     config: PathSumConfig
-    pace: Pace
+    time_scales: TimeScales
     traces: Traces
     facts: Ints
-    beliefs: Beliefs | None
+    critic: CriticPredictions | None
 
-    def policy_phase(self, policy: Policy, rng: np.random.Generator) -> Phase:
+    def policy_phase(self, policy: PathSumPolicy, rng: np.random.Generator) -> Phase:
         config, facts = self.config, self.facts
         sample = facts[rng.permutation(len(facts))[:_LEAD_QUERIES]]
         asked = self._asked(sample[:, [0, 1, 3]], rng)
@@ -48,48 +48,48 @@ class Training:
 
         def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
             for rows in np.array_split(rng.permutation(len(facts))[:queries], batches):
-                own = facts[team().share(rows)]
+                own = facts[process_group().shard(rows)]
                 yield self._policy_update(policy, own, rng) if len(own) else Update(None, 0)
 
         optimisation = self._optimisation(policy.network, config.weight_decay)
         return Phase("policy", config.epochs, batches, run_epoch, optimisation)
 
-    def review_phase(self, review: Review, policy: Policy, rng: np.random.Generator) -> Phase:
+    def review_phase(self, review: Review, policy: PathSumPolicy, rng: np.random.Generator) -> Phase:
         config, traces = self.config, self.traces
         queries = rng.permutation(distinct_queries(self.facts[:, [0, 1, 3]])[0])[: config.review_queries]
         asked, batches = self._asked(queries, rng), self._batches(len(queries))
-        sample, gathered = rng.random(_STANDARDISING_QUERIES), list[Lessons]()
+        sample, gathered = rng.random(_STANDARDISING_QUERIES), list[ReviewExamples]()
 
         def prepare() -> None:
-            # Each member of a team gathers the lessons that it will learn from, and at least one query's.
-            own = team().share(np.arange(max(len(queries), team().size))) % len(queries)
+            # Each process gathers the examples that it will learn from, and at least one query's.
+            own = process_group().shard(np.arange(max(len(queries), process_group().size))) % len(queries)
             size = config.review_candidates // 2
-            gathered.append(gather_lessons(policy, traces, asked.take(own), queries[own, 2], size))
+            gathered.append(gather_examples(policy, traces, asked.take(own), queries[own, 2], size))
             if count := gathered[0].count:
                 shortlist, _ = gathered[0].shortlist.take((sample * count).astype(np.int64))
                 review.network.standardise(review.read(traces, shortlist))
                 review.trained.fill_(True)
 
         def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
-            [lessons] = gathered
-            for rows in np.array_split(rng.permutation(lessons.count), batches):
+            [examples] = gathered
+            for rows in np.array_split(rng.permutation(examples.count), batches):
                 if not len(rows):
                     yield Update(None, 0)
                     continue
-                shortlist, items = lessons.shortlist.take(rows)
-                yield Update(review.loss(traces, shortlist, lessons.is_answer[items]), len(rows))
+                shortlist, items = examples.shortlist.take(rows)
+                yield Update(review.loss(traces, shortlist, examples.is_answer[items]), len(rows))
 
         optimisation = self._optimisation(review.network, config.review_weight_decay)
         return Phase("review", config.epochs, batches, run_epoch, optimisation, prepare, optional=True)
 
-    def _policy_update(self, policy: Policy, facts: Ints, rng: np.random.Generator) -> Update:
+    def _policy_update(self, policy: PathSumPolicy, facts: Ints, rng: np.random.Generator) -> Update:
         config, answers, credit = self.config, facts[:, 2], None
         choices = policy(self.traces, self._asked(facts[:, [0, 1, 3]], rng))
-        if self.beliefs is not None:
-            rows = self.beliefs.rows(facts)
-            entities, beliefs = self.beliefs.entities[rows], self.beliefs.probabilities[rows]
+        if self.critic is not None:
+            rows = self.critic.rows(facts)
+            entities, probabilities = self.critic.entities[rows], self.critic.probabilities[rows]
             credit = choices.payouts(
-                entities, config.critic_weight * beliefs * (entities != answers[:, None])
+                entities, config.critic_weight * probabilities * (entities != answers[:, None])
             )
         if config.estimator == "exact":
             reward, floor = choices.probability(answers) + (choices.expected(credit) if credit else 0), 0.0
@@ -99,9 +99,9 @@ class Training:
         figures = {"reward": reward.mean().item(), "log_reward": -loss.item()}
         return Update(loss, len(facts), figures | _describe(choices, answers))
 
-    def _asked(self, queries: Ints, rng: np.random.Generator) -> Asked:
-        hidden = self.pace.draw_hidden(len(queries), self.config.hidden_share, rng)
-        return self.pace.asked(self.traces.history, queries, hidden)
+    def _asked(self, queries: Ints, rng: np.random.Generator) -> TimedQueries:
+        hidden = self.time_scales.draw_hidden(len(queries), self.config.hidden_share, rng)
+        return self.time_scales.asked(self.traces.history, queries, hidden)
 
     def _batches(self, queries: int) -> int:
         return max(math.ceil(queries / self.config.batch_size), min(_LEAST_BATCHES, math.ceil(queries / 16)))

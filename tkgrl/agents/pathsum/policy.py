@@ -6,16 +6,17 @@ import numpy as np
 import torch
 from torch import nn
 
-from tkgrl.agents.pathsum.actions import Actions
+from tkgrl._kernels.routes import SPEEDS
+from tkgrl._kernels.traces import LANES
+from tkgrl.agents.pathsum.actions import ActionTable
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.inputs import Inputs, Reader
 from tkgrl.agents.pathsum.network import Network
-from tkgrl.agents.pathsum.pace import Asked
-from tkgrl.agents.pathsum.routes import LEAD_ROUTES, PARTNER_ROUTES, SPEEDS, SUBJECT_ROUTES
-from tkgrl.arrays import Floats, Ints, owners
-from tkgrl.graph.keys import usable
-from tkgrl.graph.trace_tables import LANES
-from tkgrl.graph.traces import Traces
+from tkgrl.agents.pathsum.routes import LEAD_ROUTES, PARTNER_ROUTES, SUBJECT_ROUTES
+from tkgrl.agents.pathsum.time_scales import TimedQueries
+from tkgrl.agents.pathsum.traces.keys import usable
+from tkgrl.agents.pathsum.traces.reading import Traces
+from tkgrl.core.arrays import Floats, Ints, owners
 from tkgrl.nn.indexing import group_sums, take, values
 
 _LOGIT_BOUND = 25.0
@@ -27,11 +28,11 @@ class Choices:
     """The policy's first actions for Q queries, with their probabilities."""
 
     traces: Traces
-    asked: Asked
+    asked: TimedQueries
     leads: Ints  # [Q]
     offsets: Ints
     partners: Ints
-    actions: tuple[Actions, Actions]  # From the subjects, and by way of the partners.
+    actions: tuple[ActionTable, ActionTable]  # From the subjects, and by way of the partners.
 
     def probability(self, answers: Ints) -> torch.Tensor:
         """[Q]: the summed probability of all paths to each query's answer."""
@@ -73,7 +74,7 @@ class Choices:
         return out
 
 
-class Policy(nn.Module):
+class PathSumPolicy(nn.Module):
     leads: torch.Tensor  # [2 * relations]
 
     def __init__(self, config: PathSumConfig, num_relations: int, has_attributes: bool) -> None:
@@ -88,7 +89,7 @@ class Policy(nn.Module):
         self.network.entity_out.bias.data[1:] -= _HEAD_START
         self.register_buffer("leads", torch.arange(2 * num_relations))
 
-    def read(self, traces: Traces, asked: Asked) -> tuple[Ints, Inputs]:
+    def read(self, traces: Traces, asked: TimedQueries) -> tuple[Ints, Inputs]:
         """The partners that are weighed, and the network's inputs. Those end with a trace of the lead."""
         offsets, partners = traces.history.strongest_partners(
             asked.subject, asked.relation, asked.before, self.partners, traces.scheme.constants[0]
@@ -100,13 +101,13 @@ class Policy(nn.Module):
         traces.write(onward, of.before, of.now, inputs.entity, self.reader.entity_width - LANES)
         return partners, inputs
 
-    def forward(self, traces: Traces, asked: Asked) -> Choices:
+    def forward(self, traces: Traces, asked: TimedQueries) -> Choices:
         (partners, inputs), leads = self.read(traces, asked), values(self.leads)[asked.relation]
         direct = [(self._subject_routes, asked.relation)]
         onward = [(self._partner_routes, asked.relation), (LEAD_ROUTES, leads)]
         actions = (
-            Actions(traces, asked, np.arange(len(leads) + 1), asked.subject, direct, stops=False),
-            Actions(traces, asked, inputs.offsets, partners, onward, stops=True),
+            ActionTable(traces, asked, np.arange(len(leads) + 1), asked.subject, direct, stops=False),
+            ActionTable(traces, asked, inputs.offsets, partners, onward, stops=True),
         )
         choices = Choices(traces, asked, leads, inputs.offsets, partners, actions)
         weights = [

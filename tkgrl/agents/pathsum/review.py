@@ -10,10 +10,10 @@ from tkgrl.agents.pathsum import neighbours
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.inputs import Inputs, Reader
 from tkgrl.agents.pathsum.network import Network
-from tkgrl.agents.pathsum.pace import Asked
 from tkgrl.agents.pathsum.policy import Choices
-from tkgrl.arrays import Bools, Floats, Ints, owners, ragged_rows
-from tkgrl.graph.traces import Traces
+from tkgrl.agents.pathsum.time_scales import TimedQueries
+from tkgrl.agents.pathsum.traces.reading import Traces
+from tkgrl.core.arrays import Bools, Floats, Ints, owners, ragged_rows
 from tkgrl.nn.indexing import group_sums, take, values
 
 _LOGIT_BOUND = 30.0
@@ -24,7 +24,7 @@ _FADE = 0.05  # A candidate counts in full once its log-probability is this far 
 class Shortlist(NamedTuple):
     """The top answers of some queries. Those of query i are `offsets[i]:offsets[i + 1]`."""
 
-    asked: Asked
+    asked: TimedQueries
     offsets: Ints
     entity: Ints
     nearness: Floats  # [candidates, neighbours.NUMBERS]

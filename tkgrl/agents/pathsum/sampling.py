@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from tkgrl.agents.pathsum.policy import Choices
-from tkgrl.arrays import Floats, Ints
+from tkgrl.core.arrays import Floats, Ints
 from tkgrl.nn.indexing import take, values
 
 

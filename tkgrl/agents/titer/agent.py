@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -13,16 +13,16 @@ from tkgrl.agents.titer.config import TiterConfig
 from tkgrl.agents.titer.inductive import InductiveMean
 from tkgrl.agents.titer.network import TiterNetwork, TiterPolicy
 from tkgrl.agents.walking import training_reward
-from tkgrl.arrays import Floats, Ints
+from tkgrl.core.arrays import Floats, Ints
+from tkgrl.core.distributed import process_group
 from tkgrl.data.dataset import with_inverses
-from tkgrl.distributed import team
 from tkgrl.envs.walk import Walker
-from tkgrl.forecaster import Forecaster, Names
 from tkgrl.graph.history import History
-from tkgrl.growth import Growth
+from tkgrl.interfaces.forecaster import Forecaster, Names, Space
+from tkgrl.interfaces.growth import Growth
+from tkgrl.interfaces.paths import Support, jump_path
+from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
 from tkgrl.nn.indexing import take
-from tkgrl.paths import Support, jump_path
-from tkgrl.training import Context, Optimisation, Phase, Update
 
 _JUMP_DECAY = 1.0
 _JUMP_ANYWHERE = 1e-3  # The part of a jump that is spread evenly, so that no entity is impossible.
@@ -32,6 +32,14 @@ class Titer(Forecaster):
     """Walks from the subject over dated facts, and answers with where its walks end."""
 
     config_class = TiterConfig
+    search_space: ClassVar[Space] = {
+        "learning_rate": (0.0003, 0.02),
+        "hops": [1, 2, 3],
+        "rollouts": [16, 32, 64],
+        "wanted_dropout": (0, 0.6),
+        "subject_dropout": (0, 0.6),
+        "jump": (0.005, 0.3),
+    }
     normalised = shares_batches = True
     config: TiterConfig
 
@@ -61,7 +69,7 @@ class Titer(Forecaster):
 
         def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
             for number, rows in enumerate(np.array_split(rng.permutation(len(facts)), batches)):
-                if not len(batch := facts[team().share(rows)]):
+                if not len(batch := facts[process_group().shard(rows)]):
                     yield Update(None, 0)
                     continue
                 policy = TiterPolicy(

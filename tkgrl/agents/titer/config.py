@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tkgrl import limits
 from tkgrl.agents.beam import Pooling
 from tkgrl.agents.reinforce import Objective
 from tkgrl.agents.walking import ShapingConfig
+from tkgrl.core import limits
+from tkgrl.core.errors import UserError
+from tkgrl.core.settings import setting
 from tkgrl.envs.walk import TimeRule, WalkRules
-from tkgrl.errors import UserError
-from tkgrl.settings import setting
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,9 @@ class TiterConfig(ShapingConfig):
     entity_dropout: float = setting(
         0.5, "dropout on entity embeddings entering the LSTM and the MLP", 0, 0.99
     )
-    wanted_dropout: float = setting(0.3, "dropout on the wanted entity", 0, 0.99)
+    wanted_dropout: float = setting(
+        0.3, "dropout on the entity of the action that the policy expects", 0, 0.99
+    )
     subject_dropout: float = setting(0.2, "chance of hiding the subject's whole embedding", 0, 1)
 
     objective: Objective = setting("log-reward", "maximise the expected reward, or its log for each query")

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from tkgrl.arrays import Ints, owners, run_starts
+from tkgrl.core.arrays import Ints, owners, run_starts
 from tkgrl.data.dataset import with_inverses
 from tkgrl.graph.history import History
 from tkgrl.nn.indexing import group_sums, take, values

@@ -8,13 +8,14 @@ import numpy as np
 import torch
 from torch import nn
 
+from tkgrl._kernels.gated_scores import gated_log_policy
+from tkgrl._kernels.lstm import lstm_step
+from tkgrl._kernels.renumbering import compact
 from tkgrl.agents.titer.config import TiterConfig
-from tkgrl.arrays import Ints
+from tkgrl.core.arrays import Ints
 from tkgrl.envs.walk import Actions, Walks
-from tkgrl.nn.gated_scores import gated_log_softmax
-from tkgrl.nn.indexing import compact, take
+from tkgrl.nn.indexing import take
 from tkgrl.nn.layers import TimeCode, dropout, uniform_parameter
-from tkgrl.nn.lstm import lstm_step
 
 
 class TiterNetwork(nn.Module):
@@ -42,8 +43,8 @@ class TiterNetwork(nn.Module):
         self.mlp_state = uniform_parameter(state + action, state, hidden)
         self.mlp_query = uniform_parameter(state + action, action, hidden)
         self.mlp_bias = uniform_parameter(state + action, hidden)
-        self.wanted = uniform_parameter(hidden, hidden, action)
-        self.wanted_bias = uniform_parameter(hidden, action)
+        self.expected_action = uniform_parameter(hidden, hidden, action)
+        self.expected_action_bias = uniform_parameter(hidden, action)
 
         self.gate_action = uniform_parameter(state + 2 * action, action)
         self.gate_state = uniform_parameter(state + 2 * action, state)
@@ -52,7 +53,7 @@ class TiterNetwork(nn.Module):
 
 
 class TiterPolicy:
-    """The network at work on one batch: a `Policy`.
+    """The network as a `Policy` for one batch of queries.
 
     `entities` is the embedding table to use, and `subjects` [Q, entity width] the queries' own embeddings.
     """
@@ -63,7 +64,7 @@ class TiterPolicy:
         config = network.config
         self._network, self._entities = network, entities
         self._entity_dropout = config.entity_dropout * network.training
-        self._wanted_dropout = config.wanted_dropout * network.training
+        self._expected_dropout = config.wanted_dropout * network.training
         if network.training and config.subject_dropout:
             subjects = subjects * (torch.rand_like(subjects[:, :1]) >= config.subject_dropout)
         self._subjects = dropout(subjects, self._entity_dropout)
@@ -84,19 +85,19 @@ class TiterPolicy:
         network, config = self._network, self._network.config
         state = self._advance(walks)
         hidden = take(self._query_hidden, walks.query).addmm_(state, network.mlp_state).relu_()
-        wanted = torch.addmm(network.wanted_bias, hidden, network.wanted)
-        if self._wanted_dropout:
-            relation, entity, time = wanted.split(
+        expected_action = torch.addmm(network.expected_action_bias, hidden, network.expected_action)
+        if self._expected_dropout:
+            relation, entity, time = expected_action.split(
                 [config.relation_width, config.entity_width, config.time_width], 1
             )
-            wanted = torch.cat([relation, dropout(entity, self._wanted_dropout), time], dim=1)
+            expected_action = torch.cat([relation, dropout(entity, self._expected_dropout), time], dim=1)
         gaps, gap_rows = compact(actions.gap)
         times = network.time_code(gaps)
         walk_gate = take(self._query_gate, walks.query) + state @ network.gate_state
-        return gated_log_softmax(
+        return gated_log_policy(
             actions.offsets,
             (actions.relation, actions.entity, gap_rows),
-            wanted,
+            expected_action,
             (network.relations, self._entities, times),
             (self._relation_gate, self._entity_gate, times @ self._time_gate_weights, walk_gate),
         )

@@ -8,7 +8,7 @@ from typing import Any
 import duckdb
 import numpy as np
 
-from tkgrl import limits
+from tkgrl.core import limits
 from tkgrl.data.tables.source import Column, too_many_rows
 
 

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from tkgrl import limits
-from tkgrl.arrays import Bools, Ints
+from tkgrl.core import limits
+from tkgrl.core.arrays import Bools, Ints
+from tkgrl.core.errors import DataWarning, UserError, quoted
 from tkgrl.data.record import TableRecord
 from tkgrl.data.tables.layout import column_names, find_layout
 from tkgrl.data.tables.opening import open_tables
@@ -18,7 +19,6 @@ from tkgrl.data.tables.options import ROLES, TableOptions
 from tkgrl.data.tables.source import Column, Layout, Source, cleaned, too_many_rows
 from tkgrl.data.tables.times import BadTime, Times, read_times
 from tkgrl.data.timeline import Timeline, moment_of
-from tkgrl.errors import DataWarning, UserError, quoted
 
 _STRAY_GAP = 10  # Times the span of the other events.
 _STRAY_SHARE = 0.01

@@ -5,11 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from tkgrl.core.errors import UserError, quoted
 from tkgrl.data.record import TableRecord
 from tkgrl.data.tables.headers import Positions, named_positions, obvious_positions
 from tkgrl.data.tables.options import ROLES, TableOptions, listed
 from tkgrl.data.tables.source import Layout, Row, Source
-from tkgrl.errors import UserError, quoted
 
 _GDELT_WIDTHS, _GDELT_POSITIONS = (57, 58, 61), (6, 26, 16, 1)
 _NAMES_SHOWN = 12

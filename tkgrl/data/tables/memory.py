@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from tkgrl import limits
+from tkgrl.core import limits
+from tkgrl.core.errors import quoted
 from tkgrl.data.tables.source import (
     Column,
     Layout,
@@ -14,7 +15,6 @@ from tkgrl.data.tables.source import (
     has_blank_row,
     too_many_rows,
 )
-from tkgrl.errors import quoted
 
 _BATCH = 1024
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from tkgrl.arrays import Ints
+from tkgrl.core.arrays import Ints
+from tkgrl.core.errors import DataWarning, quoted
 from tkgrl.data.dataset import Dataset, among
 from tkgrl.data.tables.events import Events, check_name_counts
 from tkgrl.data.tables.options import TableOptions
 from tkgrl.data.vocabulary import Vocabulary, plain_name
-from tkgrl.errors import DataWarning, quoted
 
 _NAMES_SHOWN = 3
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
+from tkgrl.core.errors import UserError, quoted
 from tkgrl.data.tables.memory import Frame, Tuples
 from tkgrl.data.tables.options import TableOptions
 from tkgrl.data.tables.source import Source
-from tkgrl.errors import UserError, quoted
 
 _Found = TypeVar("_Found")
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
-from tkgrl import limits
+from tkgrl.core import limits
+from tkgrl.core.errors import UserError, choose, quoted, unknown
 from tkgrl.data.timeline import UNITS, Time, Timeline
-from tkgrl.errors import UserError, choose, quoted, unknown
 
 ROLES = ("subject", "relation", "object", "time")
 DELIMITERS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}

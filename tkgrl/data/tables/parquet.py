@@ -6,10 +6,10 @@ from pathlib import Path
 
 import duckdb
 
-from tkgrl import limits
+from tkgrl.core import limits
+from tkgrl.core.errors import UserError
 from tkgrl.data.tables.duck import connect, literal, read_columns
 from tkgrl.data.tables.source import Column, Layout, Row, Source, has_blank_row, too_many_rows
-from tkgrl.errors import UserError
 
 _TABLE = "read_parquet(?, hive_partitioning = false)"
 _BATCH = 1024

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tkgrl import limits
-from tkgrl.arrays import Ints
-from tkgrl.errors import UserError
+from tkgrl.core import limits
+from tkgrl.core.arrays import Ints
+from tkgrl.core.errors import UserError
 
 Row = tuple[int, list[str]]  # Its line, and its cells.
 

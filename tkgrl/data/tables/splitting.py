@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tkgrl.arrays import Ints
+from tkgrl.core.arrays import Ints
+from tkgrl.core.errors import UserError, quoted
 from tkgrl.data.dataset import LEAST_STEPS, SPLITS
 from tkgrl.data.tables.options import listed
 from tkgrl.data.timeline import Timeline
-from tkgrl.errors import UserError, quoted
 
 _SHARES = (80, 10, 10)
 

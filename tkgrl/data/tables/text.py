@@ -15,11 +15,11 @@ from typing import IO, Any
 
 import duckdb
 
-from tkgrl import limits
+from tkgrl.core import limits
+from tkgrl.core.errors import UserError
 from tkgrl.data.tables.duck import literal, read_columns
 from tkgrl.data.tables.options import DELIMITERS, TableOptions
 from tkgrl.data.tables.source import Column, Layout, Row, Source, cleaned, has_blank_row
-from tkgrl.errors import UserError
 
 _SAMPLE_LINES = 200
 _CHUNK = 1 << 22

@@ -9,10 +9,10 @@ from datetime import datetime
 
 import numpy as np
 
-from tkgrl.arrays import Ints
+from tkgrl.core.arrays import Ints
+from tkgrl.core.errors import UserError, quoted
 from tkgrl.data.dates import ORDERS, Dates, NotADate, UnclearDate, read_dates
 from tkgrl.data.timeline import Timeline, minutes_of, whole_number
-from tkgrl.errors import UserError, quoted
 
 _NUMBER = re.compile(r"[+-]?[0-9]{1,19}(\.[0-9]*)?")
 # NumPy reads these at once, which counts where each row has a time of its own.

@@ -5,7 +5,8 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from tkgrl import limits
+from tkgrl.core import limits
+from tkgrl.core.errors import UserError
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.record import TableRecord
 from tkgrl.data.tables import headers
@@ -15,7 +16,6 @@ from tkgrl.data.tables.options import ROLES, TableOptions
 from tkgrl.data.tables.source import Layout, Source, cleaned
 from tkgrl.data.tables.times import BadTime
 from tkgrl.data.timeline import Time, moment_of
-from tkgrl.errors import UserError
 
 _WORDS = (
     ("subject", "head source src from sender actor actor1 s"),

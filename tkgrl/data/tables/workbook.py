@@ -8,8 +8,8 @@ from typing import Any
 
 import openpyxl
 
+from tkgrl.core.errors import UserError, quoted
 from tkgrl.data.tables.source import Row, Source, cell_text
-from tkgrl.errors import UserError, quoted
 
 
 @contextmanager

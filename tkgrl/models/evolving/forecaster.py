@@ -9,16 +9,16 @@ import torch
 from torch import nn
 from torch.nn.functional import normalize
 
-from tkgrl.arrays import Ints, by_step
+from tkgrl.core.arrays import Ints, by_step
 from tkgrl.data.attributes import name_parts
-from tkgrl.forecaster import Forecaster, Names
 from tkgrl.graph.history import History
+from tkgrl.interfaces.forecaster import Forecaster, Names
+from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
+from tkgrl.models.entity_sample import EntitySample
 from tkgrl.models.evolving.config import EvolvingConfig
 from tkgrl.models.evolving.static import StaticGraph
-from tkgrl.models.stand_ins import StandIns
 from tkgrl.models.view_cache import ViewCache
 from tkgrl.nn.indexing import take
-from tkgrl.training import Context, Optimisation, Phase, Update
 
 
 class States(NamedTuple):
@@ -84,7 +84,7 @@ class EvolvingForecaster(Forecaster):
         )
         return [Phase("model", config.epochs, len(targets), run_epoch, optimisation)]
 
-    def states(self, window: list[Ints], sample: StandIns) -> States:
+    def states(self, window: list[Ints], sample: EntitySample) -> States:
         """The states of the entities of `sample`, which include all those of the snapshots `window`."""
         config, ids = self.config, sample.entities
         start = normalize(take(self.entities, ids) if self.static is None else self.static(ids))
@@ -98,7 +98,7 @@ class EvolvingForecaster(Forecaster):
     def all_states(self, history: History) -> States:
         """Of every entity, computed once for each view."""
         return self.cache.get(
-            history, lambda view: self.states(self.window(view), StandIns.everyone(self.num_entities))
+            history, lambda view: self.states(self.window(view), EntitySample.everyone(self.num_entities))
         )
 
     def weighed(

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from tkgrl.arrays import Ints
+from tkgrl.core.arrays import Ints
 from tkgrl.nn.indexing import take
 from tkgrl.nn.layers import block_product
 

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.nn.functional import leaky_relu, normalize
 
-from tkgrl.arrays import Ints
+from tkgrl.core.arrays import Ints
 from tkgrl.data.dataset import with_inverses
 from tkgrl.models.evolving.config import EvolvingConfig
 from tkgrl.models.evolving.static import SLOPE

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tkgrl import limits
+from tkgrl.core import limits
+from tkgrl.core.errors import UserError
+from tkgrl.core.settings import setting
 from tkgrl.data.one_shot import OneShotSettings
-from tkgrl.errors import UserError
-from tkgrl.forecaster import Config
-from tkgrl.settings import setting
+from tkgrl.interfaces.forecaster import Config
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from tkgrl.arrays import Ints, owners, unique_rows
+from tkgrl.core.arrays import Ints, owners, unique_rows
 from tkgrl.graph.history import History
 from tkgrl.models.ftag.config import FTAGConfig
 from tkgrl.nn.indexing import bag_means, take, values

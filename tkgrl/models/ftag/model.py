@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 import torch
 
-from tkgrl.arrays import Floats, Ints
+from tkgrl.core.arrays import Floats, Ints
 from tkgrl.data.dataset import among
-from tkgrl.forecaster import Forecaster, Names
 from tkgrl.graph.history import History
+from tkgrl.interfaces.forecaster import Forecaster, Names, Space
+from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
+from tkgrl.models.ftag.batches import Batch, OneShotBatches, SnapshotBatches
 from tkgrl.models.ftag.config import FTAGConfig
 from tkgrl.models.ftag.encoder import Encoder
-from tkgrl.models.ftag.episodes import Batch, Episodes, Steps
 from tkgrl.models.ftag.similarity import Similarity
 from tkgrl.models.view_cache import ViewCache
 from tkgrl.nn.indexing import take
-from tkgrl.training import Context, Optimisation, Phase, Update
 
 _POOL = 4  # Times the negatives of one query: how many a batch shares, so that few need encoding.
 _ENTITIES_AT_ONCE = 2048
@@ -26,6 +27,12 @@ class FTAG(Forecaster):
     """Scores a pair of entities by its likeness to one example. No query's relation has an embedding."""
 
     config_class = FTAGConfig
+    search_space: ClassVar[Space] = {
+        "learning_rate": (0.0003, 0.02),
+        "width": [16, 32, 64],
+        "window": [3, 5, 10],
+        "negatives": [16, 32, 64],
+    }
     config: FTAGConfig
 
     def __init__(self, config: FTAGConfig, names: Names) -> None:
@@ -40,11 +47,11 @@ class FTAG(Forecaster):
         config, history = self.config, context.history
         known = np.isin(np.arange(self.num_relations), history.facts()[:, 1])
         self.encoder.background.copy_(torch.as_tensor(known))
-        sources: list[Steps | Episodes] = []
+        sources: list[SnapshotBatches | OneShotBatches] = []
         if context.task == "one-shot":
-            sources.append(Episodes(context.facts, self.num_relations, config))
+            sources.append(OneShotBatches(context.facts, self.num_relations, config))
         if context.task != "one-shot" or config.background_updates:
-            sources.append(Steps(history, config))
+            sources.append(SnapshotBatches(history, config))
         turns = np.repeat(np.arange(len(sources)), [len(source) for source in sources])
         chances = (1.0 + history.degree(np.arange(self.num_entities))) ** (0.75 * (config.loss == "softmax"))
         chances /= chances.sum()

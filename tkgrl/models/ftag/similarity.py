@@ -1,14 +1,11 @@
 """How alike a query's pair of entities and its support's are: M(support) . M(query)."""
 
-import numba
-import numpy as np
 import torch
 from torch import nn
 
-from tkgrl.arrays import Floats, Ints
+from tkgrl._kernels.hidden_scores import add_hidden_scores
+from tkgrl.core.arrays import Floats, Ints
 from tkgrl.nn.indexing import take, values
-
-_OBJECTS_A_BLOCK = 64  # Their hidden rows stay in the cache while every query passes.
 
 
 class Similarity(nn.Module):
@@ -54,31 +51,5 @@ class Similarity(nn.Module):
     ) -> Floats:
         """[Q, objects], without gradients. `hidden` is `of_object(objects)`."""
         direct, weights = supports.chunk(2, dim=1)[1] @ objects.T, supports @ self.output.weight
-        add = _add_hidden_scores if direct.device.type == "cpu" else plain_add_hidden_scores
-        add(direct, weights, self.of_subject(subjects), hidden)
+        add_hidden_scores(direct, weights, self.of_subject(subjects), hidden)
         return values(direct)
-
-
-def plain_add_hidden_scores(
-    scores: torch.Tensor, weights: torch.Tensor, subjects: torch.Tensor, objects: torch.Tensor
-) -> None:
-    """Add `weights[q] . relu(subjects[q] + objects[o])` to each score, in torch alone."""
-    for row, weight, subject in zip(scores, weights, subjects, strict=True):
-        row.addmv_((objects + subject).relu_(), weight)
-
-
-def _add_hidden_scores(*tensors: torch.Tensor) -> None:
-    _hidden_scores(*map(values, tensors))
-
-
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})  # Lets the sum be vectorised.
-def _hidden_scores(scores: Floats, weights: Floats, subjects: Floats, objects: Floats) -> None:
-    for first in range(0, len(objects), _OBJECTS_A_BLOCK):
-        for query in range(len(scores)):
-            weight, subject = weights[query], subjects[query]
-            for candidate in range(first, min(first + _OBJECTS_A_BLOCK, len(objects))):
-                total, own = np.float32(0), objects[candidate]
-                for unit in range(len(own)):
-                    hidden = subject[unit] + own[unit]
-                    total += weight[unit] * (np.float32(0) if hidden < 0 else hidden)
-                scores[query, candidate] += total

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tkgrl import limits
-from tkgrl.errors import UserError
-from tkgrl.forecaster import Config
-from tkgrl.settings import setting
+from tkgrl.core import limits
+from tkgrl.core.errors import UserError
+from tkgrl.core.settings import setting
+from tkgrl.interfaces.forecaster import Config
 
 
 @dataclass(frozen=True)

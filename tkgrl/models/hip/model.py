@@ -2,24 +2,25 @@
 
 import math
 from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, logsigmoid
 
-from tkgrl.arrays import Floats, Ints, by_step
+from tkgrl.core.arrays import Floats, Ints, by_step
 from tkgrl.data.dataset import with_inverses
-from tkgrl.forecaster import Forecaster, Names
 from tkgrl.graph.history import History
+from tkgrl.interfaces.forecaster import Forecaster, Names, Space
+from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
+from tkgrl.models.entity_sample import EntitySample, ends
 from tkgrl.models.hip.config import HIPConfig
 from tkgrl.models.hip.repetition import Repetition
 from tkgrl.models.hip.rollout import Rollout
 from tkgrl.models.hip.structure import Structure
 from tkgrl.models.hip.temporal import Temporal
-from tkgrl.models.stand_ins import StandIns, ends
 from tkgrl.models.view_cache import ViewCache
 from tkgrl.nn.indexing import take, values
-from tkgrl.training import Context, Optimisation, Phase, Update
 
 _CELLS_AT_ONCE = 4_000_000
 _Encoding = tuple[list[torch.Tensor], torch.Tensor]
@@ -29,6 +30,14 @@ class HIP(Forecaster):
     """Scores entities by structure and repetition, and relations by how states and pairs have moved."""
 
     config_class = HIPConfig
+    search_space: ClassVar[Space] = {
+        "learning_rate": (0.0003, 0.02),
+        "width": [64, 128, 200],
+        "window": [2, 4, 10],
+        "repeats": ["recent", "count"],
+        "combine": ["product", "sum"],
+        "repetition_dropout": (0, 0.7),
+    }
     config: HIPConfig
 
     def __init__(self, config: HIPConfig, names: Names) -> None:
@@ -64,7 +73,7 @@ class HIP(Forecaster):
     def update(self, history: History, facts: Ints, rng: np.random.Generator) -> Update:
         """The loss for `facts` of one step, which follows `history`."""
         config, window = self.config, _window(history, self.config.window)
-        sample = StandIns.drawn(ends([*window, facts]), config.idle_entities, self.num_entities, rng)
+        sample = EntitySample.drawn(ends([*window, facts]), config.idle_entities, self.num_entities, rng)
         states, relations = self.structure(window, sample)
         asked = with_inverses(facts, self.num_relations)
         rows, labels = sample.rows(asked[:, [0, 2]]), torch.as_tensor(asked, device=self.device)
@@ -74,8 +83,8 @@ class HIP(Forecaster):
         objects = take(states[-1], np.column_stack([rows[:, 1], false]).ravel()).unflatten(
             0, (len(asked), -1)
         )
-        wanted = take(states[-1], rows[:, 0]) * take(relations, asked[:, 1])
-        logits = torch.linalg.vecdot(objects, wanted[:, None])
+        query_vectors = take(states[-1], rows[:, 0]) * take(relations, asked[:, 1])
+        logits = torch.linalg.vecdot(objects, query_vectors[:, None])
         truth = (torch.arange(logits.shape[1]) == 0).to(logits).expand_as(logits)
         losses = {
             "structural_loss": binary_cross_entropy_with_logits(logits, truth),
@@ -115,7 +124,7 @@ class HIP(Forecaster):
         return self.temporal(history, pairs, pairs, *encoding)
 
     def _encoded(self, history: History, snapshots: int) -> _Encoding:
-        return self.structure(_window(history, snapshots), StandIns.everyone(self.num_entities))
+        return self.structure(_window(history, snapshots), EntitySample.everyone(self.num_entities))
 
     def _propose(self, history: History, pairs: Ints) -> tuple[Ints, Floats]:
         relations, scores = [], []

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from tkgrl.arrays import Ints, owners
+from tkgrl.core.arrays import Ints, owners
 from tkgrl.graph.history import History
 from tkgrl.models.hip.config import HIPConfig
 from tkgrl.nn.indexing import take

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tkgrl.arrays import Floats, Ints, unique_rows
+from tkgrl.core.arrays import Floats, Ints, unique_rows
 from tkgrl.data.dataset import with_inverses
 from tkgrl.graph.history import History
 from tkgrl.models.hip.config import HIPConfig
 
-_SNAPSHOTS_FOR_PACE = 30
+_SNAPSHOTS_FOR_INTERVAL = 30
 
 # For pairs [Q, 2] of entities, the likeliest relation of each and the score of the fact that it makes.
 Proposer = Callable[[History, Ints], tuple[Ints, Floats]]
@@ -20,11 +20,11 @@ class Rollout:
 
     def __init__(self, observed: History, config: HIPConfig, propose: Proposer) -> None:
         self._config, self._propose, self._observed, self._extended = config, propose, observed, observed
-        recent = observed.snapshots(max(_SNAPSHOTS_FOR_PACE, config.window))
+        recent = observed.snapshots(max(_SNAPSHOTS_FOR_INTERVAL, config.window))
         steps = [int(facts[0, 3]) for facts in recent]
         self._latest, self._generated = steps[-1] if steps else None, 0
         # Steps without facts are usual in some data, and do not stand for a snapshot that was missed.
-        self._pace = int(np.diff(steps).max()) if len(steps) > 1 else 1
+        self._interval = int(np.diff(steps).max()) if len(steps) > 1 else 1
         sizes = [len(facts) for facts in recent[-config.window :]]
         self._size = config.rollout_facts or round(sum(sizes) / max(len(sizes), 1))
 
@@ -32,7 +32,7 @@ class Rollout:
         """The observed facts, then a generated snapshot for each that is missing before `step`."""
         if self._latest is None:
             return self._observed
-        missing = min((step - self._latest) // self._pace - 1, self._config.rollout_steps)
+        missing = min((step - self._latest) // self._interval - 1, self._config.rollout_steps)
         if missing <= 0:
             return self._observed
         while self._generated < missing:

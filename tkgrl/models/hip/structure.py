@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from tkgrl.arrays import Floats, Ints
+from tkgrl.core.arrays import Floats, Ints
 from tkgrl.data.dataset import with_inverses
+from tkgrl.models.entity_sample import EntitySample
 from tkgrl.models.hip.config import HIPConfig
-from tkgrl.models.stand_ins import StandIns
 from tkgrl.nn.indexing import group_sums, take
 from tkgrl.nn.layers import dropout
 
@@ -108,7 +108,7 @@ class Structure(nn.Module):
         self.relations = normal_parameter(2 * num_relations, config.width)
         self.layers = nn.ModuleList(Layer(config) for _ in range(config.layers))
 
-    def forward(self, window: list[Ints], sample: StandIns) -> tuple[list[torch.Tensor], torch.Tensor]:
+    def forward(self, window: list[Ints], sample: EntitySample) -> tuple[list[torch.Tensor], torch.Tensor]:
         """States of `sample`, which has all entities of `window`, in each snapshot; then the relations."""
         start = take(self.entities, sample.entities)
         relations: torch.Tensor = self.relations

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from tkgrl.arrays import Ints, unique_rows
+from tkgrl.core.arrays import Ints, unique_rows
 from tkgrl.graph.history import History
 from tkgrl.models.hip.config import HIPConfig
 from tkgrl.models.hip.structure import normal_parameter

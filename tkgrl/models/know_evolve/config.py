@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tkgrl import limits
-from tkgrl.forecaster import Config
-from tkgrl.settings import setting
+from tkgrl.core import limits
+from tkgrl.core.settings import setting
+from tkgrl.interfaces.forecaster import Config
 
 
 @dataclass(frozen=True)

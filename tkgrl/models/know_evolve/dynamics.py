@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from tkgrl.arrays import Ints, by_step
+from tkgrl.core.arrays import Ints, by_step
 from tkgrl.graph.history import History
 from tkgrl.models.know_evolve.config import KnowEvolveConfig
 from tkgrl.nn.indexing import group_means, take

@@ -2,31 +2,40 @@
 
 import math
 from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import nn
 
-from tkgrl.arrays import Floats, Ints, by_step, run_starts
+from tkgrl.core.arrays import Floats, Ints, by_step, run_starts
 from tkgrl.data.dataset import with_inverses
-from tkgrl.forecaster import Forecaster, Names
 from tkgrl.graph.history import History
+from tkgrl.interfaces.abilities import Hazard
+from tkgrl.interfaces.forecaster import Forecaster, Names, Space
+from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
+from tkgrl.models.entity_sample import EntitySample
 from tkgrl.models.know_evolve.config import KnowEvolveConfig
 from tkgrl.models.know_evolve.dynamics import Dynamics, Memory, Replay, small_parameter
-from tkgrl.models.stand_ins import StandIns
 from tkgrl.models.view_cache import ViewCache
 from tkgrl.nn.indexing import take, values
-from tkgrl.tasks import Hazard
-from tkgrl.training import Context, Optimisation, Phase, Update
 
 _STEEPEST = 5.0  # Past this log-hazard the exponential goes on as a straight line, so that nothing overflows.
-_OFFSET_PACE = 10  # Adam moves all weights alike, and this one has the furthest to go.
+_OFFSET_SCALE = 10  # Adam moves all weights alike, and this one has the furthest to go.
 
 
 class KnowEvolve(Forecaster):
     """A fact's intensity is exp(g) times the steps since either of its entities last had an event."""
 
     config_class = KnowEvolveConfig
+    search_space: ClassVar[Space] = {
+        "learning_rate": (0.0003, 0.02),
+        "width": [32, 64, 128],
+        "window": [3, 5, 7],
+        "longest_gap": [2, 3, 7],
+        "weight_decay": (0.01, 1),
+        "ranking": ["density", "intensity", "bilinear"],
+    }
     config: KnowEvolveConfig
     hazard_calibration: torch.Tensor
 
@@ -80,14 +89,14 @@ class KnowEvolve(Forecaster):
                 self._log_gaps(own.clock, snapshot[0, 3]),
             )
             subject, relation, object_, _ = with_inverses(snapshot, self.num_relations).T
-            wanted = self._wanted(take(states, subject), relation)
+            query_vectors = self._query_vectors(take(states, subject), relation)
             # Each true pair once, and then its rivals on both sides.
             half = len(snapshot)
-            true = torch.linalg.vecdot(wanted[:half], take(states, object_[:half])) + self._base
+            true = torch.linalg.vecdot(query_vectors[:half], take(states, object_[:half])) + self._base
             true_gaps = torch.minimum(*take(log_gaps, subject).chunk(2))
             gaps = torch.minimum(take(log_gaps, subject)[:, None], take(log_gaps, rivals))
             gaps[torch.as_tensor((rivals == subject[:, None]) | (rivals == object_[:, None]))] = -math.inf
-            false = torch.addmm(gaps.mul_(2).add_(log_weights), wanted, take(states, rivals).T).add_(
+            false = torch.addmm(gaps.mul_(2).add_(log_weights), query_vectors, take(states, rivals).T).add_(
                 self._base
             )
             event_loss = event_loss - (true + true_gaps).sum()
@@ -103,7 +112,7 @@ class KnowEvolve(Forecaster):
 
     def score(self, history: History, queries: Ints) -> Floats:
         (states, clocks), subjects = self._present(history), queries[:, 0]
-        scores = (self._wanted(take(states, subjects), queries[:, 1]) @ states.T).add_(self._base)
+        scores = (self._query_vectors(take(states, subjects), queries[:, 1]) @ states.T).add_(self._base)
         scores[np.arange(len(subjects)), subjects] = -math.inf  # Training never weighs a self-loop.
         if self.config.ranking == "bilinear":
             return values(scores)
@@ -116,12 +125,14 @@ class KnowEvolve(Forecaster):
 
     def hazard(self, history: History, events: Ints) -> Hazard:
         (states, clocks), (subject, relation, object_, step) = self._present(history), events.T
-        scores = torch.linalg.vecdot(self._wanted(take(states, subject), relation), take(states, object_))
+        scores = torch.linalg.vecdot(
+            self._query_vectors(take(states, subject), relation), take(states, object_)
+        )
         rates = values((scores + self._base).double().exp())
         waited = (step - 1 - np.maximum(clocks[subject], clocks[object_])).astype(float)
 
         def integral(gaps: Floats) -> Floats:
-            rising = np.minimum(gaps, self.config.longest_gap or np.inf)
+            rising = np.minimum(gaps, float(self.config.longest_gap) or np.inf)
             return rising * (gaps - rising / 2)
 
         return lambda steps: rates * (integral(waited + steps) - integral(waited))
@@ -129,7 +140,9 @@ class KnowEvolve(Forecaster):
     @property
     def _base(self) -> torch.Tensor:
         """Added to every g. It starts where the survival sum over all entities is about one."""
-        return _OFFSET_PACE * self.offset - math.log(self.num_entities * max(self.config.longest_gap, 1) ** 2)
+        return _OFFSET_SCALE * self.offset - math.log(
+            self.num_entities * max(self.config.longest_gap, 1) ** 2
+        )
 
     def _present(self, history: History) -> tuple[torch.Tensor, Ints]:
         """The states and clocks of all entities."""
@@ -140,7 +153,7 @@ class KnowEvolve(Forecaster):
 
         return self.cache.get(history, replayed)
 
-    def _wanted(self, states: torch.Tensor, relations: Ints) -> torch.Tensor:
+    def _query_vectors(self, states: torch.Tensor, relations: Ints) -> torch.Tensor:
         """What multiplies the state of the other end to give g. One product serves each distinct relation."""
         order = np.argsort(relations, kind="stable")
         present, counts = np.unique(relations, return_counts=True)
@@ -154,15 +167,15 @@ class KnowEvolve(Forecaster):
         return take(torch.cat(products), np.argsort(order))
 
     def _log_gaps(self, clocks: Ints, step: int) -> torch.Tensor:
-        gaps = np.minimum(step - clocks, self.config.longest_gap or np.inf)
+        gaps = np.minimum(step - clocks, float(self.config.longest_gap) or np.inf)
         return torch.as_tensor(np.log(gaps), dtype=torch.float32, device=self.device)
 
-    def _rivals(self, facts: Ints, rng: np.random.Generator) -> tuple[StandIns, Ints, Floats]:
+    def _rivals(self, facts: Ints, rng: np.random.Generator) -> tuple[EntitySample, Ints, Floats]:
         """The entities that a window needs; the rows of those in the survival sum, and their weights."""
         config, active = self.config, np.unique(facts[:, [0, 2]])
-        sample = StandIns(active, np.ones(len(active), dtype=np.float32))
+        sample = EntitySample(active, np.ones(len(active), dtype=np.float32))
         if config.idle_rivals:
-            sample = StandIns.drawn([active], config.idle_rivals, self.num_entities, rng)
+            sample = EntitySample.drawn([active], config.idle_rivals, self.num_entities, rng)
         weights, rows = sample.stands_for.copy(), rng.permutation(sample.rows(active))
         kept = config.active_rivals or len(rows)
         weights[rows[:kept]], weights[rows[kept:]] = max(len(rows) / kept, 1), 0

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tkgrl.arrays import Ints
+from tkgrl.core.arrays import Ints
+from tkgrl.core.settings import redefault, setting
 from tkgrl.data.dataset import mostly_lasting
 from tkgrl.models.evolving.config import EvolvingConfig
-from tkgrl.settings import redefault, setting
 
 # Where facts last, the answer is mostly in the latest snapshot. Dropout blurs it on its way to the decoder.
 _FOR_LASTING_FACTS = {

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 from torch.nn.functional import normalize
 
-from tkgrl.arrays import Ints
+from tkgrl.core.arrays import Ints
 from tkgrl.models.evolving.forecaster import Evolved
 from tkgrl.models.evolving.unit import SnapshotUnit
 from tkgrl.models.lgh_hkf.config import LGHConfig

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy, layer_norm
 
-from tkgrl.arrays import Ints
+from tkgrl.core.arrays import Ints
 from tkgrl.graph.history import Counts
 from tkgrl.models.evolving.decoder import Decoder
 from tkgrl.models.lgh_hkf.config import LGHConfig
@@ -77,14 +77,14 @@ class Head(nn.Module):
 
     def _global(self, question: Question) -> tuple[torch.Tensor, torch.Tensor]:
         """The global log-probability of each earlier answer, and for each query that of any other."""
-        wanted, (rows, ids, counts) = self.historical(*question.states), question.seen
-        logits = torch.linalg.vecdot(take(wanted, rows), take(question.candidates, ids))
+        query_vectors, (rows, ids, counts) = self.historical(*question.states), question.seen
+        logits = torch.linalg.vecdot(take(query_vectors, rows), take(question.candidates, ids))
         logits = logits + self.frequency * torch.as_tensor(counts).to(logits)
         # The mask multiplies the logits, so each other candidate adds exp(0) to the total.
         other = _NO_CHANCE if self._config.hard_mask else 0.0
-        others = torch.as_tensor(self._size - np.bincount(rows, minlength=len(wanted))).to(logits)
-        groups = np.concatenate([rows, np.arange(len(wanted))])
-        totals = group_logsumexp(torch.cat([logits, others.log() + other]), groups, len(wanted))
+        others = torch.as_tensor(self._size - np.bincount(rows, minlength=len(query_vectors))).to(logits)
+        groups = np.concatenate([rows, np.arange(len(query_vectors))])
+        totals = group_logsumexp(torch.cat([logits, others.log() + other]), groups, len(query_vectors))
         return logits - take(totals, rows), other - totals
 
     def _mixed(self, historical: torch.Tensor, local: torch.Tensor, seen: Counts) -> torch.Tensor:

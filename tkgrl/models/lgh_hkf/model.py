@@ -1,25 +1,36 @@
 """LGH-HKF as a `Forecaster`. docs/lgh-hkf.md lists its departures from the paper."""
 
+from typing import ClassVar
+
 import numpy as np
 import torch
 
-from tkgrl.arrays import Floats, Ints
+from tkgrl.core.arrays import Floats, Ints
 from tkgrl.data.dataset import with_inverses
-from tkgrl.forecaster import Names
 from tkgrl.graph.history import Counts, History
+from tkgrl.interfaces.forecaster import Names, Space
+from tkgrl.interfaces.training import Update
+from tkgrl.models.entity_sample import EntitySample, ends
 from tkgrl.models.evolving.forecaster import Evolved, EvolvingForecaster, States
 from tkgrl.models.lgh_hkf.config import LGHConfig
 from tkgrl.models.lgh_hkf.encoder import LocalEncoder
 from tkgrl.models.lgh_hkf.heads import Head, Question, TimeVectors
-from tkgrl.models.stand_ins import StandIns, ends
 from tkgrl.nn.indexing import take, values
-from tkgrl.training import Update
 
 
 class LGHHKF(EvolvingForecaster):
     """Mixes a distribution from the latest snapshots with one over all that has happened before."""
 
     config_class = LGHConfig
+    search_space: ClassVar[Space] = {
+        "learning_rate": (0.0003, 0.02),
+        "width": [64, 128, 200],
+        "layers": [1, 2],
+        "dropout": (0, 0.5),
+        "window": [1, 2, 3, 6],
+        "global_share": (0.1, 0.9),
+        "frequency": (0.01, 1),
+    }
     normalised = True
     config: LGHConfig
 
@@ -48,7 +59,7 @@ class LGHHKF(EvolvingForecaster):
         answers = history.answer_counts(asked[:, 0], asked[:, 1])
         links = history.relation_counts(asked[:, 0], asked[:, 2])
         needed = [*ends([*window, facts]), answers.ids]
-        sample = StandIns.drawn(needed, self.config.idle_entities, self.num_entities, rng)
+        sample = EntitySample.drawn(needed, self.config.idle_entities, self.num_entities, rng)
         states, weight = self.states(window, sample), torch.as_tensor(sample.stands_for, device=self.device)
         asked, answers = sample.renumbered(asked), answers._replace(ids=sample.rows(answers.ids))
         for_entities = self._for_entities(states, asked[:, [0, 1, 3]], answers)

@@ -1,0 +1,93 @@
+"""Time this checkout beside any commit, in one run: python -m benchmarks.against 04d5871
+
+Each side is a process of its own that uses only the public API. They take turns, so that a drift of the
+machine's speed falls on both alike. A figure is the median, over the rounds, of this checkout's time
+divided by the commit's. Run it on a quiet machine.
+"""
+
+import argparse
+import io
+import os
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from benchmarks.targets import Target, Verdicts
+
+ROOT = Path(__file__).parent.parent
+JOBS = {
+    "train_titer": "TITer, an epoch",
+    "train_pathsum": "PathSum, a short epoch of each phase",
+    "beam_search": "TITer's beam search, 2,000 queries",
+    "explain_titer": "TITer, 100 warm explains",
+    "explain_pathsum": "PathSum, 100 warm explains",
+    "explain_command": "the explain command, kernels cached",
+}
+_WITHIN = Target(1.05, lower=True)
+
+
+class Side:
+    """A running `against_worker.py` that imports tkgrl from `source`."""
+
+    def __init__(self, source: Path, scratch: Path, dataset: str) -> None:
+        worker = Path(__file__).with_name("against_worker.py")
+        environment = os.environ | {"PYTHONPATH": str(source), "NUMBA_CACHE_DIR": str(scratch / "kernels")}
+        environment["PYTHONPYCACHEPREFIX"] = str(scratch / "bytecode")
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)
+        command = [sys.executable, str(worker), str(source), str(scratch), dataset]
+        self._process = subprocess.Popen(
+            command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+
+    def seconds(self, job: str) -> float:
+        assert self._process.stdin and self._process.stdout
+        print(job, file=self._process.stdin, flush=True)
+        if not (line := self._process.stdout.readline()):
+            raise SystemExit(f"The job {job} failed.")
+        return float(line)
+
+    def close(self) -> None:
+        self._process.communicate()
+
+
+def export(commit: str, folder: Path) -> None:
+    archive = subprocess.run(
+        ["git", "archive", commit, "tkgrl"], cwd=ROOT, stdout=subprocess.PIPE, check=True
+    )
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("commit")
+    parser.add_argument("--dataset", default="icews14")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+    options, verdicts = parser.parse_args(), Verdicts()
+    with TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        export(options.commit, folder / "source")
+        ours, theirs = (
+            Side(ROOT, folder / "ours", options.dataset),
+            Side(folder / "source", folder / "theirs", options.dataset),
+        )
+        for job in options.jobs:
+            times: dict[Side, list[float]] = {ours: [], theirs: []}
+            for number in range(options.rounds + 1):
+                for side in (ours, theirs) if number % 2 else (theirs, ours):
+                    times[side].append(side.seconds(job))
+            now, then = times[ours][1:], times[theirs][1:]  # The first round only warms up.
+            ratios = [new / old for new, old in zip(now, then, strict=True)]
+            print(f"{JOBS[job]}: {median(now):.3f} s here, {median(then):.3f} s at {options.commit}")
+            verdicts.report(f"ratio (from {min(ratios):.2f} to {max(ratios):.2f})", median(ratios), _WITHIN)
+        ours.close()
+        theirs.close()
+    return verdicts.exit_status
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

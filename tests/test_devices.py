@@ -1,0 +1,50 @@
+"""Every model on a second device, and the choice of a device and of a backend."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import second_device
+import torch
+
+from tkgrl import UserError
+from tkgrl.core import devices
+from tkgrl.core.distributed import backend_for
+
+
+def test_no_model_mixes_the_tensors_of_two_devices(tmp_path):
+    if not hasattr(torch.utils.backend_registration, "_setup_privateuseone_for_python_backend"):
+        pytest.skip("This torch cannot register a device from Python")
+    done = subprocess.run([sys.executable, second_device.__file__, tmp_path], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    faults = json.loads(done.stdout)
+    assert "two devices" in faults.pop("control") and faults.keys() == second_device.CASES.keys()
+    assert not any(faults.values()), "\n".join(f"{name}: {fault}" for name, fault in faults.items() if fault)
+
+
+@pytest.fixture
+def card_without_kernels(monkeypatch):
+    def ones(*shape, device=None, real=torch.ones, **named):
+        if device == "cuda":
+            raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nMore.")
+        return real(*shape, device=device, **named)
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", ones)
+    devices._note_once.cache_clear()
+
+
+def test_a_card_that_torch_cannot_run_on_gives_the_cpu_and_one_note(card_without_kernels, capsys):
+    assert [devices.choose_device("auto").type for _ in range(2)] == ["cpu", "cpu"]
+    [note] = capsys.readouterr().err.splitlines()
+    assert "no kernel image" in note and "the CPU is used" in note
+    with pytest.raises(UserError, match=r"no kernel image.*--device cpu"):
+        devices.choose_device("cuda")
+
+
+@pytest.mark.parametrize(
+    ("cards", "nccl"), [(["a", "b"], True), (["a", "a"], False), (["a", "b", "a"], False), (["a", ""], False)]
+)
+def test_nccl_is_used_only_if_each_process_has_a_card_of_its_own(cards, nccl):
+    assert backend_for(cards) == ("cpu:gloo,cuda:nccl" if nccl else "gloo")

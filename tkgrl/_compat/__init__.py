@@ -1,0 +1,1 @@
+"""Keeps released import paths working. Nothing else in tkgrl imports a name through it."""

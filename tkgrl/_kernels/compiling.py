@@ -1,0 +1,107 @@
+"""How a kernel is compiled and cached, and the switch that runs its plain form instead."""
+
+import functools
+import hashlib
+import os
+import types
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numba
+from numba.core import event
+
+from tkgrl.core.errors import choose
+from tkgrl.core.progress import say
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+
+
+def kernels_enabled() -> bool:
+    """False under TKGRL_KERNELS=off, and under numba's own NUMBA_DISABLE_JIT."""
+    switch = os.environ.get("TKGRL_KERNELS") or "on"
+    if switch != "on":
+        choose("value of TKGRL_KERNELS", switch, ("on", "off"))
+    return switch == "on" and not numba.config.DISABLE_JIT
+
+
+@functools.cache
+def _source_digest() -> str:
+    sources = (file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
+    return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
+
+
+@functools.cache
+def _note_no_cache() -> None:
+    say(
+        "note: no folder can keep compiled code, so each start compiles it again. Set NUMBA_CACHE_DIR to one."
+    )
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
+    """`function` as numba compiles it on first use. The machine code is kept between processes if it can be.
+
+    Numba checks its cache only against the function's own file, though code and constants from other files
+    are compiled in. So the cache's name holds a digest of this whole package, where all of those must stay.
+    """
+    own = types.FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    functools.update_wrapper(own, function)
+    own.__qualname__ += f"_{_source_digest()}" + "_parallel" * ("parallel" in options)
+    try:
+        return numba.njit(own, cache=True, **_OPTIONS, **options)
+    except RuntimeError:  # Neither the package's folder nor the user's cache can be written to.
+        _note_no_cache()
+        return numba.njit(own, **_OPTIONS, **options)
+
+
+def subroutine(function: _Function) -> _Function:
+    """Mark a function that only kernels call. It is compiled, and cached, as a part of each of them."""
+    return numba.njit(function, **_OPTIONS)
+
+
+class Kernel(Generic[_Arguments, _Result]):
+    """A compiled loop, and a `plain` NumPy form that takes the same arguments and gives the same result."""
+
+    def __init__(
+        self,
+        source: Callable[_Arguments, _Result],
+        plain: Callable[..., _Result],
+        compiler: Callable[[Callable[..., Any]], Any],
+    ) -> None:
+        self.source, self.plain, self._compiler = source, plain, compiler
+
+    @functools.cached_property
+    def compiled(self) -> Callable[_Arguments, _Result]:
+        return self._compiler(self.source)
+
+    def __call__(self, *arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        return (self.compiled if kernels_enabled() else self.plain)(*arguments, **keywords)
+
+
+def kernel(
+    plain: Callable[..., Any], compiler: Callable[[Callable[..., Any]], Any] = compiled
+) -> Callable[[Callable[_Arguments, _Result]], Kernel[_Arguments, _Result]]:
+    """Make the decorated function a `Kernel`. By default it runs on one thread."""
+    return lambda source: Kernel(source, plain, compiler)
+
+
+@contextmanager
+def around_compiling(before: Callable[[], None], after: Callable[[], None]) -> Iterator[None]:
+    """Within the block, call `before` and `after` whenever a kernel is compiled or read from the cache."""
+
+    class Listener(event.Listener):
+        def on_start(self, _: object) -> None:
+            before()
+
+        def on_end(self, _: object) -> None:
+            after()
+
+    with event.install_listener("numba:compiler_lock", Listener()):
+        yield

@@ -1,0 +1,38 @@
+"""Numbering the distinct ids of a batch."""
+
+import numpy as np
+
+from tkgrl._kernels.compiling import kernel
+from tkgrl.core.arrays import Ints
+
+
+def _plain_renumber(ids: Ints, bound: int) -> tuple[Ints, Ints]:
+    distinct, first_seen, places = np.unique(ids, return_index=True, return_inverse=True)
+    order = first_seen.argsort()
+    return distinct[order].astype(np.int64), order.argsort()[places].astype(np.int32)
+
+
+@kernel(_plain_renumber)
+def _renumber(ids: Ints, bound: int) -> tuple[Ints, Ints]:
+    """The distinct `ids`, all below `bound`, in the order in which they come, and each one's place there."""
+    slots, positions = np.zeros(bound, dtype=np.int32), np.empty(len(ids), dtype=np.int32)
+    distinct, found = np.empty(min(bound, len(ids)), dtype=np.int64), 0
+    for item in range(len(ids)):
+        if slots[ids[item]] == 0:
+            distinct[found] = ids[item]
+            found += 1
+            slots[ids[item]] = found
+        positions[item] = slots[ids[item]] - 1
+    return distinct[:found], positions
+
+
+def compact(ids: Ints) -> tuple[Ints, Ints]:
+    """A short list that has all of `ids`, and where each stands in it (int32), to compute each only once."""
+    ids = ids.astype(np.int32, copy=False)
+    bound = int(ids.max(initial=0)) + 1
+    if 32 * bound <= len(ids):
+        return np.arange(bound), ids
+    if bound > 1_000_000:
+        distinct, positions = np.unique(ids, return_inverse=True)
+        return distinct, positions.astype(np.int32)
+    return _renumber(ids, bound)

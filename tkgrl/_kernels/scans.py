@@ -1,0 +1,256 @@
+"""Scans over the fact index. Each is given only ranges of edges that its view may see."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tkgrl._kernels.compiling import kernel
+from tkgrl._kernels.heap import keep_largest
+from tkgrl._kernels.ranges import first_failing, items_of
+from tkgrl.core.arrays import Bools, Floats, Ints, owners
+
+_EDGES_WEIGHED = 4096  # Of a subject, and on to the end of that step. Bounds the cost of a hub.
+_BONUS = 3  # Extra weight of an edge that has the relation asked.
+
+
+class Edges(NamedTuple):
+    """Distinct facts and their inverses. Group g is `offsets[g]:offsets[g + 1]`, latest first."""
+
+    offsets: Ints
+    relation: Ints
+    object: Ints
+    step: Ints
+    rows: Ints  # How many rows of the data state this fact.
+    next_step: Ints  # When the same subject, relation and object next occur, or NEVER.
+
+
+def _plain_first_before(edges: Edges, groups: Ints, before: Ints) -> Ints:
+    starts, ends = edges.offsets[groups], edges.offsets[groups + 1]
+    return first_failing(starts, ends, lambda rows, found: edges.step[found] >= before[rows])
+
+
+@kernel(_plain_first_before)
+def first_before(edges: Edges, groups: Ints, before: Ints) -> Ints:
+    """Where the edges of each group that are earlier than `before` start."""
+    starts = np.empty(len(groups), dtype=np.int64)
+    for row in range(len(groups)):
+        low, high = edges.offsets[groups[row]], edges.offsets[groups[row] + 1]
+        while low < high:
+            middle = (low + high) >> 1
+            if edges.step[middle] >= before[row]:
+                low = middle + 1
+            else:
+                high = middle
+        starts[row] = low
+    return starts
+
+
+def _plain_copy_windows(
+    edges: Edges,
+    starts: Ints,
+    ends: Ints,
+    before: Ints,
+    now: Ints,
+    limit: Ints,
+    distinct: Bools,
+    spare: Ints,
+    offsets: Ints,
+    out: Ints,
+) -> None:
+    for row, (start, end) in enumerate(zip(starts, ends, strict=True)):
+        found = np.arange(start, end)
+        if distinct[row]:
+            found = found[edges.next_step[start:end] >= before[row]]
+        found, first = found[: limit[row]], offsets[row] + spare[row]
+        offsets[row + 1] = first + len(found)
+        out[:, first : offsets[row + 1]] = (
+            edges.relation[found],
+            edges.object[found],
+            now[row] - edges.step[found],
+        )
+
+
+@kernel(_plain_copy_windows)
+def copy_windows(
+    edges: Edges,
+    starts: Ints,
+    ends: Ints,
+    before: Ints,
+    now: Ints,
+    limit: Ints,
+    distinct: Bools,
+    spare: Ints,
+    offsets: Ints,
+    out: Ints,
+) -> None:
+    """Write relation, object and gap of each row's first `limit` edges to `out` [3, capacity].
+
+    Each row starts with `spare` slots. Those, and any after the last row, may be left holding anything.
+    """
+    filled = 0
+    for row in range(len(starts)):
+        filled += spare[row]
+        full = filled + limit[row]
+        # An edge is its pair's latest if the pair does not occur again within the window.
+        again_from = before[row] if distinct[row] else 0
+        edge, end, present = starts[row], ends[row], now[row]
+        while edge < end and filled < full:
+            # Written whether or not it is kept, since that branch would be unpredictable.
+            out[0, filled] = edges.relation[edge]
+            out[1, filled] = edges.object[edge]
+            out[2, filled] = present - edges.step[edge]
+            filled += edges.next_step[edge] >= again_from
+            edge += 1
+        offsets[row + 1] = filled
+
+
+def _plain_nth_matching_step(edges: Edges, starts: Ints, ends: Ints, relations: Ints, count: int) -> Ints:
+    found = np.full(len(starts), -1)
+    for row, own in enumerate(map(slice, starts, ends)):
+        steps = np.unique(edges.step[own][edges.relation[own] == relations[row]])
+        if len(steps) >= count:
+            found[row] = steps[-count]
+    return found
+
+
+@kernel(_plain_nth_matching_step)
+def nth_matching_step(edges: Edges, starts: Ints, ends: Ints, relations: Ints, count: int) -> Ints:
+    """The `count`th latest step in each row's range with an edge of its relation, or -1."""
+    steps = np.full(len(starts), -1)
+    for row in range(len(starts)):
+        found, latest = 0, -1
+        for edge in range(starts[row], ends[row]):
+            if edges.relation[edge] == relations[row] and edges.step[edge] != latest:
+                found, latest = found + 1, edges.step[edge]
+                if found == count:
+                    steps[row] = latest
+                    break
+    return steps
+
+
+def _plain_matching_edges(column: Ints, starts: Ints, ends: Ints, wanted: Ints, offsets: Ints) -> Ints:
+    rows, found = items_of(starts, ends)
+    matches = column[found] == wanted[rows]
+    offsets[1:] = np.bincount(rows[matches], minlength=len(starts)).cumsum()
+    return found[matches]
+
+
+@kernel(_plain_matching_edges)
+def matching_edges(column: Ints, starts: Ints, ends: Ints, wanted: Ints, offsets: Ints) -> Ints:
+    """The positions in each row's range at which `column` has the value that the row wants."""
+    for row in range(len(starts)):
+        matches, value = 0, wanted[row]
+        for edge in range(np.uint64(starts[row]), np.uint64(ends[row])):
+            matches += column[edge] == value
+        offsets[row + 1] = offsets[row] + matches
+    positions = np.empty(offsets[-1], dtype=np.int64)
+    filled = 0
+    for row in range(len(starts)):
+        edge = starts[row]
+        while filled < offsets[row + 1]:
+            positions[filled] = edge
+            filled += column[edge] == wanted[row]
+            edge += 1
+    return positions
+
+
+def _plain_add_object_counts(edges: Edges, starts: Ints, ends: Ints, decay: float, counts: Floats) -> None:
+    rows, found = items_of(starts, ends)
+    weights = (1.0 + edges.step[starts[rows]] - edges.step[found]) ** -decay
+    np.add.at(counts, (rows, edges.object[found]), weights * edges.rows[found])
+
+
+@kernel(_plain_add_object_counts)
+def add_object_counts(edges: Edges, starts: Ints, ends: Ints, decay: float, counts: Floats) -> None:
+    """Add each edge in a row's range to `counts[row, object]`, as (1 + steps since the latest) ** -decay."""
+    for row in range(len(starts)):
+        step, weight = -1, 1.0
+        for edge in range(starts[row], ends[row]):
+            if edges.step[edge] != step:
+                step = edges.step[edge]
+                weight = (1.0 + edges.step[starts[row]] - step) ** -decay
+            counts[row, edges.object[edge]] += weight * edges.rows[edge]
+
+
+def _plain_among_partners(edges: Edges, starts: Ints, ends: Ints, offsets: Ints, others: Ints) -> Bools:
+    (rows, found), size = items_of(starts, ends), len(edges.offsets)
+    return np.isin(owners(offsets) * size + others, rows * size + edges.object[found])
+
+
+@kernel(_plain_among_partners)
+def among_partners(edges: Edges, starts: Ints, ends: Ints, offsets: Ints, others: Ints) -> Bools:
+    """Whether each of a row's `others` is the object of an edge in that row's range."""
+    marks = np.full(len(edges.offsets), -1, dtype=np.int32)
+    found = np.empty(len(others), dtype=np.bool_)
+    for row in range(len(starts)):
+        for entity in edges.object[starts[row] : ends[row]]:
+            marks[np.uint32(entity)] = row
+        for item in range(offsets[row], offsets[row + 1]):
+            found[item] = marks[np.uint32(others[item])] == row
+    return found
+
+
+def _plain_strongest_partners(
+    edges: Edges,
+    starts: Ints,
+    ends: Ints,
+    relations: Ints,
+    before: Ints,
+    half_life: float,
+    limit: int,
+    offsets: Ints,
+) -> Ints:
+    chosen: list[Ints] = [np.empty(0, dtype=np.int64)]
+    for row, (start, end) in enumerate(zip(starts, ends, strict=True)):
+        found = np.arange(start, end)
+        if len(found) > _EDGES_WEIGHED:
+            found = found[edges.step[found] >= edges.step[found[_EDGES_WEIGHED - 1]]]
+        recency = 1 + (2**30 * half_life / (half_life + before[row] - 1 - edges.step[found])).astype(np.int64)
+        partners, first_met, places = np.unique(edges.object[found], return_index=True, return_inverse=True)
+        weights = np.zeros(len(partners), dtype=np.int64)
+        np.add.at(weights, places, recency * (1 + _BONUS * (edges.relation[found] == relations[row])))
+        strong = weights > (np.sort(weights)[-limit - 1] if len(weights) > limit else 0)
+        chosen.append(partners[strong][first_met[strong].argsort()])
+        offsets[row + 1] = offsets[row] + strong.sum()
+    return np.concatenate(chosen)
+
+
+@kernel(_plain_strongest_partners)
+def strongest_partners(
+    edges: Edges,
+    starts: Ints,
+    ends: Ints,
+    relations: Ints,
+    before: Ints,
+    half_life: float,
+    limit: int,
+    offsets: Ints,
+) -> Ints:
+    """The objects in each row's range whose edges weigh more than those of all but `limit` others."""
+    weights = np.zeros(len(edges.offsets), dtype=np.int64)  # Whole numbers, so that ties are exact.
+    met = np.empty(len(edges.offsets), dtype=np.int32)
+    heap, chosen = np.empty(limit + 1, dtype=np.int64), np.empty(limit * len(starts), dtype=np.int64)
+    for row in range(len(starts)):
+        count, step, weight, relation = 0, -1, 0, relations[row]
+        for edge in range(np.uint64(starts[row]), np.uint64(ends[row])):
+            if edges.step[edge] != step:
+                if edge >= starts[row] + _EDGES_WEIGHED:
+                    break
+                step = edges.step[edge]
+                weight = 1 + int(2**30 * half_life / (half_life + before[row] - 1 - step))
+            partner = np.uint32(edges.object[edge])
+            met[np.uint64(count)] = partner
+            count += weights[partner] == 0
+            weights[partner] += weight * (1 + _BONUS * (edges.relation[edge] == relation))
+        for slot in range(limit + 1):
+            heap[slot] = 0
+        for item in range(count if count > limit else 0):
+            keep_largest(heap, weights[met[item]])
+        filled = offsets[row]
+        for item in range(count):
+            if weights[met[item]] > heap[0]:
+                chosen[filled] = met[item]
+                filled += 1
+            weights[met[item]] = 0
+        offsets[row + 1] = filled
+    return chosen[: offsets[-1]]

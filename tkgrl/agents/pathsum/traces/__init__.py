@@ -1,0 +1,1 @@
+"""PathSum's features: decayed counts of past facts, grouped in several ways."""

@@ -1,0 +1,115 @@
+"""Traces: how often and how lately the facts of a key have occurred, read through a history view."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tkgrl._kernels.traces import FIELDS, LANES, locate, locate_in, write_counts, write_traces
+from tkgrl.agents.pathsum.traces.keys import field_values
+from tkgrl.agents.pathsum.traces.tables import Scheme, Tables
+from tkgrl.core.arrays import Floats, Ints
+from tkgrl.graph.history import History
+
+
+class Probes(NamedTuple):
+    """Triples (s, q, e) to match facts against, each with the step that those facts must be before."""
+
+    values: Ints  # [rows, FIELDS]
+    before: Ints
+
+    def take(self, rows: Ints) -> "Probes":
+        return Probes(self.values[rows], self.before[rows])
+
+    def field(self, name: str) -> Ints:
+        return self.values[:, FIELDS.index(name)]
+
+
+class Found(NamedTuple):
+    """The latest visible state of a key for each of some probes."""
+
+    key: str
+    entries: Ints  # 0 where no fact matches.
+
+
+class Breakdown(NamedTuple):
+    """Each probe's matching facts, split by a field. The parts of row i are `offsets[i]:offsets[i + 1]`."""
+
+    offsets: Ints
+    value: Ints
+    found: Found
+
+
+class Traces:
+    """Decayed counts of the facts that `history` shows. Repeated rows of the data count once."""
+
+    def __init__(self, history: History, scheme: Scheme) -> None:
+        self.history, self.scheme, index = history, scheme, history._index
+        self._tables = index.derived(scheme, lambda: Tables(index, scheme))
+
+    def probes(self, s: Ints, q: Ints, e: Ints, before: Ints) -> Probes:
+        values = field_values(s, q, e, self.scheme.attributes, self.history.num_relations)
+        return Probes(values, before.astype(np.int64))
+
+    def find(self, key: str, probes: Probes) -> Found:
+        table = self._tables.table(key)
+        return Found(key, self._locate(table.slots, table.step, key, probes))
+
+    def last_step(self, found: Found) -> Ints:
+        """The step of the latest matching fact, or -1."""
+        return self._tables.table(found.key).step[found.entries]
+
+    def counts(self, found: Found, at: Ints) -> Floats:
+        """[rows, LANES]: the counts, with a fact of the step `at` counting 1. Only `COUNTS` lanes are set."""
+        out, tables = np.empty((len(at), LANES), dtype=np.float32), self._tables
+        write_counts(tables.table(found.key), tables.rates, found.entries, at, out)
+        return out
+
+    def write(self, found: Found, before: Ints, now: Ints, out: Floats, column: int) -> None:
+        """Fill `LANES` columns of `out`: log2(1 + each count at `before`), recency at `now`, last gap."""
+        table, rates = self._tables.table(found.key), self._tables.rates
+        write_traces(table, rates, found.entries, before, now, out, column)
+
+    def read(self, parts: Breakdown, before: Ints) -> Floats:
+        """[parts, LANES]: what `write` gives for each part, with `before` for its probe and as `now`."""
+        before, out = (
+            np.repeat(before, np.diff(parts.offsets)),
+            np.empty((len(parts.value), LANES), np.float32),
+        )
+        self.write(parts.found, before, before, out, 0)
+        return out
+
+    def split(self, key: str, field: str, probes: Probes) -> Breakdown:
+        """The facts that match each probe under `key`, by their value of `field`."""
+        finer = refined(key, field)
+        members = self._tables.members(key, finer, field)
+        last = self._locate(members.slots, members.step, key, probes)
+        sizes = members.rank[last]
+        offsets = np.append(0, sizes.cumsum())
+        found = np.arange(offsets[-1]) + np.repeat(last + 1 - offsets[1:], sizes)
+        entries = members.entries[found]
+        locate_in(self._tables.table(finer).step, np.repeat(self._bound(probes), sizes), entries)
+        return Breakdown(offsets, members.value[found], Found(finer, entries))
+
+    def distinct(self, key: str, probes: Probes) -> tuple[Probes, Ints]:
+        """One probe for each set that `key` cannot tell apart, and the set of each of `probes`."""
+        codes = probes.values @ self._tables.places(key)
+        codes, sets = np.unique(codes, return_inverse=True)
+        if (probes.before != probes.before[:1]).any():
+            codes, sets = np.unique(probes.before * len(codes) + sets, return_inverse=True)
+        examples = np.empty(len(codes), dtype=np.int64)
+        examples[sets] = np.arange(len(sets))
+        return probes.take(examples), sets
+
+    def _locate(self, slots: Ints, steps: Ints, key: str, probes: Probes) -> Ints:
+        found = np.empty(len(probes.before), dtype=np.int64)
+        locate(slots, steps, self._tables.places(key), probes.values, self._bound(probes), found)
+        return found
+
+    def _bound(self, probes: Probes) -> Ints:
+        return np.minimum(probes.before, self.history.cutoff)
+
+
+def refined(key: str, field: str) -> str:
+    """`key` with `field` too. An object's group and role go without saying once the object is given."""
+    implied = ("Ge", "Re") if field == "e" else ()
+    return " ".join([*(word for word in key.split() if word not in implied), field])

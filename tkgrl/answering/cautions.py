@@ -1,0 +1,46 @@
+"""Reasons to distrust a forecast."""
+
+import warnings
+
+import numpy as np
+
+from tkgrl.core.arrays import Ints
+from tkgrl.core.errors import DataWarning, quoted, spelled
+from tkgrl.data.dataset import Dataset
+from tkgrl.graph.history import History
+
+_USUAL_GAPS, _LEAST_STALE_STEPS = 0.95, 3
+
+
+class Cautions:
+    """Finds reasons to distrust forecasts from `data`. `history` is a view of all of its facts."""
+
+    def __init__(self, data: Dataset, history: History) -> None:
+        self._data, self._history = data, history
+        gaps = np.diff(np.unique(data.facts[:, 3])).astype(float)
+        self._usual_gap = np.quantile(gaps, _USUAL_GAPS) if len(gaps) else 0.0
+
+    def latest_step(self, before: int) -> int:
+        """The step of the latest fact that is earlier than `before`, or -1."""
+        return int(self._history.present(np.array([before]))[0]) - 1
+
+    def warn(self, entities: Ints, step: int, stacklevel: int) -> tuple[str, ...]:
+        """Warn of, and return, the cautions about a forecast for `entities` at `step`."""
+        data, latest, time = self._data, self.latest_step(step), self._data.timeline.label(step)
+        cautions = [
+            f"{quoted(data.entities[entity])} has no facts before {time}, so this is a guess."
+            for entity in entities[self._history.degree(entities, step) == 0]
+        ]
+        if latest >= 0 and step - latest > max(self._usual_gap, _LEAST_STALE_STEPS):
+            remedy = (
+                f" Add newer ones with {spelled('--events', 'with_events')}."
+                if step >= data.num_steps
+                else ""
+            )
+            cautions.append(
+                f"The history is {data.timeline.duration(step - latest)} old by {time}: "
+                f"its latest event is of {data.timeline.label(latest)}.{remedy}"
+            )
+        for caution in cautions:
+            warnings.warn(caution, DataWarning, stacklevel=stacklevel)
+        return tuple(cautions)

@@ -1,0 +1,42 @@
+"""The facts that a predictor answers from, and what is derived from them once."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tkgrl.answering.cautions import Cautions
+from tkgrl.core.locks import Lock
+from tkgrl.data.dataset import Dataset
+from tkgrl.graph.history import History
+from tkgrl.interfaces.forecaster import Forecaster
+from tkgrl.interfaces.training import Scorer
+from tkgrl.tasks.base import Task
+
+
+class KnownFacts:
+    """All facts of `dataset`. Each view of them is built when the first thread asks for it."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset, self._lock = dataset, Lock()
+        self._built: dict[str, Any] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return KnownFacts, (self._dataset,)  # Another process builds its own views.
+
+    @property
+    def history(self) -> History:
+        data = self._dataset
+        return self._once("history", lambda: History.of(data.facts, data.num_entities, data.num_relations))
+
+    @property
+    def cautions(self) -> Cautions:
+        return self._once("cautions", lambda: Cautions(self._dataset, self.history))
+
+    def scorer(self, task: Task, model: Forecaster) -> Scorer | None:
+        """The task's own way for `model` to answer from these facts, if it has one."""
+        return self._once(f"scorer {id(model)}", lambda: task.scorer(model, self._dataset.facts))
+
+    def _once(self, name: str, build: Callable[[], Any]) -> Any:
+        with self._lock:
+            if name not in self._built:
+                self._built[name] = build()
+            return self._built[name]

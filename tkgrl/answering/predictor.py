@@ -1,0 +1,242 @@
+"""The one object that answers questions, for the commands and for Python alike."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tkgrl.answering.asking import ask, ask_relation
+from tkgrl.answering.forecast import Forecast
+from tkgrl.answering.known_facts import KnownFacts
+from tkgrl.answering.queries import PartialQuery
+from tkgrl.answering.when import TimeForecast
+from tkgrl.core import limits
+from tkgrl.core.arrays import Floats, Ints, distinct_queries
+from tkgrl.core.errors import UserError
+from tkgrl.data.dataset import Dataset
+from tkgrl.data.tables.newer import with_newer_events
+from tkgrl.data.tables.options import TableOptions
+from tkgrl.data.tables.watchlist import read_watchlist
+from tkgrl.data.timeline import Time
+from tkgrl.evaluation.batches import scored_batches
+from tkgrl.evaluation.waits import INTERVAL, checked_hazard, wait_quantiles
+from tkgrl.evidence.records import Query
+from tkgrl.graph.history import History
+from tkgrl.interfaces.abilities import GivesTimes
+from tkgrl.interfaces.forecaster import Forecaster, Names
+from tkgrl.interfaces.growth import with_names
+from tkgrl.interfaces.training import Scorer
+from tkgrl.tasks.base import task_named
+
+
+class Predictor:
+    """Answers questions from a dataset's facts. Any number of threads may share one.
+
+    `models` holds, for each first step, the model that answers from then on: one that never saw it.
+    """
+
+    def __init__(self, dataset: Dataset, models: dict[int, Forecaster], task: str = "entity") -> None:
+        self.dataset, self._models, self.task = dataset, models, task
+        self._known = KnownFacts(dataset)
+        self._before_events: Self | None = None
+
+    @property
+    def without_events(self) -> Self:
+        """The same run as it was before any call of `with_events`."""
+        return self._before_events or self
+
+    def predict(
+        self,
+        subject: str | None = None,
+        relation: str | None = None,
+        object: str | None = None,
+        time: Time | None = None,
+        top: int = 10,
+        support: Sequence[Any] | None = None,
+    ) -> Forecast:
+        """Forecast the part of an event that is left out, from the facts before its time.
+
+        Given a subject and an object alone, a model that has the relation task forecasts the relation.
+
+        Args:
+            subject: Who acts. Leave it out to forecast that.
+            relation: The kind of event.
+            object: Towards whom. Leave it out to forecast that.
+            time: A date, or the data's own number. By default the step after the last fact.
+            top: How many answers to give.
+            support: An earlier `(subject, object, time)`, as an example that takes the relation's place.
+        """
+        asked = PartialQuery(subject, relation, object, time)
+        if support is not None:
+            return self._like(support, asked, top)
+        return self._forecast(asked.ids(self.dataset, pairs=True), asked.for_relation, top, None)
+
+    def explain(
+        self,
+        subject: str | None = None,
+        relation: str | None = None,
+        object: str | None = None,
+        time: Time | None = None,
+        top: int = 5,
+        paths: int = 3,
+    ) -> Forecast:
+        """Forecast a subject or an object, with the likeliest paths of dated facts to each answer.
+
+        Args:
+            subject: Who acts. Leave it out to forecast that.
+            relation: The kind of event.
+            object: Towards whom. Leave it out to forecast that.
+            time: A date, or the data's own number. By default the step after the last fact.
+            top: How many answers to give.
+            paths: How many paths to give for each answer.
+        """
+        query = PartialQuery(subject, relation, object, time).ids(self.dataset, pairs=False)
+        return self._forecast(query, False, top, paths)
+
+    def when(
+        self, subject: str, relation: str, object: str, time: Time | None = None, within: int | None = None
+    ) -> TimeForecast:
+        """Forecast when a fact will next happen, given that it does within some steps.
+
+        Args:
+            subject: Who acts.
+            relation: The kind of event.
+            object: Towards whom.
+            time: The first step at which it could happen. By default the one after the last fact.
+            within: That number of steps. By default as many as in validation, where it was calibrated.
+        """
+        data = self.dataset
+        task_named("time").check(type(self._model_at(0)))
+        if any(part is None for part in (subject, relation, object)):
+            raise UserError("To forecast a time, give the subject, the relation and the object.")
+        start, relation_id, step = PartialQuery(subject, relation, None, time).ids(data, pairs=False)
+        if within is None:
+            within = int(np.ptp(self.without_events.dataset.valid[:, 3])) + 1
+        limits.check_count("within", within, 1, limits.STEPS)
+        model = self._model_at(step)
+        event = np.array([[start, relation_id, data.entities.find(object), step]])
+        assert isinstance(model, GivesTimes)
+        [waits] = wait_quantiles(
+            checked_hazard(model, self._known.history.until(step), event), np.array([within])
+        )
+        earliest, median, latest, horizon, first = (
+            data.timeline.label(step + wait - 1) for wait in (*waits, within, 1)
+        )
+        query = Query(data.entities[start], data.relations[relation_id], data.entities[event[0, 2]], first)
+        cautions = self._known.cautions.warn(event[0, [0, 2]], step, 3)
+        return TimeForecast(query, median, earliest, latest, INTERVAL, horizon, cautions)
+
+    def watch(
+        self,
+        queries: Any,
+        relation: str | None = None,
+        time: Time | None = None,
+        top: int = 10,
+        paths: int | None = None,
+        **options: Any,
+    ) -> Iterator[Forecast]:
+        """Forecast each row of a watchlist. All rows are checked before the first is answered.
+
+        Args:
+            queries: A table with one query a row, as a file or in memory.
+            relation: The relation of any row that has none.
+            time: The time of any row that has none.
+            top: How many answers to give.
+            paths: How many paths to give for each answer. By default none.
+            options: How to read the table, as in `load_dataset`.
+        """
+        data, checked = self.dataset, []
+        for row in read_watchlist(queries, TableOptions.of(options), data):
+            asked = PartialQuery(
+                row.subject, row.relation or relation, row.object, time if row.time is None else row.time
+            )
+            try:
+                checked.append((asked.ids(data, pairs=not paths), asked.for_relation))
+            except UserError as error:
+                raise UserError(f"{row.place}: {error}") from None
+        return (self._forecast(query, for_relation, top, paths) for query, for_relation in checked)
+
+    def score(self, queries: ArrayLike, history: ArrayLike | None = None) -> Floats:
+        """Log-probabilities [Q, entities] for queries in ids, each from the facts before its step.
+
+        A run for interpolation reads facts of all dates instead: its training facts, or those given.
+
+        Args:
+            queries: Ints [Q, 3] of `(subject, relation, step)`. Add `num_relations` to ask for a subject.
+            history: Ints [F, 4] without inverses, to take the place of the run's own facts.
+        """
+        data = self.dataset
+        asked = data.checked_queries(queries)
+        if len(asked) * data.num_entities > limits.SCORES:
+            most = limits.SCORES // data.num_entities
+            raise UserError(f"{len(asked):,} queries are too many for one array. Score {most:,} at a time.")
+        facts = None if history is None else data.checked_facts(history, "history")
+        view = (
+            self._known.history if facts is None else History.of(facts, data.num_entities, data.num_relations)
+        )
+        own = task_named(self.task).scorer(self._model_at(0), data.train if facts is None else facts)
+        scorer = own or self._log_probabilities
+        distinct, rows = distinct_queries(asked)
+        scores: Floats = np.empty((0, data.num_entities), dtype=np.float32)
+        for batch, part in scored_batches(scorer, view, distinct):
+            if not batch.start:
+                scores = np.empty((len(asked), data.num_entities), dtype=part.dtype)
+            asking = np.flatnonzero((rows >= batch.start) & (rows < batch.stop))
+            scores[asking] = part[rows[asking] - batch.start]
+        return scores
+
+    def with_events(self, events: Any, **options: Any) -> Self:
+        """A copy that also answers from newer events. Nothing is trained, and the run folder is not changed.
+
+        Its `evaluate`, `faithfulness` and `patterns` still measure the saved run on its own splits.
+
+        Args:
+            events: An event table, as `load_dataset` takes one.
+            options: How to read it, as in `load_dataset`.
+        """
+        data = with_newer_events(self.dataset, events, TableOptions.of(options))
+        names, newer = Names(data.entities, data.relations, data.timeline), copy.copy(self)
+        newer.dataset, newer._known, newer._before_events = data, KnownFacts(data), self.without_events
+        newer._models = {first: with_names(model, names) for first, model in self._models.items()}
+        return newer
+
+    def _log_probabilities(self, history: History, queries: Ints) -> Floats:
+        return self._model_at(queries[0, 2]).log_probabilities(history, queries)
+
+    def _model_at(self, step: int) -> Forecaster:
+        return self._models[max(first for first in self._models if first <= step)]
+
+    def _forecast(
+        self, query: Ints, for_relation: bool, top: int, paths: int | None, scorer: Scorer | None = None
+    ) -> Forecast:
+        history, model = self._known.history, self._model_at(query[2])
+        task = task_named(self.task)
+        if for_relation:
+            task_named("relation").check(type(model))
+        forecast = (
+            ask_relation(model, history, query, top)
+            if for_relation
+            else ask(model, history, query, top, paths, scorer or self._known.scorer(task, model))
+        )
+        step = max(int(query[2]), self.dataset.num_steps * task.sees_later_facts)
+        latest = self._known.cautions.latest_step(step)
+        known_until = self.dataset.timeline.label(latest) if latest >= 0 else None
+        cautions = self._known.cautions.warn(query[: 1 + for_relation], step, 4)
+        return replace(forecast, known_until=known_until, cautions=cautions)
+
+    def _like(self, support: Sequence[Any], asked: PartialQuery, top: int) -> Forecast:
+        """The forecast of a relation that is known only by its `support`. Any name for it is just a label."""
+        task_named("one-shot").check(type(self._model_at(0)))
+        query, (first, second, seen) = asked.with_support(self.dataset, support)
+        example = np.array([[second, first, seen] if asked.subject is None else [first, second, seen]])
+        model, names = self._model_at(query[2]), self.dataset.entities
+
+        def scorer(history: History, queries: Ints) -> Floats:
+            return model.calibrated(model.checked_extra("score_like", history, queries[:, [0, 2]], example))
+
+        forecast = self._forecast(query, False, top, None, scorer)
+        label = f"as {names[first]} to {names[second]}" if asked.relation is None else asked.relation
+        return replace(forecast, query=replace(forecast.query, relation=label))

@@ -1,0 +1,55 @@
+"""From a question in names and dates to ids."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tkgrl.core.arrays import Ints
+from tkgrl.core.errors import UserError, spelled
+from tkgrl.data.dataset import Dataset
+from tkgrl.data.timeline import Time
+
+
+class PartialQuery(NamedTuple):
+    """A query in names and dates, of which any part may be missing."""
+
+    subject: str | None
+    relation: str | None
+    object: str | None
+    time: Time | None
+
+    @property
+    def for_relation(self) -> bool:
+        return self.relation is None and self.subject is not None and self.object is not None
+
+    def ids(self, data: Dataset, pairs: bool) -> Ints:
+        """The ids `(entity, relation, step)`. With `pairs`, they may be `(subject, object, step)` instead."""
+        subject, relation, object_, time = self
+        step = data.num_steps if time is None else data.timeline.step(time)
+        if pairs and self.for_relation:
+            return np.array([data.entities.find(str(subject)), data.entities.find(str(object_)), step])
+        if (subject is None) == (object_ is None) or relation is None:
+            raise UserError(
+                "Give a relation, and either a subject or an object: the other side is forecast. "
+                "To forecast the relation, give predict a subject and an object alone."
+            )
+        relation_id = data.relations.find(relation) + (subject is None) * data.num_relations
+        return np.array([data.entities.find(str(object_ if subject is None else subject)), relation_id, step])
+
+    def with_support(self, data: Dataset, support: Sequence[Any]) -> tuple[Ints, Ints]:
+        """The query, whose relation only says which side is asked, and the support's own three ids."""
+        if isinstance(support, str) or not isinstance(support, Sequence | np.ndarray) or len(support) != 3:
+            raise UserError("The support is one example of the relation: its subject, object and time.")
+        if (self.subject is None) == (self.object is None):
+            raise UserError("With a support, give either a subject or an object: the other side is forecast.")
+        pair, seen = [data.entities.find(name) for name in support[:2]], data.timeline.step(support[2])
+        query = self._replace(relation=data.relations[0]).ids(data, pairs=False)
+        if self.time is None:
+            query[2] = max(query[2], seen + 1)
+        if seen >= query[2]:
+            raise UserError(
+                f"The support, of {data.timeline.label(seen)}, must precede the query. "
+                f"Give a later {spelled('--time', 'time')}."
+            )
+        return query, np.array([*pair, seen])

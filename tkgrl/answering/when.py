@@ -1,0 +1,45 @@
+"""A forecast of when a fact will next happen."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from tkgrl.core.errors import printable
+from tkgrl.evidence.records import Query
+from tkgrl.outputs.text import fact_text
+
+
+@dataclass(frozen=True)
+class TimeForecast:
+    """When a fact will next happen, given that it does by the horizon.
+
+    Attributes:
+        query: The fact, with the first time at which it could happen.
+        time: The median time.
+        earliest: The start of an interval around that.
+        latest: The end of that interval.
+        probability: The chance that it falls within the interval.
+        horizon: The last time that is considered.
+        cautions: Reasons to trust it less.
+    """
+
+    query: Query
+    time: str | int
+    earliest: str | int
+    latest: str | int
+    probability: float
+    horizon: str | int
+    cautions: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The data that `--json` prints."""
+        return asdict(self) | {"cautions": list(self.cautions)}
+
+    def __str__(self) -> str:
+        lines = [
+            f"From {fact_text(self.query)}",
+            "",
+            f"Next on {self.time}, with {self.probability:.0%} from {self.earliest} to {self.latest}.",
+            "",
+            f"This is conditional on it happening by {self.horizon}. It does not say whether it will.",
+        ]
+        return "\n".join(map(printable, lines))

@@ -1,0 +1,1 @@
+"""Checks for leaks that a forecaster's author can run."""

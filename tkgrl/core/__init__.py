@@ -1,0 +1,1 @@
+"""What every other folder stands on: errors, limits, settings, files, devices and processes."""

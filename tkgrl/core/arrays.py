@@ -1,0 +1,87 @@
+"""Array types, and small functions on sorted and ragged arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.floating[Any]]
+Bools = NDArray[np.bool_]
+
+_MANY_ROWS = 2000
+
+
+def run_starts(*columns: Ints) -> Ints:
+    """Where each run of equal rows begins, in columns that are sorted together."""
+    changes = np.zeros(len(columns[0]), dtype=bool)
+    changes[:1] = True
+    for column in columns:
+        changes[1:] |= column[1:] != column[:-1]
+    return np.flatnonzero(changes)
+
+
+def by_step(facts: Ints) -> list[Ints]:
+    """The snapshots of `facts` [F, 4], which are in time order."""
+    return np.split(facts, run_starts(facts[:, 3]))[1:]
+
+
+def sorting_order(*keys: Ints) -> Ints:
+    """`np.lexsort(keys)`, so the last key leads and ties keep their order.
+
+    NumPy sorts plain numbers faster, so the keys' leading bits are sorted with a position below them. Only
+    rows that tie on those are sorted again, and they then lie side by side, which spares the cache.
+    """
+    count = len(keys[0])
+    if count < _MANY_ROWS:
+        return np.lexsort(keys)
+    low, rest = count.bit_length(), list(keys)
+    packed, room = np.zeros(count, dtype=np.uint64), 64 - low
+    while rest and room:
+        key = rest.pop()
+        bits = key.astype(np.uint64)
+        bits -= key.min().astype(np.uint64)
+        width = int(bits.max()).bit_length()
+        if width > room:
+            rest.append(bits & (1 << width - room) - 1)
+            bits >>= width - room
+        room -= min(width, room)
+        bits <<= low + room
+        packed |= bits
+    packed |= np.arange(count, dtype=np.uint64)
+    packed.sort()
+    order = packed.view(np.int64) & (1 << low) - 1
+    if rest:
+        packed >>= low
+        follows = np.append(False, packed[1:] == packed[:-1])
+        tied = np.flatnonzero(follows | np.roll(follows, -1))
+        rows = order[tied]
+        order[tied] = rows[sorting_order(*(key[rows] for key in rest), np.cumsum(~follows[tied]))]
+    return order
+
+
+def unique_rows(rows: Ints) -> tuple[Ints, Ints]:
+    """Each of `rows` once, sorted from the first column on, and where each original row stands in that."""
+    order = sorting_order(*rows.T[::-1])
+    starts = run_starts(*rows[order].T)
+    positions = np.empty(len(rows), dtype=np.int64)
+    positions[order] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(rows)))
+    return rows[order[starts]], positions
+
+
+def distinct_queries(queries: Ints) -> tuple[Ints, Ints]:
+    """Each query of [Q, 3] once, sorted by step, relation and subject, and where each original stands."""
+    distinct, positions = unique_rows(queries[:, ::-1])
+    return np.ascontiguousarray(distinct[:, ::-1]), positions
+
+
+def owners(offsets: Ints) -> Ints:
+    """The row of each item of a ragged array, given its `offsets`: row i is `offsets[i]:offsets[i + 1]`."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def ragged_rows(offsets: Ints, rows: Ints) -> tuple[Ints, Ints]:
+    """The offsets of a ragged array that has only `rows`, and the positions of its items in the whole."""
+    sizes = offsets[rows + 1] - offsets[rows]
+    kept = np.append(0, sizes.cumsum())
+    return kept, np.arange(kept[-1]) + np.repeat(offsets[rows] - kept[:-1], sizes)

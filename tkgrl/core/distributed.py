@@ -1,0 +1,121 @@
+"""Sharing one run among the processes that `torchrun` starts. Without it, the group has one process."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+
+from tkgrl.core.arrays import Ints
+from tkgrl.core.devices import cuda_fault
+
+_Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True)
+class ProcessGroup:
+    """The processes that train one run. Each must make the same calls, in the same order."""
+
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def is_main(self) -> bool:
+        """Whether this is rank 0, the one process that writes the run folder and prints."""
+        return self.rank == 0
+
+    def shard(self, rows: Ints) -> Ints:
+        """This process's part of `rows`. It may be empty."""
+        return rows[self.rank :: self.size]
+
+    def all_sum(self, counts: Ints) -> Ints:
+        """Replace `counts` by their sum over all processes."""
+        if self.size > 1:
+            dist.all_reduce(torch.from_numpy(counts))
+        return counts
+
+    def broadcast_weights(self, module: torch.nn.Module) -> None:
+        """Give every process the main one's weights and buffers."""
+        for tensor in module.state_dict().values() if self.size > 1 else ():
+            dist.broadcast(tensor, 0)
+
+    def broadcast(self, value: _Value) -> _Value:
+        """The main process's `value`, in every process."""
+        box = [value]
+        if self.size > 1:
+            dist.broadcast_object_list(box, 0)
+        return box[0]
+
+    def mean_gradients(
+        self, parameters: Sequence[torch.Tensor], gradients: Sequence[torch.Tensor | None], queries: int
+    ) -> Sequence[torch.Tensor | None]:
+        """The gradients of the whole batch, from each process's for its own `queries`, in one exchange."""
+        if self.size == 1:
+            return gradients
+        parts = [torch.zeros_like(p) if g is None else g for p, g in zip(parameters, gradients, strict=True)]
+        present = parts[0].new_tensor([1, *(gradient is not None for gradient in gradients)])
+        flat = torch.cat([present, *(part.flatten() for part in parts)]).mul_(queries)
+        dist.all_reduce(flat)
+        counts, *sums = flat.div_(max(flat[0].item(), 1)).split([len(present), *(p.numel() for p in parts)])
+        return [
+            total.view(part.shape) if count else None
+            for total, part, count in zip(sums, parts, counts[1:].tolist(), strict=True)
+        ]
+
+
+_ALONE = ProcessGroup()
+_CURRENT = ContextVar("process_group", default=_ALONE)
+
+
+def process_group() -> ProcessGroup:
+    """The group that this process has joined, or else a group of one."""
+    return _CURRENT.get()
+
+
+def restarts() -> int:
+    """How often `torchrun` has started this command again, after losing a worker."""
+    return int(os.environ.get("TORCHELASTIC_RESTART_COUNT", 0))
+
+
+def backend_for(cards: Sequence[str]) -> str:
+    """The backend for processes with these CUDA `cards`, "" for none. NCCL needs one for each."""
+    return "cpu:gloo,cuda:nccl" if all(cards) and len(set(cards)) == len(cards) else "gloo"
+
+
+def _take_card() -> str:
+    """Choose this process's CUDA card. Returns its unique id, or "" if NCCL could not use one."""
+    if not torch.cuda.is_available():
+        return ""
+    number = int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count()
+    with suppress(RuntimeError):  # `choose_device` then tells the user why the CPU is used.
+        torch.cuda.set_device(number)
+    usable = dist.is_nccl_available() and cuda_fault() is None
+    return str(torch.cuda.get_device_properties(number).uuid) if usable else ""
+
+
+@contextmanager
+def joined() -> Iterator[ProcessGroup]:
+    """Under `torchrun`, share what `fit` and `evaluate` do in this block. Otherwise it changes nothing."""
+    if (
+        int(os.environ.get("WORLD_SIZE", 1)) == 1
+        or "MASTER_ADDR" not in os.environ
+        or process_group().size > 1
+    ):
+        yield process_group()
+        return
+    store, rank, size = next(dist.rendezvous("env://"))
+    # The store outlives a restart, and would hand out the addresses of dead workers.
+    store = dist.PrefixStore(f"try-{restarts()}", store)
+    store.set(f"card-{rank}", _take_card())
+    cards = [store.get(f"card-{other}").decode() for other in range(size)]
+    dist.init_process_group(backend_for(cards), store=store, rank=rank, world_size=size)
+    token = _CURRENT.set(ProcessGroup(rank, size))
+    try:
+        yield process_group()
+    finally:
+        _CURRENT.reset(token)
+        dist.destroy_process_group()

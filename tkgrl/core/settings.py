@@ -1,0 +1,99 @@
+"""Typed, documented and range-checked fields for config dataclasses."""
+
+import dataclasses
+import json
+import math
+import typing
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import Any, Literal, TypeVar
+
+from tkgrl.core.errors import UserError, choose, quoted, unknown
+
+_Value = TypeVar("_Value")
+_Config = TypeVar("_Config")
+
+
+def setting(default: _Value, help: str, low: float | None = None, high: float | None = None) -> _Value:
+    """A config field with its `default`, its `help` text, and the bounds `low` and `high`."""
+    return dataclasses.field(default=default, metadata={"help": help, "low": low, "high": high})
+
+
+def redefault(config_class: type, name: str, default: _Value) -> _Value:
+    """The field `name` of `config_class` with another default, for a subclass."""
+    [inherited] = (field for field in dataclasses.fields(config_class) if field.name == name)
+    return dataclasses.field(default=default, metadata=inherited.metadata)
+
+
+def field_types(config_class: type) -> dict[str, Any]:
+    """The type of each field of a config dataclass."""
+    hints = typing.get_type_hints(config_class)
+    return {field.name: hints[field.name] for field in dataclasses.fields(config_class)}
+
+
+def _checked(field: dataclasses.Field[Any], kind: Any, value: Any) -> Any:
+    if typing.get_origin(kind) is Literal:
+        choose(field.name, value, typing.get_args(kind))
+    elif kind in (bool, str) and not isinstance(value, kind):
+        raise UserError(
+            f"{field.name} must be {'text' if kind is str else 'true or false'}, not {quoted(value)}."
+        )
+    elif kind in (int, float):
+        low, high = field.metadata.get("low"), field.metadata.get("high")
+        is_number = isinstance(value, Integral if kind is int else Real) and not isinstance(value, bool)
+        in_range = is_number and (low is None or value >= low) and (high is None or value <= high)
+        if not in_range or not -math.inf < value < math.inf:
+            bounds = ("" if low is None else f" from {low:,}") + ("" if high is None else f" up to {high:,}")
+            number = "whole number" if kind is int else "number"
+            raise UserError(f"{field.name} must be a {number}{bounds}, not {quoted(value)}.")
+        return kind(value)
+    return value
+
+
+def check_fields(config: Any) -> None:
+    """Refuse a config with a field of the wrong type or out of range. NumPy numbers become plain ones."""
+    kinds = field_types(type(config))
+    for field in dataclasses.fields(config):
+        object.__setattr__(
+            config, field.name, _checked(field, kinds[field.name], getattr(config, field.name))
+        )
+
+
+def build_config(config_class: type[_Config], values: Mapping[str, Any]) -> _Config:
+    """A config from `values`, in which an unknown key is an error."""
+    known = field_types(config_class)
+    for key in values:
+        if key not in known:
+            raise unknown("setting", key, known)
+    return config_class(**values)
+
+
+def changed_settings(config: Any) -> str:
+    """The fields of `config` that differ from their defaults, as "name=value, ...". They may be none."""
+    pairs = ((field, getattr(config, field.name)) for field in dataclasses.fields(config))
+    return ", ".join(
+        f"{field.name}={value}"
+        for field, value in pairs
+        if isinstance(value, int | float | str)
+        and value != field.default
+        and field.name not in ("seed", "epochs")
+    )
+
+
+def divergence(cause: str, config: Any) -> UserError:
+    """The error for numbers that are no longer finite. Any setting that the user changed may be to blame."""
+    changed = changed_settings(config)
+    suspects = f", or check the settings that are not at their defaults: {changed}" if changed else ""
+    return UserError(f"{cause} Lower the learning rate{suspects}.")
+
+
+def check_savable(config: Any) -> None:
+    """Refuse a config that a run folder could not hold, since that keeps settings as JSON."""
+    for name, value in dataclasses.asdict(config).items():
+        try:
+            json.dumps(value, allow_nan=False)
+        except (TypeError, ValueError):
+            raise UserError(
+                f"The setting {name} cannot be saved as {quoted(value)}. "
+                "Give it finite numbers, text, lists or dicts."
+            ) from None

@@ -1,0 +1,59 @@
+"""A critic's likeliest answers to some queries, computed once and then looked up."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from tkgrl._kernels.rewards import look_up
+from tkgrl.core import limits
+from tkgrl.core.arrays import Floats, Ints, run_starts
+from tkgrl.data.dataset import Dataset
+from tkgrl.graph.history import HistoryMode
+
+
+@dataclass(frozen=True, eq=False)
+class CriticPredictions:
+    """The likeliest `entities` [Q, K] for the distinct `queries` [Q, 3], with their `probabilities`."""
+
+    queries: Ints
+    entities: Ints
+    probabilities: Floats
+
+    def rows(self, facts: Ints) -> Ints:
+        """The row of the query that each of `facts` [W, 4] answers. It must be one of `queries`."""
+        starts = run_starts(facts[:, 0], facts[:, 1], facts[:, 3])  # The walks of a query come together.
+        codes, order = self._sorted
+        sought = self._codes(facts[starts][:, [0, 1, 3]])
+        return np.repeat(order[np.searchsorted(codes, sought)], np.diff(starts, append=len(facts)))
+
+    def __call__(self, facts: Ints, entity: Ints) -> Floats:
+        """The probability that each of `entity` answers the query of its fact, or 0 outside the top."""
+        return look_up(self.entities, self.probabilities, self.rows(facts), entity)
+
+    @cached_property
+    def _pairs(self) -> Ints:
+        return np.unique(_pair_codes(self.queries))
+
+    @cached_property
+    def _sorted(self) -> tuple[Ints, Ints]:
+        codes = self._codes(self.queries)
+        order = np.argsort(codes)
+        return codes[order], order
+
+    def _codes(self, queries: Ints) -> Ints:
+        # Pairs are numbered first, since a code of all three columns could overflow.
+        return np.searchsorted(self._pairs, _pair_codes(queries)) * (limits.STEPS + 1) + queries[:, 2]
+
+
+@runtime_checkable
+class Critic(Protocol):
+    """What an environment needs of a trained run."""
+
+    def beliefs(self, dataset: Dataset, split: str, history: HistoryMode, top: int) -> CriticPredictions:
+        """The `top` answers to each query of `split`."""
+
+
+def _pair_codes(queries: Ints) -> Ints:
+    return queries[:, 0] * (2 * limits.RELATIONS) + queries[:, 1]

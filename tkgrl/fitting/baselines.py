@@ -1,0 +1,50 @@
+"""Setting a trained model beside recurrency and popularity, on its own test facts."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tkgrl.core.progress import showing
+from tkgrl.data.dataset import Dataset
+from tkgrl.evaluation.evaluator import Evaluator
+from tkgrl.evaluation.metrics import rank_metrics, standard_error
+from tkgrl.evaluation.ranks import Ranks
+from tkgrl.graph.splits import split_history
+from tkgrl.interfaces.forecaster import Config, Forecaster, Names
+from tkgrl.interfaces.training import Context, Scorer, Validation
+from tkgrl.models.popularity import Popularity
+from tkgrl.models.recurrency import Recurrency, RecurrencyConfig
+
+_TUNING_FACTS = 10_000  # Tuning ranks them 27 times.
+
+
+def baseline_metrics(ranks: Ranks, tester: Evaluator) -> dict[str, Any]:
+    """Each baseline's metrics, with the `lead` in MRR that `ranks` has over it and its standard error."""
+    data, results = tester.dataset, {}
+    names = Names(data.entities, data.relations, data.timeline)
+    baselines = {"recurrency": tuned_recurrency(data), "popularity": Popularity(Config(), names)}
+    for name, baseline in baselines.items():
+        theirs = tester.ranks(baseline.checked_score).mean
+        # A fact's two queries are not independent, so they count as one.
+        leads = (1 / ranks.mean - 1 / theirs).reshape(2, -1).mean(axis=0)
+        results[name] = rank_metrics(theirs) | {
+            "lead": float(leads.mean()),
+            "lead_error": standard_error(leads),
+        }
+    return results
+
+
+def tuned_recurrency(data: Dataset) -> Forecaster:
+    """The baseline, with its settings chosen on the first validation facts."""
+    names = Names(data.entities, data.relations, data.timeline)
+    validator = Evaluator(replace(data, valid=data.valid[:_TUNING_FACTS]), "valid")
+
+    def validate(scorer: Scorer) -> Validation:
+        return Validation(validator.asked[:, 1], validator.ranks(scorer).mean)
+
+    model, rng = Recurrency(RecurrencyConfig(), names), np.random.default_rng(0)
+    [search] = model.phases(Context(data.train, split_history(data, "train"), rng, validate))
+    with showing(False):
+        list(search.run_epoch(0, rng))
+    return model

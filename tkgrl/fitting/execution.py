@@ -1,0 +1,90 @@
+"""Carrying out a plan: train, measure, and refit if that was asked for."""
+
+from dataclasses import asdict
+from typing import Any
+
+from tkgrl.core.progress import report
+from tkgrl.data.catalog import benchmarks
+from tkgrl.evaluation.metrics import split_metrics
+from tkgrl.evaluation.protocol import Protocol
+from tkgrl.fitting.baselines import baseline_metrics
+from tkgrl.fitting.critics import paired, refit_predictions, training_predictions
+from tkgrl.fitting.loop import Trainer
+from tkgrl.fitting.plan import Plan
+from tkgrl.fitting.refit import Refitter
+from tkgrl.interfaces.forecaster import Forecaster
+from tkgrl.runs.folder import RunFolder
+from tkgrl.runs.opening import build_model
+from tkgrl.runs.run import Run
+from tkgrl.tasks.base import evaluator_for
+
+
+def carry_out(plan: Plan) -> Run:
+    """Take the planned run from wherever its folder stands to its end."""
+    for note in plan.notes:
+        report(f"note: {note}")
+    model = build_model(plan.kind, plan.config, plan.data, plan.device)  # If this fails, no folder is left.
+    folder = plan.folder or RunFolder.new()
+    baselines = None if plan.baselines is None else bool(plan.baselines)
+    with folder.locked():
+        if plan.resume:
+            folder.reopen(plan.refit, baselines)
+        else:
+            critic = RunFolder(plan.critic.path) if plan.critic else None
+            folder.start(
+                plan.agent, asdict(plan.config), plan.data, critic, plan.task.name, plan.refit, baselines
+            )
+        try:
+            if folder.finished:
+                folder.load_weights(model)
+                if not folder.refit_due:
+                    report(f"{folder.path} is already finished")
+            else:
+                _train(plan, folder, model)
+            refitted = _refitted(plan, folder, model) if folder.refit_path.exists() else None
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note(f"Go on from the last finished epoch with --resume --out {folder.path}")
+            raise
+        return Run(folder, paired(folder, model, plan.critic, plan.data), plan.data, refitted)
+
+
+def _train(plan: Plan, folder: RunFolder, model: Forecaster) -> None:
+    data = plan.data
+    name = data.name + " (synthetic)" * data.synthetic
+    report(f"Training {plan.agent} on {name} in {folder.path} ({model.device.type.upper()})")
+    predictions, critic_timing = training_predictions(plan.critic, plan.config, data)
+    end = Trainer(model, data, folder, predictions).train()
+    run = Run(folder, paired(folder, model, plan.critic, data), data)
+    if plan.task.has_baselines:
+        # A temperature can merge scores that differed in their last bit, so such a model is ranked again.
+        valid = end.best if model.normalised and run.model is model else None
+        asked = folder.manifest().baselines
+        metrics = _ranked_metrics(run, valid, data.name not in benchmarks() if asked is None else asked)
+    else:
+        metrics = run.evaluate("valid") | run.evaluate("test")
+    folder.finish(metrics | {"train_seconds": end.train_seconds, **critic_timing})
+
+
+def _ranked_metrics(run: Run, valid: dict[str, Any] | None, with_baselines: bool) -> dict[str, Any]:
+    """The metrics of both splits. The test facts are ranked once, for the baselines' sake too."""
+    valid = valid or run.evaluate("valid")["valid"]
+    tester = evaluator_for(run.dataset, "test", Protocol(task=run.task), run.config)
+    ranks = tester.ranks(tester.final_scorer(run.model))
+    metrics: dict[str, Any] = {"valid": valid, "test": split_metrics(ranks, run.dataset), "agent": run.agent}
+    metrics["protocol"] = tester.describe()
+    if with_baselines:
+        report("Ranking the baselines")
+        metrics["baselines"] = baseline_metrics(ranks, tester)
+    return metrics
+
+
+def _refitted(plan: Plan, folder: RunFolder, validated: Forecaster) -> Forecaster:
+    """What answers for times after the data. It is trained now, unless it has been."""
+    data, model = plan.data, build_model(plan.kind, plan.config, plan.data, plan.device)
+    if folder.refit_due:
+        last = data.timeline.label(data.num_steps - 1)
+        report(f"Refitting on all {len(data.facts):,} facts, for times after {last}")
+        Refitter(model, validated, data, folder, refit_predictions(plan.critic, plan.config, data)).train()
+    else:
+        folder.refit().load_weights(model)
+    return paired(folder, model, plan.critic, data)

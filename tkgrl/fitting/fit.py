@@ -1,0 +1,54 @@
+"""`fit`: from an agent's name and a dataset to a finished run folder."""
+
+import os
+from typing import Any
+
+from tkgrl.core.devices import Device
+from tkgrl.core.distributed import process_group
+from tkgrl.core.progress import showing
+from tkgrl.data.loading import DatasetSource
+from tkgrl.fitting.config_file import read_config
+from tkgrl.fitting.execution import carry_out
+from tkgrl.fitting.mirror import own_folder
+from tkgrl.fitting.plan import Agent, Request, plan_run
+from tkgrl.runs.run import Run
+
+
+def fit(
+    agent: Agent | None = None,
+    dataset: DatasetSource | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    config: str | os.PathLike[str] | None = None,
+    device: Device = "auto",
+    resume: bool = False,
+    progress: bool = True,
+    critic: str | os.PathLike[str] | Run | None = None,
+    plugin: Agent | None = None,
+    refit: bool = False,
+    baselines: bool | None = None,
+    task: str | None = None,
+    **settings: Any,
+) -> Run:
+    """Train a forecaster, keep the weights that validate best, and measure them on the test split.
+
+    Args:
+        agent: A registered name, a `package.module:Class` or a class. By default `pathsum`.
+        dataset: Whatever `load_dataset` takes. By default the demo.
+        out: The run folder. By default a new numbered one under `runs/`.
+        config: A TOML file, or the name of a shipped one. Arguments beat it, and it beats the defaults.
+        device: `cpu`, `cuda`, or `auto` for a card if one works.
+        resume: Go on with the run in `out`. What is not given comes from there, and what is must agree.
+        progress: Report on standard error.
+        critic: A finished run that pays an agent for near misses. It is copied into the new one.
+        plugin: The class of the critic, if that is not tkgrl's own.
+        refit: Then train once more on all facts, for forecasts past the end of the data.
+        baselines: Add recurrency and popularity to the metrics. By default, except on published benchmarks.
+        task: What to train and measure for. By default `entity`, the forecast of entities.
+        settings: Fields of the agent's config, and the options with which `load_dataset` reads a table.
+    """
+    if process_group().size > 1:
+        out, resume = own_folder(out, resume)
+    request = Request(agent, dataset, task, critic, settings, out, resume, refit, baselines, plugin, device)
+    with showing(progress and process_group().is_main):
+        return carry_out(plan_run(request if config is None else request.over(read_config(config))))

@@ -1,0 +1,113 @@
+"""Adam with a schedule, clipping and a weight average, its state kept as plainly named tensors."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from torch.optim.adam import adam
+
+from tkgrl.core.distributed import process_group
+from tkgrl.core.errors import UserError
+from tkgrl.fitting.muon import muon_direction
+from tkgrl.interfaces.training import Optimisation
+
+
+class Diverged(UserError):
+    """A gradient is not finite."""
+
+
+class Optimiser:
+    """Takes the steps of one phase.
+
+    It calls torch's fused Adam directly: making a `torch.optim.Adam` imports the compiler, which takes
+    longer than loading a benchmark.
+    """
+
+    def __init__(self, settings: Optimisation, epochs: int, batches: int) -> None:
+        self._settings, self._updates = settings, max(epochs * batches, 1)
+        self._average_rate = 1 / max(settings.average * batches, 1) if settings.average else 0.0
+        self._parameters = list(settings.parameters)
+        self._by_muon = [
+            any(parameter is matrix for matrix in settings.muon) for parameter in self._parameters
+        ]
+        self._state = {
+            "mean": [torch.zeros_like(parameter) for parameter in self._parameters],
+            "square": [torch.zeros_like(parameter) for parameter in self._parameters],
+            "peak": [torch.zeros_like(parameter) for parameter in self._parameters if settings.amsgrad],
+            "steps": [parameter.new_zeros((), dtype=torch.float32) for parameter in self._parameters],
+            "average": [parameter.detach().clone() for parameter in self._parameters if settings.average],
+        }
+
+    def state(self) -> dict[str, torch.Tensor]:
+        """The live tensors by name: copy into them to resume."""
+        return {
+            f"{kind}.{i}": tensor for kind, group in self._state.items() for i, tensor in enumerate(group)
+        }
+
+    def learning_rate(self, update: int) -> float:
+        settings = self._settings
+        if settings.schedule == "constant":
+            return settings.learning_rate
+        rising = (update + 1) / max(settings.warmup * self._updates, 1)
+        falling = (self._updates - update) / ((1 - settings.warmup) * self._updates)
+        return settings.learning_rate * min(rising, falling, 1)
+
+    def step(self, loss: torch.Tensor | None, update: int, queries: int = 1) -> float:
+        """Take the phase's step number `update`, and return the gradient's norm before clipping.
+
+        Under `torchrun`, a process may have no `loss`, but must still call this.
+        """
+        own: Sequence[torch.Tensor | None] = [None] * len(self._parameters)
+        if loss is not None:
+            own = torch.autograd.grad(loss, self._parameters, allow_unused=True)
+        gradients = process_group().mean_gradients(self._parameters, own, queries)
+        present = {i: gradient.contiguous() for i, gradient in enumerate(gradients) if gradient is not None}
+        if not present:
+            return 0.0
+        norm = torch.stack([part.view(-1).dot(part.view(-1)) for part in present.values()]).sum().sqrt()
+        if not norm.isfinite():
+            raise Diverged("Training diverged: a gradient is not finite. Lower the learning rate.")
+        settings, rate = self._settings, self.learning_rate(update)
+        excess = norm / settings.max_gradient_norm if norm > settings.max_gradient_norm else None
+        with torch.no_grad():
+            for i in [i for i in present if self._by_muon[i]]:
+                direction = muon_direction(present.pop(i), self._state["mean"][i])
+                self._parameters[i].mul_(1 - rate * settings.weight_decay).sub_(direction, alpha=rate)
+            means, squares, steps = (
+                [self._state[kind][i] for i in present] for kind in ("mean", "square", "steps")
+            )
+            adam(
+                [self._parameters[i] for i in present],
+                list(present.values()),
+                means,
+                squares,
+                [self._state["peak"][i] for i in present if settings.amsgrad],
+                steps,
+                fused=True,
+                grad_scale=excess,
+                decoupled_weight_decay=settings.decoupled_decay,
+                amsgrad=settings.amsgrad,
+                beta1=0.9,
+                beta2=0.999,
+                lr=rate,
+                weight_decay=settings.weight_decay,
+                eps=1e-8,
+                maximize=False,
+            )
+            for average, parameter in zip(self._state["average"], self._parameters, strict=False):
+                average.lerp_(parameter, max(self._average_rate, 1 / (update + 1)))
+        return norm.item()
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Put the averaged weights, if there are any, in place of the live ones for a while."""
+        self.swap_average()
+        try:
+            yield
+        finally:
+            self.swap_average()
+
+    def swap_average(self) -> None:
+        """Swap the live weights with the averaged ones, if there are any."""
+        for i, average in enumerate(self._state["average"]):
+            self._state["average"][i], self._parameters[i].data = self._parameters[i].data, average

@@ -1,0 +1,148 @@
+"""What a call of `fit` asks for, resolved and checked. Nothing is written until a plan is carried out."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from tkgrl.core.devices import Device, choose_device
+from tkgrl.core.distributed import process_group
+from tkgrl.core.errors import UserError, quoted
+from tkgrl.core.files import checked_path
+from tkgrl.core.settings import build_config, check_savable
+from tkgrl.data.dataset import Dataset
+from tkgrl.data.loading import DatasetSource, load_dataset
+from tkgrl.data.tables.options import OPTIONS, TableOptions
+from tkgrl.fitting.critics import admit_critic, check_same_critic
+from tkgrl.interfaces.forecaster import Config, Forecaster
+from tkgrl.registry import DEFAULT, DEFAULT_TASK, forecaster_class, forecaster_name
+from tkgrl.runs.folder import RunFolder
+from tkgrl.runs.opening import load_run, saved_class, saved_config
+from tkgrl.runs.run import Run
+from tkgrl.runs.upgrades import upgraded_settings
+from tkgrl.tasks.base import Task, task_named
+
+Agent = str | type[Forecaster]
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `fit`. None stands for one that was not given."""
+
+    agent: Agent | None = None
+    dataset: DatasetSource | None = None
+    task: str | None = None
+    critic: str | os.PathLike[str] | Run | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)  # With any options for reading a table.
+    out: str | os.PathLike[str] | None = None
+    resume: bool = False
+    refit: bool = False
+    baselines: bool | None = None
+    plugin: Agent | None = None
+    device: Device = "auto"
+
+    def over(self, file: Mapping[str, Any]) -> Self:
+        """This request, with whatever it leaves open taken from the keys of a config `file`."""
+        named = ("agent", "dataset", "task", "critic")
+        taken = {key: file[key] for key in named if key in file and getattr(self, key) is None}
+        settings = {key: value for key, value in file.items() if key not in named}
+        return replace(self, settings={**settings, **self.settings}, **taken)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A run with nothing left open. Its `folder` is None if it is to get a new numbered one."""
+
+    agent: str
+    kind: type[Forecaster]
+    config: Config
+    task: Task
+    data: Dataset
+    critic: Run | None
+    folder: RunFolder | None
+    resume: bool
+    refit: bool
+    baselines: bool | None
+    device: Device
+    notes: tuple[str, ...] = ()  # What was guessed about the data, to tell the user.
+
+
+def plan_run(request: Request) -> Plan:
+    """The run that `request` describes. Whatever would make it fail or mislead is refused here."""
+    choose_device(request.device)
+    reading = {key: value for key, value in request.settings.items() if key in OPTIONS}
+    values = {key: value for key, value in request.settings.items() if key not in OPTIONS}
+    critic = request.critic
+    if isinstance(critic, Run):
+        critic = critic.without_events
+    elif critic is not None:
+        critic = load_run(checked_path(critic, "A critic"), request.plugin, request.device)
+    return (_resumed if request.resume else _fresh)(request, values, reading, critic)
+
+
+def _fresh(request: Request, values: dict[str, Any], reading: dict[str, Any], critic: Run | None) -> Plan:
+    agent = DEFAULT if request.agent is None else request.agent
+    kind, task = forecaster_class(agent), task_named(DEFAULT_TASK if request.task is None else request.task)
+    task.check(kind)
+    _check_options(request, kind, task)
+    config = build_config(kind.config_class, values)
+    check_savable(config)
+    folder = None if request.out is None else RunFolder(request.out)
+    if folder is not None:
+        folder.check_unused()
+
+    loaded = load_dataset("demo" if request.dataset is None else request.dataset, **reading)
+    data = task.data(loaded, config)
+    config = build_config(kind.config_class, config.defaults_for(data.train) | values)
+    admit_critic(critic, forecaster_name(agent), config, data)
+    notes = data.notes if data.table or data is not loaded else ()
+    options = (request.refit, request.baselines, request.device)
+    return Plan(forecaster_name(agent), kind, config, task, data, critic, folder, False, *options, notes)
+
+
+def _resumed(request: Request, values: dict[str, Any], reading: dict[str, Any], critic: Run | None) -> Plan:
+    """The run as its folder has it. Whatever `request` gives must agree with that."""
+    folder = RunFolder.latest() if request.out is None else RunFolder(request.out)
+    manifest = folder.manifest()
+
+    def check_same(what: str, saved: object, given: object) -> None:
+        if given != saved:
+            cause = f"{folder.path} was started with {what} {quoted(saved)}, not {quoted(given)}"
+            raise UserError(f"{cause}. Leave that out to resume, or start a new run.")
+
+    if request.agent is not None:
+        check_same("the agent", manifest.agent, forecaster_name(request.agent))
+    if request.task is not None:
+        check_same("the task", manifest.task, request.task)
+    kind, task = saved_class(folder, request.agent), task_named(manifest.task)
+    _check_options(request, kind, task)
+    config = saved_config(folder, kind)
+    changed = build_config(kind.config_class, upgraded_settings(kind.config_class, manifest.config) | values)
+    for key in values:
+        check_same(key, getattr(config, key), getattr(changed, key))
+    if request.dataset is None:
+        TableOptions.of(reading).refuse(*OPTIONS, because="a run that is resumed has its own facts")
+    elif (
+        given := task.data(load_dataset(request.dataset, **reading), config)
+    ).fingerprint != manifest.fingerprint:
+        check_same(
+            "the data", f"{manifest.dataset} {manifest.fingerprint}", f"{given.name} {given.fingerprint}"
+        )
+
+    if critic is not None:
+        check_same_critic(folder, critic)
+    elif manifest.critic:
+        critic = load_run(folder.critic().path, request.plugin, request.device)
+    options = (request.refit, request.baselines, request.device)
+    return Plan(manifest.agent, kind, config, task, folder.dataset(), critic, folder, True, *options)
+
+
+def _check_options(request: Request, kind: type[Forecaster], task: Task) -> None:
+    if process_group().size > 1 and not kind.shares_batches:
+        raise UserError(
+            f"{forecaster_name(kind)} trains in one process. Leave out torchrun, or train titer or pathsum."
+        )
+    if request.refit and task.has_own_splits:
+        raise UserError(f"A run for the {task.name} task cannot be refitted. Leave out --refit.")
+    if request.baselines and not task.has_baselines:
+        raise UserError(f"Recurrency and popularity do not have the {task.name} task. Leave out --baselines.")

@@ -1,0 +1,159 @@
+"""The one interface of every agent and model."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+from tkgrl.core.arrays import Floats, Ints
+from tkgrl.core.devices import keep_forks_to_one_thread
+from tkgrl.core.errors import UserError
+from tkgrl.core.locks import Lock
+from tkgrl.core.settings import check_fields, divergence, setting
+from tkgrl.data.timeline import Timeline
+from tkgrl.data.vocabulary import Vocabulary
+from tkgrl.graph.history import History
+from tkgrl.interfaces.training import Context, Phase
+
+# For each setting, a list of choices or a pair for a range. A range is on a log scale unless it starts at 0.
+Space = dict[str, tuple[float, float] | list[Any]]
+
+
+@dataclass(frozen=True)
+class Config:
+    """The settings that every forecaster has. Each field of a subclass becomes a flag and a config key.
+
+    Attributes:
+        seed: The seed of every random choice.
+        epochs: Passes over the training facts, in each phase.
+        validate_every: Epochs between validations.
+        patience: Validations without a gain after which a phase stops, or 0 never to stop.
+    """
+
+    seed: int = setting(0, "seed of every random choice", 0, 2**32 - 1)
+    epochs: int = setting(1, "passes over the training facts, in each phase", 0, 100_000)
+    validate_every: int = setting(1, "epochs between validations; the last epoch is always validated", 1)
+    patience: int = setting(3, "stop a phase after this many validations without a gain; 0 never stops", 0)
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+
+    @classmethod
+    def defaults_for(cls, facts: Ints) -> dict[str, Any]:
+        """Settings that suit the training `facts` better than the defaults. Given ones still win."""
+        return {}
+
+
+@dataclass(frozen=True)
+class Names:
+    """What a dataset's ids stand for: all that a forecaster is built from, besides its config.
+
+    Attributes:
+        entities: The names of the entities, by id.
+        relations: The names of the relations, by id.
+        timeline: The map between steps and dates.
+    """
+
+    entities: Vocabulary
+    relations: Vocabulary
+    timeline: Timeline
+
+
+class Forecaster(torch.nn.Module):
+    """Gives each entity a probability of answering `(subject, relation, ?, step)`.
+
+    A subclass writes `score`, and `phases` if it learns. All that it learns goes in parameters or buffers.
+
+    Attributes:
+        config: Its settings, an instance of the class attribute `config_class`.
+        names: What the ids stand for. `num_entities` and `num_relations` count them.
+        normalised: Set it on the class if `score` returns log-probabilities, which need no temperature.
+        search_space: Set it on the class to say what `tune_settings` varies.
+    """
+
+    config_class: ClassVar[type[Config]] = Config
+    # True if `score` already returns log-probabilities. Otherwise a temperature is fitted on validation.
+    normalised: ClassVar[bool] = False
+    # True if its epochs train only on `process_group().shard` of each batch, as `torchrun` needs.
+    shares_batches: ClassVar[bool] = False
+    # The settings that `tune` varies.
+    search_space: ClassVar[Space] = {}
+
+    temperature: torch.Tensor
+
+    def __init__(self, config: Any, names: Names) -> None:
+        super().__init__()
+        self.config, self.names = config, names
+        self.num_entities, self.num_relations = len(names.entities), len(names.relations)
+        self.register_buffer("temperature", torch.ones((), dtype=torch.float64))
+        self._answering = Lock()
+        keep_forks_to_one_thread()
+
+    @property
+    def device(self) -> torch.device:
+        """Where its weights are."""
+        return self.temperature.device
+
+    def phases(self, context: Context) -> list[Phase]:
+        """Do any one-off fitting on the `context`, and declare the stages of training.
+
+        It is called again on resuming.
+        """
+        return []
+
+    def score(self, history: History, queries: Ints) -> Floats:
+        """Scores [Q, entities], higher for likelier answers. Minus infinity is allowed, NaN is not.
+
+        The `queries` [Q, 3] share one step, and `history` ends before it.
+        """
+        raise NotImplementedError
+
+    def checked_score(self, history: History, queries: Ints) -> Floats:
+        """`score` as a NumPy array, refused if it has the wrong shape or holds NaN or infinity."""
+        return self.checked_extra("score", history, queries)
+
+    def checked_relation_score(self, history: History, pairs: Ints) -> Floats:
+        """`score_relations` as a NumPy array, refused if it has the wrong shape or holds NaN or infinity."""
+        return self.checked_extra("score_relations", history, pairs)
+
+    @torch.no_grad()
+    def checked_extra(self, method: str, view: object, queries: Ints, *more: Ints) -> Floats:
+        """Call the scoring `method` of that name, and refuse scores of the wrong shape, NaN or infinity."""
+        shape = (len(queries), 2 * self.num_relations if method == "score_relations" else self.num_entities)
+        with locked(self):
+            return self._checked(getattr(self, method)(view, queries, *more), method, shape)
+
+    def log_probabilities(self, history: History, queries: Ints) -> Floats:
+        """The distribution over entities [Q, entities] for `queries` of one step, from `history`."""
+        return self.calibrated(self.checked_score(history, queries))
+
+    def calibrated(self, scores: Floats) -> Floats:
+        """Turn what `score` gave into log-probabilities, by the temperature that validation fitted."""
+        if self.normalised:
+            return scores
+        logits = torch.from_numpy(scores).double() / self.temperature.item()
+        logits[logits.amax(dim=1) == -np.inf] = 0  # No opinion: every entity ties.
+        return logits.log_softmax(dim=1).numpy()
+
+    def reached(self, history: History, queries: Ints) -> Floats:
+        """The probability [Q, entities] that an agent's own walks give. A critic may fill in the rest."""
+        return np.exp(self.log_probabilities(history, queries))
+
+    def _checked(self, raw: Any, method: str, shape: tuple[int, int]) -> Floats:
+        scores, name = (
+            raw.cpu().numpy() if isinstance(raw, torch.Tensor) else np.asarray(raw),
+            type(self).__name__,
+        )
+        if scores.shape != shape:
+            raise UserError(f"{name}.{method} must return shape {list(shape)}, not {list(scores.shape)}.")
+        if not scores.max() < np.inf:
+            raise divergence(
+                f"{name} gave a NaN or infinite score, as after training that diverged.", self.config
+            )
+        return np.require(scores, np.float32 if scores.dtype == np.float32 else np.float64, ["C", "W"])
+
+
+def locked(model: Any) -> Lock:
+    """The lock under which `model` is asked anything. Models keep caches, so one thread may ask at a time."""
+    return model._answering

@@ -1,0 +1,1 @@
+"""Forecasts as text, JSON, CSV, a web page and graphs."""

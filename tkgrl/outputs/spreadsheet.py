@@ -1,0 +1,47 @@
+"""Forecasts as CSV in which no name can act as a formula."""
+
+import csv
+import unicodedata
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+from tkgrl.core.errors import printable
+from tkgrl.evidence.records import ForecastRecord, Report
+from tkgrl.outputs.text import fact_text, route_text
+
+_COLUMNS = ("subject", "relation", "object", "time", "rank", "answer", "probability")
+_PATH_COLUMNS = ("path_probability", "path", "facts")
+
+
+def write_spreadsheet(report: Report, file: IO[str]) -> None:
+    write_csv(report.forecasts, file, report.explained)
+
+
+def write_csv(forecasts: Iterable[ForecastRecord], file: IO[str], with_paths: bool) -> None:
+    """A row for each answer or, `with_paths`, for each of its paths and then its remainder."""
+    writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    for number, forecast in enumerate(forecasts):
+        if not number:
+            csv.writer(file, lineterminator="\n").writerow(_COLUMNS + _PATH_COLUMNS * with_paths)
+        writer.writerows(map(as_text, row) for row in _rows(forecast))
+
+
+def _rows(forecast: ForecastRecord) -> Iterator[list[Any]]:
+    query = forecast.query
+    for rank, answer in enumerate(forecast.answers, 1):
+        row = [query.subject, query.relation, query.object, query.time, rank, answer.name, answer.probability]
+        if answer.paths is None:
+            yield row
+            continue
+        for path in answer.paths:
+            facts = " | ".join(fact_text(fact) for step in path.steps for fact in step.facts)
+            yield [*row, path.probability, route_text(path, query.start), facts]
+        yield [*row, answer.remainder, "other paths", None]
+
+
+def as_text(cell: Any) -> Any:
+    """`cell`, after an apostrophe if a spreadsheet would otherwise take it for a formula."""
+    if not isinstance(cell, str):
+        return cell
+    is_formula = unicodedata.normalize("NFKC", cell).lstrip().startswith(("=", "+", "-", "@"))
+    return "'" * is_formula + printable(cell)
