@@ -34,7 +34,10 @@ def main() -> None:
         critic = options.out / f"{name}-icews14-0"
         own = measure(CASES[f"{name}-icews14"].flags, 0, critic)
         paid = [options.out / f"titer-paid-by-{name}-{seed}" for seed in range(options.seeds)]
-        runs = [measure(f"{flags} --critic {shlex.quote(str(critic))}", *pair) for pair in enumerate(paid)]
+        runs = [
+            measure(f"{flags} --critic-use reward --critic {shlex.quote(str(critic))}", *pair)
+            for pair in enumerate(paid)
+        ]
         mrrs = {
             "the critic alone": [own["test"]["mrr"]],
             "reward": [run["test"]["mrr"] for run in runs],

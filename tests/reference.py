@@ -17,6 +17,9 @@ importable from its old path. Any other name is private, and may change."""
 
 # The members that are public, for each class that has others too.
 MEMBERS = {
+    "Agent": "logits value",
+    "AgentConfig": "",
+    "Algorithm": "epoch",
     "Dataset": "num_entities num_relations num_steps facts fingerprint split",
     "Forecaster": "device phases score log_probabilities",
     "History": "of num_entities num_relations until facts snapshots degree latest_edges past_answers "
@@ -29,6 +32,7 @@ MEMBERS = {
 }
 CONSTRUCTED = {"Hop", "Optimisation", "Path", "Phase", "SB3VecEnv", "Support", "Update"}  # By users.
 TYPES = {
+    "Actor": "The type of a policy as an algorithm gets it: a function from observations to a `Decision`.",
     "Bools": "The type of a NumPy array of booleans.",
     "Floats": "The type of a NumPy array of floats.",
     "Ints": "The type of a NumPy array of integers.",
@@ -63,7 +67,9 @@ def signature(name, value):
 def undescribed(name, value):
     """The arguments or fields that the docstring of `value` leaves out."""
     text, given = inspect.getdoc(value) or "", list(getattr(signature(name, value), "parameters", ()))
-    if inspect.isclass(value) and dataclasses.is_dataclass(value):
+    if (
+        inspect.isclass(value) and dataclasses.is_dataclass(value) and name != "AgentConfig"
+    ):  # Its flags have help.
         given += [field.name for field in dataclasses.fields(value) if field.name[0] != "_"]
     return [each for each in given if f"`{each}`" not in text and f"    {each}: " not in text] + [
         "itself"

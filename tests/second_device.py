@@ -25,8 +25,10 @@ CASES = {agent: (agent, {}) for agent in FORECASTERS} | {
     **{name: RUNS[name] for name in ("relation", "time", "one-shot", "reranked", "refit")},
     "interpolation": ("targcn", {"task": "interpolation"}),
     "sampled pathsum": ("pathsum", {"estimator": "reinforce", "critic": "regcn"}),
+    **{name: ("titer", {"algorithm": name, "rollouts": 2}) for name in ("actor-critic", "ppo", "grpo")},
     "sampled titer": ("titer", {"objective": "reward", "entropy_bonus": 0.1}),
 }
+BRIEF = {"pathsum": {"epoch_queries": 48, "review_queries": 48}}  # Each operation here is slow.
 aten = torch.ops.aten
 INDEXING = (aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_)  # These take CPU indices.
 TRANSFERS = (aten.copy_, aten._to_copy)
@@ -171,7 +173,12 @@ def live(name, folder, data):
     """Train, reload, answer and grow on the device, and answer the same as the CPU does from that folder."""
     agent, given = CASES[name]
     given = given | {key: folder / given[key] for key in given.keys() & {"critic"}}
-    settings = {"epochs": 1, "progress": False, "baselines": False} | SMALL.get(agent, {}) | given
+    settings = (
+        {"epochs": 1, "progress": False, "baselines": False}
+        | SMALL.get(agent, {})
+        | BRIEF.get(agent, {})
+        | given
+    )
     run = tkgrl.load_run(tkgrl.fit(agent, data, out=folder / name, **settings).path)
     assert all(isinstance(tensor, OnDevice) for tensor in run.model.state_dict().values())
     found, expected = answers(run), answers(tkgrl.load_run(run.path, device="cpu"))

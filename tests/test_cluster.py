@@ -14,7 +14,9 @@ from tkgrl.agents.cluster.config import ClusterConfig
 from tkgrl.agents.cluster.model import Stages
 from tkgrl.agents.cluster.phases import ClusterTraining, beam_probability
 from tkgrl.envs.walk import Walker, WalkRules
+from tkgrl.fitting.config_file import read_config
 from tkgrl.graph.history import History
+from tkgrl.interfaces.forecaster import Names
 from tkgrl.interfaces.training import Context
 
 FACTS = random_facts(0, count=90, entities=11)
@@ -163,3 +165,24 @@ def test_explain_shows_the_clue_graphs_in_date_order(trained, cli):
     assert len(dates) == 10 and dates == sorted(set(dates))
     assert all(fact["time"] == clue["time"] for clue in clues for fact in clue["facts"])
     assert dates[-1] in cli(*command)[1].partition("Clue graphs")[2]
+
+
+def test_sampled_reinforce_climbs_the_log_probability_of_the_beams_hits(demo):
+    facts, names = demo.train[-40:], Names(demo.entities, demo.relations, demo.timeline)
+    context = Context(demo.train, History.of(demo.train, demo.num_entities, demo.num_relations), None, None)
+
+    def loss(seed, **settings):
+        torch.manual_seed(0)
+        model = Cluster(ClusterConfig(width=8, beam=4, **settings), names).eval()
+        found = ClusterTraining(model, context).update(facts, True, False, np.random.default_rng(seed)).loss
+        return model, found.item()
+
+    model, sampled = loss(0, objective="reward", estimator="reinforce")
+    beam, chosen = model.search(context.history, facts[:, [0, 1, 3]], np.random.default_rng(0))
+    ends = beam.walker.step(beam.levels[-1], beam.actions, chosen)
+    hits, sizes = ends.entity == facts[ends.query, 2], np.bincount(ends.query)[ends.query]
+    assert sampled == pytest.approx(
+        -(np.log(beam.policy[chosen]) * hits / sizes).sum() / len(facts), rel=1e-4
+    )
+    assert sampled != loss(1, objective="reward", estimator="reinforce")[1] and loss(0)[1] == loss(1)[1]
+    assert read_config("cluster-paper")["estimator"] == "reinforce"

@@ -11,8 +11,9 @@ import pytest
 from graphs import TwoPhase, dataset_of, edges_of, random_facts
 
 import tkgrl
-from tkgrl.comparison.statistics import interval, parts, resampled_mrrs
+from tkgrl.comparison.statistics import interval, resampled_mrrs
 from tkgrl.data.vocabulary import Vocabulary
+from tkgrl.evaluation.breakdowns import parts
 
 AWKWARD = ["=1+1", r"a_b & $\x$ 5% #{", "[x](y) | <b>\x1b[2J\n"]
 DATA = replace(dataset_of(random_facts(0)), relations=Vocabulary("relation", AWKWARD))

@@ -27,8 +27,8 @@ from tkgrl.runs import loop
 def save_and_die(folder, position, *rest):
     save(folder, position, *rest)
     if position.epoch == 2:
-        team.all_sum(np.zeros(1))  # Both have saved.
-        if team.rank == 1:
+        group.all_sum(np.zeros(1))  # Both have saved.
+        if group.rank == 1:
             os.kill(os.getpid(), signal.SIGKILL)
 
 with distributed.joined() as group:
@@ -36,8 +36,8 @@ with distributed.joined() as group:
     settings = {"epochs": 4, "patience": 0, "progress": True, "baselines": False}
     if not distributed.restarts():
         # Shares of 1 and 3 queries, and a weight that only one member has a gradient for.
-        own = [torch.tensor([4.0 * team.rank]), torch.ones(2) if team.rank else None, None]
-        mean = team.mean_gradients([torch.zeros(1), torch.zeros(2), torch.zeros(1)], own, 1 + 2 * team.rank)
+        own = [torch.tensor([4.0 * group.rank]), torch.ones(2) if group.rank else None, None]
+        mean = group.mean_gradients([torch.zeros(1), torch.zeros(2), torch.zeros(1)], own, 1 + 2 * group.rank)
         assert [part if part is None else part.tolist() for part in mean] == [[3.0], [0.75, 0.75], None]
         try:
             tkgrl.fit("regcn", data, out="refused")
@@ -52,7 +52,7 @@ with distributed.joined() as group:
         run, asked = tkgrl.fit(agent, out=agent, epochs=2, progress=False, baselines=False), []
         scorer = lambda view, own: asked.append(len(own)) or run.model.log_probabilities(view, own)
         ranks = Evaluator(run.dataset, "test").ranks(scorer).mean
-        np.savez(f"{agent}-{team.rank}", ranks=ranks, asked=sum(asked), **run.model.state_dict())
+        np.savez(f"{agent}-{group.rank}", ranks=ranks, asked=sum(asked), **run.model.state_dict())
 """
 
 

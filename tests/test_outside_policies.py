@@ -1,6 +1,7 @@
 """Policies from other libraries: Stable-Baselines3 on the environments, and our beam search on its policy."""
 
 import importlib
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -134,3 +135,62 @@ def test_training_holds_at_the_largest_cap_on_actions(example):
         device="cpu",
     )
     assert all(torch.isfinite(weights).all() for weights in model.learn(320).policy.parameters())
+
+
+def flipped(observation):
+    return observation | {"actions": observation["actions"][..., ::-1].copy()}
+
+
+def by_relation(observation):
+    return np.sin(observation["actions"][:, :, 0])
+
+
+@pytest.mark.parametrize("vector", [False, True])
+def test_observation_wrappers_apply_when_a_policy_is_ranked(vector):
+    bare = gymnasium.make_vec(ID, 7, **TINY) if vector else gymnasium.make(ID, **TINY)
+    kinds = gymnasium.wrappers.vector if vector else gymnasium.wrappers
+    env = kinds.RecordEpisodeStatistics(kinds.TransformObservation(bare, flipped, None))
+    result = tkgrl.evaluate_policy(by_relation, env)
+    assert result["test"] == tkgrl.evaluate_policy(lambda seen: by_relation(flipped(seen)), bare)["test"]
+    assert result["test"] != tkgrl.evaluate_policy(by_relation, bare)["test"]
+    assert result["ranked"]["wrappers"] == ["TransformObservation"]
+
+
+def test_action_wrappers_and_masks_apply_too():
+    bare, wrappers = gymnasium.make(ID, **TINY), gymnasium.wrappers
+    backwards = wrappers.TransformAction(bare, lambda action: 2 - action, None)
+    backwards = wrappers.TransformObservation(
+        backwards, lambda seen: seen | {"mask": seen["mask"][::-1]}, None
+    )
+    ours = tkgrl.evaluate_policy(lambda seen: by_relation(seen)[:, ::-1], backwards)
+    assert ours["test"] == tkgrl.evaluate_policy(by_relation, bare)["test"]
+    only_first = wrappers.TransformObservation(bare, lambda seen: seen | {"mask": np.array([1, 0, 0])}, None)
+    ruled_out = tkgrl.evaluate_policy(lambda seen: by_relation(seen) - [0, np.inf, np.inf], bare)
+    assert tkgrl.evaluate_policy(by_relation, only_first)["test"] == ruled_out["test"]
+
+
+def test_a_wrapper_that_a_beam_cannot_follow_is_refused_and_a_harmless_one_is_not():
+    class Forgetful(gymnasium.Wrapper):
+        def step(self, action):
+            observation, *rest = self.env.step(action)
+            return flipped(observation), *rest
+
+    class Stubborn(gymnasium.Wrapper):
+        def step(self, action):
+            return self.env.step(0)
+
+    for kind in (Forgetful, Stubborn):
+        with pytest.raises(tkgrl.UserError, match=f"{kind.__name__} changes observations or actions"):
+            tkgrl.evaluate_policy(by_relation, kind(gymnasium.make(ID, **TINY)))
+    assert (
+        tkgrl.evaluate_policy(by_relation, gymnasium.Wrapper(gymnasium.make(ID, **TINY)))["test"]["mrr"] > 0
+    )
+
+
+@pytest.mark.parametrize("given", [{"split": "valid"}, {"split": "test", "history": "multi-step"}])
+def test_ranking_another_split_or_history_than_the_environments_is_warned_of(given):
+    env = gymnasium.make(ID, **TINY | given)
+    with pytest.warns(tkgrl.DataWarning, match="The environment has the"):
+        assert tkgrl.evaluate_policy(by_relation, env)["ranked"]["split"] == "test"
+    with warnings.catch_warnings(action="error"):
+        tkgrl.evaluate_policy(by_relation, env, **given)

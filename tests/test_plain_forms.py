@@ -63,7 +63,7 @@ def test_every_kernel_equals_its_plain_form(demo, tmp_path, monkeypatch):
     habits = tkgrl.load_dataset(events())
     for name, (agent, data, given) in {
         "critic": ("recurrency", habits, {}),
-        "paid": ("titer", habits, {"critic": tmp_path / "critic"}),
+        "paid": ("titer", habits, {"critic": tmp_path / "critic", "critic_use": "reward"}),
         "repeats": ("cluster", habits, {"reach_repeats": 2, "hops": 2}),
         "time": ("know-evolve", habits, {"task": "time"}),
         "counts": ("cygnet", habits, {}),

@@ -67,7 +67,7 @@ def test_an_interrupted_refit_is_not_used_and_resumes_exactly(tmp_path, monkeypa
         return ""
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Refitter, "_judge", interrupt)
+        patch.setattr(Refitter, "_validate_if_due", interrupt)
         fit(TwoPhase, tmp_path / "broken", refit=True)
     with pytest.warns(tkgrl.DataWarning, match="refit .* is unfinished"):
         assert not np.array_equal(

@@ -38,7 +38,9 @@ def events(folder):
 
 
 def curves(folder):
-    timeless = (item for item in events(folder).items() if "per_second" not in item[0])
+    timeless = (
+        item for item in events(folder).items() if "second" not in item[0] and "hparams" not in item[0]
+    )
     return {tag: [(point.step, point.tensor_proto) for point in points] for tag, points in timeless}
 
 
@@ -212,10 +214,12 @@ def test_tensorboard_has_every_documented_tag(trained):
     run = trained("titer")
     logged = events(run.path)
     figures = "reward log_reward loss entropy answer_in_reach queries_per_second learning_rate gradient_norm"
-    metrics = ("valid/mrr", "valid/hits@1", "valid/hits@3", "valid/hits@10")
+    figures += " entropy_hop_1 entropy_hop_2 gaps_hop_1 gaps_hop_2"
+    metrics = ("valid/mrr", "valid/hits@1", "valid/hits@3", "valid/hits@10", "valid/train_seconds")
     assert set(logged) == {
         "settings",
         "sample_paths",
+        "_hparams_/session_start_info",
         *metrics,
         *(f"policy/{name}" for name in figures.split()),
     }

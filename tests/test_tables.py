@@ -136,7 +136,8 @@ def test_parquet(tmp_path):
     typed = f"SELECT * REPLACE (time::DATE AS time) FROM read_csv('{text}', all_varchar = true)"
     duckdb.execute(f"COPY ({typed}) TO '{file}'")
     assert_whole(file)
-    ids = "SELECT 1.0::DOUBLE subject, 2 relation, if(t, 3, 'nan'::DOUBLE) object, t ts FROM range(4) r(t)"
+    ids = "SELECT 1.0::DOUBLE subject, 2 relation,"
+    ids += " if(t, 3, 'nan'::DOUBLE) AS object, t ts FROM range(4) r(t)"
     duckdb.execute(f"COPY ({ids}) TO '{file}'")
     with pytest.warns(tkgrl.DataWarning, match="1 of 4"):
         assert named_facts(tkgrl.load_dataset(file)) == [("1", "2", "3", t) for t in (1, 2, 3)]

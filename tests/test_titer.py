@@ -1,19 +1,21 @@
 """TITer against the paper's formulas and against enumerating every walk."""
 
+import runpy
 from collections import defaultdict
+from dataclasses import asdict, fields
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from graphs import names, random_facts
+from graphs import dataset_of, names, random_facts
 
 from tkgrl.agents.beam import beam_search
-from tkgrl.agents.reinforce import Reinforce
 from tkgrl.agents.titer.agent import Titer
 from tkgrl.agents.titer.config import TiterConfig
 from tkgrl.agents.titer.inductive import InductiveMean
 from tkgrl.agents.titer.network import TiterPolicy
-from tkgrl.envs.rewards import SparseReward
+from tkgrl.envs.vector import TemporalWalkVectorEnv
 from tkgrl.envs.walk import Walker, Walks
 from tkgrl.graph.history import History
 
@@ -21,11 +23,11 @@ HISTORY = History.of(random_facts(1, count=60), 12, 3)
 QUERIES = np.array([[0, 1, 20], [5, 4, 12], [7, 0, 0]])
 
 
-def small_titer(hops):
+def small_titer(hops, **settings):
     torch.manual_seed(0)
     widths = {"entity_width": 6, "time_width": 4, "relation_width": 5, "state_width": 7, "hidden_width": 8}
     config = TiterConfig(
-        hops=hops, first_actions=5, max_actions=4, entity_scale=1, relation_scale=1, **widths
+        hops=hops, first_actions=5, max_actions=4, entity_scale=1, relation_scale=1, **widths | settings
     )
     model = Titer(config, names()).eval()
     return model, Walker(HISTORY, config.rules)
@@ -95,35 +97,6 @@ def test_a_narrow_beam_keeps_the_likeliest_first_hops():
     np.testing.assert_allclose(np.sort(narrow.log_reach), np.sort(wide.log_reach)[-2:])
 
 
-def flat_gradient(value, model):
-    gradients = torch.autograd.grad(value, list(model.network.parameters()), materialize_grads=True)
-    return torch.cat([gradient.flatten() for gradient in gradients])
-
-
-@pytest.mark.parametrize("hops", [1, 2, 3])
-@pytest.mark.parametrize(
-    ("objective", "guided"), [("log-reward", False), ("log-reward", True), ("reward", False)]
-)
-def test_reinforce_approaches_the_exact_gradient(hops, objective, guided):
-    model, walker = small_titer(hops)
-    chances = []
-    for query in QUERIES[:2].tolist():
-        walks = every_walk(model, walker, query)
-        answer = walks[-1][0]
-        chances.append((answer, sum(probability for entity, probability in walks if entity == answer)))
-    facts = np.insert(QUERIES[:2], 2, [answer for answer, _ in chances], axis=1)
-    rewards = torch.stack([chance for _, chance in chances])
-    exact = flat_gradient((rewards if objective == "reward" else (rewards + 1e-3).log()).mean(), model)
-
-    reinforce = Reinforce(walker, SparseReward(), objective, 5000, discount=1, guided=guided)
-    update = reinforce.update(policy_of(model, QUERIES[:2]), facts, np.random.default_rng(0))
-    estimate = flat_gradient(-update.loss, model)
-    if objective == "reward":  # Standardising the returns changes the length alone.
-        estimate *= exact.norm() / estimate.norm()
-    assert (estimate - exact).norm() < 0.03 * exact.norm()
-    assert update.figures["reward"] == pytest.approx(rewards.mean().item(), rel=0.02)
-
-
 def test_the_inductive_mean_by_hand():
     embeddings = torch.tensor([[2.0], [4.0], [10.0], [100.0]])
     training = np.array([[0, 0, 2, 0], [1, 0, 2, 0], [1, 0, 2, 1], [2, 1, 0, 1]])
@@ -139,3 +112,60 @@ def test_the_inductive_mean_by_hand():
     asked = inductive.subjects(np.array([[3, 1, 5], [0, 1, 5]]), embeddings)
     assert asked[:, 0].tolist() == pytest.approx([0.1 * 100 + 0.9 * 10, 2])
     assert embeddings[3] == 100
+
+
+def as_plain(model):
+    """The example's plain network, with the weights of the fused `model`."""
+    net, example = (
+        model.network,
+        runpy.run_path(str(Path(__file__).parent.parent / "examples" / "plain_titer.py")),
+    )
+    shared = {field.name for field in fields(example["PlainTiterConfig"])} & {
+        f.name for f in fields(model.config)
+    }
+    config = example["PlainTiterConfig"](**{name: getattr(model.config, name) for name in shared})
+    plain = example["PlainTiter"](config, model.names).eval()
+    weights = {
+        "entities": net.entities,
+        "relations": net.relations,
+        "log_frequency": net.time_code.frequency,
+        "phase": net.time_code.phase,
+        "lstm.weight_ih": torch.cat([net.lstm_relation, net.lstm_entity, net.lstm_time]).T,
+        "lstm.weight_hh": net.lstm_state.T,
+        "lstm.bias_ih": net.lstm_bias,
+        "lstm.bias_hh": torch.zeros_like(net.lstm_bias),
+        "hidden.weight": torch.cat([net.mlp_state, net.mlp_query]).T,
+        "hidden.bias": net.mlp_bias,
+        "expected.weight": net.expected_action.T,
+        "expected.bias": net.expected_action_bias,
+        "gate.weight": torch.cat([net.gate_action, net.gate_state, net.gate_query])[None],
+        "gate.bias": net.gate_bias,
+        "temperature": model.temperature,
+    }
+    plain.load_state_dict(weights | net.value_head.state_dict(prefix="value_head."))
+    return plain
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_the_plain_example_equals_the_fused_form_in_its_decisions_gradients_and_forecasts(padded):
+    model, walker = small_titer(3, value_function=True, inductive_mean=False)
+    plain, rng, rules = as_plain(model), np.random.default_rng(0), asdict(walker.rules)
+    ours, theirs = (
+        TemporalWalkVectorEnv(40, dataset_of(random_facts(1, count=60)), padded=form, **rules)
+        for form in (padded, True)
+    )
+    rows = {"index": rng.integers(60, size=10).repeat(4)}
+    seen, totals = [envs.reset(options=rows)[0] for envs in (ours, theirs)], [0, 0]
+    for _ in range(3):
+        decisions = model._decide(seen[0]), plain._decide(seen[1])
+        actions = decisions[0].sample(rng)
+        found = [
+            torch.stack([each.log_probability(actions), each.entropy(), each.value]) for each in decisions
+        ]
+        torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
+        totals = [total + part.sum() for total, part in zip(totals, found, strict=True)]
+        seen = [envs.step(actions)[0] for envs in (ours, theirs)]
+    tables = (model.network.entities, plain.entities)
+    torch.testing.assert_close(*map(torch.autograd.grad, totals, tables), atol=1e-3, rtol=1e-3)
+    view = HISTORY.until(20)
+    np.testing.assert_allclose(*(each.checked_score(view, QUERIES[:1]) for each in (model, plain)), atol=1e-4)

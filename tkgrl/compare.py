@@ -6,9 +6,16 @@ from typing import Any, get_args
 
 import tkgrl
 from tkgrl.cli.command import Parser, command, print_as_utf8, print_json
-from tkgrl.cli.options import add_dataset, add_device, add_json, add_protocol, add_table, table_options
+from tkgrl.cli.options import (
+    add_breakdowns,
+    add_dataset,
+    add_device,
+    add_json,
+    add_protocol,
+    add_table,
+    table_options,
+)
 from tkgrl.comparison.plots import check_plot, plot_comparison
-from tkgrl.comparison.statistics import Breakdown
 from tkgrl.comparison.tables import Format, comparison_text
 from tkgrl.core.errors import UserError
 
@@ -17,10 +24,11 @@ _SEEDS, _OUT = 3, "runs/compare"
 
 def _parser() -> Parser:
     parser = Parser("compare", __doc__)
-    parser.add_argument("runs", nargs="*", metavar="RUN", help="folders that train wrote")
+    parser.add_argument("runs", nargs="*", metavar="RUN", help="folders that train wrote, or per-query files")
     add_protocol(parser)
-    parts = get_args(Breakdown)
-    parser.add_argument("--by", nargs="+", action="extend", choices=parts, default=[], help="add breakdowns")
+    add_breakdowns(parser)
+    labels = "a label for each RUN or for each row; those with one label are the seeds of one row"
+    parser.add_argument("--names", metavar="A,B,...", help=labels)
     parser.add_argument("--against", metavar="ROW", help="the row that leads are over (default: recurrency)")
     parser.add_argument("--no-baseline", dest="baseline", action="store_false", help="leave recurrency out")
     parser.add_argument("--format", choices=get_args(Format), help="default: table")
@@ -39,19 +47,21 @@ def _parser() -> Parser:
     return parser
 
 
-def _trained(options: dict[str, Any]) -> list[Any]:
+def _trained(options: dict[str, Any]) -> tuple[list[Any], Any]:
+    """The runs that --train asks for, and any dataset that was named for per-query files."""
     from tkgrl.comparison.comparing import trained_seeds
 
     reading = {key: value for key, value in table_options(options).items() if key != "split"}
     given = [key for key in ("dataset", "seeds", "epochs", "out", *reading) if options[key] is not None]
     if not options["train"]:
-        if given:
-            raise UserError(f"--{given[0].replace('_', '-')} is for --train. Add that, or leave it out.")
-        return []
+        for_files = options["dataset"] and any(Path(run).is_file() for run in options["runs"])
+        if unused := [key for key in given if not for_files or key in ("seeds", "epochs", "out")]:
+            raise UserError(f"--{unused[0].replace('_', '-')} is for --train. Add that, or leave it out.")
+        return [], tkgrl.load_dataset(options["dataset"], **reading) if for_files else None
     data = tkgrl.load_dataset(options["dataset"] or "demo", **reading)
     seeds, out = options["seeds"] if "seeds" in given else _SEEDS, Path(options["out"] or _OUT)
     keywords = {key: options[key] for key in ("epochs", "device") if options[key] is not None}
-    return trained_seeds(options["train"], data, seeds, out, **keywords)
+    return trained_seeds(options["train"], data, seeds, out, **keywords), None
 
 
 @command
@@ -64,8 +74,16 @@ def main(arguments: Sequence[str]) -> None:
     asked = {
         key: options[key] for key in ("split", "filter", "history", "by", "against", "baseline", "device")
     }
-    runs = [*options["runs"], *_trained(options)]
-    comparison = tkgrl.compare_runs(runs, plugins=options["plugin"], progress=True, **asked)
+    trained, data = _trained(options)
+    names = None if options["names"] is None else [name.strip() for name in options["names"].split(",")]
+    comparison = tkgrl.compare_runs(
+        [*options["runs"], *trained],
+        names=names,
+        dataset=data,
+        plugins=options["plugin"],
+        progress=True,
+        **asked,
+    )
     if options["json"]:
         print_json(comparison)
     else:

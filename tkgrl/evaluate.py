@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tkgrl.cli.command import Parser, command, print_json
-from tkgrl.cli.options import add_json, add_protocol, add_run, open_run
+from tkgrl.cli.options import add_breakdowns, add_json, add_protocol, add_run, open_run
 from tkgrl.evaluation.report import metrics_table
 from tkgrl.registry import TASK_CLASSES
 
@@ -22,6 +22,9 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--patterns", action="store_true", help=relied_on)
     sampled = "queries for --faithfulness (default: 100), and of each relation for --patterns (default: 20)"
     parser.add_argument("--sample", type=int, metavar="N", help=sampled)
+    add_breakdowns(parser)
+    each = "also write the rank and probability of each answer, as .csv or .parquet"
+    parser.add_argument("--per-query", metavar="FILE", help=each)
     add_json(parser)
     options = parser.read(arguments)
     from tkgrl.core.distributed import joined

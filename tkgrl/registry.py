@@ -1,4 +1,4 @@
-"""Forecasters, tasks and outputs by name. An entry is imported only when it is used."""
+"""Forecasters, algorithms, tasks and outputs by name. An entry is imported only when it is used."""
 
 from collections.abc import Mapping
 from importlib import import_module
@@ -24,6 +24,15 @@ FORECASTERS = {
     "ftag": "tkgrl.models.ftag.model:FTAG",
 }
 DEFAULT = "pathsum"
+
+# Subclasses of `algorithms.base.Algorithm`, for --algorithm.
+ALGORITHMS = {
+    "log-reward": "tkgrl.algorithms.log_reward:LogReward",
+    "reinforce": "tkgrl.algorithms.reinforce:Reinforce",
+    "actor-critic": "tkgrl.algorithms.actor_critic:ActorCritic",
+    "ppo": "tkgrl.algorithms.ppo:PPO",
+    "grpo": "tkgrl.algorithms.grpo:GRPO",
+}
 
 # Subclasses of `tasks.base.Task`, for --task.
 TASK_CLASSES = {

@@ -66,6 +66,10 @@ def main(arguments: Sequence[str]) -> None:
 
     with joined() as group:
         agent, config_class = _settings_of(vars(_parser(add_help=False).parse_known_args(arguments)[0]))
+        from tkgrl.fitting.settings import check_takes
+
+        flags = (argument.partition("=")[0] for argument in arguments if argument.startswith("--"))
+        check_takes(agent, config_class, (flag[2:].replace("-", "_") for flag in flags))
         parser = _parser(add_help=True)
         add_settings(parser, f"settings of {agent}", config_class)
         options = parser.read(arguments)

@@ -1,8 +1,11 @@
 """Released names whose code is gone, as thin layers over today's. Only `aliases.toml` refers to them."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, Literal, get_args
 
+import numpy as np
 import torch
 
 from tkgrl._kernels import gated_scores
@@ -12,17 +15,23 @@ from tkgrl.agents.pathsum import phases
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.time_scales import TimeScales
 from tkgrl.agents.pathsum.traces.reading import Traces
+from tkgrl.algorithms import reinforce
+from tkgrl.algorithms.log_reward import LogReward
+from tkgrl.algorithms.merged_walks import MergedWalks
+from tkgrl.algorithms.policy import Policy
 from tkgrl.core.arrays import Ints
 from tkgrl.core.progress import showing
 from tkgrl.data.dataset import Dataset
 from tkgrl.envs.critic import CriticPredictions
+from tkgrl.envs.rewards import Reward
+from tkgrl.envs.walk import Walker
 from tkgrl.evaluation.critics import top_predictions
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.ranks import Ranks
 from tkgrl.fitting import baselines, critics, loop, refit
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Config, Forecaster
-from tkgrl.interfaces.training import Scorer
+from tkgrl.interfaces.training import Scorer, Update
 from tkgrl.registry import FORECASTERS, forecaster_class
 from tkgrl.runs.checkpoint import TrainingState
 from tkgrl.runs.folder import RunFolder
@@ -133,3 +142,25 @@ class PathSumTraining(phases.PathSumTraining):
         beliefs: CriticPredictions | None,
     ) -> None:
         super().__init__(config, pace, traces, facts, beliefs)
+
+
+@dataclass(frozen=True)
+class Reinforce:
+    """Both objectives of the merged walks, as one estimator."""
+
+    walker: Walker
+    reward: Reward
+    objective: str = "log-reward"
+    rollouts: int = 64
+    discount: float = 0.95
+    guided: bool = False
+    floor: float = 1e-3
+
+    def update(self, policy: Policy, facts: Ints, rng: np.random.Generator, bonus: float = 0.0) -> Update:
+        config = SimpleNamespace(
+            entropy_bonus=bonus, guided=self.guided, reward_floor=self.floor, discount=self.discount
+        )
+        algorithm = reinforce.Reinforce(config) if self.objective == "reward" else LogReward(config)
+        return algorithm.merged_update(
+            MergedWalks(policy, self.walker, facts, self.rollouts, rng), self.reward
+        )

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from tkgrl._kernels.walks import largest, pool_paths
-from tkgrl.agents.policy import Policy
+from tkgrl.algorithms.policy import Policy
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.envs.walk import Actions, Walker, WalkRules, Walks
 from tkgrl.interfaces.paths import Hop, Path

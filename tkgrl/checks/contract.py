@@ -15,7 +15,7 @@ from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.fitting.fit import fit
-from tkgrl.fitting.plan import Agent
+from tkgrl.fitting.plan import AgentSource
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Config
 from tkgrl.models.popularity import Popularity
@@ -102,7 +102,7 @@ CHECKS: dict[str, Callable[[Run], str | None]] = {
 }
 
 
-def check_forecaster(agent: Agent, dataset: DatasetSource = "demo", **settings: Any) -> list[str]:
+def check_forecaster(agent: AgentSource, dataset: DatasetSource = "demo", **settings: Any) -> list[str]:
     """Train a forecaster twice on a CPU, check it for leaks, and return the names of the checks.
 
     A failure raises `ContractError`. The second training has other test facts, and must end with the

@@ -10,6 +10,7 @@ import tkgrl
 from tkgrl.cli.command import Parser
 from tkgrl.core.errors import UserError
 from tkgrl.core.settings import field_types
+from tkgrl.evaluation.breakdowns import Breakdown
 from tkgrl.evaluation.protocol import Filter
 from tkgrl.graph.history import HistoryMode
 
@@ -53,6 +54,11 @@ def add_protocol(parser: Parser) -> None:
     )
 
 
+def add_breakdowns(parser: Parser) -> None:
+    parts = typing.get_args(Breakdown)
+    parser.add_argument("--by", nargs="+", action="extend", choices=parts, default=[], help="add breakdowns")
+
+
 def add_run(parser: Parser) -> None:
     """Add the flags that `open_run` reads."""
     parser.add_argument("run", metavar="RUN", help="a folder that train wrote")
@@ -92,7 +98,8 @@ def add_settings(parser: Parser, title: str, config_class: type) -> None:
             details = {"type": kind, "metavar": {int: "N", float: "X", str: "TEXT"}[kind]}
         else:
             continue  # A plug-in's list or table: only a config file can give it.
-        about = f"{field.metadata.get('help', '')} (default: {field.default})".replace("%", "%%")
+        default = "" if field.default == "" else f" (default: {field.default})"
+        about = f"{field.metadata.get('help', '')}{default}".replace("%", "%%")
         try:
             group.add_argument(
                 f"--{field.name.replace('_', '-')}", default=argparse.SUPPRESS, help=about, **details

@@ -3,24 +3,22 @@
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
-from tkgrl.comparison.entries import BASELINE, entries_of, shared_evaluator
-from tkgrl.comparison.statistics import (
-    LEVEL,
-    RESAMPLES,
-    Breakdown,
-    interval,
-    over_seeds,
-    parts,
-    resampled_mrrs,
-)
+from tkgrl.comparison.entries import BASELINE, Entry, baseline_entry
+from tkgrl.comparison.sources import Result, evaluator_of, named_entries, with_distinct_labels
+from tkgrl.comparison.statistics import LEVEL, RESAMPLES, interval, over_seeds, resampled_mrrs
 from tkgrl.core import limits
 from tkgrl.core.devices import Device
-from tkgrl.core.errors import UserError, choose, quoted
+from tkgrl.core.errors import UserError, as_list, choose
+from tkgrl.core.files import checked_path
 from tkgrl.data.dataset import Dataset
+from tkgrl.data.loading import DatasetSource, load_dataset
+from tkgrl.evaluation.breakdowns import Breakdown, checked_breakdowns, parts
+from tkgrl.evaluation.per_query import SUFFIXES
+from tkgrl.evaluation.policies import PolicyResult
 from tkgrl.evaluation.protocol import Filter
 from tkgrl.fitting.config_file import read_config
 from tkgrl.fitting.fit import fit
@@ -33,7 +31,7 @@ from tkgrl.runs.run import Run
 
 
 def compare_runs(
-    runs: Iterable[Run | str | os.PathLike[str]],
+    runs: Iterable[Run | dict[str, Any] | str | os.PathLike[str]],
     *,
     split: str = "test",
     filter: Filter = "time-aware",
@@ -44,39 +42,45 @@ def compare_runs(
     plugins: Sequence[str | type[Forecaster]] = (),
     device: Device = "auto",
     progress: bool = False,
+    names: Sequence[str] | None = None,
+    dataset: DatasetSource | None = None,
 ) -> dict[str, Any]:
     """Rank runs under one protocol, and return the comparison as plain data.
 
     Runs that differ only in their seed make one row. Each row has its lead in MRR over every other.
 
     Args:
-        runs: Finished runs of one dataset, or their folders.
+        runs: Of one dataset: finished runs or their folders, results of `evaluate_policy`, per-query files.
         split: `valid` or `test`.
         filter: Which other true answers are removed: `time-aware`, `static`, `raw` or `tgb`.
         history: `single-step` shows all earlier facts, `multi-step` only those before the split.
-        by: Breakdowns to add: `relation`, `repeated` or `horizon`.
+        by: Breakdowns to add: `relation`, `repeated`, `month` or `horizon`.
         against: The row over which tables show the leads. By default recurrency.
         baseline: Add a row for recurrency.
         plugins: The classes of any runs that are not tkgrl's own.
         device: `cpu`, `cuda`, or `auto` for a card if one works.
         progress: Report on standard error.
+        names: A label for each of those, or for each row. Those with one label are the seeds of one row.
+        dataset: The data, if there are only per-query files.
     """
-    runs, by, plugins = _listed("runs", runs), _listed("by", by), _listed("plugins", plugins)
-    for breakdown in by:
-        choose("breakdown", breakdown, get_args(Breakdown))
-    opened = [
-        run.without_events if isinstance(run, Run) else load_run(run, _plugin_of(run, plugins), device)
-        for run in runs
-    ]
-    if not opened:
+    plugins = as_list("plugins", plugins)
+    sources = [_opened(run, plugins, device) for run in as_list("runs", runs, Run, dict)]
+    if not sources:
         raise UserError(
             "There is nothing to compare. Name some run folders, or models to train with --train."
         )
-    evaluator = shared_evaluator(opened, split, filter, history)
-    entries, asked = entries_of(opened, evaluator, baseline, progress), evaluator.asked
+    evaluator = evaluator_of(
+        sources, None if dataset is None else load_dataset(dataset), split, filter, history
+    )
+    by, asked = checked_breakdowns(by, evaluator.dataset), evaluator.asked
+    entries = named_entries(sources, None if names is None else as_list("names", names), evaluator, progress)
+    if baseline:
+        entries += baseline_entry(
+            [source for source in sources if isinstance(source, Run)], evaluator, progress
+        )
+    entries = with_distinct_labels(entries)
     labels = [entry.label for entry in entries]
-    against = (BASELINE if BASELINE in labels else labels[0]) if against is None else against
-    choose("row", against, labels)
+    against = _row_called(against, entries, sources)
 
     reciprocals, steps = (
         np.stack([(1 / entry.ranks).mean(axis=0) for entry in entries]),
@@ -85,6 +89,8 @@ def compare_runs(
     mrrs, resampled = reciprocals.mean(axis=1), resampled_mrrs(reciprocals, asked[:, 3])
     rows = [
         {"model": entry.label, "seeds": len(entry.ranks), "runs": entry.runs, **over_seeds(entry.ranks)}
+        | {"label": entry.shown_as or entry.label}
+        | ({"protocol_assumed": True} if entry.unstated else {})
         | {
             "leads": {
                 label: {
@@ -118,13 +124,32 @@ def compare_runs(
     }
 
 
-def _listed(name: str, given: Any) -> list[Any]:
-    """The items of the argument `name`. A single item stands for a list of one."""
-    if isinstance(given, str | os.PathLike | Run | type):
-        return [given]
-    if not isinstance(given, Iterable):
-        raise UserError(f"{name} must be a list, not {quoted(given)}.")
-    return list(given)
+def _opened(given: Any, plugins: Sequence[str | type[Forecaster]], device: Device) -> Result:
+    if isinstance(given, Run):
+        return given.without_events
+    if isinstance(given, PolicyResult):
+        return given
+    if isinstance(given, dict):
+        raise UserError("Metrics alone cannot be compared. Give a run, or what evaluate_policy returned.")
+    path = checked_path(given, "A run")
+    return (
+        path
+        if path.suffix.lower() in SUFFIXES and not path.is_dir()
+        else load_run(path, _plugin_of(path, plugins), device)
+    )
+
+
+def _row_called(against: str | None, entries: Sequence[Entry], sources: Sequence[Result]) -> str:
+    """The row that leads are over. Its label in tables will do, or an agent that has only one row."""
+    labels = [entry.label for entry in entries]
+    if against is None:
+        return BASELINE if BASELINE in labels else labels[0]
+    paths = {str(source.path) for source in sources if isinstance(source, Run) and source.agent == against}
+    meant = [entry.label for entry in entries if against == entry.shown_as or paths & set(entry.runs)]
+    if against not in labels and len(meant) == 1:
+        return meant[0]
+    choose("row", against, labels)
+    return against
 
 
 def trained_seeds(models: Sequence[str], data: Dataset, seeds: int, out: Path, **keywords: Any) -> list[Run]:

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from tkgrl.comparison.labels import model_names, settings_of
 from tkgrl.core.arrays import Floats
 from tkgrl.core.errors import UserError, quoted
 from tkgrl.core.progress import say
@@ -14,7 +15,6 @@ from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.protocol import Protocol
 from tkgrl.fitting.baselines import tuned_recurrency
 from tkgrl.registry import DEFAULT_TASK
-from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.run import Run
 from tkgrl.tasks.base import evaluator_for, task_named
 
@@ -26,6 +26,8 @@ class Entry:
     label: str
     ranks: Floats  # [seeds, queries]
     runs: list[str]
+    shown_as: str = ""  # Its label in tables, if that says more.
+    unstated: bool = False  # Whether its protocol is only assumed.
 
 
 def shared_evaluator(runs: Sequence[Run], split: str, filter: Any, history: Any) -> Evaluator:
@@ -53,7 +55,7 @@ def shared_evaluator(runs: Sequence[Run], split: str, filter: Any, history: Any)
 def entries_of(runs: Sequence[Run], evaluator: Evaluator, baseline: bool, progress: bool) -> list[Entry]:
     groups: dict[tuple[str, str], dict[int, Run]] = defaultdict(dict)
     for run in runs:
-        seeds = groups[run.agent, repr(_settings(run))]
+        seeds = groups[run.agent, repr(settings_of(run))]
         if run.config.seed in seeds:
             raise UserError(
                 f"{seeds[run.config.seed].path} and {run.path} have the same settings and seed, so they "
@@ -61,35 +63,23 @@ def entries_of(runs: Sequence[Run], evaluator: Evaluator, baseline: bool, progre
             )
         seeds[run.config.seed] = run
     firsts, entries = [next(iter(seeds.values())) for seeds in groups.values()], []
-    for first, seeds in zip(firsts, groups.values(), strict=True):
-        label = _label(first, firsts)
+    for (label, shown_as), seeds in zip(model_names(firsts), groups.values(), strict=True):
         if progress:
             say(f"Ranking {label}")
         ranks = [
             evaluator.ranks(evaluator.final_scorer(run.model), None, progress).mean for run in seeds.values()
         ]
-        entries.append(Entry(label, np.stack(ranks), [str(run.path) for run in seeds.values()]))
-    task = task_named(evaluator.protocol.task)
+        entries.append(Entry(label, np.stack(ranks), [str(run.path) for run in seeds.values()], shown_as))
+    return entries + (baseline_entry(runs, evaluator, progress) if baseline else [])
+
+
+def baseline_entry(runs: Sequence[Run], evaluator: Evaluator, progress: bool) -> list[Entry]:
+    """A row for recurrency, unless it is among `runs` or lacks their task."""
+    task, entries = task_named(evaluator.protocol.task), []
     forecasts_entities = not (task.has_own_splits or task.ranks_relations)
-    if baseline and forecasts_entities and all(run.agent != BASELINE for run in runs):
+    if forecasts_entities and all(run.agent != BASELINE for run in runs):
         if progress:
             say(f"Ranking {BASELINE}")
         model = tuned_recurrency(evaluator.dataset)
         entries.append(Entry(BASELINE, evaluator.ranks(model.checked_score, None, progress).mean[None], []))
     return entries
-
-
-def _settings(run: Run) -> dict[str, Any]:
-    settings = asdict(run.config) | {"critic": RunFolder(run.path).manifest().critic}
-    return {key: value for key, value in settings.items() if key != "seed"}
-
-
-def _label(run: Run, others: Sequence[Run]) -> str:
-    """The agent, and whatever settings tell it from the same agent's other rows."""
-    rivals = [_settings(other) for other in others if other.agent == run.agent]
-    own = [
-        f"{key}={value}"
-        for key, value in _settings(run).items()
-        if any(rival.get(key) != value for rival in rivals)
-    ]
-    return f"{run.agent} ({', '.join(own)})" if own else run.agent

@@ -6,12 +6,14 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from tkgrl.comparison.tables import HEADINGS, notes
+from tkgrl.comparison.tables import notes
 from tkgrl.core.errors import UserError, extra, printable
 from tkgrl.core.files import write_atomically
+from tkgrl.evaluation.breakdowns import HEADINGS
 
 _SUFFIXES = (".png", ".svg", ".pdf")
 _RELATIONS, _LABEL = 12, 40
+_IN_TIME = ("horizon", "month")
 _MARKERS = "osD^v<>P*Xh"
 
 
@@ -33,10 +35,10 @@ def plot_comparison(comparison: dict[str, Any], path: str | os.PathLike[str]) ->
     styles = {
         row["model"]: {"color": f"C{n}", "marker": _MARKERS[n % len(_MARKERS)]} for n, row in enumerate(rows)
     }
-    shown = {by: own[:_RELATIONS] for by, own in breakdowns.items()}
+    shown = {by: own if by in _IN_TIME else own[:_RELATIONS] for by, own in breakdowns.items()}
     heights = [
         1 + 0.3 * len(rows),
-        *(3 if by == "horizon" else 1 + 0.3 * len(own) for by, own in shown.items()),
+        *(3 if by in _IN_TIME else 1 + 0.3 * len(own) for by, own in shown.items()),
     ]
     with matplotlib.rc_context(
         {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
@@ -48,18 +50,18 @@ def plot_comparison(comparison: dict[str, Any], path: str | os.PathLike[str]) ->
             top.errorbar(
                 100 * row["mrr"], place, xerr=spread and 100 * spread, capsize=3, **styles[row["model"]]
             )
-        _label_rows(top, list(styles), "All queries")
+        _label_rows(top, [row.get("label", row["model"]) for row in rows], "All queries")
         for axes, (by, own) in zip(panels, shown.items(), strict=True):
             for model, style in styles.items():
                 mrrs, places = [100 * part["mrr"][model] for part in own], range(len(own))
                 axes.plot(
-                    *((places, mrrs) if by == "horizon" else (mrrs, places)),
-                    linestyle="-" if by == "horizon" else "",
+                    *((places, mrrs) if by in _IN_TIME else (mrrs, places)),
+                    linestyle="-" if by in _IN_TIME else "",
                     **style,
                 )
-            if by == "horizon":
+            if by in _IN_TIME:
                 axes.set_xticks(range(len(own)), [part["part"] for part in own], fontsize=8)
-                axes.set(xlabel=HEADINGS[by], ylabel="MRR", title="By horizon")
+                axes.set(xlabel=HEADINGS[by], ylabel="MRR", title=f"By {by}")
                 axes.grid(alpha=0.3)
             else:
                 title = "The most asked relations" if by == "relation" else "Repeated and new facts"

@@ -1,17 +1,13 @@
-"""Spread over seeds, the paired bootstrap, and the parts of a split."""
+"""Spread over seeds, and the paired bootstrap."""
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from tkgrl.core.arrays import Floats, Ints, unique_rows
-from tkgrl.data.dataset import Dataset, with_inverses
+from tkgrl.core.arrays import Floats, Ints
 from tkgrl.evaluation.metrics import METRICS, rank_metrics
 
-Breakdown = Literal["relation", "repeated", "horizon"]
-
 RESAMPLES, LEVEL = 5000, 0.95
-_HORIZONS = 10
 
 
 def over_seeds(ranks: Floats) -> dict[str, Any]:
@@ -39,34 +35,3 @@ def resampled_mrrs(reciprocals: Floats, steps: Ints) -> Floats:
 
 def interval(leads: Floats) -> list[float]:
     return np.quantile(leads, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]).tolist()
-
-
-def parts(by: Breakdown, asked: Ints, data: Dataset) -> dict[str, Ints]:
-    """The rows of the queries `asked` [Q, 4] in each part, by its label."""
-    if by == "relation":
-        groups = asked[:, 1] % data.num_relations
-        order = np.argsort(-np.bincount(groups), kind="stable")
-        labels = {number: data.relations[number] for number in order.tolist()}
-    elif by == "repeated":
-        groups, labels = _is_new(asked, data), {0: "repeated", 1: "new"}
-    else:
-        ahead = asked[:, 3] - asked[:, 3].min()
-        width = int(ahead.max()) // _HORIZONS + 1
-        groups = ahead // width
-        ends = [
-            (start + 1, min(start + width, int(ahead.max()) + 1))
-            for start in range(0, int(ahead.max()) + 1, width)
-        ]
-        labels = {
-            n: f"{first} to {last}" if last > first else str(first) for n, (first, last) in enumerate(ends)
-        }
-    return {label: rows for number, label in labels.items() if len(rows := np.flatnonzero(groups == number))}
-
-
-def _is_new(asked: Ints, data: Dataset) -> Ints:
-    """1 for a query whose subject, relation and object have not occurred together at an earlier step."""
-    facts = np.concatenate([asked, with_inverses(data.facts, data.num_relations)])
-    triples, places = unique_rows(facts[:, :3])
-    first = np.full(len(triples), facts[:, 3].max())
-    np.minimum.at(first, places, facts[:, 3])
-    return (first[places[: len(asked)]] == asked[:, 3]).astype(np.int64)

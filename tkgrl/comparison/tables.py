@@ -6,14 +6,14 @@ import re
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, get_args
 
+from tkgrl.core.cells import as_text
 from tkgrl.core.errors import choose, printable
+from tkgrl.evaluation.breakdowns import HEADINGS
 from tkgrl.evaluation.metrics import METRICS
 from tkgrl.evaluation.report import protocol_lines
-from tkgrl.outputs.spreadsheet import as_text
 
 Format = Literal["table", "markdown", "latex", "csv"]
 
-HEADINGS = {"relation": "Relation", "repeated": "Facts", "horizon": "Steps into the split"}
 _FEW_STEPS = 10
 _LATEX = {char: rf"\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -59,6 +59,11 @@ def notes(comparison: dict[str, Any]) -> list[str]:
         f"Lead in MRR, with its {bootstrap['level']:.0%} interval from a paired bootstrap over "
         f"{bootstrap['steps']:,} time step(s).{caution}",
         *(f"{line}." for line in protocol_lines(comparison["protocol"])),
+        *(
+            f"The file of {row['model']} does not state its protocol, which is assumed to be this one."
+            for row in comparison["rows"]
+            if row.get("protocol_assumed")
+        ),
     ]
 
 
@@ -77,7 +82,7 @@ def _tables(comparison: dict[str, Any]) -> Iterator[_Table]:
         ["Model", "Seeds", "MRR", "Hits@1", "Hits@3", "Hits@10", f"Lead over {against}"],
         [
             [
-                row["model"],
+                row.get("label", row["model"]),
                 str(row["seeds"]),
                 *(figure(row, name) for name in METRICS),
                 lead(row["leads"].get(against)),
@@ -85,10 +90,10 @@ def _tables(comparison: dict[str, Any]) -> Iterator[_Table]:
             for row in rows
         ],
     )
-    models = [row["model"] for row in rows]
+    models = {row["model"]: row.get("label", row["model"]) for row in rows}
     for by, own in comparison["breakdowns"].items():
         yield _Table(
-            [HEADINGS[by], "Queries", *(f"MRR of {model}" for model in models)],
+            [HEADINGS[by], "Queries", *(f"MRR of {label}" for label in models.values())],
             [
                 [
                     part["part"],
@@ -145,7 +150,11 @@ def _csv(comparison: dict[str, Any]) -> str:
         )
         for by, own in comparison["breakdowns"].items():
             records += [named | part | {"by": by, "mrr": part["mrr"][row["model"]]} for part in own]
-    writer = csv.DictWriter(file := io.StringIO(), [*records[0], *protocol], lineterminator="\n")
+    labels = {row["model"]: {"label": row.get("label", row["model"])} for row in comparison["rows"]}
+    writer = csv.DictWriter(file := io.StringIO(), [*records[0], *protocol, "label"], lineterminator="\n")
     writer.writeheader()
-    writer.writerows({key: as_text(cell) for key, cell in (record | protocol).items()} for record in records)
+    for record in records:
+        writer.writerow(
+            {key: as_text(cell) for key, cell in (record | protocol | labels[record["model"]]).items()}
+        )
     return file.getvalue().rstrip("\n")

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
 import torch
 import torch.distributed as dist
 
@@ -32,7 +33,7 @@ class ProcessGroup:
         """This process's part of `rows`. It may be empty."""
         return rows[self.rank :: self.size]
 
-    def all_sum(self, counts: Ints) -> Ints:
+    def all_sum(self, counts: np.ndarray) -> np.ndarray:
         """Replace `counts` by their sum over all processes."""
         if self.size > 1:
             dist.all_reduce(torch.from_numpy(counts))

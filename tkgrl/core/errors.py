@@ -1,6 +1,7 @@
 """How the package tells users about their own mistakes."""
 
 import difflib
+import os
 import unicodedata
 from collections.abc import Iterable
 from contextvars import ContextVar
@@ -75,3 +76,12 @@ def is_out_of_memory(error: BaseException) -> bool:
     """Whether `error` says that an allocation failed, in Python, NumPy or torch, on any device."""
     said = str(error).lower() if isinstance(error, RuntimeError) else ""
     return isinstance(error, MemoryError) or any(words in said for words in _NO_MEMORY)
+
+
+def as_list(name: str, given: Any, *single: type) -> list[Any]:
+    """The items of the argument `name`. A text, a path, a class or any of `single` is a list of one."""
+    if isinstance(given, (str, os.PathLike, type, *single)):
+        return [given]
+    if not isinstance(given, Iterable):
+        raise UserError(f"{name} must be a list, not {quoted(given)}.")
+    return list(given)

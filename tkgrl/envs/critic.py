@@ -32,6 +32,17 @@ class CriticPredictions:
         """The probability that each of `entity` answers the query of its fact, or 0 outside the top."""
         return look_up(self.entities, self.probabilities, self.rows(facts), entity)
 
+    def drawn_answers(self, facts: Ints, share: float, rng: np.random.Generator) -> Ints:
+        """`facts` [F, 4], with the objects of a `share` of them drawn from the critic's distribution.
+
+        A draw that falls outside the critic's top answers leaves the true object in place.
+        """
+        rows = self.rows(facts)
+        slots = (self.probabilities[rows].cumsum(axis=1) < rng.random((len(rows), 1))).sum(axis=1)
+        drawn, taught = (rng.random(len(rows)) < share) & (slots < self.entities.shape[1]), facts.copy()
+        taught[drawn, 2] = self.entities[rows[drawn], slots[drawn]]
+        return taught
+
     @cached_property
     def _pairs(self) -> Ints:
         return np.unique(_pair_codes(self.queries))

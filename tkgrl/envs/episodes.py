@@ -10,23 +10,42 @@ from gymnasium import spaces
 from tkgrl.core import limits
 from tkgrl.core.arrays import Bools, Floats, Ints
 from tkgrl.core.errors import UserError, choose, printable, quoted
-from tkgrl.data.dataset import with_inverses
+from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.envs.critic import Critic
 from tkgrl.envs.dirichlet import fit_gap_dirichlets
 from tkgrl.envs.observations import Observation, action_masks, last_hops, observed
-from tkgrl.envs.rewards import CRITIC_TOP, CRITIC_WEIGHT, CriticReward, DirichletReward, Reward, SparseReward
+from tkgrl.envs.path_rewards import PATH_REWARDS
+from tkgrl.envs.rewards import (
+    CRITIC_TOP,
+    CRITIC_WEIGHT,
+    Bonus,
+    CriticReward,
+    DirichletReward,
+    PathReward,
+    PathRewards,
+    Reward,
+    SparseReward,
+    Walked,
+)
 from tkgrl.envs.walk import TimeRule, Walker, WalkRules
-from tkgrl.graph.history import HistoryMode
+from tkgrl.graph.history import History, HistoryMode
 from tkgrl.graph.splits import split_history
 
-RewardName = Literal["sparse", "dirichlet"]
+RewardName = Literal["sparse", "dirichlet", "length", "recency", "diversity"]
+
+
+def _named_reward(name: str, data: Dataset, shaping_steps: int) -> Reward | PathReward:
+    if name == "dirichlet":
+        return DirichletReward(fit_gap_dirichlets(data.train, data.num_relations, shaping_steps))
+    return PATH_REWARDS[name]() if name in PATH_REWARDS else SparseReward()
 
 
 class Episodes:
     """`count` walks at once, each asked for the object of one fact of `split`, or of its inverse.
 
-    Only `rewards` reads the answers.
+    Only the reward reads the answers. Training gives a view of its own as `history`, and its own facts and
+    inverses as `asked`. Unless `padded`, an observation has ragged `actions` and no `mask`, which is faster.
     """
 
     def __init__(
@@ -34,13 +53,13 @@ class Episodes:
         count: int,
         dataset: DatasetSource = "demo",
         split: str = "train",
-        history: HistoryMode = "single-step",
+        history: HistoryMode | History = "single-step",
         hops: int = 3,
         max_actions: int = 50,
         first_actions: int | None = None,
         time_rule: TimeRule = "not-later",
         distinct: bool = False,
-        reward: RewardName | Reward = "sparse",
+        reward: RewardName | Reward | PathReward = "sparse",
         shaping_steps: int = 300,
         delta: int | None = None,
         reach: int | None = None,
@@ -48,6 +67,8 @@ class Episodes:
         critic: str | os.PathLike[str] | Critic | None = None,
         critic_weight: float = CRITIC_WEIGHT,
         critic_top: int = CRITIC_TOP,
+        asked: Ints | None = None,
+        padded: bool = True,
     ) -> None:
         rules = WalkRules(hops, max_actions, first_actions, time_rule, distinct, delta, reach, reach_repeats)
         limits.check_count("num_envs", count, 1, limits.ACTION_SLOTS // rules.most_actions)
@@ -58,16 +79,21 @@ class Episodes:
         if not callable(reward):
             choose("reward", reward, get_args(RewardName))
         self.dataset = data = load_dataset(dataset)
-        self.walker = Walker(split_history(data, split, history), rules)
-        self.asked = with_inverses(data.split(split), data.num_relations)
-        self._reward: Reward = reward if callable(reward) else SparseReward()
-        if reward == "dirichlet":
-            self._reward = DirichletReward(fit_gap_dirichlets(data.train, data.num_relations, shaping_steps))
+        view = history if isinstance(history, History) else split_history(data, split, history)
+        self.walker, self.padded = Walker(view, rules), padded
+        self.split, self.history = split, history
+        self.asked = with_inverses(data.split(split), data.num_relations) if asked is None else asked
+        parts = [_named_reward(reward, data, shaping_steps) if isinstance(reward, str) else reward]
         if critic is not None:
+            if isinstance(history, History) or asked is not None:
+                raise UserError(
+                    "A critic answers only for a split's own facts and history. Leave those to it."
+                )
             # Runs are a layer above the environments, and bring in torch, so they are imported only here.
             run = critic if isinstance(critic, Critic) else import_module("tkgrl").load_run(critic)
             predictions = run.beliefs(data, split, history, critic_top)
-            self._reward = CriticReward(self._reward, predictions, critic_weight)
+            parts.append(Bonus(CriticReward(SparseReward(), predictions, critic_weight)))
+        self._reward = PathRewards.of(*parts)
 
         self.rows = np.zeros(count, dtype=np.int64)  # Of `asked`.
         self.illegal = np.zeros(count, dtype=np.int64)
@@ -130,11 +156,11 @@ class Episodes:
         self.illegal += live & ~legal
         self._path[live, walks.hop[live] - 1] = last_hops(walks)[live]
         self._actions = self.walker.actions(walks)
-        rewards, paid = np.zeros(len(live)), live & self.ended
-        if paid.any():
-            rewards[paid] = self._reward(
-                self.asked[self.rows[paid]], walks.entity[paid], walks.gap[paid], rng
-            )
+        rewards, hops = np.zeros(len(live)), self.walker.rules.hops
+        for hop in range(1 if self._reward.for_paths else hops, hops + 1):
+            if (paid := live & (walks.hop == hop)).any():
+                facts, path = self.asked[self.rows[paid]], self._path[paid, :hop]
+                rewards[paid] = self._reward(Walked(facts, path, hop == hops, self.walker.stay, rng))
         return rewards
 
     def masks(self) -> Bools:
@@ -142,15 +168,13 @@ class Episodes:
 
     def observe(self) -> Observation:
         queries = self.asked[self.rows][:, [0, 1, 3]]
-        return observed(queries, self._walks, self._path, self._actions, self.walker.rules.most_actions)
+        slots = self.walker.rules.most_actions if self.padded else None
+        return observed(queries, self._walks, self._path, self._actions, slots)
 
     def describe(self) -> dict[str, Any]:
         """A batch of infos."""
-        return {
-            "action_mask": self.masks().astype(np.int8),
-            "illegal_actions": self.illegal.copy(),
-            "is_success": self.hit,
-        }
+        masks = {"action_mask": self.masks().astype(np.int8)} if self.padded else {}
+        return masks | {"illegal_actions": self.illegal.copy(), "is_success": self.hit}
 
     def render(self, episode: int) -> str:
         """The query and the hops so far, with each fact written as the data holds it."""

@@ -1,13 +1,18 @@
 """What an outside policy sees of a batch of walks. docs/environment.md lists the keys."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from tkgrl.core.arrays import Bools, Ints
+from tkgrl.core.errors import UserError
 from tkgrl.envs.walk import Actions, Walks
+from tkgrl.graph.history import Windows
 
 Observation = dict[str, Any]
+
+_KEYS = {"query", "position", "hop", "path", "actions", "mask"}
 
 
 def action_masks(actions: Actions, slots: int) -> Bools:
@@ -20,16 +25,39 @@ def last_hops(walks: Walks) -> Ints:
     return np.stack([walks.relation, walks.entity, walks.gap], axis=1)
 
 
-def observed(queries: Ints, walks: Walks, path: Ints, actions: Actions, slots: int) -> Observation:
-    """A batch that shares no memory with any other. `queries` and `path` have a row for each walk."""
-    masks = action_masks(actions, slots)
-    offered = np.zeros((*masks.shape, 3), dtype=np.int64)
-    offered[masks] = np.stack([actions.relation, actions.entity, actions.gap], axis=1)
-    return {
+def observed(queries: Ints, walks: Walks, path: Ints, actions: Actions, slots: int | None) -> Observation:
+    """A batch that shares no memory with any other. `queries` and `path` have a row for each walk.
+
+    Each walk's actions are padded to `slots`. Without that, `actions` are passed on as they are.
+    """
+    state = {
         "query": queries.copy(),
         "position": np.stack([walks.entity, walks.gap], axis=1),
         "hop": walks.hop[:, None].copy(),
         "path": path.copy(),
-        "actions": offered,
-        "mask": masks.astype(np.int8),
     }
+    if slots is None:
+        return state | {"actions": actions}
+    masks = action_masks(actions, slots)
+    offered = np.zeros((*masks.shape, 3), dtype=np.int64)
+    offered[masks] = np.stack([actions.relation, actions.entity, actions.gap], axis=1)
+    return state | {"actions": offered, "mask": masks.astype(np.int8)}
+
+
+def legal_actions(observation: Observation) -> Bools:
+    """The mask of a padded batch, which may have passed through wrappers."""
+    if not (isinstance(observation, Mapping) and observation.keys() >= _KEYS):
+        raise UserError(f"A wrapper must leave the observation a dict with {', '.join(sorted(_KEYS))}.")
+    legal = np.asarray(observation["mask"]) != 0
+    if not legal.any(axis=1).all():
+        raise UserError("A wrapper has masked every action of a walk. Leave at least one.")
+    return legal
+
+
+def offered_actions(observation: Observation) -> tuple[Actions, Ints | None]:
+    """The legal actions of `observation` as a ragged array and, if it is padded, the slot of each."""
+    if isinstance(observation, dict) and isinstance(observation.get("actions"), Windows):
+        return observation["actions"], None
+    legal = legal_actions(observation)
+    columns = np.ascontiguousarray(observation["actions"][legal].T, dtype=np.int32)
+    return Windows(np.append(0, legal.sum(axis=1).cumsum()), *columns), legal.nonzero()[1]

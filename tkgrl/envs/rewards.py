@@ -1,18 +1,25 @@
-"""What a finished walk is paid."""
+"""What a walk is paid: for where it ends, or for its path at each hop."""
 
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 
-from tkgrl.core.arrays import Floats, Ints
+from tkgrl.core.arrays import Bools, Floats, Ints
+from tkgrl.core.errors import UserError, quoted
+from tkgrl.core.outside import code_name
 from tkgrl.envs.critic import CriticPredictions
 
 CRITIC_WEIGHT, CRITIC_TOP = 0.1, 16
 
 
 class Reward(Protocol):
-    """Pays walks for where they end."""
+    """Pays walks for where they end. A plain function of these four arguments will do.
+
+    One that has no `pays_misses` is taken to pay for them.
+    """
 
     @property
     def pays_misses(self) -> bool:
@@ -65,3 +72,144 @@ class CriticReward:
     def __call__(self, facts: Ints, entity: Ints, gap: Ints, rng: np.random.Generator) -> Floats:
         credit = self.weight * self.beliefs(facts, entity)
         return self.base(facts, entity, gap, rng) + credit * (entity != facts[:, 2])
+
+
+@dataclass(frozen=True)
+class Walked:
+    """W walks just after a hop, as a path reward is handed them. It returns what that hop earns, [W].
+
+    Attributes:
+        facts: [W, 4], the fact whose object each walk was asked for.
+        path: [W, hops so far, 3], the relation, the entity and the gap of each hop.
+        ended: Whether this hop was the last.
+        stay: The relation id of staying in place.
+        rng: For any random draws.
+    """
+
+    facts: Ints
+    path: Ints
+    ended: bool
+    stay: int
+    rng: np.random.Generator
+
+    @property
+    def entity(self) -> Ints:
+        """Where each walk stands."""
+        return self.path[:, -1, 1]
+
+    @property
+    def gap(self) -> Ints:
+        """The steps from the last fact that each walk crossed to its query, or 0 if it has crossed none."""
+        return self.path[:, -1, 2]
+
+    @property
+    def moved(self) -> Bools:
+        """Which walks crossed a fact on this hop."""
+        return self.path[:, -1, 0] != self.stay
+
+    @property
+    def hit(self) -> Bools:
+        """Which walks have ended, and on their answer."""
+        return (self.entity == self.facts[:, 2]) & self.ended
+
+
+PathReward = Callable[[Walked], Floats]
+
+
+def pays_paths(reward: Any) -> bool:
+    """Whether `reward` takes one `Walked`, and not the four arguments of a `Reward`."""
+    for count in (4, 1) if callable(reward) else ():
+        try:
+            inspect.signature(reward).bind(*range(count))
+        except TypeError:
+            continue
+        except ValueError:  # Compiled code, which shows no signature.
+            return False
+        return count == 1
+    raise UserError(
+        f"The reward {quoted(code_name(reward))} must be a function of (walked), "
+        "or of (facts, entity, gap, rng)."
+    )
+
+
+def pays_misses(reward: Any) -> bool:
+    """Whether `reward` may pay anything, or charge anything, away from the answer."""
+    return bool(getattr(reward, "pays_misses", True))
+
+
+def checked_payments(reward: Any, paid: Any, walks: int) -> Floats:
+    """What `reward` `paid` as a fresh array, refused unless it is one finite number for each of `walks`."""
+    try:
+        array = np.array(paid, dtype=np.float64)
+    except (TypeError, ValueError):
+        fault = f"returned {quoted(paid)}"
+    else:
+        if array.shape == (walks,) and np.isfinite(array).all():
+            return array
+        fault = (
+            "returned NaN or infinity" if array.shape == (walks,) else f"returned shape {list(array.shape)}"
+        )
+    raise UserError(f"The reward {code_name(reward)} {fault}. It must give one finite number for each walk.")
+
+
+@dataclass(frozen=True, eq=False)
+class EndRewards:
+    """The sum of some rewards for where a walk ends, each checked by name."""
+
+    parts: tuple[Any, ...]
+
+    @property
+    def pays_misses(self) -> bool:
+        return any(map(pays_misses, self.parts))
+
+    def __call__(self, facts: Ints, entity: Ints, gap: Ints, rng: np.random.Generator) -> Floats:
+        if not len(facts):
+            return np.zeros(0)
+        return np.sum(
+            [checked_payments(part, part(facts, entity, gap, rng), len(facts)) for part in self.parts], axis=0
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class PathRewards:
+    """The sum of some rewards of either form, as one path reward. Each is checked by name."""
+
+    for_paths: tuple[PathReward, ...]
+    at_end: EndRewards
+
+    @classmethod
+    def of(cls, *parts: Any) -> Self:
+        at_end = tuple(part for part in parts if not pays_paths(part))
+        return cls(tuple(filter(pays_paths, parts)), EndRewards(at_end))
+
+    def __call__(self, walked: Walked) -> Floats:
+        total = np.zeros(count := len(walked.facts))
+        for part in self.for_paths:
+            total += checked_payments(part, part(walked), count)
+        if walked.ended:
+            total += self.at_end(walked.facts, walked.entity, walked.gap, walked.rng)
+        return total
+
+
+@dataclass(frozen=True, eq=False)
+class Bonus:
+    """What `reward` pays beyond the sparse reward's 1 for a hit, so that it can be added to another."""
+
+    reward: Reward
+
+    @property
+    def pays_misses(self) -> bool:
+        return pays_misses(self.reward)
+
+    def __call__(self, facts: Ints, entity: Ints, gap: Ints, rng: np.random.Generator) -> Floats:
+        return self.reward(facts, entity, gap, rng) - (entity == facts[:, 2])
+
+
+@dataclass(frozen=True, eq=False)
+class CriticBaseline:
+    """Takes from every walk the critic's probability of its query's answer, which no action can change."""
+
+    predictions: CriticPredictions
+
+    def __call__(self, facts: Ints, entity: Ints, gap: Ints, rng: np.random.Generator) -> Floats:
+        return -self.predictions(facts, facts[:, 2])

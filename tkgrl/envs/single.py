@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 
 from tkgrl.core.arrays import Bools
-from tkgrl.core.errors import choose
+from tkgrl.core.errors import UserError, choose
 from tkgrl.data.loading import DatasetSource
 from tkgrl.envs.episodes import Episodes
 from tkgrl.envs.observations import Observation
@@ -30,6 +30,8 @@ class TemporalWalkEnv(gymnasium.Env[Observation, Any]):
     ) -> None:
         if render_mode is not None:
             choose("render mode", render_mode, self.metadata["render_modes"])
+        if not settings.get("padded", True):
+            raise UserError("Only the vector environment has observations that are not padded.")
         self.episodes, self.render_mode = Episodes(1, dataset, **settings), render_mode
         self.observation_space, self.action_space = (
             self.episodes.observation_space,

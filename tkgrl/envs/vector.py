@@ -42,6 +42,8 @@ class TemporalWalkVectorEnv(VectorEnv[Observation, Any, Any]):
             choose("autoreset mode", autoreset_mode, [mode.value for mode in AutoresetMode])
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
+        if self.autoreset_mode is AutoresetMode.SAME_STEP and not settings.get("padded", True):
+            raise UserError("The autoreset mode SameStep needs padded observations.")
         self.episodes = Episodes(num_envs, dataset, **settings)
         self.num_envs, self.render_mode, self._started = num_envs, render_mode, False
         self.single_observation_space = self.episodes.observation_space

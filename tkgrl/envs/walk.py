@@ -74,6 +74,13 @@ class Walks(NamedTuple):
         return Walks(*(np.where(rows, new, old) for old, new in zip(self, others, strict=True)))
 
 
+def start_walks(queries: Ints, stay: int) -> Walks:
+    """A walk without a limit on its reach at the subject of each query. `stay` is the id of staying."""
+    rows, (subject, _, now) = np.arange(len(queries)), queries.T.astype(np.int64, order="C")
+    zeros = np.zeros_like(rows)
+    return Walks(rows, now, zeros, subject, zeros.copy(), zeros + stay, zeros.copy(), zeros + limits.STEPS)
+
+
 @dataclass(frozen=True)
 class Walker:
     """The dynamics: which actions a walk has, and where each leads."""
@@ -88,13 +95,11 @@ class Walker:
 
     def start(self, queries: Ints) -> Walks:
         """One walk at the subject of each `(subject, relation, step)`."""
-        rows, (subject, _, now) = np.arange(len(queries)), queries.T.astype(np.int64, order="C")
-        zeros = np.zeros_like(rows)
-        reach = np.full_like(rows, self.rules.reach or limits.STEPS)
+        reach = np.full(len(queries), self.rules.reach or limits.STEPS)
         if self.rules.reach_repeats:
             gaps = self.history.repeat_gaps(queries, self.rules.reach_repeats)
             reach = np.where(gaps < 0, reach, np.minimum(gaps, reach))
-        return Walks(rows, now, zeros, subject, zeros.copy(), zeros + self.stay, zeros.copy(), reach)
+        return start_walks(queries, self.stay)._replace(reach=reach)
 
     def actions(self, walks: Walks) -> Actions:
         """The legal actions of each walk: a stay first, where there is one, then facts from the latest back.

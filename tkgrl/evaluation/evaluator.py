@@ -3,6 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
+import torch
+
 from tkgrl.core import progress
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.core.errors import choose
@@ -65,6 +68,28 @@ class Evaluator:
         """All that is reported of a finished model."""
         return self.metrics(self.final_scorer(model), show_progress)
 
+    def measure_in_detail(
+        self, model: Forecaster, show_progress: bool = False
+    ) -> tuple[dict[str, Any], Ranks]:
+        """What `measure` gives, and the rank and the probability of each answer."""
+        scorer = self.final_scorer(model)
+        normalise: Callable[[Floats], Floats] = model.calibrated
+        if self._ranks_relations:
+            normalise = _log_softmax
+        elif scorer == model.log_probabilities:
+            normalise = np.asarray
+        ranks = self.ranks_in_detail(scorer, normalise, show_progress)
+        if type(self).measure is not Evaluator.measure:
+            return self.measure(model, show_progress), ranks
+        return split_metrics(ranks, self.dataset, by_side=not self._ranks_relations), ranks
+
+    def ranks_in_detail(
+        self, scorer: Scorer, normalise: Callable[[Floats], Floats], show_progress: bool = False
+    ) -> Ranks:
+        """`ranks`, with each answer's probability. `normalise` turns scores into log-probabilities."""
+        with progress.bar(self.split, len(self.asked), " queries", show_progress) as bar:
+            return self._ranker.rank(scorer, self.history, None, bar.update, normalise)
+
     def training_view(self) -> dict[str, Any]:
         """What a model may train on for this task, as fields of its `Context`."""
         return {"facts": self.dataset.train, "history": split_history(self.dataset, "train")}
@@ -86,3 +111,7 @@ class Evaluator:
         filter, relations = self.protocol.filter, self.dataset.num_relations
         known = with_inverses(self.dataset.facts if filter == "static" else true, relations)
         return Ranker(self.asked, known, filter, 2 * relations if self._ranks_relations else None)
+
+
+def _log_softmax(scores: Floats) -> Floats:
+    return torch.from_numpy(scores).log_softmax(dim=1).numpy()

@@ -1,14 +1,35 @@
 """Ranking a policy from an outside library with the one evaluator."""
 
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
+
+import numpy as np
 
 from tkgrl.agents.outside import BeamScorer, ObservationPolicy
 from tkgrl.core import limits
-from tkgrl.core.errors import UserError, quoted
+from tkgrl.core.arrays import Floats
+from tkgrl.core.errors import DataWarning, UserError, quoted
+from tkgrl.core.outside import code_name
+from tkgrl.data.dataset import Dataset
 from tkgrl.envs.episodes import Episodes
+from tkgrl.envs.wrapped import WrappedPolicy
+from tkgrl.evaluation.breakdowns import Breakdown, checked_breakdowns
 from tkgrl.evaluation.evaluator import Evaluator
+from tkgrl.evaluation.metrics import split_metrics
+from tkgrl.evaluation.per_query import checked_target, details
 from tkgrl.evaluation.protocol import Filter, Protocol
 from tkgrl.graph.history import HistoryMode
+
+
+class PolicyResult(dict[str, Any]):
+    """What `evaluate_policy` returns. Beside its plain data, it keeps what `compare_runs` needs."""
+
+    def __init__(self, result: Mapping[str, Any], name: str, dataset: Dataset, ranks: Floats) -> None:
+        super().__init__(result)
+        self.name, self.dataset, self.ranks = name, dataset, ranks
 
 
 def evaluate_policy(
@@ -19,17 +40,23 @@ def evaluate_policy(
     history: HistoryMode = "single-step",
     beam: int = 100,
     progress: bool = False,
+    by: Breakdown | Sequence[Breakdown] = (),
+    per_query: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
-    """Rank a split by a beam search under a policy of your own. The result is shaped like `Run.evaluate`'s.
+    """Rank a split by a beam search under a policy of your own.
+
+    The result is shaped like `Run.evaluate`'s, with what was `ranked`, and `compare_runs` takes it.
 
     Args:
         policy: A function from a batch of observations to logits [batch, actions].
-        env: An environment like those that it was trained on. Its dataset and its rules are used.
+        env: An environment like those that it was trained on. Its data, rules and wrappers are used.
         split: `valid` or `test`.
         filter: Which other true answers are removed: `time-aware`, `static`, `raw` or `tgb`.
         history: `single-step` shows all earlier facts, `multi-step` only those before the split.
         beam: The walks that are kept after each hop.
         progress: Report on standard error.
+        by: Breakdowns to add under `by`: `relation`, `repeated`, `month` or `horizon`.
+        per_query: A `.csv` or `.parquet` file to write, with the rank and probability of each answer.
     """
     limits.check_count("beam", beam, 1, limits.BEAM)
     if not callable(policy):
@@ -37,6 +64,35 @@ def evaluate_policy(
     episodes = getattr(getattr(env, "unwrapped", env), "episodes", None)
     if not isinstance(episodes, Episodes):
         raise UserError("env must be one of tkgrl's environments, as gymnasium.make or make_vec gives it.")
-    evaluator = Evaluator(episodes.dataset, split, Protocol(filter, history))
-    metrics = evaluator.metrics(BeamScorer(policy, episodes.walker.rules, beam), progress)
-    return {split: metrics, "agent": f"a policy, with a beam of {beam}", "protocol": evaluator.describe()}
+    evaluator, rules = Evaluator(episodes.dataset, split, Protocol(filter, history)), episodes.walker.rules
+    by, file = (
+        checked_breakdowns(by, episodes.dataset),
+        None if per_query is None else checked_target(per_query),
+    )
+    _warn_of_differences(episodes, split, history)
+    wrapped = WrappedPolicy(policy, env)
+    ranks = evaluator.ranks_in_detail(BeamScorer(wrapped, rules, beam), _log_shares, progress)
+    metrics = split_metrics(ranks, episodes.dataset) | details(ranks, evaluator, by, file)
+    search = {"split": split, "beam": beam, "rules": asdict(rules), "wrappers": wrapped.names}
+    result = {split: metrics, "agent": f"a policy, with a beam of {beam}", "protocol": evaluator.describe()}
+    return PolicyResult(
+        result | {"ranked": search}, code_name(policy).partition(":")[2], episodes.dataset, ranks.mean
+    )
+
+
+def _warn_of_differences(episodes: Episodes, split: str, history: HistoryMode) -> None:
+    """The training split is never ranked, so an environment that asks it does not differ in that."""
+    pairs = {"split": (episodes.split, split), "history": (episodes.history, history)}
+    for name, (own, ranked) in pairs.items():
+        if isinstance(own, str) and own not in (ranked, "train"):
+            warnings.warn(
+                f"The environment has the {name} {own!r}, but {ranked!r} is ranked. "
+                f"For its own, give {name}={own!r}.",
+                DataWarning,
+                stacklevel=3,
+            )
+
+
+def _log_shares(weights: Floats) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.log(weights / weights.sum(axis=1, keepdims=True))

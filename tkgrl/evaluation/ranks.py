@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,7 @@ class Ranks:
     asked: Ints  # [Q, 4], inverses included
     higher: Ints
     equal: Ints
+    probability: Floats | None = None  # Of each answer, if that was asked for.
 
     @property
     def mean(self) -> Floats:
@@ -74,9 +76,15 @@ class Ranker:
         history: History,
         batch_size: int | None = None,
         on_batch: Callable[[int], object] | None = None,
+        normalise: Callable[[Floats], Floats] | None = None,
     ) -> Ranks:
-        """Score each distinct query once. `on_batch` is told how many asked facts each batch settled."""
-        return self.rank_each(lambda view, queries: [scorer(view, queries)], history, batch_size, on_batch)[0]
+        """Score each distinct query once. `on_batch` is told how many asked facts each batch settled.
+
+        Given a way to `normalise` scores to log-probabilities, the ranks have each answer's probability too.
+        """
+        return self.rank_each(
+            lambda view, queries: [scorer(view, queries)], history, batch_size, on_batch, normalise
+        )[0]
 
     def rank_each(
         self,
@@ -84,9 +92,11 @@ class Ranker:
         history: History,
         batch_size: int | None = None,
         on_batch: Callable[[int], object] | None = None,
+        normalise: Callable[[Floats], Floats] | None = None,
     ) -> list[Ranks]:
         """`rank` for several ways of scoring that share their work."""
         counts: dict[int, Ints] = defaultdict(lambda: np.zeros((len(self.asked), 2), dtype=np.int64))
+        chances: dict[int, Any] = defaultdict(lambda: np.zeros(len(self.asked)))
         # The processes share out the very batches that one alone would score, so the ranks are the same.
         own = slice(process_group().rank, None, process_group().size)
         for batch, each in scored_batches(scorings, history, self.queries, batch_size, own):
@@ -98,10 +108,19 @@ class Ranker:
                 counts[way][rows] = self._counted(scores, self._query_of[rows] - batch.start, rows)
                 if counts[way][rows].min() < 0:
                     raise UserError("A score is NaN, so nothing can be ranked. Check the model's arithmetic.")
+                if normalise:
+                    places = self._query_of[rows] - batch.start
+                    chances[way][rows] = np.exp(normalise(scores)[places, self._answers[rows]])
             if on_batch:
                 on_batch(len(rows) * process_group().size)
         ways = range(process_group().broadcast(len(counts)))
-        return [Ranks(self.asked, *process_group().all_sum(counts[way]).T) for way in ways]
+        gathered = process_group().all_sum
+        ranks = [Ranks(self.asked, *gathered(counts[way]).T) for way in ways]
+        return (
+            [replace(own, probability=gathered(chances[way])) for way, own in enumerate(ranks)]
+            if normalise
+            else ranks
+        )
 
     def _counted(self, scores: Floats, places: Ints, rows: Ints) -> Ints:
         """[rows, 2]: the higher and equal rivals of the `rows` of `asked`, scored at `places`."""

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tkgrl.core.errors import printable
+from tkgrl.evaluation.breakdowns import HEADINGS
 from tkgrl.evaluation.metrics import METRICS
 from tkgrl.evaluation.protocol import task_description
 from tkgrl.registry import DEFAULT_TASK
@@ -20,6 +21,11 @@ _PARTS = {
 def _row(label: str, metrics: dict[str, Any]) -> str:
     figures = ("-" if metrics[name] is None else f"{100 * metrics[name]:.2f}" for name in METRICS)
     return f"{label:<28}{''.join(f'{figure:>9}' for figure in figures)}{metrics['queries']:>11,}"
+
+
+def _fitted(name: str) -> str:
+    """A long name gets a line of its own, so that the figures stay in their columns."""
+    return name if len(name) < 26 else f"{name}\n{'':28}"
 
 
 def protocol_lines(protocol: dict[str, Any], agent: str | None = None) -> list[str]:
@@ -53,5 +59,7 @@ def metrics_table(result: dict[str, Any], in_parts: bool) -> str:
                 for name, label in task.controls.items()
                 if name in result[split]
             ]
+    for by, own in (result.get("test") or result["valid"]).get("by", {}).items():
+        lines += ["", HEADINGS[by], *(_row(f"  {_fitted(printable(part['part']))}", part) for part in own)]
     lines += task.report_lines(result.get("test") or result["valid"])
     return "\n".join(lines + protocol_lines(protocol, result["agent"]))

@@ -15,6 +15,11 @@ def shipped_configs() -> list[str]:
     return sorted(path.stem for path in _SHIPPED.glob("*.toml"))
 
 
+def read_shipped(name: str) -> dict[str, Any]:
+    """The shipped config `name`, even if a file here is called that too."""
+    return read_config(_SHIPPED / f"{name}.toml")
+
+
 def read_config(source: str | os.PathLike[str]) -> dict[str, Any]:
     """The keys of a config: settings, and perhaps `agent`, `dataset` and `task`. A hyphen reads as _."""
     path = checked_path(source, "A config")

@@ -6,9 +6,10 @@ import time
 import numpy as np
 
 from tkgrl.agents.reranked import SHARES, Reranked
-from tkgrl.agents.walking import CriticConfig
+from tkgrl.agents.walking import CriticConfig, critic_use
 from tkgrl.core.errors import UserError
 from tkgrl.core.progress import report
+from tkgrl.core.settings import own_setting
 from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.evaluation.critics import check_critic, top_predictions
@@ -25,8 +26,8 @@ def _reranks(config: Config) -> bool:
 
 
 def paid_answers(config: Config) -> int:
-    """For how many of its likeliest answers to each query a critic pays."""
-    return config.critic_top if isinstance(config, CriticConfig) and config.critic_weight else 0
+    """For how many of its likeliest answers to each query a critic is asked in training."""
+    return config.critic_top if isinstance(config, CriticConfig) and critic_use(config) != "none" else 0
 
 
 def admit_critic(critic: Run | None, agent: str, config: Config, data: Dataset) -> None:
@@ -34,6 +35,10 @@ def admit_critic(critic: Run | None, agent: str, config: Config, data: Dataset) 
     if critic is None:
         if _reranks(config):
             raise UserError("Re-ranking needs a critic. Name a trained run with --critic.")
+        if isinstance(config, CriticConfig) and own_setting(config, "critic_use") not in ("auto", "none"):
+            raise UserError(
+                f"There is no critic to use as a {config.critic_use}. Name a trained run with --critic."
+            )
         return
     if not isinstance(config, CriticConfig):
         raise UserError(f"{agent} takes no walks, so a critic has nothing to pay for. Leave out --critic.")

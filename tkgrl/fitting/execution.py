@@ -32,7 +32,14 @@ def carry_out(plan: Plan) -> Run:
         else:
             critic = RunFolder(plan.critic.path) if plan.critic else None
             folder.start(
-                plan.agent, asdict(plan.config), plan.data, critic, plan.task.name, plan.refit, baselines
+                plan.agent,
+                asdict(plan.config),
+                plan.data,
+                critic,
+                plan.task.name,
+                plan.refit,
+                baselines,
+                plan.config_name,
             )
         try:
             if folder.finished:
@@ -53,7 +60,7 @@ def _train(plan: Plan, folder: RunFolder, model: Forecaster) -> None:
     name = data.name + " (synthetic)" * data.synthetic
     report(f"Training {plan.agent} on {name} in {folder.path} ({model.device.type.upper()})")
     predictions, critic_timing = training_predictions(plan.critic, plan.config, data)
-    end = Trainer(model, data, folder, predictions).train()
+    end = Trainer(model, data, folder, predictions, plan.outside).train()
     run = Run(folder, paired(folder, model, plan.critic, data), data)
     if plan.task.has_baselines:
         # A temperature can merge scores that differed in their last bit, so such a model is ranked again.
@@ -84,7 +91,9 @@ def _refitted(plan: Plan, folder: RunFolder, validated: Forecaster) -> Forecaste
     if folder.refit_due:
         last = data.timeline.label(data.num_steps - 1)
         report(f"Refitting on all {len(data.facts):,} facts, for times after {last}")
-        Refitter(model, validated, data, folder, refit_predictions(plan.critic, plan.config, data)).train()
+        Refitter(
+            model, validated, data, folder, refit_predictions(plan.critic, plan.config, data), plan.outside
+        ).train()
     else:
         folder.refit().load_weights(model)
     return paired(folder, model, plan.critic, data)

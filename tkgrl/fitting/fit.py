@@ -7,15 +7,14 @@ from tkgrl.core.devices import Device
 from tkgrl.core.distributed import process_group
 from tkgrl.core.progress import showing
 from tkgrl.data.loading import DatasetSource
-from tkgrl.fitting.config_file import read_config
 from tkgrl.fitting.execution import carry_out
 from tkgrl.fitting.mirror import own_folder
-from tkgrl.fitting.plan import Agent, Request, plan_run
+from tkgrl.fitting.plan import AgentSource, Request, plan_run
 from tkgrl.runs.run import Run
 
 
 def fit(
-    agent: Agent | None = None,
+    agent: AgentSource | None = None,
     dataset: DatasetSource | None = None,
     *,
     out: str | os.PathLike[str] | None = None,
@@ -24,7 +23,7 @@ def fit(
     resume: bool = False,
     progress: bool = True,
     critic: str | os.PathLike[str] | Run | None = None,
-    plugin: Agent | None = None,
+    plugin: AgentSource | None = None,
     refit: bool = False,
     baselines: bool | None = None,
     task: str | None = None,
@@ -46,9 +45,10 @@ def fit(
         baselines: Add recurrency and popularity to the metrics. By default, except on published benchmarks.
         task: What to train and measure for. By default `entity`, the forecast of entities.
         settings: Fields of the agent's config, and the options with which `load_dataset` reads a table.
+            An `algorithm`, `reward`, `optimiser` or list of `wrappers` may be given as the code itself.
     """
     if process_group().size > 1:
         out, resume = own_folder(out, resume)
     request = Request(agent, dataset, task, critic, settings, out, resume, refit, baselines, plugin, device)
     with showing(progress and process_group().is_main):
-        return carry_out(plan_run(request if config is None else request.over(read_config(config))))
+        return carry_out(plan_run(request if config is None else request.over(config)))

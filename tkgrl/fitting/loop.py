@@ -1,10 +1,8 @@
 """The training loop that every forecaster shares."""
 
-import json
-from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import asdict
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -13,23 +11,22 @@ import torch
 from tkgrl.core import progress
 from tkgrl.core.distributed import process_group
 from tkgrl.core.seeding import seeded
-from tkgrl.core.settings import divergence
+from tkgrl.core.settings import divergence, own_setting
 from tkgrl.data.dataset import Dataset
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.evaluation.metrics import METRICS
 from tkgrl.evaluation.temperature import fit_temperature
+from tkgrl.fitting.curves import Curves
 from tkgrl.fitting.optimiser import Diverged, Optimiser
 from tkgrl.fitting.samples import sample_evidence
 from tkgrl.fitting.stopwatch import Stopwatch
-from tkgrl.fitting.tensorboard_writer import TensorBoardWriter
+from tkgrl.fitting.torch_optimisers import TorchOptimiser, optimiser_class
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.paths import GivesPaths
-from tkgrl.interfaces.training import Context, Phase, Scorer, Validation
+from tkgrl.interfaces.training import Context, Phase, Scorer, Update, Validation
 from tkgrl.runs.checkpoint import TrainingState, load_checkpoint, save_checkpoint
 from tkgrl.runs.folder import RunFolder
 from tkgrl.tasks.base import tasks_of, validator_for
-
-_POINTS_AN_EPOCH = 25
 
 
 class Trainer:
@@ -41,16 +38,24 @@ class Trainer:
         dataset: Dataset,
         folder: RunFolder,
         critic: CriticPredictions | None = None,
+        outside: Mapping[str, Any] | None = None,
     ) -> None:
-        self._model, self._folder = model, folder
+        self._model, self._folder, self._outside = model, folder, outside or {}
         self._validator = validator_for(dataset, folder.manifest().task, model.config)
         self._stopwatch, task, view = Stopwatch(), self._validator.protocol.task, self._training_view(dataset)
         with seeded(model.config.seed, 1) as rng:
-            context = Context(rng=rng, validate=self._validate_scorer, beliefs=critic, task=task, **view)
+            context = Context(
+                rng=rng,
+                validate=self._validate_scorer,
+                beliefs=critic,
+                task=task,
+                outside=self._outside,
+                **view,
+            )
             self._phases = model.phases(context)
-        self._at, self._saved_optimiser = load_checkpoint(folder, model)
+        self._at, self._saved = load_checkpoint(folder, model)
         self._at.kept_epochs = self._at.kept_epochs or [0] * len(self._phases)
-        self._events = TensorBoardWriter(folder.path, self._at.updates + 1 if self._at.updates else 0)
+        self._curves = Curves(folder.path, self._at)
 
     def train(self) -> TrainingState:
         """Leave the best weights in the model and the folder, and return where training ended."""
@@ -58,7 +63,7 @@ class Trainer:
         if at.updates:
             progress.report(f"Resuming after {at.updates:,} updates")
         else:
-            self._events.text("settings", json.dumps(asdict(model.config), indent=1), 0)
+            self._curves.events.settings(asdict(model.config))
         try:
             while at.phase < len(self._phases):
                 self._run_phase(self._phases[at.phase])
@@ -71,10 +76,11 @@ class Trainer:
 
     def _run_phase(self, phase: Phase) -> None:
         model, config, at = self._model, self._model.config, self._at
-        optimiser = Optimiser(phase.optimisation, phase.epochs, phase.batches) if phase.optimisation else None
-        if optimiser and at.epoch:
-            for name, tensor in optimiser.state().items():
-                tensor.copy_(self._saved_optimiser[name])
+        optimiser, state = self._optimiser(phase), phase.state or torch.nn.Module()
+        if at.epoch:
+            state.load_state_dict({name: self._saved[f"phase.{name}"] for name in state.state_dict()})
+            if optimiser:
+                optimiser.restore(self._saved)
         if phase.prepare and self._goes_on(phase):
             progress.report(f"Preparing the {phase.name}")
             model.eval()
@@ -86,7 +92,8 @@ class Trainer:
                 report = self._run_epoch(phase, optimiser, rng)
                 at.epoch += 1
                 report += self._validate_if_due(phase, optimiser)
-            save_checkpoint(self._folder, at, model, optimiser.state() if optimiser else {})
+            kept = state.state_dict(prefix="phase.") | (optimiser.state() if optimiser else {})
+            save_checkpoint(self._folder, at, model, kept)
             progress.report(f"{phase.name} epoch {at.epoch}/{phase.epochs}: {report}")
         self._end_phase(phase, optimiser)
         # Saved at once, since the next phase will replace the weights that were just read.
@@ -124,43 +131,55 @@ class Trainer:
 
     def _run_epoch(self, phase: Phase, optimiser: Optimiser | None, rng: np.random.Generator) -> str:
         """Take one epoch's steps, and return a few words about them."""
-        at, watch = self._at, self._stopwatch
-        figures: dict[str, list[float]] = defaultdict(list)  # Of each update so far.
-        started, queries, period = watch.seconds, 0, max(phase.batches // _POINTS_AN_EPOCH, 1)
+        at, watch, processes = self._at, self._stopwatch, process_group().size
+        started, queries = watch.seconds, 0
         self._model.train()
+        self._curves.start_epoch(phase)
         bar = progress.bar(f"{phase.name} epoch {at.epoch + 1}", phase.batches, " batches")
         with bar, watch.running(), torch.enable_grad():
-            for number, update in enumerate(phase.run_epoch(at.epoch, rng), 1):
-                if optimiser and update.loss is not None:
-                    figures["loss"].append(update.loss.item())
-                    figures["learning_rate"].append(optimiser.learning_rate(at.phase_updates))
-                    figures["gradient_norm"].append(
-                        optimiser.step(update.loss, at.phase_updates, update.queries)
-                    )
-                elif optimiser:
-                    optimiser.step(None, at.phase_updates, 0)
-                for name, value in update.figures.items():
-                    figures[name].append(value)
+            for update in phase.run_epoch(at.epoch, rng):
+                of_optimiser = self._step(optimiser, update) if optimiser else {}
                 at.phase_updates, at.updates = at.phase_updates + 1, at.updates + 1
-                queries += update.queries * process_group().size
+                at.environment_steps += update.steps * processes
+                queries += update.queries * processes
                 bar.update()
-                if number % period == 0:
-                    point = {name: fmean(series[-period:]) for name, series in figures.items()}
-                    if optimiser:
-                        point["queries_per_second"] = queries / (watch.seconds - started)
-                    self._events.scalars({f"{phase.name}/{name}": point[name] for name in point}, at.updates)
+                if self._curves.add(update, of_optimiser):
+                    speed = {"queries_per_second": queries / (watch.seconds - started)} if optimiser else {}
+                    self._curves.write_point(speed)
         at.train_seconds += watch.seconds - started
-        shown = [f"{name} {fmean(figures[name]):.3f}" for name in ("reward", "loss") if name in figures]
-        return ", ".join([f"{watch.seconds - started:.1f} s", *shown[:1]])
+        return ", ".join([f"{watch.seconds - started:.1f} s", *self._curves.end_epoch()])
+
+    def _step(self, optimiser: Optimiser, update: Update) -> dict[str, float]:
+        """Step on the loss of `update`, and return the optimiser's figures."""
+        number = self._at.phase_updates
+        if update.loss is None:
+            optimiser.step(None, number, 0)
+            return {}
+        figures = {"loss": update.loss.item(), "learning_rate": optimiser.learning_rate(number)}
+        return figures | {"gradient_norm": optimiser.step(update.loss, number, update.queries)}
+
+    def _optimiser(self, phase: Phase) -> Optimiser | None:
+        if phase.optimisation is None:
+            return None
+        make, sizes = (
+            optimiser_class(own_setting(self._model.config, "optimiser"), self._outside),
+            (phase.epochs, phase.batches),
+        )
+        return (
+            Optimiser(phase.optimisation, *sizes)
+            if make is None
+            else TorchOptimiser(make, phase.optimisation, *sizes)
+        )
 
     def _validate(self, phase: Phase) -> str:
         """Rank the validation split, and keep the weights if they are the phase's best."""
         model, at = self._model.eval(), self._at
         metrics: dict[str, Any] = self._validator.metrics(self._validator.scorer(model))
-        self._events.scalars({f"valid/{name}": metrics[name] for name in METRICS}, at.updates)
+        ranked = {f"valid/{name}": metrics[name] for name in METRICS}
+        self._curves.scalars(ranked | {"valid/train_seconds": at.train_seconds})
         if isinstance(model, GivesPaths):
             samples = sample_evidence(model, self._validator.history, self._validator.asked)
-            self._events.text("sample_paths", samples, at.updates)
+            self._curves.events.text("sample_paths", samples, at.updates)
         starts_afresh = at.epoch <= model.config.validate_every and not phase.optional
         if at.best is None or starts_afresh or metrics["mrr"] > at.best["mrr"]:
             self._folder.save_weights(model)

@@ -1,6 +1,6 @@
 """Adam with a schedule, clipping and a weight average, its state kept as plainly named tensors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -39,10 +39,15 @@ class Optimiser:
         }
 
     def state(self) -> dict[str, torch.Tensor]:
-        """The live tensors by name: copy into them to resume."""
+        """The live tensors by name."""
         return {
             f"{kind}.{i}": tensor for kind, group in self._state.items() for i, tensor in enumerate(group)
         }
+
+    def restore(self, saved: Mapping[str, torch.Tensor]) -> None:
+        """Go on from what `state` gave."""
+        for name, tensor in Optimiser.state(self).items():
+            tensor.copy_(saved[name])
 
     def learning_rate(self, update: int) -> float:
         settings = self._settings
@@ -73,30 +78,35 @@ class Optimiser:
             for i in [i for i in present if self._by_muon[i]]:
                 direction = muon_direction(present.pop(i), self._state["mean"][i])
                 self._parameters[i].mul_(1 - rate * settings.weight_decay).sub_(direction, alpha=rate)
-            means, squares, steps = (
-                [self._state[kind][i] for i in present] for kind in ("mean", "square", "steps")
-            )
-            adam(
-                [self._parameters[i] for i in present],
-                list(present.values()),
-                means,
-                squares,
-                [self._state["peak"][i] for i in present if settings.amsgrad],
-                steps,
-                fused=True,
-                grad_scale=excess,
-                decoupled_weight_decay=settings.decoupled_decay,
-                amsgrad=settings.amsgrad,
-                beta1=0.9,
-                beta2=0.999,
-                lr=rate,
-                weight_decay=settings.weight_decay,
-                eps=1e-8,
-                maximize=False,
-            )
+            self._update(present, rate, excess)
             for average, parameter in zip(self._state["average"], self._parameters, strict=False):
                 average.lerp_(parameter, max(self._average_rate, 1 / (update + 1)))
         return norm.item()
+
+    def _update(self, present: dict[int, torch.Tensor], rate: float, excess: torch.Tensor | None) -> None:
+        """Step the parameters with these numbers by their gradients, divided by any `excess` of the norm."""
+        settings = self._settings
+        means, squares, steps = (
+            [self._state[kind][i] for i in present] for kind in ("mean", "square", "steps")
+        )
+        adam(
+            [self._parameters[i] for i in present],
+            list(present.values()),
+            means,
+            squares,
+            [self._state["peak"][i] for i in present if settings.amsgrad],
+            steps,
+            fused=True,
+            grad_scale=excess,
+            decoupled_weight_decay=settings.decoupled_decay,
+            amsgrad=settings.amsgrad,
+            beta1=0.9,
+            beta2=0.999,
+            lr=rate,
+            weight_decay=settings.weight_decay,
+            eps=1e-8,
+            maximize=False,
+        )
 
     @contextmanager
     def averaged(self) -> Iterator[None]:

@@ -3,17 +3,28 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Self
 
 from tkgrl.core.devices import Device, choose_device
 from tkgrl.core.distributed import process_group
-from tkgrl.core.errors import UserError, quoted
+from tkgrl.core.errors import UserError, quoted, spelled
 from tkgrl.core.files import checked_path
-from tkgrl.core.settings import build_config, check_savable
+from tkgrl.core.settings import build_config, check_savable, is_own
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.tables.options import OPTIONS, TableOptions
+from tkgrl.fitting.config_file import read_config
 from tkgrl.fitting.critics import admit_critic, check_same_critic
+from tkgrl.fitting.settings import (
+    CODE_SETTINGS,
+    check_parts,
+    check_takes,
+    completed,
+    is_unguidable,
+    named_code,
+    training_notes,
+)
 from tkgrl.interfaces.forecaster import Config, Forecaster
 from tkgrl.registry import DEFAULT, DEFAULT_TASK, forecaster_class, forecaster_name
 from tkgrl.runs.folder import RunFolder
@@ -22,14 +33,14 @@ from tkgrl.runs.run import Run
 from tkgrl.runs.upgrades import upgraded_settings
 from tkgrl.tasks.base import Task, task_named
 
-Agent = str | type[Forecaster]
+AgentSource = str | type[Forecaster]
 
 
 @dataclass(frozen=True)
 class Request:
     """The arguments of `fit`. None stands for one that was not given."""
 
-    agent: Agent | None = None
+    agent: AgentSource | None = None
     dataset: DatasetSource | None = None
     task: str | None = None
     critic: str | os.PathLike[str] | Run | None = None
@@ -38,15 +49,18 @@ class Request:
     resume: bool = False
     refit: bool = False
     baselines: bool | None = None
-    plugin: Agent | None = None
+    plugin: AgentSource | None = None
     device: Device = "auto"
+    file_settings: Mapping[str, Any] = field(default_factory=dict)
+    file_name: str | None = None
 
-    def over(self, file: Mapping[str, Any]) -> Self:
-        """This request, with whatever it leaves open taken from the keys of a config `file`."""
+    def over(self, config: str | os.PathLike[str]) -> Self:
+        """This request, with whatever it leaves open taken from the `config` file."""
+        file = read_config(config)
         named = ("agent", "dataset", "task", "critic")
         taken = {key: file[key] for key in named if key in file and getattr(self, key) is None}
         settings = {key: value for key, value in file.items() if key not in named}
-        return replace(self, settings={**settings, **self.settings}, **taken)
+        return replace(self, file_settings=settings, file_name=Path(config).stem, **taken)
 
 
 @dataclass(frozen=True)
@@ -64,27 +78,33 @@ class Plan:
     refit: bool
     baselines: bool | None
     device: Device
-    notes: tuple[str, ...] = ()  # What was guessed about the data, to tell the user.
+    outside: Mapping[str, Any]  # The code that was given as objects, by setting.
+    config_name: str | None = None
+    notes: tuple[str, ...] = ()  # What was guessed or chosen, to tell the user.
 
 
 def plan_run(request: Request) -> Plan:
     """The run that `request` describes. Whatever would make it fail or mislead is refused here."""
     choose_device(request.device)
-    reading = {key: value for key, value in request.settings.items() if key in OPTIONS}
-    values = {key: value for key, value in request.settings.items() if key not in OPTIONS}
+    below, given = dict(request.file_settings), dict(request.settings)
+    reading = {key: layer.pop(key) for layer in (below, given) for key in OPTIONS if key in layer}
+    request = replace(request, file_settings=below, settings=given)
     critic = request.critic
     if isinstance(critic, Run):
         critic = critic.without_events
     elif critic is not None:
         critic = load_run(checked_path(critic, "A critic"), request.plugin, request.device)
-    return (_resumed if request.resume else _fresh)(request, values, reading, critic)
+    return (_resumed if request.resume else _fresh)(request, reading, critic)
 
 
-def _fresh(request: Request, values: dict[str, Any], reading: dict[str, Any], critic: Run | None) -> Plan:
+def _fresh(request: Request, reading: dict[str, Any], critic: Run | None) -> Plan:
     agent = DEFAULT if request.agent is None else request.agent
     kind, task = forecaster_class(agent), task_named(DEFAULT_TASK if request.task is None else request.task)
     task.check(kind)
     _check_options(request, kind, task)
+    name, (given, outside) = forecaster_name(agent), named_code(kind.config_class, request.settings)
+    check_takes(name, kind.config_class, [*request.file_settings, *given])
+    values = completed(kind.config_class, request.file_settings, given, outside, critic is not None)
     config = build_config(kind.config_class, values)
     check_savable(config)
     folder = None if request.out is None else RunFolder(request.out)
@@ -94,13 +114,15 @@ def _fresh(request: Request, values: dict[str, Any], reading: dict[str, Any], cr
     loaded = load_dataset("demo" if request.dataset is None else request.dataset, **reading)
     data = task.data(loaded, config)
     config = build_config(kind.config_class, config.defaults_for(data.train) | values)
-    admit_critic(critic, forecaster_name(agent), config, data)
+    admit_critic(critic, name, config, data)
+    check_parts(name, kind, config, outside, data)
     notes = data.notes if data.table or data is not loaded else ()
-    options = (request.refit, request.baselines, request.device)
-    return Plan(forecaster_name(agent), kind, config, task, data, critic, folder, False, *options, notes)
+    notes += tuple(training_notes(config, {**request.file_settings, **given}, outside, critic is not None))
+    options = (request.refit, request.baselines, request.device, outside, request.file_name)
+    return Plan(name, kind, config, task, data, critic, folder, False, *options, notes)
 
 
-def _resumed(request: Request, values: dict[str, Any], reading: dict[str, Any], critic: Run | None) -> Plan:
+def _resumed(request: Request, reading: dict[str, Any], critic: Run | None) -> Plan:
     """The run as its folder has it. Whatever `request` gives must agree with that."""
     folder = RunFolder.latest() if request.out is None else RunFolder(request.out)
     manifest = folder.manifest()
@@ -117,24 +139,40 @@ def _resumed(request: Request, values: dict[str, Any], reading: dict[str, Any], 
     kind, task = saved_class(folder, request.agent), task_named(manifest.task)
     _check_options(request, kind, task)
     config = saved_config(folder, kind)
+    given, outside = named_code(kind.config_class, request.settings)
+    values = {**request.file_settings, **given}
+    if given.keys() & {"algorithm", "objective"} and is_own(kind.config_class, "algorithm"):
+        values = {key: values[key] for key in values if key in given or key not in ("algorithm", "objective")}
     changed = build_config(kind.config_class, upgraded_settings(kind.config_class, manifest.config) | values)
-    for key in values:
+    if not folder.finished or folder.refit_due or (request.refit and not folder.refit_path.exists()):
+        _check_code_given(folder, config, values)
+    for key in values.keys() - {"guided"} if is_unguidable(config, manifest.critic is not None) else values:
         check_same(key, getattr(config, key), getattr(changed, key))
     if request.dataset is None:
         TableOptions.of(reading).refuse(*OPTIONS, because="a run that is resumed has its own facts")
     elif (
-        given := task.data(load_dataset(request.dataset, **reading), config)
+        data := task.data(load_dataset(request.dataset, **reading), config)
     ).fingerprint != manifest.fingerprint:
         check_same(
-            "the data", f"{manifest.dataset} {manifest.fingerprint}", f"{given.name} {given.fingerprint}"
+            "the data", f"{manifest.dataset} {manifest.fingerprint}", f"{data.name} {data.fingerprint}"
         )
 
     if critic is not None:
         check_same_critic(folder, critic)
     elif manifest.critic:
         critic = load_run(folder.critic().path, request.plugin, request.device)
-    options = (request.refit, request.baselines, request.device)
+    options = (request.refit, request.baselines, request.device, outside)
     return Plan(manifest.agent, kind, config, task, folder.dataset(), critic, folder, True, *options)
+
+
+def _check_code_given(folder: RunFolder, config: Config, values: Mapping[str, Any]) -> None:
+    """A run holds only the names of outside code, and nothing is imported unless the user names it."""
+    for key in CODE_SETTINGS:
+        if is_own(type(config), key) and ":" in (name := getattr(config, key)) and key not in values:
+            raise UserError(
+                f"{folder.path} is trained with the {key} {quoted(name)}, which is not part of tkgrl. "
+                f"If you trust that code, give it again with {spelled(f'--{key}', f'{key}=')}."
+            )
 
 
 def _check_options(request: Request, kind: type[Forecaster], task: Task) -> None:

@@ -1,5 +1,6 @@
 """Training once more on every fact, for forecasts past the end of the data."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from tkgrl.data.dataset import Dataset
@@ -27,9 +28,10 @@ class Refitter(Trainer):
         dataset: Dataset,
         folder: RunFolder,
         critic: CriticPredictions | None,
+        outside: Mapping[str, Any] | None = None,
     ) -> None:
         self._validated, self._kept_epochs = validated, load_training_state(folder).kept_epochs
-        super().__init__(model, dataset, folder.refit(), critic)
+        super().__init__(model, dataset, folder.refit(), critic, outside)
 
     def _training_view(self, dataset: Dataset) -> dict[str, Any]:
         facts = dataset.facts

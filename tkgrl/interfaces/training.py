@@ -1,8 +1,8 @@
 """What a forecaster and the shared training loop hand each other."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -39,6 +39,7 @@ class Context:
         beliefs: The critic's likeliest answers to each training query, if there is one and it is to pay.
         task: For `one-shot`, `facts` are those of the sparse relations and `history` has the background.
         surroundings: For `interpolation` alone, the training facts of all dates.
+        outside: Any algorithm, reward, wrappers or optimiser that `fit` was given as an object, by setting.
     """
 
     facts: Ints
@@ -48,6 +49,7 @@ class Context:
     beliefs: CriticPredictions | None = None
     task: str = "entity"
     surroundings: Surroundings | None = None
+    outside: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -58,16 +60,20 @@ class Update:
         loss: What to minimise, or None for a batch that takes no step.
         queries: The size of the batch.
         figures: Numbers to chart in TensorBoard, by name.
+        steps: The environment steps that were taken for it.
+        histograms: Whole numbers to chart, by name, each as its values and their weights.
     """
 
     loss: torch.Tensor | None
     queries: int
     figures: dict[str, float] = field(default_factory=dict)
+    steps: int = 0
+    histograms: Mapping[str, tuple[Ints, Floats]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Optimisation:
-    """How one phase updates its weights, with Adam.
+    """How one phase updates its weights: with Adam, unless the setting `optimiser` names another.
 
     Attributes:
         parameters: The weights that learn.
@@ -98,8 +104,8 @@ class Optimisation:
 class Phase:
     """A stage of training.
 
-    For an exact resume, whatever must outlive an epoch has to be a parameter or buffer of the forecaster, or
-    be made by `prepare`.
+    For an exact resume, whatever must outlive an epoch has to be a parameter or buffer of the forecaster,
+    be in `state`, or be made by `prepare`.
 
     Attributes:
         name: Its name in the progress and in TensorBoard.
@@ -110,6 +116,7 @@ class Phase:
         prepare: One-off work that needs the earlier phases done. It is redone on resuming.
         optional: Undo the phase unless it validates better than the one before it.
         chooses: The buffers, if all that it does is set them by validation. A refit copies those instead.
+        state: A module that only training needs. It is saved with each checkpoint, and not with the weights.
     """
 
     name: str
@@ -120,3 +127,4 @@ class Phase:
     prepare: Callable[[], None] | None = None
     optional: bool = False
     chooses: tuple[str, ...] = ()
+    state: torch.nn.Module | None = None

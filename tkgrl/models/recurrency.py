@@ -10,7 +10,8 @@ import torch
 
 from tkgrl._kernels.recurrency import add_repeats, to_log_shares
 from tkgrl.core.arrays import Floats, Ints
-from tkgrl.core.settings import setting
+from tkgrl.core.errors import UserError
+from tkgrl.core.settings import own_setting, setting
 from tkgrl.graph.history import Answers, History
 from tkgrl.interfaces.forecaster import Config, Forecaster, Names, Space
 from tkgrl.interfaces.growth import Growth
@@ -27,6 +28,11 @@ class RecurrencyConfig(Config):
     epochs: int = setting(1, "0 keeps the two values below; more chooses them for each relation", 0, 100_000)
     decay: float = setting(1.0001, "halvings of a fact's weight a step (lambda), where not chosen", 0, 100)
     strict_share: float = setting(0.99999, "weight of repeats (alpha), where not chosen", 0, 1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if own_setting(self, "optimiser") != "adam":
+            raise UserError("Recurrency takes no gradient steps. Leave out the optimiser.")
 
 
 class Recurrency(Forecaster):

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch.nn.functional import embedding_bag
 
-from tkgrl.core.arrays import Ints
+from tkgrl.core.arrays import Ints, owners
 
 
 def take(table: torch.Tensor, rows: Ints) -> torch.Tensor:
@@ -49,3 +49,8 @@ def group_logsumexp(terms: torch.Tensor, groups: Ints, count: int) -> torch.Tens
 def values(tensor: torch.Tensor) -> np.ndarray:
     """The numbers of `tensor` as a contiguous NumPy array, shared with it where possible."""
     return tensor.detach().cpu().contiguous().numpy()
+
+
+def ragged_sums(terms: torch.Tensor, offsets: Ints) -> torch.Tensor:
+    """The sum of `terms[offsets[i]:offsets[i + 1]]` for each i."""
+    return group_sums(terms, owners(offsets), len(offsets) - 1)

@@ -1,11 +1,10 @@
 """Forecasts as CSV in which no name can act as a formula."""
 
 import csv
-import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
-from tkgrl.core.errors import printable
+from tkgrl.core.cells import as_text
 from tkgrl.evidence.records import ForecastRecord, Report
 from tkgrl.outputs.text import fact_text, route_text
 
@@ -37,11 +36,3 @@ def _rows(forecast: ForecastRecord) -> Iterator[list[Any]]:
             facts = " | ".join(fact_text(fact) for step in path.steps for fact in step.facts)
             yield [*row, path.probability, route_text(path, query.start), facts]
         yield [*row, answer.remainder, "other paths", None]
-
-
-def as_text(cell: Any) -> Any:
-    """`cell`, after an apostrophe if a spreadsheet would otherwise take it for a formula."""
-    if not isinstance(cell, str):
-        return cell
-    is_formula = unicodedata.normalize("NFKC", cell).lstrip().startswith(("=", "+", "-", "@"))
-    return "'" * is_formula + printable(cell)

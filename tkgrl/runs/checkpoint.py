@@ -22,6 +22,7 @@ class TrainingState:
     best: dict[str, Any] | None = None  # The validation metrics of the saved weights.
     stale: int = 0  # Validations since the best.
     kept_epochs: list[int] = field(default_factory=list)  # Of each phase so far, behind the saved weights.
+    environment_steps: int = 0
 
 
 def save_checkpoint(

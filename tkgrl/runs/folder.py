@@ -162,6 +162,7 @@ class RunFolder:
         task: str = "entity",
         refit: bool = False,
         baselines: bool | None = None,
+        config_name: str | None = None,
     ) -> None:
         """Write what never changes, with `run.json` last. After a failure or a kill, call it again."""
         self.check_unused()
@@ -176,6 +177,7 @@ class RunFolder:
             of_critic[1],
             FORMAT,
             baselines,
+            config_name,
         )
         self._undo_start()
         try:

@@ -20,6 +20,7 @@ _KINDS: dict[str, Any] = {
     "critic_checksum": str | None,
     "started_as": int,
     "baselines": bool | None,
+    "config_name": str | None,
 }
 
 
@@ -34,6 +35,7 @@ class Manifest:
     critic_checksum: str | None = None
     started_as: int = FORMAT  # The format version of the release that started the run.
     baselines: bool | None = None  # Whether the user asked for them, or declined them.
+    config_name: str | None = None  # That of the config file that it was started from.
 
     @property
     def checksum(self) -> str:

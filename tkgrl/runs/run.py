@@ -1,5 +1,7 @@
 """A trained forecaster with its data: what `fit` and `load_run` return."""
 
+import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,7 +13,9 @@ from tkgrl.core.errors import UserError, choose
 from tkgrl.core.progress import showing
 from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.envs.critic import CriticPredictions
+from tkgrl.evaluation.breakdowns import Breakdown, checked_breakdowns
 from tkgrl.evaluation.critics import check_critic, top_predictions
+from tkgrl.evaluation.per_query import checked_target, details
 from tkgrl.evaluation.protocol import Filter, Protocol
 from tkgrl.evidence.faithfulness import faithfulness
 from tkgrl.evidence.patterns import patterns
@@ -73,6 +77,8 @@ class Run(Predictor):
         history: HistoryMode = "single-step",
         progress: bool = False,
         task: str | None = None,
+        by: Breakdown | Sequence[Breakdown] = (),
+        per_query: str | os.PathLike[str] | None = None,
     ) -> dict[str, Any]:
         """Rank one split. Returns `{split: metrics, "protocol": ...}`, and `train_seconds` once finished.
 
@@ -82,13 +88,23 @@ class Run(Predictor):
             history: `single-step` shows all earlier facts, `multi-step` only those before the split.
             progress: Report on standard error.
             task: What to ask. By default what the run was trained for.
+            by: Breakdowns to add under `by`: `relation`, `repeated`, `month` or `horizon`.
+            per_query: A `.csv` or `.parquet` file to write, with the rank and probability of each answer.
         """
         protocol = Protocol(filter, history, self.task if task is None else task)
         self.check_task(protocol.task)
         saved = self.without_events
         evaluator = evaluator_for(saved.dataset, split, protocol, self.config)
         timing = {"train_seconds": self.metrics.get("train_seconds")} if self._folder.finished else {}
-        metrics = evaluator.measure(saved.model, progress)
+        by, file = (
+            checked_breakdowns(by, saved.dataset),
+            None if per_query is None else checked_target(per_query),
+        )
+        if by or file:
+            metrics, ranks = evaluator.measure_in_detail(saved.model, progress)
+            metrics |= details(ranks, evaluator, by, file)
+        else:
+            metrics = evaluator.measure(saved.model, progress)
         return {split: metrics, "agent": self.agent, "protocol": evaluator.describe(), **timing}
 
     def with_events(self, events: Any, **options: Any) -> Self:

@@ -27,8 +27,28 @@ RENAMED_WEIGHTS: dict[int, dict[str, dict[str, str]]] = {
 }
 
 # For each config class by name: the value that a setting has in a run that lacks it. Every setting that is
-# added or given another default after a release needs the value here under which a model behaves as it did.
-FORMER_SETTINGS: dict[str, dict[str, Any]] = {}
+# added or given another default after a release needs the value here under which a model behaves as it did,
+# or a function that gives it from the saved settings.
+FORMER_SETTINGS: dict[str, dict[str, Any]] = {
+    "tkgrl.interfaces.forecaster.Config": {"optimiser": "adam"},
+    "tkgrl.agents.walking.CriticConfig": {
+        "critic_use": "auto",
+        "teacher_share": 0.75,
+        "algorithm": lambda saved: {"reward": "reinforce"}.get(saved.get("objective"), "log-reward"),
+        "reward": "sparse",
+    },
+    "tkgrl.agents.walking.ShapingConfig": {"reward_weight": 0.1},
+    "tkgrl.agents.config.LearningConfig": {
+        "wrappers": "",
+        "value_function": False,
+        "value_weight": 0.5,
+        "gae_lambda": 0.95,
+        "clip": 0.2,
+        "passes": 2,
+        "minibatches": 2,
+    },
+    "tkgrl.agents.cluster.config.ClusterConfig": {"estimator": "exact"},
+}
 
 
 def _class_names(kind: type) -> list[str]:
@@ -39,7 +59,8 @@ def _class_names(kind: type) -> list[str]:
 def upgraded_settings(config_class: type, saved: Mapping[str, Any]) -> dict[str, Any]:
     """The `saved` settings of a run, with the former value of each one that it lacks."""
     former = (FORMER_SETTINGS.get(name, {}) for name in _class_names(config_class))
-    return {key: value for values in (*former, saved) for key, value in values.items()}
+    pairs = (pair for values in former for pair in values.items())
+    return {key: value(saved) if callable(value) else value for key, value in pairs} | dict(saved)
 
 
 def upgraded_weights(

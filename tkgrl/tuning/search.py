@@ -19,10 +19,12 @@ from tkgrl.data.dataset import Dataset
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.tables.options import OPTIONS
 from tkgrl.fitting.loop import Trainer
+from tkgrl.fitting.settings import check_parts, check_takes, completed, named_code
 from tkgrl.interfaces.forecaster import Config, Forecaster, Space
 from tkgrl.registry import DEFAULT, forecaster_class, forecaster_name
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.opening import build_model
+from tkgrl.runs.upgrades import upgraded_settings
 from tkgrl.tasks.base import task_named, validator_for
 from tkgrl.tuning.study import open_study, save_best
 
@@ -64,9 +66,12 @@ def tune_settings(
     kind, name = forecaster_class(agent), forecaster_name(agent)
     task_named(task).check(kind)
     reading = {key: settings.pop(key) for key in OPTIONS if key in settings}
+    fixed, outside = named_code(kind.config_class, settings)
+    check_takes(name, kind.config_class, fixed)
+    settings = completed(kind.config_class, {}, fixed, outside, has_critic=False)
     base = build_config(kind.config_class, settings)
     whole = _checked_space(space or kind.search_space or {})
-    if not (varied := {key: values for key, values in whole.items() if key not in settings}):
+    if not (varied := {key: values for key, values in whole.items() if key not in fixed}):
         raise UserError(f"{name} has no setting left to vary. Fix fewer, or give its class a search_space.")
     check_savable(base)
     for key, values in varied.items():
@@ -74,11 +79,19 @@ def tune_settings(
     data = task_named(task).data(load_dataset(dataset, **reading), base)
     suited = base.defaults_for(data.train) | settings
     base = build_config(kind.config_class, suited)
+    check_parts(name, kind, base, outside, data)
     protocol = validator_for(data, task, base).describe()
     about = {"agent": name, "task": task, "data": data.fingerprint, "settings": asdict(base), "space": varied}
     choices = {key: values for key, values in varied.items() if isinstance(values, list)}
     without_default = [key for key, values in choices.items() if getattr(base, key) not in values]
-    study = open_study(folder, json.loads(json.dumps(about)), without_default)
+
+    def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
+        values = upgraded_settings(kind.config_class, saved)
+        return (
+            values if values == saved else completed(kind.config_class, values, {}, outside, has_critic=False)
+        )
+
+    study = open_study(folder, json.loads(json.dumps(about)), without_default, upgraded)
 
     ended = (optuna.trial.TrialState.COMPLETE, optuna.trial.TrialState.FAIL)  # A killed trial is neither.
     while len(study.get_trials(deepcopy=False, states=ended)) < trials:
@@ -88,7 +101,12 @@ def tune_settings(
         )
         chosen = {key: _suggested(trial, key, values) for key, values in varied.items()}
         try:
-            mrr = _validation_mrr(kind, build_config(kind.config_class, suited | chosen), data, task, device)
+            tried = base.defaults_for(data.train) | completed(
+                kind.config_class, fixed, chosen, outside, has_critic=False
+            )
+            config = build_config(kind.config_class, tried)
+            check_parts(name, kind, config, outside, data)
+            mrr = _validation_mrr(kind, config, data, task, device, outside)
         except Exception as error:
             if not (isinstance(error, UserError) or is_out_of_memory(error)):
                 raise
@@ -99,7 +117,7 @@ def tune_settings(
             outcome = f"validation MRR {100 * mrr:.2f}"
         if progress:
             say(f"Trial {trial.number} with {json.dumps(chosen)}: {outcome}")
-    return save_best(study, folder, {"agent": name, "task": task, **settings}) | {"protocol": protocol}
+    return save_best(study, folder, {"agent": name, "task": task, **fixed}) | {"protocol": protocol}
 
 
 def _checked_space(space: Any) -> Space:
@@ -126,13 +144,18 @@ def _suggested(trial: "optuna.Trial", key: str, values: tuple[float, float] | li
 
 
 def _validation_mrr(
-    kind: type[Forecaster], config: Config, data: Dataset, task: str, device: Device
+    kind: type[Forecaster],
+    config: Config,
+    data: Dataset,
+    task: str,
+    device: Device,
+    outside: Mapping[str, Any],
 ) -> float:
     """Train in a scratch folder, and return the best validation MRR. The test split is never ranked."""
     with tempfile.TemporaryDirectory() as path, showing(False):
         folder, model = RunFolder(path), build_model(kind, config, data, device)
         folder.start(forecaster_name(kind), asdict(config), data, None, task)
-        best = Trainer(model, data, folder).train().best
+        best = Trainer(model, data, folder, None, outside).train().best
     if best is None:  # It had no epochs.
         validator = validator_for(data, task, config)
         best = validator.metrics(validator.scorer(model))

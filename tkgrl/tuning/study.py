@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -42,10 +42,16 @@ class JournalLock:
                 file.truncate(file.read().rfind(b"\n") + 1)
 
 
-def open_study(folder: Path, about: Mapping[str, Any], without_default: Collection[str]) -> "optuna.Study":
+def open_study(
+    folder: Path,
+    about: Mapping[str, Any],
+    without_default: Collection[str],
+    upgraded: Callable[[dict[str, Any]], dict[str, Any]],
+) -> "optuna.Study":
     """The study in `folder`, made if need be. One that was started with another `about` is refused.
 
     Its first trial has the default of every setting that is not among `without_default`.
+    `upgraded` fills in the settings that a study of an earlier release lacks.
     """
     import optuna
     from optuna.storages.journal import JournalFileBackend, JournalStorage
@@ -62,7 +68,8 @@ def open_study(folder: Path, about: Mapping[str, Any], without_default: Collecti
             study.set_user_attr("about", about)
             defaults = about["settings"]
             study.enqueue_trial({key: defaults[key] for key in about["space"] if key not in without_default})
-    for key, value in study.user_attrs["about"].items():
+    begun = study.user_attrs["about"]
+    for key, value in (begun | {"settings": upgraded(begun["settings"])}).items():
         if about[key] != value:
             raise UserError(f"The study in {folder} has other {key}: {quoted(value)}. Choose another --out.")
     return study

@@ -3,16 +3,17 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tkgrl.agents.reinforce import Objective
-from tkgrl.agents.walking import ShapingConfig
+from tkgrl.agents.walking import Objective, ShapingConfig, algorithm_name
 from tkgrl.core import limits
 from tkgrl.core.errors import UserError
-from tkgrl.core.settings import setting
+from tkgrl.core.settings import added_setting, own_setting, setting
 from tkgrl.envs.walk import WalkRules
 
 
 @dataclass(frozen=True)
 class ClusterConfig(ShapingConfig):
+    algorithms = ("log-reward", "reinforce")
+
     epochs: int = setting(3, "passes over the training facts, in each phase", 0, 100_000)
     shaping: bool = setting(False, "add the Dirichlet bonus for the time of the last hop to the reward")
 
@@ -39,6 +40,9 @@ class ClusterConfig(ShapingConfig):
     )
 
     objective: Objective = setting("log-reward", "maximise the beam's expected reward, or each query's log")
+    estimator: Literal["exact", "reinforce"] = added_setting(
+        "exact", "weigh paths by their probability, or take the randomised beam's as REINFORCE's samples"
+    )
     entropy_bonus: float = setting(0.0, "weight of the first hop's entropy", 0)
     batch_size: int = setting(512, "training queries in an update", 1, 65_536)
     learning_rate: float = setting(3e-3, "Adam's peak learning rate", 0, 10)
@@ -49,6 +53,8 @@ class ClusterConfig(ShapingConfig):
         super().__post_init__()
         if self.width % 2:
             raise UserError(f"width must be even, not {self.width}.")
+        if own_setting(self, "estimator") == "reinforce" and algorithm_name(self) != "reinforce":
+            raise UserError("CluSTeR samples its paths only under the algorithm reinforce. Choose that too.")
 
     @property
     def rules(self) -> WalkRules:

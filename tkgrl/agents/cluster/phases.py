@@ -10,8 +10,10 @@ from torch import nn
 
 from tkgrl.agents.cluster.clues import clue_graphs
 from tkgrl.agents.cluster.model import ClusterModel
-from tkgrl.agents.walking import training_reward
+from tkgrl.agents.walking import algorithm_name, taught, training_reward
+from tkgrl.algorithms.log_reward import check_not_negative
 from tkgrl.core.arrays import Floats, Ints
+from tkgrl.core.settings import own_setting
 from tkgrl.data.dataset import with_inverses
 from tkgrl.envs.walk import Walks
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
@@ -82,17 +84,22 @@ class ClusterTraining:
             if searches:
                 reasoned = beam_probability(values(logits), ends, answers)
         if searches:
-            if config.objective == "log-reward":  # Every last hop counts, in the beam or not.
+            takes_log = algorithm_name(config) == "log-reward"
+            if takes_log:  # Every last hop counts, in the beam or not.
                 chosen = np.arange(len(beam.policy))
                 ends = beam.walker.step(beam.levels[-1], beam.actions, chosen)
             rewards = self._reward(facts[ends.query], ends.entity, ends.gap, rng)
+            if takes_log:
+                check_not_negative(rewards)
             rewards *= 1 + reasoned[ends.query] * (ends.entity == answers[ends.query])
             paid = np.flatnonzero(rewards)
-            chances = beam.log_probabilities(chosen[paid]).exp()
-            earned = group_sums(
-                chances * torch.as_tensor(rewards[paid]).to(chances), ends.query[paid], len(facts)
-            )
-            gain = (earned + _REWARD_FLOOR).log() if config.objective == "log-reward" else earned
+            log_chances = beam.log_probabilities(chosen[paid])
+            payments = torch.as_tensor(rewards[paid]).to(log_chances)
+            earned = group_sums(log_chances.exp() * payments, ends.query[paid], len(facts))
+            gain = (earned + _REWARD_FLOOR).log() if takes_log else earned
+            if own_setting(config, "estimator") == "reinforce":  # The mean over a beam of R log P.
+                sizes = torch.as_tensor(np.bincount(ends.query)).to(payments)
+                gain = group_sums(log_chances * payments, ends.query[paid], len(facts)) / sizes
             entropy = -(beam.log_policies[0].exp() @ beam.log_policies[0]) / len(facts)
             loss = loss - gain.mean() - config.entropy_bonus * entropy
             figures |= {"reward": earned.mean().item(), "entropy": entropy.item()}
@@ -103,8 +110,12 @@ class ClusterTraining:
     ) -> Iterator[Update]:
         self._model.searcher.train(searches)
         self._model.reasoning_share.fill_(_FIRST_SHARE * reasons)
-        for rows in np.array_split(rng.permutation(len(self._facts)), self._batches):
-            yield self.update(self._facts[rows], searches, reasons, rng)
+        order, facts = (
+            rng.permutation(len(self._facts)),
+            taught(self._facts, self._config, self._context.beliefs, rng),
+        )
+        for rows in np.array_split(order, self._batches):
+            yield self.update(facts[rows], searches, reasons, rng)
 
     def _choose_share(self, epoch: int, rng: np.random.Generator) -> Iterator[Update]:
         merits = {}

@@ -16,6 +16,7 @@ from tkgrl.agents.pathsum.review_examples import ReviewExamples, gather_examples
 from tkgrl.agents.pathsum.sampling import sampled_reward
 from tkgrl.agents.pathsum.time_scales import TimedQueries, TimeScales
 from tkgrl.agents.pathsum.traces.reading import Traces
+from tkgrl.agents.walking import critic_use, taught
 from tkgrl.core.arrays import Ints, distinct_queries
 from tkgrl.core.distributed import process_group
 from tkgrl.envs.critic import CriticPredictions
@@ -48,7 +49,7 @@ class PathSumTraining:
 
         def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
             for rows in np.array_split(rng.permutation(len(facts))[:queries], batches):
-                own = facts[process_group().shard(rows)]
+                own = taught(facts[process_group().shard(rows)], config, self.critic, rng)
                 yield self._policy_update(policy, own, rng) if len(own) else Update(None, 0)
 
         optimisation = self._optimisation(policy.network, config.weight_decay)
@@ -85,7 +86,7 @@ class PathSumTraining:
     def _policy_update(self, policy: PathSumPolicy, facts: Ints, rng: np.random.Generator) -> Update:
         config, answers, credit = self.config, facts[:, 2], None
         choices = policy(self.traces, self._asked(facts[:, [0, 1, 3]], rng))
-        if self.critic is not None:
+        if self.critic is not None and critic_use(config) == "reward":
             rows = self.critic.rows(facts)
             entities, probabilities = self.critic.entities[rows], self.critic.probabilities[rows]
             credit = choices.payouts(

@@ -1,6 +1,6 @@
 """TITer's policy network.
 
-It computes exactly the paper's function, arranged so that whatever walks share is computed once.
+It computes exactly the function of `examples/plain_titer.py`, but whatever walks share is computed once.
 Each linear layer over a concatenation is kept as one matrix for each part.
 """
 
@@ -13,6 +13,7 @@ from tkgrl._kernels.lstm import lstm_step
 from tkgrl._kernels.renumbering import compact
 from tkgrl.agents.titer.config import TiterConfig
 from tkgrl.core.arrays import Ints
+from tkgrl.core.settings import own_setting
 from tkgrl.envs.walk import Actions, Walks
 from tkgrl.nn.indexing import take
 from tkgrl.nn.layers import TimeCode, dropout, uniform_parameter
@@ -51,6 +52,8 @@ class TiterNetwork(nn.Module):
         self.gate_query = uniform_parameter(state + 2 * action, action)
         self.gate_bias = uniform_parameter(state + 2 * action, 1)
 
+        self.value_head = nn.Linear(hidden, 1) if own_setting(config, "value_function") else None
+
 
 class TiterPolicy:
     """The network as a `Policy` for one batch of queries.
@@ -83,8 +86,8 @@ class TiterPolicy:
 
     def __call__(self, walks: Walks, actions: Actions) -> torch.Tensor:
         network, config = self._network, self._network.config
-        state = self._advance(walks)
-        hidden = take(self._query_hidden, walks.query).addmm_(state, network.mlp_state).relu_()
+        state = self.follow(walks)
+        self._hidden = hidden = take(self._query_hidden, walks.query).addmm_(state, network.mlp_state).relu_()
         expected_action = torch.addmm(network.expected_action_bias, hidden, network.expected_action)
         if self._expected_dropout:
             relation, entity, time = expected_action.split(
@@ -102,7 +105,12 @@ class TiterPolicy:
             (self._relation_gate, self._entity_gate, times @ self._time_gate_weights, walk_gate),
         )
 
-    def _advance(self, walks: Walks) -> torch.Tensor:
+    def value(self) -> torch.Tensor | None:
+        """[W]: the value of each state of the latest call, if the network has a value function."""
+        head = self._network.value_head
+        return None if head is None else head(self._hidden)[:, 0]
+
+    def follow(self, walks: Walks) -> torch.Tensor:
         """Feed each walk's last action to the LSTM, and return the path states [W, state width]."""
         network = self._network
         relations, relation_rows = compact(walks.relation)

@@ -31,7 +31,7 @@ class Found(NamedTuple):
     entries: Ints  # 0 where no fact matches.
 
 
-class Breakdown(NamedTuple):
+class FactsByField(NamedTuple):
     """Each probe's matching facts, split by a field. The parts of row i are `offsets[i]:offsets[i + 1]`."""
 
     offsets: Ints
@@ -69,7 +69,7 @@ class Traces:
         table, rates = self._tables.table(found.key), self._tables.rates
         write_traces(table, rates, found.entries, before, now, out, column)
 
-    def read(self, parts: Breakdown, before: Ints) -> Floats:
+    def read(self, parts: FactsByField, before: Ints) -> Floats:
         """[parts, LANES]: what `write` gives for each part, with `before` for its probe and as `now`."""
         before, out = (
             np.repeat(before, np.diff(parts.offsets)),
@@ -78,7 +78,7 @@ class Traces:
         self.write(parts.found, before, before, out, 0)
         return out
 
-    def split(self, key: str, field: str, probes: Probes) -> Breakdown:
+    def split(self, key: str, field: str, probes: Probes) -> FactsByField:
         """The facts that match each probe under `key`, by their value of `field`."""
         finer = refined(key, field)
         members = self._tables.members(key, finer, field)
@@ -88,7 +88,7 @@ class Traces:
         found = np.arange(offsets[-1]) + np.repeat(last + 1 - offsets[1:], sizes)
         entries = members.entries[found]
         locate_in(self._tables.table(finer).step, np.repeat(self._bound(probes), sizes), entries)
-        return Breakdown(offsets, members.value[found], Found(finer, entries))
+        return FactsByField(offsets, members.value[found], Found(finer, entries))
 
     def distinct(self, key: str, probes: Probes) -> tuple[Probes, Ints]:
         """One probe for each set that `key` cannot tell apart, and the set of each of `probes`."""

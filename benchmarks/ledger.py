@@ -1,0 +1,43 @@
+"""A CSV file of finished runs, so that a long benchmark can be stopped and continued."""
+
+import csv
+import platform
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+import torch
+
+
+class Ledger:
+    def __init__(self, name: str) -> None:
+        self._file = Path(__file__).with_name(f"{name}.csv")
+        self._lock = filelock.FileLock(Path(tempfile.gettempdir(), f"tkgrl-{name}.lock"))
+
+    def rows(self, **wanted: object) -> list[dict[str, str]]:
+        """Those that have the `wanted` values."""
+        with self._lock:
+            lines = self._file.read_text(encoding="utf-8").splitlines() if self._file.exists() else []
+        return [row for row in csv.DictReader(lines) if all(row[key] == str(wanted[key]) for key in wanted)]
+
+    def add(self, case: Mapping[str, object], metrics: Mapping[str, Any], **more: object) -> None:
+        """Record the `metrics` of a run of `case`, and the machine that it ran on."""
+        figures = {f"{split}_mrr": f"{100 * metrics[split]['mrr']:.2f}" for split in ("valid", "test")}
+        machine = {"threads": torch.get_num_threads(), "processor": _processor()}
+        row = {**case, **figures, "train_seconds": round(metrics["train_seconds"]), **more, **machine}
+        with self._lock, self._file.open("a", encoding="utf-8", newline="") as file:
+            writer = csv.DictWriter(file, list(row), lineterminator="\n")
+            if not file.tell():
+                writer.writeheader()
+            writer.writerow(row)
+        print(row, flush=True)
+
+
+def _processor() -> str:
+    about = Path("/proc/cpuinfo")
+    lines = about.read_text(encoding="utf-8").splitlines() if about.exists() else []
+    return next(
+        (line.partition(": ")[2] for line in lines if line.startswith("model name")), platform.machine()
+    )

@@ -1,0 +1,72 @@
+"""The settings of any agent that steps through the walk: its rules, its training and its beam search."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tkgrl.agents.beam import Pooling
+from tkgrl.agents.walking import Objective, ShapingConfig, algorithm_name
+from tkgrl.core import limits
+from tkgrl.core.errors import UserError
+from tkgrl.core.settings import added_setting, redefault, setting
+from tkgrl.envs.walk import TimeRule, WalkRules
+
+
+@dataclass(frozen=True)
+class WalkConfig(ShapingConfig):
+    epochs: int = setting(4, "passes over the training facts", 0, 100_000)
+
+    hops: int = setting(2, "length of a walk", 1, limits.HOPS)
+    first_actions: int = setting(1000, "latest facts offered on the first hop", 1, limits.ACTIONS)
+    max_actions: int = setting(50, "actions on each later hop, staying included", 2, limits.ACTIONS)
+    time_rule: TimeRule = setting("any", "the time of a hop against that of the hop before it")
+    distinct: bool = setting(True, "later hops offer only the latest fact of each (relation, entity) pair")
+
+    @property
+    def rules(self) -> WalkRules:
+        return WalkRules(self.hops, self.max_actions, self.first_actions, self.time_rule, self.distinct)
+
+
+@dataclass(frozen=True)
+class LearningConfig(WalkConfig):
+    algorithms = None
+    usual_critic_use = "teacher"
+
+    objective: Objective = setting(
+        "log-reward", "the same as the algorithm: `reward` is `reinforce`, and `own` any other"
+    )
+    rollouts: int = setting(32, "walks sampled for each training query", 1, limits.BEAM)
+    guided: bool = setting(True, "under `log-reward`, spend those walks where the answer may be in reach")
+    reward_floor: float = setting(1e-3, "added to the expected reward under that log", 1e-12, 1)
+    discount: float = setting(0.95, "discount of returns, under `reinforce`, `actor-critic` and `ppo`", 0, 1)
+    entropy_bonus: float = setting(0.0, "weight of the entropy bonus at the start", 0)
+    entropy_decay: float = setting(0.9, "factor by which that weight shrinks with each update", 0, 1)
+
+    batch_size: int = setting(512, "training queries in an update", 1, 65_536)
+    learning_rate: float = setting(3e-3, "the peak learning rate", 0, 10)
+    schedule: Literal["linear", "constant"] = setting("linear", "warm up and decay to zero, or hold the rate")
+    weight_decay: float = setting(0.0, "L2 penalty, as Adam's weight decay", 0)
+    max_gradient_norm: float = setting(10.0, "norm at which gradients are clipped", 1e-6)
+
+    beam: int = setting(100, "walks kept after each hop when forecasting", 1, limits.BEAM)
+    pooling: Pooling = setting("sum", "score an entity by the sum of its paths, or by its best one")
+    jump: float = setting(0.05, "share of the forecast that goes to the relation's recent objects", 0, 0.99)
+
+    wrappers: str = added_setting("", "Gymnasium vector wrappers to train within, as MODULE:CLASS,...")
+    value_function: bool = added_setting(False, "learn a value function; on if the algorithm needs one")
+    value_weight: float = added_setting(0.5, "weight of the value function's loss", 0, 1000)
+    gae_lambda: float = added_setting(0.95, "under `ppo`, the lambda of the advantage estimate", 0, 1)
+    clip: float = added_setting(0.2, "under `ppo` and `grpo`, how far a probability ratio may move", 0, 10)
+    passes: int = added_setting(2, "under `ppo` and `grpo`, the updates on each batch of walks", 1, 1000)
+    minibatches: int = added_setting(2, "under `ppo`, the batches that are walked between updates", 1, 1000)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if algorithm_name(self) == "log-reward" and self.rollouts < 2:
+            raise UserError("The objective 'log-reward' compares walks: set rollouts to 2 or more.")
+
+
+@dataclass(frozen=True)
+class AgentConfig(LearningConfig):
+    """The settings of an `Agent`. `tkgrl train --agent MODULE:CLASS --help` lists them."""
+
+    first_actions: int = redefault(LearningConfig, "first_actions", 200)  # Each is padded to this many.

@@ -1,0 +1,104 @@
+"""A forecaster that steps through the walk: any algorithm trains its policy, and a beam search forecasts."""
+
+from collections.abc import Callable, Iterator
+from typing import ClassVar
+
+import numpy as np
+import torch
+
+from tkgrl.agents.beam import Beam, beam_search, search_parts
+from tkgrl.agents.config import LearningConfig
+from tkgrl.agents.training import PolicyTraining
+from tkgrl.algorithms.policy import Decision, Policy
+from tkgrl.core.arrays import Floats, Ints
+from tkgrl.envs.observations import Observation
+from tkgrl.envs.walk import Walker
+from tkgrl.graph.history import History
+from tkgrl.interfaces.forecaster import Forecaster
+from tkgrl.interfaces.paths import Support, jump_path
+from tkgrl.interfaces.training import Context, Phase
+from tkgrl.nn.indexing import take
+
+_JUMP_DECAY = 1.0
+_JUMP_ANYWHERE = 1e-3  # The part of a jump that is spread evenly, so that no entity is impossible.
+
+
+class SteppingAgent(Forecaster):
+    """A subclass supplies its policy in two forms: over the walk core, and over observations."""
+
+    normalised = shares_batches = True
+    config: LearningConfig
+    _takes_ragged: ClassVar[bool] = False  # Whether `_decide` also reads observations that are not padded.
+
+    def phases(self, context: Context) -> list[Phase]:
+        training = PolicyTraining(
+            self.config, self.names, context, self._learning_policy, self._decide, self._takes_ragged
+        )
+        return [training.phase(self._learned_parameters(), self.device)]
+
+    def _learned_parameters(self) -> Iterator[torch.nn.Parameter]:
+        return self.parameters()
+
+    @classmethod
+    def _has_values(cls) -> bool:
+        """Whether the policy can come with a value function."""
+        raise NotImplementedError
+
+    def _learning_policy(self, queries: Ints) -> Policy:
+        """The policy for one batch of training `queries`."""
+        raise NotImplementedError
+
+    def _forecasting_policies(self, history: History) -> Callable[[Ints], Policy]:
+        """From some queries that follow `history` to the policy for them."""
+        return self._learning_policy
+
+    def _decide(self, observation: Observation) -> Decision:
+        raise NotImplementedError
+
+    def score(self, history: History, queries: Ints) -> Floats:
+        weights = torch.from_numpy(self._walked(history, queries))
+        if self.config.jump:
+            jumping = torch.from_numpy(self._jump_shares(history, queries))[:, None]
+            weights.lerp_(self._jumps(history, queries[:, 1]), jumping)
+        shares = weights.div_(weights.sum(dim=1, keepdim=True)).numpy()
+        with np.errstate(divide="ignore"):
+            return np.log(shares, out=shares)
+
+    @torch.no_grad()
+    def reached(self, history: History, queries: Ints) -> Floats:
+        walked = self._walked(history, queries)
+        return walked * ((history.degree(queries[:, 0]) > 0) / walked.sum(axis=1))[:, None]
+
+    @torch.no_grad()
+    def support(self, history: History, query: Ints, answers: Ints, limit: int) -> list[Support]:
+        queries, pooling = query[None], self.config.pooling
+        [beam] = self._beams(history, queries)
+        share = float(self._jump_shares(history, queries)[0]) if self.config.jump else 0.0
+        walked, jumped = beam.entity_weights(pooling)[0], self._jumps(history, queries[:, 1])[0]
+        supports = []
+        for answer in answers.tolist():
+            paths = [path.scaled(1 - share) for path in beam.paths(answer, limit, pooling)]
+            jump = jump_path(history, int(query[1]), answer, share * float(jumped[answer]))
+            supports.append(Support([*paths, jump], (1 - share) * float(walked[answer]) + jump.weight))
+        return supports
+
+    def _jump_shares(self, history: History, queries: Ints) -> Floats:
+        """A subject without facts has nowhere to walk, so all of its forecast is the jump."""
+        return np.where(history.degree(queries[:, 0]) > 0, self.config.jump, 1).astype(np.float32)
+
+    def _jumps(self, history: History, relations: Ints) -> torch.Tensor:
+        """[Q, entities]: a distribution that favours whoever has lately been the object of each relation."""
+        distinct, rows = np.unique(relations, return_inverse=True)
+        counts = torch.from_numpy(history.object_counts(distinct, _JUMP_DECAY)).float()
+        counts += _JUMP_ANYWHERE * counts.sum(dim=1, keepdim=True).clamp(min=1) / self.num_entities
+        return take(counts / counts.sum(dim=1, keepdim=True), rows)
+
+    def _beams(self, history: History, queries: Ints) -> Iterator[Beam]:
+        config, policy_for = self.config, self._forecasting_policies(history)
+        for part in search_parts(queries, config.rules, config.beam):
+            yield beam_search(policy_for(part), Walker(history, config.rules), part, config.beam)
+
+    def _walked(self, history: History, queries: Ints) -> Floats:
+        return np.concatenate(
+            [beam.entity_weights(self.config.pooling) for beam in self._beams(history, queries)]
+        )

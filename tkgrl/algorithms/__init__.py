@@ -1,0 +1,1 @@
+"""RL algorithms: how a policy is updated from the walks that it takes. One file each."""

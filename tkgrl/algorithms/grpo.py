@@ -1,0 +1,45 @@
+"""Group relative policy optimisation (Shao et al., 2024): the walks of one query are each other's baseline.
+
+A group is a query's `rollouts` walks. There is no pretrained policy to stay near, so the paper's penalty for
+leaving one is left out.
+"""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from gymnasium.vector import VectorEnv
+
+from tkgrl.algorithms.base import KEEP_EXPLORING, Algorithm
+from tkgrl.algorithms.policy import Actor
+from tkgrl.algorithms.ppo import clipped_loss
+from tkgrl.algorithms.rollouts import collect
+from tkgrl.core.arrays import Ints
+from tkgrl.interfaces.training import Update
+
+
+class GRPO(Algorithm):
+    least_rollouts = 2
+    defaults: ClassVar = {"rollouts": 16, "epochs": 6, "passes": 1, **KEEP_EXPLORING}
+
+    def __init__(self, config: Any) -> None:
+        super().__init__(config)
+        self.updates_a_batch = config.passes
+
+    def epoch(
+        self, actor: Actor, envs: VectorEnv, batches: list[Ints], rng: np.random.Generator
+    ) -> Iterator[Update]:
+        for rows in batches:
+            old = collect(actor, envs, rows, rng)
+            groups = old.returns(discount=1)[0].view(-1, self.config.rollouts)
+            spread, mean = torch.std_mean(groups, dim=1, correction=0, keepdim=True)
+            advantages = ((groups - mean) / (spread + 1e-4)).flatten()  # The same for each hop of a walk.
+
+            for number in range(self.config.passes):
+                new = old.replayed(actor) if number else old
+                policy_loss, figures = clipped_loss(old, new, advantages, self.config.clip)
+                entropies = new.entropies()
+                yield new.update(
+                    policy_loss - self.entropy_bonus * entropies.mean(), entropies, not number, **figures
+                )

@@ -1,0 +1,114 @@
+"""What a run's row is called: its config's name, and the few settings that tell it from other rows."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+from tkgrl.agents.config import LearningConfig
+from tkgrl.agents.walking import CriticConfig, algorithm_name, critic_use
+from tkgrl.core.errors import UserError
+from tkgrl.core.settings import build_config, is_own
+from tkgrl.fitting.config_file import read_shipped, shipped_configs
+from tkgrl.fitting.settings import completed
+from tkgrl.registry import ALGORITHMS
+from tkgrl.runs.folder import RunFolder
+from tkgrl.runs.run import Run
+
+_MOST_SETTINGS = 4
+_OWN = "tkgrl's settings"
+
+
+def settings_of(run: Run) -> dict[str, Any]:
+    """All that makes a run another model, and not another seed of one."""
+    settings: dict[str, Any] = asdict(run.config) | {"critic": RunFolder(run.path).manifest().critic}
+    if isinstance(run.config, CriticConfig) and is_own(type(run.config), "critic_use"):
+        # A run of an earlier release recorded neither of these as it ran.
+        settings["critic_use"] = critic_use(run.config) if settings["critic"] else "none"
+        if isinstance(run.config, LearningConfig):
+            settings["guided"] &= (
+                algorithm_name(run.config) == "log-reward" and settings["critic_use"] != "reward"
+            )
+    return {key: value for key, value in settings.items() if key != "seed"}
+
+
+def _departures(run: Run, base: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of `run` that are not those which the config `base` gives under the same algorithm."""
+    kind, own = type(run.config), settings_of(run)
+    base = {key: value for key, value in base.items() if key in own}
+    chosen = (
+        {"algorithm": own["algorithm"]}
+        if is_own(kind, "algorithm") and own["algorithm"] in ALGORITHMS
+        else {}
+    )
+    expected = asdict(build_config(kind, completed(kind, base, {}, {}, has_critic=False))) | {"critic": None}
+    if chosen and chosen["algorithm"] != expected["algorithm"]:
+        with suppress(UserError):  # The base may not suit that algorithm.
+            under_it = build_config(kind, completed(kind, base, chosen, {}, has_critic=False))
+            expected |= asdict(under_it) | {"algorithm": expected["algorithm"]}
+    if is_own(kind, "critic_use"):
+        expected["critic_use"] = "none"
+    return {key: value for key, value in own.items() if value != expected[key] and key != "validate_every"}
+
+
+def _paper_of(run: Run) -> tuple[str, dict[str, Any]] | None:
+    """The paper's config that `run` follows, and how it departs from it, if that is less than from ours."""
+    agent, given = (manifest := RunFolder(run.path).manifest()).agent, manifest.config_name
+    papers = {
+        name: _departures(run, read_shipped(name))
+        for name in shipped_configs()
+        if name.startswith(f"{agent}-paper")
+    }
+    if given in papers:
+        return given, papers[given]
+    nearest = min(papers, key=lambda name: len(papers[name]), default=None)
+    return (
+        (nearest, papers[nearest]) if nearest and len(papers[nearest]) < len(_departures(run, {})) else None
+    )
+
+
+def _worded(name: str, settings: Mapping[str, Any]) -> str:
+    first = sorted(settings, key=lambda key: key not in ("algorithm", "reward", "critic", "critic_use"))
+    words = [f"{key}={settings[key]}" for key in first[:_MOST_SETTINGS]]
+    words += [f"{len(first) - _MOST_SETTINGS} more"] * (len(first) > _MOST_SETTINGS)
+    return f"{name} ({', '.join(words)})" if words else name
+
+
+def model_names(runs: Sequence[Run]) -> list[tuple[str, str]]:
+    """For each of `runs`, which all differ in their settings: a short name, and the label that tables show.
+
+    Where a model has a paper's config, the label says so if the run has tkgrl's settings instead.
+    """
+    papers, names = [_paper_of(run) for run in runs], list[tuple[str, str]]()
+    for run, paper in zip(runs, papers, strict=True):
+        manifest = RunFolder(run.path).manifest()
+        rivals = [
+            other for other, its in zip(runs, papers, strict=True) if other.agent == run.agent and not its
+        ]
+        if paper:
+            name = _worded(run.agent.replace(manifest.agent, paper[0], 1), paper[1])
+        elif len(rivals) > 1 and _has_own_config(run, rivals):
+            name = f"{run.agent} ({manifest.config_name})"
+        else:
+            name = _worded(run.agent, _telling(run, rivals))
+        if alike := sum(earlier.partition(" #")[0] == name for earlier, _ in names):
+            name += f" #{alike + 1}"
+        has_paper = not paper and f"{manifest.agent}-paper" in shipped_configs()
+        names.append((name, f"{name}, {_OWN}" if has_paper else name))
+    return names
+
+
+def _has_own_config(run: Run, rivals: Sequence[Run]) -> bool:
+    """Whether it alone was trained from a config file of that name, which is not one of tkgrl's."""
+    names = [RunFolder(other.path).manifest().config_name for other in (run, *rivals)]
+    return names[0] not in (None, *shipped_configs()) and names.count(names[0]) == 2
+
+
+def _telling(run: Run, rivals: Sequence[Run]) -> dict[str, Any]:
+    """The settings in which `run` differs from a rival, but for those that only follow from an algorithm."""
+    own, others = settings_of(run), [settings_of(rival) for rival in rivals]
+    differing = {key: value for key, value in own.items() if any(other.get(key) != value for other in others)}
+    if "algorithm" not in differing:
+        return differing
+    chosen = {"algorithm", *_departures(run, {})}
+    return {key: value for key, value in differing.items() if key in chosen}

@@ -1,0 +1,75 @@
+"""The rewards that look at a walk's whole path. Each but the critic's includes 1 for a hit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tkgrl.core.arrays import Floats, unique_rows
+from tkgrl.envs.critic import CriticPredictions
+from tkgrl.envs.rewards import PathReward, Walked
+
+
+@dataclass(frozen=True)
+class LengthReward:
+    """Charges `weight` for each fact that a walk crosses after its first."""
+
+    weight: float = 0.1
+
+    def __call__(self, walked: Walked) -> Floats:
+        return walked.hit - self.weight * (walked.moved & (walked.path.shape[1] > 1))
+
+
+@dataclass(frozen=True)
+class RecencyReward:
+    """Adds to a hit `weight` divided by the age, in steps, of the oldest fact on its path."""
+
+    weight: float = 0.1
+
+    def __call__(self, walked: Walked) -> Floats:
+        oldest = walked.path[:, :, 2].max(axis=1)
+        return walked.hit * (1 + self.weight * (oldest > 0) / np.maximum(oldest, 1))
+
+
+@dataclass(frozen=True)
+class DiversityReward:
+    """Adds to a hit `weight` times the share of rival hits that follow other relations than it does.
+
+    Its rivals are the hits for the same relation among the walks that end together with it.
+    """
+
+    weight: float = 0.1
+
+    def __call__(self, walked: Walked) -> Floats:
+        rewards, hits = walked.hit.astype(float), np.flatnonzero(walked.hit)
+        if len(hits):
+            asked, relations = walked.facts[hits, 1], walked.path[hits, :, 0]
+            stays_last = np.argsort(relations == walked.stay, axis=1, kind="stable")
+            patterns = unique_rows(np.column_stack([asked, np.take_along_axis(relations, stays_last, 1)]))[1]
+            alike, rivals = np.bincount(patterns)[patterns], np.bincount(asked)[asked]
+            rewards[hits] += self.weight * (rivals - alike) / np.maximum(rivals - 1, 1)
+        return rewards
+
+
+@dataclass(frozen=True, eq=False)
+class CriticPotential:
+    """Potential-based shaping (Ng et al., 1999), by a critic's probability of a walk's entity.
+
+    The potential is 0 at the start and at the end, so a walk's discounted payments add up to 0, and the best
+    policy stays the same.
+    """
+
+    predictions: CriticPredictions
+    discount: float = 1.0
+
+    def __call__(self, walked: Walked) -> Floats:
+        now = self.predictions(walked.facts, walked.entity) * (not walked.ended)
+        first = walked.path.shape[1] == 1
+        return self.discount * now - (0 if first else self.predictions(walked.facts, walked.path[:, -2, 1]))
+
+
+PATH_REWARDS: dict[str, Callable[..., PathReward]] = {
+    "length": LengthReward,
+    "recency": RecencyReward,
+    "diversity": DiversityReward,
+}

@@ -1,0 +1,70 @@
+"""The parts of a split: by relation, by month, by horizon, and by whether a fact has occurred before."""
+
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+import numpy as np
+
+from tkgrl.core.arrays import Ints, unique_rows
+from tkgrl.core.errors import UserError, as_list, choose
+from tkgrl.data.dataset import Dataset, with_inverses
+from tkgrl.evaluation.metrics import rank_metrics
+
+if TYPE_CHECKING:
+    from tkgrl.evaluation.ranks import Ranks
+
+Breakdown = Literal["relation", "repeated", "horizon", "month"]
+
+HEADINGS = {"relation": "Relation", "repeated": "Facts", "horizon": "Steps into the split", "month": "Month"}
+_HORIZONS = 10
+
+
+def checked_breakdowns(by: Any, data: Dataset) -> list[Breakdown]:
+    """One breakdown or several as a list, refused if one is unknown or does not suit `data`."""
+    for breakdown in (chosen := as_list("by", by)):
+        choose("breakdown", breakdown, get_args(Breakdown))
+        if breakdown == "month" and data.timeline.unit in (None, "year"):
+            raise UserError(f"The times of {data.name} have no months. Break it down by horizon instead.")
+    return chosen
+
+
+def parts(by: Breakdown, asked: Ints, data: Dataset) -> dict[str, Ints]:
+    """The rows of the queries `asked` [Q, 4] in each part, by its label."""
+    if by == "relation":
+        groups = asked[:, 1] % data.num_relations
+        order = np.argsort(-np.bincount(groups), kind="stable")
+        labels = {number: data.relations[number] for number in order.tolist()}
+    elif by == "repeated":
+        groups, labels = is_new(asked, data), {0: "repeated", 1: "new"}
+    elif by == "month":
+        steps, places = np.unique(asked[:, 3], return_inverse=True)
+        months, numbers = np.unique(
+            [str(data.timeline.label(step))[:7] for step in steps], return_inverse=True
+        )
+        groups, labels = numbers[places], dict(enumerate(months.tolist()))
+    else:
+        ahead = asked[:, 3] - asked[:, 3].min()
+        width = int(ahead.max()) // _HORIZONS + 1
+        groups = ahead // width
+        ends = [
+            (start + 1, min(start + width, int(ahead.max()) + 1))
+            for start in range(0, int(ahead.max()) + 1, width)
+        ]
+        labels = {
+            n: f"{first} to {last}" if last > first else str(first) for n, (first, last) in enumerate(ends)
+        }
+    return {label: rows for number, label in labels.items() if len(rows := np.flatnonzero(groups == number))}
+
+
+def is_new(asked: Ints, data: Dataset) -> Ints:
+    """1 for a query whose subject, relation and object have not occurred together at an earlier step."""
+    facts = np.concatenate([asked, with_inverses(data.facts, data.num_relations)])
+    triples, places = unique_rows(facts[:, :3])
+    first = np.full(len(triples), facts[:, 3].max())
+    np.minimum.at(first, places, facts[:, 3])
+    return (first[places[: len(asked)]] == asked[:, 3]).astype(np.int64)
+
+
+def breakdown_metrics(by: Breakdown, ranks: "Ranks", data: Dataset) -> list[dict[str, Any]]:
+    """The metrics of each part."""
+    mean = ranks.mean
+    return [{"part": part, **rank_metrics(mean[rows])} for part, rows in parts(by, ranks.asked, data).items()]

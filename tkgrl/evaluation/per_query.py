@@ -1,0 +1,175 @@
+"""Per-query files, with the rank of each query. `evaluate` writes and `compare` reads them."""
+
+import csv
+import io
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from tkgrl.core import limits
+from tkgrl.core.arrays import Floats, Ints
+from tkgrl.core.cells import as_text
+from tkgrl.core.distributed import process_group
+from tkgrl.core.errors import UserError, choose, quoted
+from tkgrl.core.files import checked_path, write_atomically
+from tkgrl.data.dataset import Dataset
+from tkgrl.data.tables import duck
+from tkgrl.data.vocabulary import Vocabulary
+from tkgrl.evaluation.breakdowns import Breakdown, breakdown_metrics, is_new
+from tkgrl.evaluation.evaluator import Evaluator
+from tkgrl.evaluation.ranks import Ranks
+
+SUFFIXES = (".csv", ".parquet")
+_KEY = ("subject", "relation", "object", "time", "side")
+_OF_PROTOCOL = ("split", "task", "filter", "history", "fingerprint")
+
+
+def checked_target(path: object) -> Path:
+    """Where a per-query file is to go, refused before any work if it could not be written there."""
+    file = checked_path(path, "A per-query file")
+    if file.suffix.lower() not in SUFFIXES or not file.parent.is_dir():
+        raise UserError(f"{file} must end in {' or '.join(SUFFIXES)}, and be in a folder that exists.")
+    if file.is_file() and file.stat().st_size and not {*_KEY, "rank"} <= set(_header(file)):
+        raise UserError(
+            f"{file} exists and is no per-query file, so it is not replaced. Choose another name."
+        )
+    return file
+
+
+def _stated(asked: Ints, data: Dataset) -> dict[str, list[Any]]:
+    """The columns that name each query: its fact as the data holds it, and the side that is asked for."""
+    backwards, relation = np.divmod(asked[:, 1], data.num_relations)
+    subject, object_ = np.where(backwards, asked[:, [2, 0]].T, asked[:, [0, 2]].T).tolist()
+    times = {step: data.timeline.label(step) for step in np.unique(asked[:, 3]).tolist()}
+    return {
+        "subject": [data.entities[entity] for entity in subject],
+        "relation": [data.relations[number] for number in relation.tolist()],
+        "object": [data.entities[entity] for entity in object_],
+        "time": [times[step] for step in asked[:, 3].tolist()],
+        "side": [("object", "subject")[side] for side in backwards.tolist()],
+    }
+
+
+def write_per_query(file: Path, ranks: Ranks, evaluator: Evaluator) -> None:
+    """Each row also has the protocol, so that the file cannot be compared under another."""
+    data, about = evaluator.dataset, evaluator.describe() | {"split": evaluator.split}
+    assert ranks.probability is not None
+    columns = _stated(ranks.asked, data) | {
+        "rank": ranks.mean.tolist(),
+        "probability": ranks.probability.tolist(),
+        "repeated": (is_new(ranks.asked, data) == 0).tolist(),
+        **{key: [about[key]] * len(ranks.asked) for key in _OF_PROTOCOL},
+    }
+    if file.suffix.lower() == ".csv":
+        writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+        writer.writerows(map(as_text, row) for row in (columns, *zip(*columns.values(), strict=True)))
+        return write_atomically(file, text.getvalue().encode())
+    with duck.connect() as database, tempfile.TemporaryDirectory() as folder:
+        database.register(
+            "ranks",
+            {
+                name: np.array(column, object if isinstance(column[0], str) else None)
+                for name, column in columns.items()
+            },
+        )
+        database.table("ranks").write_parquet(str(scratch := Path(folder, "ranks.parquet")))
+        return write_atomically(file, scratch.read_bytes())
+
+
+def _table(file: Path, rows: int) -> dict[str, list[Any]]:
+    """The first `rows` of each column as text, by its header in lower case."""
+    source = (
+        "read_parquet(?)"
+        if file.suffix.lower() == ".parquet"
+        else "read_csv(?, all_varchar = true, header = true)"
+    )
+    try:
+        with duck.connect() as database:
+            found = database.execute(
+                f"SELECT columns(*)::VARCHAR FROM {source} LIMIT {rows}", [duck.literal(file)]
+            )
+            cells = found.fetchall()
+            return {
+                name.strip().lower(): [row[i] for row in cells]
+                for i, (name, *_) in enumerate(found.description)
+            }
+    except duckdb.Error as error:
+        raise UserError(f"{file} cannot be read as a table: {str(error).splitlines()[0]}") from None
+
+
+def _header(file: Path) -> list[str]:
+    return list(_table(file, 0))
+
+
+def read_per_query(file: Path, evaluator: Evaluator) -> tuple[Floats, bool]:
+    """The rank of each of the evaluator's queries, and whether the file states that it has their protocol.
+
+    Rows may be in any order, but there must be one for each query.
+    """
+    data, asked = evaluator.dataset, evaluator.asked
+    table = _table(file, limits.ROWS)
+    if missing := [name for name in (*_KEY, "rank") if name not in table]:
+        raise UserError(
+            f"{file} has no column {missing[0]!r}. A per-query file needs {', '.join(_KEY)} and rank."
+        )
+    about = evaluator.describe() | {"split": evaluator.split}
+    for key in filter(table.__contains__, _OF_PROTOCOL):
+        if other := set(table[key]) - {about[key]}:
+            raise UserError(
+                f"{file} was ranked with the {key} {quoted(other.pop())}, not {quoted(about[key])}. "
+                "Compare results of one protocol and dataset."
+            )
+
+    waiting: dict[tuple[int, ...], list[int]] = defaultdict(list)  # Repeated facts are asked repeatedly.
+    for row, fact in enumerate(asked.tolist()):
+        waiting[tuple(fact)].append(row)
+    entity, relation, step = _finder(data.entities), _finder(data.relations), cache(data.timeline.step)
+    ranks, most = np.zeros(len(asked)), max(data.num_entities, 2 * data.num_relations)
+    for number, cells in enumerate(zip(*(table[name] for name in (*_KEY, "rank")), strict=True), 1):
+        subject, kind, object_, time, side, rank = (cell or "" for cell in cells)
+        try:
+            choose("side", side := side.strip().lower(), ("object", "subject"))
+            ends = (entity(subject), entity(object_))[:: 1 if side == "object" else -1]
+            rows = waiting[
+                ends[0], relation(kind) + (side == "subject") * data.num_relations, ends[1], step(time)
+            ]
+            if not rows:
+                raise UserError(f"The {evaluator.split} split has no such query, or has it less often.")
+            ranks[rows.pop(0)] = _checked_rank(rank, most)
+        except UserError as error:
+            raise UserError(f"Row {number:,} of {file}: {error}") from None
+    if len(absent := np.flatnonzero(ranks == 0)):
+        first = ", ".join(
+            f"{name} {quoted(cell)}" for name, [cell] in _stated(asked[absent[:1]], data).items()
+        )
+        raise UserError(f"{file} lacks {len(absent):,} of the {len(asked):,} queries, such as: {first}.")
+    return ranks, table.keys() >= set(_OF_PROTOCOL)
+
+
+def _finder(names: Vocabulary) -> Callable[[str], int]:
+    """From a cell to an id. It holds a name, as it is or as it was written to CSV, or else the id."""
+    ids = {str(number): number for number in range(len(names))}
+    for spelling in (as_text, str):
+        ids |= {spelling(name): number for number, name in enumerate(names)}
+    return lambda cell: ids[cell] if cell in ids else names.find(cell)
+
+
+def _checked_rank(cell: str, most: int) -> float:
+    with suppress(ValueError):
+        if 1 <= (rank := float(cell)) <= most:
+            return rank
+    raise UserError(f"The rank {quoted(cell)} is no number from 1 to {most:,}. The best rank is 1, not 0.")
+
+
+def details(ranks: Ranks, evaluator: Evaluator, by: Sequence[Breakdown], file: Path | None) -> dict[str, Any]:
+    """Write any per-query `file`, and return what the breakdowns `by` add to a split's metrics."""
+    if file is not None and process_group().is_main:
+        write_per_query(file, ranks, evaluator)
+    return {"by": {name: breakdown_metrics(name, ranks, evaluator.dataset) for name in by}} if by else {}

@@ -1,0 +1,72 @@
+"""The curves of a run: against its updates and, for an RL agent, against its environment steps too."""
+
+import math
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+
+from tkgrl.core.arrays import Floats, Ints
+from tkgrl.core.errors import DataWarning
+from tkgrl.fitting.tensorboard_writer import TensorBoardWriter
+from tkgrl.interfaces.training import Phase, Update
+from tkgrl.runs.checkpoint import TrainingState
+
+_POINTS_AN_EPOCH = 25
+
+
+class Curves:
+    """Gathers the figures of each update, and writes their means a few times an epoch."""
+
+    def __init__(self, folder: Path, at: TrainingState) -> None:
+        self._folder, self._at = folder, at
+        self.events = TensorBoardWriter(folder, at.updates + 1 if at.updates else 0)
+        # A series with another x axis needs a folder of its own, or resuming would cut it at the wrong step.
+        self._first_step = at.environment_steps + 1 if at.environment_steps else 0
+        self._figures: dict[str, list[float]] = defaultdict(list)  # Of each update of this epoch.
+        self._written: dict[str, int] = {}
+        self._histograms: dict[str, tuple[Ints, Floats]] = {}
+
+    @cached_property
+    def _by_steps(self) -> TensorBoardWriter:
+        (folder := self._folder / "environment_steps").mkdir(exist_ok=True)
+        return TensorBoardWriter(folder, self._first_step)
+
+    def start_epoch(self, phase: Phase) -> None:
+        self._phase, self._period, self._updates = phase.name, max(phase.batches // _POINTS_AN_EPOCH, 1), 0
+        self._figures, self._written, self._histograms = defaultdict(list), {}, {}
+
+    def add(self, update: Update, of_optimiser: Mapping[str, float]) -> bool:
+        """Take in one update. Returns whether a point is now due."""
+        for name, value in {**of_optimiser, **update.figures}.items():
+            if math.isfinite(value):
+                self._figures[name].append(value)
+            else:
+                warnings.warn(
+                    f"The figure {self._phase}/{name} is {value}, and is not charted.", DataWarning, 1
+                )
+        self._histograms |= update.histograms
+        self._updates += 1
+        return not self._updates % self._period
+
+    def write_point(self, timings: Mapping[str, float]) -> None:
+        """The mean of each figure since the last point."""
+        fresh = {name: series[self._written.get(name, 0) :] for name, series in self._figures.items()}
+        self._written = {name: len(series) for name, series in self._figures.items()}
+        point = {name: fmean(series) for name, series in fresh.items() if series} | dict(timings)
+        self.scalars({f"{self._phase}/{name}": value for name, value in point.items()})
+
+    def end_epoch(self) -> list[str]:
+        """Write the epoch's latest histograms, and return a few words on its reward, or else its loss."""
+        for name, (values, weights) in self._histograms.items():
+            self.events.histogram(f"{self._phase}/{name}", values, weights, self._at.updates)
+        return [
+            f"{name} {fmean(self._figures[name]):.3f}" for name in ("reward", "loss") if name in self._figures
+        ][:1]
+
+    def scalars(self, figures: Mapping[str, float]) -> None:
+        self.events.scalars(figures, self._at.updates)
+        if self._at.environment_steps:
+            self._by_steps.scalars(figures, self._at.environment_steps)

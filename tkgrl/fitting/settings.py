@@ -1,0 +1,222 @@
+"""From the settings that a user gives to those that a run has, so that its config says what really ran."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, get_args
+
+import numpy as np
+
+from tkgrl.agents.config import LearningConfig
+from tkgrl.agents.stepping import SteppingAgent
+from tkgrl.agents.training import wrappers_of
+from tkgrl.agents.walking import (
+    ALGORITHM_OF,
+    CriticConfig,
+    ShapingConfig,
+    algorithm_class,
+    algorithm_name,
+    chosen_reward,
+    critic_use,
+)
+from tkgrl.algorithms.base import Algorithm, WalksMerged
+from tkgrl.algorithms.log_reward import check_not_negative
+from tkgrl.core import limits
+from tkgrl.core.arrays import Floats
+from tkgrl.core.errors import UserError, choose, quoted
+from tkgrl.core.outside import code_name
+from tkgrl.core.settings import build_config, field_types, is_own, own_setting
+from tkgrl.data.dataset import Dataset
+from tkgrl.envs.rewards import EndRewards, pays_misses, pays_paths
+from tkgrl.fitting.torch_optimisers import optimiser_class
+from tkgrl.interfaces.forecaster import Config, Forecaster
+from tkgrl.registry import ALGORITHMS
+
+# The settings that name code. In Python they may be given as the code itself.
+CODE_SETTINGS = ("algorithm", "reward", "wrappers", "optimiser")
+_OF_AGENTS = ("algorithm", "reward", "wrappers", "critic_use")
+_ON_PATHS = "reinforce, actor-critic, ppo or grpo"
+
+
+def named_code(config_class: type, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """`given` with a name in place of any function, class or object; and those themselves, by setting."""
+    values, outside = dict(given), {}
+    for key in CODE_SETTINGS:
+        if key in given and is_own(config_class, key) and not isinstance(given[key], str):
+            several = key == "wrappers" and isinstance(given[key], list | tuple)
+            parts = list(given[key]) if several else [given[key]]
+            if not all(map(callable, parts)):
+                raise UserError(f"{key} must be a name, a function or a class, not {quoted(given[key])}.")
+            values[key], outside[key] = (
+                ",".join(map(code_name, parts)),
+                parts if key == "wrappers" else parts[0],
+            )
+    for known, home in ALGORITHMS.items() if is_own(config_class, "algorithm") else ():
+        if values.get("algorithm") in (home, known.upper()):
+            values["algorithm"] = known
+    return values, outside
+
+
+def check_takes(agent: str, config_class: type, keys: Iterable[str]) -> None:
+    """Refuse any of `keys` that is a setting of other agents' training, and name those that have it."""
+    for key in keys:
+        if key in _OF_AGENTS and key not in field_types(config_class):
+            raise UserError(
+                f"{agent} has no {key} to choose. That is a setting of titer, or an Agent of your own."
+            )
+
+
+def completed(
+    config_class: type,
+    below: Mapping[str, Any],
+    given: Mapping[str, Any],
+    outside: Mapping[str, Any],
+    has_critic: bool,
+) -> dict[str, Any]:
+    """The settings `given` over those `below` them, with what follows from them for an agent's training."""
+    values = {**below, **given}
+    if not issubclass(config_class, CriticConfig):
+        return values
+    if is_own(config_class, "algorithm"):
+        # The two name one choice, so either one beats both from below.
+        choosing = given if given.keys() & {"algorithm", "objective"} else below
+        values |= _algorithm(config_class, choosing)
+        # An objective alone keeps the agent's own defaults, under which it was released.
+        if issubclass(config_class, LearningConfig) and (
+            choosing.get("algorithm") or values["objective"] == "own"
+        ):
+            values = _defaults_of(algorithm_class(values["algorithm"], outside), config_class) | values
+    if has_critic and is_own(config_class, "critic_use") and values.get("critic_use", "auto") == "auto":
+        values["critic_use"] = "reward" if "critic_weight" in values else config_class.usual_critic_use
+    if issubclass(config_class, LearningConfig):
+        config = build_config(config_class, values)
+        values["guided"] = config.guided and _why_unguided(config, outside, has_critic) is None
+    return values
+
+
+def _algorithm(config_class: type[CriticConfig], values: Mapping[str, Any]) -> dict[str, Any]:
+    """The algorithm and the objective, from whichever of them `values` has."""
+    has_objective = issubclass(config_class, ShapingConfig) and "objective" in field_types(config_class)
+    objective = values.get("objective") if has_objective else None
+    if objective is not None:
+        choose("objective", objective, get_args(field_types(config_class)["objective"]))
+    usual = getattr(config_class, "algorithm", "") or ALGORITHM_OF.get(getattr(config_class, "objective", ""))
+    name = values.get("algorithm") or (ALGORITHM_OF.get(objective) if objective else usual or "log-reward")
+    if not isinstance(name, str):
+        raise UserError("The objective 'own' is that of an algorithm. Name one.")
+    if ":" not in name:
+        choose("algorithm", name, ALGORITHMS)
+    implied = next((key for key, known in ALGORITHM_OF.items() if known == name), "own")
+    if objective not in (None, implied):
+        raise UserError(
+            f"The objective {quoted(objective)} is not that of the algorithm {quoted(name)}. Give only one."
+        )
+    return {"algorithm": name} | ({"objective": implied} if has_objective else {})
+
+
+def _defaults_of(algorithm: type[Algorithm], config_class: type) -> dict[str, Any]:
+    """The algorithm's own defaults, but for those that the agent's config class has chosen itself."""
+    wishes = {**algorithm.defaults, "value_function": algorithm.needs_values}
+    return {
+        key: value
+        for key, value in wishes.items()
+        if getattr(config_class, key, None) == getattr(LearningConfig, key, None)
+    }
+
+
+def is_unguidable(config: Config, has_critic: bool) -> bool:
+    """Whether a saved run may have been given `guided` and yet have recorded that it was off."""
+    if not isinstance(config, LearningConfig) or config.guided:
+        return False
+    return own_setting(config, "reward") != "sparse" or _why_unguided(config, {}, has_critic) is not None
+
+
+def _why_unguided(config: LearningConfig, outside: Mapping[str, Any], has_critic: bool) -> str | None:
+    """Why guided sampling cannot run: None if it can, and "" if the algorithm has no such thing."""
+    if algorithm_name(config) != "log-reward":
+        return ""
+    if has_critic and critic_use(config) == "reward":
+        return "the critic pays for misses"
+    return "the reward may pay for misses" if pays_misses(chosen_reward(config, outside)) else None
+
+
+def training_notes(
+    config: Config, values: Mapping[str, Any], outside: Mapping[str, Any], has_critic: bool
+) -> list[str]:
+    """What the user should know of the choices that were made for them, given the `values` that they set."""
+    notes = []
+    if has_critic and isinstance(config, CriticConfig):
+        notes.append(f"the critic's use in training is: {critic_use(config)}")
+    if isinstance(config, LearningConfig) and values.get("guided", type(config).guided):
+        reason = _why_unguided(config, outside, has_critic)
+        notes += [f"guided sampling is off, since {reason}. For a fair control, use --no-guided"] * bool(
+            reason
+        )
+    return notes
+
+
+def check_parts(
+    agent: str, kind: type[Forecaster], config: Config, outside: Mapping[str, Any], data: Dataset
+) -> None:
+    """Refuse a policy, reward, algorithm and optimiser that cannot work together, and say which can."""
+    optimiser_class(own_setting(config, "optimiser"), outside)
+    if not isinstance(config, CriticConfig):
+        return
+    name, steps = algorithm_name(config), isinstance(config, LearningConfig)
+    if config.algorithms is not None and name not in config.algorithms:
+        raise UserError(
+            f"{agent} is trained by {' or '.join(config.algorithms)}, not by {name}. "
+            "For that, use --agent titer or an Agent of your own."
+        )
+    if not isinstance(config, ShapingConfig):
+        if own_setting(config, "reward") != "sparse" or critic_use(config) in ("potential", "baseline"):
+            raise UserError(
+                f"{agent} is paid only for hits, with a critic as its teacher or reward. "
+                "For another reward, use --agent titer or an Agent of your own."
+            )
+        return
+
+    reward, algorithm = chosen_reward(config, outside), algorithm_class(name, outside)
+    needs = {
+        "a reward for the path": pays_paths(reward),
+        "a critic as a potential": critic_use(config) == "potential",
+        "a critic as a baseline": critic_use(config) == "baseline" and name == "log-reward",
+        "wrappers": isinstance(config, LearningConfig) and bool(wrappers_of(config, outside)),
+    }
+    for what in filter(needs.get, needs):
+        if not steps or algorithm.epoch is Algorithm.epoch:
+            raise UserError(
+                f"{agent} under {name} cannot take {what}. Use titer or an Agent, under {_ON_PATHS}."
+            )
+    if not pays_paths(reward):
+        paid = _sample_payments(reward, data)
+        if name == "log-reward":
+            check_not_negative(paid)
+    if isinstance(config, LearningConfig) and issubclass(kind, SteppingAgent):
+        _check_algorithm(agent, kind, config, algorithm)
+
+
+def _check_algorithm(
+    agent: str, kind: type[SteppingAgent], config: LearningConfig, algorithm: type[Algorithm]
+) -> None:
+    name, has_values = algorithm_name(config), own_setting(config, "value_function")
+    if config.rollouts < algorithm.least_rollouts:
+        raise UserError(f"{name} compares walks: set rollouts to {algorithm.least_rollouts} or more.")
+    if (algorithm.needs_values or has_values) and not kind._has_values():
+        raise UserError(
+            f"{agent} has no value function. Give it a method `value`, or use log-reward, reinforce or grpo."
+        )
+    if algorithm.needs_values and not has_values:
+        raise UserError(f"{name} needs a value function. Leave value_function on.")
+    if algorithm.epoch is not Algorithm.epoch and not issubclass(algorithm, WalksMerged):
+        slots = config.batch_size * config.rollouts * config.rules.most_actions
+        if slots > limits.ACTION_SLOTS:
+            raise UserError(
+                f"batch_size, rollouts and first_actions multiply to {slots:,}, past the environment's limit "
+                f"of {limits.ACTION_SLOTS:,}. Lower one of them."
+            )
+
+
+def _sample_payments(reward: Any, data: Dataset) -> Floats:
+    """What `reward` pays for a few hits and misses, so that a fault shows before a run is started."""
+    facts = np.tile(data.train[-8:], (2, 1))
+    ends = (facts[:, 2] + np.arange(2).repeat(len(facts) // 2)) % data.num_entities
+    return EndRewards((reward,))(facts, ends, np.ones(len(facts), dtype=np.int64), np.random.default_rng(0))
