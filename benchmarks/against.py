@@ -19,11 +19,11 @@ from benchmarks.targets import Target, Verdicts
 
 ROOT = Path(__file__).parent.parent
 JOBS = {
-    "train_titer": "TITer, an epoch",
+    "train_titer": "TITer, an epoch on 15,000 facts",
     "train_pathsum": "PathSum, a short epoch of each phase",
-    "beam_search": "TITer's beam search, 2,000 queries",
-    "explain_titer": "TITer, 100 warm explains",
-    "explain_pathsum": "PathSum, 100 warm explains",
+    "beam_search": "TITer's beam search, 1,000 queries",
+    "explain_titer": "TITer, 50 warm explains",
+    "explain_pathsum": "PathSum, 50 warm explains",
     "explain_command": "the explain command, kernels cached",
 }
 _WITHIN = Target(1.05, lower=True)
@@ -65,7 +65,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("commit")
     parser.add_argument("--dataset", default="icews14")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
     options, verdicts = parser.parse_args(), Verdicts()
     with TemporaryDirectory() as temporary:

@@ -5,6 +5,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -13,13 +14,16 @@ import tkgrl
 
 _SETTINGS: dict[str, dict[str, Any]] = {
     "titer": {},
-    "pathsum": {"epoch_queries": 40_000, "review_queries": 15_000},
+    "pathsum": {"epoch_queries": 8_000, "review_queries": 3_000},
 }
 
 
 class Jobs:
     def __init__(self, scratch: Path, dataset: str) -> None:
-        self._scratch, self._data = scratch, tkgrl.load_dataset(dataset)
+        data = tkgrl.load_dataset(dataset)
+        # A slice of it, since many short rounds cancel the machine's drift better than a few long ones.
+        self._data = replace(data, train=data.train[-15_000:], valid=data.valid[:100], test=data.test[:100])
+        self._scratch, self._queries = scratch, data.test[:1000, [0, 1, 3]]
         self._runs: dict[str, tkgrl.Run] = {}
 
     def train_titer(self) -> float:
@@ -30,7 +34,7 @@ class Jobs:
 
     def beam_search(self) -> float:
         run = self._run("titer")
-        return _timed(lambda: run.score(self._data.test[:2000, [0, 1, 3]]))
+        return _timed(lambda: run.score(self._queries))
 
     def explain_titer(self) -> float:
         return self._explain(self._run("titer"))
@@ -65,10 +69,7 @@ class Jobs:
 
     def _questions(self) -> list[tuple[str, str]]:
         data = self._data
-        return [
-            (data.entities[s], data.relations[r])
-            for s, r, _, _ in data.test[:: max(len(data.test) // 100, 1)][:100]
-        ]
+        return [(data.entities[s], data.relations[r]) for s, r, _, _ in data.test[::2]]
 
     def _explain(self, run: tkgrl.Run) -> float:
         return _timed(lambda: [run.explain(*question) for question in self._questions()])

@@ -6,6 +6,7 @@ python -m benchmarks.shaping icews14 --algorithms log-reward --epochs 1 4
 
 import argparse
 import tempfile
+from dataclasses import replace
 from itertools import product
 from statistics import fmean
 from typing import Any
@@ -33,7 +34,8 @@ def planted_lag() -> tkgrl.Dataset:
             (f"subject {subject}", "meets", met, step + later) for later in (0, *rng.integers(1, 3 * LAG, 2))
         ]
         rows.append((f"subject {subject}", "pays", met, step + LAG))
-    return tkgrl.load_dataset([row for row in rows if row[3] < _STEPS])
+    data = tkgrl.load_dataset([row for row in rows if row[3] < _STEPS])
+    return replace(data, name="planted", synthetic=True)
 
 
 def recovered_lag(data: tkgrl.Dataset) -> tuple[int, float]:

@@ -92,3 +92,8 @@ assert not {"torch", "optuna", "matplotlib", "tgb"} & set(sys.modules)
         "compare"
         in subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
     )
+
+
+def test_opening_a_run_does_not_wait_for_duckdb():
+    script = "import sys, tkgrl.runs.opening; print(*{'torch', 'duckdb'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "torch\n"

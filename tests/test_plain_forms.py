@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -84,13 +85,21 @@ def test_a_hub_is_weighed_alike_by_both_forms(monkeypatch):
 
 
 @pytest.fixture
-def switched_off(monkeypatch):
+def switch(monkeypatch):
+    """Sets the variable as if the process had started with it."""
+    compiling.kernels_enabled.cache_clear()
+    yield partial(monkeypatch.setenv, "TKGRL_KERNELS")
+    compiling.kernels_enabled.cache_clear()
+
+
+@pytest.fixture
+def switched_off(switch, monkeypatch):
     """Any compiled code that still runs is then a failure."""
 
     def refuse(*_):
         pytest.fail("A kernel ran")
 
-    monkeypatch.setenv("TKGRL_KERNELS", "off")
+    switch("off")
     monkeypatch.setattr(Kernel, "compiled", property(refuse))
     for module in MODULES:
         for fused in vars(module).keys() & {"_kernel", "_kernels", "_forward"}:
@@ -108,8 +117,8 @@ def test_without_kernels_training_ends_the_same(name, switched_off, tmp_path):
     assert_answers(resumed, ANSWERS[f"{name}, resumed"], 1e-2)
 
 
-def test_a_mistyped_switch_is_refused(monkeypatch):
-    monkeypatch.setenv("TKGRL_KERNELS", "of")
+def test_a_mistyped_switch_is_refused(switch):
+    switch("of")
     with pytest.raises(tkgrl.UserError, match=r"TKGRL_KERNELS.*'off'"):
         compiling.kernels_enabled()
 

@@ -1,5 +1,7 @@
 """Path rewards and a critic's uses, by hand, and rewards in the environment."""
 
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 import pytest
@@ -92,3 +94,11 @@ def test_a_bad_reward_is_refused_by_name(reward, fault):
         envs = make(reward, hops=1)
         envs.reset()
         envs.step(np.zeros(3, int))
+
+
+def test_the_dirichlet_recovers_a_planted_lag(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parent.parent)
+    from benchmarks.shaping import LAG, planted_lag, recovered_lag
+
+    lag, share = recovered_lag(planted_lag())
+    assert lag == LAG and share > 0.2

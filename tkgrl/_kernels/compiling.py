@@ -22,8 +22,9 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 
 
+@functools.cache
 def kernels_enabled() -> bool:
-    """False under TKGRL_KERNELS=off, and under numba's own NUMBA_DISABLE_JIT."""
+    """False under TKGRL_KERNELS=off, and under numba's own NUMBA_DISABLE_JIT. Both are read once."""
     switch = os.environ.get("TKGRL_KERNELS") or "on"
     if switch != "on":
         choose("value of TKGRL_KERNELS", switch, ("on", "off"))

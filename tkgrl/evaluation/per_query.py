@@ -10,7 +10,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import numpy as np
 
 from tkgrl.core import limits
@@ -20,7 +19,6 @@ from tkgrl.core.distributed import process_group
 from tkgrl.core.errors import UserError, choose, quoted
 from tkgrl.core.files import checked_path, write_atomically
 from tkgrl.data.dataset import Dataset
-from tkgrl.data.tables import duck
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.evaluation.breakdowns import Breakdown, breakdown_metrics, is_new
 from tkgrl.evaluation.evaluator import Evaluator
@@ -71,6 +69,8 @@ def write_per_query(file: Path, ranks: Ranks, evaluator: Evaluator) -> None:
         writer = csv.writer(text := io.StringIO(), lineterminator="\n")
         writer.writerows(map(as_text, row) for row in (columns, *zip(*columns.values(), strict=True)))
         return write_atomically(file, text.getvalue().encode())
+    from tkgrl.data.tables import duck  # DuckDB is slow to import, and every `Run` imports this module.
+
     with duck.connect() as database, tempfile.TemporaryDirectory() as folder:
         database.register(
             "ranks",
@@ -85,6 +85,10 @@ def write_per_query(file: Path, ranks: Ranks, evaluator: Evaluator) -> None:
 
 def _table(file: Path, rows: int) -> dict[str, list[Any]]:
     """The first `rows` of each column as text, by its header in lower case."""
+    import duckdb
+
+    from tkgrl.data.tables import duck
+
     source = (
         "read_parquet(?)"
         if file.suffix.lower() == ".parquet"

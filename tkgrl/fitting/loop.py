@@ -11,7 +11,7 @@ import torch
 from tkgrl.core import progress
 from tkgrl.core.distributed import process_group
 from tkgrl.core.seeding import seeded
-from tkgrl.core.settings import divergence, own_setting
+from tkgrl.core.settings import divergence
 from tkgrl.data.dataset import Dataset
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.evaluation.metrics import METRICS
@@ -162,7 +162,7 @@ class Trainer:
         if phase.optimisation is None:
             return None
         make, sizes = (
-            optimiser_class(own_setting(self._model.config, "optimiser"), self._outside),
+            optimiser_class(self._model.config, self._outside),
             (phase.epochs, phase.batches),
         )
         return (

@@ -157,7 +157,7 @@ def check_parts(
     agent: str, kind: type[Forecaster], config: Config, outside: Mapping[str, Any], data: Dataset
 ) -> None:
     """Refuse a policy, reward, algorithm and optimiser that cannot work together, and say which can."""
-    optimiser_class(own_setting(config, "optimiser"), outside)
+    optimiser_class(config, outside)
     if not isinstance(config, CriticConfig):
         return
     name, steps = algorithm_name(config), isinstance(config, LearningConfig)

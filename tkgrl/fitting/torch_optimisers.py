@@ -11,6 +11,7 @@ from torch.utils._pytree import tree_map_only
 
 from tkgrl.core.errors import UserError, choose, quoted
 from tkgrl.core.outside import code_name, imported
+from tkgrl.core.settings import is_own
 from tkgrl.fitting.optimiser import Optimiser
 from tkgrl.interfaces.training import Optimisation
 
@@ -19,8 +20,9 @@ _TENSOR = "tensor"
 _UNFIT = (torch.optim.LBFGS, torch.optim.SparseAdam)
 
 
-def optimiser_class(name: str, outside: Mapping[str, Any]) -> Callable[..., torch.optim.Optimizer] | None:
-    """What makes the optimiser `name`, or None for tkgrl's Adam. One given as an object is in `outside`."""
+def optimiser_class(config: Any, outside: Mapping[str, Any]) -> Callable[..., torch.optim.Optimizer] | None:
+    """What makes the optimiser of `config`, or None for tkgrl's Adam. Any given object is in `outside`."""
+    name = config.optimiser if is_own(type(config), "optimiser") else "adam"
     if "optimiser" in outside or ":" in name:
         found = outside["optimiser"] if "optimiser" in outside else imported("optimiser", name)
     elif name.lower() == "adam":
