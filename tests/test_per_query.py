@@ -16,7 +16,7 @@ import tkgrl
 from tkgrl import UserError
 from tkgrl.comparison.tables import comparison_text
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*is unfinished")
+pytestmark = pytest.mark.filterwarnings("ignore:The history is")
 
 ODD = {"Ash": '=Ash, "A"', "Birch": "007", "sues": "NA"}
 ROWS = [

@@ -17,7 +17,7 @@ _BATCH = 1024
 
 def _as_text(position: int, kind: str) -> str:
     """SQL that writes a column as `cell_text` would."""
-    cell = f"#{position + 1}"
+    cell = f"field{position}"
     if kind in ("FLOAT", "DOUBLE"):
         return rf"nullif(regexp_replace({cell}::VARCHAR, '\.0$', ''), 'nan')"
     if kind == "DATE" or kind.startswith("TIMESTAMP"):
@@ -37,13 +37,15 @@ class ParquetFile(Source):
         if rows > limits.ROWS:
             raise too_many_rows(self.name)
         self._zoned = {position for position, column in enumerate(schema) if "TIME ZONE" in column[1]}
+        # Named by position, since DuckDB 1.4 cannot bind its own positional references within `nullif`.
+        self._table = f"{_TABLE} AS file({', '.join(f'field{position}' for position in range(len(schema)))})"
         self._header = [column[0] for column in schema]
         self._cells = [_as_text(position, column[1]) for position, column in enumerate(schema)]
 
     def all_rows(self) -> Iterator[Row]:
         yield 0, self._header
         with self._readable(), connect() as database:
-            result = database.execute(f"SELECT {', '.join(self._cells)} FROM {_TABLE}", self._given)
+            result = database.execute(f"SELECT {', '.join(self._cells)} FROM {self._table}", self._given)
             rows = (row for batch in iter(lambda: result.fetchmany(_BATCH), []) for row in batch)
             for number, row in enumerate(rows, 1):
                 yield number, [cell or "" for cell in row]
@@ -52,7 +54,9 @@ class ParquetFile(Source):
         if self._zoned.intersection(layout.positions):
             self.notes.append("times with a zone are read in UTC, as Parquet stores them")
         with self._readable():
-            columns = read_columns(self.name, [self._cells[p] for p in layout.positions], _TABLE, self._given)
+            columns = read_columns(
+                self.name, [self._cells[p] for p in layout.positions], self._table, self._given
+            )
         return super().columns(layout) if has_blank_row(columns) else columns
 
     @contextmanager
