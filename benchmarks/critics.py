@@ -1,7 +1,6 @@
-"""TITer on icews14 with each critic: what its reward adds, what re-ranking adds, and what it costs."""
+"""TITer on icews14, re-ranked by each critic. `critic_uses.py` measures what a critic adds in training."""
 
 import argparse
-import shlex
 from pathlib import Path
 from statistics import fmean
 
@@ -33,26 +32,10 @@ def main() -> None:
     for name in options.critics:
         critic = options.out / f"{name}-icews14-0"
         own = measure(CASES[f"{name}-icews14"].flags, 0, critic)
-        paid = [options.out / f"titer-paid-by-{name}-{seed}" for seed in range(options.seeds)]
-        runs = [
-            measure(f"{flags} --critic-use reward --critic {shlex.quote(str(critic))}", *pair)
-            for pair in enumerate(paid)
-        ]
-        mrrs = {
-            "the critic alone": [own["test"]["mrr"]],
-            "reward": [run["test"]["mrr"] for run in runs],
-            "re-ranking": [reranked_mrr(out, critic) for out in plain],
-            "both": [reranked_mrr(out, critic) for out in paid],
-        }
-        for label, values in mrrs.items():
-            by_seed = ", ".join(f"{100 * mrr:.2f}" for mrr in values)
-            print(f"{name}, {label}: test MRR {100 * fmean(values):.2f} ({by_seed})")
-        slower = fmean(run["train_seconds"] for run in runs) / fmean(run["train_seconds"] for run in alone)
-        once = fmean(run["critic_seconds"] for run in runs)
-        print(
-            f"{name}: training takes {slower:.2f} times as long, after {once:.0f} s for the beliefs",
-            flush=True,
-        )
+        mrrs = [reranked_mrr(out, critic) for out in plain]
+        by_seed = ", ".join(f"{100 * mrr:.2f}" for mrr in mrrs)
+        print(f"{name}: test MRR {100 * own['test']['mrr']:.2f} alone")
+        print(f"{name}: test MRR {100 * fmean(mrrs):.2f} re-ranking TITer ({by_seed})", flush=True)
 
 
 if __name__ == "__main__":
