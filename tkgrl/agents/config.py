@@ -57,6 +57,9 @@ class LearningConfig(WalkConfig):
     gae_lambda: float = added_setting(0.95, "under `ppo`, the lambda of the advantage estimate", 0, 1)
     clip: float = added_setting(0.2, "under `ppo` and `grpo`, how far a probability ratio may move", 0, 10)
     passes: int = added_setting(2, "under `ppo` and `grpo`, the updates on each batch of walks", 1, 1000)
+    group_scale: Literal["spread", "mean"] = added_setting(
+        "spread", "under `grpo`, divide advantages by the spread of a group's returns, or by their mean size"
+    )
     minibatches: int = added_setting(2, "under `ppo`, the batches that are walked between updates", 1, 1000)
 
     def __post_init__(self) -> None:

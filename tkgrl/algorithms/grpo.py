@@ -1,7 +1,8 @@
 """Group relative policy optimisation (Shao et al., 2024): the walks of one query are each other's baseline.
 
 A group is a query's `rollouts` walks. There is no pretrained policy to stay near, so the paper's penalty for
-leaving one is left out.
+leaving one is left out. Dividing by a group's mean, in place of its spread, climbs the log of each query's
+expected reward, so that hard queries count as much as easy ones.
 """
 
 from collections.abc import Iterator
@@ -34,7 +35,8 @@ class GRPO(Algorithm):
             old = collect(actor, envs, rows, rng)
             groups = old.returns(discount=1)[0].view(-1, self.config.rollouts)
             spread, mean = torch.std_mean(groups, dim=1, correction=0, keepdim=True)
-            advantages = ((groups - mean) / (spread + 1e-4)).flatten()  # The same for each hop of a walk.
+            scale = spread if self.config.group_scale == "spread" else groups.abs().mean(1, keepdim=True)
+            advantages = ((groups - mean) / (scale + 1e-4)).flatten()  # The same for each hop of a walk.
 
             for number in range(self.config.passes):
                 new = old.replayed(actor) if number else old

@@ -46,6 +46,7 @@ FORMER_SETTINGS: dict[str, dict[str, Any]] = {
         "clip": 0.2,
         "passes": 2,
         "minibatches": 2,
+        "group_scale": "spread",
     },
     "tkgrl.agents.cluster.config.ClusterConfig": {"estimator": "exact"},
 }
