@@ -4,6 +4,10 @@ import csv
 import io
 from datetime import date, timedelta
 
+import pytest
+
+import tkgrl
+
 HEADER = ("subject", "relation", "object", "time")
 NAMES = ("NA", "null", "042", "Côte d'Ivoire", "Korea, South", 'The "Reds"', "東京", "a;b")
 ROWS = [
@@ -29,3 +33,9 @@ def named_facts(data):
         for s, r, o, t in data.facts
     )
     return sorted(named)
+
+
+def refusal(source, **options):
+    with pytest.raises(tkgrl.UserError) as caught:
+        tkgrl.load_dataset(source, **options)
+    return str(caught.value)

@@ -103,7 +103,7 @@ def test_a_missing_validation_split_is_cut_from_training_by_time(tmp_path):
 
 
 def test_rows_without_an_actor_are_counted(tmp_path):
-    with pytest.warns(DataWarning, match="skipped 1 row"):
+    with pytest.warns(DataWarning, match="skipped 1 of 5 row"):
         data = load(tmp_path, NAMES | {"test": [*NAMES["test"], ("NA", "meets", "", "2014-01-21")]})
     assert len(data.test) == 1
 
@@ -112,8 +112,8 @@ def test_rows_without_an_actor_are_counted(tmp_path):
     ("splits", "style", "cause"),
     [
         ({"train": IDS["train"]}, {}, "has no test.txt"),
-        (IDS | {"test": []}, {}, "test.txt holds no facts"),
-        (IDS | {"test": [*IDS["test"], (0, 1)]}, {}, r"test.txt, line 3: .* found 2 column"),
+        (IDS | {"test": []}, {}, "test.txt holds no rows"),
+        (IDS | {"test": [*IDS["test"], (0, 1)]}, {}, r"test.txt, line 3: 2 cell.* where 4"),
         (IDS | {"test": [*IDS["test"], (0, 1, 2, "soon")]}, {}, "line 3: the time 'soon'"),
         (
             IDS | {"test": [*IDS["test"], (0, 1, 10**12, 192)]},
@@ -130,7 +130,11 @@ def test_rows_without_an_actor_are_counted(tmp_path):
         (IDS, {"stat": "2\t2"}, "past the 2 that stat.txt counts"),
         (NAMES, {"encoding": "cp1252"}, "valid.txt is not UTF-8"),
         (NAMES | {"test": [("a", "b", "c", "03/04/2014")]}, {}, "day first or month first"),
-        (NAMES | {"test": [("a", "b", "c", "2014-02-30")]}, {}, "line 1: '2014-02-30' is not a date"),
+        (
+            NAMES | {"test": [("a", "b", "c", "2014-02-30")]},
+            {},
+            "line 1: the time '2014-02-30' is not a date",
+        ),
     ],
 )
 def test_bad_input_names_its_cause(splits, style, cause, tmp_path):

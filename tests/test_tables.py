@@ -8,17 +8,13 @@ from datetime import date
 from pathlib import Path
 
 import duckdb
-import numpy as np
 import openpyxl
 import pandas
 import pytest
-from sheets import HEADER, ROWS, named_facts, saved, text_of
+from sheets import HEADER, ROWS, named_facts, refusal, saved, text_of
 
 import tkgrl
 from tkgrl.core import limits
-from tkgrl.data.tables.options import TableOptions
-from tkgrl.data.tables.source import Layout, Source, cleaned
-from tkgrl.data.tables.text import TextFile
 
 CLEAN = text_of([HEADER, *ROWS])
 BODY = text_of(ROWS)
@@ -31,22 +27,11 @@ def file(tmp_path):
     return tmp_path / "events.csv"
 
 
-@pytest.fixture
-def as_if_large(monkeypatch):
-    monkeypatch.setattr("tkgrl.data.tables.text._LARGE_BYTES", 0)
-
-
 def assert_whole(source, **options):
     data = tkgrl.load_dataset(source, **options)
     assert named_facts(data) == sorted(ROWS)
     assert data.fingerprint == tkgrl.load_dataset(ROWS).fingerprint
     return data
-
-
-def refusal(source, **options):
-    with pytest.raises(tkgrl.UserError) as caught:
-        tkgrl.load_dataset(source, **options)
-    return str(caught.value)
 
 
 SAVED = {
@@ -219,15 +204,15 @@ def lines_changed(text, line, new):
         ("from,to,type,subject,object,date\na,b,c,d,e,2024-03-02\n", {}, "--columns"),
         (text_of(WIDE), {"columns": "hom,cup,away,date"}, "Did you mean 'home'?"),
         (text_of(WIDE), {"columns": "home,cup,home,date"}, "twice"),
-        (text_of(WIDE), {"columns": "1,2,3"}, "four names"),
+        (text_of(WIDE), {"columns": "1,2"}, "or without a relation"),
         (text_of(WIDE), {"columns": "0,1,2,3"}, "from 1"),
         (text_of(WIDE), {"columns": "2,5,9,1"}, "none is number 9"),
         (text_of(WIDE).replace("score", "home"), BY_NAME, "columns 2 and 4"),
-        ("a,b,2024-03-02\n", {}, "has 3 column(s)"),
+        ("a,2024-03-02\n", {}, "has 2 column(s)"),
         ("", {}, "no rows"),
         (text_of([HEADER]), {}, "only a header"),
         (CLEAN, {"encoding": "base64"}, "Unknown encoding"),
-        (CLEAN, {"delimiter": ",,"}, "one character"),
+        (CLEAN, {"delimiter": "colons"}, "up to four characters"),
         (CLEAN, {"date_format": "dd/mm/yyyy"}, "strftime codes"),
         (CLEAN, {"date_format": "%d/%m/%Y"}, "line 2: the time '2024-03-01' does not fit"),
         (CLEAN, {"time_unit": "days"}, "Did you mean 'day'?"),
@@ -294,52 +279,13 @@ def test_too_little_history_is_described_but_not_trained_on(file, cli, refused, 
     assert not (tmp_path / "run").exists()
 
 
-def test_duckdb_and_the_row_by_row_reader_agree_on_odd_rows(file, as_if_large):
-    rng, layout, compared = np.random.default_rng(0), Layout((0, 1, 2), 1, 4), 0
-    cells = [
-        "a",
-        "a",
-        "b",
-        "b",
-        "",
-        " a",
-        '"a"',
-        '"a,b"',
-        '"a""b"',
-        '"a" ',
-        ' "a"',
-        'a"b',
-        '"a"b',
-        '"',
-        "#a",
-        "\\",
-        '"a\nb"',
-    ]
-
-    def outcome(read):
-        try:
-            return [[cleaned(texts[code]) for code in codes] for texts, codes in read(layout)]
-        except tkgrl.UserError as error:
-            return str(error)
-
-    for _ in range(40):
-        odd = ",".join(rng.choice(cells, rng.choice([3, 4, 4, 4, 5]))) + rng.choice(
-            ["\n", "\r\n", "", "\na,b,c,d"]
-        )
-        source = TextFile(saved(file, "a,b,c,d\n" * 250 + odd), TableOptions(delimiter=","), 4)
-        slow = outcome(lambda layout, source=source: Source.columns(source, layout))
-        assert outcome(source.columns) == slow, odd
-        compared += isinstance(slow, list)
-    assert compared > 10
-
-
 @pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
 @pytest.mark.parametrize(
     ("name", "columns", "positions", "header"),
     [
         ("football-results.csv", "home_team,tournament,away_team,date", [1, 5, 2, 0], 0),
         ("icews-export-2018.tab", None, [2, 5, 8, 1], 0),
-        ("gdelt2-export.tsv", None, [6, 26, 16, 1], None),
+        ("gdelt2-export.tsv", "7,27,17,2", [6, 26, 16, 1], None),
     ],
 )
 def test_real_exports_match_what_pandas_reads(name, columns, positions, header):
@@ -347,7 +293,7 @@ def test_real_exports_match_what_pandas_reads(name, columns, positions, header):
     if not file.is_file():
         pytest.skip(f"events/{name} is not in $TKGRL_DATA")
     frame = pandas.read_csv(
-        file, sep="," if columns else "\t", header=header, dtype=str, keep_default_na=False
+        file, sep="," if name.endswith(".csv") else "\t", header=header, dtype=str, keep_default_na=False
     )
     rows = frame.iloc[:, positions].itertuples(index=False)
     expected = [(s, r, o, str(date.fromisoformat(t))) for s, r, o, t in rows if s and o]

@@ -14,9 +14,11 @@ def _row_lines(summary: dict[str, Any]) -> list[str]:
     if "rows" not in summary:
         return []
     skipped = summary["skipped_rows"]
+    used = "spells" if "spells" in summary else "facts"
+    bad = "".join(f" + {rows:,} with {cause}" for cause, rows in summary["bad_rows"].items())
     return [
-        f"rows       {summary['rows']:,} = {summary['facts']:,} facts + {skipped['empty_actor']:,} with an "
-        f"empty subject or object + {skipped['repeated_header']:,} repeated headers"
+        f"rows       {summary['rows']:,} = {summary[used]:,} {used} + {skipped['empty_actor']:,} with an "
+        f"empty subject or object + {skipped['repeated_header']:,} repeated headers{bad}"
     ]
 
 

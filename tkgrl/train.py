@@ -8,13 +8,16 @@ import tkgrl
 from tkgrl.cli.command import Parser, command, print_json
 from tkgrl.cli.options import add_dataset, add_device, add_json, add_settings, add_table, check_not_given
 from tkgrl.core.errors import printable
+from tkgrl.data.tables.options import ADDED_OPTIONS, OPTIONS, options_beside
 from tkgrl.evaluation.report import metrics_table
 from tkgrl.evaluation.verdict import verdict_text
 from tkgrl.fitting.config_file import read_config
 from tkgrl.registry import DEFAULT, FORECASTERS, TASK_CLASSES, forecaster_class
 
 
-def _parser(add_help: bool) -> Parser:
+def _parser(config_class: type | None) -> Parser:
+    """Without the agent's `config_class`, only enough to find the agent."""
+    add_help = config_class is not None
     parser = Parser("train", __doc__, add_help)
     agents = f"{', '.join(FORECASTERS)}, or your own package.module:Class (default: {DEFAULT})"
     parser.add_argument("--agent", "--model", metavar="NAME", help=agents)
@@ -37,7 +40,8 @@ def _parser(add_help: bool) -> Parser:
     parser.add_argument("--baselines", action=argparse.BooleanOptionalAction, help=beside)
     add_device(parser)
     add_json(parser)
-    add_table(parser, "reading event tables")
+    taken = ADDED_OPTIONS if config_class is None else set(OPTIONS) - set(options_beside(config_class))
+    add_table(parser, "reading event tables", leave_out=taken)
     return parser
 
 
@@ -65,12 +69,12 @@ def main(arguments: Sequence[str]) -> None:
     from tkgrl.core.distributed import joined
 
     with joined() as group:
-        agent, config_class = _settings_of(vars(_parser(add_help=False).parse_known_args(arguments)[0]))
+        agent, config_class = _settings_of(vars(_parser(None).parse_known_args(arguments)[0]))
         from tkgrl.fitting.settings import check_takes
 
         flags = (argument.partition("=")[0] for argument in arguments if argument.startswith("--"))
         check_takes(agent, config_class, (flag[2:].replace("-", "_") for flag in flags))
-        parser = _parser(add_help=True)
+        parser = _parser(config_class)
         add_settings(parser, f"settings of {agent}", config_class)
         options = parser.read(arguments)
         check_not_given(options, "progress")

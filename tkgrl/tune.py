@@ -8,11 +8,14 @@ from tkgrl.cli.command import Parser, command, print_json
 from tkgrl.cli.options import add_dataset, add_device, add_json, add_settings, add_table, check_not_given
 from tkgrl.core import limits
 from tkgrl.core.errors import printable
+from tkgrl.data.tables.options import ADDED_OPTIONS, OPTIONS, options_beside
 from tkgrl.evaluation.report import protocol_lines
 from tkgrl.registry import DEFAULT, DEFAULT_TASK, TASK_CLASSES, forecaster_class
 
 
-def _parser(add_help: bool) -> Parser:
+def _parser(config_class: type | None) -> Parser:
+    """Without the agent's `config_class`, only enough to find the agent."""
+    add_help = config_class is not None
     parser = Parser("tune", __doc__, add_help)
     parser.add_argument("--agent", "--model", default=DEFAULT, metavar="NAME", help="as in train")
     add_dataset(parser)
@@ -22,16 +25,16 @@ def _parser(add_help: bool) -> Parser:
     parser.add_argument("--workers", type=int, default=1, metavar="N", help="processes (default: 1)")
     add_device(parser)
     add_json(parser)
-    add_table(parser, "reading event tables")
+    taken = ADDED_OPTIONS if config_class is None else set(OPTIONS) - set(options_beside(config_class))
+    add_table(parser, "reading event tables", leave_out=taken)
     return parser
 
 
 @command
 def main(arguments: Sequence[str]) -> None:
-    agent, parser = _parser(add_help=False).parse_known_args(arguments)[0].agent, _parser(add_help=True)
-    add_settings(
-        parser, f"settings of {agent}, which are held fixed if given", forecaster_class(agent).config_class
-    )
+    agent = _parser(None).parse_known_args(arguments)[0].agent
+    parser = _parser(config_class := forecaster_class(agent).config_class)
+    add_settings(parser, f"settings of {agent}, which are held fixed if given", config_class)
     options = parser.read(arguments)
     check_not_given(options, "progress", "space")
     as_json, workers, options["dataset"] = (

@@ -8,11 +8,13 @@ import torch
 from tkgrl.answering.forecast import Forecast
 from tkgrl.core import limits
 from tkgrl.core.arrays import Ints
-from tkgrl.evidence.records import Answer, Clue, EvidencePath, Fact, Query, Step
+from tkgrl.data.kept import KeptCells
+from tkgrl.evidence.naming import Naming
+from tkgrl.evidence.records import Answer, Query
 from tkgrl.evidence.support import evidence_of
 from tkgrl.graph.history import History
-from tkgrl.interfaces.forecaster import Forecaster, Names, locked
-from tkgrl.interfaces.paths import Edge, GivesClues, Path, as_stated
+from tkgrl.interfaces.forecaster import Forecaster, locked
+from tkgrl.interfaces.paths import GivesClues
 from tkgrl.interfaces.training import Scorer
 
 
@@ -24,26 +26,28 @@ def ask(
     top: int,
     paths: int | None = None,
     scorer: Scorer | None = None,
+    kept: KeptCells | None = None,
 ) -> Forecast:
     """The `top` answers to `(subject, relation, step)`, each with its likeliest `paths` if that is given.
 
     Entities that the model rules out are not answers, so there may be fewer. `scorer` gives the
-    log-probabilities, if the task is not the forecast of entities.
+    log-probabilities, if the task is not the forecast of entities. Facts are given with their `kept` cells.
     """
     limits.check_count("top", top, 1, limits.TOP)
     if paths is not None:
         limits.check_count("paths", paths, 1, limits.PATHS)
     names, history = model.names, history.until(query[2])
+    naming = Naming(names, kept)
     scores = (scorer or model.log_probabilities)(history, query[None])[0]
     best = np.argsort(-scores, kind="stable")[:top]
     best = best[scores[best] > -np.inf]
     answers = [Answer(names.entities[entity], math.exp(scores[entity])) for entity in best]
     if paths is not None:
         supports = evidence_of(model, history, query, best, scores, paths)
-        answers = [_explained(answer, *own, names) for answer, own in zip(answers, supports, strict=True)]
+        answers = [naming.explained(answer, *own) for answer, own in zip(answers, supports, strict=True)]
     with locked(model):
         graphs = model.clues(history, query) if paths is not None and isinstance(model, GivesClues) else None
-    clues = None if graphs is None else [_named_clue(graph, names) for graph in graphs]
+    clues = None if graphs is None else list(map(naming.clue, graphs))
 
     given, inverse = names.entities[query[0]], query[1] >= len(names.relations)
     relation, time = names.relations[query[1] % len(names.relations)], names.timeline.label(query[2])
@@ -60,28 +64,3 @@ def ask_relation(model: Forecaster, history: History, pair: Ints, top: int) -> F
     best = np.argsort(-shares, kind="stable")[:top]
     query = Query(names.entities[pair[0]], None, names.entities[pair[1]], names.timeline.label(pair[2]))
     return Forecast(query, [Answer(None, float(shares[r]), relation=names.relations[r]) for r in best])
-
-
-def _explained(answer: Answer, heaviest: list[Path], factor: float, names: Names) -> Answer:
-    paths = [_named_path(path, names) for path in heaviest]
-    remainder = max(answer.probability - sum(path.probability for path in paths), 0.0)
-    return Answer(answer.entity, answer.probability, remainder, factor, paths)
-
-
-def _named_path(path: Path, names: Names) -> EvidencePath:
-    steps = [
-        Step(hop.kind, names.entities[hop.to], [_named_fact(edge, names) for edge in hop.edges])
-        for hop in path.hops
-    ]
-    return EvidencePath(path.weight, steps)
-
-
-def _named_clue(edges: list[Edge], names: Names) -> Clue:
-    facts = [_named_fact(edge, names) for edge in edges]
-    return Clue(facts[0].time, facts)
-
-
-def _named_fact(edge: Edge, names: Names) -> Fact:
-    subject, relation, object_, step = as_stated(edge, len(names.relations))
-    entities = names.entities
-    return Fact(entities[subject], names.relations[relation], entities[object_], names.timeline.label(step))

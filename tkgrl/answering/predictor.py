@@ -19,7 +19,7 @@ from tkgrl.core.errors import UserError
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.tables.newer import with_newer_events
 from tkgrl.data.tables.options import TableOptions
-from tkgrl.data.tables.watchlist import read_watchlist
+from tkgrl.data.tables.watchlist import Watched, read_watchlist
 from tkgrl.data.timeline import Time
 from tkgrl.evaluation.batches import scored_batches
 from tkgrl.evaluation.waits import INTERVAL, checked_hazard, wait_quantiles
@@ -63,7 +63,7 @@ class Predictor:
 
         Args:
             subject: Who acts. Leave it out to forecast that.
-            relation: The kind of event.
+            relation: The kind of event. Data with only one needs none.
             object: Towards whom. Leave it out to forecast that.
             time: A date, or the data's own number. By default the step after the last fact.
             top: How many answers to give.
@@ -87,7 +87,7 @@ class Predictor:
 
         Args:
             subject: Who acts. Leave it out to forecast that.
-            relation: The kind of event.
+            relation: The kind of event. Data with only one needs none.
             object: Towards whom. Leave it out to forecast that.
             time: A date, or the data's own number. By default the step after the last fact.
             top: How many answers to give.
@@ -97,27 +97,32 @@ class Predictor:
         return self._forecast(query, False, top, paths)
 
     def when(
-        self, subject: str, relation: str, object: str, time: Time | None = None, within: int | None = None
+        self,
+        subject: str,
+        relation: str | None = None,
+        object: str | None = None,
+        time: Time | None = None,
+        within: int | None = None,
     ) -> TimeForecast:
         """Forecast when a fact will next happen, given that it does within some steps.
 
         Args:
             subject: Who acts.
-            relation: The kind of event.
+            relation: The kind of event. Data with only one needs none.
             object: Towards whom.
             time: The first step at which it could happen. By default the one after the last fact.
             within: That number of steps. By default as many as in validation, where it was calibrated.
         """
         data = self.dataset
         task_named("time").check(type(self._model_at(0)))
-        if any(part is None for part in (subject, relation, object)):
+        if subject is None or object is None or (relation is None and data.num_relations > 1):
             raise UserError("To forecast a time, give the subject, the relation and the object.")
         start, relation_id, step = PartialQuery(subject, relation, None, time).ids(data, pairs=False)
         if within is None:
             within = int(np.ptp(self.without_events.dataset.valid[:, 3])) + 1
         limits.check_count("within", within, 1, limits.STEPS)
         model = self._model_at(step)
-        event = np.array([[start, relation_id, data.entities.find(object), step]])
+        event = np.array([[start, relation_id, data.entities.find(object, "object"), step]])
         assert isinstance(model, GivesTimes)
         [waits] = wait_quantiles(
             checked_hazard(model, self._known.history.until(step), event), np.array([within])
@@ -138,7 +143,7 @@ class Predictor:
         paths: int | None = None,
         **options: Any,
     ) -> Iterator[Forecast]:
-        """Forecast each row of a watchlist. All rows are checked before the first is answered.
+        """Forecast each row of a watchlist. All bad rows are reported before the first is answered.
 
         Args:
             queries: A table with one query a row, as a file or in memory.
@@ -148,15 +153,18 @@ class Predictor:
             paths: How many paths to give for each answer. By default none.
             options: How to read the table, as in `load_dataset`.
         """
-        data, checked = self.dataset, []
-        for row in read_watchlist(queries, TableOptions.of(options), data):
+        data, checked, reading = self.dataset, [], TableOptions.of(options)
+        reading.refuse(
+            "two_sided", "blank_actor", "end", "keep", "entities", because="it is not for a watchlist"
+        )
+
+        def check(row: Watched) -> None:
             asked = PartialQuery(
                 row.subject, row.relation or relation, row.object, time if row.time is None else row.time
             )
-            try:
-                checked.append((asked.ids(data, pairs=not paths), asked.for_relation))
-            except UserError as error:
-                raise UserError(f"{row.place}: {error}") from None
+            checked.append((asked.ids(data, pairs=not paths), asked.for_relation))
+
+        read_watchlist(queries, reading, data, check)
         return (self._forecast(query, for_relation, top, paths) for query, for_relation in checked)
 
     def score(self, queries: ArrayLike, history: ArrayLike | None = None) -> Floats:
@@ -188,16 +196,17 @@ class Predictor:
             scores[asking] = part[rows[asking] - batch.start]
         return scores
 
-    def with_events(self, events: Any, **options: Any) -> Self:
+    def with_events(self, events: Any, *, replace: bool = False, **options: Any) -> Self:
         """A copy that also answers from newer events. Nothing is trained, and the run folder is not changed.
 
         Its `evaluate`, `faithfulness` and `patterns` still measure the saved run on its own splits.
 
         Args:
             events: An event table, as `load_dataset` takes one.
+            replace: Drop the known events that the table lacks, within the period that it covers.
             options: How to read it, as in `load_dataset`.
         """
-        data = with_newer_events(self.dataset, events, TableOptions.of(options))
+        data = with_newer_events(self.dataset, events, TableOptions.of(options), replace)
         names, newer = Names(data.entities, data.relations, data.timeline), copy.copy(self)
         newer.dataset, newer._known, newer._before_events = data, KnownFacts(data), self.without_events
         newer._models = {first: with_names(model, names) for first, model in self._models.items()}
@@ -219,7 +228,15 @@ class Predictor:
         forecast = (
             ask_relation(model, history, query, top)
             if for_relation
-            else ask(model, history, query, top, paths, scorer or self._known.scorer(task, model))
+            else ask(
+                model,
+                history,
+                query,
+                top,
+                paths,
+                scorer or self._known.scorer(task, model),
+                self.dataset.kept,
+            )
         )
         step = max(int(query[2]), self.dataset.num_steps * task.sees_later_facts)
         latest = self._known.cautions.latest_step(step)

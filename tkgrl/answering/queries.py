@@ -9,6 +9,7 @@ from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError, spelled
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.timeline import Time
+from tkgrl.data.vocabulary import SIDES
 
 
 class PartialQuery(NamedTuple):
@@ -28,14 +29,23 @@ class PartialQuery(NamedTuple):
         subject, relation, object_, time = self
         step = data.num_steps if time is None else data.timeline.step(time)
         if pairs and self.for_relation:
-            return np.array([data.entities.find(str(subject)), data.entities.find(str(object_)), step])
+            return np.array(
+                [
+                    data.entities.find(str(subject), "subject"),
+                    data.entities.find(str(object_), "object"),
+                    step,
+                ]
+            )
+        if relation is None and data.num_relations == 1:
+            relation = data.relations[0]
         if (subject is None) == (object_ is None) or relation is None:
             raise UserError(
                 "Give a relation, and either a subject or an object: the other side is forecast. "
                 "To forecast the relation, give predict a subject and an object alone."
             )
         relation_id = data.relations.find(relation) + (subject is None) * data.num_relations
-        return np.array([data.entities.find(str(object_ if subject is None else subject)), relation_id, step])
+        given = (object_, "object") if subject is None else (subject, "subject")
+        return np.array([data.entities.find(str(given[0]), given[1]), relation_id, step])
 
     def with_support(self, data: Dataset, support: Sequence[Any]) -> tuple[Ints, Ints]:
         """The query, whose relation only says which side is asked, and the support's own three ids."""
@@ -43,7 +53,7 @@ class PartialQuery(NamedTuple):
             raise UserError("The support is one example of the relation: its subject, object and time.")
         if (self.subject is None) == (self.object is None):
             raise UserError("With a support, give either a subject or an object: the other side is forecast.")
-        pair, seen = [data.entities.find(name) for name in support[:2]], data.timeline.step(support[2])
+        pair, seen = list(map(data.entities.find, support[:2], SIDES)), data.timeline.step(support[2])
         query = self._replace(relation=data.relations[0]).ids(data, pairs=False)
         if self.time is None:
             query[2] = max(query[2], seen + 1)

@@ -19,20 +19,26 @@ if TYPE_CHECKING:
     from tkgrl.answering.predictor import Predictor
     from tkgrl.runs.run import Run
 
+_FOR_EVENTS = ("blank_actor", "end", "keep")
+
 
 def add_forecasting(parser: Parser, top: int) -> None:
     add_run(parser)
     parser.add_argument("--subject", metavar="NAME", help="who acts; leave it out to forecast that")
-    parser.add_argument("--relation", metavar="NAME", help="the kind of event")
+    parser.add_argument("--relation", metavar="NAME", help="the kind of event, if the data has several")
     parser.add_argument("--object", metavar="NAME", help="towards whom; leave it out to forecast that")
     parser.add_argument("--time", help="a date or the data's own number (default: after the last fact)")
     parser.add_argument("--queries", metavar="FILE", help="a watchlist: a table with one query a row")
     newer = "tables of newer events, which are used without training"
     parser.add_argument("--events", nargs="+", action="extend", metavar="FILE", help=newer)
+    corrected = "drop the known events that --events lacks, within the period that it covers"
+    parser.add_argument("--replace", action="store_true", help=corrected)
     parser.add_argument("--top", type=int, default=top, metavar="K", help=f"answers to show (default: {top})")
     parser.add_argument("--format", choices=tuple(OUTPUTS), help="default: table")
     add_json(parser)
-    add_table(parser, "reading --events and --queries", leave_out=("time_unit", "split"))
+    add_table(
+        parser, "reading --events and --queries", leave_out=("time_unit", "split", "two_sided", "entities")
+    )
 
 
 def output_format(options: dict[str, Any]) -> str:
@@ -47,8 +53,11 @@ def with_newer(predictor: "Predictor", options: dict[str, Any]) -> "Predictor":
     if reading and not (options["events"] or options["queries"]):
         flag = next(iter(reading)).replace("_", "-")
         raise UserError(f"--{flag} is for reading --events or --queries. Add one, or leave it out.")
+    for name in ("replace", *_FOR_EVENTS):
+        if options.get(name) and not options["events"]:
+            raise UserError(f"--{name.replace('_', '-')} is for --events. Add that, or leave it out.")
     if options["events"]:
-        predictor = predictor.with_events(options["events"], **reading)
+        predictor = predictor.with_events(options["events"], replace=options.get("replace", False), **reading)
         say_notes(predictor.dataset.notes)
     return predictor
 
@@ -63,6 +72,7 @@ def forecasts(predictor: "Predictor", options: dict[str, Any]) -> Iterator[Forec
         return iter([answer(subject=options["subject"], object=options["object"], **asked)])
     if options["subject"] is not None or options["object"] is not None:
         raise UserError("Give --queries or one query's --subject or --object, not both.")
+    reading = {name: value for name, value in reading.items() if name not in _FOR_EVENTS}
     return predictor.watch(options["queries"], **asked, **reading)
 
 

@@ -10,6 +10,7 @@ import tkgrl
 from tkgrl.cli.command import Parser
 from tkgrl.core.errors import UserError
 from tkgrl.core.settings import field_types
+from tkgrl.data.tables.options import ADDED_OPTIONS
 from tkgrl.evaluation.breakdowns import Breakdown
 from tkgrl.evaluation.protocol import Filter
 from tkgrl.graph.history import HistoryMode
@@ -18,14 +19,20 @@ if TYPE_CHECKING:
     from tkgrl.runs.run import Run
 
 _TABLE_FLAGS = {
-    "columns": ("S,R,O,T", "subject, relation, object and time, by header name or by position from 1"),
+    "columns": ("S,R,O,T", "subject, any relation, object and time, by header name or by position from 1"),
     "time_unit": ("UNIT", "the length of a step: minute, hour, day, week, month or year"),
     "date_format": ("CODES", "strftime codes such as %%d/%%m/%%Y; or %%s, unix-ms, excel or number"),
-    "delimiter": ("CHAR", "a character, or tab, semicolon, bar, comma or space"),
+    "delimiter": ("CHAR", "such as ::, or tab, semicolon, bar, comma or space"),
     "encoding": ("NAME", "such as cp1252 or utf-16 (never guessed; default: utf-8)"),
     "sheet": ("NAME", "the sheet of a workbook, by name or number"),
     "header_row": ("N", "the line that holds the header, or 0 if there is none"),
     "split": ("A,B,C", "shares of the rows (default: 80,10,10), or the dates at which valid and test start"),
+    "skip_bad_rows": ("", "leave out the rows that cannot be read, and count them by cause"),
+    "two_sided": ("", "subjects and objects are different things, even under one name"),
+    "blank_actor": ("NAME", "keep an event with one actor, and give the other this name"),
+    "end": ("COLUMN", "rows are spells: a fact at each step from the time to this end"),
+    "keep": ("COLUMN,...", "show these cells of a fact's row wherever the fact is cited"),
+    "entities": ("FILE", "a table of entities: name, and type and group if known"),
 }
 
 
@@ -72,11 +79,12 @@ def open_run(options: dict[str, Any]) -> "Run":
 
 def add_table(parser: Parser, title: str, leave_out: Collection[str] = ()) -> None:
     """A flag for each field of `TableOptions`. One that is not given stays out of the options."""
-    group = parser.add_argument_group(f"{title} (each is guessed if left out)")
+    group = parser.add_argument_group(f"{title} (describe shows what is guessed)")
     for name, (value, about) in _TABLE_FLAGS.items():
         if name not in leave_out:
             flag, kind = f"--{name.replace('_', '-')}", int if name == "header_row" else str
-            group.add_argument(flag, metavar=value, type=kind, default=argparse.SUPPRESS, help=about)
+            takes: dict[str, Any] = {"metavar": value, "type": kind} if value else {"action": "store_true"}
+            group.add_argument(flag, default=argparse.SUPPRESS, help=about, **takes)
 
 
 def table_options(options: dict[str, Any]) -> dict[str, Any]:
@@ -87,7 +95,7 @@ def add_settings(parser: Parser, title: str, config_class: type) -> None:
     """A flag for each field of `config_class`. One that is not given stays out of the options."""
     group, kinds = parser.add_argument_group(title), field_types(config_class)
     for field in dataclasses.fields(config_class):
-        if field.name in _TABLE_FLAGS:
+        if field.name in _TABLE_FLAGS and field.name not in ADDED_OPTIONS:
             raise _taken(field.name)
         kind, details = kinds[field.name], dict[str, Any]()
         if kind is bool:

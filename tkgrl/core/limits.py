@@ -7,6 +7,7 @@ from tkgrl.core.errors import UserError, quoted
 ROWS = 50_000_000
 ENTITIES = 5_000_000
 RELATIONS = 50_000
+TYPES = 1_000  # Of entities.
 STEPS = 100_000_000
 LINE_CHARACTERS = 100_000
 QUERIES = 100_000  # In a watchlist.

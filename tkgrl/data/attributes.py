@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from tkgrl.core.arrays import Ints
-from tkgrl.data.vocabulary import plain_name
+from tkgrl.data.vocabulary import Vocabulary, plain_name
 
 _BRACKETED = re.compile(r"(.+) \(([^()]+)\)")
 _LEAST_SHARE = 0.25  # Fewer brackets than this only tell namesakes apart, as in "Paris (film)".
@@ -52,6 +52,24 @@ class Attributes:
         """Reads "Police (Australia)" as the role "Police" in the group that "Australia" is in too."""
         if (parts := name_parts(names, least_share)) is None:
             return cls.none(len(names))
+        return cls._of_parts(parts)
+
+    @classmethod
+    def of_entities(cls, entities: Vocabulary, least_share: float = _LEAST_SHARE) -> Self:
+        """By the groups that the user gave, with types for roles; by their names where there are none."""
+        if entities.groups is None:
+            return cls.of_names(entities.names, least_share)
+        named = name_parts(entities.names, 0) or []
+        given = zip(entities.types or [""] * len(entities), map(plain_name, entities.groups), strict=True)
+        return cls._of_parts(
+            [
+                own if not group or own == ("", group) else (plain_name(type_) or "member", group)
+                for own, (type_, group) in zip(named, given, strict=True)
+            ]
+        )
+
+    @classmethod
+    def _of_parts(cls, parts: Sequence[tuple[str, str]]) -> Self:
         groups: dict[str, int] = {}
         roles = {"": 0}
         return cls(

@@ -1,72 +1,169 @@
 """Loading a benchmark folder: `train.txt`, `test.txt`, and whatever else it has."""
 
-import warnings
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from tkgrl.core import limits
 from tkgrl.core.arrays import Ints
-from tkgrl.core.errors import DataWarning, UserError, quoted
+from tkgrl.core.errors import UserError, quoted
 from tkgrl.data.dataset import SPLITS, Dataset
-from tkgrl.data.dates import NotADate, parse_dates
-from tkgrl.data.fact_files import FactFiles
-from tkgrl.data.name_files import is_id, read_counts, read_names
-from tkgrl.data.timeline import Time, Timeline, whole_number
+from tkgrl.data.kept import renumbered
+from tkgrl.data.name_files import FolderFile, is_id, line_error, read_counts, read_names, read_rows
+from tkgrl.data.tables.accounting import Rows
+from tkgrl.data.tables.events import Events
+from tkgrl.data.tables.layout import find_layout
+from tkgrl.data.tables.options import EDGE_ROLES, TableOptions
+from tkgrl.data.tables.source import Column
+from tkgrl.data.tables.splitting import split_facts
+from tkgrl.data.tables.times import BadTime, read_times
+from tkgrl.data.timeline import Timeline, local_days, whole_number
 from tkgrl.data.vocabulary import Vocabulary
 
-_SUFFIXES = (".txt", ".tsv", ".csv", "")
+_SUFFIXES = (".txt", ".tsv", ".csv", "", ".json")
+_TIME_MAPS = ("time2id", "ts2id", "timestamp2id", "date2id")
 _VALID_SHARE = 0.1
+_USUAL = (
+    "cells are separated by a tab",
+    "subject, relation, object, time are the columns 1, 2, 3, 4",
+    "no header (",
+    "times are plain numbers",
+)
 
 
-def _find(folder: Path, stem: str) -> Path | None:
+def _find(folder: Path, *stems: str) -> Path | None:
     files = {path.name.casefold(): path for path in sorted(folder.iterdir()) if path.is_file()}
-    return next((files[stem + suffix] for suffix in _SUFFIXES if stem + suffix in files), None)
+    return next(
+        (files[name] for stem in stems for suffix in _SUFFIXES if (name := stem + suffix) in files), None
+    )
 
 
-def read_benchmark(folder: Path) -> Dataset:
-    """The dataset in `folder`, which keeps its own ids."""
-    table = FactFiles()
-    for split in SPLITS:
-        path = _find(folder, split)
-        if path:
-            table.read(path)
-        elif split != "valid":
-            raise UserError(f"{folder} has no {split}.txt. A benchmark folder needs train.txt and test.txt.")
+def read_benchmark(folder: Path, options: TableOptions | None = None) -> Dataset:
+    """The dataset in `folder`, which keeps its own ids. Its own splits hold too, but for spells."""
+    options = options or TableOptions()
+    options.refuse("two_sided", "sheet", because="a folder has text files, with one list of entity ids")
+    rows = _fact_rows(folder, options)
+    if options.date_format is None and not _map_times(rows, _find(folder, *_TIME_MAPS), options):
+        options = replace(options, date_format=_format(rows))
+    events = Events(rows, options)
+    sizes = rows.used_by_table()
+    for (source, _), size in zip(rows.tables, sizes, strict=True):
+        if not size:
+            raise UserError(f"{source.name} holds no facts. Copy the file again if it is cut short.")
     stat = _find(folder, "stat")
     counts = read_counts(stat) if stat else (None, None)
-    entities, entity_ids = _vocabulary(table, "entity", _find(folder, "entity2id"), counts[0])
-    relations, relation_ids = _vocabulary(table, "relation", _find(folder, "relation2id"), counts[1])
-    timeline, steps = _timeline(table)
-    meanings = (entity_ids, relation_ids, entity_ids, steps)
-    splits = [
-        np.stack([values[codes] for values, codes in zip(meanings, file.codes.T, strict=True)], axis=1)
-        for file in table.files
-    ]
-    cautions = [f"skipped {table.skipped:,} row(s) with an empty subject or object"] if table.skipped else []
+    (entities, entity_ids), (relations, relation_ids) = (
+        _vocabulary(events, kind, _find(folder, f"{kind}2id"), count, options.encoding)
+        for kind, count in zip(("entity", "relation"), counts, strict=True)
+    )
+    times, unit = events.times, options.time_unit or events.times.unit
+    timeline = Timeline.of_minutes(times.values, unit) if times.dated else times.timeline(unit)
+    facts, kept = renumbered(events.facts(timeline), entity_ids, relation_ids), events.kept(timeline)
+    if events.are_spells:  # They reach across the folder's splits.
+        splits, note = split_facts(facts, timeline, None)
+        rows.notes.append(note)
+    else:
+        splits = np.split(facts, np.cumsum(sizes)[:-1])
     if len(splits) == 2:
         splits[:1] = _cut_validation(splits[0], folder)
         start = timeline.label(splits[1][:, 3].min())
-        cautions.append(f"no valid.txt, so the training facts from {start} on are the validation split")
-    for caution in cautions:
-        warnings.warn(f"{folder}: {caution}", DataWarning, stacklevel=3)
+        rows.warn(f"{folder}: no valid.txt, so the training facts from {start} on are the validation split")
+    # What a folder always has is no guess.
+    notes = tuple(note for note in rows.notes if not note.startswith(_USUAL) and "--two-sided" not in note)
+    kept = kept and kept.renumbered(entity_ids, relation_ids)
     train, valid, test = splits
-    notes = (*table.notes, *cautions)
-    return Dataset(folder.resolve().name, entities, relations, timeline, train, valid, test, notes=notes)
-
-
-def _vocabulary(table: FactFiles, kind: str, path: Path | None, count: int | None) -> tuple[Vocabulary, Ints]:
-    """The names of one kind, and the id of each of its texts in the fact files."""
-    texts, columns, limit = (
-        (list(table.entities), [0, 2], limits.ENTITIES)
-        if kind == "entity"
-        else (list(table.relations), [1], limits.RELATIONS)
+    return Dataset(
+        folder.resolve().name, entities, relations, timeline, train, valid, test, notes=notes, kept=kept
     )
-    if max(count or 0, len(texts)) > limit:
-        raise UserError(
-            f"The folder has {max(count or 0, len(texts)):,} {kind} names; the limit is {limit:,}."
+
+
+def _fact_rows(folder: Path, options: TableOptions) -> Rows:
+    tables = []
+    for split in SPLITS:
+        if path := _find(folder, split):
+            file = FolderFile(path, options, len(EDGE_ROLES))
+            tables.append((file, layout := find_layout(file, options, in_folder=True)))
+            time = layout.positions[layout.roles.index("time")]
+            _check_last_row(path, file, time)
+            later = file.top[-1][1][time + 1 : time + 2]
+            if options.end is None and later and "-" in later[0][1:] and layout.header is None:
+                file.notes.append(
+                    f"column {time + 2} is ignored; if it holds the ends of spells, give --end {time + 2}"
+                )
+        elif split != "valid":
+            raise UserError(f"{folder} has no {split}.txt. A benchmark folder needs train.txt and test.txt.")
+    return Rows(tables)
+
+
+def _check_last_row(path: Path, file: FolderFile, time: int) -> None:
+    """Catch a file cut inside its last number: 7296 becomes 72, breaking an order that held so far."""
+    with path.open("rb") as stream:
+        stream.seek(-1, 2)
+        if stream.read() in b"\r\n":
+            return
+    lines, texts = zip(
+        *((line, "".join(cells[time : time + 1]).strip()) for line, cells in file.rows()), strict=True
+    )
+    gaps = np.diff([whole_number(text) or 0 for text in texts])
+    if len(gaps) > 1 and 0 < len(texts[-1]) < len(texts[-2]) and gaps[-1] < 0 and (gaps[:-1] >= 0).all():
+        raise line_error(
+            path,
+            lines[-1],
+            "the file stops inside this row. Copy it again, or end the row with a line break.",
         )
-    names = read_names(path, limit) if path else {}
+
+
+def _map_times(rows: Rows, path: Path | None, options: TableOptions) -> bool:
+    """Put the dates that the file `path` gives in place of the ids of times, if it has them all."""
+    texts, codes = rows.columns["time"]
+    if path is None or not (ids := set(filter(is_id, texts))):
+        return False
+    pairs = [cells[:2] for _, cells in read_rows(path, 2, options.encoding) if cells[1:]]
+    for dates in ({id_: date for date, id_ in pairs}, {pair[0]: pair[1] for pair in pairs}):
+        with suppress(KeyError, BadTime):
+            if read_times([dates[id_] for id_ in ids]).dated:
+                rows.columns["time"] = Column([dates.get(text, text) for text in texts], codes)
+                rows.notes.append(f"the dates are those of {path.name}")
+                return True
+    rows.warn(f"{path} does not give one clear date for each time of the facts, so it is not used")
+    return False
+
+
+def _format(rows: Rows) -> str | None:
+    """In a folder, whole numbers are steps, even 2014. Only 20140218 and local midnights are dates."""
+    texts = rows.columns["time"].texts
+    numbers = np.array([number for number in map(whole_number, texts) if number is not None], dtype=np.int64)
+    if 2 * len(numbers) < len(texts):
+        return None
+    with suppress(BadTime):
+        return read_times([str(number) for number in numbers], "%Y%m%d").date_format
+    return (
+        "%s"
+        if not (numbers % 60).any() and numbers.min() > 0 and local_days(numbers // 60) is not None
+        else "number"
+    )
+
+
+def _vocabulary(
+    events: Events, kind: str, path: Path | None, count: int | None, encoding: str | None
+) -> tuple[Vocabulary, Ints]:
+    """The names of one kind, and the id of each of its texts in the fact files."""
+    texts, roles, limit = (
+        (events.entities, ["subject", "object"], limits.ENTITIES)
+        if kind == "entity"
+        else (events.relations, ["relation"], limits.RELATIONS)
+    )
+    if kind == "relation" and not events.has_relation:
+        return Vocabulary(kind, texts), np.zeros(1, dtype=np.int64)
+    if (count or 0) > limit:
+        raise UserError(f"The folder has {count:,} {kind} names; the limit is {limit:,}.")
+
+    def error(text: str, cause: str) -> UserError:
+        return UserError(f"{events.rows.first_place(roles, text)}: {cause}")
+
+    names, notes = read_names(path, limit, encoding) if path else {}, events.notes
     ids_by_name = {name: id_ for id_, name in names.items()}
     numbers = [text for text in texts if is_id(text)]
     codes_as_names = (
@@ -77,68 +174,30 @@ def _vocabulary(table: FactFiles, kind: str, path: Path | None, count: int | Non
     if len(numbers) > 0.8 * len(texts) and not codes_as_names:
         ids_by_name = {text: int(text) for text in numbers}
         missing = f"is not an id like the other rows'. Mend it, or list all names in {kind}2id.txt."
-    elif names:
+    elif names and path and path.suffix.lower() != ".json":
         missing = f"is not in {kind}2id.txt. Add it there."
     else:
-        table.notes.append(f"the {kind} columns hold names, numbered in sorted order")
+        notes.append(f"the {kind} columns hold names, numbered in sorted order")
         ids_by_name = {name: id_ for id_, name in enumerate(sorted(texts))}
         names, count, missing = dict(enumerate(ids_by_name)), None, ""
 
-    for code, text in enumerate(texts):
+    for text in texts:
         id_ = ids_by_name.get(text)
         if id_ is None:
-            raise table.error(columns, code, f"the {kind} {quoted(text)} {missing}")
+            raise error(text, f"the {kind} {quoted(text)} {missing}")
         if id_ >= limit:
-            raise table.error(columns, code, f"the {kind} id {id_} is past the limit of {limit:,}.")
+            raise error(text, f"the {kind} id {id_} is past the limit of {limit:,}.")
         if names and id_ not in names:
             cause = f"the {kind} id {id_} is not in {kind}2id.txt. Mend the row, or copy that file again."
-            raise table.error(columns, code, cause)
+            raise error(text, cause)
         if not names and count is not None and id_ > count:  # Equal to it where ids start at 1.
-            raise table.error(
-                columns, code, f"the {kind} id {id_} is past the {count:,} that stat.txt counts."
-            )
+            raise error(text, f"the {kind} id {id_} is past the {count:,} that stat.txt counts.")
     ids = np.array([ids_by_name[text] for text in texts])
     size = max(count or 0, int(ids.max()) + 1, max(names, default=-1) + 1)
     if not names:
-        table.notes.append(f"no {kind}2id.txt, so {kind} ids serve as names")
+        notes.append(f"no {kind}2id.txt, so {kind} ids serve as names")
         return Vocabulary(kind, map(str, range(size))), ids
     return Vocabulary(kind, (names.get(id_, f"({kind} {id_})") for id_ in range(size))), ids
-
-
-def _timeline(table: FactFiles) -> tuple[Timeline, Ints]:
-    """The timeline of the fact files, and the step of each of their time texts."""
-    texts = list(table.times)
-    numbers = [whole_number(text) for text in texts]
-    times: list[Time]
-    if 2 * numbers.count(None) <= len(numbers) and not _compact_dates(texts):
-        if None in numbers:
-            code = numbers.index(None)
-            raise table.error(
-                [3], code, f"the time {quoted(texts[code])} is not a whole number like the others."
-            )
-        whole = [number for number in numbers if number is not None]
-        timeline, times = Timeline.of_numbers(whole), list(whole)
-    else:
-        try:
-            dates = parse_dates(texts)
-        except NotADate as error:
-            raise table.error([3], table.times[error.text], str(error)) from None
-        timeline, times = Timeline.of_dates(dates), list(dates)
-    steps = np.empty(len(times), dtype=np.int64)
-    for code, time in enumerate(times):
-        try:
-            steps[code] = timeline.step(time)
-        except UserError as error:
-            raise table.error([3], code, str(error)) from None
-    return timeline, steps
-
-
-def _compact_dates(texts: list[str]) -> bool:
-    """Whether the times are dates written as 20140218, whose gaps as numbers would be wrong."""
-    try:
-        return all(len(text) == 8 and text.isdigit() for text in texts) and bool(parse_dates(texts))
-    except UserError:
-        return False
 
 
 def _cut_validation(facts: Ints, folder: Path) -> list[Ints]:

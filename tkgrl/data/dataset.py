@@ -13,6 +13,7 @@ import numpy as np
 from tkgrl.core import limits
 from tkgrl.core.arrays import Bools, Ints, sorting_order, unique_rows
 from tkgrl.core.errors import UserError, choose
+from tkgrl.data.kept import KeptCells
 from tkgrl.data.record import TableRecord
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
@@ -92,6 +93,7 @@ class Dataset:
         synthetic: Whether it was generated.
         notes: What was guessed or skipped while reading.
         table: How it was read, if it came from an event table.
+        kept: The cells of the columns that `keep` named. `kept.of(fact)` gives those of a fact's rows.
     """
 
     name: str
@@ -104,6 +106,7 @@ class Dataset:
     synthetic: bool = False
     notes: tuple[str, ...] = ()
     table: TableRecord | None = None
+    kept: KeptCells | None = None
 
     def __post_init__(self) -> None:
         for split in SPLITS:
@@ -149,7 +152,7 @@ class Dataset:
         """A checksum of the facts, splits, names and timeline, whatever the files looked like."""
         # Fields are named one by one, so that a new one does not change the fingerprints of saved runs.
         times = (self.timeline.origin, self.timeline.unit, self.timeline.stride)
-        parts = [self.entities.names, self.relations.names, times]
+        parts = [self.entities.names, self.relations.names, times, *filter(None, [self.entities.details])]
         text = json.dumps([*parts, [digest(self.split(split)) for split in SPLITS]])
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 

@@ -1,6 +1,7 @@
 """Reading dates in their common spellings, without guessing between day and month."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta, timezone
@@ -23,11 +24,21 @@ _LAST_OF_THIS_CENTURY, _FIRST_OF_THE_LAST = 49, 70  # Two-digit years. Those bet
 
 
 class NotADate(UserError):
-    """`text` is not a date, or not one in the spelling of the others."""
+    """`text` is not a date, or not one in the spelling of the others.
 
-    def __init__(self, text: str, cause: str = "is not a date") -> None:
+    `alike` has all texts with that fault, if leaving them out would leave the others' meaning sure.
+    """
+
+    def __init__(self, text: str, cause: str = "is not a date", alike: Sequence[str] = ()) -> None:
         super().__init__(f"{quoted(text)} {cause}. Write it as YYYY-MM-DD.")
-        self.text, self.cause = text, cause
+        self.text, self.cause, self.alike = text, cause, alike
+
+
+def refuse_dates(texts: Sequence[str], date_format: str | None = None) -> None:
+    """Raise `NotADate` for all of `texts`, if there are any."""
+    if texts:
+        cause = f"does not fit the date format {quoted(date_format)}" if date_format else "is not a date"
+        raise NotADate(texts[0], cause, texts)
 
 
 class UnclearDate(NotADate):
@@ -61,7 +72,10 @@ def read_dates(texts: Sequence[str], date_format: str | None = None, order: str 
     """
     read = list(map(_iso, texts)) if date_format is None else _formatted(texts, date_format)
     others = {row: _without_clock(texts[row]) for row, moment in enumerate(read) if moment is None}
-    days, order = _days({day: texts[row] for row, (day, _) in reversed(others.items())}, order)
+    spellings = defaultdict[str, list[str]](list)
+    for row, (day, _) in others.items():
+        spellings[day].append(texts[row])
+    days, order = _days(spellings, order)
     moments = [
         moment or datetime.combine(days[others[row][0]], others[row][1]) for row, moment in enumerate(read)
     ]
@@ -73,7 +87,7 @@ def read_dates(texts: Sequence[str], date_format: str | None = None, order: str 
         try:
             moments[row] = naive_utc(moment)
         except OverflowError:
-            raise NotADate(texts[row]) from None
+            refuse_dates([texts[row]])
     return Dates(moments, order, in_utc=True)
 
 
@@ -104,16 +118,16 @@ def _formatted(texts: Sequence[str], date_format: str) -> list[datetime | None]:
             return datetime.strptime(text, date_format)
         return None
 
-    def moment(text: str) -> datetime:
+    def moment(text: str) -> datetime | None:
         day, clock = _without_clock(text)
         if day != text and (midnight := read(day)):
             return datetime.combine(midnight, clock)
         # A cell that holds a true date, as in a workbook, comes as an ISO stamp whatever its look.
-        if found := read(text) or (text[10:11] == "T" and _iso(text)):
-            return found
-        raise NotADate(text, f"does not fit the date format {quoted(date_format)}")
+        return read(text) or (_iso(text) if text[10:11] == "T" else None)
 
-    return list(map(moment, texts))
+    moments = list(map(moment, texts))
+    refuse_dates([text for text, found in zip(texts, moments, strict=True) if found is None], date_format)
+    return moments
 
 
 def _parts(day: str) -> list[str]:
@@ -142,18 +156,19 @@ def _reading(parts: list[str], order: str) -> datetime | None:
         return None
 
 
-def _days(texts: dict[str, str], hint: str | None) -> tuple[dict[str, datetime], str | None]:
+def _days(texts: dict[str, list[str]], hint: str | None) -> tuple[dict[str, datetime], str | None]:
     """What each key of `texts` means, and the order that this took. The values are for messages."""
-    parts = {day: _parts(day) for day in reversed(texts)}
+    parts = {day: _parts(day) for day in texts}
     readings = {
         order: {day: date for day in parts if (date := _reading(parts[day], order))} for order in ORDERS
     }
     best = max(ORDERS, key=lambda order: len(readings[order]))
+    refuse_dates(
+        [text for day in parts if not any(day in r for r in readings.values()) for text in texts[day]]
+    )
     for day in parts:
         if day not in readings[best]:
-            if any(day in reading for reading in readings.values()):
-                raise NotADate(texts[day], "has its day and month in another order than most dates here")
-            raise NotADate(texts[day])
+            raise NotADate(texts[day][0], "has its day and month in another order than most dates here")
     if all(reading == readings[best] for reading in readings.values()):
         fitting = []
     else:
@@ -162,10 +177,10 @@ def _days(texts: dict[str, str], hint: str | None) -> tuple[dict[str, datetime],
     for day in parts:
         if len({readings[order][day] for order in fitting}) > 1:
             distinct = {readings[order][day]: order for order in reversed(fitting)}.values()
-            raise UnclearDate(texts[day], day, sorted(distinct))
+            raise UnclearDate(texts[day][0], day, sorted(distinct))
         unclear_century = _LAST_OF_THIS_CENTURY < days[day].year % 100 < _FIRST_OF_THE_LAST
         if unclear_century and str(days[day].year).zfill(4) not in parts[day]:
-            raise NotADate(texts[day], "has a two-digit year that could be of either century")
+            raise NotADate(texts[day][0], "has a two-digit year that could be of either century")
     return days, fitting[0] if fitting else None
 
 

@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tkgrl.core.errors import UserError, unknown
 from tkgrl.data import tgb
-from tkgrl.data.benchmark import read_benchmark
 from tkgrl.data.catalog import benchmarks, recognised
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.demo import generate_demo
+from tkgrl.data.tables.entity_list import with_entity_list
 from tkgrl.data.tables.loading import read_table
 from tkgrl.data.tables.options import OPTIONS, TableOptions
+from tkgrl.data.tables.splitting import split_facts
 
 DatasetSource = str | os.PathLike[str] | Dataset | Iterable[Any]
 
@@ -25,18 +27,32 @@ def load_dataset(source: DatasetSource = "demo", **options: Any) -> Dataset:
             frame, or a list of tuples. A name is looked for in `$TKGRL_DATA`, and a published benchmark that
             is not there is downloaded. Write a folder that is called like one as a path: `./icews14`.
         options: How to read an event table: `columns`, `time_unit`, `date_format`, `delimiter`, `encoding`,
-            `sheet`, `header_row` and `split`.
+            `sheet`, `header_row`, `split`, `skip_bad_rows`, `two_sided`, `blank_actor`, `end`, `keep` and
+            `entities`. A folder takes them too. Any dataset takes `split` and `entities`.
     """
     table = TableOptions.of(options)
     if isinstance(source, list | tuple) and len(source) == 1 and isinstance(source[0], str | os.PathLike):
         source = source[0]
     if not isinstance(source, Dataset | str | os.PathLike) or _names_files(source):
-        return read_table(source, table)
-    dataset = source if isinstance(source, Dataset) else _named(source)
-    table.refuse(
-        *OPTIONS, because=f"it is for reading an event table, and {dataset.name} is already a dataset"
+        dataset = read_table(source, table)
+    else:
+        if isinstance(source, Dataset) or (isinstance(source, str) and source.lower() in _names()):
+            reading = (name for name in OPTIONS if name not in ("split", "entities"))
+            table.refuse(
+                *reading,
+                because="it is for reading files, and this is already a dataset",
+            )
+        dataset = source if isinstance(source, Dataset) else _named(source, table)
+        dataset = dataset if table.split is None else _split_again(dataset, table.split)
+    return dataset if table.entities is None else with_entity_list(dataset, table)
+
+
+def _split_again(data: Dataset, split: Any) -> Dataset:
+    """Under another name, so that its figures are not taken for those of the published splits."""
+    (train, valid, test), note = split_facts(data.facts, data.timeline, split)
+    return replace(
+        data, name=f"{data.name}-resplit", train=train, valid=valid, test=test, notes=(*data.notes, note)
     )
-    return dataset
 
 
 def _names() -> list[str]:
@@ -52,7 +68,9 @@ def _names_files(source: Dataset | str | os.PathLike[str]) -> bool:
     return bool(path.suffix) or "*" in path.name
 
 
-def _named(source: str | os.PathLike[str]) -> Dataset:
+def _named(source: str | os.PathLike[str], options: TableOptions) -> Dataset:
+    from tkgrl.data.benchmark import read_benchmark  # It needs DuckDB, which is slow to import.
+
     name = source.lower() if isinstance(source, str) else None
     if name == "demo":
         return generate_demo()
@@ -73,7 +91,7 @@ def _named(source: str | os.PathLike[str]) -> Dataset:
     if bare_name and root and not path.exists() and Path(root, path).expanduser().is_dir():
         path = Path(root, path).expanduser()
     if path.is_dir():
-        return recognised(read_benchmark(path))
+        return recognised(read_benchmark(path, options))
     if bare_name:
         raise unknown("dataset", source, _names())
     raise UserError(f"There is no folder {path}. Check the path.")

@@ -1,7 +1,7 @@
 """How an event table was read: what `describe` accounts for, and what a run remembers for newer files."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 
@@ -16,8 +16,15 @@ class TableRecord:
     rows: int  # Below the header, and not blank.
     empty_actor_rows: int
     repeated_headers: int
+    roles: tuple[str, ...] = ("subject", "relation", "object", "time")  # Of `columns` and `positions`.
+    blank_actor: str | None = None
+    end: str | int | None = None
+    keep: tuple[str | int, ...] = ()
+    bad_rows: Mapping[str, int] = field(default_factory=dict, hash=False)  # By cause.
 
     @classmethod
     def of(cls, saved: Mapping[str, Any]) -> Self:
         """From JSON, which has lists for tuples."""
-        return cls(**{**saved, "columns": tuple(saved["columns"]), "positions": tuple(saved["positions"])})
+        return cls(
+            **{**saved, **{key: tuple(value) for key, value in saved.items() if isinstance(value, list)}}
+        )

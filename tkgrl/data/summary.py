@@ -35,7 +35,9 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
     table, rows = dataset.table, {}
     if table is not None:
         skipped = {"empty_actor": table.empty_actor_rows, "repeated_header": table.repeated_headers}
-        rows = {"rows": table.rows, "skipped_rows": skipped}
+        rows = {"rows": table.rows, "skipped_rows": skipped, "bad_rows": dict(table.bad_rows)}
+        if table.end is not None:
+            rows["spells"] = table.rows - sum(skipped.values()) - sum(table.bad_rows.values())
     return {
         "name": dataset.name,
         "synthetic": dataset.synthetic,

@@ -5,15 +5,17 @@ import pickle
 import sys
 import tempfile
 from contextlib import redirect_stdout
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tkgrl.core import limits
+from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError, extra
 from tkgrl.data.dataset import Dataset
-from tkgrl.data.timeline import Timeline
+from tkgrl.data.timeline import Timeline, local_days
 from tkgrl.data.vocabulary import Vocabulary
 
 NAMES = ("tkgl-smallpedia", "tkgl-polecat", "tkgl-icews", "tkgl-wikidata", "tkgl-yago")
@@ -32,8 +34,9 @@ class _ArraysOnly(pickle.Unpickler):
 class TGBSource:
     """One dataset as py-tgb reads it. Entities and relations go by its ids."""
 
-    def __init__(self, name: str) -> None:
-        self._name, self._folder = name, _folder(name)
+    def __init__(self, name: str, by_day: bool = True) -> None:
+        """Without `by_day`, local midnights stay plain numbers, as saved runs may have them."""
+        self._name, self._folder, self._by_day = name, _folder(name), by_day
         # It writes what it has parsed beside the data, which may be read-only, and never checks that again.
         with tempfile.TemporaryDirectory() as scratch:
             files = {"fname": str(self._folder / f"{name}_edgelist.csv"), "nodefile": None}
@@ -56,8 +59,8 @@ class TGBSource:
                 f"The relations of {self._name} must be numbered from 0 without gaps, as TGB assumes."
             )
         limits.check_count("entities", entities, 1, limits.ENTITIES)
-        timeline = Timeline.of_numbers(np.unique(facts[:, 3]).tolist())
-        facts[:, 3] = timeline.steps(facts[:, 3])
+        timeline, steps = self._timeline()
+        facts[:, 3] = steps[np.searchsorted(self._stamps, facts[:, 3])]
         train, valid, test = (
             facts[mask[stated]] for mask in (loaded.train_mask, loaded.val_mask, loaded.test_mask)
         )
@@ -66,6 +69,22 @@ class TGBSource:
             Vocabulary("relation", map(str, range(relations))),
         )
         return Dataset(self._name, *names, timeline, train, valid, test)
+
+    def stamps(self) -> dict[int, int]:
+        """TGB's own time for each step that has facts."""
+        return dict(zip(self._timeline()[1].tolist(), self._stamps.tolist(), strict=True))
+
+    @cached_property
+    def _stamps(self) -> Ints:
+        return np.unique(self._loaded.full_data["timestamps"]).astype(np.int64)
+
+    def _timeline(self) -> tuple[Timeline, Ints]:
+        """And the step of each of `_stamps`, which in the event datasets are local midnights in seconds."""
+        days = local_days(self._stamps // 60) if self._by_day and not (self._stamps % 60).any() else None
+        timeline = (
+            Timeline.of_numbers(self._stamps.tolist()) if days is None else Timeline.of_minutes(days, "day")
+        )
+        return timeline, timeline.steps(self._stamps if days is None else days)
 
     def negative_sampler(self, split: str) -> Any:
         """TGB's own, with the sets of its `split`, `val` or `test`."""

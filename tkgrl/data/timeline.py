@@ -19,6 +19,7 @@ Time = str | int | date
 _MINUTES_IN = {"minute": 1, "hour": 60, "day": 1440, "week": 10080}
 _MONTHS_IN = {"month": 1, "year": 12}
 UNITS = (*_MINUTES_IN, *_MONTHS_IN)
+_SHORTEST_SEASON, _LEAST_A_SEASON = 60 * 1440, 3  # In minutes, and in times.
 _EPOCH = datetime(1970, 1, 1)
 _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,18}(\.0*)?")
 
@@ -36,6 +37,22 @@ def minutes_of(moment: datetime) -> int:
 
 def moment_of(minutes: int) -> datetime:
     return _EPOCH + timedelta(minutes=int(minutes))
+
+
+def local_days(minutes: Ints) -> Ints | None:
+    """The start of each time's own day, if all are at one local hour, which daylight saving moves."""
+    times = np.unique(minutes)
+    clocks = (times - times[:1] + 60) % _MINUTES_IN["day"]  # 60 for the first, so 0 or 120 after a change.
+    changes = times[1:][np.diff(clocks) != 0]
+    if set(np.unique(clocks)) not in ({0, 60}, {60, 120}) or len(times) < _LEAST_A_SEASON * (
+        len(changes) + 1
+    ):
+        return None
+    if (np.diff(changes) < _SHORTEST_SEASON).any():
+        return None
+    winter = times[clocks.argmax()] % _MINUTES_IN["day"]
+    shift = (winter + 720) % _MINUTES_IN["day"] - 720  # East of Greenwich, midnight is on the day before.
+    return (minutes - shift + 60) // _MINUTES_IN["day"] * _MINUTES_IN["day"]
 
 
 def _months(minutes: Ints) -> Ints:

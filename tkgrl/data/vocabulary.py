@@ -3,11 +3,12 @@
 import difflib
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from tkgrl.core.errors import UserError, quoted
 
+SIDES = ("subject", "object")
 _SUGGESTIONS = 3
 
 
@@ -19,12 +20,58 @@ def plain_name(name: str) -> str:
     return " ".join(text.replace("_", " ").split())
 
 
-class Vocabulary:
-    """An immutable list of names, in which a name's position is its id."""
+def _spellings(name: str) -> tuple[str, str]:
+    """`name`, and the one form of all that only a program's way of saving tells from it."""
+    whole = name.removesuffix(".0")
+    return name, whole if whole.isdigit() else unicodedata.normalize("NFC", name)
 
-    def __init__(self, kind: str, names: Iterable[str]) -> None:
+
+class Vocabulary:
+    """An immutable list of names, in which a name's position is its id.
+
+    Each of the following is None, or has a text for each name.
+
+    sides: `subject` or `object`, in two-sided data. One name may then be on both.
+    types, groups: what the user has said of each, or "".
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        names: Iterable[str],
+        sides: Iterable[str] | None = None,
+        types: Iterable[str] | None = None,
+        groups: Iterable[str] | None = None,
+    ) -> None:
         self.kind = kind
         self.names = tuple(names)
+        self.sides, self.types, self.groups = (
+            None if each is None else tuple(each) for each in (sides, types, groups)
+        )
+        if any(len(each) != len(self.names) for each in self.details.values()):
+            raise UserError("Sides, types and groups must have one text for each name.")
+
+    @property
+    def details(self) -> dict[str, tuple[str, ...]]:
+        """Those of `sides`, `types` and `groups` that it has."""
+        return {key: each for key in ("sides", "types", "groups") if (each := getattr(self, key)) is not None}
+
+    def extended(self, names: Sequence[str], sides: Sequence[str] | None = None) -> "Vocabulary":
+        """These names and then more, which have no type or group."""
+        added = {"sides": sides or ()}
+        details = {key: (*own, *added.get(key, [""] * len(names))) for key, own in self.details.items()}
+        return Vocabulary(self.kind, (*self.names, *names), **details)
+
+    def ids_of(self, names: Sequence[str], sides: Sequence[str] | None = None) -> list[int | None]:
+        """The id of each of `names` as another file would spell it: the same text, or 5.0 for 5."""
+        keys = zip(sides or [""] * len(names), names, strict=True)
+        forms = ([(side, form) for form in _spellings(name)] for side, name in keys)
+        return [next((self._ids[key] for key in each if key in self._ids), None) for each in forms]
+
+    @cached_property
+    def _ids(self) -> dict[tuple[str, str], int]:
+        exact = {key: id_ for id_, key in enumerate(zip(self.sides or [""] * len(self), self, strict=True))}
+        return {(side, _spellings(name)[-1]): id_ for (side, name), id_ in exact.items()} | exact
 
     def __len__(self) -> int:
         return len(self.names)
@@ -36,15 +83,26 @@ class Vocabulary:
         return self.names[id_]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Vocabulary) and self.names == other.names
+        return isinstance(other, Vocabulary) and (self.names, self.details) == (other.names, other.details)
 
     def __hash__(self) -> int:
         return hash(self.names)
 
-    def find(self, name: str) -> int:
-        """The id of `name`. An exact spelling wins; else case and underscores are ignored."""
+    def find(self, name: str, side: str | None = None) -> int:
+        """The id of `name`, on any `side`. An exact spelling wins; else case and underscores are ignored."""
         name = str(name)
         matches = self._ids_by_plain_name.get(plain_name(name), [])
+        if self.sides and matches:
+            on_side = [id_ for id_ in matches if side in (None, self.sides[id_])]
+            if not on_side:
+                raise UserError(
+                    f"{quoted(name)} is never the {side} here. Give it as the {self.sides[matches[0]]}."
+                )
+            if len({self.sides[id_] for id_ in on_side}) > 1:
+                raise UserError(
+                    f"{quoted(name)} is both a subject and an object in this data. Say which side."
+                )
+            matches = on_side
         exact = [id_ for id_ in matches if self.names[id_] == name]
         if exact or len(matches) == 1:
             return (exact or matches)[0]

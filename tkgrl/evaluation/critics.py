@@ -16,7 +16,7 @@ from tkgrl.interfaces.training import Scorer
 def check_critic(own: Dataset, data: Dataset, label: str) -> None:
     """Refuse the critic `label`, whose data is `own`, unless it may judge an agent on `data`."""
     differences = {
-        "entities": own.entities.names != data.entities.names,
+        "entities": (own.entities.names, own.entities.sides) != (data.entities.names, data.entities.sides),
         "relations": own.relations.names != data.relations.names,
         "time steps": own.timeline != data.timeline,
     }

@@ -43,17 +43,19 @@ class NegativeSetEvaluator(Evaluator):
         return "val" if self.split == "valid" else "test"
 
     @cached_property
-    def _sampler(self) -> Any:
-        source = TGBSource(self.dataset.name)
+    def _sampler(self) -> tuple[Any, dict[int, int]]:
+        """TGB's own, and its time for each step."""
+        source = TGBSource(self.dataset.name, by_day=self.dataset.timeline.unit is not None)
         if source.dataset().fingerprint != self.dataset.fingerprint:
             raise UserError(
                 f"The files of {self.dataset.name} are not those that this run was trained on. Train again."
             )
-        return source.negative_sampler(self._mode)
+        return source.negative_sampler(self._mode), source.stamps()
 
     def _rivals(self, fact: Ints) -> Ints:
         subject, relation, object_, step = fact[:, None]
-        sampler, time = self._sampler, np.array([self.dataset.timeline.label(step[0])])
+        sampler, stamps = self._sampler
+        time = np.array([stamps[step[0]]])
         try:
             [rivals] = sampler.query_batch(subject, object_, time, relation, self._mode)
         except ValueError:

@@ -19,7 +19,7 @@ from tkgrl.core.distributed import process_group
 from tkgrl.core.errors import UserError, choose, quoted
 from tkgrl.core.files import checked_path, write_atomically
 from tkgrl.data.dataset import Dataset
-from tkgrl.data.vocabulary import Vocabulary
+from tkgrl.data.vocabulary import SIDES, Vocabulary
 from tkgrl.evaluation.breakdowns import Breakdown, breakdown_metrics, is_new
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.ranks import Ranks
@@ -134,13 +134,14 @@ def read_per_query(file: Path, evaluator: Evaluator) -> tuple[Floats, bool]:
     waiting: dict[tuple[int, ...], list[int]] = defaultdict(list)  # Repeated facts are asked repeatedly.
     for row, fact in enumerate(asked.tolist()):
         waiting[tuple(fact)].append(row)
-    entity, relation, step = _finder(data.entities), _finder(data.relations), cache(data.timeline.step)
+    as_subject, as_object = (_finder(data.entities, side) for side in SIDES)
+    relation, step = _finder(data.relations), cache(data.timeline.step)
     ranks, most = np.zeros(len(asked)), max(data.num_entities, 2 * data.num_relations)
     for number, cells in enumerate(zip(*(table[name] for name in (*_KEY, "rank")), strict=True), 1):
         subject, kind, object_, time, side, rank = (cell or "" for cell in cells)
         try:
             choose("side", side := side.strip().lower(), ("object", "subject"))
-            ends = (entity(subject), entity(object_))[:: 1 if side == "object" else -1]
+            ends = (as_subject(subject), as_object(object_))[:: 1 if side == "object" else -1]
             rows = waiting[
                 ends[0], relation(kind) + (side == "subject") * data.num_relations, ends[1], step(time)
             ]
@@ -157,12 +158,16 @@ def read_per_query(file: Path, evaluator: Evaluator) -> tuple[Floats, bool]:
     return ranks, table.keys() >= set(_OF_PROTOCOL)
 
 
-def _finder(names: Vocabulary) -> Callable[[str], int]:
+def _finder(names: Vocabulary, side: str | None = None) -> Callable[[str], int]:
     """From a cell to an id. It holds a name, as it is or as it was written to CSV, or else the id."""
     ids = {str(number): number for number in range(len(names))}
     for spelling in (as_text, str):
-        ids |= {spelling(name): number for number, name in enumerate(names)}
-    return lambda cell: ids[cell] if cell in ids else names.find(cell)
+        ids |= {
+            spelling(name): number
+            for number, name in enumerate(names)
+            if not names.sides or names.sides[number] == side
+        }
+    return lambda cell: ids[cell] if cell in ids else names.find(cell, side)
 
 
 def _checked_rank(cell: str, most: int) -> float:

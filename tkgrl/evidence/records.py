@@ -1,7 +1,7 @@
 """A forecast and its evidence, in names and dates."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 
@@ -31,12 +31,26 @@ class Fact:
 
 
 @dataclass(frozen=True)
+class SourcedFact(Fact):
+    """A fact with the kept cells of the `rows` that state it, by column."""
+
+    rows: list[dict[str, str]] = field(hash=False)
+
+
+@dataclass(frozen=True)
 class Step:
     """A move to the entity `to`. Kind `fact` crosses `facts`; other kinds are supported by them."""
 
     kind: str
     to: str
     facts: list[Fact]
+
+
+@dataclass(frozen=True)
+class SidedStep(Step):
+    """A step in two-sided data, where `to` is only clear with its `side`: `subject` or `object`."""
+
+    side: str
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from tkgrl.core.files import checked_path
 from tkgrl.core.settings import build_config, check_savable, is_own
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.loading import DatasetSource, load_dataset
-from tkgrl.data.tables.options import OPTIONS, TableOptions
+from tkgrl.data.tables.options import OPTIONS, TableOptions, options_beside
 from tkgrl.fitting.config_file import read_config
 from tkgrl.fitting.critics import admit_critic, check_same_critic
 from tkgrl.fitting.settings import (
@@ -86,22 +86,31 @@ class Plan:
 def plan_run(request: Request) -> Plan:
     """The run that `request` describes. Whatever would make it fail or mislead is refused here."""
     choose_device(request.device)
-    below, given = dict(request.file_settings), dict(request.settings)
-    reading = {key: layer.pop(key) for layer in (below, given) for key in OPTIONS if key in layer}
-    request = replace(request, file_settings=below, settings=given)
     critic = request.critic
     if isinstance(critic, Run):
         critic = critic.without_events
     elif critic is not None:
         critic = load_run(checked_path(critic, "A critic"), request.plugin, request.device)
-    return (_resumed if request.resume else _fresh)(request, reading, critic)
+    return (_resumed if request.resume else _fresh)(request, critic)
 
 
-def _fresh(request: Request, reading: dict[str, Any], critic: Run | None) -> Plan:
+def _without_reading(request: Request, kind: type[Forecaster]) -> tuple[Request, dict[str, Any]]:
+    """`request` with only the settings of the model, and apart from it the options for reading a table."""
+    below, given, options = (
+        dict(request.file_settings),
+        dict(request.settings),
+        options_beside(kind.config_class),
+    )
+    reading = {key: layer.pop(key) for layer in (below, given) for key in options if key in layer}
+    return replace(request, file_settings=below, settings=given), reading
+
+
+def _fresh(request: Request, critic: Run | None) -> Plan:
     agent = DEFAULT if request.agent is None else request.agent
     kind, task = forecaster_class(agent), task_named(DEFAULT_TASK if request.task is None else request.task)
     task.check(kind)
     _check_options(request, kind, task)
+    request, reading = _without_reading(request, kind)
     name, (given, outside) = forecaster_name(agent), named_code(kind.config_class, request.settings)
     check_takes(name, kind.config_class, [*request.file_settings, *given])
     values = completed(kind.config_class, request.file_settings, given, outside, critic is not None)
@@ -116,13 +125,13 @@ def _fresh(request: Request, reading: dict[str, Any], critic: Run | None) -> Pla
     config = build_config(kind.config_class, config.defaults_for(data.train) | values)
     admit_critic(critic, name, config, data)
     check_parts(name, kind, config, outside, data)
-    notes = data.notes if data.table or data is not loaded else ()
+    notes = data.notes
     notes += tuple(training_notes(config, {**request.file_settings, **given}, outside, critic is not None))
     options = (request.refit, request.baselines, request.device, outside, request.file_name)
     return Plan(name, kind, config, task, data, critic, folder, False, *options, notes)
 
 
-def _resumed(request: Request, reading: dict[str, Any], critic: Run | None) -> Plan:
+def _resumed(request: Request, critic: Run | None) -> Plan:
     """The run as its folder has it. Whatever `request` gives must agree with that."""
     folder = RunFolder.latest() if request.out is None else RunFolder(request.out)
     manifest = folder.manifest()
@@ -138,6 +147,7 @@ def _resumed(request: Request, reading: dict[str, Any], critic: Run | None) -> P
         check_same("the task", manifest.task, request.task)
     kind, task = saved_class(folder, request.agent), task_named(manifest.task)
     _check_options(request, kind, task)
+    request, reading = _without_reading(request, kind)
     config = saved_config(folder, kind)
     given, outside = named_code(kind.config_class, request.settings)
     values = {**request.file_settings, **given}

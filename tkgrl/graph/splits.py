@@ -22,8 +22,7 @@ def check_forecastable(dataset: Dataset) -> None:
     if not dataset.split_by_time:
         raise UserError(
             f"The splits of {dataset.name} overlap in time, so training would see the future. "
-            "Split the facts so that valid starts after train ends, and test after valid; or give "
-            "--task interpolation."
+            "Split the facts again by time with --split 80,10,10, or give --task interpolation."
         )
 
 

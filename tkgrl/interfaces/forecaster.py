@@ -14,6 +14,7 @@ from tkgrl.core.settings import added_setting, check_fields, divergence, setting
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.graph.history import History
+from tkgrl.interfaces.admissible import admissible_answers
 from tkgrl.interfaces.training import Context, Phase
 
 # For each setting, a list of choices or a pair for a range. A range is on a log scale unless it starts at 0.
@@ -89,7 +90,7 @@ class Forecaster(torch.nn.Module):
         self.config, self.names = config, names
         self.num_entities, self.num_relations = len(names.entities), len(names.relations)
         self.register_buffer("temperature", torch.ones((), dtype=torch.float64))
-        self._answering = Lock()
+        self._answering, self._admissible = Lock(), admissible_answers(names.entities)
         keep_forks_to_one_thread()
 
     @property
@@ -124,7 +125,14 @@ class Forecaster(torch.nn.Module):
         """Call the scoring `method` of that name, and refuse scores of the wrong shape, NaN or infinity."""
         shape = (len(queries), 2 * self.num_relations if method == "score_relations" else self.num_entities)
         with locked(self):
-            return self._checked(getattr(self, method)(view, queries, *more), method, shape)
+            given, relations = queries[:, :2].T.copy()
+            scores = self._checked(getattr(self, method)(view, queries, *more), method, shape)
+            if self._admissible is None or method == "score_relations":
+                return scores
+            history = view if method == "score" and isinstance(view, History) else None
+            return self._admissible.narrowed(
+                scores, given, relations, history, self.normalised and method == "score"
+            )
 
     def log_probabilities(self, history: History, queries: Ints) -> Floats:
         """The distribution over entities [Q, entities] for `queries` of one step, from `history`."""

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from tkgrl.core.errors import UserError, quoted
+from tkgrl.interfaces.admissible import admissible_answers
 from tkgrl.interfaces.forecaster import Forecaster, Names, locked
 
 _Model = TypeVar("_Model", bound=Forecaster)
@@ -30,6 +31,7 @@ class Growth:
         shared = {id(model.names): self.new}
         grown = copy.deepcopy(model, shared)
         grown.num_entities, grown.num_relations = len(self.new.entities), len(self.new.relations)
+        grown._admissible = admissible_answers(self.new.entities)
         return grown
 
     def add_entities(self, module: nn.Module, table: str, row: Any = None) -> None:

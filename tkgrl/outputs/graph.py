@@ -8,6 +8,8 @@ import networkx
 
 from tkgrl.core.errors import printable
 from tkgrl.evidence.records import ForecastRecord, Report
+from tkgrl.outputs.namesakes import with_sides_named
+from tkgrl.outputs.text import row_texts
 
 
 def evidence_graph(forecast: ForecastRecord) -> "networkx.MultiDiGraph[str]":
@@ -17,6 +19,7 @@ def evidence_graph(forecast: ForecastRecord) -> "networkx.MultiDiGraph[str]":
     an edge from its subject to its object, with `relation` and `time`; any other step is an edge in the
     direction walked. Each edge has its `kind`, and the summed `probability` of the paths that use it.
     """
+    forecast = with_sides_named(forecast)
     graph: networkx.MultiDiGraph[str] = networkx.MultiDiGraph()
     for answer in forecast.answers:
         graph.add_node(answer.name, role="answer", probability=answer.probability)
@@ -30,6 +33,8 @@ def evidence_graph(forecast: ForecastRecord) -> "networkx.MultiDiGraph[str]":
             for fact in step.facts if step.kind == "fact" else []:
                 key = (fact.subject, fact.object, f"{fact.time} {fact.relation}")
                 edges[key] = {"kind": "fact", "relation": fact.relation, "time": fact.time}
+                if rows := row_texts(fact):
+                    edges[key]["rows"] = " | ".join(rows)
             here = step.to
         for key, attributes in edges.items():
             carried = graph.edges[key]["probability"] if graph.has_edge(*key) else 0.0

@@ -10,6 +10,7 @@ from tkgrl.core.errors import printable
 from tkgrl.evidence.records import ForecastRecord, Report
 from tkgrl.outputs import text
 from tkgrl.outputs.drawing import draw_paths, draw_times
+from tkgrl.outputs.namesakes import with_sides_named
 
 
 def _shown(value: Any) -> Any:
@@ -33,7 +34,7 @@ def _template() -> jinja2.Template:
 
 def evidence_page(forecasts: Sequence[ForecastRecord], origin: str = "") -> str:
     """The page of `forecasts`. `origin` is a line on what made them."""
-    return _template().render(forecasts=forecasts, origin=origin)
+    return _template().render(forecasts=list(map(with_sides_named, forecasts)), origin=origin)
 
 
 def write_page(report: Report, file: IO[str]) -> None:

@@ -6,7 +6,7 @@ from typing import IO, Any
 
 from tkgrl.core.cells import as_text
 from tkgrl.evidence.records import ForecastRecord, Report
-from tkgrl.outputs.text import fact_text, route_text
+from tkgrl.outputs.text import fact_text, route_text, row_texts
 
 _COLUMNS = ("subject", "relation", "object", "time", "rank", "answer", "probability")
 _PATH_COLUMNS = ("path_probability", "path", "facts")
@@ -33,6 +33,10 @@ def _rows(forecast: ForecastRecord) -> Iterator[list[Any]]:
             yield row
             continue
         for path in answer.paths:
-            facts = " | ".join(fact_text(fact) for step in path.steps for fact in step.facts)
+            facts = " | ".join(
+                fact_text(fact) + "".join(f" [{cells}]" for cells in row_texts(fact))
+                for step in path.steps
+                for fact in step.facts
+            )
             yield [*row, path.probability, route_text(path, query.start), facts]
         yield [*row, answer.remainder, "other paths", None]

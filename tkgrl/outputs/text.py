@@ -1,10 +1,13 @@
 """A forecast as text for a terminal."""
 
+from collections.abc import Iterable, Iterator
 from typing import IO
 
 from tkgrl.core.errors import printable
-from tkgrl.evidence.records import Answer, EvidencePath, Fact, ForecastRecord, Query, Report
+from tkgrl.evidence.records import Answer, EvidencePath, Fact, ForecastRecord, Query, Report, SourcedFact
+from tkgrl.outputs.namesakes import with_sides_named
 
+_ROWS_SHOWN = 3
 _VISIBLE_SHARE = 0.005  # A remainder or a scaling smaller than this, relative to the answer, is not shown.
 
 
@@ -17,6 +20,24 @@ def fact_text(fact: Fact | Query) -> str:
         "?" if name is None else name for name in (fact.subject, fact.relation, fact.object)
     )
     return f"{fact.time}  {subject} --[{relation}]--> {object_}"
+
+
+def row_texts(fact: Fact) -> list[str]:
+    """The kept cells of the first few rows that state `fact`, a line for each row."""
+    rows = fact.rows if isinstance(fact, SourcedFact) else []
+    lines = [
+        "; ".join(f"{column}: {cell}" for column, cell in row.items() if cell) for row in rows[:_ROWS_SHOWN]
+    ]
+    return [
+        *filter(None, lines),
+        *[f"and {len(rows) - _ROWS_SHOWN:,} more row(s)"] * (len(rows) > _ROWS_SHOWN),
+    ]
+
+
+def _fact_lines(facts: Iterable[Fact], indent: int) -> Iterator[str]:
+    for fact in facts:
+        yield " " * indent + fact_text(fact)
+        yield from (" " * (indent + 4) + row for row in row_texts(fact))
 
 
 def route_text(path: EvidencePath, start: str) -> str:
@@ -44,7 +65,7 @@ def _evidence(answer: Answer, start: str) -> list[str]:
     lines = []
     for path in answer.paths or []:
         lines.append(f"{percent(path.probability):>13}  {route_text(path, start)}")
-        lines += [f"{'':17}{fact_text(fact)}" for step in path.steps for fact in step.facts]
+        lines += _fact_lines((fact for step in path.steps for fact in step.facts), 17)
     if has_remainder(answer):
         lines.append(f"{percent(answer.remainder or 0):>13}  other paths")
     return lines + [f"{'':15}({words})" for words in [scaling(answer)] if words]
@@ -56,6 +77,7 @@ def forecast_text(forecast: ForecastRecord) -> str:
 
 def answers_text(forecast: ForecastRecord) -> str:
     """The query, then each answer above its paths and their facts."""
+    forecast = with_sides_named(forecast)
     lines = [fact_text(forecast.query), ""]
     for rank, answer in enumerate(forecast.answers, 1):
         lines.append(f"{rank:>2}. {percent(answer.probability):>7}  {answer.name}")
@@ -64,7 +86,7 @@ def answers_text(forecast: ForecastRecord) -> str:
     if forecast.clues:
         lines.append("Clue graphs, oldest first")
         for clue in forecast.clues:
-            lines += ["", *(f"    {fact_text(fact)}" for fact in clue.facts)]
+            lines += ["", *_fact_lines(clue.facts, 4)]
     return "\n".join(map(printable, lines)).rstrip("\n")
 
 

@@ -107,8 +107,8 @@ class Run(Predictor):
             metrics = evaluator.measure(saved.model, progress)
         return {split: metrics, "agent": self.agent, "protocol": evaluator.describe(), **timing}
 
-    def with_events(self, events: Any, **options: Any) -> Self:
-        newer = super().with_events(events, **options)
+    def with_events(self, events: Any, *, replace: bool = False, **options: Any) -> Self:
+        newer = super().with_events(events, replace=replace, **options)
         newer.model = newer._model_at(0)
         return newer
 

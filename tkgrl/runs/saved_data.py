@@ -1,30 +1,41 @@
 """A run's own copy of its dataset: `names.json` and `facts.safetensors`."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from tkgrl.data.dataset import SPLITS, Dataset
+from tkgrl.core import limits
+from tkgrl.data.dataset import SPLITS, Dataset, checked_rows
+from tkgrl.data.kept import KeptCells
 from tkgrl.data.record import TableRecord
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.runs.manifest import Manifest
 from tkgrl.runs.storage import damaged, read_json, read_tensors, write_json, write_tensors
 
+_SPAN = ("subject", "relation", "object", "first", "last")
+
 
 def write_dataset(dataset: Dataset, names_file: Path, facts_file: Path) -> None:
-    about = {
+    about: dict[str, Any] = {
         "timeline": asdict(dataset.timeline),
         "synthetic": dataset.synthetic,
         "notes": dataset.notes,
         "table": asdict(dataset.table) if dataset.table else None,
         "entities": dataset.entities.names,
         "relations": dataset.relations.names,
+        "entity_details": dataset.entities.details,
     }
+    arrays = {split: dataset.split(split) for split in SPLITS}
+    if kept := dataset.kept:
+        about["kept"] = {"columns": kept.columns, "texts": kept.texts}
+        arrays |= {"kept_spans": kept.spans, "kept_cells": kept.cells}
     write_json(names_file, about)
-    facts = {split: torch.tensor(dataset.split(split), dtype=torch.int32) for split in SPLITS}
-    write_tensors(facts_file, facts, {})
+    tensors = {name: torch.tensor(array, dtype=torch.int32).contiguous() for name, array in arrays.items()}
+    write_tensors(facts_file, tensors, {})
 
 
 def read_dataset(manifest: Manifest, names_file: Path, facts_file: Path) -> Dataset:
@@ -33,7 +44,7 @@ def read_dataset(manifest: Manifest, names_file: Path, facts_file: Path) -> Data
     try:
         dataset = Dataset(
             manifest.dataset,
-            Vocabulary("entity", names["entities"]),
+            Vocabulary("entity", names["entities"], **names.get("entity_details", {})),
             Vocabulary("relation", names["relations"]),
             Timeline(**names["timeline"]),
             facts["train"].numpy(),
@@ -42,9 +53,19 @@ def read_dataset(manifest: Manifest, names_file: Path, facts_file: Path) -> Data
             bool(names["synthetic"]),
             tuple(names["notes"]),
             TableRecord.of(names["table"]) if names.get("table") else None,
+            _kept(names["kept"], facts) if "kept" in names else None,
         )
     except (KeyError, TypeError, ValueError, AttributeError):
         raise damaged(names_file, f"does not fit {facts_file.name}") from None
     if dataset.fingerprint != manifest.fingerprint:
         raise damaged(names_file, f"or {facts_file.name} does not match the run's fingerprint")
     return dataset
+
+
+def _kept(about: Mapping[str, Any], tensors: Mapping[str, torch.Tensor]) -> KeptCells:
+    columns, texts = tuple(map(str, about["columns"])), list(map(str, about["texts"]))
+    spans = checked_rows(tensors["kept_spans"].numpy(), "spans", dict.fromkeys(_SPAN, limits.STEPS))
+    cells = checked_rows(tensors["kept_cells"].numpy(), "cells", dict.fromkeys(columns, len(texts)))
+    if len(spans) != len(cells):
+        raise ValueError("Each row needs a span and its cells.")
+    return KeptCells(columns, texts, spans, cells)

@@ -40,7 +40,7 @@ class PathSum(Forecaster):
     def __init__(self, config: PathSumConfig, names: Names) -> None:
         super().__init__(config, names)
         self.attributes = (
-            Attributes.of_names(names.entities.names) if config.groups else Attributes.none(self.num_entities)
+            Attributes.of_entities(names.entities) if config.groups else Attributes.none(self.num_entities)
         )
         self.time_scales = TimeScales()
         self.policy = PathSumPolicy(config, self.num_relations, self.attributes.informative)
@@ -77,9 +77,9 @@ class PathSum(Forecaster):
 
     def grown(self, growth: Growth) -> Self:
         """Entities have no weights. A new relation gets the mean of the others', and is its own lead."""
-        model, names = growth.copied(self), growth.new.entities.names
+        model, names = growth.copied(self), growth.new.entities
         grouped = self.attributes.informative
-        model.attributes = Attributes.of_names(names, 0) if grouped else Attributes.none(len(names))
+        model.attributes = Attributes.of_entities(names, 0) if grouped else Attributes.none(len(names))
         for network in (module for module in model.modules() if isinstance(module, Network)):
             growth.add_relations(network, "relations")
             for bag in range(len(network.bag_relations)):

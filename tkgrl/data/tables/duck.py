@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,16 @@ def literal(path: Path) -> str:
     return glob.escape(str(path.absolute()))
 
 
-def read_columns(name: str, cells: Sequence[str], table: str, parameters: Sequence[Any]) -> list[Column]:
+def read_columns(
+    name: str,
+    cells: Sequence[str],
+    table: str,
+    parameters: Sequence[Any],
+    connection: duckdb.DuckDBPyConnection | None = None,
+) -> list[Column]:
     """The SQL expressions `cells`, which give text, for each row of the SQL `table`."""
     selected = ", ".join(f"coalesce({cell}, '') AS c{number}" for number, cell in enumerate(cells))
-    with connect() as database:
+    with nullcontext(connection) if connection else connect() as database:
         statement = f"CREATE TABLE wanted AS SELECT {selected} FROM {table} LIMIT {limits.ROWS + 1}"
         [(rows,)] = database.execute(statement, parameters).fetchall()
         if rows > limits.ROWS:

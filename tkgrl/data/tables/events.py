@@ -1,86 +1,41 @@
-"""The events of one or more tables, with every row accounted for."""
+"""The events of one or more tables."""
 
-import warnings
-from collections.abc import Sequence
-from contextlib import suppress
+import re
 from functools import partial
-from itertools import chain, compress
 from typing import Any
 
 import numpy as np
 
 from tkgrl.core import limits
-from tkgrl.core.arrays import Bools, Ints
-from tkgrl.core.errors import DataWarning, UserError, quoted
+from tkgrl.core.arrays import Ints
+from tkgrl.core.errors import UserError, quoted
+from tkgrl.data.kept import KeptCells
 from tkgrl.data.record import TableRecord
-from tkgrl.data.tables.layout import column_names, find_layout
+from tkgrl.data.tables.accounting import Rows, filled_with, joined
+from tkgrl.data.tables.headers import end_positions
+from tkgrl.data.tables.layout import KEPT, column_names, find_layout, which_columns
+from tkgrl.data.tables.naming import case_notes, in_order
 from tkgrl.data.tables.opening import open_tables
-from tkgrl.data.tables.options import ROLES, TableOptions
-from tkgrl.data.tables.source import Column, Layout, Source, cleaned, too_many_rows
-from tkgrl.data.tables.times import BadTime, Times, read_times
+from tkgrl.data.tables.options import EDGE_ROLES, ROLES, TableOptions
+from tkgrl.data.tables.source import Column
+from tkgrl.data.tables.times import times_as_before
 from tkgrl.data.timeline import Timeline, moment_of
 
+ONLY_RELATION = "links"  # Of a table without one.
+_ACTORS = ("subject", "object")
+_OPEN_END = re.compile(
+    r"(?i)|[#?-]+|9999-.*|99991231|present|ongoing|current|now|open|n/?a|nan|nat|none|null"
+)
 _STRAY_GAP = 10  # Times the span of the other events.
 _STRAY_SHARE = 0.01
 _YEAR = 525_600  # Minutes.
 
 
-class _Part:
-    """The events of one table: its rows but for repeats of the header and those with an empty actor."""
-
-    def __init__(self, source: Source, layout: Layout) -> None:
-        self.source, self.layout = source, layout
-        columns = [Column(list(map(cleaned, texts)), codes) for texts, codes in source.columns(layout)]
-        self.rows = len(columns[0].codes)
-        headers = np.zeros(self.rows, dtype=bool)
-        if layout.header:
-            names = (layout.header[1][position] for position in layout.positions)
-            headers = np.logical_and.reduce([_holds(*pair) for pair in zip(columns, names, strict=True)])
-        subjectless, relationless, objectless, timeless = (_holds(column, "") for column in columns)
-        actorless = subjectless | objectless
-        for role, empty in (("time", timeless), ("relation", relationless & ~actorless)):
-            if empty.any():
-                line = source.line_of(layout, int(empty.argmax()))
-                raise source.error(line, f"the {role} is empty. Fill it in, or delete the row.")
-        self.repeated_headers, self.actorless = int(headers.sum()), int(actorless.sum())
-        self.kept = ~(headers | actorless)
-        self.columns = [Column(texts, codes[self.kept]) for texts, codes in columns]
-
-    def place(self, event: int) -> str:
-        return self.source.place(self.source.line_of(self.layout, int(np.flatnonzero(self.kept)[event])))
-
-
-def _holds(column: Column, text: str) -> Bools:
-    if text not in column.texts:
-        return np.zeros(len(column.codes), dtype=bool)
-    return np.array([cell == text for cell in column.texts])[column.codes]
-
-
-def _joined(columns: Sequence[Column]) -> Column:
-    """`columns` end to end, without the texts that no row holds."""
-    starts = np.cumsum([0, *(len(column.texts) for column in columns)], dtype=np.int32)
-    codes = np.concatenate([column.codes + start for column, start in zip(columns, starts, strict=False)])
-    used = np.bincount(codes, minlength=starts[-1]) > 0
-    texts = compress(chain.from_iterable(column.texts for column in columns), used.tolist())
-    return Column(list(texts), (np.cumsum(used, dtype=np.int32) - 1)[codes])
-
-
-def _in_order(column: Column) -> Column:
-    """With each text once, sorted, so that the order of rows decides no id."""
-    numbers = {text: number for number, text in enumerate(sorted(set(column.texts)))}
-    return Column(list(numbers), np.array([numbers[t] for t in column.texts], dtype=np.int32)[column.codes])
-
-
-def _case_notes(names: list[str]) -> list[str]:
-    spellings = {name.casefold(): name for name in names}
-    if not (twins := [name for name in names if spellings[name.casefold()] != name]):
-        return []
-    pair = f"{quoted(twins[0])} and {quoted(spellings[twins[0].casefold()])}"
-    return [f"{len(twins):,} name(s) differ from another only in case and are kept apart, such as {pair}"]
-
-
 class Events:
-    """Reads `given`. What fitted the `earlier` table of a run settles what this one leaves open."""
+    """Reads `given`. What fitted the `earlier` table of a run settles what this one leaves open.
+
+    `entities` are in sorted order. Under `two_sided` the subjects come first, and `sides` tells them apart.
+    """
 
     def __init__(
         self,
@@ -90,42 +45,116 @@ class Events:
         may_be_empty: bool = False,
     ) -> None:
         examine = partial(find_layout, options=options, earlier=earlier)
-        self._parts = [_Part(*table) for table in open_tables(given, options, len(ROLES), examine)]
-        parts, first = self._parts, self._parts[0]
-        self.name = first.source.name + (f" and {len(parts) - 1} more" if parts[1:] else "")
-        rows, actorless = sum(part.rows for part in parts), sum(part.actorless for part in parts)
-        if rows > limits.ROWS:
-            raise too_many_rows(self.name)
-        if not may_be_empty and not any(part.kept.any() for part in parts):
-            cause = "no row has both a subject and an object" if actorless else "it has only a header"
-            raise UserError(f"{self.name} holds no events: {cause}. Check the file and --columns.")
-        self._actors = _in_order(_joined([part.columns[role] for role in (0, 2) for part in parts]))
-        self._relations = _in_order(_joined([part.columns[1] for part in parts]))
-        self._times = _joined([part.columns[3] for part in parts])
-        self.entities, self.relations = self._actors.texts, self._relations.texts
-        check_name_counts(self.name, len(self.entities), len(self.relations))
-        self.times = self._read_times(options.date_format, earlier)
-
-        self.notes = list(dict.fromkeys(note for part in parts for note in part.source.notes))
-        self.notes += [self.times.describe(self._times.texts, first) for first in self._times.codes[:1]]
-        self.notes += [note for names in (self.entities, self.relations) for note in _case_notes(names)]
-        if actorless:
-            self._warn(f"skipped {actorless:,} of {rows:,} row(s) with an empty subject or object")
-        self._point_out_strays()
-        self.record = TableRecord(
-            tuple(column_names(first.layout)),
-            first.layout.positions,
-            first.layout.width,
-            first.layout.header is not None,
-            self.times.date_format,
-            self.times.order,
-            rows,
-            actorless,
-            sum(part.repeated_headers for part in parts),
+        rows = (
+            given if isinstance(given, Rows) else Rows(open_tables(given, options, len(EDGE_ROLES), examine))
         )
+        self.rows, self.name, self.notes = rows, rows.name, rows.notes
+        self.has_relation, self.are_spells = "relation" in rows.columns, "end" in rows.columns
+        blank_actor = options.blank_actor or (earlier.blank_actor if earlier else None)
+        actorless = self._leave_out_gaps(blank_actor)
+        self._read_times(options.date_format, earlier)
+        rows.settle(options.skip_bad_rows)
+        if not may_be_empty and not rows.used.any():
+            cause = "no row has both a subject and an object" if actorless else "it has only a header"
+            raise UserError(
+                f"{self.name} holds no events: {cause}. Check the file, --columns and --blank-actor."
+            )
+        self._read_names(options.two_sided)
+        self.notes += [self.times.describe(self._stamps.texts, first) for first in self._stamps.codes[:1]]
+        if actorless:
+            remedy = "" if blank_actor else "; --blank-actor NAME keeps those with one actor"
+            rows.warn(
+                f"skipped {actorless:,} of {rows.total:,} row(s) with an empty subject or object{remedy}"
+            )
+        self._point_out_strays()
+        self.notes[:] = dict.fromkeys(self.notes)
+        self.record = self._record(actorless, blank_actor)
 
-    def facts(self, timeline: Timeline) -> Ints:
-        """[F, 4], with ids that are positions in `entities` and `relations`."""
+    def _leave_out_gaps(self, blank_actor: str | None) -> int:
+        """Fill in or leave out the rows with an empty cell. Returns how many lack an actor."""
+        rows, columns = self.rows, self.rows.columns
+        if not columns.keys() >= set(_ACTORS) and blank_actor is None:
+            raise UserError("--columns has only one actor. Give the other a name with --blank-actor.")
+        for role in ROLES:
+            columns.setdefault(role, filled_with(ONLY_RELATION * (role == "relation"), len(rows.used)))
+        rows.reject(rows.holding("time", [""]), "no time", lambda _: "the time is empty")
+        subjectless, objectless = (rows.holding(role, [""]) for role in _ACTORS)
+        actorless = subjectless | objectless if blank_actor is None else subjectless & objectless
+        rows.used &= ~actorless
+        if blank_actor and (lone := int((subjectless ^ objectless).sum())):
+            for role in _ACTORS:
+                columns[role] = Column(
+                    [text or blank_actor.strip() for text in columns[role].texts], columns[role].codes
+                )
+            self.notes.append(
+                f"{lone:,} row(s) with one actor have {quoted(blank_actor)} as the other (--blank-actor)"
+            )
+        rows.reject(rows.holding("relation", [""]), "no relation", lambda _: "the relation is empty")
+        return int(actorless.sum())
+
+    def _read_times(self, date_format: str | None, earlier: TableRecord | None) -> None:
+        rows, self._time_roles = self.rows, ["time", "end"][: 1 + self.are_spells]
+        read = partial(times_as_before, date_format=date_format, earlier=earlier)
+        if self.are_spells:  # Until the last step is known, an open spell ends where it starts.
+            self._open = rows.holding("end", list(filter(_OPEN_END.fullmatch, rows.columns["end"].texts)))
+            texts, codes = joined([rows.columns["time"], rows.columns["end"]])
+            rows.columns["end"] = Column(texts, np.where(self._open, *np.split(codes, 2)))
+        self._stamps, self.times = rows.read_times(self._time_roles, read)
+        if (
+            self.are_spells
+            and (backwards := np.greater(*np.split(self.times.values[self._stamps.codes], 2))).any()
+        ):
+            rows.reject(
+                np.flatnonzero(rows.used)[backwards],
+                "an end before its start",
+                lambda _: "it ends before it starts",
+            )
+            self._stamps, self.times = rows.read_times(self._time_roles, read)
+
+    def _read_names(self, two_sided: bool) -> None:
+        rows = self.rows
+        self._relations = in_order(rows.column("relation"))
+        self.sides: list[str] | None = None
+        if two_sided:
+            subjects, objects = (in_order(rows.column(role)) for role in _ACTORS)
+            self._actors = joined([subjects, objects])
+            self.sides = ["subject"] * len(subjects.texts) + ["object"] * len(objects.texts)
+        else:
+            self._actors = in_order(rows.column(*_ACTORS))
+        self.entities, self.relations = self._actors.texts, self._relations.texts
+        self._doubt_columns(two_sided)
+        check_name_counts(self.name, len(self.entities), len(self.relations))
+        self.notes += [note for names in (self.entities, self.relations) for note in case_notes(names)]
+
+    def _doubt_columns(self, two_sided: bool) -> None:
+        """Refuse guessed columns that their contents belie, and point out ids that may be of two kinds."""
+        layout, names = self.rows.tables[0][1], np.array(self.entities, dtype=object)
+        acts, suffers = np.zeros((2, len(names)), dtype=bool)
+        for side, codes in zip((acts, suffers), np.split(self._actors.codes, 2), strict=True):
+            side[codes] = True
+        if layout.guessed and suffers.sum() < len(self.relations):
+            weights = all(re.fullmatch(r"[+-]?[0-9.]+", name) for name in names[suffers])
+            actors = 2 * suffers.sum() < len(self.relations) and set(self.relations).intersection(names[acts])
+            if weights or actors:
+                cause = f"The second has {len(self.relations):,} values, and the third only {suffers.sum():,}"
+                raise UserError(f"{which_columns(self.name)} {cause}: 1,3,2,4 makes that the relation.")
+        header = [layout.header[1][p] for p in layout.positions] if layout.header else []
+        if two_sided or not len(names) or end_positions(header):
+            return
+        if not (shared := int((acts & suffers).sum())):
+            self.notes.append(
+                "no subject is also an object; if none can be, --two-sided keeps answers to their side"
+            )
+        elif all(name.isdigit() for name in names):
+            self.notes.append(
+                f"{shared:,} id(s) are one entity as subject and as object; --two-sided keeps them apart"
+            )
+
+    def spans(self, timeline: Timeline) -> Ints:
+        """Each used row's ids, which are positions in `entities` and `relations`, and its step: [rows, 4].
+
+        A spell has its last step too. An open one lasts until the last time of the table.
+        """
         if len(self.times.values) and self.times.dated != (timeline.unit is not None):
             found, wanted = ("dates", "plain numbers")[:: 1 if self.times.dated else -1]
             raise UserError(
@@ -137,24 +166,67 @@ class Events:
             try:
                 timeline.step(moment_of(value) if self.times.dated else value)
             except UserError as error:
-                raise UserError(f"{self._place(time)}: {error}") from None
+                seconds = "" if self.times.dated else " If the times count seconds, give --date-format %s."
+                raise UserError(f"{self._place(time)}: {error}{seconds}") from None
         subjects, objects = np.split(self._actors.codes, 2)
-        return np.stack([subjects, self._relations.codes, objects, steps[self._times.codes]], axis=1)
+        bounds = np.split(steps[self._stamps.codes], len(self._time_roles))
+        if self.are_spells:
+            bounds[1][self._open[self.rows.used]] = steps.max(initial=0)
+        return np.stack([subjects, self._relations.codes, objects, *bounds], axis=1)
 
-    def _read_times(self, date_format: str | None, earlier: TableRecord | None) -> Times:
-        try:
-            return times_as_before(self._times.texts, date_format, earlier)
-        except BadTime as error:
-            raise UserError(f"{self._place(self._times.texts.index(error.text))}: {error}") from None
+    def facts(self, timeline: Timeline) -> Ints:
+        """[F, 4]: the `spans`, with a fact at each step of a spell."""
+        spans = self.spans(timeline)
+        if not self.are_spells:
+            return spans
+        lengths = spans[:, 4] - spans[:, 3] + 1
+        if (total := int(lengths.sum())) > limits.ROWS:
+            raise UserError(
+                f"The spells of {self.name} make {total:,} facts in steps of {timeline.step_name}; the "
+                f"limit is {limits.ROWS:,}. Give a coarser --time-unit, or check the latest end."
+            )
+        facts = spans[:, :4].repeat(lengths, axis=0)
+        facts[:, 3] += np.arange(total) - (np.cumsum(lengths) - lengths).repeat(lengths)
+        unended = int(self._open[self.rows.used].sum())
+        self.notes.append(
+            f"{len(spans):,} spell(s) make a fact at each step; {unended:,} open one(s) last to the end"
+        )
+        return facts
+
+    def kept(self, timeline: Timeline) -> KeptCells | None:
+        """The cells of the columns that are only kept, if there are any."""
+        if not (roles := [role for role in self.rows.columns if role.startswith(KEPT)]):
+            return None
+        texts, codes = self.rows.column(*roles)
+        columns = tuple(role.removeprefix(KEPT) for role in roles)
+        return KeptCells(
+            columns, texts, self.spans(timeline)[:, [0, 1, 2, 3, -1]], codes.reshape(len(roles), -1).T
+        )
+
+    def _record(self, actorless: int, blank_actor: str | None) -> TableRecord:
+        rows, layout = self.rows, self.rows.tables[0][1]
+        columns = dict(zip(layout.roles, column_names(layout), strict=True))
+        roles = tuple(role for role in layout.roles if role in ROLES)
+        return TableRecord(
+            tuple(map(columns.__getitem__, roles)),
+            layout.positions[: len(roles)],
+            layout.width,
+            layout.header is not None,
+            self.times.date_format,
+            self.times.order,
+            rows.total,
+            actorless,
+            rows.repeated_headers,
+            roles,
+            blank_actor,
+            columns.get("end"),
+            tuple(name for role, name in columns.items() if role.startswith(KEPT)),
+            dict(rows.bad),
+        )
 
     def _place(self, time: int) -> str:
         """The file and line of the first event at the time text numbered `time`."""
-        event = int((self._times.codes == time).argmax())
-        for part in self._parts:
-            if event < (events := len(part.columns[0].codes)):
-                break
-            event -= events
-        return part.place(event)
+        return self.rows.first_place(self._time_roles, self._stamps.texts[time])
 
     def _point_out_strays(self) -> None:
         """Warn of a first or last time that lies far from nearly all others."""
@@ -167,20 +239,8 @@ class Events:
         far = max(_STRAY_GAP * int(high - low), _YEAR * _STRAY_GAP * self.times.dated, 1000)
         for time in (int(values.argmin()), int(values.argmax())):
             if max(low - values[time], values[time] - high) > far:
-                text = quoted(self._times.texts[time])
-                self._warn(f"{self._place(time)}: {text} lies far from the other times; is it a slip?")
-
-    def _warn(self, caution: str) -> None:
-        self.notes.append(caution)
-        warnings.warn(caution, DataWarning, stacklevel=5)
-
-
-def times_as_before(texts: Sequence[str], date_format: str | None, earlier: TableRecord | None) -> Times:
-    """`read_times`, by the format of the `earlier` table if none is given and that one fits."""
-    if date_format is None and earlier is not None:
-        with suppress(BadTime):
-            return read_times(texts, earlier.date_format, earlier.date_order)
-    return read_times(texts, date_format, earlier.date_order if earlier else None)
+                text = quoted(self._stamps.texts[time])
+                self.rows.warn(f"{self._place(time)}: {text} lies far from the other times; is it a slip?")
 
 
 def check_name_counts(name: str, entities: int, relations: int) -> None:

@@ -1,13 +1,15 @@
 """Newer events, in the ids of data that is already known."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from tkgrl.core.arrays import Ints
-from tkgrl.core.errors import DataWarning, quoted
+from tkgrl.core.arrays import Bools, Ints, unique_rows
+from tkgrl.core.errors import DataWarning, UserError, quoted, spelled
 from tkgrl.data.dataset import Dataset, among
+from tkgrl.data.kept import renumbered
 from tkgrl.data.tables.events import Events, check_name_counts
 from tkgrl.data.tables.options import TableOptions
 from tkgrl.data.vocabulary import Vocabulary, plain_name
@@ -15,49 +17,92 @@ from tkgrl.data.vocabulary import Vocabulary, plain_name
 _NAMES_SHOWN = 3
 
 
-def with_newer_events(known: Dataset, given: Any, options: TableOptions) -> Dataset:
-    """All facts of `known` and those of `given` that it lacks, as one split. New names get the next ids."""
+def with_newer_events(
+    known: Dataset, given: Any, options: TableOptions, drop_missing: bool = False
+) -> Dataset:
+    """All facts of `known` and those of `given` that it lacks, as one split. New names get the next ids.
+
+    With `drop_missing`, `given` is the whole truth about the period that it covers.
+    """
     options.refuse("time_unit", "split", because="newer events follow the run's own timeline")
-    events = Events(given, options.on(known.timeline), known.table, may_be_empty=True)
-    facts = events.facts(known.timeline)
-    entities, entity_ids = _extended(known.entities, events.entities)
-    relations, relation_ids = _extended(known.relations, events.relations)
-    check_name_counts(events.name, len(entities), len(relations))
-    for column, ids in enumerate((entity_ids, relation_ids, entity_ids)):
-        facts[:, column] = ids[facts[:, column]]
-
-    old = known.facts
-    fresh = facts[~among(facts, old)]
-    note = f"added {len(fresh):,} event(s) from {events.name}"
-    if len(fresh) < len(facts):
-        note += f"; {len(facts) - len(fresh):,} more were known already"
-    notes = (*events.notes, note)
-    whole = np.concatenate([old, fresh])
-    return Dataset(
-        known.name,
-        entities,
-        relations,
-        known.timeline,
-        whole,
-        old[:0],
-        old[:0],
-        known.synthetic,
-        notes,
-        known.table,
+    options.refuse(
+        "entities", *["two_sided"] * (not known.entities.sides), because="that is settled in training"
     )
+    options = replace(options.on(known.timeline), two_sided=bool(known.entities.sides))
+    events = Events(given, options, known.table, may_be_empty=True)
+    if not events.has_relation and known.num_relations > 1:
+        raise UserError(f"{events.name} has no relation, but the run has several. Check --columns.")
+    entities, entity_ids = _extended(known.entities, events.entities, events.sides)
+    relations, relation_ids = _extended(
+        known.relations, events.relations if events.has_relation else [known.relations[0]]
+    )
+    check_name_counts(events.name, len(entities), len(relations))
+    facts, old = renumbered(events.facts(known.timeline), entity_ids, relation_ids), known.facts
+
+    first, last = _covered_steps(events, known)
+    covered = (old[:, 3] >= first) & (old[:, 3] <= last)
+    fresh, missing = _unmatched(facts, old), covered.copy()
+    missing[covered] = _unmatched(old[covered], facts)
+    notes = [*events.notes, f"added {fresh.sum():,} event(s) from {events.name}"]
+    if not fresh.all():
+        notes[-1] += f"; {(~fresh).sum():,} more were known already"
+    if missing.any():
+        period = f"from {known.timeline.label(first)} to {known.timeline.label(last)}"
+        gone = f"{missing.sum():,} known event(s) {period}"
+        if drop_missing:
+            notes.append(f"dropped {gone} that it lacks")
+        elif missing.sum() < covered.sum() / 2:  # Otherwise it is no new edition, but a list of additions.
+            remedy = f"They still count; {spelled('--replace', 'replace=True')} drops them"
+            notes.append(f"{gone} are missing from {events.name}. {remedy}")
+            warnings.warn(notes[-1], DataWarning, stacklevel=4)
+
+    kept = known.kept and (known.kept.outside(first, last) if drop_missing and first <= last else known.kept)
+    if newer := events.kept(known.timeline):
+        newer = newer.renumbered(entity_ids, relation_ids)
+        kept = kept + newer.beyond(kept) if kept else newer
+    whole = np.concatenate([old[~missing] if drop_missing else old, facts[fresh]])
+    splits: dict[str, Any] = {"train": whole, "valid": old[:0], "test": old[:0]}
+    return replace(known, entities=entities, relations=relations, notes=tuple(notes), kept=kept, **splits)
 
 
-def _extended(known: Vocabulary, names: list[str]) -> tuple[Vocabulary, Ints]:
+def _covered_steps(events: Events, known: Dataset) -> tuple[int, int]:
+    """The first and last step that `events` cover whole. Times finer than a step may start within one."""
+    times, timeline = events.times.values, known.timeline
+    if not len(times):
+        return 0, -1
+    steps = timeline.steps(times)
+    first, last = int(steps.min()), int(steps.max())
+    if timeline.unit and (timeline.steps(times - 1) == steps).any():
+        return first + (first > 0), last - (last < known.num_steps - 1)
+    return first, last
+
+
+def _unmatched(facts: Ints, others: Ints) -> Bools:
+    """Which of `facts` are left over when each row of `others` has taken one that is equal to it."""
+    others = others[among(others, facts)]
+    distinct, numbers = unique_rows(np.concatenate([others, facts]))
+    taken, numbers = np.bincount(numbers[: len(others)], minlength=len(distinct)), numbers[len(others) :]
+    order = np.argsort(numbers, kind="stable")
+    copies = np.empty(len(facts), dtype=np.int64)  # How many equal ones come before each.
+    copies[order] = np.arange(len(facts)) - np.searchsorted(numbers[order], numbers[order])
+    return copies >= taken[numbers]
+
+
+def _extended(known: Vocabulary, names: list[str], sides: list[str] | None = None) -> tuple[Vocabulary, Ints]:
     """`known` and then the other `names`, with the id of each of `names`."""
-    ids = {name: id_ for id_, name in enumerate(known)}
-    new = [name for name in names if name not in ids]
-    ids |= {name: id_ for id_, name in enumerate(new, len(known))}
-    if new:
+    found = known.ids_of(names, sides)
+    if new := [place for place, id_ in enumerate(found) if id_ is None]:
         alike = {plain_name(name): name for name in known}
         shown = [
             quoted(name) + (f" (not {quoted(alike[key])}?)" if (key := plain_name(name)) in alike else "")
-            for name in sorted(new, key=lambda name: plain_name(name) not in alike)[:_NAMES_SHOWN]
+            for name in sorted((names[p] for p in new), key=lambda name: plain_name(name) not in alike)[
+                :_NAMES_SHOWN
+            ]
         ]
         listing = ", ".join(shown) + ", ..." * (len(new) > _NAMES_SHOWN)
         warnings.warn(f"{len(new):,} new {known.kind} name(s): {listing}", DataWarning, stacklevel=5)
-    return Vocabulary(known.kind, [*known, *new]), np.array([ids[name] for name in names], dtype=np.int64)
+    for id_, place in enumerate(new, len(known)):
+        found[place] = id_
+    return known.extended([names[p] for p in new], sides and [sides[p] for p in new]), np.array(
+        found, dtype=np.int64
+    )

@@ -2,11 +2,13 @@
 
 import glob
 import os
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
 from tkgrl.core.errors import UserError, quoted
+from tkgrl.data.tables.json_lines import JsonLines
 from tkgrl.data.tables.memory import Frame, Tuples
 from tkgrl.data.tables.options import TableOptions
 from tkgrl.data.tables.source import Source
@@ -16,7 +18,7 @@ _Found = TypeVar("_Found")
 _UNREAD = {
     (".xls", ".xlsb", ".ods", ".numbers"): "Save it as .xlsx or CSV",
     (".zip", ".bz2", ".xz", ".7z", ".tar", ".tgz", ".zst"): "Unpack it first",
-    (".json", ".jsonl", ".feather", ".pkl"): "Load it into a data frame in Python, or save it as CSV",
+    (".feather", ".pkl"): "Load it into a data frame in Python, or save it as CSV",
 }
 
 
@@ -63,6 +65,8 @@ def _tables_in(path: Path, options: TableOptions, least_cells: int) -> dict[str,
         from tkgrl.data.tables.parquet import ParquetFile
 
         return {"": ParquetFile(path)}
+    if re.search(r"\.(jsonl?|ndjson)(\.gz)?$", path.name.lower()):
+        return {"": JsonLines(path, options.encoding)}
     from tkgrl.data.tables.text import TextFile
 
     return {"": TextFile(path, options, least_cells)}

@@ -11,7 +11,9 @@ from tkgrl.core.errors import UserError, choose, quoted, unknown
 from tkgrl.data.timeline import UNITS, Time, Timeline
 
 ROLES = ("subject", "relation", "object", "time")
-DELIMITERS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
+EDGE_ROLES = ("subject", "object", "time")  # Of a table without a relation.
+DELIMITERS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "double colon": "::", "space": " "}
+_DELIMITER_BYTES = 4  # The most that DuckDB takes.
 
 
 def listed(value: Any) -> list[Any]:
@@ -34,23 +36,39 @@ class TableOptions:
     sheet: str | int | None = None
     header_row: int | None = None
     split: str | Sequence[Time | float] | None = None
+    skip_bad_rows: bool = False
+    two_sided: bool = False
+    blank_actor: str | None = None
+    end: str | int | None = None
+    keep: str | Sequence[str | int] | None = None
+    entities: Any = None
 
     def __post_init__(self) -> None:
-        for name in ("time_unit", "date_format", "delimiter", "encoding"):
+        for name in ("time_unit", "date_format", "delimiter", "encoding", "blank_actor"):
             if not isinstance(getattr(self, name), str | None):
                 raise UserError(f"{name} must be text, not {quoted(getattr(self, name))}.")
-        if self.columns is not None and len(listed(self.columns)) != len(ROLES):
+        for name in ("skip_bad_rows", "two_sided"):
+            if not isinstance(getattr(self, name), bool):
+                raise UserError(f"{name} must be true or false, not {quoted(getattr(self, name))}.")
+        if self.blank_actor is not None and not self.blank_actor.strip():
+            raise UserError("--blank-actor takes a name for the missing actor, such as Nobody.")
+        if self.columns is not None and not (
+            "time" in self.roles and self.roles.keys() & {"subject", "object"}
+        ):
             raise UserError(
-                f"--columns takes four names or positions, SUBJECT,RELATION,OBJECT,TIME, "
-                f"not {quoted(self.columns)}."
+                "--columns takes the names or positions of SUBJECT,RELATION,OBJECT,TIME, or without a "
+                f"relation of SUBJECT,OBJECT,TIME; not {quoted(self.columns)}."
             )
         if self.time_unit is not None:
             choose("time unit", self.time_unit, UNITS)
         if self.header_row is not None:
             limits.check_count("--header-row", self.header_row, 0, limits.ROWS)
-        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+        mark = "," if self.separator is None else self.separator
+        if not 0 < len(mark.encode(errors="replace")) <= _DELIMITER_BYTES or set(mark) & set('"\r\n'):
             names = ", ".join(DELIMITERS)
-            raise UserError(f"--delimiter takes one character or {names}; not {quoted(self.delimiter)}.")
+            raise UserError(
+                f"--delimiter takes up to four characters or {names}; not {quoted(self.delimiter)}."
+            )
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
         except (LookupError, ValueError):
@@ -65,8 +83,17 @@ class TableOptions:
         return cls(**values)
 
     @property
+    def roles(self) -> dict[str, str | int]:
+        """The column that `columns` gives to each role. One that it leaves empty is not in the table."""
+        columns = listed(self.columns)
+        roles = {len(ROLES): ROLES, len(EDGE_ROLES): EDGE_ROLES}.get(len(columns), ())
+        return {
+            role: column for role, column in zip(roles, columns, strict=False) if column not in ("", None)
+        }
+
+    @property
     def separator(self) -> str | None:
-        """The character that `delimiter` is or names."""
+        """The characters that `delimiter` is or names."""
         if self.delimiter is None:
             return None
         return (DELIMITERS | {r"\t": "\t", "pipe": "|"}).get(self.delimiter.lower(), self.delimiter)
@@ -78,8 +105,15 @@ class TableOptions:
     def refuse(self, *names: str, because: str) -> None:
         """Refuse whichever of the options `names` was given."""
         for name in names:
-            if getattr(self, name) is not None:
+            if getattr(self, name) is not None and getattr(self, name) is not False:
                 raise UserError(f"Leave out --{name.replace('_', '-')}: {because}.")
 
 
 OPTIONS = tuple(field.name for field in fields(TableOptions))
+ADDED_OPTIONS = OPTIONS[OPTIONS.index("skip_bad_rows") :]
+
+
+def options_beside(config_class: type) -> list[str]:
+    """The options that can be given with a config's settings. A plug-in's setting wins over an added one."""
+    taken = {field.name for field in fields(config_class)}.intersection(ADDED_OPTIONS)
+    return [name for name in OPTIONS if name not in taken]

@@ -20,9 +20,9 @@ def _as_text(position: int, kind: str) -> str:
     cell = f"field{position}"
     if kind in ("FLOAT", "DOUBLE"):
         return rf"nullif(regexp_replace({cell}::VARCHAR, '\.0$', ''), 'nan')"
-    if kind == "DATE" or kind.startswith("TIMESTAMP"):
+    if kind == "DATE" or (kind.startswith("TIMESTAMP") and "[" not in kind):
         return f"replace({cell}::TIMESTAMP::VARCHAR, ' ', 'T')"
-    return f"decode({cell})" if kind == "BLOB" else f"{cell}::VARCHAR"
+    return f"coalesce(try(decode({cell})), {cell}::VARCHAR)" if kind == "BLOB" else f"{cell}::VARCHAR"
 
 
 class ParquetFile(Source):

@@ -1,152 +1,207 @@
-"""Tables of delimited text, plain or gzipped."""
+"""Tables of delimited text."""
 
-import codecs
 import csv
-import gzip
 import re
-import zlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
 
 import duckdb
 
 from tkgrl.core import limits
-from tkgrl.core.errors import UserError
-from tkgrl.data.tables.duck import literal, read_columns
+from tkgrl.data.tables.duck import connect, literal, read_columns
+from tkgrl.data.tables.lines import LineSource
 from tkgrl.data.tables.options import DELIMITERS, TableOptions
-from tkgrl.data.tables.source import Column, Layout, Row, Source, cleaned, has_blank_row
+from tkgrl.data.tables.source import Column, Fault, Layout, Row, Unreadable, filled_cells, has_blank_row
 
 _SAMPLE_LINES = 200
 _CHUNK = 1 << 22
 _LARGE_BYTES = 200_000  # A smaller file is read before DuckDB has started.
+_REJECT_CHARACTERS = 9_000  # DuckDB cuts the text of a longer row that it rejects.
+_COMMENT = re.compile(r"[#%]+(?=[ \r\n]|$)")  # Unlike a hashtag, which is a name.
+_ONE_MARK = "\0"  # Stands for a delimiter of several characters. No line holds it.
+_OPEN_QUOTE = Fault("a quote that is not closed", "a quote opens here and is not closed")
 
 
-class TextFile(Source):
-    """Its delimiter is the one that gives most lines at least `least_cells` cells."""
+class TextFile(LineSource):
+    """Its delimiter is the one that gives most lines at least `least_cells` cells.
 
-    line_word = "line"
+    Rows are as `all_rows` splits them. DuckDB reads a large file instead, unless it could split it otherwise.
+    """
+
     counts_cells = True
+    quotes_span_lines = True
 
     def __init__(self, path: Path, options: TableOptions, least_cells: int) -> None:
-        super().__init__(str(path))
-        self._path, self._gzipped = path, path.suffix.lower() == ".gz"
-        self._encoding = codecs.lookup(options.encoding or "utf-8").name.removesuffix("-sig")
-        self._delimiter = options.separator or self._guess_delimiter(least_cells)
+        super().__init__(path, options.encoding)
+        uncommented = (line for line in self._lines() if line.strip() and not _COMMENT.match(line))
+        lines = list(islice(uncommented, _SAMPLE_LINES))
+        self._delimiter = options.separator or _guess_delimiter(lines, least_cells)
+        [(self._usual_width, _)] = _widths(lines, self._delimiter).most_common(1) or [(0, 0)]
         if options.separator is None:
             word = next(word for word, character in DELIMITERS.items() if character == self._delimiter)
             self.notes.append(f"cells are separated by a {word} (--delimiter)")
 
     def all_rows(self) -> Iterator[Row]:
-        taken: list[str] = []  # The lines of the row being read.
+        lines, again = enumerate(self._lines(), 1), list[tuple[int, str]]()
+        taken: list[tuple[int, str]] = []  # The lines of the row being read.
 
-        def lines() -> Iterator[str]:
-            for line in self._lines():
-                taken.append(line)
-                yield line
+        def feed() -> Iterator[str]:
+            while (self.quotes_span_lines or not taken) and (
+                pair := again.pop() if again else next(lines, None)
+            ):
+                if taken or pair[1][0] not in "#%" or not self._is_comment(*pair):
+                    taken.append(pair)
+                    yield _marked(pair[1], self._delimiter)
 
-        reader = csv.reader(lines(), delimiter=self._delimiter, skipinitialspace=True, strict=True)
         while True:
-            number = reader.line_num + 1
             try:
-                cells = next(reader)
-            except StopIteration:
+                for cells in _split(feed(), self._delimiter):
+                    yield taken[0][0], cells
+                    taken.clear()
                 return
             except csv.Error:
-                cells = _loosely_quoted(taken[0], self._delimiter)
-                if len(taken) > 1 or any(cell[:1] == '"' and cell.count('"') % 2 for cell in cells):
-                    raise self.error(number, "a quote opens here and is not closed. Mend the row.") from None
-            taken.clear()
-            yield number, cells
+                (number, line), *later = taken
+                cells = _loosely_quoted(line, self._delimiter)
+                is_open = later or any(cell[:1] == '"' and cell.count('"') % 2 for cell in cells)
+                yield number, Unreadable(cells, _OPEN_QUOTE) if is_open and self.quotes_span_lines else cells
+                again += reversed(later)
+                taken.clear()
+
+    def _is_comment(self, number: int, line: str) -> bool:
+        """Whether a line that starts with # or % is one, and no row. If so, it is added to `comments`."""
+        cells, spaced = _loosely_quoted(line.lstrip("#% "), self._delimiter), self._delimiter == " "
+        if _COMMENT.match(line):
+            found = spaced or len(cells) != self._usual_width
+        else:
+            at_top = number == 1 or number - 1 in self.comments
+            only_words = not any(cell[:1].isdigit() for cell in cells[1:])
+            found = at_top and only_words and (spaced or len(cells) < 3 <= self._usual_width)
+        if found:
+            self.comments[number] = [cell.strip() for cell in cells]
+        return found
 
     def columns(self, layout: Layout) -> list[Column]:
-        """By DuckDB for a large, regular file. Any other is read row by row, which finds a line at fault."""
-        large = self._path.stat().st_size >= _LARGE_BYTES
-        if large and self._encoding == "utf-8" and self._delimiter != " " and self._is_plain():
-            with suppress(duckdb.Error, UnicodeError):
-                columns = self._regular_columns(layout)
-                if self._starts_alike(layout, columns) and not has_blank_row(columns):
+        large = self._path.stat().st_size >= _LARGE_BYTES and self._encoding == "utf-8"
+        if large and self._is_plain(layout):
+            with suppress(duckdb.Error, UnicodeError, csv.Error), connect() as database:
+                if columns := self._columns_by_duckdb(layout, database):
                     return columns
         return super().columns(layout)
 
-    def _regular_columns(self, layout: Layout) -> list[Column]:
-        table = (
-            "read_csv(?, delim = ?, skip = ?, columns = ?, compression = ?, auto_detect = false, "
-            """header = false, quote = '"', escape = '"', strict_mode = true, hive_partitioning = false)"""
-        )
-        types = {f"cell{position}": "VARCHAR" for position in range(layout.width)}
-        compression = "gzip" if self._gzipped else "none"
-        given = [literal(self._path), self._delimiter, layout.first_line - 1, types, compression]
-        return read_columns(self.name, [f"cell{position}" for position in layout.positions], table, given)
-
-    def _is_plain(self) -> bool:
-        """Whether no quote has spaces before it, which DuckDB reads otherwise.
+    def _is_plain(self, layout: Layout) -> bool:
+        """Whether it is free of what DuckDB reads otherwise: comments among the rows, and padding.
 
         Reading it all also finds a gzip file that is cut short, and bytes that are not UTF-8, in any column.
         """
+        signs = (
+            ["  ", "\t", "\n ", "\r ", '"']
+            if self._delimiter == " "
+            else ['"'] * (not self.quotes_span_lines)
+        )
+        patterns = {' "': f'[\r\n"{re.escape(self._delimiter)}] +"'}
+        patterns |= {mark: f"[\r\n]{mark}{_COMMENT.pattern.replace('+', '*')}" for mark in "#%"}
         with self._opened() as file:
-            while chunk := file.read(_CHUNK) + file.readline(limits.LINE_CHARACTERS):
-                if ' "' in chunk and re.search(f'(?m)(^|"|{re.escape(self._delimiter)}) +"', chunk):
+            for _ in range(layout.first_line - 1):
+                file.readline()
+            while len(chunk := "\n" + file.read(_CHUNK) + file.readline(limits.LINE_CHARACTERS)) > 1:
+                suspects = (
+                    pattern for sign, pattern in patterns.items() if sign[-1] in chunk and sign in chunk
+                )
+                if any(sign in chunk for sign in signs) or any(re.search(each, chunk) for each in suspects):
                     return False
         return True
 
-    def _starts_alike(self, layout: Layout, columns: list[Column]) -> bool:
-        sample = self.sample(layout.first_line)
-        return len(columns[0].codes) >= len(sample) and all(
-            [cleaned(texts[codes[row]])] == cells[position : position + 1]
-            for row, (_, cells) in enumerate(sample)
-            for (texts, codes), position in zip(columns, layout.positions, strict=True)
+    def _columns_by_duckdb(self, layout: Layout, database: duckdb.DuckDBPyConnection) -> list[Column] | None:
+        """None unless the rows that DuckDB rejects are just those that do not fit `layout`."""
+        size, sample = (
+            self._usual_width if layout.open_ended else layout.width,
+            self.sample(layout.first_line),
         )
-
-    @contextmanager
-    def _opened(self) -> Iterator[IO[str]]:
-        opener: Any = partial(gzip.open, self._path, "rt") if self._gzipped else self._path.open
-        try:
-            with opener(encoding=self._encoding.replace("utf-8", "utf-8-sig"), newline="") as file:
-                yield file
-        except UnicodeError:
-            raise self._wrong_encoding() from None
-        except (EOFError, gzip.BadGzipFile, zlib.error):
-            raise UserError(f"{self.name} is cut short or is not gzip data. Copy it again.") from None
-
-    def _lines(self) -> Iterator[str]:
-        with self._opened() as file:
-            for number, line in enumerate(iter(partial(file.readline, limits.LINE_CHARACTERS + 1), ""), 1):
-                if "\0" in line:
-                    raise self._wrong_encoding()
-                if len(line) > limits.LINE_CHARACTERS:
-                    raise self.error(number, f"longer than {limits.LINE_CHARACTERS:,} characters, the limit.")
-                yield line
-
-    def _wrong_encoding(self) -> UserError:
-        return UserError(
-            f"{self.name} is not {self._encoding.upper()} text. Name its encoding with --encoding: Excel "
-            "on Windows writes CSV as cp1252 in the West, and Unicode text as utf-16."
+        regular = [cells for _, cells in sample if filled_cells(cells) <= size <= len(cells)]
+        if len(regular) < 0.8 * len(sample):  # Rejecting a row costs DuckDB more than reading it costs us.
+            return None
+        table = (
+            "read_csv(?, delim = ?, skip = ?, columns = ?, compression = ?, store_rejects = ?, "
+            """auto_detect = false, header = false, quote = '"', escape = '"', strict_mode = true, """
+            "hive_partitioning = false)"
         )
+        types = {f"cell{position}": "VARCHAR" for position in range(size)}
+        compression = "gzip" if self._gzipped else "none"
+        given = [literal(self._path), self._delimiter, layout.first_line - 1, types, compression, True]
+        columns = read_columns(self.name, [f"cell{p}" for p in layout.positions], table, given, database)
+        top = [[self.clean(texts[code]) for code in codes[: len(regular)]] for texts, codes in columns]
+        if top != [[cells[p] for cells in regular] for p in layout.positions] or has_blank_row(columns):
+            return None
 
-    def _guess_delimiter(self, least_cells: int) -> str:
-        lines = [line for line in islice(self._lines(), _SAMPLE_LINES) if line.strip()]
+        other_kind = "error_type NOT IN ('MISSING COLUMNS', 'TOO MANY COLUMNS')"
+        doubtful = f"bool_or({other_kind} OR length(csv_line) > {_REJECT_CHARACTERS})"
+        query = f"SELECT any_value(csv_line), {doubtful} FROM reject_errors GROUP BY line"
+        rejects = database.execute(query).fetchall()
+        if rejects and (self.faults is None or any(doubt for _, doubt in rejects)):
+            return None
+        lines = (_marked(text.strip("\r\n"), self._delimiter) for text, _ in rejects)
+        rejected = [cells for cells in _split(lines, self._delimiter) if filled_cells(cells)]
+        if short := {len(cells) for cells in rejected if len(cells) < layout.width}:
+            # Only those rows need telling apart that could be as short.
+            last = (f"WHEN trim(cell{p}) <> '' THEN {p + 1}" for p in reversed(range(min(short), size)))
+            query = f"SELECT CASE {' '.join(last)} ELSE 0 END, count(*) FROM {table} GROUP BY 1"
+            accepted = database.execute(query.replace("store_rejects", "ignore_errors"), given).fetchall()
+            self._find_cut_sizes(
+                layout, short, Counter(dict(accepted)) + Counter(map(filled_cells, rejected))
+            )
+        faults = [fault.cause for cells in rejected if (fault := self.misfit(layout, cells))]
+        if len(faults) < len(rejected):
+            return None
+        if self.faults is not None:
+            self.faults.update(faults)
+        return columns
 
-        def merit(delimiter: str) -> tuple[int, int, int]:
-            widths = Counter(map(len, csv.reader(lines, delimiter=delimiter, skipinitialspace=True)))
-            enough = [rows for width, rows in widths.items() if width >= least_cells]
-            return sum(enough), max(enough, default=0), widths.total() - widths[1]
 
-        with suppress(csv.Error):
-            merits = {delimiter: merit(delimiter) for delimiter in DELIMITERS.values()}
-            best = max((delimiter for delimiter in merits if delimiter != " "), key=merits.__getitem__)
-            if 2 * merits[best][2] < len(lines) <= 2 * merits[" "][0] and least_cells > 2:
-                return " "
-            return best if any(merits[best]) else ","
-        return ","
+def _marked(line: str, delimiter: str) -> str:
+    """`line` as `_split` takes it. Between spaces, a tab is one more."""
+    if delimiter == " ":
+        return line.replace("\t", " ").rstrip() + "\n"
+    return line.replace(delimiter, _ONE_MARK) if delimiter[1:] else line
+
+
+def _split(lines: Iterator[str], delimiter: str, strict: bool = True) -> Iterator[list[str]]:
+    mark = _ONE_MARK if delimiter[1:] else delimiter
+    rows = csv.reader(lines, delimiter=mark, skipinitialspace=True, strict=strict)
+    return ([cell.replace(mark, delimiter) for cell in row] for row in rows) if delimiter[1:] else rows
 
 
 def _loosely_quoted(line: str, delimiter: str) -> list[str]:
     """The cells of a line with spaces after a closing quote, or with a name like "Weird Al" Yankovic."""
-    mark = re.escape(delimiter)
-    cells = re.findall(f'(?:^|{mark}) *(?:"((?:[^"]|"")*)" *(?={mark}|$)|([^{mark}]*))', line.rstrip("\r\n"))
-    return [inside.replace('""', '"') or bare for inside, bare in cells]
+    mark = re.escape(_ONE_MARK if delimiter[1:] else delimiter)
+    pattern = f'(?:^|{mark}) *(?:"((?:[^"]|"")*)" *(?={mark}|$)|([^{mark}]*))'
+    cells = re.findall(pattern, _marked(line, delimiter).rstrip("\r\n"))
+    return [(inside.replace('""', '"') or bare).replace(_ONE_MARK, delimiter) for inside, bare in cells]
+
+
+def _widths(lines: list[str], delimiter: str) -> Counter[int]:
+    """How many rows of `lines` have each number of cells."""
+    widths = Counter[int]()
+    with suppress(csv.Error):  # An open quote has swallowed the rest.
+        widths.update(map(len, _split((_marked(line, delimiter) for line in lines), delimiter, strict=False)))
+    return widths
+
+
+def _guess_delimiter(lines: list[str], least_cells: int) -> str:
+    def merit(delimiter: str) -> tuple[bool, int, int, int]:
+        widths = _widths(lines, delimiter)
+        enough = [rows for width, rows in widths.items() if width >= least_cells]
+        # Four columns beat three, of which a list within one cell could be the cause.
+        has_four = least_cells > 2 and 2 * sum(n for width, n in widths.items() if width >= 4) > len(lines)
+        return has_four, sum(enough), max(enough, default=0), widths.total() - widths[1]
+
+    merits = {delimiter: merit(delimiter) for delimiter in DELIMITERS.values()}
+    best = max((delimiter for delimiter in merits if delimiter != " "), key=merits.__getitem__)
+    # Names have spaces, so those separate only where nothing else does, or tabs and spaces part numbers.
+    numbers = all(re.fullmatch(r"[\s0-9.+-]*", line) for line in lines[-1:])
+    unsplit = 2 * merits[best][3] < len(lines) or (numbers and merits[best][:2] < merits[" "][:2])
+    if unsplit and len(lines) <= 2 * merits[" "][1] and least_cells > 2:
+        return " "
+    return best if any(merits[best]) else ","

@@ -1,29 +1,24 @@
 """A table of queries: a subject or an object, a relation and perhaps a time on each row."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from typing import Any
+
+import numpy as np
 
 from tkgrl.core import limits
 from tkgrl.core.errors import UserError
 from tkgrl.data.dataset import Dataset
-from tkgrl.data.record import TableRecord
 from tkgrl.data.tables import headers
-from tkgrl.data.tables.events import times_as_before
+from tkgrl.data.tables.accounting import Rows
 from tkgrl.data.tables.opening import open_tables
-from tkgrl.data.tables.options import ROLES, TableOptions
-from tkgrl.data.tables.source import Layout, Source, cleaned
-from tkgrl.data.tables.times import BadTime
+from tkgrl.data.tables.options import EDGE_ROLES, ROLES, TableOptions
+from tkgrl.data.tables.source import Layout, Source
+from tkgrl.data.tables.times import Times, times_as_before
 from tkgrl.data.timeline import Time, moment_of
 
-_WORDS = (
-    ("subject", "head source src from sender actor actor1 s"),
-    (*headers.RELATION_WORDS, "eventtext"),
-    ("object", "tail target destination dst to receiver recipient actor2 o"),
-    headers.TIME_WORDS,
-)
-_TITLE_ROWS = 10
+_TITLE_ROWS, _BAD_ROWS_SHOWN, _OPEN = 10, 50, ("", "?")
 
 
 @dataclass(frozen=True)
@@ -37,54 +32,77 @@ class Watched:
     time: Time | None = None
 
 
-def read_watchlist(given: Any, options: TableOptions, data: Dataset) -> list[Watched]:
-    """The rows of `given`, whose header may also be that of the table that `data` came from."""
-    earlier, options = data.table, options.on(data.timeline)
-    examine, rows = partial(_layout, earlier=earlier, known=frozenset(data.entities)), list[dict[str, Any]]()
-    for source, (roles, layout) in open_tables(given, options, 2, examine):
-        for line, cells in islice(source.full_rows(layout), limits.QUERIES + 1):
-            own = (cleaned(cells[position]) for position in layout.positions)
-            asked = {role: text for role, text in zip(roles, own, strict=True) if text not in ("", "?")}
-            rows.append({"place": source.place(line), **asked})
-        if not 0 < len(rows) <= limits.QUERIES:
-            raise UserError(f"{source.name} must hold from 1 to {limits.QUERIES:,} queries.")
-    texts = list(dict.fromkeys(row["time"] for row in rows if "time" in row))
-    try:
-        times = times_as_before(texts, options.date_format, earlier)
-    except BadTime as error:
-        raise UserError(f"{next(r['place'] for r in rows if r.get('time') == error.text)}: {error}") from None
-    meanings = dict(zip(texts, map(moment_of if times.dated else int, times.values), strict=True))
-    for row in rows:
-        row["time"] = meanings.get(row.get("time", ""))
-    return [Watched(**row) for row in rows]
+def read_watchlist(
+    given: Any, options: TableOptions, data: Dataset, check: Callable[[Watched], object] | None = None
+) -> list[Watched]:
+    """The rows of `given`, whose header may also be that of the table that `data` came from.
+
+    A row for which `check` raises a `UserError` is bad.
+    """
+    options = options.on(data.timeline)
+    rows = Rows(open_tables(given, options, 2, partial(_layout, data=data)), _BAD_ROWS_SHOWN)
+    if not 0 < rows.total <= limits.QUERIES:
+        raise UserError(f"{rows.name} must hold from 1 to {limits.QUERIES:,} queries.")
+    meanings: dict[str, Any] = {}
+
+    def read(texts: list[str]) -> Times:
+        times = times_as_before(
+            stated := [t for t in texts if t not in _OPEN], options.date_format, data.table
+        )
+        meanings.update(zip(stated, map(moment_of if times.dated else int, times.values), strict=True))
+        return times
+
+    if "time" in rows.columns:
+        rows.read_times(["time"], read)
+    places = [
+        source.place(line)
+        for source, layout in rows.tables
+        for line, cells in source.rows(layout.first_line)
+        if not source.misfit(layout, cells)
+    ]
+    watched, faults = [], {}
+    for row in np.flatnonzero(rows.used).tolist():
+        asked: dict[str, Any] = {
+            role: text for role in rows.columns if (text := rows.cell(role, row)) not in _OPEN
+        }
+        query = Watched(places[row], **asked | {"time": meanings.get(asked.get("time", ""))})
+        try:
+            if check is not None:
+                check(query)
+            watched.append(query)
+        except UserError as error:
+            faults[row] = str(error)
+    rows.reject(np.array(list(faults), dtype=np.int64), "a query that cannot be answered", faults.__getitem__)
+    rows.settle(options.skip_bad_rows, most=1)
+    return watched
 
 
-def _layout(source: Source, earlier: TableRecord | None, known: frozenset[str]) -> tuple[list[str], Layout]:
-    """The roles that the table has columns for, and where those are."""
+def _layout(source: Source, data: Dataset) -> Layout:
     if not source.top:
         raise UserError(f"{source.name} holds no queries. Give it the columns subject, relation and time.")
+    known, earlier = frozenset(data.entities), data.table
+    before = dict(zip(earlier.roles, map(str, earlier.columns), strict=True)) if earlier else {}
     for line, cells in source.top[: 1 if source.named_columns else _TITLE_ROWS]:
         if not source.named_columns and known.intersection(cells):
             break
         found = {}
-        for number, role in enumerate(ROLES):
-            own = headers.named_positions(cells, str(earlier.columns[number])) if earlier else []
-            if positions := own or headers.tier_positions(cells, _WORDS[number]):
+        for role in ROLES:
+            own = headers.named_positions(cells, before[role]) if role in before else []
+            if positions := own or headers.tier_positions(cells, headers.ROLE_WORDS[role]):
                 if positions[1:]:
                     raise source.error(line, f"several columns could hold the {role}. Keep one.")
                 found[role] = positions[0]
         if found.keys() & {"subject", "object"}:
-            return list(found), Layout(
-                tuple(found.values()), line + 1, len(cells), (line, cells), ragged=True
-            )
+            return Layout(tuple(found.values()), line + 1, len(cells), (line, cells), True, tuple(found))
     width = max(len(cells) for _, cells in source.top)
     if source.named_columns or width > len(ROLES):
         raise UserError(f"{source.name} needs a header that names a subject or an object, and a relation.")
-    leaves_a_side = any({"", "?"} & {cells[0], cells[-1]} for _, cells in source.top if len(cells) == 3)
+    leaves_a_side = any({*_OPEN} & {cells[0], cells[-1]} for _, cells in source.top if len(cells) == 3)
     dated = any(cells[2][:1].isdigit() and cells[2] not in known for _, cells in source.top if len(cells) > 2)
-    roles = (
-        ["subject", "relation", "time"]
-        if width == 3 and (dated or not leaves_a_side)
-        else list(ROLES[:width])
+    roles: tuple[str, ...] = (
+        ("subject", "relation", "time") if width == 3 and (dated or not leaves_a_side) else ROLES
     )
-    return roles, Layout(tuple(range(width)), source.top[0][0], width, ragged=True)
+    if "relation" not in before and before and width < len(ROLES):
+        open_side = any({*_OPEN} & {*cells[:2]} for _, cells in source.top)
+        roles = EDGE_ROLES if width == 3 or open_side else ("subject", "time")
+    return Layout(tuple(range(width)), source.top[0][0], width, None, True, roles[:width])

@@ -53,6 +53,10 @@ def sheets(path: Path, wanted: str | int | None) -> list[Sheet]:
     """The sheet of that name or number, or else each visible one that holds anything."""
     with _opened(path) as book:
         visible = {sheet.title: sheet.sheet_state == "visible" for sheet in book.worksheets}
+    if not visible:  # The library finds no sheets in a Strict Open XML workbook.
+        raise UserError(
+            f"{path} has no sheet that can be read. Save it as an ordinary Excel workbook, not as Strict."
+        )
     if wanted is None:
         found = [Sheet(path, title) for title in visible if visible[title]]
         return [sheet for sheet in found if sheet.top] or found[:1] or [Sheet(path, next(iter(visible)))]

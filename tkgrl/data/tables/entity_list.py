@@ -1,0 +1,88 @@
+"""A table of what the user knows of entities: their names, and perhaps types and groups."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tkgrl.core import limits
+from tkgrl.core.errors import UserError, quoted
+from tkgrl.data.dataset import SPLITS, Dataset
+from tkgrl.data.kept import renumbered
+from tkgrl.data.tables.accounting import Rows, filled_with
+from tkgrl.data.tables.events import check_name_counts
+from tkgrl.data.tables.headers import tier_positions
+from tkgrl.data.tables.opening import open_tables
+from tkgrl.data.tables.options import TableOptions
+from tkgrl.data.tables.source import Layout, Source
+from tkgrl.data.vocabulary import SIDES, Vocabulary
+
+_WORDS = {"name": ("name", "entity id"), "type": ("type",), "group": ("group",), "side": ("side",)}
+
+
+def with_entity_list(data: Dataset, options: TableOptions) -> Dataset:
+    """`data` with the types and groups of `options.entities`, and with the names that only it has.
+
+    An event table's ids stay in sorted order, so they do not tell which of the listed will ever be in a fact.
+    """
+    rows = Rows(open_tables(options.entities, TableOptions(encoding=options.encoding), 2, _layout))
+    for role in _WORDS:
+        rows.columns.setdefault(role, filled_with("", len(rows.used)))
+    rows.reject(rows.holding("name", [""]), "no name", lambda _: "the name is empty")
+    known, listed, faults = data.entities, dict[tuple[str, str], tuple[str, str]](), dict[int, str]()
+    for row in np.flatnonzero(rows.used).tolist():
+        name, type_, group, side = (rows.cell(role, row) for role in _WORDS)
+        try:
+            key = _entity(known, name, side.lower())
+            if listed.setdefault(key, (type_, group)) != (type_, group):
+                raise UserError(f"{quoted(name)} is listed twice, with another type or group")
+        except UserError as error:
+            faults[row] = str(error)
+    rows.reject(np.array(list(faults), dtype=np.int64), "a name that cannot be placed", faults.__getitem__)
+    rows.settle(options.skip_bad_rows)
+
+    old = list(zip(known.sides or [""] * len(known), known, strict=True))
+    keys = old + sorted(listed.keys() - set(old))
+    if data.table:
+        keys.sort(key=lambda key: (key[0] == "object", key[1]))
+    check_name_counts(rows.name, len(keys), data.num_relations)
+    sides, names = zip(*keys, strict=True)
+    types, groups = zip(*(listed.get(key, ("", "")) for key in keys), strict=True)
+    if len(set(types)) > limits.TYPES:
+        raise UserError(f"{rows.name} has {len(set(types)):,} types; the limit is {limits.TYPES:,}.")
+    entities = Vocabulary("entity", names, *(each if any(each) else None for each in (sides, types, groups)))
+    new = len(keys) - len(old)
+    if not (matched := len(listed) - new):
+        raise UserError(f"{rows.name} lists none of the entities of {data.name}, such as {quoted(known[0])}.")
+    note = (
+        f"{rows.name} lists {matched:,} of the {len(old):,} entities and {new:,} more, with "
+        f"{len(set(types) - {''}):,} type(s) and {len(set(groups) - {''}):,} group(s)"
+    )
+    places = {key: id_ for id_, key in enumerate(keys)}
+    ids = np.array([places[key] for key in old]), np.arange(data.num_relations)
+    splits: dict[str, Any] = {split: renumbered(data.split(split), *ids) for split in SPLITS}
+    notes = (*data.notes, note, *rows.notes[-1:] * bool(rows.bad))
+    return replace(
+        data, entities=entities, notes=notes, kept=data.kept and data.kept.renumbered(*ids), **splits
+    )
+
+
+def _entity(known: Vocabulary, name: str, side: str) -> tuple[str, str]:
+    """The side and the name, as `known` spells it, of a listed entity."""
+    sides = [""] if not known.sides else [side] if side else list(SIDES)
+    found = [(each, known[id_]) for each in sides for id_ in known.ids_of([name], [each]) if id_ is not None]
+    if len(found) == 1:
+        return found[0]
+    if known.sides and side not in SIDES:
+        raise UserError(f"is {quoted(name)} a subject or an object? Say so in a column called side")
+    return sides[0], name
+
+
+def _layout(source: Source) -> Layout:
+    for line, cells in source.top:
+        found = {
+            role: places[0] for role, words in _WORDS.items() if (places := tier_positions(cells, words))
+        }
+        if "name" in found:
+            return Layout(tuple(found.values()), line + 1, len(cells), (line, cells), True, tuple(found))
+    raise UserError(f"{source.name} needs a header with the column name, and with type and group if known.")
