@@ -83,6 +83,13 @@ def test_walks_in_the_environment_approach_the_exact_gradient(hops, name):
     assert_same_direction(flat_gradient(-loss, model), exact, 0.06)
 
 
+def test_scaled_by_the_mean_grpo_climbs_the_log_of_each_chance():
+    model, walker = small_titer(2, rollouts=WALKS // 4, group_scale="mean")
+    facts, chances = task(model, walker)
+    loss = first_loss("grpo", model, environment(walker, facts, 2 * WALKS, padded=False))
+    assert_same_direction(flat_gradient(-loss, model), flat_gradient(chances.log().sum(), model), 0.06)
+
+
 @pytest.mark.parametrize("name", ["reinforce", "actor-critic", "ppo"])
 def test_so_they_do_with_a_reward_that_charges_for_hops(name):
     model, walker = small_titer(2, **UNBIASED)

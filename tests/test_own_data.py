@@ -77,7 +77,7 @@ DEALS = [
     ("Fund", "buys", "Mill", 3),
     ("Bolt", "buys", "Oddity", 4),
 ]
-KNOWN = "Name,Type,Group\nFund,fund,\nAcme,firm,North\nBolt,firm,North\nAble,firm,North\nAnn,person,\nMill,site,\n"
+KNOWN = "Name,Type\nFund,fund\nAcme,firm\nBolt,firm\nAble,firm\nAnn,person\nMill,site\n"
 
 
 def test_types_limit_answers_by_what_happened_before_the_query(tmp_path):

@@ -194,3 +194,8 @@ def test_the_published_benchmarks(name, sizes, first, real):
     data = real(name)
     assert (len(data.train), len(data.valid), len(data.test), data.num_entities, data.num_relations) == sizes
     assert (data.timeline.label(0), data.split_by_time) == (first, "interpolation" not in name)
+
+
+def test_a_name_may_have_a_stray_quote_or_end_in_a_no_break_space(tmp_path):
+    data = load(tmp_path, NAMES | {"test": [('"Al', "meets", "NA\xa0", "2014-01-21")]})
+    assert {'"Al', "NA\xa0", "NA"} <= set(data.entities)

@@ -29,7 +29,7 @@ from tkgrl.interfaces.forecaster import Names
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
 from tkgrl.registry import ALGORITHMS
 
-_DETAIL_EVERY = 16  # Updates. Charting each hop of merged walks costs a tenth of an update.
+_DETAIL_EVERY = 16  # Updates. Charting each hop of merged walks takes a pass of its own.
 
 
 def wrappers_of(config: LearningConfig, outside: Mapping[str, Any]) -> list[Callable[[VectorEnv], VectorEnv]]:

@@ -230,11 +230,8 @@ class _Finder:
         # If the last named cell is wanted, what follows may be the rest of it.
         open_ended = 2 * len(timed) > len(below) > 0 and (self._in_folder or max(positions) < width - 1)
         open_ended = open_ended and sum(filled_cells(cells) > width for cells in below) >= _WIDER * len(below)
-        if (
-            open_ended
-            and self._width == width + 1
-            and [c[0] for c in below] == [str(n + 1) for n in range(len(below))]
-        ):
+        numbered = len(below) > 2 and all(cells[0] == str(n) for n, cells in enumerate(below, 1))
+        if open_ended and numbered and self._width == width + 1:
             raise self._source.error(header[0], "the header has no cell above the row numbers. Add one.")
         return Layout(
             positions, min([*above, header[0] + 1]), width, header, roles=roles, open_ended=open_ended

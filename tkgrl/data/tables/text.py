@@ -38,6 +38,8 @@ class TextFile(LineSource):
         super().__init__(path, options.encoding)
         uncommented = (line for line in self._lines() if line.strip() and not _COMMENT.match(line))
         lines = list(islice(uncommented, _SAMPLE_LINES))
+        if not self.quotes_span_lines or "".join(lines).count('"') % 2:  # A stray one would hide the others.
+            lines = [line.replace('"', "") if line.count('"') % 2 else line for line in lines]
         self._delimiter = options.separator or _guess_delimiter(lines, least_cells)
         [(self._usual_width, _)] = _widths(lines, self._delimiter).most_common(1) or [(0, 0)]
         if options.separator is None:
