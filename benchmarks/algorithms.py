@@ -36,7 +36,10 @@ CASES: dict[str, dict[str, dict[str, Any]]] = {
     "demo": {name: {"algorithm": name} for name in ALGORITHMS}
     | {"ppo, fined": {"algorithm": "ppo", "reward": fine_for_a_miss}},
 }
+BEST = "grpo, scaled by the mean"  # The best of the four on validation, given up to 15 minutes.
+CASES["icews14"][BEST] = {"algorithm": "grpo", "group_scale": "mean", "rollouts": 32, "entropy_bonus": 0.01}
 TARGETS = {
+    BEST: (Target(43, 46), Target(900, lower=True)),
     "icews14": (Target(39, 44), Target(300, lower=True)),
     "demo": (Target(45, 52), Target(120, lower=True)),
 }
@@ -112,8 +115,8 @@ def main() -> int:
             if not LEDGER.rows(dataset=options.dataset, case=case, seed=seed):
                 train(options.dataset, case, seed)
     print(markdown())
-    mrr, seconds = TARGETS[options.dataset]
     for case in CASES[options.dataset]:
+        mrr, seconds = TARGETS.get(case, TARGETS[options.dataset])
         if rows := LEDGER.rows(dataset=options.dataset, case=case):
             verdicts.report(f"{case}: test MRR", fmean(float(row["test_mrr"]) for row in rows), mrr)
             verdicts.report(

@@ -6,15 +6,22 @@ python -m benchmarks.critic_uses CRITIC_RUN [CASE...] trains what `critic_uses.c
 import argparse
 import pickle
 import tempfile
+from dataclasses import astuple, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
+
 import tkgrl
 from benchmarks.ledger import Ledger
 from benchmarks.targets import Target, Verdicts
+from tkgrl.data.dataset import with_inverses
+from tkgrl.envs.critic import CriticPredictions
+from tkgrl.evaluation.critics import top_predictions
 from tkgrl.fitting import critics
+from tkgrl.graph.splits import split_history
 from tkgrl.runs.folder import RunFolder
 
 LEDGER = Ledger("critic_uses")
@@ -22,6 +29,7 @@ _BRIEF = {"epochs": 2}
 _REINFORCE = {"algorithm": "reinforce", "rollouts": 4, **_BRIEF}
 CONTROLS: dict[str, dict[str, Any]] = {
     "alone": {},
+    "alone-long": {"epochs": 10},
     "alone-brief": _BRIEF,
     "alone-brief-unguided": {"guided": False, **_BRIEF},
     "alone-reinforce": _REINFORCE,
@@ -31,6 +39,8 @@ USES: dict[str, tuple[str, dict[str, Any]]] = {
     "default": ("alone", {}),
     "teacher-half": ("alone", {"critic_use": "teacher", "teacher_share": 0.5}),
     "teacher-all": ("alone", {"critic_use": "teacher", "teacher_share": 1.0}),
+    "teacher-unseen": ("alone", {"critic_use": "teacher"}),
+    "teacher-long": ("alone-long", {"critic_use": "teacher", "teacher_share": 1.0}),
     "teacher-brief": ("alone-brief", {"critic_use": "teacher"}),
     "reward": ("alone-brief-unguided", {"critic_use": "reward"}),
     "teacher-reinforce": ("alone-reinforce", {"critic_use": "teacher"}),
@@ -39,13 +49,28 @@ USES: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
+def unseen_predictions(critic: tkgrl.Run, config: Any, data: tkgrl.Dataset) -> tuple[Any, dict[str, float]]:
+    """Beliefs about the queries of each half of the training period, by a model that learnt on the other."""
+    late, parts = data.train[:, 3] >= np.median(data.train[:, 3]), []
+    for half in (late, ~late):
+        brief: dict[str, Any] = {"valid": data.valid[:1000], "test": data.test[:100]}
+        with tempfile.TemporaryDirectory() as out:
+            other = replace(data, train=data.train[~half], **brief)
+            model = tkgrl.fit(critic.agent, other, out=out, progress=False, baselines=False).model
+        asked, history = with_inverses(data.train[half], data.num_relations), split_history(data, "train")
+        parts.append(astuple(top_predictions(model.log_probabilities, history, asked, config.critic_top)))
+    return CriticPredictions(*map(np.concatenate, zip(*parts, strict=True))), {}
+
+
 def train(case: str, seed: int, critic: tkgrl.Run, kept: Path) -> dict[str, Any]:
     """The critic's predictions are the same for every run, so they are computed once, and `kept`."""
-    compute = critics.training_predictions
+    compute: Any = critics.training_predictions
+    if case == "teacher-unseen":
+        compute, kept = unseen_predictions, kept.with_stem(f"{kept.stem}-unseen")
 
     def predictions(judge: tkgrl.Run | None, *given: Any) -> Any:
         if judge is None:
-            return compute(judge, *given)
+            return critics.training_predictions(judge, *given)
         if not kept.exists():
             kept.write_bytes(pickle.dumps(compute(judge, *given)))
         return pickle.loads(kept.read_bytes())
