@@ -35,6 +35,11 @@ class Ledger:
         print(row, flush=True)
 
 
+def device_name(device: torch.device) -> str:
+    """A CUDA card's model, or else `cpu`."""
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+
+
 def _processor() -> str:
     about = Path("/proc/cpuinfo")
     lines = about.read_text(encoding="utf-8").splitlines() if about.exists() else []

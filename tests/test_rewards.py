@@ -98,7 +98,7 @@ def test_a_bad_reward_is_refused_by_name(reward, fault):
 
 def test_the_dirichlet_recovers_a_planted_lag(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parent.parent)
-    from benchmarks.shaping import LAG, planted_lag, recovered_lag
+    from benchmarks.planted_lag import LAG, planted_lag, recovered_lag
 
     lag, share = recovered_lag(planted_lag())
     assert lag == LAG and share > 0.2
