@@ -28,13 +28,24 @@ def demo():
 @pytest.fixture(scope="session")
 def trained(demo, tmp_path_factory):
     """The run of any agent on the demo, trained once for all tests. Copy its folder before changing it."""
+    import torch
 
     @cache
-    def train(agent):
+    def train(agent, has_card):  # Under `no_card` it is another run.
         out = tmp_path_factory.mktemp("runs") / agent
         return tkgrl.fit(agent, demo, out=out, epochs=2, progress=False, **SMALLER.get(agent, {}))
 
-    return train
+    return lambda agent: train(agent, torch.cuda.is_available())
+
+
+@pytest.fixture
+def no_card(monkeypatch):
+    """Makes `auto` the CPU, here and in child processes, for a test of what only a CPU promises."""
+    import torch
+
+    if torch.cuda.is_available():  # This also has CUDA read the variable before it is changed.
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
 
 @pytest.fixture

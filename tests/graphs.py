@@ -85,7 +85,8 @@ class TwoPhase(tkgrl.Forecaster):
             for _ in range(4):
                 facts = rng.choice(context.facts, 16)
                 logits = torch.nn.functional.dropout(self.score(None, facts), 0.2)
-                yield Update(torch.nn.functional.cross_entropy(logits, torch.tensor(facts[:, 2])), len(facts))
+                answers = torch.tensor(facts[:, 2], device=self.device)
+                yield Update(torch.nn.functional.cross_entropy(logits, answers), len(facts))
 
         settings = {"learning_rate": self.config.rate, "schedule": "linear", "average": 0.5}
         return [

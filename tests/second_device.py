@@ -169,8 +169,8 @@ def recurrent_cell(inputs, state, input_weights, state_weights, input_bias, stat
     return show.sigmoid() * cell.tanh(), cell
 
 
-def live(name, folder, data):
-    """Train, reload, answer and grow on the device, and answer the same as the CPU does from that folder."""
+def fit(name, folder, data, **more):
+    """Train the case `name` briefly, in its own subfolder. Any critic of it must be in `folder` already."""
     agent, given = CASES[name]
     given = given | {key: folder / given[key] for key in given.keys() & {"critic"}}
     settings = (
@@ -179,12 +179,19 @@ def live(name, folder, data):
         | BRIEF.get(agent, {})
         | given
     )
-    run = tkgrl.load_run(tkgrl.fit(agent, data, out=folder / name, **settings).path)
-    assert all(isinstance(tensor, OnDevice) for tensor in run.model.state_dict().values())
+    return tkgrl.fit(agent, data, out=folder / name, **settings | more)
+
+
+def live(name, folder, data, device_type="pretend"):
+    """Train, reload, answer and grow on the device, and answer the same as the CPU does from that folder."""
+    trained = fit(name, folder, data)
+    run = tkgrl.load_run(trained.path)
+    for model in (trained.model, run.model):
+        assert {tensor.device.type for tensor in model.state_dict().values()} == {device_type}
     found, expected = answers(run), answers(tkgrl.load_run(run.path, device="cpu"))
     assert found.keys() == expected.keys()
     np.testing.assert_allclose(found["scores"], expected["scores"], atol=1e-3)
-    if hasattr(run.model, "grown") and "critic" not in given:
+    if hasattr(run.model, "grown") and "critic" not in CASES[name][1]:
         run.with_events([("Newcomer", "greets", ENTITIES[0], "2024-04-02")]).explain("Newcomer", "greets")
 
 

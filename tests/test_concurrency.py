@@ -71,7 +71,7 @@ envs.close()
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Forking is safe only on Linux")
 @pytest.mark.parametrize("agent", ["pathsum", "titer"])
-def test_forked_workers_give_the_parents_answers(agent, trained):
+def test_forked_workers_give_the_parents_answers(agent, trained, no_card):
     command = [sys.executable, "-c", FORKING, trained(agent).path]
     done = subprocess.run(command, capture_output=True, text=True, timeout=400)
     assert done.stdout == "[ True  True]\n", done.stderr

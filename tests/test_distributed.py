@@ -1,4 +1,4 @@
-"""Two real processes under torchrun, on loopback."""
+"""Two real processes under torchrun, on loopback and on the CPU."""
 
 import json
 import os
@@ -56,12 +56,13 @@ with distributed.joined() as group:
 """
 
 
-def torchrun(folder, *arguments):
+def torchrun(folder, *arguments, cards=""):
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
     command += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", *arguments]
     # This very copy of the package, so that the workers find its compiled kernels.
     paths = f"{Path(__file__).parent}{os.pathsep}{Path(tkgrl.__file__).parents[1]}"
     settings = {
+        "CUDA_VISIBLE_DEVICES": cards,
         "GLOO_SOCKET_IFNAME": "lo",
         "OMP_NUM_THREADS": "1",
         "PYTHONPATH": paths,
@@ -98,7 +99,7 @@ def test_one_rank_writes_and_a_model_that_cannot_share_is_refused(job):
 
 
 @pytest.mark.parametrize("agent", ["titer", "pathsum"])
-def test_two_processes_share_the_work_and_end_where_one_does(agent, job, trained):
+def test_two_processes_share_the_work_and_end_where_one_does(agent, job, trained, no_card):
     run, (first, second) = (
         tkgrl.load_run(job[0] / agent),
         (np.load(job[0] / f"{agent}-{rank}.npz") for rank in (0, 1)),

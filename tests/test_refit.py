@@ -42,7 +42,7 @@ class Counter(tkgrl.Forecaster):
 
     def phases(self, context):
         def run_epoch(epoch, rng):
-            self.seen += torch.tensor([1, len(context.facts)])
+            self.seen += self.seen.new_tensor([1, len(context.facts)])
             yield tkgrl.interfaces.training.Update(None, 1)
 
         return [tkgrl.interfaces.training.Phase("model", 5, 1, run_epoch)]

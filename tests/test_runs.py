@@ -82,7 +82,7 @@ def test_a_failure_at_any_save_resumes_to_the_same_run(error, tmp_path, monkeypa
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_command_resumes_exactly(stop, tmp_path, cli, trained):
+def test_a_stopped_command_resumes_exactly(stop, tmp_path, cli, trained, no_card):
     command = [sys.executable, "-m", "tkgrl.train", "--agent", "titer", "--epochs", "2", "--out", tmp_path]
 
     def allow_interrupts():  # A shell's background jobs ignore them.
