@@ -1,12 +1,13 @@
 """When Dirichlet shaping helps TITer. It trains what `shaping.csv` lacks, and prints the table.
 
-OMP_NUM_THREADS=1 python -m benchmarks.shaping icews14 yago --seeds 0 1 --workers 12
+OMP_NUM_THREADS=1 python -m benchmarks.shaping icews14-sample yago-sample --epochs 1 6
 """
 
 import argparse
 import multiprocessing
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from itertools import product, starmap
 from statistics import fmean
 from typing import Any, NamedTuple, get_args
@@ -16,6 +17,7 @@ import torch
 import tkgrl
 from benchmarks.ledger import Ledger, device_name
 from tkgrl.core.devices import Device
+from tkgrl.data.dataset import SPLITS
 from tkgrl.registry import ALGORITHMS
 
 LEDGER = Ledger("shaping")
@@ -28,6 +30,20 @@ class Case(NamedTuple):
     strength: float
 
 
+def sampled(name: str) -> tkgrl.Dataset:
+    """A benchmark, or for `NAME-sample` a small part of it that keeps its gaps in time."""
+    data = tkgrl.load_dataset(name.removesuffix("-sample"))
+    if name == "icews14-sample":  # The last 20,000 training facts, split again.
+        latest = replace(data, train=data.train[-20_000:], valid=data.valid[:0], test=data.test[:0])
+        return tkgrl.load_dataset(latest, split="80,10,10")
+    if name == "yago-sample":  # The facts of every tenth subject.
+        parts: dict[str, Any] = {
+            split: data.split(split)[data.split(split)[:, 0] % 10 == 0] for split in SPLITS
+        }
+        return replace(data, **parts)
+    return data
+
+
 def train(case: Case, seed: int, device: Device) -> None:
     """Add one run to the ledger."""
     chosen: dict[str, Any] = {"shaping": case.strength > 0, "shaping_strength": case.strength}
@@ -35,7 +51,7 @@ def train(case: Case, seed: int, device: Device) -> None:
     with tempfile.TemporaryDirectory() as out:
         run = tkgrl.fit(
             "titer",
-            case.dataset,
+            sampled(case.dataset),
             out=out,
             seed=seed,
             device=device,
@@ -74,7 +90,9 @@ def markdown(cases: list[Case]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("datasets", nargs="+", choices=("icews14", "yago", "demo"))
+    parser.add_argument(
+        "datasets", nargs="+", choices=("icews14", "yago", "demo", "icews14-sample", "yago-sample")
+    )
     parser.add_argument("--algorithms", nargs="+", choices=ALGORITHMS, default=list(ALGORITHMS))
     parser.add_argument("--epochs", nargs="+", type=int, default=[1, 4])
     parser.add_argument("--strengths", nargs="+", type=float, default=[0, 1], help="0 turns it off")

@@ -26,7 +26,7 @@ LAYERS = [
     "fitting",
     "tuning checks comparison",
     "cli _compat",
-    "train evaluate predict explain compare tune describe __main__",
+    "train evaluate predict explain compare tune pretrain describe __main__",
 ]
 HEIGHTS = {name: height for height, line in enumerate(LAYERS) for name in line.split()}
 ROOT = Path(tkgrl.__file__).parent

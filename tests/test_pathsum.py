@@ -30,17 +30,29 @@ def history():
     return History.of(FACTS, 12, 3)
 
 
-@pytest.fixture(scope="module", params=[True, False], ids=["groups", "plain"])
+@pytest.fixture(
+    scope="module",
+    params=[(True, True), (False, True), (True, False)],
+    ids=["groups", "plain", "no statistics"],
+)
 def model(request):
     """An untrained policy on entities named like "r1 (g0)", which weighs only some partners."""
     entities = [
         f"r{role} (g{group})" if role else f"g{group}" for group, role in zip(GROUP, ROLE, strict=True)
     ]
     with seeded(0, 0):
-        config = PathSumConfig(review=False, partners=5, width=8, groups=request.param)
+        config = PathSumConfig(
+            review=False,
+            partners=5,
+            width=8,
+            groups=request.param[0],
+            statistics=request.param[1],
+            count_rows=False,
+        )
         model = PathSum(config, replace(names(), entities=Vocabulary("entity", entities))).eval()
     model.time_scales.fit(FACTS)
-    model.policy.leads.copy_(torch.tensor([1, 5, 0, 4, 4, 2]))
+    leads = torch.tensor([[1, 5, 0, 4, 4, 2], [2, 2, 3, 0, 1, 1]])
+    model.policy.leads.copy_(leads if config.statistics else leads[0])
     model.policy.network.entity_out.bias.data.zero_()
     return model
 
@@ -67,7 +79,10 @@ def last_hop(key, here, relation, subject, step, constant, silence):
 def all_walks(model, history, query):
     """Every walk of one query, as (the partner passed or None, where it ends, its probability)."""
     (subject, relation, step), choices = query.tolist(), model.choices(history, query[None])
-    constants, lead = model.time_scales.constants.tolist(), int(model.policy.leads[relation])
+    constants, leads = (
+        model.time_scales.constants.tolist(),
+        model.policy.leads[..., relation].view(-1).tolist(),
+    )
     at_subject, at_partners = choices.actions
     yield from ((None, entity, at_subject.policy[0, 0].item() / 12) for entity in range(12))
     yield from (
@@ -75,7 +90,7 @@ def all_walks(model, history, query):
     )
     for actions, relations in (
         (at_subject, [relation] * len(at_subject.routes)),
-        (at_partners, [relation] * (len(at_partners.routes) - 1) + [lead]),
+        (at_partners, [relation] * (len(at_partners.routes) - len(leads)) + leads),
     ):
         for here, row in zip(actions.here, actions.policy[:, 1:].tolist(), strict=True):
             hops = (

@@ -72,6 +72,18 @@ def test_the_factor_is_the_change_from_the_pure_policy(trained, tmp_path):
         )
 
 
+@pytest.mark.parametrize("bound", [1.2, 2, 5])
+@torch.no_grad()
+def test_no_factor_passes_the_bound_however_sure_the_review_is(bound):
+    torch.manual_seed(0)
+    model = PathSum(PathSumConfig(review_candidates=6, review_bound=bound), names()).eval()
+    model.review.trained.fill_(True)
+    model.review.network.entity_out.weight.mul_(300)
+    before, after = model.choices(HISTORY, QUERIES).distribution(), np.exp(model.score(HISTORY, QUERIES))
+    np.testing.assert_allclose(after.sum(axis=1), 1, rtol=1e-5)
+    assert 0.9 < np.abs(np.log(after / before)).max() / np.log(bound) < 1.0001
+
+
 def test_a_review_that_validates_worse_is_undone(demo, tmp_path, monkeypatch):
     def reverse(review, choices, shares):
         shares[:] = 1 - shares
@@ -93,7 +105,7 @@ def test_training_resumes_exactly_within_the_review(tmp_path, monkeypatch):
 
     def save_then_stop(folder, at, *rest):
         save(folder, at, *rest)
-        if (at.phase, at.epoch) == (1, 1):
+        if (at.phase, at.epoch) == (2, 1):
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -135,7 +147,7 @@ def dense_nearness(model, subject, relation, step):
     ]
     alike, by_recent, by_answers = ((ways[i] @ plain) * damp * (np.arange(12) != subject) for i in (2, 1, 3))
     ways = np.stack([*ways, alike**2, by_recent, by_answers], axis=1)
-    ties = [fast, medium, plain, named[relation].T, named[int(model.policy.leads[relation])].T]
+    ties = [fast, medium, plain, named[relation].T, named[int(model.policy.leads[0, relation])].T]
     return log(1000 * np.stack(ties, axis=1) @ (ways / (ways.sum(axis=0) + 1e-3)))
 
 

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from tkgrl.data.loading import load_dataset
     from tkgrl.evaluation.policies import evaluate_policy
     from tkgrl.fitting.fit import fit
+    from tkgrl.fitting.pretraining import pretrain_weights
+    from tkgrl.fitting.untrained import Untrained, without_training
     from tkgrl.interfaces.forecaster import Config, Forecaster, Names
     from tkgrl.runs.opening import load_run
     from tkgrl.runs.run import Run
@@ -36,6 +38,7 @@ __all__ = [
     "Names",
     "Run",
     "TimeForecast",
+    "Untrained",
     "UserError",
     "check_forecaster",
     "compare_runs",
@@ -43,7 +46,9 @@ __all__ = [
     "fit",
     "load_dataset",
     "load_run",
+    "pretrain_weights",
     "tune_settings",
+    "without_training",
 ]
 
 # Imported on first use: `describe` and the environments should not wait for torch.
@@ -55,6 +60,9 @@ _HOMES = {
     "Forecaster": "tkgrl.interfaces.forecaster",
     "Run": "tkgrl.runs.run",
     "fit": "tkgrl.fitting.fit",
+    "pretrain_weights": "tkgrl.fitting.pretraining",
+    "Untrained": "tkgrl.fitting.untrained",
+    "without_training": "tkgrl.fitting.untrained",
     "load_dataset": "tkgrl.data.loading",
     "load_run": "tkgrl.runs.opening",
     "ContractError": "tkgrl.checks.contract",

@@ -15,6 +15,7 @@ _VERBS = {
     "explain": "forecast, and show the paths to each answer",
     "compare": "set runs side by side, with their spread and a baseline",
     "tune": "search a model's settings on validation",
+    "pretrain": "pretrain PathSum's policy on tables of your own",
     "describe": "show what a dataset holds",
 }
 

@@ -8,12 +8,12 @@ from tkgrl.cli.command import Parser, command
 from tkgrl.cli.forecasting import (
     add_forecasting,
     forecasts,
+    open_predictor,
     origin_of,
     output_format,
     print_forecasts,
     save_report,
 )
-from tkgrl.cli.options import open_run
 from tkgrl.core.errors import UserError
 from tkgrl.evidence.records import Report
 
@@ -43,7 +43,7 @@ def main(arguments: Sequence[str]) -> None:
         for form, suffixes in {"html": (".html", ".htm"), "graphml": (".graphml", ".xml")}.items()
         if (path := _target(options[form], *suffixes))
     }
-    printed, run = output_format(options), open_run(options)
+    printed, run = output_format(options), open_predictor(options)
     found: Iterable[Forecast] = list(forecasts(run, options)) if files else forecasts(run, options)
     for form, path in files.items():
         save_report(Report(found, True, origin_of(run)), form, path)

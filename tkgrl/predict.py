@@ -7,12 +7,12 @@ from tkgrl.cli.command import Parser, command, print_json
 from tkgrl.cli.forecasting import (
     add_forecasting,
     forecasts,
+    open_predictor,
     origin_of,
     output_format,
     print_forecasts,
     with_newer,
 )
-from tkgrl.cli.options import open_run
 from tkgrl.core.errors import UserError
 
 
@@ -28,7 +28,7 @@ def main(arguments: Sequence[str]) -> None:
     options = parser.read(arguments)
     form = output_format(options)
     _check_flags(options, form)
-    predictor = open_run(options)
+    predictor = open_predictor(options)
     if not options["when"]:
         return print_forecasts(forecasts(predictor, options), form, False, origin_of(predictor))
     asked = {key: options[key] for key in ("subject", "relation", "object", "time", "within")}

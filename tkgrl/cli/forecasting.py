@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import tkgrl
 from tkgrl.answering.forecast import Forecast
 from tkgrl.cli.command import Parser, print_as_utf8
-from tkgrl.cli.options import add_json, add_run, add_table, table_options
+from tkgrl.cli.options import add_json, add_run, add_table, open_run, table_options
 from tkgrl.core.errors import UserError
 from tkgrl.core.files import write_atomically
 from tkgrl.core.progress import say, say_notes
@@ -17,13 +18,14 @@ from tkgrl.registry import OUTPUTS, registered
 
 if TYPE_CHECKING:
     from tkgrl.answering.predictor import Predictor
+    from tkgrl.fitting.untrained import Untrained
     from tkgrl.runs.run import Run
 
 _FOR_EVENTS = ("blank_actor", "end", "keep")
 
 
 def add_forecasting(parser: Parser, top: int) -> None:
-    add_run(parser)
+    add_run(parser, "a folder that train wrote, or an event table, to forecast without training")
     parser.add_argument("--subject", metavar="NAME", help="who acts; leave it out to forecast that")
     parser.add_argument("--relation", metavar="NAME", help="the kind of event, if the data has several")
     parser.add_argument("--object", metavar="NAME", help="towards whom; leave it out to forecast that")
@@ -36,15 +38,29 @@ def add_forecasting(parser: Parser, top: int) -> None:
     parser.add_argument("--top", type=int, default=top, metavar="K", help=f"answers to show (default: {top})")
     parser.add_argument("--format", choices=tuple(OUTPUTS), help="default: table")
     add_json(parser)
-    add_table(
-        parser, "reading --events and --queries", leave_out=("time_unit", "split", "two_sided", "entities")
-    )
+    add_table(parser, "reading a table in place of RUN, or else --events and --queries")
 
 
 def output_format(options: dict[str, Any]) -> str:
     if options["json"] and options["format"] not in (None, "json"):
         raise UserError(f"Give --json or --format {options['format']}, not both.")
     return "json" if options["json"] else options["format"] or "table"
+
+
+def open_predictor(options: dict[str, Any]) -> "Run | Untrained":
+    """The run, or the untrained PathSum on a table. The flags for reading are then the table's alone."""
+    path = Path(options["run"]).expanduser()
+    if not (path.is_file() or ("*" in path.name and not path.exists())):
+        return open_run(options)
+    if path.with_name("run.json").is_file() and path.suffix in (".json", ".safetensors"):
+        raise UserError(f"{path} is a file of a run. Give its folder, {path.parent}.")
+    if options["plugin"]:
+        raise UserError("--plugin is for a run folder, and this is a table. Leave it out.")
+    reading = {name: options.pop(name) for name in table_options(options)}
+    untrained = tkgrl.without_training(path, device=options["device"], **reading)
+    say_notes(untrained.dataset.notes)
+    say(untrained.standing)
+    return untrained
 
 
 def with_newer(predictor: "Predictor", options: dict[str, Any]) -> "Predictor":
@@ -91,7 +107,8 @@ def save_report(report: Report, form: str, path: Path) -> None:
     say(f"Wrote {path}")
 
 
-def origin_of(run: "Run") -> str:
+def origin_of(run: "Run | Untrained") -> str:
     """A line on what made a forecast."""
     data = run.dataset.name + " (synthetic)" * run.dataset.synthetic
-    return f"Forecast by {run.agent}, trained on {data} with tkgrl."
+    trained = "from" if hasattr(run, "backtest") else "trained on"
+    return f"Forecast by {run.agent}, {trained} {data} with tkgrl."

@@ -66,9 +66,9 @@ def add_breakdowns(parser: Parser) -> None:
     parser.add_argument("--by", nargs="+", action="extend", choices=parts, default=[], help="add breakdowns")
 
 
-def add_run(parser: Parser) -> None:
+def add_run(parser: Parser, about: str = "a folder that train wrote") -> None:
     """Add the flags that `open_run` reads."""
-    parser.add_argument("run", metavar="RUN", help="a folder that train wrote")
+    parser.add_argument("run", metavar="RUN", help=about)
     parser.add_argument("--plugin", metavar="MODULE:CLASS", help="the class of a run that is not tkgrl's own")
     add_device(parser)
 

@@ -10,7 +10,6 @@ from tkgrl.data.dataset import Dataset
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.metrics import rank_metrics, standard_error
 from tkgrl.evaluation.ranks import Ranks
-from tkgrl.graph.splits import split_history
 from tkgrl.interfaces.forecaster import Config, Forecaster, Names
 from tkgrl.interfaces.training import Context, Scorer, Validation
 from tkgrl.models.popularity import Popularity
@@ -19,11 +18,11 @@ from tkgrl.models.recurrency import Recurrency, RecurrencyConfig
 _TUNING_FACTS = 10_000  # Tuning ranks them 27 times.
 
 
-def baseline_metrics(ranks: Ranks, tester: Evaluator) -> dict[str, Any]:
+def baseline_metrics(ranks: Ranks, tester: Evaluator, validator: Evaluator | None = None) -> dict[str, Any]:
     """Each baseline's metrics, with the `lead` in MRR that `ranks` has over it and its standard error."""
     data, results = tester.dataset, {}
     names = Names(data.entities, data.relations, data.timeline)
-    baselines = {"recurrency": tuned_recurrency(data), "popularity": Popularity(Config(), names)}
+    baselines = {"recurrency": tuned_recurrency(data, validator), "popularity": Popularity(Config(), names)}
     for name, baseline in baselines.items():
         theirs = tester.ranks(baseline.checked_score).mean
         # A fact's two queries are not independent, so they count as one.
@@ -35,16 +34,16 @@ def baseline_metrics(ranks: Ranks, tester: Evaluator) -> dict[str, Any]:
     return results
 
 
-def tuned_recurrency(data: Dataset) -> Forecaster:
-    """The baseline, with its settings chosen on the first validation facts."""
+def tuned_recurrency(data: Dataset, validator: Evaluator | None = None) -> Forecaster:
+    """The baseline, with its settings chosen by `validator`, or else on the first validation facts."""
     names = Names(data.entities, data.relations, data.timeline)
-    validator = Evaluator(replace(data, valid=data.valid[:_TUNING_FACTS]), "valid")
+    validator = validator or Evaluator(replace(data, valid=data.valid[:_TUNING_FACTS]), "valid")
 
     def validate(scorer: Scorer) -> Validation:
         return Validation(validator.asked[:, 1], validator.ranks(scorer).mean)
 
     model, rng = Recurrency(RecurrencyConfig(), names), np.random.default_rng(0)
-    [search] = model.phases(Context(data.train, split_history(data, "train"), rng, validate))
+    [search] = model.phases(Context(data.train, validator.history.until(data.valid[0, 3]), rng, validate))
     with showing(False):
         list(search.run_epoch(0, rng))
     return model

@@ -24,6 +24,7 @@ from tkgrl.fitting.settings import (
     is_unguidable,
     named_code,
     training_notes,
+    with_start_settled,
 )
 from tkgrl.interfaces.forecaster import Config, Forecaster
 from tkgrl.registry import DEFAULT, DEFAULT_TASK, forecaster_class, forecaster_name
@@ -123,9 +124,10 @@ def _fresh(request: Request, critic: Run | None) -> Plan:
     loaded = load_dataset("demo" if request.dataset is None else request.dataset, **reading)
     data = task.data(loaded, config)
     config = build_config(kind.config_class, config.defaults_for(data.train) | values)
+    config, start_notes = with_start_settled(config)
     admit_critic(critic, name, config, data)
     check_parts(name, kind, config, outside, data)
-    notes = data.notes
+    notes = (*data.notes, *start_notes)
     notes += tuple(training_notes(config, {**request.file_settings, **given}, outside, critic is not None))
     options = (request.refit, request.baselines, request.device, outside, request.file_name)
     return Plan(name, kind, config, task, data, critic, folder, False, *options, notes)

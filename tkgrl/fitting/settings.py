@@ -1,11 +1,15 @@
 """From the settings that a user gives to those that a run has, so that its config says what really ran."""
 
+import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
 
 from tkgrl.agents.config import LearningConfig
+from tkgrl.agents.pathsum.config import PathSumConfig
+from tkgrl.agents.pathsum.start import start_of, start_weights, why_not_pretrained
 from tkgrl.agents.stepping import SteppingAgent
 from tkgrl.agents.training import wrappers_of
 from tkgrl.agents.walking import (
@@ -49,6 +53,8 @@ def named_code(config_class: type, given: Mapping[str, Any]) -> tuple[dict[str, 
                 ",".join(map(code_name, parts)),
                 parts if key == "wrappers" else parts[0],
             )
+    if is_own(config_class, "start") and isinstance(given.get("start"), os.PathLike):
+        values["start"] = os.fspath(given["start"])
     for known, home in ALGORITHMS.items() if is_own(config_class, "algorithm") else ():
         if values.get("algorithm") in (home, known.upper()):
             values["algorithm"] = known
@@ -220,3 +226,12 @@ def _sample_payments(reward: Any, data: Dataset) -> Floats:
     facts = np.tile(data.train[-8:], (2, 1))
     ends = (facts[:, 2] + np.arange(2).repeat(len(facts) // 2)) % data.num_entities
     return EndRewards((reward,))(facts, ends, np.ones(len(facts), dtype=np.int64), np.random.default_rng(0))
+
+
+def with_start_settled(config: Config) -> tuple[Config, list[str]]:
+    """`config` with PathSum's start in place of `auto`, and any note. Refuses weights that do not fit."""
+    if not isinstance(config, PathSumConfig) or not is_own(type(config), "start"):
+        return config, []
+    start_weights(config)
+    cause = why_not_pretrained(config) if config.start == "auto" else None
+    return replace(config, start=start_of(config)), [f"PathSum starts at random, since {cause}"] * bool(cause)

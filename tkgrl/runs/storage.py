@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import safetensors
-import safetensors.torch
 import torch
 
 from tkgrl.core.errors import UserError
 from tkgrl.core.files import write_atomically
+from tkgrl.core.tensor_files import DamagedTensors, packed_tensors, unpacked_tensors
 
 
 def damaged(path: Path, cause: str) -> UserError:
@@ -63,35 +62,14 @@ def file_checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _checksum(tensors: Mapping[str, torch.Tensor], notes: str) -> str:
-    checksum = hashlib.sha256(notes.encode())
-    for name in sorted(tensors):
-        checksum.update(f"{name} {tensors[name].dtype} {list(tensors[name].shape)}".encode())
-        checksum.update(tensors[name].reshape(-1).view(torch.uint8).numpy().data)
-    return checksum.hexdigest()
-
-
 def write_tensors(path: Path, tensors: Mapping[str, torch.Tensor], notes: Mapping[str, Any]) -> None:
     """Save `tensors` and the plain data `notes` as one safetensors file, with a checksum of both."""
-    # Copied, since safetensors refuses tensors that share memory, as tied weights do.
-    copies = {
-        name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
-        for name, tensor in tensors.items()
-    }
-    text = json.dumps(notes)
-    replace_file(path, safetensors.torch.save(copies, {"notes": text, "checksum": _checksum(copies, text)}))
+    replace_file(path, packed_tensors(tensors, notes))
 
 
 def read_tensors(path: Path) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
     """The tensors and the notes that `write_tensors` saved."""
-    if not path.is_file():
-        raise damaged(path, "is missing")
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            metadata, names = file.metadata() or {}, file.keys()
-            tensors = {name: file.get_tensor(name).clone() for name in names}
-    except safetensors.SafetensorError:
-        raise damaged(path, "is cut short or is not a safetensors file") from None
-    if metadata.get("checksum") != _checksum(tensors, metadata.get("notes", "")):
-        raise damaged(path, "does not match its checksum")
-    return tensors, json.loads(metadata["notes"])
+        return unpacked_tensors(path)
+    except DamagedTensors as error:
+        raise damaged(path, str(error)) from None

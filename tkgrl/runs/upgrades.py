@@ -48,6 +48,12 @@ FORMER_SETTINGS: dict[str, dict[str, Any]] = {
         "minibatches": 2,
         "group_scale": "spread",
     },
+    "tkgrl.agents.pathsum.config.PathSumConfig": {
+        "start": "random",
+        "statistics": False,
+        "count_rows": False,
+        "review_bound": 0.0,
+    },
     "tkgrl.agents.cluster.config.ClusterConfig": {"estimator": "exact"},
 }
 

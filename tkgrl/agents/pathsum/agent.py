@@ -9,10 +9,13 @@ from tkgrl.agents.pathsum.evidence import support
 from tkgrl.agents.pathsum.network import Network
 from tkgrl.agents.pathsum.phases import PathSumTraining
 from tkgrl.agents.pathsum.policy import Choices, PathSumPolicy
+from tkgrl.agents.pathsum.portable import EitherPolicy, PortableNetwork, PortablePolicy
 from tkgrl.agents.pathsum.review import Review
+from tkgrl.agents.pathsum.start import start_of, start_weights
 from tkgrl.agents.pathsum.time_scales import TimeScales
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.core.arrays import Floats, Ints
+from tkgrl.core.settings import own_setting
 from tkgrl.data.attributes import Attributes
 from tkgrl.data.dataset import with_inverses
 from tkgrl.graph.history import History
@@ -20,6 +23,8 @@ from tkgrl.interfaces.forecaster import Forecaster, Names, Space
 from tkgrl.interfaces.growth import Growth
 from tkgrl.interfaces.paths import Support
 from tkgrl.interfaces.training import Context, Phase
+
+_ADAPTING_FACTS, _ADAPTING_REPLAYS = 10_000, 6_000  # Fewer than in training, since someone is waiting.
 
 
 class PathSum(Forecaster):
@@ -43,7 +48,14 @@ class PathSum(Forecaster):
             Attributes.of_entities(names.entities) if config.groups else Attributes.none(self.num_entities)
         )
         self.time_scales = TimeScales()
-        self.policy = PathSumPolicy(config, self.num_relations, self.attributes.informative)
+        self.policy: EitherPolicy
+        if own_setting(config, "statistics"):
+            network = PortableNetwork(self.num_relations, config.width)
+            self.policy = PortablePolicy(
+                network, config.partners, self.num_relations, self.attributes.informative
+            )
+        else:
+            self.policy = PathSumPolicy(config, self.num_relations, self.attributes.informative)
         self.review = (
             Review(config, self.num_relations, self.attributes.informative) if config.review else None
         )
@@ -55,9 +67,27 @@ class PathSum(Forecaster):
             self.config, self.time_scales, self._traces(context.history), facts, context.beliefs
         )
         phases = [training.policy_phase(self.policy, context.rng)]
+        if isinstance(self.policy, PortablePolicy) and start_of(self.config) != "random":
+            phases.insert(0, training.start_phase(self.policy))
         if self.review is not None:
             phases.append(training.review_phase(self.review, self.policy, context.rng))
         return phases
+
+    def adapt(self, history: History, facts: Ints) -> None:
+        """Take the starting weights, and all else without a gradient.
+
+        Time scales and leads come from `facts`, and the statistics from all of `history`.
+        """
+        assert isinstance(self.policy, PortablePolicy)
+        self.policy.network.load_state_dict(start_weights(self.config) or {}, strict=False)
+        self.time_scales.fit(facts)
+        traces, directed = self._traces(history), with_inverses(facts[-_ADAPTING_FACTS:], self.num_relations)
+        self.policy.choose_leads(
+            traces, self.time_scales.asked(history, directed[:, [0, 1, 3]]), directed[:, 2]
+        )
+        self.policy.gather(
+            traces, self.time_scales, with_inverses(history.facts(), self.num_relations), _ADAPTING_REPLAYS
+        )
 
     def choices(self, history: History, queries: Ints) -> Choices:
         """The policy's first actions for `queries` [Q, 3], which may be of any steps."""
@@ -76,18 +106,27 @@ class PathSum(Forecaster):
         return [support(choices, answer, limit) for answer in answers.tolist()]
 
     def grown(self, growth: Growth) -> Self:
-        """Entities have no weights. A new relation gets the mean of the others', and is its own lead."""
+        """Entities have no weights. A new relation is its own lead, and has no statistics of its own.
+
+        Beside statistics its weights are zero, as all were at the start. Otherwise they are the mean.
+        """
         model, names = growth.copied(self), growth.new.entities
         grouped = self.attributes.informative
         model.attributes = Attributes.of_entities(names, 0) if grouped else Attributes.none(len(names))
         for network in (module for module in model.modules() if isinstance(module, Network)):
-            growth.add_relations(network, "relations")
+            row = 0.0 if isinstance(network, PortableNetwork) else None
+            growth.add_relations(network, "relations", row)
             for bag in range(len(network.bag_relations)):
-                growth.add_relations(network.bag_relations, str(bag))
-        model.policy.leads = torch.arange(2 * model.num_relations, device=self.device)
+                growth.add_relations(network.bag_relations, str(bag), row)
+        own = torch.arange(2 * model.num_relations, device=self.device)
+        model.policy.leads = own.repeat(*self.policy.leads.shape[:-1], 1)
         old = torch.arange(2 * self.num_relations, device=self.device)
-        model.policy.leads[growth.relation_ids(old)] = growth.relation_ids(self.policy.leads)
+        model.policy.leads[..., growth.relation_ids(old)] = growth.relation_ids(self.policy.leads)
+        if isinstance(model.policy, PortablePolicy):
+            model.policy.statistics.renumber(growth.relation_ids, 2 * model.num_relations)
         return model
 
     def _traces(self, history: History) -> Traces:
-        return Traces(history, self.time_scales.scheme(self.attributes))
+        return Traces(
+            history, self.time_scales.scheme(self.attributes, own_setting(self.config, "count_rows"))
+        )

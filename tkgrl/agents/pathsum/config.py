@@ -5,7 +5,8 @@ from typing import Literal
 
 from tkgrl.agents.walking import CriticConfig
 from tkgrl.core import limits
-from tkgrl.core.settings import setting
+from tkgrl.core.errors import UserError
+from tkgrl.core.settings import added_setting, own_setting, setting
 
 Estimator = Literal["exact", "reinforce"]
 
@@ -35,3 +36,21 @@ class PathSumConfig(CriticConfig):
     review_weight_decay: float = setting(0.4, "its weight decay", 0, 10)
     review_candidates: int = setting(64, "top answers that it looks at; it trains on half as many", 4, 1024)
     review_queries: int = setting(300_000, "most training queries that it learns from", 1, 2_000_000)
+
+    start: str = added_setting(
+        "auto", "pretrained, random or a FILE from pretrain; auto is pretrained if that fits"
+    )
+    statistics: bool = added_setting(
+        True, "know a relation by statistics of the history, as pretraining needs"
+    )
+    count_rows: bool = added_setting(True, "a fact that several rows state at one step counts as often")
+    review_bound: float = added_setting(
+        2.0, "the most by which it may scale an answer; 0 for no bound", 0, 1e6
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if 0 < own_setting(self, "review_bound") <= 1:
+            raise UserError(
+                "review_bound must be above 1, or 0 for no bound. To do without it, give --no-review."
+            )

@@ -47,14 +47,24 @@ class Reader:
     entity_keys: list[str]
     bag_keys: tuple[str, ...]
     extra: int  # Columns at the end of an entity's row, for the caller to fill.
+    query_extra: int = 0  # The same for a query's.
 
     @classmethod
     def of(cls, has_attributes: bool, bag_keys: tuple[str, ...], extra: int = 0) -> Self:
         return cls(usable(QUERY_KEYS, has_attributes), usable(ENTITY_KEYS, has_attributes), bag_keys, extra)
 
+    @classmethod
+    def padded(cls, has_attributes: bool, bag_keys: tuple[str, ...], extra: int, query_extra: int) -> Self:
+        """One of the same widths for all data. The key "" stands for one that it lacks, and reads zeros."""
+        query_keys, entity_keys = (
+            [key if usable([key], has_attributes) else "" for key in keys]
+            for keys in (QUERY_KEYS, ENTITY_KEYS)
+        )
+        return cls(query_keys, entity_keys, bag_keys, extra, query_extra)
+
     @property
     def query_width(self) -> int:
-        return LANES * len(self.query_keys) + _QUERY_FLAGS
+        return LANES * len(self.query_keys) + _QUERY_FLAGS + self.query_extra
 
     @property
     def entity_width(self) -> int:
@@ -72,7 +82,11 @@ class Reader:
         flags = [pairs.field("same"), role == pairs.field("Rs"), entities == of.subject, role == 0]
         entity = _rows(traces, self.entity_keys, pairs, of.now, flags, self.entity_width)
         return Inputs(
-            asked.relation, query, offsets, entity, [_bags(traces, key, pairs) for key in self.bag_keys]
+            asked.relation,
+            query,
+            offsets,
+            entity,
+            [relation_bags(traces, key, pairs) for key in self.bag_keys],
         )
 
 
@@ -80,14 +94,16 @@ def _rows(
     traces: Traces, keys: list[str], probes: Probes, now: Ints, flags: list[np.ndarray], width: int
 ) -> Floats:
     """[probes, width]: the trace of each key, then the flags. Any further columns are left unset."""
-    out = np.empty((len(now), width), dtype=np.float32)
+    out = (np.empty if all(keys) else np.zeros)((len(now), width), dtype=np.float32)
     for number, key in enumerate(keys):
-        traces.write(traces.find(key, probes), probes.before, now, out, number * LANES)
+        if key:
+            traces.write(traces.find(key, probes), probes.before, now, out, number * LANES)
     for column, flag in enumerate(flags, len(keys) * LANES):
         out[:, column] = flag
     return out
 
 
-def _bags(traces: Traces, key: str, probes: Probes) -> Bags:
+def relation_bags(traces: Traces, key: str, probes: Probes) -> Bags:
+    """The relations of the facts that match each probe under `key`."""
     parts = traces.split(key, "q", probes)
     return Bags(parts.offsets, parts.value, bag_weights(parts.offsets, traces.read(parts, probes.before)))

@@ -4,16 +4,21 @@ import numpy as np
 
 from tkgrl.agents.pathsum.time_scales import TimedQueries
 from tkgrl.agents.pathsum.traces.reading import Traces
-from tkgrl.core.arrays import Ints, owners, run_starts
+from tkgrl.core.arrays import Ints, owners
 
 _PARTNERS = 8
 _MEDIUM = 2  # The time constant under which facts are weighed.
 
 
 def choose_leads(traces: Traces, asked: TimedQueries, answers: Ints) -> Ints:
-    """For each relation q, the other relation r by which "s to m, then m r e" most often found the answer e.
+    """The best of `ranked_leads` for each relation."""
+    return ranked_leads(traces, asked, answers, 1)[0]
 
-    Only answers that were not yet partners of their subject count. A relation without any is its own lead.
+
+def ranked_leads(traces: Traces, asked: TimedQueries, answers: Ints, count: int) -> Ints:
+    """[count, relations]: the other r by which "s to m, then m r e" most often found each q's answer e.
+
+    Only answers that were not yet partners of their subject count. A relation with too few is its own lead.
     """
     relations = 2 * traces.history.num_relations
     pairs = traces.find("s e", traces.probes(asked.subject, asked.relation, answers, asked.before))
@@ -36,6 +41,7 @@ def choose_leads(traces: Traces, asked: TimedQueries, answers: Ints) -> Ints:
     codes, rows = np.unique((of.relation * relations + links.value)[other], return_inverse=True)
     relation, lead = np.divmod(codes, relations)
     order = np.lexsort((-np.bincount(rows, chance[other], minlength=len(codes)), relation))
-    best, leads = order[run_starts(relation[order])], np.arange(relations)
-    leads[relation[best]] = lead[best]
+    relation, lead, leads = relation[order], lead[order], np.tile(np.arange(relations), (count, 1))
+    rank = np.arange(len(order)) - np.searchsorted(relation, relation)
+    leads[rank[rank < count], relation[rank < count]] = lead[rank < count]
     return leads

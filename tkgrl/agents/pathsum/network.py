@@ -73,16 +73,20 @@ class Network(nn.Module):
     def forward(self, inputs: Inputs) -> tuple[torch.Tensor, torch.Tensor]:
         """[Q, query logits] and [P, entity logits]."""
         query, entity = (torch.from_numpy(rows).to(self.relations) for rows in (inputs.query, inputs.entity))
-        relation = take(self.relations, inputs.relation)
-        state = self.query_out(self.query_traces(query) + self.query_relation(relation))
-        gain, shift, query_logits = state.split(self._parts, dim=1)
+        state, hidden = self.query_traces(query), self.entity_traces(entity)
+        if len(self.relations):  # In pretraining there are none.
+            relation = take(self.relations, inputs.relation)
+            state = state + self.query_relation(relation)
+            self._add_bags(hidden, relation, inputs)
+        gain, shift, query_logits = self.query_out(state).split(self._parts, dim=1)
+        hidden = modulate(hidden, 1 + gain, shift, inputs.offsets, floor=0)
+        return query_logits, self.entity_out(self.entity_hidden(hidden).relu_())
 
-        hidden, gates = self.entity_traces(entity), (1 + self.bag_gates(relation)).split(_BAG_WIDTH, dim=1)
+    def _add_bags(self, hidden: torch.Tensor, relation: torch.Tensor, inputs: Inputs) -> None:
+        gates = (1 + self.bag_gates(relation)).split(_BAG_WIDTH, dim=1)
         for bags, table, gate, weight in zip(
             inputs.bags, self.bag_relations, gates, self.from_bags, strict=True
         ):
             hidden.addmm_(
                 modulate(bag_sums(table, *bags), gate, torch.zeros_like(gate), inputs.offsets), weight
             )
-        hidden = modulate(hidden, 1 + gain, shift, inputs.offsets, floor=0)
-        return query_logits, self.entity_out(self.entity_hidden(hidden).relu_())

@@ -1,4 +1,4 @@
-"""How PathSum trains: first the policy, then the review."""
+"""How PathSum trains: from any pretrained start, first the policy and then the review."""
 
 import math
 from collections.abc import Iterator
@@ -8,12 +8,13 @@ import numpy as np
 import torch
 
 from tkgrl.agents.pathsum.config import PathSumConfig
-from tkgrl.agents.pathsum.leads import choose_leads
 from tkgrl.agents.pathsum.network import Network
-from tkgrl.agents.pathsum.policy import Choices, PathSumPolicy
+from tkgrl.agents.pathsum.policy import Choices
+from tkgrl.agents.pathsum.portable import EitherPolicy, PortablePolicy
 from tkgrl.agents.pathsum.review import Review
 from tkgrl.agents.pathsum.review_examples import ReviewExamples, gather_examples
 from tkgrl.agents.pathsum.sampling import sampled_reward
+from tkgrl.agents.pathsum.start import start_of, start_weights
 from tkgrl.agents.pathsum.time_scales import TimedQueries, TimeScales
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.agents.walking import critic_use, taught
@@ -23,6 +24,7 @@ from tkgrl.envs.critic import CriticPredictions
 from tkgrl.interfaces.training import Optimisation, Phase, Update
 
 _STANDARDISING_QUERIES, _LEAD_QUERIES = 2048, 150_000
+_LEAD_QUERIES_BESIDE_STATISTICS = 50_000  # Those tell how far to trust a lead.
 _LEAST_BATCHES = 150  # In an epoch. Small data gets them from smaller batches.
 _SAMPLED_FLOOR = 1e-3  # Under the log of a sampled probability, which is often 0.
 
@@ -37,11 +39,22 @@ class PathSumTraining:
     facts: Ints
     critic: CriticPredictions | None
 
-    def policy_phase(self, policy: PathSumPolicy, rng: np.random.Generator) -> Phase:
+    def start_phase(self, policy: PortablePolicy) -> Phase:
+        """It takes no step, but is validated, so that the policy's phase has to beat it."""
+
+        def prepare() -> None:
+            policy.network.load_state_dict(start_weights(self.config) or {}, strict=False)
+
+        return Phase("start", 1, 0, lambda epoch, rng: iter(()), prepare=prepare)
+
+    def policy_phase(self, policy: EitherPolicy, rng: np.random.Generator) -> Phase:
         config, facts = self.config, self.facts
-        sample = facts[rng.permutation(len(facts))[:_LEAD_QUERIES]]
+        most = _LEAD_QUERIES_BESIDE_STATISTICS if isinstance(policy, PortablePolicy) else _LEAD_QUERIES
+        sample = facts[rng.permutation(len(facts))[:most]]
         asked = self._asked(sample[:, [0, 1, 3]], rng)
-        policy.leads.copy_(torch.from_numpy(choose_leads(self.traces, asked, sample[:, 2])))
+        policy.choose_leads(self.traces, asked, sample[:, 2])
+        if isinstance(policy, PortablePolicy):
+            policy.gather(self.traces, self.time_scales, facts)
         first = np.arange(min(len(sample), _STANDARDISING_QUERIES))
         policy.network.standardise(policy.read(self.traces, asked.take(first))[1])
         queries = min(len(facts), config.epoch_queries)
@@ -53,9 +66,11 @@ class PathSumTraining:
                 yield self._policy_update(policy, own, rng) if len(own) else Update(None, 0)
 
         optimisation = self._optimisation(policy.network, config.weight_decay)
-        return Phase("policy", config.epochs, batches, run_epoch, optimisation)
+        return Phase(
+            "policy", config.epochs, batches, run_epoch, optimisation, optional=start_of(config) != "random"
+        )
 
-    def review_phase(self, review: Review, policy: PathSumPolicy, rng: np.random.Generator) -> Phase:
+    def review_phase(self, review: Review, policy: EitherPolicy, rng: np.random.Generator) -> Phase:
         config, traces = self.config, self.traces
         queries = rng.permutation(distinct_queries(self.facts[:, [0, 1, 3]])[0])[: config.review_queries]
         asked, batches = self._asked(queries, rng), self._batches(len(queries))
@@ -83,7 +98,7 @@ class PathSumTraining:
         optimisation = self._optimisation(review.network, config.review_weight_decay)
         return Phase("review", config.epochs, batches, run_epoch, optimisation, prepare, optional=True)
 
-    def _policy_update(self, policy: PathSumPolicy, facts: Ints, rng: np.random.Generator) -> Update:
+    def _policy_update(self, policy: EitherPolicy, facts: Ints, rng: np.random.Generator) -> Update:
         config, answers, credit = self.config, facts[:, 2], None
         choices = policy(self.traces, self._asked(facts[:, [0, 1, 3]], rng))
         if self.critic is not None and critic_use(config) == "reward":

@@ -1,5 +1,6 @@
 """PathSum's policy: one softmax over all first actions, and the exact distribution of where they end."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from tkgrl._kernels.traces import LANES
 from tkgrl.agents.pathsum.actions import ActionTable
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.inputs import Inputs, Reader
+from tkgrl.agents.pathsum.leads import choose_leads
 from tkgrl.agents.pathsum.network import Network
 from tkgrl.agents.pathsum.routes import LEAD_ROUTES, PARTNER_ROUTES, SUBJECT_ROUTES
 from tkgrl.agents.pathsum.time_scales import TimedQueries
@@ -20,7 +22,7 @@ from tkgrl.core.arrays import Floats, Ints, owners
 from tkgrl.nn.indexing import group_sums, take, values
 
 _LOGIT_BOUND = 25.0
-_HEAD_START = 3.0  # Of stopping at a partner over its many routes, before training.
+HEAD_START = 3.0  # Of stopping at a partner over its many routes, before training.
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,39 @@ class Choices:
         return out
 
 
+def open_choices(
+    traces: Traces,
+    asked: TimedQueries,
+    offsets: Ints,
+    partners: Ints,
+    routes: tuple[list[str], list[str]],
+    leads: Ints,
+) -> Choices:
+    """The `routes` from the subjects and from the `partners`, and one for each row of `leads`."""
+    direct, leads = [(routes[0], asked.relation)], leads[:, asked.relation]
+    onward = [(routes[1], asked.relation), *((LEAD_ROUTES, lead) for lead in leads)]
+    actions = (
+        ActionTable(traces, asked, np.arange(len(asked.subject) + 1), asked.subject, direct, stops=False),
+        ActionTable(traces, asked, offsets, partners, onward, stops=True),
+    )
+    return Choices(traces, asked, leads[0], offsets, partners, actions)
+
+
+def weighed(choices: Choices, logits: Sequence[torch.Tensor]) -> Choices:
+    """`choices`, with one softmax over the `logits` of each query's open actions."""
+    weights = [
+        own.clamp(-_LOGIT_BOUND, _LOGIT_BOUND).exp() * torch.from_numpy(part.open()).to(own)
+        for part, own in zip(choices.actions, logits, strict=True)
+    ]
+    share = 1 / choices.totals(*weights)[:, None]
+    for part, weight in zip(choices.actions, weights, strict=True):
+        part.policy = weight * take(share, part.query)
+    return choices
+
+
 class PathSumPolicy(nn.Module):
+    """The policy that knows a relation only by weights of its own."""
+
     leads: torch.Tensor  # [2 * relations]
 
     def __init__(self, config: PathSumConfig, num_relations: int, has_attributes: bool) -> None:
@@ -86,8 +120,11 @@ class PathSumPolicy(nn.Module):
         self.network = Network(
             self.reader, num_relations, config.width, *(1 + count * len(SPEEDS) for count in routes)
         )
-        self.network.entity_out.bias.data[1:] -= _HEAD_START
+        self.network.entity_out.bias.data[1:] -= HEAD_START
         self.register_buffer("leads", torch.arange(2 * num_relations))
+
+    def choose_leads(self, traces: Traces, asked: TimedQueries, answers: Ints) -> None:
+        self.leads.copy_(torch.from_numpy(choose_leads(traces, asked, answers)))
 
     def read(self, traces: Traces, asked: TimedQueries) -> tuple[Ints, Inputs]:
         """The partners that are weighed, and the network's inputs. Those end with a trace of the lead."""
@@ -102,19 +139,8 @@ class PathSumPolicy(nn.Module):
         return partners, inputs
 
     def forward(self, traces: Traces, asked: TimedQueries) -> Choices:
-        (partners, inputs), leads = self.read(traces, asked), values(self.leads)[asked.relation]
-        direct = [(self._subject_routes, asked.relation)]
-        onward = [(self._partner_routes, asked.relation), (LEAD_ROUTES, leads)]
-        actions = (
-            ActionTable(traces, asked, np.arange(len(leads) + 1), asked.subject, direct, stops=False),
-            ActionTable(traces, asked, inputs.offsets, partners, onward, stops=True),
+        partners, inputs = self.read(traces, asked)
+        routes, leads = (self._subject_routes, self._partner_routes), values(self.leads)[None]
+        return weighed(
+            open_choices(traces, asked, inputs.offsets, partners, routes, leads), self.network(inputs)
         )
-        choices = Choices(traces, asked, leads, inputs.offsets, partners, actions)
-        weights = [
-            logits.clamp(-_LOGIT_BOUND, _LOGIT_BOUND).exp() * torch.from_numpy(part.open()).to(logits)
-            for part, logits in zip(actions, self.network(inputs), strict=True)
-        ]
-        share = 1 / choices.totals(*weights)[:, None]
-        for part, weight in zip(actions, weights, strict=True):
-            part.policy = weight * take(share, part.query)
-        return choices

@@ -1,5 +1,6 @@
 """The review: a second network that shares out the probability of the policy's top answers again."""
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,10 +15,12 @@ from tkgrl.agents.pathsum.policy import Choices
 from tkgrl.agents.pathsum.time_scales import TimedQueries
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.core.arrays import Bools, Floats, Ints, owners, ragged_rows
+from tkgrl.core.settings import own_setting
 from tkgrl.nn.indexing import group_sums, take, values
 
 _LOGIT_BOUND = 30.0
 _START = -4.0  # Of a logit, since few candidates are answers.
+_HALVINGS = 30
 _FADE = 0.05  # A candidate counts in full once its log-probability is this far above the first one left out.
 
 
@@ -28,6 +31,7 @@ class Shortlist(NamedTuple):
     offsets: Ints
     entity: Ints
     nearness: Floats  # [candidates, neighbours.NUMBERS]
+    share: Floats | None = None  # [candidates]: the policy's probability.
 
     @classmethod
     def of(cls, choices: Choices, shares: Floats, size: int) -> tuple[Self, Floats]:
@@ -42,12 +46,17 @@ class Shortlist(NamedTuple):
         seen = traces.history.degree(entity.ravel(), np.repeat(asked.before, top.shape[1])) > 0
         kept = (fullness > 0) & seen.reshape(top.shape)
         offsets, entity = np.append(0, kept.sum(axis=1).cumsum()), entity[kept]
-        return cls(asked, offsets, entity, neighbours.nearness(choices, offsets, entity)), fullness[kept]
+        return cls(
+            asked, offsets, entity, neighbours.nearness(choices, offsets, entity), top[kept]
+        ), fullness[kept]
 
     def take(self, queries: Ints) -> tuple["Shortlist", Ints]:
         """Only `queries`, and the rows of their candidates."""
         offsets, rows = ragged_rows(self.offsets, queries)
-        return Shortlist(self.asked.take(queries), offsets, self.entity[rows], self.nearness[rows]), rows
+        share = None if self.share is None else self.share[rows]
+        return Shortlist(
+            self.asked.take(queries), offsets, self.entity[rows], self.nearness[rows], share
+        ), rows
 
 
 class Review(nn.Module):
@@ -58,6 +67,7 @@ class Review(nn.Module):
     def __init__(self, config: PathSumConfig, num_relations: int, has_attributes: bool) -> None:
         super().__init__()
         self.candidates, self._share = config.review_candidates, config.review_share
+        self._bound = own_setting(config, "review_bound")
         self.reader = Reader.of(has_attributes, ("s e", "e"), neighbours.NUMBERS)
         self.network = Network(self.reader, num_relations, config.review_width, 0, 1)
         self.register_buffer("trained", torch.zeros((), dtype=torch.bool))
@@ -76,20 +86,55 @@ class Review(nn.Module):
         """The loss of an independent yes or no for each candidate, given that a query has at least one yes.
 
         With low logits that is a softmax's. Unlike under a softmax, a query's answers do not compete.
+        Under a bound, the loss of the bounded forecast itself is added.
         """
         logits, answers = self(traces, shortlist), np.flatnonzero(is_answer)
         # Minus the log of the chance of no answer at all.
         none = group_sums(
             nn.functional.softplus(logits), owners(shortlist.offsets), len(shortlist.offsets) - 1
         )
-        return ((none + (-(-none).expm1()).log()).sum() - take(logits, answers).sum()) / len(answers)
+        loss = ((none + (-(-none).expm1()).log()).sum() - take(logits, answers).sum()) / len(answers)
+        if not self._bound or shortlist.share is None:
+            return loss
+        owner = owners(shortlist.offsets)
+        before = torch.from_numpy(shortlist.share).to(logits)
+        after = before * self._factors(logits, before, before, owner)
+        return (
+            loss
+            - (take(after, answers) / take(group_sums(after, owner, len(none)), owner[answers])).log().mean()
+        )
+
+    def _factors(
+        self, logits: torch.Tensor, before: torch.Tensor, given: torch.Tensor, owner: Ints
+    ) -> torch.Tensor:
+        """What scales each candidate: within the bound, and so that each query's sum of `given` is kept."""
+        limit = math.log(self._bound)
+        wanted = self._share * (nn.functional.logsigmoid(logits) - before.log()) / limit
+        shift = _neutral_shifts(values(wanted), values(given), owner, limit)
+        return (limit * (wanted - torch.from_numpy(shift).to(wanted)).tanh()).exp()
 
     def revise(self, choices: Choices, shares: Floats) -> None:
         """Change the policy's distribution `shares` [Q, entities] in place."""
         shortlist, fullness = Shortlist.of(choices, shares, self.candidates)
         owner = owners(shortlist.offsets)
         before = shares[owner, shortlist.entity].astype(float)
-        reviewed = values(self(choices.traces, shortlist).double().sigmoid())
-        given, claims = before * fullness, reviewed**self._share * before ** (1 - self._share) * fullness
+        logits, given = self(choices.traces, shortlist).double().cpu(), before * fullness
+        if self._bound:
+            claims = given * values(
+                self._factors(logits, torch.from_numpy(before), torch.from_numpy(given), owner)
+            )
+        else:
+            claims = values(logits.sigmoid()) ** self._share * before ** (1 - self._share) * fullness
         taken = claims * np.bincount(owner, given)[owner] / np.bincount(owner, claims)[owner]
         shares[owner, shortlist.entity] = before - given + taken
+
+
+def _neutral_shifts(wanted: Floats, given: Floats, owner: Ints, limit: float) -> Floats:
+    """For each candidate, the c under which exp(limit * tanh(wanted - c)) keeps the sum of `given`."""
+    queries = int(owner.max(initial=-1)) + 1
+    shifts, step = np.zeros(queries), 2 * _LOGIT_BOUND / limit
+    for _ in range(_HALVINGS):
+        gains = given * np.expm1(limit * np.tanh(wanted - shifts[owner]))
+        step /= 2
+        shifts += step * np.sign(np.bincount(owner, gains, queries))
+    return shifts[owner]

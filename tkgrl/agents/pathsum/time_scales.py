@@ -55,9 +55,9 @@ class TimeScales(nn.Module):
         self.constants.copy_(torch.from_numpy(ladder))
         self.horizon.fill_(max(int(steps.max() - steps.min()) // 8, 1))
 
-    def scheme(self, attributes: Attributes) -> Scheme:
+    def scheme(self, attributes: Attributes, counts_rows: bool = False) -> Scheme:
         constants = tuple(self.constants.tolist())
-        return Scheme(constants, constants[len(constants) // 2], attributes)
+        return Scheme(constants, constants[len(constants) // 2], attributes, counts_rows)
 
     def asked(self, history: History, queries: Ints, hidden: Ints | int = 0) -> TimedQueries:
         """`queries` [Q, 3], each without the facts of its latest `hidden` steps."""

@@ -11,6 +11,7 @@ from pathlib import Path
 import duckdb
 
 from tkgrl.core import limits
+from tkgrl.data.tables.delimiters import guess_delimiter, loosely_quoted, marked, row_widths, split_rows
 from tkgrl.data.tables.duck import connect, literal, read_columns
 from tkgrl.data.tables.lines import LineSource
 from tkgrl.data.tables.options import DELIMITERS, TableOptions
@@ -21,7 +22,6 @@ _CHUNK = 1 << 22
 _LARGE_BYTES = 200_000  # A smaller file is read before DuckDB has started.
 _REJECT_CHARACTERS = 9_000  # DuckDB cuts the text of a longer row that it rejects.
 _COMMENT = re.compile(r"[#%]+(?=[ \r\n]|$)")  # Unlike a hashtag, which is a name.
-_ONE_MARK = "\0"  # Stands for a delimiter of several characters. No line holds it.
 _OPEN_QUOTE = Fault("a quote that is not closed", "a quote opens here and is not closed")
 
 
@@ -40,8 +40,8 @@ class TextFile(LineSource):
         lines = list(islice(uncommented, _SAMPLE_LINES))
         if not self.quotes_span_lines or "".join(lines).count('"') % 2:  # A stray one would hide the others.
             lines = [line.replace('"', "") if line.count('"') % 2 else line for line in lines]
-        self._delimiter = options.separator or _guess_delimiter(lines, least_cells)
-        [(self._usual_width, _)] = _widths(lines, self._delimiter).most_common(1) or [(0, 0)]
+        self._delimiter = options.separator or guess_delimiter(lines, least_cells)
+        [(self._usual_width, _)] = row_widths(lines, self._delimiter).most_common(1) or [(0, 0)]
         if options.separator is None:
             word = next(word for word, character in DELIMITERS.items() if character == self._delimiter)
             self.notes.append(f"cells are separated by a {word} (--delimiter)")
@@ -56,17 +56,17 @@ class TextFile(LineSource):
             ):
                 if taken or pair[1][0] not in "#%" or not self._is_comment(*pair):
                     taken.append(pair)
-                    yield _marked(pair[1], self._delimiter)
+                    yield marked(pair[1], self._delimiter)
 
         while True:
             try:
-                for cells in _split(feed(), self._delimiter):
+                for cells in split_rows(feed(), self._delimiter):
                     yield taken[0][0], cells
                     taken.clear()
                 return
             except csv.Error:
                 (number, line), *later = taken
-                cells = _loosely_quoted(line, self._delimiter)
+                cells = loosely_quoted(line, self._delimiter)
                 is_open = later or any(cell[:1] == '"' and cell.count('"') % 2 for cell in cells)
                 yield number, Unreadable(cells, _OPEN_QUOTE) if is_open and self.quotes_span_lines else cells
                 again += reversed(later)
@@ -74,7 +74,7 @@ class TextFile(LineSource):
 
     def _is_comment(self, number: int, line: str) -> bool:
         """Whether a line that starts with # or % is one, and no row. If so, it is added to `comments`."""
-        cells, spaced = _loosely_quoted(line.lstrip("#% "), self._delimiter), self._delimiter == " "
+        cells, spaced = loosely_quoted(line.lstrip("#% "), self._delimiter), self._delimiter == " "
         if _COMMENT.match(line):
             found = spaced or len(cells) != self._usual_width
         else:
@@ -144,8 +144,8 @@ class TextFile(LineSource):
         rejects = database.execute(query).fetchall()
         if rejects and (self.faults is None or any(doubt for _, doubt in rejects)):
             return None
-        lines = (_marked(text.strip("\r\n"), self._delimiter) for text, _ in rejects)
-        rejected = [cells for cells in _split(lines, self._delimiter) if filled_cells(cells)]
+        lines = (marked(text.strip("\r\n"), self._delimiter) for text, _ in rejects)
+        rejected = [cells for cells in split_rows(lines, self._delimiter) if filled_cells(cells)]
         if short := {len(cells) for cells in rejected if len(cells) < layout.width}:
             # Only those rows need telling apart that could be as short.
             last = (f"WHEN trim(cell{p}) <> '' THEN {p + 1}" for p in reversed(range(min(short), size)))
@@ -160,50 +160,3 @@ class TextFile(LineSource):
         if self.faults is not None:
             self.faults.update(faults)
         return columns
-
-
-def _marked(line: str, delimiter: str) -> str:
-    """`line` as `_split` takes it. Between spaces, a tab is one more."""
-    if delimiter == " ":
-        return line.replace("\t", " ").rstrip() + "\n"
-    return line.replace(delimiter, _ONE_MARK) if delimiter[1:] else line
-
-
-def _split(lines: Iterator[str], delimiter: str, strict: bool = True) -> Iterator[list[str]]:
-    mark = _ONE_MARK if delimiter[1:] else delimiter
-    rows = csv.reader(lines, delimiter=mark, skipinitialspace=True, strict=strict)
-    return ([cell.replace(mark, delimiter) for cell in row] for row in rows) if delimiter[1:] else rows
-
-
-def _loosely_quoted(line: str, delimiter: str) -> list[str]:
-    """The cells of a line with spaces after a closing quote, or with a name like "Weird Al" Yankovic."""
-    mark = re.escape(_ONE_MARK if delimiter[1:] else delimiter)
-    pattern = f'(?:^|{mark}) *(?:"((?:[^"]|"")*)" *(?={mark}|$)|([^{mark}]*))'
-    cells = re.findall(pattern, _marked(line, delimiter).rstrip("\r\n"))
-    return [(inside.replace('""', '"') or bare).replace(_ONE_MARK, delimiter) for inside, bare in cells]
-
-
-def _widths(lines: list[str], delimiter: str) -> Counter[int]:
-    """How many rows of `lines` have each number of cells."""
-    widths = Counter[int]()
-    with suppress(csv.Error):  # An open quote has swallowed the rest.
-        widths.update(map(len, _split((_marked(line, delimiter) for line in lines), delimiter, strict=False)))
-    return widths
-
-
-def _guess_delimiter(lines: list[str], least_cells: int) -> str:
-    def merit(delimiter: str) -> tuple[bool, int, int, int]:
-        widths = _widths(lines, delimiter)
-        enough = [rows for width, rows in widths.items() if width >= least_cells]
-        # Four columns beat three, of which a list within one cell could be the cause.
-        has_four = least_cells > 2 and 2 * sum(n for width, n in widths.items() if width >= 4) > len(lines)
-        return has_four, sum(enough), max(enough, default=0), widths.total() - widths[1]
-
-    merits = {delimiter: merit(delimiter) for delimiter in DELIMITERS.values()}
-    best = max((delimiter for delimiter in merits if delimiter != " "), key=merits.__getitem__)
-    # Names have spaces, so those separate only where nothing else does, or tabs and spaces part numbers.
-    numbers = all(re.fullmatch(r"[\s0-9.+-]*", line) for line in lines[-1:])
-    unsplit = 2 * merits[best][3] < len(lines) or (numbers and merits[best][:2] < merits[" "][:2])
-    if unsplit and len(lines) <= 2 * merits[" "][1] and least_cells > 2:
-        return " "
-    return best if any(merits[best]) else ","

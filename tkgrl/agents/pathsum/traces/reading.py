@@ -40,7 +40,7 @@ class FactsByField(NamedTuple):
 
 
 class Traces:
-    """Decayed counts of the facts that `history` shows. Repeated rows of the data count once."""
+    """Decayed counts of the facts that `history` shows."""
 
     def __init__(self, history: History, scheme: Scheme) -> None:
         self.history, self.scheme, index = history, scheme, history._index

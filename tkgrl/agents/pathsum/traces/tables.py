@@ -20,6 +20,7 @@ class Scheme:
     constants: tuple[float, ...]  # COUNTS - 1 of them, from the fastest.
     silence: float  # Steps without a fact after which a pair's next one is `new`.
     attributes: Attributes
+    counts_rows: bool = False  # Whether a fact that several rows state at one step counts as often.
 
 
 class Members(NamedTuple):
@@ -59,6 +60,7 @@ class Tables:
             field_values(s, q, e, scheme.attributes, index.num_relations),
             edges.step[order],
         )
+        self._rows = edges.rows[order] if scheme.counts_rows else None
         self._lock = Lock()  # Several models may read one index, each from its own thread.
         self._tables: dict[str, Table] = {}
         self._first_edges: dict[str, Ints] = {}
@@ -104,9 +106,10 @@ class Tables:
         order, codes, starts = self._sorted(key, edges)
         steps = np.insert(self._steps[order[starts]], 0, -1)
         table = Table(_slots(codes[starts]), steps, np.zeros((len(steps), LANES), dtype=np.float32))
-        accumulate(
-            codes[starts], steps[1:], np.diff(starts, append=len(order)), self.rates[0], table.state[1:]
-        )
+        facts = np.diff(starts, append=len(order))
+        if self._rows is not None and len(starts):
+            facts = np.add.reduceat(self._rows[order], starts, dtype=np.int64)
+        accumulate(codes[starts], steps[1:], facts, self.rates[0], table.state[1:])
         self._first_edges[key] = order[run_starts(codes)].astype(np.int32)
         return table
 

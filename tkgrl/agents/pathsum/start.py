@@ -1,0 +1,59 @@
+"""The weights that PathSum's policy starts from: the shipped ones, a user's, or random ones."""
+
+from pathlib import Path
+
+import torch
+
+from tkgrl.agents.pathsum.config import PathSumConfig
+from tkgrl.agents.pathsum.portable import PortableNetwork
+from tkgrl.core.errors import UserError, quoted
+from tkgrl.core.settings import own_setting
+from tkgrl.core.tensor_files import DamagedTensors, unpacked_tensors
+
+WEIGHTS_FORMAT = 1  # Goes up whenever the inputs or the layers of `PortableNetwork` change.
+SHIPPED = Path(__file__).with_name("pretrained.safetensors")
+
+
+def why_not_pretrained(config: PathSumConfig) -> str | None:
+    """Why the shipped weights cannot be the start under `config`, if they cannot."""
+    if not own_setting(config, "statistics"):
+        return "pretrained weights need the statistics"
+    if config.width != PathSumConfig.width:
+        return f"the shipped weights have the width {PathSumConfig.width}"
+    return None
+
+
+def start_of(config: PathSumConfig) -> str:
+    """`pretrained`, `random` or the name of a file."""
+    if (start := own_setting(config, "start")) == "auto":
+        return "random" if why_not_pretrained(config) else "pretrained"
+    return str(start)
+
+
+def start_weights(config: PathSumConfig) -> dict[str, torch.Tensor] | None:
+    """The `portable_weights` to start from, or None for a random start. Refused unless they fit `config`."""
+    if (start := start_of(config)) == "random":
+        return None
+    if (start == "pretrained" or not own_setting(config, "statistics")) and (
+        cause := why_not_pretrained(config)
+    ):
+        raise UserError(f"PathSum cannot start from {quoted(start)}, since {cause}. Give --start random.")
+    path = SHIPPED if start == "pretrained" else Path(start).expanduser()
+    remedy = "--start takes pretrained, random, or a file that this version's tkgrl pretrain wrote."
+    try:
+        weights, about = unpacked_tensors(path)
+    except DamagedTensors as error:
+        raise UserError(f"{path} {error}. {remedy}") from None
+    if not isinstance(about, dict) or about.get("format") != WEIGHTS_FORMAT or "settings" not in about:
+        raise UserError(f"{path} holds no pretrained weights, or those of another version. {remedy}")
+    with torch.device("meta"):
+        shapes = {
+            name: own.shape for name, own in PortableNetwork(0, config.width).portable_weights().items()
+        }
+    if shapes != {name: own.shape for name, own in weights.items()}:
+        raise UserError(
+            f"The weights in {path} do not have the width {config.width}. Give their own as --width."
+        )
+    if not all(own.isfinite().all() for own in weights.values()):
+        raise UserError(f"{path} holds weights that are not finite. Pretrain them again.")
+    return weights

@@ -1,0 +1,1 @@
+"""Synthetic worlds of random settings, on which PathSum is pretrained."""

@@ -1,0 +1,212 @@
+"""Pretraining PathSum's policy on many tables and synthetic worlds at once."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from itertools import chain
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+
+from tkgrl.agents.pathsum.config import PathSumConfig
+from tkgrl.agents.pathsum.portable import PortableNetwork
+from tkgrl.agents.pathsum.start import WEIGHTS_FORMAT
+from tkgrl.core import limits
+from tkgrl.core.devices import Device, choose_device
+from tkgrl.core.errors import UserError, as_list
+from tkgrl.core.files import checked_path
+from tkgrl.core.progress import bar, report, showing
+from tkgrl.core.seeding import seeded
+from tkgrl.core.settings import build_config, check_fields, setting
+from tkgrl.data.dataset import Dataset
+from tkgrl.data.loading import DatasetSource, load_dataset
+from tkgrl.data.tables.options import OPTIONS
+from tkgrl.data.worlds.generating import generate_world
+from tkgrl.fitting.lessons import Lesson
+from tkgrl.fitting.optimiser import Optimiser
+from tkgrl.fitting.tensorboard_writer import TensorBoardWriter
+from tkgrl.graph.splits import check_forecastable
+from tkgrl.interfaces.training import Optimisation
+from tkgrl.runs.storage import read_tensors, write_tensors
+
+_LESSONS_AN_UPDATE = 4
+
+
+@dataclass(frozen=True)
+class PretrainingConfig:
+    seed: int = setting(0, "seed of every random choice", 0, 2**32 - 1)
+    worlds: int = setting(48, "synthetic worlds to learn from beside the tables", 0, 1000)
+    world_facts: int = setting(30_000, "about how many facts each has", 500, 1_000_000)
+    world_share: float = setting(
+        0.75, "share of the queries that come from the worlds, if there are both", 0, 1
+    )
+    updates: int = setting(6000, "updates of 256 queries", 1)
+    checkpoints: int = setting(6, "how often to validate and to save the state", 1, 10_000)
+    width: int = setting(PathSumConfig.width, "width of the network; a run needs the same", 1, limits.WIDTH)
+    learning_rate: float = setting(4e-3, "the peak learning rate", 0, 10)
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+
+
+def pretrain_weights(
+    tables: Sequence[DatasetSource] = (),
+    *,
+    out: str | os.PathLike[str],
+    hold_out: Sequence[DatasetSource] = (),
+    resume: bool = False,
+    device: Device = "auto",
+    progress: bool = True,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Pretrain PathSum's policy, and write the weights for `start`. Returns what the file records of them.
+
+    The resumable state and the TensorBoard events of `a.safetensors` go in the folder `a-training`.
+
+    Args:
+        tables: Whatever `load_dataset` takes, or folders of tables. Only their training periods are used.
+        out: The `.safetensors` file to write.
+        hold_out: Tables not to learn from, even if among `tables`. Their validation chooses the weights.
+        resume: Go on from the last checkpoint. The tables and the settings must be the same.
+        device: `cpu`, `cuda`, or `auto` for a card if one works.
+        progress: Report on standard error.
+        settings: Those that `tkgrl pretrain --help` lists, and the options with which every table is read.
+    """
+    reading = {key: settings.pop(key) for key in OPTIONS if key in settings}
+    config, file = build_config(PretrainingConfig, settings), checked_path(out, "The file of weights")
+    if file.suffix != ".safetensors":
+        raise UserError(f"{file} must end in .safetensors.")
+    state = file.with_name(f"{file.stem}-training") / "state.safetensors"
+    if resume and not state.exists():
+        raise UserError(f"There is no {state} to go on from. Leave out --resume.")
+    if not resume and (file.exists() or state.exists()):
+        raise UserError(f"{file} has been started before. Choose another name, or go on with --resume.")
+    held = _loaded(hold_out, reading)
+    for data in held:
+        check_forecastable(data)
+    learnt = [
+        data for data in _loaded(tables, reading) if data.fingerprint not in {d.fingerprint for d in held}
+    ]
+    if not (learnt or config.worlds):
+        raise UserError("There is nothing to learn from. Give a table, or some --worlds.")
+    with showing(progress):
+        return _Pretrainer(config, learnt, held, choose_device(device), state).train(file)
+
+
+def _loaded(given: Sequence[DatasetSource], reading: dict[str, Any]) -> list[Dataset]:
+    sources: list[Any] = []
+    for source in as_list("tables", given, Dataset):
+        files = (
+            sorted(Path(source).iterdir())
+            if isinstance(source, str | os.PathLike) and Path(source).is_dir()
+            else []
+        )
+        is_benchmark = any(file.stem.lower() == "train" for file in files)
+        sources += [file for file in files if file.name[0] != "."] if files and not is_benchmark else [source]
+    return [load_dataset(source, **reading) for source in sources]
+
+
+class _Pretrainer:
+    def __init__(
+        self,
+        config: PretrainingConfig,
+        learnt: list[Dataset],
+        held: list[Dataset],
+        device: torch.device,
+        state: Path,
+    ) -> None:
+        self._config, self._state = config, state
+        tables = {
+            role: [[data.name, data.fingerprint] for data in own]
+            for role, own in (("tables", learnt), ("held_out", held))
+        }
+        self._about: dict[str, Any] = {"settings": asdict(config), **tables, "updates": 0}
+        saved, self._saved_about = read_tensors(state) if state.exists() else ({}, self._about)
+        if any(self._saved_about.get(key) != self._about[key] for key in ("settings", *tables)):
+            raise UserError(f"{state.parent} was started with other tables or settings. Give the same again.")
+        with seeded(config.seed, 0):
+            self._network = network = PortableNetwork(0, config.width).to(device)
+        report(f"Reading {len(learnt)} table(s) and {config.worlds} synthetic world(s)")
+        worlds = (generate_world(number, config.seed, config.world_facts) for number in range(config.worlds))
+        self._lessons = [Lesson(data, network) for data in chain(learnt, worlds)]
+        self._judges = [Lesson(data, network, validates=True) for data in held]
+        shares = (
+            np.array(
+                [(1 - config.world_share) / max(len(learnt), 1)] * len(learnt)
+                + [config.world_share / max(config.worlds, 1)] * config.worlds
+            )
+            + 1e-12
+        )
+        self._shares = shares / shares.sum()
+
+        samples = [lesson.inputs(np.random.default_rng(config.seed)) for lesson in self._lessons]
+        query, entity = (
+            np.concatenate([getattr(own, part) for own in samples]) for part in ("query", "entity")
+        )
+        network.standardise(samples[0]._replace(query=query, entity=entity))
+        rules = Optimisation(
+            network.parameters(),
+            config.learning_rate,
+            0.1,
+            max_gradient_norm=1.0,
+            schedule="linear",
+            warmup=0.05,
+            muon=network.matrices(),
+        )
+        self._optimiser = Optimiser(rules, 1, config.updates)
+        if saved:
+            network.load_state_dict({name: saved[f"network.{name}"] for name in network.state_dict()})
+            self._optimiser.restore(saved)
+
+    def train(self, file: Path) -> dict[str, Any]:
+        config, at = self._config, self._saved_about
+        self._state.parent.mkdir(parents=True, exist_ok=True)
+        events = TensorBoardWriter(self._state.parent, at["updates"] + 1)
+        for end in sorted(
+            {math.ceil(config.updates * (n + 1) / config.checkpoints) for n in range(config.checkpoints)}
+        ):
+            if end <= at["updates"]:
+                continue
+            loss = self._learn(range(at["updates"], end), events)
+            self._network.eval()
+            scores = {judge.name: judge.validation_mrr() for judge in self._judges}
+            mean = fmean(scores.values()) if scores else None
+            at = at | {"updates": end}
+            if mean is None or mean > at.get("best", {}).get("mean", -1):
+                at["best"] = {"updates": end, "mrr": scores} | ({} if mean is None else {"mean": mean})
+                write_tensors(file, self._network.portable_weights(), at | {"format": WEIGHTS_FORMAT})
+            events.scalars({f"valid/mrr/{name}": score for name, score in scores.items()}, end)
+            write_tensors(
+                self._state, self._network.state_dict(prefix="network.") | self._optimiser.state(), at
+            )
+            report(
+                f"update {end:,}/{config.updates:,}: loss {loss:.3f}"
+                + "".join(f", {name} {100 * score:.2f}" for name, score in scores.items())
+            )
+        return at
+
+    def _learn(self, updates: range, events: TensorBoardWriter) -> float:
+        """Take those `updates`, and return their mean loss."""
+        self._network.train()
+        losses = []
+        with (
+            seeded(self._config.seed, 1, updates.start) as rng,
+            torch.enable_grad(),
+            bar("pretraining", len(updates), " updates") as shown,
+        ):
+            for update in updates:
+                lessons = rng.choice(len(self._lessons), _LESSONS_AN_UPDATE, p=self._shares)
+                loss = torch.stack([self._lessons[number].loss(rng) for number in lessons]).mean()
+                norm = self._optimiser.step(loss, update)
+                losses.append(loss.item())
+                shown.update()
+                if not len(losses) % 25:
+                    events.scalars(
+                        {"pretraining/loss": fmean(losses[-25:]), "pretraining/gradient_norm": norm},
+                        update + 1,
+                    )
+        return fmean(losses)
