@@ -3,6 +3,8 @@
 import json
 import os
 import pickle
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
@@ -20,7 +22,7 @@ def offline(tmp_path, monkeypatch):
     monkeypatch.setattr(LinkPropPredDataset, "download", lambda self: pytest.fail("it tried to download"))
 
 
-def written(root, name, seed=0):
+def written(root, name, seed=0, stamp=lambda step: 1990 + 2 * step):
     """The dataset's folder, and py-tgb's own reading of it."""
     folder, prefix, rng = (
         root / name.replace("-", "_"),
@@ -29,7 +31,7 @@ def written(root, name, seed=0):
     )
     folder.mkdir(exist_ok=True)
     rows = sorted(random_facts(seed).tolist(), key=lambda fact: fact[3])
-    lines = [f"{1990 + 2 * t},{prefix}{s + 50},{prefix}{o + 50},{r}" for s, r, o, t in rows]
+    lines = [f"{stamp(t)},{prefix}{s + 50},{prefix}{o + 50},{r}" for s, r, o, t in rows]
     (folder / f"{name}_edgelist.csv").write_text("\n".join(["ts,head,tail,relation_type", *lines]))
     theirs = LinkPropPredDataset(name, os.path.relpath(root, PROJ_DIR), download=False)
     for split, mask in (("val", theirs.val_mask), ("test", theirs.test_mask)):
@@ -70,6 +72,19 @@ def test_a_run_is_ranked_as_tgb_s_own_evaluator_ranks_it(name, tmp_path, cli):
     assert result["test"]["mrr"] == pytest.approx(np.mean(mrrs), abs=1e-6)
     assert result["protocol"]["candidates"] == "TGB's negative sets" and sorted(folder.iterdir()) == files
     assert (result["test"]["mrr"] == run.metrics["test"]["mrr"]) == (name == "tkgl-polecat")
+
+
+def test_local_midnights_are_daily_steps_and_still_find_their_negative_sets(tmp_path):
+    def midnight(step):  # Daylight saving starts on the tenth day.
+        return int(datetime(2021, 3, 5 + step, tzinfo=ZoneInfo("America/New_York")).timestamp())
+
+    written(tmp_path, "tkgl-polecat", stamp=midnight)
+    run = tkgrl.fit(
+        "recurrency", "tkgl-polecat", out=tmp_path / "run", epochs=0, baselines=False, progress=False
+    )
+    assert sorted(run.dataset.facts[:, 3]) == sorted(random_facts(0)[:, 3])
+    assert run.dataset.timeline.label(10) == "2021-03-15"
+    assert run.evaluate(filter="tgb")["test"]["mrr"] == run.metrics["test"]["mrr"]
 
 
 class Greeting:
