@@ -20,8 +20,6 @@ from tkgrl.core.errors import UserError
 def main(arguments: Sequence[str]) -> None:
     parser = Parser("predict", __doc__)
     add_forecasting(parser, top=10)
-    example = "forecast a relation from this one example of it; --relation is then only a label"
-    parser.add_argument("--support", nargs=3, metavar=("SUBJECT", "OBJECT", "TIME"), help=example)
     parser.add_argument("--when", action="store_true", help="forecast when the fact will next happen")
     horizon = "for --when: given that it happens in so many steps (default: as many as validation has)"
     parser.add_argument("--within", type=int, metavar="STEPS", help=horizon)

@@ -28,6 +28,7 @@ from tkgrl.graph.history import History
 from tkgrl.interfaces.abilities import GivesTimes
 from tkgrl.interfaces.forecaster import Forecaster, Names
 from tkgrl.interfaces.growth import with_names
+from tkgrl.interfaces.paths import GivesRelationPaths
 from tkgrl.interfaces.training import Scorer
 from tkgrl.tasks.base import task_named
 
@@ -82,8 +83,11 @@ class Predictor:
         time: Time | None = None,
         top: int = 5,
         paths: int = 3,
+        support: Sequence[Any] | None = None,
     ) -> Forecast:
         """Forecast a subject or an object, with the likeliest paths of dated facts to each answer.
+
+        Given a subject and an object alone, PathSum forecasts the relation.
 
         Args:
             subject: Who acts. Leave it out to forecast that.
@@ -92,9 +96,12 @@ class Predictor:
             time: A date, or the data's own number. By default the step after the last fact.
             top: How many answers to give.
             paths: How many paths to give for each answer.
+            support: For PathSum, an earlier `(subject, object, time)` that takes the relation's place.
         """
-        query = PartialQuery(subject, relation, object, time).ids(self.dataset, pairs=False)
-        return self._forecast(query, False, top, paths)
+        asked = PartialQuery(subject, relation, object, time)
+        if support is not None:
+            return self._like(support, asked, top, paths)
+        return self._forecast(asked.ids(self.dataset, self._explains_pairs), asked.for_relation, top, paths)
 
     def when(
         self,
@@ -162,7 +169,7 @@ class Predictor:
             asked = PartialQuery(
                 row.subject, row.relation or relation, row.object, time if row.time is None else row.time
             )
-            checked.append((asked.ids(data, pairs=not paths), asked.for_relation))
+            checked.append((asked.ids(data, not paths or self._explains_pairs), asked.for_relation))
 
         read_watchlist(queries, reading, data, check)
         return (self._forecast(query, for_relation, top, paths) for query, for_relation in checked)
@@ -212,6 +219,10 @@ class Predictor:
         newer._models = {first: with_names(model, names) for first, model in self._models.items()}
         return newer
 
+    @property
+    def _explains_pairs(self) -> bool:
+        return isinstance(self._model_at(0), GivesRelationPaths)
+
     def _log_probabilities(self, history: History, queries: Ints) -> Floats:
         return self._model_at(queries[0, 2]).log_probabilities(history, queries)
 
@@ -219,32 +230,29 @@ class Predictor:
         return self._models[max(first for first in self._models if first <= step)]
 
     def _forecast(
-        self, query: Ints, for_relation: bool, top: int, paths: int | None, scorer: Scorer | None = None
+        self,
+        query: Ints,
+        for_relation: bool,
+        top: int,
+        paths: int | None,
+        scorer: Scorer | None = None,
+        example: Ints | None = None,
     ) -> Forecast:
         history, model = self._known.history, self._model_at(query[2])
         task = task_named(self.task)
         if for_relation:
             task_named("relation").check(type(model))
-        forecast = (
-            ask_relation(model, history, query, top)
-            if for_relation
-            else ask(
-                model,
-                history,
-                query,
-                top,
-                paths,
-                scorer or self._known.scorer(task, model),
-                self.dataset.kept,
-            )
-        )
+            forecast = ask_relation(model, history, query, top, paths, self.dataset.kept)
+        else:
+            scorer = scorer or self._known.scorer(task, model)
+            forecast = ask(model, history, query, top, paths, scorer, self.dataset.kept, example)
         step = max(int(query[2]), self.dataset.num_steps * task.sees_later_facts)
         latest = self._known.cautions.latest_step(step)
         known_until = self.dataset.timeline.label(latest) if latest >= 0 else None
         cautions = self._known.cautions.warn(query[: 1 + for_relation], step, 4)
         return replace(forecast, known_until=known_until, cautions=cautions)
 
-    def _like(self, support: Sequence[Any], asked: PartialQuery, top: int) -> Forecast:
+    def _like(self, support: Sequence[Any], asked: PartialQuery, top: int, paths: int | None = None) -> Forecast:
         """The forecast of a relation that is known only by its `support`. Any name for it is just a label."""
         task_named("one-shot").check(type(self._model_at(0)))
         query, (first, second, seen) = asked.with_support(self.dataset, support)
@@ -254,6 +262,6 @@ class Predictor:
         def scorer(history: History, queries: Ints) -> Floats:
             return model.calibrated(model.checked_extra("score_like", history, queries[:, [0, 2]], example))
 
-        forecast = self._forecast(query, False, top, None, scorer)
+        forecast = self._forecast(query, False, top, paths, scorer, example[0])
         label = f"as {names[first]} to {names[second]}" if asked.relation is None else asked.relation
         return replace(forecast, query=replace(forecast.query, relation=label))

@@ -31,6 +31,8 @@ def add_forecasting(parser: Parser, top: int) -> None:
     parser.add_argument("--object", metavar="NAME", help="towards whom; leave it out to forecast that")
     parser.add_argument("--time", help="a date or the data's own number (default: after the last fact)")
     parser.add_argument("--queries", metavar="FILE", help="a watchlist: a table with one query a row")
+    example = "forecast a relation from this one example of it; --relation is then only a label"
+    parser.add_argument("--support", nargs=3, metavar=("SUBJECT", "OBJECT", "TIME"), help=example)
     newer = "tables of newer events, which are used without training"
     parser.add_argument("--events", nargs="+", action="extend", metavar="FILE", help=newer)
     corrected = "drop the known events that --events lacks, within the period that it covers"
@@ -86,6 +88,8 @@ def forecasts(predictor: "Predictor", options: dict[str, Any]) -> Iterator[Forec
     if options["queries"] is None:
         answer = predictor.explain if "paths" in asked else predictor.predict
         return iter([answer(subject=options["subject"], object=options["object"], **asked)])
+    if options["support"]:
+        raise UserError("Give --support or --queries, not both.")
     if options["subject"] is not None or options["object"] is not None:
         raise UserError("Give --queries or one query's --subject or --object, not both.")
     reading = {name: value for name, value in reading.items() if name not in _FOR_EVENTS}

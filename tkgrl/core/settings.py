@@ -34,6 +34,12 @@ def added_setting(default: _Value, help: str, low: float | None = None, high: fl
     return dataclasses.field(default=default, metadata=about, kw_only=True)
 
 
+def as_added(config_class: type, name: str) -> Any:
+    """The `setting` `name` of another `config_class`, as an `added_setting`."""
+    [field] = (field for field in dataclasses.fields(config_class) if field.name == name)
+    return added_setting(field.default, **field.metadata)
+
+
 def is_own(config_class: type, name: str) -> bool:
     """Whether `name` is tkgrl's `added_setting`, and not a plug-in's own setting of that name."""
     found = getattr(config_class, "__dataclass_fields__", {}).get(name)

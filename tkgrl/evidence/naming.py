@@ -1,6 +1,6 @@
 """From a model's paths, which are in ids, to evidence in names and dates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tkgrl.data.kept import KeptCells
 from tkgrl.evidence.records import Answer, Clue, EvidencePath, Fact, SidedStep, SourcedFact, Step
@@ -16,7 +16,7 @@ class Naming:
     def explained(self, answer: Answer, heaviest: list[Path], factor: float) -> Answer:
         paths = [EvidencePath(path.weight, list(map(self.step, path.hops))) for path in heaviest]
         remainder = max(answer.probability - sum(path.probability for path in paths), 0.0)
-        return Answer(answer.entity, answer.probability, remainder, factor, paths)
+        return replace(answer, remainder=remainder, factor=factor, paths=paths)
 
     def clue(self, edges: list[Edge]) -> Clue:
         facts = list(map(self.fact, edges))

@@ -39,12 +39,12 @@ _LESSONS_AN_UPDATE = 4
 @dataclass(frozen=True)
 class PretrainingConfig:
     seed: int = setting(0, "seed of every random choice", 0, 2**32 - 1)
-    worlds: int = setting(48, "synthetic worlds to learn from beside the tables", 0, 1000)
+    worlds: int = setting(64, "synthetic worlds to learn from beside the tables", 0, 1000)
     world_facts: int = setting(30_000, "about how many facts each has", 500, 1_000_000)
     world_share: float = setting(
         0.75, "share of the queries that come from the worlds, if there are both", 0, 1
     )
-    updates: int = setting(6000, "updates of 256 queries", 1)
+    updates: int = setting(9000, "updates of 256 queries", 1)
     checkpoints: int = setting(6, "how often to validate and to save the state", 1, 10_000)
     width: int = setting(PathSumConfig.width, "width of the network; a run needs the same", 1, limits.WIDTH)
     learning_rate: float = setting(4e-3, "the peak learning rate", 0, 10)

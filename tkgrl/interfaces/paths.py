@@ -68,6 +68,24 @@ class GivesPaths(Protocol):
 
 
 @runtime_checkable
+class GivesRelationPaths(Protocol):
+    """The extra interface of a forecaster that can say why it forecasts a relation."""
+
+    def support_relations(self, history: History, pair: Ints, answers: Ints, limit: int) -> list[Support]:
+        """As `support`, for the relations `answers` to `(subject, object, step)`."""
+
+
+@runtime_checkable
+class GivesOneShotPaths(Protocol):
+    """The extra interface of a forecaster that can say why, for a relation that it knows by one example."""
+
+    def support_like(
+        self, history: History, query: Ints, example: Ints, answers: Ints, limit: int
+    ) -> list[Support]:
+        """As `support`, for `(subject, step)` and the `example` `(subject, object, step)`."""
+
+
+@runtime_checkable
 class GivesClues(Protocol):
     """The extra interface of a forecaster that reasons over some facts as a whole."""
 

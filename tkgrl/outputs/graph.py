@@ -22,7 +22,8 @@ def evidence_graph(forecast: ForecastRecord) -> "networkx.MultiDiGraph[str]":
     forecast = with_sides_named(forecast)
     graph: networkx.MultiDiGraph[str] = networkx.MultiDiGraph()
     for answer in forecast.answers:
-        graph.add_node(answer.name, role="answer", probability=answer.probability)
+        if answer.entity is not None:
+            graph.add_node(answer.entity, role="answer", probability=answer.probability)
     graph.add_node(forecast.query.start, role="query")
     for path in (path for answer in forecast.answers for path in answer.paths or []):
         edges: dict[tuple[str, str, str], dict[str, str | int]] = {}  # A path may cross one fact twice.

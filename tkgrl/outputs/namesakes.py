@@ -38,7 +38,7 @@ def _renamed(forecast: ForecastRecord, rename: Callable[[str, str], str]) -> For
     answers = [
         replace(
             answer,
-            entity=rename(answer.name, asked),
+            entity=None if answer.entity is None else rename(answer.entity, asked),
             paths=[replace(path, steps=list(map(step, path.steps))) for path in answer.paths or []],
         )
         for answer in forecast.answers

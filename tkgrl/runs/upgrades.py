@@ -53,6 +53,9 @@ FORMER_SETTINGS: dict[str, dict[str, Any]] = {
         "statistics": False,
         "count_rows": False,
         "review_bound": 0.0,
+        "assignment": 0,
+        "least_facts": 50,
+        "most_facts": 500,
     },
     "tkgrl.agents.cluster.config.ClusterConfig": {"estimator": "exact"},
 }

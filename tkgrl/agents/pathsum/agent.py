@@ -2,14 +2,17 @@
 
 from typing import ClassVar, Self
 
+import numpy as np
 import torch
 
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.evidence import support
+from tkgrl.agents.pathsum.examples import mixed_support, stand_ins
 from tkgrl.agents.pathsum.network import Network
 from tkgrl.agents.pathsum.phases import PathSumTraining
 from tkgrl.agents.pathsum.policy import Choices, PathSumPolicy
 from tkgrl.agents.pathsum.portable import EitherPolicy, PortableNetwork, PortablePolicy
+from tkgrl.agents.pathsum.relations import RelationWalk
 from tkgrl.agents.pathsum.review import Review
 from tkgrl.agents.pathsum.start import start_of, start_weights
 from tkgrl.agents.pathsum.time_scales import TimeScales
@@ -61,8 +64,11 @@ class PathSum(Forecaster):
         )
 
     def phases(self, context: Context) -> list[Phase]:
-        self.time_scales.fit(context.facts)
-        facts = with_inverses(context.facts, self.num_relations)
+        facts, known = context.facts, context.history.facts()
+        if not np.isin(facts[:, 1], known[:, 1]).any():  # The one-shot task: only the background has traces.
+            facts = known
+        self.time_scales.fit(facts)
+        facts = with_inverses(facts, self.num_relations)
         training = PathSumTraining(
             self.config, self.time_scales, self._traces(context.history), facts, context.beliefs
         )
@@ -104,6 +110,26 @@ class PathSum(Forecaster):
     def support(self, history: History, query: Ints, answers: Ints, limit: int) -> list[Support]:
         choices = self.choices(history, query[None])
         return [support(choices, answer, limit) for answer in answers.tolist()]
+
+    def score_relations(self, history: History, pairs: Ints) -> Floats:
+        return np.log(RelationWalk(self._traces(history), int(pairs[0, 2])).distribution(pairs[:, :2]))
+
+    def support_relations(self, history: History, pair: Ints, answers: Ints, limit: int) -> list[Support]:
+        return RelationWalk(self._traces(history), int(pair[2])).support(pair[:2], answers)
+
+    def score_like(self, history: History, queries: Ints, supports: Ints) -> Floats:
+        relations, weights = stand_ins(self._traces(history), supports, int(queries[0, 1]))
+        shares = np.zeros((len(queries), self.num_entities))
+        for relation, weight in zip(relations.T, weights.T, strict=True):
+            shares += weight[:, None] * np.exp(self.score(history, np.insert(queries, 1, relation, axis=1)))
+        return np.log(shares)
+
+    def support_like(
+        self, history: History, query: Ints, example: Ints, answers: Ints, limit: int
+    ) -> list[Support]:
+        [relations], [weights] = stand_ins(self._traces(history), example[None], int(query[1]))
+        each = [self.support(history, np.insert(query, 1, r), answers, 2 * limit) for r in relations]
+        return [mixed_support(list(own), weights) for own in zip(*each, strict=True)]
 
     def grown(self, growth: Growth) -> Self:
         """Entities have no weights. A new relation is its own lead, and has no statistics of its own.

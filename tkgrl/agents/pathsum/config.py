@@ -6,7 +6,8 @@ from typing import Literal
 from tkgrl.agents.walking import CriticConfig
 from tkgrl.core import limits
 from tkgrl.core.errors import UserError
-from tkgrl.core.settings import added_setting, own_setting, setting
+from tkgrl.core.settings import added_setting, as_added, own_setting, setting
+from tkgrl.data.one_shot import OneShotSettings
 
 Estimator = Literal["exact", "reinforce"]
 
@@ -47,6 +48,10 @@ class PathSumConfig(CriticConfig):
     review_bound: float = added_setting(
         2.0, "the most by which it may scale an answer; 0 for no bound", 0, 1e6
     )
+
+    assignment: int = as_added(OneShotSettings, "assignment")
+    least_facts: int = as_added(OneShotSettings, "least_facts")
+    most_facts: int = as_added(OneShotSettings, "most_facts")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -8,7 +8,7 @@ from tkgrl.data.tables.splitting import split_facts
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.data.worlds.draws import Happenings, log_uniform, together
-from tkgrl.data.worlds.processes import ROLES, arrivals, leagues, market, reactions, spells
+from tkgrl.data.worlds.processes import ROLES, arrivals, leagues, market, messages, reactions, spells
 
 # World n has the process at n in this cycle.
 PROCESSES = (
@@ -24,6 +24,10 @@ PROCESSES = (
     arrivals,
     reactions,
     market,
+    messages,
+    reactions,
+    spells,
+    messages,
 )
 
 
@@ -35,9 +39,15 @@ def generate_world(number: int, seed: int = 0, size: int = 30_000) -> Dataset:
         events = with_turnover(rng, with_seasons(rng, with_echoes(rng, with_rules(rng, events))))
     elif process is market:
         events = with_seasons(rng, events)
-    if process is not spells:
-        steps_a_unit = log_uniform(rng, 0.15, 100) if rng.random() < 0.45 else 1.0
-    events = events.take(np.flatnonzero(events.subject != events.object))
+    elif process is spells and rng.random() < 0.5:
+        events = with_twins(rng, events)
+    if process is messages:
+        steps_a_unit = log_uniform(rng, 1, 20_000)
+    else:
+        events = events.take(events.subject != events.object)
+        steps_a_unit = log_uniform(rng, 0.15, 100) if process is not spells and rng.random() < 0.45 else 1.0
+    copied = process is messages and rng.random() < 0.6
+    events = with_copies(rng, events) if copied else events
     events = events.take(np.argsort(events.time, kind="stable")[: 2 * size])
 
     entities, ends = np.unique([events.subject, events.object], return_inverse=True)
@@ -50,7 +60,7 @@ def generate_world(number: int, seed: int = 0, size: int = 30_000) -> Dataset:
         parts = (divmod(entity, ROLES) for entity in entities.tolist())
         names = [f"role {role} (group {group})" if role else f"group {group}" for group, role in parts]
     (train, valid, test), _ = split_facts(
-        unique_rows(facts)[0] if rng.random() < 0.6 else facts, Timeline(), None
+        unique_rows(facts)[0] if not copied and rng.random() < 0.6 else facts, Timeline(), None
     )
     vocabularies = Vocabulary("entity", names), Vocabulary("relation", (f"kind {kind}" for kind in relations))
     return Dataset(
@@ -93,6 +103,23 @@ def with_echoes(rng: np.random.Generator, events: Happenings) -> Happenings:
     share = rng.uniform(0.5, 1, kinds) * (rng.random(kinds) < rng.uniform(0, 0.3))
     echoed = events.take(rng.random(len(events.time)) < share[events.relation])
     return together(events, Happenings(echoed.object, mirror[echoed.relation], echoed.subject, echoed.time))
+
+
+def with_twins(rng: np.random.Generator, events: Happenings) -> Happenings:
+    """Some relations hold both ways, as a marriage does, and some imply a second one."""
+    kinds = events.relation.max() + 1
+    mutual, implying = (events.take((rng.random(kinds) < 0.15)[events.relation]) for _ in range(2))
+    return together(
+        events,
+        mutual._replace(subject=mutual.object, object=mutual.subject),
+        implying._replace(relation=kinds + implying.relation),
+    )
+
+
+def with_copies(rng: np.random.Generator, events: Happenings) -> Happenings:
+    """Some subjects' events are on record several times, as in merged archives."""
+    usual = rng.gamma(0.7, log_uniform(rng, 0.3, 4), events.subject.max() + 1)
+    return events.take(np.arange(len(events.time)).repeat(1 + rng.poisson(usual[events.subject])))
 
 
 def with_seasons(rng: np.random.Generator, events: Happenings) -> Happenings:

@@ -1,4 +1,4 @@
-"""Five kinds of process. Each draws its own settings, and gives about `size` events."""
+"""Six kinds of process. Each draws its own settings, and gives about `size` events."""
 
 import numpy as np
 
@@ -52,21 +52,21 @@ def reactions(rng: np.random.Generator, size: int) -> Happenings:
 def spells(rng: np.random.Generator, size: int) -> Happenings:
     """Facts that hold at each whole time for a while, and may then give way to another: jobs, memberships."""
     kinds, span = int(log_uniform(rng, 2, 24)), int(log_uniform(rng, 25, 150))
-    places = power_law(log_uniform(rng, 50, 1000), rng.uniform(0.4, 1.1))
-    lives = np.exp(rng.uniform(0, rng.uniform(1.5, 3.5), kinds))
-    goes_on, comes_back = rng.beta(1, 1.3, kinds), rng.uniform(0, 0.3)
-    count = int(size * 0.8 / lives.mean()) + 1
+    places = power_law(log_uniform(rng, 20, 1000), rng.uniform(0.4, 1.3))
+    lives = np.exp(rng.uniform(-1, rng.uniform(1.5, 4.5), kinds)).clip(1)  # Those of 1 are one-off events.
+    regularity = np.exp(rng.uniform(0, 2, kinds))  # The higher, the likelier an old spell is to end.
+    goes_on, comes_back = rng.beta(1, 1.3, kinds), rng.uniform(0, 0.3) * (rng.random() < 0.5)
+    count = int(size * 0.8 / lives.clip(max=span / 4).mean()) + 1
     people = max(int(count * rng.uniform(0.3, 1)), 1)
-    subject, kind, start = (
-        rng.integers(people, size=count),
-        rng.integers(kinds, size=count),
-        rng.integers(-5, span, count),
-    )
-    first = place = rng.choice(len(places), count, p=places)
+    subject, kind = rng.integers(people, size=count), rng.integers(kinds, size=count)
+    start = ((span + 5) * rng.random(count) ** rng.uniform(0.25, 1)).astype(int) - 5
+    # Some kinds tie a person to one other, and some give each place a crowd.
+    crowds = np.where(rng.random(kinds) < 0.25, people, 1)
+    first = place = rng.choice(len(places), count, p=places) * people + rng.integers(crowds[kind])
     parts = []
     while len(start):
-        length = rng.geometric(1 / lives[kind])
-        rows = np.arange(len(start)).repeat(length)
+        length = 1 + rng.negative_binomial(regularity[kind], 1 / (1 + (lives - 1) / regularity)[kind])
+        rows = np.arange(len(start)).repeat(length := length.clip(max=span - start))
         time = start[rows] + np.arange(len(rows)) - (length.cumsum() - length)[rows]
         parts.append(
             Happenings(subject[rows], kind[rows], people + (place * 3 + kind % 3)[rows], time.astype(float))
@@ -75,10 +75,43 @@ def spells(rng: np.random.Generator, size: int) -> Happenings:
         going = (start < span) & (rng.random(len(start)) < goes_on[kind])
         subject, kind, start, first = subject[going], kind[going], start[going], first[going]
         place = np.where(
-            rng.random(len(start)) < comes_back, first, rng.choice(len(places), len(start), p=places)
+            rng.random(len(start)) < comes_back,
+            first,
+            rng.choice(len(places), len(start), p=places) * people + rng.integers(crowds[kind]),
         )
     events = together(*parts)
-    return events.take((events.time >= 0) & (events.time < span))
+    return events.take(events.time >= 0)
+
+
+def messages(rng: np.random.Generator, size: int) -> Happenings:
+    """Senders write in bursts to their usual circles, are answered, and may send themselves a copy."""
+    people = power_law(log_uniform(rng, 40, 1500), rng.uniform(0.4, 1.2))
+    count, span, kinds = len(people), log_uniform(rng, 100, 600), int(log_uniform(rng, 1, 4))
+    teams = leanings(rng, people**0.5 / (people**0.5).sum(), log_uniform(rng, 3, 40), count // 12)
+    # Each sender has some circles, each of a few members and in use around its own time.
+    circles, reach = int(log_uniform(rng, 3, 30)), log_uniform(rng, 1.05, 4)
+    owner = np.arange(count).repeat(circles)
+    sizes = rng.geometric(1 / reach, len(owner))
+    members = draw(rng, teams, owner.repeat(sizes) % len(teams))
+    weights = people[owner] * rng.gamma(0.5, size=len(owner))
+    circle = rng.choice(len(owner), int(size / reach / 3) + 1, p=weights / weights.sum())
+    time = rng.uniform(0, span, len(owner))[circle] + rng.laplace(0, span * log_uniform(rng, 0.03, 1), len(circle))
+    bursts = np.arange(len(circle)).repeat(rng.geometric(rng.uniform(0.4, 0.95), len(circle)))
+    circle, time = circle[bursts], time[bursts] % span + rng.lognormal(-3, 2, len(bursts))
+
+    rows = np.arange(len(circle)).repeat(sizes[circle])
+    place = np.arange(len(rows)) - (sizes[circle].cumsum() - sizes[circle])[rows]
+    recipient = members[(sizes.cumsum() - sizes)[circle[rows]] + place]
+    sent = Happenings(owner[circle[rows]], rng.integers(kinds, size=len(rows)), recipient, time[rows])
+    to_self = rng.beta(0.3, 2, count) * (rng.random() < 0.7)
+    kept = sent.take((place == 0) & (rng.random(len(rows)) < to_self[sent.subject]))
+    parts, answers = [sent, kept._replace(object=kept.subject)], rng.beta(1, log_uniform(rng, 1, 8), count)
+    while len(sent.time):
+        sent = sent.take(rng.random(len(sent.time)) < 0.8 * answers[sent.object])
+        sent = Happenings(sent.object, sent.relation, sent.subject, sent.time + rng.lognormal(-3, 2, len(sent.time)))
+        parts.append(sent)
+    events = together(*parts)
+    return events.take(events.time < span)
 
 
 def leagues(rng: np.random.Generator, size: int) -> Happenings:

@@ -1,6 +1,7 @@
 """Traces: how often and how lately the facts of a key have occurred, read through a history view."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from tkgrl.agents.pathsum.traces.keys import field_values
 from tkgrl.agents.pathsum.traces.tables import Scheme, Tables
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.graph.history import History
+
+_Kept = TypeVar("_Kept")
 
 
 class Probes(NamedTuple):
@@ -45,6 +48,10 @@ class Traces:
     def __init__(self, history: History, scheme: Scheme) -> None:
         self.history, self.scheme, index = history, scheme, history._index
         self._tables = index.derived(scheme, lambda: Tables(index, scheme))
+
+    def kept(self, key: Hashable, build: Callable[[], _Kept]) -> _Kept:
+        """What `build` makes, once for all views of these facts. `key` must say which of them it read."""
+        return self.history._index.derived((self.scheme, key), build)
 
     def probes(self, s: Ints, q: Ints, e: Ints, before: Ints) -> Probes:
         values = field_values(s, q, e, self.scheme.attributes, self.history.num_relations)

@@ -1,0 +1,39 @@
+"""A relation that is known by one example: PathSum asks for the known relations that the example is like."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from tkgrl.agents.pathsum.relations import RelationWalk
+from tkgrl.agents.pathsum.traces.reading import Traces
+from tkgrl.core.arrays import Floats, Ints
+from tkgrl.interfaces.paths import Path, Support
+
+_STAND_INS = 8
+
+
+def stand_ins(traces: Traces, examples: Ints, step: int) -> tuple[Ints, Floats]:
+    """[Q, K] each: the likeliest relations for the pair of each `(subject, object, step)`, and their weights.
+
+    An example's own step counts as its past, but nothing from the query's `step` on does.
+    """
+    shares = np.empty((len(examples), 2 * traces.history.num_relations))
+    for seen in np.unique(examples[:, 2]).tolist():
+        own = examples[:, 2] == seen
+        shares[own] = RelationWalk(traces, min(seen + 1, step)).distribution(examples[own, :2])
+    relations = np.argsort(-shares, axis=1, kind="stable")[:, :_STAND_INS]
+    weights = np.take_along_axis(shares, relations, axis=1)
+    return relations, weights / weights.sum(axis=1, keepdims=True)
+
+
+def mixed_support(supports: list[Support], weights: Floats) -> Support:
+    """One answer's evidence under several relations. Paths by the same stops are one, cited as the heaviest."""
+    alike = defaultdict[object, list[Path]](list)
+    for support, weight in zip(supports, weights.tolist(), strict=True):
+        for path in support.paths:
+            alike[tuple((hop.kind, hop.to) for hop in path.hops)].append(path.scaled(weight))
+    paths = [
+        Path(sum(path.weight for path in own), max(own, key=lambda path: path.weight).hops)
+        for own in alike.values()
+    ]
+    return Support(paths, float(weights @ [support.total for support in supports]))

@@ -1,0 +1,173 @@
+"""PathSum's walk to a relation: draw one past fact that is like the pair's, and take its relation or a sequel.
+
+How far to trust each route is fitted by replaying earlier facts, so it needs no training and no weights.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from tkgrl._kernels.routes import SPEEDS
+from tkgrl._kernels.traces import FIELDS, LANES
+from tkgrl.agents.pathsum.traces.keys import usable
+from tkgrl.agents.pathsum.traces.reading import Probes, Traces
+from tkgrl.core.arrays import Floats, Ints, owners, ragged_rows
+from tkgrl.data.dataset import with_inverses
+from tkgrl.interfaces.paths import FACTS_SHOWN, Edge, Hop, Path, Support
+from tkgrl.nn.indexing import values
+
+# Each route's kind of step, and the key of the facts that it draws from.
+_ROUTES = {
+    "fact": "s e",
+    "sequel": "s e",
+    "subject's habit": "s",
+    "object's habit": "e",
+    "group-mates": "Gs Ge",
+    "role-mates": "Rs Re same",
+    "jump": "",
+}
+_GATE_KEYS = ("s e", "s", "e")
+_GATE_FACTS, _SEQUEL_FACTS = 2_000, 30_000  # The latest that are replayed, and those before them.
+_FIRST_FIT, _GROWTH = 64, 1.5  # It is fitted again each time that the history has grown so much.
+_ANY = 1e-4  # The chance of any relation at all.
+
+
+class _Draws(NamedTuple):
+    """The relations at which one route ends."""
+
+    row: Ints
+    relation: Ints
+    chance: Floats  # [draws, SPEEDS]
+    drawn: Ints  # The relation of the fact that was drawn.
+
+
+class _Sequels(NamedTuple):
+    """For each relation, those that a pair went on to."""
+
+    offsets: Ints
+    relation: Ints
+    share: Floats
+
+
+class RelationWalk:
+    """Answers `(subject, object)` from the facts that `traces` has before the step `before`."""
+
+    def __init__(self, traces: Traces, before: int) -> None:
+        self._traces, self._before = traces, before
+        self._relations = 2 * traces.history.num_relations
+        grouped = traces.scheme.attributes.informative
+        self._routes = {kind: key for kind, key in _ROUTES.items() if usable([key], grouped)}
+        self._facts = traces.history.until(before).facts()
+        fits = math.floor(math.log(max(len(self._facts), 1) / _FIRST_FIT, _GROWTH))
+        size = int(_FIRST_FIT * _GROWTH**fits) if fits >= 0 else 0
+        self._sequels, self._gate = traces.kept(("relations", size), lambda: self._fit(self._facts[:size]))
+
+    def distribution(self, pairs: Ints) -> Floats:
+        """[Q, 2 * relations]"""
+        shares = np.zeros(len(pairs) * self._relations)
+        for draws, mass in self._walks(pairs):
+            shares += np.bincount(draws.row * self._relations + draws.relation, mass, len(shares))
+        shares = shares.reshape(len(pairs), -1) + _ANY / self._relations
+        return shares / shares.sum(axis=1, keepdims=True)
+
+    def support(self, pair: Ints, answers: Ints) -> list[Support]:
+        """The paths to each of the relations `answers`, given that the subject acts towards the object."""
+        walks, forwards = self._walks(pair[None]), self._relations // 2
+        whole = sum(mass[draws.relation < forwards].sum() for draws, mass in walks) + _ANY / 2
+        supports = []
+        for answer in answers.tolist():
+            paths = []
+            for (kind, key), (draws, mass) in zip(self._routes.items(), walks, strict=True):
+                if len(own := np.flatnonzero(draws.relation == answer)):
+                    facts = self._cited(pair, key, int(draws.drawn[own[mass[own].argmax()]]))
+                    paths.append(Path(float(mass[own].sum() / whole), (Hop(kind, int(pair[1]), facts),)))
+            supports.append(Support(paths, sum(path.weight for path in paths) + _ANY / self._relations / whole))
+        return supports
+
+    def _walks(self, pairs: Ints) -> list[tuple[_Draws, Floats]]:
+        """For each route, its draws and the probability of each."""
+        probes = self._probes(pairs, np.full(len(pairs), self._before))
+        routes, inputs = self._read(probes, self._sequels)
+        weights = values(_softmax(inputs @ self._gate, _closed(routes, len(pairs))))
+        return [(own, (own.chance * weights[own.row, n]).sum(axis=1)) for n, own in enumerate(routes)]
+
+    def _probes(self, pairs: Ints, before: Ints) -> Probes:
+        return self._traces.probes(pairs[:, 0], np.zeros(len(pairs), dtype=np.int64), pairs[:, 1], before)
+
+    def _draws(self, key: str, probes: Probes) -> _Draws:
+        traces = self._traces
+        parts, whole = traces.split(key, "q", probes), traces.find(key, probes)
+        row, latest = owners(parts.offsets), traces.last_step(whole)
+        chance = traces.counts(parts.found, latest[row])[:, SPEEDS] / traces.counts(whole, latest)[row][:, SPEEDS]
+        return _Draws(row, parts.value.astype(np.int64), chance, parts.value)
+
+    def _read(self, probes: Probes, sequels: _Sequels) -> tuple[list[_Draws], torch.Tensor]:
+        """The draws of each route, and the traces that the gate reads."""
+        by_key = {key: self._draws(key, probes) for key in set(self._routes.values())}
+        pair = by_key["s e"]
+        offsets, items = ragged_rows(sequels.offsets, pair.relation)
+        source = owners(offsets)
+        chance = pair.chance[source] * sequels.share[items, None]
+        followed = _Draws(pair.row[source], sequels.relation[items], chance, pair.relation[source])
+        inputs = np.ones((len(probes.before), len(_GATE_KEYS) * LANES + 1), dtype=np.float32)
+        for number, key in enumerate(_GATE_KEYS):
+            found = self._traces.find(key, probes)
+            self._traces.write(found, probes.before, probes.before, inputs, number * LANES)
+        routes = [followed if kind == "sequel" else by_key[key] for kind, key in self._routes.items()]
+        return routes, torch.from_numpy(inputs).double()
+
+    def _fit(self, facts: Ints) -> tuple[_Sequels, torch.Tensor]:
+        """The sequels, and the gate: a linear map from traces to the logits of each route at each speed."""
+        cut = len(facts) - min(len(facts) // 3, _GATE_FACTS)
+        earlier, latest = (
+            with_inverses(part, self._relations // 2) for part in (facts[:cut][-_SEQUEL_FACTS:], facts[cut:])
+        )
+        pair = self._draws("s e", self._probes(earlier[:, [0, 2]], earlier[:, 3]))
+        codes, rows = np.unique(pair.relation * self._relations + earlier[pair.row, 1], return_inverse=True)
+        (first, then), weight = np.divmod(codes, self._relations), np.bincount(rows, pair.chance[:, 1])
+        offsets = np.searchsorted(first, np.arange(self._relations + 1))
+        sequels = _Sequels(offsets, then, weight / np.bincount(first, weight)[first])
+
+        gate = torch.zeros(len(_GATE_KEYS) * LANES + 1, len(self._routes) * len(SPEEDS), dtype=torch.float64)
+        if not len(latest):
+            return sequels, gate
+        routes, inputs = self._read(self._probes(latest[:, [0, 2]], latest[:, 3]), sequels)
+        hits = np.zeros((len(latest), len(routes), len(SPEEDS)))
+        for number, own in enumerate(routes):
+            right = own.relation == latest[own.row, 1]
+            np.add.at(hits[:, number], own.row[right], own.chance[right])
+        closed = _closed(routes, len(latest))
+        optimiser = torch.optim.LBFGS([gate.requires_grad_()], max_iter=60, line_search_fn="strong_wolfe")
+
+        def loss() -> torch.Tensor:
+            optimiser.zero_grad()
+            found = (_softmax(inputs @ gate, closed) * torch.from_numpy(hits)).sum(dim=(1, 2))
+            total = (gate.square().sum() - (found + _ANY / self._relations).log().sum()) / len(latest)
+            total.backward()
+            return total
+
+        optimiser.step(loss)
+        return sequels, gate.detach()
+
+    def _cited(self, pair: Ints, key: str, relation: int) -> tuple[Edge, ...]:
+        """The latest facts of `relation` that match the pair under `key`."""
+        forwards = self._relations // 2
+        facts = np.unique(self._facts[self._facts[:, 1] == relation % forwards], axis=0)
+        facts = with_inverses(facts, forwards)[len(facts) :] if relation >= forwards else facts
+        shared = [FIELDS.index(word) for word in key.split()]
+        own, wanted = self._probes(facts[:, [0, 2]], facts[:, 3]), self._probes(pair[None], np.zeros(1, int))
+        facts = facts[(own.values[:, shared] == wanted.values[:, shared]).all(axis=1)]
+        return tuple(map(tuple, facts[np.argsort(-facts[:, 3], kind="stable")[:FACTS_SHOWN]].tolist()))
+
+
+def _closed(routes: list[_Draws], count: int) -> torch.Tensor:
+    """[Q, routes, 1]: those with no fact to draw."""
+    return torch.from_numpy(np.stack([np.bincount(own.row, minlength=count) == 0 for own in routes], 1))[..., None]
+
+
+def _softmax(logits: torch.Tensor, closed: torch.Tensor) -> torch.Tensor:
+    """[Q, routes, SPEEDS]: one softmax over the open routes at all speeds."""
+    shaped = logits.view(len(logits), -1, len(SPEEDS))
+    return shaped.masked_fill(closed, -1e9).flatten(1).softmax(dim=1).view_as(shaped)
