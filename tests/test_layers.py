@@ -19,6 +19,7 @@ LAYERS = [
     "registry algorithms",
     "agents models",
     "evaluation extend",
+    "chances",
     "tasks evidence",
     "outputs",
     "answering",
@@ -26,7 +27,7 @@ LAYERS = [
     "fitting",
     "tuning checks comparison",
     "cli _compat",
-    "train evaluate predict explain compare tune pretrain describe __main__",
+    "train evaluate predict explain outlook compare tune pretrain describe __main__",
 ]
 HEIGHTS = {name: height for height, line in enumerate(LAYERS) for name in line.split()}
 ROOT = Path(tkgrl.__file__).parent
@@ -85,7 +86,7 @@ def test_help_waits_for_no_heavy_library():
 import sys, tkgrl.__main__
 tkgrl.__main__.main(["--help"])
 assert not {"torch", "numba", "duckdb"} & set(sys.modules)
-import tkgrl.evaluate, tkgrl.predict, tkgrl.explain, tkgrl.compare, tkgrl.describe
+import tkgrl.evaluate, tkgrl.predict, tkgrl.explain, tkgrl.outlook, tkgrl.compare, tkgrl.describe
 assert not {"torch", "optuna", "matplotlib", "tgb"} & set(sys.modules)
 """
     assert (

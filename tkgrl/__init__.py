@@ -13,12 +13,14 @@ from tkgrl.core.errors import DataWarning, UserError  # noqa: E402
 
 if TYPE_CHECKING:
     from tkgrl.answering.forecast import Forecast
+    from tkgrl.answering.outlook import Brief, Outlook
     from tkgrl.answering.when import TimeForecast
     from tkgrl.checks.contract import ContractError, check_forecaster
     from tkgrl.comparison.comparing import compare_runs
     from tkgrl.data.dataset import Dataset
     from tkgrl.data.loading import load_dataset
     from tkgrl.evaluation.policies import evaluate_policy
+    from tkgrl.evidence.outlooks import Event
     from tkgrl.fitting.fit import fit
     from tkgrl.fitting.pretraining import pretrain_weights
     from tkgrl.fitting.untrained import Untrained, without_training
@@ -29,13 +31,16 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Brief",
     "Config",
     "ContractError",
     "DataWarning",
     "Dataset",
+    "Event",
     "Forecast",
     "Forecaster",
     "Names",
+    "Outlook",
     "Run",
     "TimeForecast",
     "Untrained",
@@ -54,6 +59,9 @@ __all__ = [
 # Imported on first use: `describe` and the environments should not wait for torch.
 _HOMES = {
     "Forecast": "tkgrl.answering.forecast",
+    "Outlook": "tkgrl.answering.outlook",
+    "Brief": "tkgrl.answering.outlook",
+    "Event": "tkgrl.evidence.outlooks",
     "TimeForecast": "tkgrl.answering.when",
     "Config": "tkgrl.interfaces.forecaster",
     "Dataset": "tkgrl.data.dataset",

@@ -13,6 +13,7 @@ _VERBS = {
     "evaluate": "rank a split with a run's best weights",
     "predict": "forecast the answers to a query",
     "explain": "forecast, and show the paths to each answer",
+    "outlook": "list the likeliest events of a coming window, with their chances",
     "compare": "set runs side by side, with their spread and a baseline",
     "tune": "search a model's settings on validation",
     "pretrain": "pretrain PathSum's policy on tables of your own",

@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tkgrl.cli.command import Parser, command, print_json
-from tkgrl.cli.options import add_breakdowns, add_json, add_protocol, add_run, open_run
+from tkgrl.cli.options import WINDOW_HELP, add_breakdowns, add_json, add_protocol, add_run, open_run
+from tkgrl.cli.saving import save_text, target
+from tkgrl.core.errors import UserError
 from tkgrl.evaluation.report import metrics_table
 from tkgrl.registry import TASK_CLASSES
 
@@ -15,7 +17,11 @@ def main(arguments: Sequence[str]) -> None:
     add_run(parser)
     add_protocol(parser)
     hidden = "what to ask (default: what the run was trained for)"
-    parser.add_argument("--task", choices=tuple(TASK_CLASSES), help=hidden)
+    parser.add_argument("--task", choices=(*TASK_CLASSES, "outlook"), help=hidden)
+    parser.add_argument("--within", metavar="LENGTH", help=f"for the outlook task: {WINDOW_HELP}")
+    parser.add_argument(
+        "--html", metavar="FILE", help="for the outlook task: also write its reliability plot"
+    )
     deleting = "also delete the evidence of sampled forecasts, and measure how far they fall"
     parser.add_argument("--faithfulness", action="store_true", help=deleting)
     relied_on = "also list the relation patterns that the model relies on, for each relation"
@@ -30,6 +36,9 @@ def main(arguments: Sequence[str]) -> None:
     from tkgrl.core.distributed import joined
 
     as_json, sample = options.pop("json"), options.pop("sample")
+    page, is_outlook = target(options.pop("html"), ".html", ".htm"), options["task"] == "outlook"
+    if page and not is_outlook:
+        raise UserError("--html is for --task outlook. Add that, or leave it out.")
     checks = [name for name in ("faithfulness", "patterns") if options.pop(name)]
     scope = {key: options[key] for key in ("split", "history")} | (
         {} if sample is None else {"sample": sample}
@@ -40,13 +49,19 @@ def main(arguments: Sequence[str]) -> None:
         result = run.evaluate(**options, progress=group.is_main) | found
     if not group.is_main:
         return None
+    if page:
+        from tkgrl.outputs.brief import backtest_page
+
+        save_text(backtest_page(result), page)
     if as_json:
         return print_json(result)
     from tkgrl.evidence.faithfulness import faithfulness_text  # These need torch, which --help should not.
     from tkgrl.evidence.patterns import patterns_text
+    from tkgrl.outputs.outlook_text import backtest_text
 
     texts: dict[str, Callable[[Any], str]] = {"faithfulness": faithfulness_text, "patterns": patterns_text}
-    print(metrics_table(result, in_parts=True), *(texts[name](found[name]) for name in found), sep="\n\n")
+    table = backtest_text(result) if is_outlook else metrics_table(result, in_parts=True)
+    print(table, *(texts[name](found[name]) for name in found), sep="\n\n")
 
 
 if __name__ == "__main__":

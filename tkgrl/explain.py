@@ -1,7 +1,6 @@
 """Forecast the answers to a query or a watchlist, and show the paths of dated facts that lead to each."""
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from tkgrl.answering.forecast import Forecast
 from tkgrl.cli.command import Parser, command
@@ -14,20 +13,8 @@ from tkgrl.cli.forecasting import (
     print_forecasts,
     save_report,
 )
-from tkgrl.core.errors import UserError
+from tkgrl.cli.saving import target
 from tkgrl.evidence.records import Report
-
-
-def _target(name: str | None, *suffixes: str) -> Path | None:
-    """The file to write. A slip of the hand must not replace the user's data."""
-    if name is None:
-        return None
-    path = Path(name).expanduser()
-    if path.is_dir() or (path.is_file() and path.suffix.lower() not in suffixes):
-        raise UserError(
-            f"{path} exists and is no {suffixes[0]} file, so it is not replaced. Choose another name."
-        )
-    return path
 
 
 @command
@@ -41,7 +28,7 @@ def main(arguments: Sequence[str]) -> None:
     files = {
         form: path
         for form, suffixes in {"html": (".html", ".htm"), "graphml": (".graphml", ".xml")}.items()
-        if (path := _target(options[form], *suffixes))
+        if (path := target(options[form], *suffixes))
     }
     printed, run = output_format(options), open_predictor(options)
     found: Iterable[Forecast] = list(forecasts(run, options)) if files else forecasts(run, options)

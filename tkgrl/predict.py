@@ -21,8 +21,10 @@ def main(arguments: Sequence[str]) -> None:
     parser = Parser("predict", __doc__)
     add_forecasting(parser, top=10)
     parser.add_argument("--when", action="store_true", help="forecast when the fact will next happen")
-    horizon = "for --when: given that it happens in so many steps (default: as many as validation has)"
-    parser.add_argument("--within", type=int, metavar="STEPS", help=horizon)
+    horizon = (
+        "for --when: given that it happens in so many steps, or 4w say (default: as many as validation has)"
+    )
+    parser.add_argument("--within", metavar="LENGTH", help=horizon)
     options = parser.read(arguments)
     form = output_format(options)
     _check_flags(options, form)
@@ -30,7 +32,7 @@ def main(arguments: Sequence[str]) -> None:
     if not options["when"]:
         return print_forecasts(forecasts(predictor, options), form, False, origin_of(predictor))
     asked = {key: options[key] for key in ("subject", "relation", "object", "time", "within")}
-    forecast = with_newer(predictor, options).when(**asked)
+    forecast = with_newer(predictor, options).when(**asked, progress=True)
     if form == "json":
         return print_json(forecast.to_dict())
     print(forecast)

@@ -60,7 +60,12 @@ def ask(
 
 
 def ask_relation(
-    model: Any, history: History, pair: Ints, top: int, paths: int | None = None, kept: KeptCells | None = None
+    model: Any,
+    history: History,
+    pair: Ints,
+    top: int,
+    paths: int | None = None,
+    kept: KeptCells | None = None,
 ) -> Forecast:
     """The `top` relations for `(subject, object, step)`, given that the subject acts towards the object."""
     limits.check_count("top", top, 1, limits.TOP)

@@ -10,6 +10,7 @@ from tkgrl.data.dataset import Dataset
 from tkgrl.graph.history import History
 
 _USUAL_GAPS, _LEAST_STALE_STEPS = 0.95, 3
+_COMPARED_STEPS, _BUSY_STEP = 14, 6
 
 
 class Cautions:
@@ -25,7 +26,26 @@ class Cautions:
         return int(self._history.present(np.array([before]))[0]) - 1
 
     def warn(self, entities: Ints, step: int, stacklevel: int) -> tuple[str, ...]:
-        """Warn of, and return, the cautions about a forecast for `entities` at `step`."""
+        """Warn of, and return, what `about` finds."""
+        cautions = self.about(entities, step)
+        for caution in cautions:
+            warnings.warn(caution, DataWarning, stacklevel=stacklevel)
+        return tuple(cautions)
+
+    def about_last_step(self, step: int) -> list[str]:
+        """A caution if the data's last step is before `step`, and has far fewer events than any just before."""
+        end, steps = self._data.num_steps, self._history.facts()[:, 3]
+        *usual, last = np.diff(np.searchsorted(steps, np.arange(max(end - 1 - _COMPARED_STEPS, 0), end + 1)))
+        if step < end or len(usual) < _LEAST_STALE_STEPS or min(usual) < _BUSY_STEP or 2 * last >= min(usual):
+            return []
+        return [
+            f"The last step, {self._data.timeline.label(end - 1)}, has {last:,} event(s), where those before it "
+            f"have at least {min(usual):,}. If it is incomplete the chances are too low: start the window there, "
+            f"with {spelled('--time', 'time')}."
+        ]
+
+    def about(self, entities: Ints, step: int) -> list[str]:
+        """The cautions about a forecast for `entities` at `step`."""
         data, latest, time = self._data, self.latest_step(step), self._data.timeline.label(step)
         cautions = [
             f"{quoted(data.entities[entity])} has no facts before {time}, so this is a guess."
@@ -41,6 +61,4 @@ class Cautions:
                 f"The history is {data.timeline.duration(step - latest)} old by {time}: "
                 f"its latest event is of {data.timeline.label(latest)}.{remedy}"
             )
-        for caution in cautions:
-            warnings.warn(caution, DataWarning, stacklevel=stacklevel)
-        return tuple(cautions)
+        return cautions

@@ -4,6 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from tkgrl.answering.cautions import Cautions
+from tkgrl.chances.fitting import cached_chances
+from tkgrl.chances.occurrences import Occurrences
+from tkgrl.chances.origin import Chances
 from tkgrl.core.locks import Lock
 from tkgrl.data.dataset import Dataset
 from tkgrl.graph.history import History
@@ -30,6 +33,14 @@ class KnownFacts:
     @property
     def cautions(self) -> Cautions:
         return self._once("cautions", lambda: Cautions(self._dataset, self.history))
+
+    @property
+    def occurrences(self) -> Occurrences:
+        return self._once("occurrences", lambda: Occurrences(self.history))
+
+    def chances(self, model: Forecaster) -> Chances:
+        """Those of `model`, which was trained on this dataset's own splits."""
+        return self._once(f"chances {id(model)}", lambda: cached_chances(model, self._dataset))
 
     def scorer(self, task: Task, model: Forecaster) -> Scorer | None:
         """The task's own way for `model` to answer from these facts, if it has one."""

@@ -11,11 +11,15 @@ from numpy.typing import ArrayLike
 from tkgrl.answering.asking import ask, ask_relation
 from tkgrl.answering.forecast import Forecast
 from tkgrl.answering.known_facts import KnownFacts
+from tkgrl.answering.outlooks import Outlooks
 from tkgrl.answering.queries import PartialQuery
 from tkgrl.answering.when import TimeForecast
+from tkgrl.chances.dates import ChanceTimes
+from tkgrl.chances.windows import window_steps
 from tkgrl.core import limits
 from tkgrl.core.arrays import Floats, Ints, distinct_queries
 from tkgrl.core.errors import UserError
+from tkgrl.core.progress import showing
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.tables.newer import with_newer_events
 from tkgrl.data.tables.options import TableOptions
@@ -33,7 +37,7 @@ from tkgrl.interfaces.training import Scorer
 from tkgrl.tasks.base import task_named
 
 
-class Predictor:
+class Predictor(Outlooks):
     """Answers questions from a dataset's facts. Any number of threads may share one.
 
     `models` holds, for each first step, the model that answers from then on: one that never saw it.
@@ -109,7 +113,8 @@ class Predictor:
         relation: str | None = None,
         object: str | None = None,
         time: Time | None = None,
-        within: int | None = None,
+        within: int | str | None = None,
+        progress: bool = False,
     ) -> TimeForecast:
         """Forecast when a fact will next happen, given that it does within some steps.
 
@@ -118,28 +123,37 @@ class Predictor:
             relation: The kind of event. Data with only one needs none.
             object: Towards whom.
             time: The first step at which it could happen. By default the one after the last fact.
-            within: That number of steps. By default as many as in validation, where it was calibrated.
+            within: That number of steps, or text such as `4w`. By default as many as in validation.
+            progress: Report on standard error, if the outlook's chances have yet to be fitted.
         """
         data = self.dataset
-        task_named("time").check(type(self._model_at(0)))
         if subject is None or object is None or (relation is None and data.num_relations > 1):
             raise UserError("To forecast a time, give the subject, the relation and the object.")
         start, relation_id, step = PartialQuery(subject, relation, None, time).ids(data, pairs=False)
+        model, chance = self._model_at(step), None
+        event = np.array([[start, relation_id, data.entities.find(object, "object"), step]])
+        if not isinstance(model, GivesTimes):
+            self._window(None)
         if within is None:
             within = int(np.ptp(self.without_events.dataset.valid[:, 3])) + 1
+        elif isinstance(within, str):
+            within = window_steps(within, data.timeline)[0]
         limits.check_count("within", within, 1, limits.STEPS)
-        model = self._model_at(step)
-        event = np.array([[start, relation_id, data.entities.find(object, "object"), step]])
-        assert isinstance(model, GivesTimes)
-        [waits] = wait_quantiles(
-            checked_hazard(model, self._known.history.until(step), event), np.array([within])
-        )
+        if isinstance(model, GivesTimes):
+            hazard = checked_hazard(model, self._known.history.until(step), event)
+        else:
+            with showing(progress):
+                origin = self._origin(step)
+            event[0, 3] = origin.step
+            hazard = ChanceTimes(origin.chances, model).hazard(self._known.history, event)
+            chance = float(-np.expm1(-hazard(np.array([within]))[0]))
+        [waits] = wait_quantiles(hazard, np.array([within]))
         earliest, median, latest, horizon, first = (
             data.timeline.label(step + wait - 1) for wait in (*waits, within, 1)
         )
         query = Query(data.entities[start], data.relations[relation_id], data.entities[event[0, 2]], first)
         cautions = self._known.cautions.warn(event[0, [0, 2]], step, 3)
-        return TimeForecast(query, median, earliest, latest, INTERVAL, horizon, cautions)
+        return TimeForecast(query, median, earliest, latest, INTERVAL, horizon, cautions, chance)
 
     def watch(
         self,
@@ -252,7 +266,9 @@ class Predictor:
         cautions = self._known.cautions.warn(query[: 1 + for_relation], step, 4)
         return replace(forecast, known_until=known_until, cautions=cautions)
 
-    def _like(self, support: Sequence[Any], asked: PartialQuery, top: int, paths: int | None = None) -> Forecast:
+    def _like(
+        self, support: Sequence[Any], asked: PartialQuery, top: int, paths: int | None = None
+    ) -> Forecast:
         """The forecast of a relation that is known only by its `support`. Any name for it is just a label."""
         task_named("one-shot").check(type(self._model_at(0)))
         query, (first, second, seen) = asked.with_support(self.dataset, support)

@@ -5,6 +5,7 @@ from typing import Any
 
 from tkgrl.core.errors import printable
 from tkgrl.evidence.records import Query
+from tkgrl.outputs.outlook_text import chance_text
 from tkgrl.outputs.text import fact_text
 
 
@@ -20,6 +21,7 @@ class TimeForecast:
         probability: The chance that it falls within the interval.
         horizon: The last time that is considered.
         cautions: Reasons to trust it less.
+        chance: That it happens by the horizon at all. None for a model with hazards of its own.
     """
 
     query: Query
@@ -29,17 +31,24 @@ class TimeForecast:
     probability: float
     horizon: str | int
     cautions: tuple[str, ...] = ()
+    chance: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The data that `--json` prints."""
-        return asdict(self) | {"cautions": list(self.cautions)}
+        present = {key: value for key, value in asdict(self).items() if value is not None}
+        return present | {"cautions": list(self.cautions)}
 
     def __str__(self) -> str:
+        whether = (
+            "It does not say whether it will."
+            if self.chance is None
+            else f"The chance of that is {chance_text(self.chance)}."
+        )
         lines = [
             f"From {fact_text(self.query)}",
             "",
             f"Next on {self.time}, with {self.probability:.0%} from {self.earliest} to {self.latest}.",
             "",
-            f"This is conditional on it happening by {self.horizon}. It does not say whether it will.",
+            f"This is conditional on it happening by {self.horizon}. {whether}",
         ]
         return "\n".join(map(printable, lines))

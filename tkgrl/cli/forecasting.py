@@ -10,8 +10,8 @@ import tkgrl
 from tkgrl.answering.forecast import Forecast
 from tkgrl.cli.command import Parser, print_as_utf8
 from tkgrl.cli.options import add_json, add_run, add_table, open_run, table_options
+from tkgrl.cli.saving import save_text
 from tkgrl.core.errors import UserError
-from tkgrl.core.files import write_atomically
 from tkgrl.core.progress import say, say_notes
 from tkgrl.evidence.records import Report
 from tkgrl.registry import OUTPUTS, registered
@@ -24,8 +24,19 @@ if TYPE_CHECKING:
 _FOR_EVENTS = ("blank_actor", "end", "keep")
 
 
-def add_forecasting(parser: Parser, top: int) -> None:
+def add_run_or_table(parser: Parser) -> None:
     add_run(parser, "a folder that train wrote, or an event table, to forecast without training")
+
+
+def add_newer_events(parser: Parser) -> None:
+    newer = "tables of newer events, which are used without training"
+    parser.add_argument("--events", nargs="+", action="extend", metavar="FILE", help=newer)
+    corrected = "drop the known events that --events lacks, within the period that it covers"
+    parser.add_argument("--replace", action="store_true", help=corrected)
+
+
+def add_forecasting(parser: Parser, top: int) -> None:
+    add_run_or_table(parser)
     parser.add_argument("--subject", metavar="NAME", help="who acts; leave it out to forecast that")
     parser.add_argument("--relation", metavar="NAME", help="the kind of event, if the data has several")
     parser.add_argument("--object", metavar="NAME", help="towards whom; leave it out to forecast that")
@@ -33,10 +44,7 @@ def add_forecasting(parser: Parser, top: int) -> None:
     parser.add_argument("--queries", metavar="FILE", help="a watchlist: a table with one query a row")
     example = "forecast a relation from this one example of it; --relation is then only a label"
     parser.add_argument("--support", nargs=3, metavar=("SUBJECT", "OBJECT", "TIME"), help=example)
-    newer = "tables of newer events, which are used without training"
-    parser.add_argument("--events", nargs="+", action="extend", metavar="FILE", help=newer)
-    corrected = "drop the known events that --events lacks, within the period that it covers"
-    parser.add_argument("--replace", action="store_true", help=corrected)
+    add_newer_events(parser)
     parser.add_argument("--top", type=int, default=top, metavar="K", help=f"answers to show (default: {top})")
     parser.add_argument("--format", choices=tuple(OUTPUTS), help="default: table")
     add_json(parser)
@@ -49,8 +57,11 @@ def output_format(options: dict[str, Any]) -> str:
     return "json" if options["json"] else options["format"] or "table"
 
 
-def open_predictor(options: dict[str, Any]) -> "Run | Untrained":
-    """The run, or the untrained PathSum on a table. The flags for reading are then the table's alone."""
+def open_predictor(options: dict[str, Any], backtested: bool = True) -> "Run | Untrained":
+    """The run, or the untrained PathSum on a table. The flags for reading are then the table's alone.
+
+    If `backtested`, the user is told how well it ranked the table's latest events.
+    """
     path = Path(options["run"]).expanduser()
     if not (path.is_file() or ("*" in path.name and not path.exists())):
         return open_run(options)
@@ -61,16 +72,18 @@ def open_predictor(options: dict[str, Any]) -> "Run | Untrained":
     reading = {name: options.pop(name) for name in table_options(options)}
     untrained = tkgrl.without_training(path, device=options["device"], **reading)
     say_notes(untrained.dataset.notes)
-    say(untrained.standing)
+    if backtested:
+        say(untrained.standing)
     return untrained
 
 
 def with_newer(predictor: "Predictor", options: dict[str, Any]) -> "Predictor":
     """`predictor`, knowing any `--events` too."""
     reading = table_options(options)
-    if reading and not (options["events"] or options["queries"]):
+    if reading and not (options["events"] or options.get("queries")):
         flag = next(iter(reading)).replace("_", "-")
-        raise UserError(f"--{flag} is for reading --events or --queries. Add one, or leave it out.")
+        tables = "--events or --queries. Add one" if "queries" in options else "--events. Add that"
+        raise UserError(f"--{flag} is for reading {tables}, or leave it out.")
     for name in ("replace", *_FOR_EVENTS):
         if options.get(name) and not options["events"]:
             raise UserError(f"--{name.replace('_', '-')} is for --events. Add that, or leave it out.")
@@ -106,9 +119,7 @@ def print_forecasts(found: Iterable[Forecast], form: str, with_paths: bool, orig
 def save_report(report: Report, form: str, path: Path) -> None:
     """Write `report` to `path` in the registered format `form`. A failure leaves any old file whole."""
     registered("format", form, OUTPUTS)(report, text := io.StringIO())
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, text.getvalue().encode())
-    say(f"Wrote {path}")
+    save_text(text.getvalue(), path)
 
 
 def origin_of(run: "Run | Untrained") -> str:

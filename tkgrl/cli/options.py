@@ -18,6 +18,7 @@ from tkgrl.graph.history import HistoryMode
 if TYPE_CHECKING:
     from tkgrl.runs.run import Run
 
+WINDOW_HELP = "steps, or a length such as 7d, 4w or 3m (default: a quarter of the validation period)"
 _TABLE_FLAGS = {
     "columns": ("S,R,O,T", "subject, any relation, object and time, by header name or by position from 1"),
     "time_unit": ("UNIT", "the length of a step: minute, hour, day, week, month or year"),

@@ -15,12 +15,12 @@ class DamagedTensors(ValueError):
     """The message goes on from the file's name."""
 
 
-def _checksum(tensors: Mapping[str, torch.Tensor], notes: str) -> str:
-    checksum = hashlib.sha256(notes.encode())
+def checksum(tensors: Mapping[str, torch.Tensor], notes: str) -> str:
+    digest = hashlib.sha256(notes.encode())
     for name in sorted(tensors):
-        checksum.update(f"{name} {tensors[name].dtype} {list(tensors[name].shape)}".encode())
-        checksum.update(tensors[name].reshape(-1).view(torch.uint8).numpy().data)
-    return checksum.hexdigest()
+        digest.update(f"{name} {tensors[name].dtype} {list(tensors[name].shape)}".encode())
+        digest.update(tensors[name].reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 def packed_tensors(tensors: Mapping[str, torch.Tensor], notes: Mapping[str, Any]) -> bytes:
@@ -30,7 +30,7 @@ def packed_tensors(tensors: Mapping[str, torch.Tensor], notes: Mapping[str, Any]
         for name, tensor in tensors.items()
     }
     text = json.dumps(notes)
-    return safetensors.torch.save(copies, {"notes": text, "checksum": _checksum(copies, text)})
+    return safetensors.torch.save(copies, {"notes": text, "checksum": checksum(copies, text)})
 
 
 def unpacked_tensors(path: Path) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
@@ -42,6 +42,6 @@ def unpacked_tensors(path: Path) -> tuple[dict[str, torch.Tensor], dict[str, Any
             tensors = {name: file.get_tensor(name).clone() for name in names}
     except safetensors.SafetensorError:
         raise DamagedTensors("is cut short or is not a safetensors file") from None
-    if metadata.get("checksum") != _checksum(tensors, metadata.get("notes", "")):
+    if metadata.get("checksum") != checksum(tensors, metadata.get("notes", "")):
         raise DamagedTensors("does not match its checksum")
     return tensors, json.loads(metadata["notes"])

@@ -19,6 +19,7 @@ Time = str | int | date
 _MINUTES_IN = {"minute": 1, "hour": 60, "day": 1440, "week": 10080}
 _MONTHS_IN = {"month": 1, "year": 12}
 UNITS = (*_MINUTES_IN, *_MONTHS_IN)
+MEAN_MINUTES = {**_MINUTES_IN, "month": 43_829.1, "year": 525_949.2}
 _SHORTEST_SEASON, _LEAST_A_SEASON = 60 * 1440, 3  # In minutes, and in times.
 _EPOCH = datetime(1970, 1, 1)
 _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,18}(\.0*)?")
@@ -103,6 +104,11 @@ class Timeline:
         if self.unit is None:
             return f"{self.stride} (no calendar unit known)"
         return f"{self.stride} {self.unit}{'s' if self.stride > 1 else ''}"
+
+    @property
+    def step_minutes(self) -> float | None:
+        """How long a step is on average, if the times are dates."""
+        return None if self.unit is None else self.stride * MEAN_MINUTES[self.unit]
 
     def label(self, step: int) -> str | int:
         """The time of `step` as users see it: a date as fine as the unit, or a plain number."""

@@ -5,9 +5,11 @@ from typing import Any
 
 from tkgrl.core.errors import printable
 
+UNTRAINED = "PathSum is untrained: it has only its pretrained weights."
 _ABOUT = {"recurrency": "recurrency: the past repeats", "popularity": "popularity: the busiest names"}
 _ERRORS = 2  # A lead of fewer standard errors could be chance.
 _FEW_FACTS = 30
+_USELESS = 0.1  # Hits@10
 _LINE = 100
 
 
@@ -27,8 +29,30 @@ def verdict_text(metrics: dict[str, Any]) -> str:
         "earlier events. This is how often the true name came first, or near the top:"
     )
     key = "  MRR is 100 if the true name always comes first, and 50 if always second."
-    closing = textwrap.fill(_conclusion(agent, baselines, facts), _LINE)
+    useless, conclusion = uselessness(metrics), [_conclusion(agent, baselines, facts)]
+    closing = textwrap.fill(
+        " ".join(useless.values() if len(useless) > 1 else [*useless.values(), *conclusion]), _LINE
+    )
     return "\n".join([textwrap.fill(opening, _LINE), "", *table, key, "", closing])
+
+
+def uselessness(metrics: dict[str, Any]) -> dict[str, str]:
+    """For each side that is hardly ever forecast, that and why. No lead over a baseline makes up for it."""
+    found = {}
+    for side in ("object", "subject") if metrics["test"]["queries"] >= 2 * _FEW_FACTS else ():
+        hits, new = metrics["test"][side]["hits@10"], metrics.get("new_answers", {}).get(side)
+        if hits >= _USELESS and not (new and new["name"] > 1 - _USELESS):
+            continue
+        found[side] = f"Forecasts of the {side} are of no use"
+        if new and new["name"] > 0.5:
+            found[side] += (
+                f": {new['name']:.0%} of the true {side}s had never appeared, which no history can foresee."
+            )
+            continue
+        found[side] += f": the true name was in the top ten only {hits:.0%} of the time."
+        if new and new["partner"] > 0.5:
+            found[side] += f" {new['partner']:.0%} of them had never met the other side."
+    return found
 
 
 def _conclusion(agent: str, baselines: dict[str, Any], facts: int) -> str:

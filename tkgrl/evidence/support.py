@@ -10,9 +10,9 @@ from tkgrl.interfaces.forecaster import Forecaster, locked
 from tkgrl.interfaces.paths import GivesOneShotPaths, GivesPaths, Path, Support
 
 
-def check_gives(model: Forecaster, ability: type) -> None:
+def check_gives(model: Forecaster, ability: type, remedy: str = "Use predict instead.") -> None:
     if not isinstance(model, ability):
-        raise UserError(f"{type(model).__name__} gives no evidence for its forecasts. Use predict instead.")
+        raise UserError(f"{type(model).__name__} gives no evidence for its forecasts. {remedy}")
 
 
 def evidence_of(

@@ -10,6 +10,7 @@ from tkgrl.data.dataset import Dataset
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.metrics import rank_metrics, standard_error
 from tkgrl.evaluation.ranks import Ranks
+from tkgrl.graph.history import Windows
 from tkgrl.interfaces.forecaster import Config, Forecaster, Names
 from tkgrl.interfaces.training import Context, Scorer, Validation
 from tkgrl.models.popularity import Popularity
@@ -32,6 +33,20 @@ def baseline_metrics(ranks: Ranks, tester: Evaluator, validator: Evaluator | Non
             "lead_error": standard_error(leads),
         }
     return results
+
+
+def new_answers(tester: Evaluator) -> dict[str, dict[str, float]]:
+    """For each side, the share of the answers that were a new `name`, and a new `partner` of the other side."""
+    history, (given, _, answers, steps) = tester.history, tester.asked.T
+    one_each = Windows(np.arange(len(answers) + 1), answers, answers.astype(np.int32), steps)
+    is_new = {
+        "name": history.degree(answers, steps) == 0,
+        "partner": ~history.are_partners(given, steps, one_each),
+    }
+    return {
+        side: {kind: float(own.reshape(2, -1)[half].mean()) for kind, own in is_new.items()}
+        for half, side in enumerate(("object", "subject"))
+    }
 
 
 def tuned_recurrency(data: Dataset, validator: Evaluator | None = None) -> Forecaster:

@@ -7,7 +7,7 @@ from tkgrl.core.progress import report
 from tkgrl.data.catalog import benchmarks
 from tkgrl.evaluation.metrics import split_metrics
 from tkgrl.evaluation.protocol import Protocol
-from tkgrl.fitting.baselines import baseline_metrics
+from tkgrl.fitting.baselines import baseline_metrics, new_answers
 from tkgrl.fitting.critics import paired, refit_predictions, training_predictions
 from tkgrl.fitting.loop import Trainer
 from tkgrl.fitting.plan import Plan
@@ -82,6 +82,7 @@ def _ranked_metrics(run: Run, valid: dict[str, Any] | None, with_baselines: bool
     if with_baselines:
         report("Ranking the baselines")
         metrics["baselines"] = baseline_metrics(ranks, tester)
+        metrics["new_answers"] = new_answers(tester)
     return metrics
 
 

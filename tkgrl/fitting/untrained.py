@@ -12,14 +12,16 @@ from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.start import start_of
 from tkgrl.answering.forecast import Forecast
 from tkgrl.answering.predictor import Predictor
+from tkgrl.answering.prospect import Prospect
 from tkgrl.core.devices import Device
 from tkgrl.core.errors import UserError
 from tkgrl.core.files import checked_path
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.evaluation.evaluator import EvaluationFacts, Evaluator
-from tkgrl.evaluation.metrics import rank_metrics
-from tkgrl.fitting.baselines import baseline_metrics
+from tkgrl.evaluation.metrics import split_metrics
+from tkgrl.evaluation.verdict import UNTRAINED, uselessness
+from tkgrl.fitting.baselines import baseline_metrics, new_answers
 from tkgrl.graph.history import History
 from tkgrl.runs.opening import build_model
 
@@ -55,7 +57,12 @@ class Untrained(Predictor):
         baselines = baseline_metrics(
             ranks, tester, LatestEvaluator(data, "valid", _TUNING_FACTS, tester.history)
         )
-        return {"agent": self.agent, "test": rank_metrics(ranks.mean), "baselines": baselines}
+        test = split_metrics(ranks, data)
+        return {"agent": self.agent, "test": test, "baselines": baselines, "new_answers": new_answers(tester)}
+
+    def _prospect(self, *given: Any) -> Prospect:
+        prospect = super()._prospect(*given)
+        return replace(prospect, cautions=(UNTRAINED, *prospect.cautions))
 
     def _forecast(self, *given: Any, **named: Any) -> Forecast:
         forecast = super()._forecast(*given, **named)
@@ -64,7 +71,7 @@ class Untrained(Predictor):
     @property
     def standing(self) -> str:
         """That it is untrained, and how the backtest went, in words. Each forecast has this as a caution."""
-        opening, result = "PathSum is untrained: it has only its pretrained weights.", self.backtest
+        opening, result = UNTRAINED, self.backtest
         if len(self.dataset.facts) < _FEW_FACTS:
             opening += f" Its {len(self.dataset.facts):,} event(s) are very few to go by."
         if result is None:
@@ -74,7 +81,7 @@ class Untrained(Predictor):
         )
         events, mrr = result["test"]["queries"] // 2, result["test"]["mrr"]
         scored = f"MRR on {events:,} of the latest events is {100 * mrr:.1f}"
-        return f"{opening} Its {scored}, against {rivals}."
+        return " ".join([f"{opening} Its {scored}, against {rivals}.", *uselessness(result).values()])
 
 
 class LatestEvaluator(Evaluator):

@@ -18,7 +18,7 @@ def _shown(value: Any) -> Any:
 
 
 @cache
-def _template() -> jinja2.Template:
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tkgrl.outputs"),
         autoescape=True,
@@ -29,12 +29,12 @@ def _template() -> jinja2.Template:
     )
     environment.filters["percent"] = text.percent
     environment.globals.update(draw_paths=draw_paths, draw_times=draw_times, text=text)
-    return environment.get_template("page.html")
+    return environment.get_template(name)
 
 
 def evidence_page(forecasts: Sequence[ForecastRecord], origin: str = "") -> str:
     """The page of `forecasts`. `origin` is a line on what made them."""
-    return _template().render(forecasts=list(map(with_sides_named, forecasts)), origin=origin)
+    return template("page.html").render(forecasts=list(map(with_sides_named, forecasts)), origin=origin)
 
 
 def write_page(report: Report, file: IO[str]) -> None:

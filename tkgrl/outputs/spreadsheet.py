@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 from tkgrl.core.cells import as_text
-from tkgrl.evidence.records import ForecastRecord, Report
+from tkgrl.evidence.records import EvidencePath, ForecastRecord, Report
 from tkgrl.outputs.text import fact_text, route_text, row_texts
 
 _COLUMNS = ("subject", "relation", "object", "time", "rank", "answer", "probability")
@@ -25,6 +25,11 @@ def write_csv(forecasts: Iterable[ForecastRecord], file: IO[str], with_paths: bo
         writer.writerows(map(as_text, row) for row in _rows(forecast))
 
 
+def cited_facts(path: EvidencePath) -> str:
+    facts = (fact for step in path.steps for fact in step.facts)
+    return " | ".join(fact_text(fact) + "".join(f" [{cells}]" for cells in row_texts(fact)) for fact in facts)
+
+
 def _rows(forecast: ForecastRecord) -> Iterator[list[Any]]:
     query = forecast.query
     for rank, answer in enumerate(forecast.answers, 1):
@@ -33,10 +38,5 @@ def _rows(forecast: ForecastRecord) -> Iterator[list[Any]]:
             yield row
             continue
         for path in answer.paths:
-            facts = " | ".join(
-                fact_text(fact) + "".join(f" [{cells}]" for cells in row_texts(fact))
-                for step in path.steps
-                for fact in step.facts
-            )
-            yield [*row, path.probability, route_text(path, query.start), facts]
+            yield [*row, path.probability, route_text(path, query.start), cited_facts(path)]
         yield [*row, answer.remainder, "other paths", None]

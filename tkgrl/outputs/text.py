@@ -34,7 +34,7 @@ def row_texts(fact: Fact) -> list[str]:
     ]
 
 
-def _fact_lines(facts: Iterable[Fact], indent: int) -> Iterator[str]:
+def fact_lines(facts: Iterable[Fact], indent: int) -> Iterator[str]:
     for fact in facts:
         yield " " * indent + fact_text(fact)
         yield from (" " * (indent + 4) + row for row in row_texts(fact))
@@ -65,7 +65,7 @@ def _evidence(answer: Answer, start: str) -> list[str]:
     lines = []
     for path in answer.paths or []:
         lines.append(f"{percent(path.probability):>13}  {route_text(path, start)}")
-        lines += _fact_lines((fact for step in path.steps for fact in step.facts), 17)
+        lines += fact_lines((fact for step in path.steps for fact in step.facts), 17)
     if has_remainder(answer):
         lines.append(f"{percent(answer.remainder or 0):>13}  other paths")
     return lines + [f"{'':15}({words})" for words in [scaling(answer)] if words]
@@ -86,7 +86,7 @@ def answers_text(forecast: ForecastRecord) -> str:
     if forecast.clues:
         lines.append("Clue graphs, oldest first")
         for clue in forecast.clues:
-            lines += ["", *_fact_lines(clue.facts, 4)]
+            lines += ["", *fact_lines(clue.facts, 4)]
     return "\n".join(map(printable, lines)).rstrip("\n")
 
 

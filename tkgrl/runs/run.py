@@ -9,7 +9,7 @@ from tkgrl.agents.reranked import Reranked
 from tkgrl.answering.predictor import Predictor
 from tkgrl.core import limits
 from tkgrl.core.arrays import Ints
-from tkgrl.core.errors import UserError, choose
+from tkgrl.core.errors import UserError, choose, spelled
 from tkgrl.core.progress import showing
 from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.envs.critic import CriticPredictions
@@ -79,6 +79,7 @@ class Run(Predictor):
         task: str | None = None,
         by: Breakdown | Sequence[Breakdown] = (),
         per_query: str | os.PathLike[str] | None = None,
+        within: int | str | None = None,
     ) -> dict[str, Any]:
         """Rank one split. Returns `{split: metrics, "protocol": ...}`, and `train_seconds` once finished.
 
@@ -90,7 +91,16 @@ class Run(Predictor):
             task: What to ask. By default what the run was trained for.
             by: Breakdowns to add under `by`: `relation`, `repeated`, `month` or `horizon`.
             per_query: A `.csv` or `.parquet` file to write, with the rank and probability of each answer.
+            within: For the task `outlook`, which is `backtest_outlook`: the length of a window.
         """
+        if task == "outlook":
+            if (filter, history) != ("time-aware", "single-step") or by or per_query is not None:
+                raise UserError("The outlook task has no filter, history, breakdowns or per-query file.")
+            return self.backtest_outlook(within, split, progress)
+        if within is not None:
+            raise UserError(
+                f"A window is for the outlook task. Add {spelled('--task outlook', 'that task')}."
+            )
         protocol = Protocol(filter, history, self.task if task is None else task)
         self.check_task(protocol.task)
         saved = self.without_events

@@ -7,7 +7,10 @@ from typing import Any, NamedTuple, Self, cast
 import numpy as np
 import torch
 
+from tkgrl.chances.dates import ChanceTimes
+from tkgrl.chances.fitting import cached_chances
 from tkgrl.core.arrays import Floats, Ints, by_step, unique_rows
+from tkgrl.core.progress import showing
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.metrics import rank_metrics, split_metrics
 from tkgrl.evaluation.ranks import Ranks
@@ -80,13 +83,17 @@ class TimeEvaluator(Evaluator):
     """Ranks entities as usual, adds those ranks by slice of time, and then measures forecasts of dates."""
 
     def measure(self, model: Forecaster, show_progress: bool = False) -> dict[str, Any]:
-        assert isinstance(model, GivesTimes)
+        if isinstance(model, GivesTimes):
+            hazard: Callable[[History, Ints], Hazard] = partial(checked_hazard, model)
+        else:
+            with showing(show_progress):
+                hazard = ChanceTimes(cached_chances(model, self.dataset), model).hazard
         ranks, asked = (
             self.ranks(model.log_probabilities, show_progress=show_progress),
             Waits.of(self.dataset.split(self.split)),
         )
         times = {
-            "model": asked.measure(asked.hazard(partial(checked_hazard, model), self.history)),
+            "model": asked.measure(asked.hazard(hazard, self.history)),
             "hawkes": asked.measure(asked.hazard(hawkes_hazard, self.history)),
             "median_gap": asked.errors(np.minimum(self._median_wait(asked.horizons.max()), asked.horizons)),
         }
@@ -116,12 +123,13 @@ class TimeEvaluator(Evaluator):
 
 
 class TimeTask(Task):
-    method, ability = "hazard", "forecast times"
+    """A forecaster without a `hazard` of its own has the outlook's."""
+
     evaluator_class = TimeEvaluator
     calibration_buffers = ("hazard_calibration",)
 
     def calibrate(self, model: Forecaster, validator: Evaluator) -> None:
-        if hasattr(model, "hazard_calibration"):
+        if hasattr(model, "hazard") and hasattr(model, "hazard_calibration"):
             calibrate_hazard(cast(GivesTimes, model), validator.history, validator.dataset.valid)
 
     def report_lines(self, metrics: dict[str, Any]) -> list[str]:

@@ -83,7 +83,9 @@ class RelationWalk:
                 if len(own := np.flatnonzero(draws.relation == answer)):
                     facts = self._cited(pair, key, int(draws.drawn[own[mass[own].argmax()]]))
                     paths.append(Path(float(mass[own].sum() / whole), (Hop(kind, int(pair[1]), facts),)))
-            supports.append(Support(paths, sum(path.weight for path in paths) + _ANY / self._relations / whole))
+            supports.append(
+                Support(paths, sum(path.weight for path in paths) + _ANY / self._relations / whole)
+            )
         return supports
 
     def _walks(self, pairs: Ints) -> list[tuple[_Draws, Floats]]:
@@ -100,7 +102,9 @@ class RelationWalk:
         traces = self._traces
         parts, whole = traces.split(key, "q", probes), traces.find(key, probes)
         row, latest = owners(parts.offsets), traces.last_step(whole)
-        chance = traces.counts(parts.found, latest[row])[:, SPEEDS] / traces.counts(whole, latest)[row][:, SPEEDS]
+        chance = (
+            traces.counts(parts.found, latest[row])[:, SPEEDS] / traces.counts(whole, latest)[row][:, SPEEDS]
+        )
         return _Draws(row, parts.value.astype(np.int64), chance, parts.value)
 
     def _read(self, probes: Probes, sequels: _Sequels) -> tuple[list[_Draws], torch.Tensor]:
@@ -164,7 +168,9 @@ class RelationWalk:
 
 def _closed(routes: list[_Draws], count: int) -> torch.Tensor:
     """[Q, routes, 1]: those with no fact to draw."""
-    return torch.from_numpy(np.stack([np.bincount(own.row, minlength=count) == 0 for own in routes], 1))[..., None]
+    return torch.from_numpy(np.stack([np.bincount(own.row, minlength=count) == 0 for own in routes], 1))[
+        ..., None
+    ]
 
 
 def _softmax(logits: torch.Tensor, closed: torch.Tensor) -> torch.Tensor:

@@ -95,7 +95,9 @@ def messages(rng: np.random.Generator, size: int) -> Happenings:
     members = draw(rng, teams, owner.repeat(sizes) % len(teams))
     weights = people[owner] * rng.gamma(0.5, size=len(owner))
     circle = rng.choice(len(owner), int(size / reach / 3) + 1, p=weights / weights.sum())
-    time = rng.uniform(0, span, len(owner))[circle] + rng.laplace(0, span * log_uniform(rng, 0.03, 1), len(circle))
+    time = rng.uniform(0, span, len(owner))[circle] + rng.laplace(
+        0, span * log_uniform(rng, 0.03, 1), len(circle)
+    )
     bursts = np.arange(len(circle)).repeat(rng.geometric(rng.uniform(0.4, 0.95), len(circle)))
     circle, time = circle[bursts], time[bursts] % span + rng.lognormal(-3, 2, len(bursts))
 
@@ -108,7 +110,9 @@ def messages(rng: np.random.Generator, size: int) -> Happenings:
     parts, answers = [sent, kept._replace(object=kept.subject)], rng.beta(1, log_uniform(rng, 1, 8), count)
     while len(sent.time):
         sent = sent.take(rng.random(len(sent.time)) < 0.8 * answers[sent.object])
-        sent = Happenings(sent.object, sent.relation, sent.subject, sent.time + rng.lognormal(-3, 2, len(sent.time)))
+        sent = Happenings(
+            sent.object, sent.relation, sent.subject, sent.time + rng.lognormal(-3, 2, len(sent.time))
+        )
         parts.append(sent)
     events = together(*parts)
     return events.take(events.time < span)

@@ -1,0 +1,1 @@
+"""Unconditional chances of events in a window: rates, calibration, the search and the backtest."""

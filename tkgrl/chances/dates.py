@@ -1,0 +1,25 @@
+"""When a fact will next happen: its chances over growing windows are the distribution of its wait."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from tkgrl.chances.origin import Chances, Origin
+from tkgrl.chances.rates import at_window
+from tkgrl.core.arrays import Ints
+from tkgrl.graph.history import History
+from tkgrl.interfaces.abilities import Hazard
+from tkgrl.interfaces.forecaster import Forecaster
+
+
+@dataclass(frozen=True)
+class ChanceTimes:
+    """Gives hazards for a forecaster that has none of its own."""
+
+    chances: Chances
+    model: Forecaster
+
+    def hazard(self, history: History, events: Ints) -> Hazard:
+        """That of `events` [Q, 4], which share one step: the first at which each could happen."""
+        traces = self.chances.rates.traces(history, self.model.names)
+        estimates = Origin(self.chances, self.model, traces, int(events[0, 3])).estimates(events[:, :3])
+        return partial(at_window, self.chances.calibration.hazard(estimates), self.chances.edges)

@@ -1,0 +1,88 @@
+"""Fitting a forecaster's chances on first use, and keeping them in the user's cache."""
+
+import hashlib
+import json
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+import tkgrl
+from tkgrl.chances.calibration import Estimates
+from tkgrl.chances.occurrences import Occurrences
+from tkgrl.chances.origin import Chances, Origin
+from tkgrl.chances.search import Wanted, likeliest
+from tkgrl.chances.training import train_rates
+from tkgrl.core.errors import DataWarning
+from tkgrl.core.files import write_atomically
+from tkgrl.core.progress import bar, report
+from tkgrl.core.seeding import seeded
+from tkgrl.core.tensor_files import DamagedTensors, checksum, packed_tensors, unpacked_tensors
+from tkgrl.data.dataset import Dataset
+from tkgrl.graph.splits import split_history
+from tkgrl.interfaces.forecaster import Forecaster
+
+_METHOD = 1  # Goes up whenever a change would make what is cached wrong.
+_ORIGINS, _EVENTS, _QUERIES = 32, 4_000, 1_200  # In validation; and at each of them.
+
+_Stored = tuple[Mapping[str, torch.Tensor], Mapping[str, Any]]
+
+
+def fit_chances(model: Forecaster, data: Dataset) -> Chances:
+    """The rates from the training period, and the calibration from validation. Test facts are not read."""
+    history, start, end = split_history(data, "valid"), data.valid[0, 3], data.valid[-1, 3] + 1
+    with seeded(0, 0) as rng:
+        chances = Chances(data)
+        traces, edges = chances.rates.traces(history, model.names), chances.edges[1:]
+        train_rates(chances.rates, traces, data, rng)
+    known, parts = Occurrences(history), []
+    steps = np.unique(np.linspace(start, end - edges[0], _ORIGINS).astype(np.int64)).tolist()
+    with bar("calibrating", len(steps), " origins") as shown:
+        for number, step in enumerate(steps):
+            observed = step + edges <= end
+            within = int(edges[observed][-1 - number % observed.sum()])
+            budget = _QUERIES * min(_ORIGINS // len(steps), 8)
+            found = likeliest(Origin(chances, model, traces, step), within, _EVENTS, Wanted(), budget)
+            happened = known.next_step(found.triples, step)[:, None] < step + edges
+            parts.append((*found.estimates, happened & observed, np.broadcast_to(observed, happened.shape)))
+            shown.update()
+    expected, returning, kind, happened, observed = map(np.concatenate, zip(*parts, strict=True))
+    chances.calibration.fit(Estimates(expected, returning, kind), happened, observed, rng)
+    return chances.eval()
+
+
+def cached_chances(model: Forecaster, data: Dataset) -> Chances:
+    """`fit_chances`, unless the cache has them."""
+
+    def fit() -> _Stored:
+        report("Fitting rates and calibrating them. This is done once, and takes about a minute.")
+        return fit_chances(model, data).state_dict(), {}
+
+    weights, _ = cached(model, data, "chances", fit)
+    with seeded(0, 0):
+        chances = Chances(data)
+    chances.load_state_dict(weights)
+    return chances.eval()
+
+
+def cached(model: Forecaster, data: Dataset, name: str, make: Callable[[], _Stored]) -> _Stored:
+    """What `make` gives for this `name`, `model` and `data`. A damaged file is made again."""
+    from tkgrl.data.download import cache_folder  # Slow to import.
+
+    state = {key: tensor.cpu().contiguous() for key, tensor in model.state_dict().items()}
+    about = [_METHOD, tkgrl.__version__, data.fingerprint, type(model).__qualname__, repr(model.config)]
+    key = hashlib.sha256(checksum(state, json.dumps(about)).encode()).hexdigest()[:24]
+    file = cache_folder() / "outlooks" / f"{key}-{name}.safetensors"
+    try:
+        return unpacked_tensors(file)
+    except (DamagedTensors, OSError):
+        made = make()
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(file, packed_tensors(*made))
+    except OSError as error:
+        caution = f"Could not write {file} ({error.strerror}), so this will be done again. Set $TKGRL_CACHE."
+        warnings.warn(caution, DataWarning, stacklevel=2)
+    return made

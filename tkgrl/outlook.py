@@ -1,0 +1,83 @@
+"""List the likeliest events of a coming window, each with its chance of happening at all."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from tkgrl.cli.command import Parser, command, print_as_utf8, print_json
+from tkgrl.cli.forecasting import (
+    add_newer_events,
+    add_run_or_table,
+    open_predictor,
+    origin_of,
+    output_format,
+    with_newer,
+)
+from tkgrl.cli.options import WINDOW_HELP, add_json, add_table
+from tkgrl.cli.saving import save_text, target
+from tkgrl.core.errors import UserError
+from tkgrl.core.progress import say
+
+_QUESTION = ("within", "time", "subject", "relation", "object", "new_only", "top", "paths")
+
+
+def _parser() -> Parser:
+    parser = Parser("outlook", __doc__)
+    add_run_or_table(parser)
+    parser.add_argument("--within", metavar="LENGTH", help=WINDOW_HELP)
+    parser.add_argument("--time", help="the window's first step (default: after the last fact)")
+    for part in ("subject", "relation", "object"):
+        parser.add_argument(f"--{part}", metavar="NAME", help=f"only events with this {part}")
+    parser.add_argument(
+        "--new-only", action="store_true", default=None, help="only events that never happened"
+    )
+    parser.add_argument("--top", type=int, metavar="K", help="events to show (default: 10)")
+    parser.add_argument("--paths", type=int, metavar="K", help="paths to show for each event of an agent")
+    parser.add_argument(
+        "--html", metavar="FILE", help="also write a brief, with a backtest, that works offline"
+    )
+    saved = "score an outlook that --json saved against the events that followed"
+    parser.add_argument("--check", metavar="SAVED.json", help=saved)
+    add_newer_events(parser)
+    parser.add_argument("--format", choices=("table", "json", "csv", "html"), help="default: table")
+    add_json(parser)
+    add_table(parser, "reading a table in place of RUN, or else --events")
+    return parser
+
+
+@command
+def main(arguments: Sequence[str]) -> None:
+    options = _parser().read(arguments)
+    form, page = output_format(options), target(options["html"], ".html", ".htm")
+    asked: dict[str, Any] = {key: options[key] for key in _QUESTION if options[key] is not None}
+    if options["check"] and (asked or page or form in ("csv", "html")):
+        flag = next(iter(asked), "html" if page else "format").replace("_", "-")
+        raise UserError(
+            f"--check takes its question from the file, and prints text or JSON. Leave out --{flag}."
+        )
+    opened = open_predictor(options, backtested=False)
+    predictor = with_newer(opened, options)
+    from tkgrl.outputs import brief, outlook_text  # These need torch, which --help should not.
+
+    if options["check"]:
+        check = predictor.check_outlook(options["check"])
+        return print_json(check) if form == "json" else print(outlook_text.check_text(check))
+    if form != "table":
+        print_as_utf8()
+    if page or form == "html":
+        whole = predictor.brief(**asked, progress=True)
+        html = brief.brief_page(whole, origin_of(opened))
+        if whole.backtest:
+            say(f"In the backtest: {' '.join(whole.backtest['verdict'])}")
+        if page:
+            save_text(html, page)
+        if form == "html":
+            return print(html)
+    outlook = predictor.outlook(**asked, progress=True)
+    if form == "csv":
+        return outlook_text.write_outlook_csv(outlook, sys.stdout)
+    return print_json(outlook.to_dict()) if form == "json" else print(outlook)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main(None))

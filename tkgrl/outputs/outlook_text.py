@@ -1,0 +1,146 @@
+"""Outlooks, backtests and checks as text for a terminal, and an outlook as CSV."""
+
+import csv
+import textwrap
+from typing import IO, Any
+
+from tkgrl.chances.baselines import ABOUT
+from tkgrl.core.cells import as_text
+from tkgrl.core.errors import printable
+from tkgrl.evidence.outlooks import Event, OutlookRecord
+from tkgrl.outputs.spreadsheet import cited_facts
+from tkgrl.outputs.text import fact_lines, route_text
+
+_LINE = 100
+_COLUMNS = ("subject", "relation", "object", "chance", "expected", "base_rate", "first_time", "last_time")
+RANKING_METRICS = {
+    "average_precision": "Average precision",
+    "precision@10": "Top 10",
+    "precision@100": "Top 100",
+}
+
+
+def chance_text(chance: float) -> str:
+    """No finer than a calibration can be, and never certain."""
+    if not 0.0005 <= chance < 0.995:
+        return "<0.1%" if chance < 0.5 else ">99%"
+    return f"{chance:.0%}" if chance >= 0.0995 else f"{chance:.1%}"
+
+
+def heading(outlook: OutlookRecord) -> str:
+    span = f"{outlook.time}" + f" to {outlook.until}" * (outlook.within > 1)
+    return f"Outlook for {span} ({outlook.length})"
+
+
+def meaning(outlook: OutlookRecord) -> str:
+    return (
+        "A chance is that of happening at least once in the window. The base rate is the share of up to 52 "
+        f"earlier windows of this length in which it did. Based on events up to {outlook.known_until}."
+    )
+
+
+def _statement(event: dict[str, Any]) -> str:
+    return "{subject} --[{relation}]--> {object}".format_map(event)
+
+
+def _event_lines(rank: int, event: Event) -> list[str]:
+    base = "first time" if event.first_time else f"{event.base_rate:.0%}"
+    lines = [f"{rank:>3}. {chance_text(event.chance):>6}  {base:>10}  {_statement(vars(event))}"]
+    if event.paths is None:
+        return lines
+    for path in event.paths:
+        lines.append(f"{path.probability:>23.3g}  {route_text(path, event.subject)}")
+        lines += fact_lines((fact for step in path.steps for fact in step.facts), 27)
+    return [*lines, f"{event.remainder:>23.3g}  other paths, of {event.expected:.3g} expected in all", ""]
+
+
+def outlook_text(outlook: OutlookRecord) -> str:
+    rows = [line for rank, event in enumerate(outlook.events, 1) for line in _event_lines(rank, event)]
+    table = (
+        [f"{'chance':>11}  {'base rate':>10}", *rows]
+        if rows
+        else ["No such event has any basis in the history."]
+    )
+    body = "\n".join(map(printable, [heading(outlook), "", *table])).rstrip("\n")
+    return f"{body}\n\n{textwrap.fill(meaning(outlook), _LINE)}"
+
+
+def write_outlook_csv(outlook: OutlookRecord, file: IO[str]) -> None:
+    """A row for each event or, if it has paths, for each of those and then its remainder."""
+    explained = any(event.paths is not None for event in outlook.events)
+    header = ("time", "until", *_COLUMNS, *("path_expected", "path", "facts") * explained)
+    csv.writer(file, lineterminator="\n").writerow(header)
+    writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    for event in outlook.events:
+        row = [outlook.time, outlook.until, *(getattr(event, column) for column in _COLUMNS)]
+        ends = [
+            [path.probability, route_text(path, event.subject), cited_facts(path)]
+            for path in event.paths or []
+        ]
+        ends.append([event.remainder, "other paths", None] * explained)
+        writer.writerows(map(as_text, row + end) for end in ends)
+
+
+def ranking_rows(result: dict[str, Any]) -> dict[str, list[str]]:
+    """For the model and each rule, the `RANKING_METRICS` of a backtest's `result`."""
+    metrics = split_of(result)
+    rows = {result["agent"]: metrics} | {ABOUT[name]: own for name, own in metrics["baselines"].items()}
+    rows[f"{result['agent']}, on first-time events alone"] = metrics["first_time"]
+    return {
+        label: ["-" if own[name] is None else f"{100 * own[name]:.1f}" for name in RANKING_METRICS]
+        for label, own in rows.items()
+    }
+
+
+def split_of(result: dict[str, Any]) -> dict[str, Any]:
+    return result.get("test") or result["valid"]
+
+
+def protocol_text(result: dict[str, Any]) -> str:
+    protocol, metrics = result["protocol"], split_of(result)
+    data = protocol["dataset"] + " (synthetic)" * protocol["synthetic"]
+    period = "test period" if "test" in result else "validation period, on which it was calibrated"
+    return (
+        f"Protocol: outlook task, {metrics['windows']} window(s) of {protocol['length']} in the {period}, "
+        f"with {metrics['events']:,} distinct events. All triples are ranked from the facts before each window. "
+        f"Model: {result['agent']}. Data: {data}, fingerprint {protocol['fingerprint']}"
+    )
+
+
+def backtest_text(result: dict[str, Any]) -> str:
+    metrics, rows = split_of(result), ranking_rows(result)
+    width = max(map(len, rows))
+    lines = [
+        f"{label:<{width}}{row[0]:>19}{row[1]:>9}{row[2]:>9}"
+        for label, row in ({"": list(RANKING_METRICS.values())} | rows).items()
+    ]
+    lines += ["", f"{'Chances':<14}{'events':>9}{'said':>8}{'happened':>10}"]
+    lines += [
+        f"{'{from:.0%} to {to:.0%}'.format_map(band):<14}{band['events']:>9,}{band['chance']:>8.1%}{band['happened']:>10.1%}"
+        for band in metrics["reliability"]
+    ]
+    lines += [
+        "",
+        f"Brier score for each true event: {metrics['brier']:.3f}. Forecasting nothing scores 1, and the best is 0.",
+    ]
+    closing = (
+        textwrap.fill(printable(text), _LINE) for text in (" ".join(result["verdict"]), protocol_text(result))
+    )
+    return "\n\n".join(["\n".join(map(printable, lines)), *closing])
+
+
+def check_text(check: dict[str, Any]) -> str:
+    lines = [
+        f"What became of the outlook for {check['time']} to {check['until']}",
+        "",
+        f"{'chance':>11}  happened",
+    ]
+    lines += [
+        f"{rank:>3}. {chance_text(event['chance']):>6}  {event.get('on', 'no')!s:<10}  {_statement(event)}"
+        for rank, event in enumerate(check["events"], 1)
+    ]
+    closing = (
+        f"{check['happened']:,} of {len(check['events']):,} happened, where the chances add up to {check['foreseen']:.1f}. "
+        f"The Brier score is {check['brier']:.3f}, against {check['base_rate_brier']:.3f} for the base rates. Lower is better."
+    )
+    return "\n".join([*map(printable, lines), "", textwrap.fill(closing, _LINE)])
