@@ -57,7 +57,7 @@ def test_each_shipped_config_fits_its_agent(name):
     task_named(task).check(kind)
     config = build_config(kind.config_class, values)
     assert name.startswith(forecaster_name(kind))
-    assert config != kind.config_class() if "paper" in name else dataset in benchmarks()
+    assert config != kind.config_class() if "paper" in name or "plain" in name else dataset in benchmarks()
 
 
 def test_every_figure_carries_its_protocol(cli, folder, demo):

@@ -38,22 +38,25 @@ def fit(data, out, **settings):
 def test_lifts_and_shares_by_hand():
     """Ten queries of relation 0 each offer two partners: the answer by relation 0, and another by 1."""
 
+    cells = np.tile([[5], [6]], (10, LIFTS))  # The answer has a state of its own too.
+
     def replay(facts):
         bags = Bags(np.arange(21), np.tile([0, 1], 10), np.ones((20, 4), dtype=np.float32))
         hits, shares = np.tile([[1], [0]], (10, LIFTS)), np.tile([1, 0], (10, 1))
-        return Replay(np.arange(0, 21, 2), bags, hits.astype(np.float32), shares.astype(np.float32))
+        return Replay(np.arange(0, 21, 2), bags, cells, hits.astype(np.float32), shares.astype(np.float32))
 
     statistics = Statistics(2, 2)
     statistics.gather(np.array([[0, 0, 1, 4]] * 10), replay, 100)
     asked = TimedQueries(None, np.array([0, 1, 0]), np.array([5, 5, 4]), None)
     out, bags = (
-        np.zeros((3, 3 * LIFTS), np.float32),
+        np.zeros((3, 4 * LIFTS), np.float32),
         Bags(np.arange(4), np.zeros(3, int), np.ones((3, 4), np.float32)),
     )
-    statistics.write_lifts(asked, np.arange(4), bags, out, 0)
+    statistics.write_lifts(asked, np.arange(4), bags, np.full((3, LIFTS), 5), out, 0)
     expected = 10 * (10 + 3) / (20 + 3 / (10.5 / 25))  # Hits of relation 0, at the rate of its query.
     general = (10 + 3) / (expected + 3)
     assert np.exp(out[:, 0]) == pytest.approx([12 / (expected * general + 2) * general, general, 1], rel=1e-5)
+    assert out[:, -1] == pytest.approx(out[:, 0])
     usual = 10.1 / 10.2
     numbers = np.exp(statistics.of_queries(asked))
     assert numbers[:, 0] - 0.01 == pytest.approx([2 * (10 + 5 * usual) / 15, 2 * usual, 1], rel=1e-5)
@@ -167,7 +170,7 @@ def test_a_setting_that_the_shipped_weights_cannot_fit(tmp_path, cli, refused):
 
 def test_weights_that_do_not_fit_are_refused_before_a_run_is_started(weights, tmp_path):
     tensors, about = read_tensors(SHIPPED)
-    write_tensors(tmp_path / "later", tensors, about | {"format": 2})
+    write_tensors(tmp_path / "later", tensors, about | {"format": 99})
     write_tensors(tmp_path / "nan", tensors | {"trust": tensors["trust"] * np.nan}, about)
     (tmp_path / "changed").write_bytes(SHIPPED.read_bytes()[:-4] + b"1234")
     torch.save(tensors, tmp_path / "pickled")

@@ -52,10 +52,9 @@ def slow_mrr(asked, true, scores_of):
 @pytest.mark.parametrize(
     ("task", "able"),
     [
-        ("relation", "regcn or hip or lgh-hkf"),
-        ("time", "know-evolve"),
+        ("relation", "pathsum or regcn or hip or lgh-hkf"),
         ("interpolation", "targcn"),
-        ("one-shot", "ftag"),
+        ("one-shot", "pathsum or ftag"),
     ],
 )
 def test_a_task_that_a_model_lacks_names_those_that_have_it(task, able, trained, refused, tmp_path):
@@ -65,12 +64,8 @@ def test_a_task_that_a_model_lacks_names_those_that_have_it(task, able, trained,
     )
     assert refused("evaluate", folder, "--task", task).endswith(f"--agent {able}.")
     assert not (tmp_path / "run").exists()
-    flags = {
-        "time": ["--object=Dunbay", "--when"],
-        "one-shot": ["--support", "Dunbay", "Alderbay", "2024-03-01"],
-    }
-    if task in flags:
-        assert able in refused("predict", folder, *QUERY, *flags[task])
+    if task == "one-shot":
+        assert able in refused("predict", folder, *QUERY, "--support", "Dunbay", "Alderbay", "2024-03-01")
 
 
 @pytest.mark.parametrize("agent", ["hip", "lgh-hkf"])

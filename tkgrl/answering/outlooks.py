@@ -110,7 +110,7 @@ class Outlooks:
     def backtest_outlook(
         self, within: int | str | None = None, split: str = "test", progress: bool = False
     ) -> dict[str, Any]:
-        """Set outlooks beside what happened, and beside simple rules, in up to 12 windows of a split.
+        """Set outlooks beside what happened, and beside simple rules, in up to 48 windows of a split.
 
         Returns `{split: metrics, "verdict": sentences, "protocol": ...}`, as `evaluate(task="outlook")` does.
 

@@ -18,15 +18,15 @@ from tkgrl.graph.splits import split_history
 from tkgrl.interfaces.forecaster import Forecaster
 
 BANDS = (0.01, 0.03, 0.1, 0.3, 0.5, 1.0)
-_MOST_WINDOWS, _QUERIES = 12, 4 * BUDGET
+_MOST_WINDOWS, _TUNING_WINDOWS, _QUERIES = 48, 12, 4 * BUDGET
 
 _Scores = dict[str, float]
 
 
-def window_starts(facts: Ints, within: int) -> list[int]:
+def window_starts(facts: Ints, within: int, most: int = _MOST_WINDOWS) -> list[int]:
     """Evenly spread over the period of `facts`, for windows that do not overlap. None may fit."""
     start, end = int(facts[0, 3]), int(facts[-1, 3]) + 1
-    return np.linspace(start, end - within, min((end - start) // within, _MOST_WINDOWS)).astype(int).tolist()
+    return np.linspace(start, end - within, min((end - start) // within, most)).astype(int).tolist()
 
 
 def backtest(chances: Chances, model: Forecaster, data: Dataset, split: str, within: int) -> dict[str, Any]:
@@ -111,7 +111,7 @@ def _lead(ours: list[_Scores], theirs: list[_Scores]) -> dict[str, float | None]
 def _tuned(data: Dataset, known: Occurrences, within: int) -> dict[str, Ranking]:
     """Each baseline under its best setting on validation, with the window cut to that period if need be."""
     length = min(within, int(np.ptp(data.valid[:, 3])) + 1)
-    starts = window_starts(data.valid, length)
+    starts = window_starts(data.valid, length, _TUNING_WINDOWS)
     true = [len(np.unique(known.numbers[known.between(step, step + length)])) for step in starts]
 
     def merit(rule: Ranking) -> float:

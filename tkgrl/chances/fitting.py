@@ -25,7 +25,12 @@ from tkgrl.graph.splits import split_history
 from tkgrl.interfaces.forecaster import Forecaster
 
 _METHOD = 1  # Goes up whenever a change would make what is cached wrong.
-_ORIGINS, _EVENTS, _QUERIES = 32, 4_000, 1_200  # In validation; and at each of them.
+_QUERIES, _EVENTS = 36_000, 150_000  # Shared among the origins in validation.
+_DEEPER = 16  # Every fifth origin lists so many times more, or nothing would hold down the small chances.
+_ORIGINS, _TRIPLES = (
+    (12, 96),
+    2_500_000,
+)  # At each origin all earlier triples are rated, so large data has fewer.
 
 _Stored = tuple[Mapping[str, torch.Tensor], Mapping[str, Any]]
 
@@ -38,13 +43,15 @@ def fit_chances(model: Forecaster, data: Dataset) -> Chances:
         traces, edges = chances.rates.traces(history, model.names), chances.edges[1:]
         train_rates(chances.rates, traces, data, rng)
     known, parts = Occurrences(history), []
-    steps = np.unique(np.linspace(start, end - edges[0], _ORIGINS).astype(np.int64)).tolist()
+    count = np.clip(_TRIPLES // len(known.triples), *_ORIGINS)
+    steps = np.unique(np.linspace(start, end - edges[0], count).astype(np.int64)).tolist()
     with bar("calibrating", len(steps), " origins") as shown:
         for number, step in enumerate(steps):
             observed = step + edges <= end
             within = int(edges[observed][-1 - number % observed.sum()])
-            budget = _QUERIES * min(_ORIGINS // len(steps), 8)
-            found = likeliest(Origin(chances, model, traces, step), within, _EVENTS, Wanted(), budget)
+            top, budget = (most // max(len(steps), 3) for most in (_EVENTS, _QUERIES))
+            top *= 1 if number % 5 else _DEEPER
+            found = likeliest(Origin(chances, model, traces, step), within, top, Wanted(), budget)
             happened = known.next_step(found.triples, step)[:, None] < step + edges
             parts.append((*found.estimates, happened & observed, np.broadcast_to(observed, happened.shape)))
             shown.update()

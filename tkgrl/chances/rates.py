@@ -22,7 +22,7 @@ from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Names
 from tkgrl.nn.indexing import take, values
 
-_QUERY_KEYS = ("", "s", "q", "s q", "s ~q", "new s", "Gs q", "Rs q")
+_QUERY_KEYS = ("", "s", "q", "s q", "s ~q", "new s", "new s q", "Gs q", "Rs q")
 _TRIPLE_KEYS = ("", "s", "q", "e", "s q", "q e", "s e", "s q e", "s ~q e")
 _SPANS, _WIDTH, _BATCH = 8, 64, 50_000
 _VOLUME_LANE = 3
@@ -144,10 +144,9 @@ class Rates(nn.Module):
 
 
 def at_window(by_edge: Floats, edges: Ints, within: Ints | int) -> Floats:
-    """[n]: each row of `by_edge` after `within` steps: on straight lines, and past the last edge in proportion."""
+    """[n]: each row after `within` steps: on lines between the `edges`, and in proportion past the last."""
     inside = np.minimum(np.broadcast_to(within, len(by_edge)), edges[-1])
     span = np.searchsorted(edges[1:-1], inside)
     first, second = (by_edge[np.arange(len(by_edge)), span + shift] for shift in (0, 1))
-    return (first + (second - first) * (inside - edges[span]) / np.diff(edges)[span]) * np.maximum(
-        within / edges[-1], 1
-    )
+    between = first + (second - first) * (inside - edges[span]) / np.diff(edges)[span]
+    return np.minimum(between, second) * np.maximum(within / edges[-1], 1)  # Rounding must not overshoot.

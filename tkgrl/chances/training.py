@@ -18,7 +18,8 @@ from tkgrl.data.dataset import Dataset, with_inverses
 
 _ORIGINS, _VALID_ORIGINS = 384, 48
 _DRAWS, _EVENTS = 192, 24  # At an origin: of what could happen, and of what did in each span.
-_UPDATES, _CHECKS, _BATCH = 600, 12, 2048
+_UPDATES, _CHECKS, _BATCH = (240, 600), 12, (256, 2048)  # From small data to large.
+_PRIOR = 2.0  # The precision of a weight, against one distinct triple. Few triples leave little but the count.
 _LATEST_FACTS = 300_000  # Origins are among these.
 
 
@@ -40,10 +41,15 @@ def train_rates(rates: Rates, traces: Traces, data: Dataset, rng: np.random.Gene
     )
     for whole, network in enumerate((rates.of_queries, rates.of_triples)):
         learnt, judged = (
-            _examples(rates, traces, known, rng.integers(start, end, count), end, bool(whole), rng)
+            _examples(rates, traces, known, _origins(start, end, count, rng), end, bool(whole), rng)
             for start, end, count in periods
         )
-        _train(network, learnt, judged, bool(whole), rng)
+        _train(network, learnt, judged, bool(whole), int((known.first_step <= steps[-1]).sum()), rng)
+
+
+def _origins(start: int, end: int, count: int, rng: np.random.Generator) -> Ints:
+    """A step may be drawn more than once, for more of its facts."""
+    return rng.integers(start, end, min(count, 4 * (end - start)))
 
 
 def _examples(
@@ -120,24 +126,28 @@ def _loss(network: Correction, examples: Examples, rows: Ints | slice, once: boo
 
 @torch.enable_grad()
 def _train(
-    network: Correction, learnt: Examples, judged: Examples, once: bool, rng: np.random.Generator
+    network: Correction, learnt: Examples, judged: Examples, once: bool, triples: int, rng: np.random.Generator
 ) -> None:
+    """`triples` is the number of distinct ones in the training period."""
     network.traces.fit(learnt.inputs)
-    usual = (learnt.events.sum(axis=0) + 1e-3) / (learnt.rate @ learnt.exposure + 1e-3)
-    network.out.bias.data.copy_(torch.from_numpy(np.log(usual)))
-    optimiser = torch.optim.AdamW(network.parameters(), 5e-3, weight_decay=0.3)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, total_steps=_UPDATES, pct_start=0.1)
+    usual = (learnt.events.sum() + 1e-3) / ((learnt.rate @ learnt.exposure).sum() + 1e-3)
+    network.out.bias.data.fill_(np.log(usual))
+    between, batch = int(np.clip(triples // 4, *_UPDATES)) // _CHECKS, int(np.clip(triples, *_BATCH))
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.3)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 7e-3, total_steps=between * _CHECKS, pct_start=0.1)
+    weights = [own for own in network.parameters() if own.dim() > 1]
     least, best = np.inf, copy.deepcopy(network.state_dict())
-    for update in range(_UPDATES if len(learnt.rate) else 0):
+    for update in range(between * _CHECKS if len(learnt.rate) else 0):
         optimiser.zero_grad()
-        rows = rng.integers(len(learnt.rate), size=_BATCH)
-        (_loss(network.train(), learnt, rows, once) * len(learnt.rate) / _BATCH).backward()
+        loss = _loss(network.train(), learnt, rng.integers(len(learnt.rate), size=batch), once)
+        prior = _PRIOR * learnt.events.shape[1] / triples * sum(own.square().sum() for own in weights) / 2
+        (loss * len(learnt.rate) / batch + prior).backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimiser.step()
         schedule.step()
-        if not (update + 1) % (_UPDATES // _CHECKS):
+        if not (update + 1) % between:
             with torch.no_grad():
-                loss = _loss(network.eval(), judged, slice(None), once).item()
-            if loss < least:
-                least, best = loss, copy.deepcopy(network.state_dict())
+                judgement = _loss(network.eval(), judged, slice(None), once).item()
+            if judgement < least:
+                least, best = judgement, copy.deepcopy(network.state_dict())
     network.eval().load_state_dict(best)

@@ -17,6 +17,7 @@ from tkgrl.graph.history import History
 _MOST_FACTS = 80_000  # Of a table: the latest of its training period.
 _REPLAYS, _LEAD_QUERIES, _VALID_QUERIES = 4_000, 15_000, 2_000
 _QUERIES_A_LESSON = 64
+_EARLY_SHARE = 0.1  # Of queries, drawn on a log scale of the facts before them, as if from smaller tables.
 
 
 class Lesson:
@@ -45,7 +46,9 @@ class Lesson:
 
     def drawn(self, count: int, rng: np.random.Generator) -> tuple[TimedQueries, Ints]:
         """Some training queries, and their answers."""
-        facts = self._facts[rng.integers(len(self._facts), size=count)]
+        size, is_early = len(self._facts) // 2, rng.random(count) < _EARLY_SHARE
+        rows = np.where(is_early, size ** rng.uniform(0.15, 1, count) - 1, rng.integers(size, size=count))
+        facts = self._facts[rows.astype(np.int64) + size * rng.integers(2, size=count)]
         hidden = self._time_scales.draw_hidden(count, PathSumConfig.hidden_share / 2, rng)
         return self._time_scales.asked(self._traces.history, facts[:, [0, 1, 3]], hidden), facts[:, 2]
 

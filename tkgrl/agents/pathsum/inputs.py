@@ -74,13 +74,13 @@ class Reader:
         own = traces.probes(asked.subject, asked.relation, asked.subject, asked.before)
         ahead = (asked.now - asked.before) / traces.scheme.constants[0]
         flags = [np.log1p(ahead), ahead > 0, own.field("Rs") == 0]
-        query = _rows(traces, self.query_keys, own, asked.now, flags, self.query_width)
+        query = trace_rows(traces, self.query_keys, own, asked.now, flags, self.query_width)
 
         of = asked.take(owners(offsets))
         pairs = traces.probes(of.subject, of.relation, entities, of.before)
         role = pairs.field("Re")
         flags = [pairs.field("same"), role == pairs.field("Rs"), entities == of.subject, role == 0]
-        entity = _rows(traces, self.entity_keys, pairs, of.now, flags, self.entity_width)
+        entity = trace_rows(traces, self.entity_keys, pairs, of.now, flags, self.entity_width)
         return Inputs(
             asked.relation,
             query,
@@ -90,7 +90,7 @@ class Reader:
         )
 
 
-def _rows(
+def trace_rows(
     traces: Traces, keys: list[str], probes: Probes, now: Ints, flags: list[np.ndarray], width: int
 ) -> Floats:
     """[probes, width]: the trace of each key, then the flags. Any further columns are left unset."""

@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch import nn
 
-from tkgrl._kernels.lifts import LIFTS, SUMMARIES
 from tkgrl._kernels.routes import SPEEDS
 from tkgrl._kernels.traces import LANES
-from tkgrl.agents.pathsum.inputs import Inputs, Reader, relation_bags
+from tkgrl.agents.pathsum.inputs import Inputs, Reader, relation_bags, trace_rows
 from tkgrl.agents.pathsum.leads import ranked_leads
 from tkgrl.agents.pathsum.network import Network
 from tkgrl.agents.pathsum.policy import HEAD_START, Choices, PathSumPolicy, open_choices, weighed
 from tkgrl.agents.pathsum.routes import LEAD_ROUTES, PARTNER_ROUTES, SUBJECT_ROUTES
-from tkgrl.agents.pathsum.statistics import Replay, Statistics
+from tkgrl.agents.pathsum.states import STATE_KEYS, states
+from tkgrl.agents.pathsum.statistics import PARTNER_STATISTICS, Replay, Statistics
 from tkgrl.agents.pathsum.time_scales import TimedQueries, TimeScales
 from tkgrl.agents.pathsum.traces.keys import usable
 from tkgrl.agents.pathsum.traces.reading import Traces
@@ -28,7 +28,7 @@ _OF_SUBJECT = 1 + len(SUBJECT_ROUTES) * len(SPEEDS)
 _OF_PARTNER = 1 + (len(PARTNER_ROUTES) + LEADS) * len(SPEEDS)
 _ACTIONS = _OF_SUBJECT + _OF_PARTNER
 _QUERY_EXTRA = 2 * _ACTIONS + 2  # The statistics, and whether entities have groups.
-_ENTITY_EXTRA = LEADS * LANES + SUMMARIES * LIFTS
+_ENTITY_EXTRA = LEADS * LANES + PARTNER_STATISTICS
 _OF_RELATIONS = ("relations", "query_relation", "bag_relations", "bag_gates", "from_bags")
 
 
@@ -102,8 +102,17 @@ class PortablePolicy(nn.Module):
             by_route = onward[:, 2 :: len(SPEEDS)]  # At the medium speed.
             same = self._routes[1].index("s q")
             hits = np.column_stack([*[onward[:, 0]] * 4, by_route[:, [-2, -2, -1, same]]])
-            bags = relation_bags(traces, "s e", traces.probes(of.subject, of.relation, partners, of.before))
-            return Replay(offsets, bags, hits, shares / shares.sum(axis=1, keepdims=True))
+            pairs = traces.probes(of.subject, of.relation, partners, of.before)
+            cells = states(
+                trace_rows(traces, STATE_KEYS, pairs, of.now, [], len(STATE_KEYS) * LANES), STATE_KEYS
+            )
+            return Replay(
+                offsets,
+                relation_bags(traces, "s e", pairs),
+                cells,
+                hits,
+                shares / shares.sum(axis=1, keepdims=True),
+            )
 
         self.statistics.gather(facts[np.argsort(facts[:, 3], kind="stable")], replay, most)
 
@@ -119,7 +128,9 @@ class PortablePolicy(nn.Module):
         for number, leads in enumerate(values(self.leads)):
             onward = traces.find("s q", traces.probes(partners, leads[of.relation], partners, of.before))
             traces.write(onward, of.before, of.now, inputs.entity, first + number * LANES)
-        self.statistics.write_lifts(asked, offsets, inputs.bags[0], inputs.entity, first + LEADS * LANES)
+        self.statistics.write_lifts(
+            asked, offsets, inputs.bags[0], states(inputs.entity), inputs.entity, first + LEADS * LANES
+        )
         return partners, inputs
 
     def forward(self, traces: Traces, asked: TimedQueries) -> Choices:

@@ -75,7 +75,7 @@ class RelationWalk:
     def support(self, pair: Ints, answers: Ints) -> list[Support]:
         """The paths to each of the relations `answers`, given that the subject acts towards the object."""
         walks, forwards = self._walks(pair[None]), self._relations // 2
-        whole = sum(mass[draws.relation < forwards].sum() for draws, mass in walks) + _ANY / 2
+        whole = sum(float(mass[draws.relation < forwards].sum()) for draws, mass in walks) + _ANY / 2
         supports = []
         for answer in answers.tolist():
             paths = []
@@ -130,7 +130,7 @@ class RelationWalk:
         )
         pair = self._draws("s e", self._probes(earlier[:, [0, 2]], earlier[:, 3]))
         codes, rows = np.unique(pair.relation * self._relations + earlier[pair.row, 1], return_inverse=True)
-        (first, then), weight = np.divmod(codes, self._relations), np.bincount(rows, pair.chance[:, 1])
+        (first, then), weight = np.divmod(codes, self._relations), np.bincount(rows, pair.chance[:, 0])
         offsets = np.searchsorted(first, np.arange(self._relations + 1))
         sequels = _Sequels(offsets, then, weight / np.bincount(first, weight)[first])
 

@@ -10,7 +10,7 @@ from tkgrl.core.errors import UserError, quoted
 from tkgrl.core.settings import own_setting
 from tkgrl.core.tensor_files import DamagedTensors, unpacked_tensors
 
-WEIGHTS_FORMAT = 1  # Goes up whenever the inputs or the layers of `PortableNetwork` change.
+WEIGHTS_FORMAT = 2  # Goes up whenever the inputs or the layers of `PortableNetwork` change.
 SHIPPED = Path(__file__).with_name("pretrained.safetensors")
 
 

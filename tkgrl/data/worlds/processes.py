@@ -55,7 +55,8 @@ def spells(rng: np.random.Generator, size: int) -> Happenings:
     places = power_law(log_uniform(rng, 20, 1000), rng.uniform(0.4, 1.3))
     lives = np.exp(rng.uniform(-1, rng.uniform(1.5, 4.5), kinds)).clip(1)  # Those of 1 are one-off events.
     regularity = np.exp(rng.uniform(0, 2, kinds))  # The higher, the likelier an old spell is to end.
-    goes_on, comes_back = rng.beta(1, 1.3, kinds), rng.uniform(0, 0.3) * (rng.random() < 0.5)
+    goes_on, comes_back = rng.beta(1, 0.8, kinds), rng.uniform(0, 0.3) * (rng.random() < 0.5)
+    overlaps = rng.beta(0.7, 0.5, kinds)  # In the step of a move, both the old and the new fact may hold.
     count = int(size * 0.8 / lives.clip(max=span / 4).mean()) + 1
     people = max(int(count * rng.uniform(0.3, 1)), 1)
     subject, kind = rng.integers(people, size=count), rng.integers(kinds, size=count)
@@ -71,7 +72,8 @@ def spells(rng: np.random.Generator, size: int) -> Happenings:
         parts.append(
             Happenings(subject[rows], kind[rows], people + (place * 3 + kind % 3)[rows], time.astype(float))
         )
-        start = start + length + rng.geometric(0.7, len(start)) - 1
+        gap = np.where(rng.random(len(start)) < overlaps[kind], -1, rng.geometric(0.7, len(start)) - 1)
+        start = start + (length + gap).clip(1)
         going = (start < span) & (rng.random(len(start)) < goes_on[kind])
         subject, kind, start, first = subject[going], kind[going], start[going], first[going]
         place = np.where(
@@ -85,7 +87,7 @@ def spells(rng: np.random.Generator, size: int) -> Happenings:
 
 def messages(rng: np.random.Generator, size: int) -> Happenings:
     """Senders write in bursts to their usual circles, are answered, and may send themselves a copy."""
-    people = power_law(log_uniform(rng, 40, 1500), rng.uniform(0.4, 1.2))
+    people = power_law(log_uniform(rng, 12, 1500), rng.uniform(0.4, 1.2))
     count, span, kinds = len(people), log_uniform(rng, 100, 600), int(log_uniform(rng, 1, 4))
     teams = leanings(rng, people**0.5 / (people**0.5).sum(), log_uniform(rng, 3, 40), count // 12)
     # Each sender has some circles, each of a few members and in use around its own time.
