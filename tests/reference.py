@@ -26,7 +26,7 @@ MEMBERS = {
     "past_links answer_counts relation_counts object_counts",
     "Reward": "pays_misses __call__",
     "Run": "path config metrics predict explain when watch with_events without_events score evaluate "
-    "faithfulness patterns",
+    "faithfulness patterns outlook brief backtest_outlook check_outlook",
     "SB3VecEnv": "",
     "Surroundings": "nearest_edges",
 }

@@ -33,15 +33,15 @@ class Cautions:
         return tuple(cautions)
 
     def about_last_step(self, step: int) -> list[str]:
-        """A caution if the data's last step is before `step`, and has far fewer events than any just before."""
+        """A caution if the data ends before `step`, with far fewer events than in any step just before."""
         end, steps = self._data.num_steps, self._history.facts()[:, 3]
         *usual, last = np.diff(np.searchsorted(steps, np.arange(max(end - 1 - _COMPARED_STEPS, 0), end + 1)))
         if step < end or len(usual) < _LEAST_STALE_STEPS or min(usual) < _BUSY_STEP or 2 * last >= min(usual):
             return []
         return [
-            f"The last step, {self._data.timeline.label(end - 1)}, has {last:,} event(s), where those before it "
-            f"have at least {min(usual):,}. If it is incomplete the chances are too low: start the window there, "
-            f"with {spelled('--time', 'time')}."
+            f"The last step, {self._data.timeline.label(end - 1)}, has {last:,} event(s), where those before "
+            f"it have at least {min(usual):,}. If it is incomplete the chances are too low: start the window "
+            f"there, with {spelled('--time', 'time')}."
         ]
 
     def about(self, entities: Ints, step: int) -> list[str]:

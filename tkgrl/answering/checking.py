@@ -45,7 +45,7 @@ def checked_against(saved: Any, data: Dataset, known: Occurrences) -> dict[str, 
         ]
         for own in outlook["events"]
     ]
-    events = [
+    events: list[dict[str, Any]] = [
         {key: own[key] for key in (*_NAMES, *_SHARES)}
         | ({"happened": True, "on": timeline.label(step)} if step < start + within else {"happened": False})
         for own, step in zip(

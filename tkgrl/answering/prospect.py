@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from tkgrl.answering.outlook import Outlook
-from tkgrl.chances.calibration import Estimates
 from tkgrl.chances.occurrences import Occurrences
 from tkgrl.chances.origin import Origin
 from tkgrl.chances.rates import at_window
@@ -25,7 +24,7 @@ _RISING_AMONG = 2_000  # The likeliest events.
 
 @dataclass(frozen=True)
 class Prospect:
-    """The window of `within` steps from `start`. That is later than the `origin` only after the data's end."""
+    """The window of `within` steps from `start`. That is after the `origin` only past the data's end."""
 
     origin: Origin
     data: Dataset
@@ -58,7 +57,7 @@ class Prospect:
 
     def _named(self, found: Found, rows: Ints, paths: int | None, cautions: list[str]) -> Outlook:
         data, origin, triples = self.data, self.origin, found.triples[rows]
-        label, estimates = data.timeline.label, Estimates(*(part[rows] for part in found.estimates))
+        label, estimates = data.timeline.label, found.estimates.take(rows)
         columns = (
             triples,
             found.chance[rows],

@@ -36,7 +36,7 @@ def baselines(within: int) -> dict[str, list[Ranking]]:
     return {
         "exponential": [partial(_counted, decay) for decay in lives],
         "power-law": [partial(_counted, falling(power)) for power in (0.25, 0.5, 0.75, 1, 1.5)],
-        "last-window": [partial(_counted, lambda age: (age <= within) * (1 + 1e-6 / age))],
+        "last-window": [partial(_counted, lambda age: np.where(age <= within, 1 + 1e-6 / age, 0))],
         "popular": [partial(_popular, decay) for decay in lives[1:6]],
     }
 
@@ -44,9 +44,8 @@ def baselines(within: int) -> dict[str, list[Ranking]]:
 def _weights(decay: _Decay, known: Occurrences, step: int) -> Floats:
     """The decayed count of each triple."""
     past = known.between(0, step)
-    return np.bincount(
-        known.numbers[past], decay((step - known.facts[past, 3]).astype(float)), len(known.triples)
-    )
+    weights = decay((step - known.facts[past, 3]).astype(float))
+    return np.bincount(known.numbers[past], weights, len(known.triples)).astype(float)
 
 
 def _counted(decay: _Decay, known: Occurrences, step: int) -> Ints:
@@ -61,7 +60,7 @@ def _popular(decay: _Decay, known: Occurrences, step: int) -> Ints:
     if not len(counts):
         return triples
     (doers, of_doer), (targets, of_target) = unique_rows(triples[:, :2]), unique_rows(triples[:, 1:])
-    first = np.bincount(of_doer, counts)
+    first = np.bincount(of_doer, counts).astype(float)
     second = np.bincount(of_target, counts) / np.bincount(triples[:, 1], counts)[targets[:, 0]]
     rows, columns = largest_products(first, second, LISTED, (doers[:, 1], targets[:, 0]))
     order = np.argsort(-first[rows] * second[columns], kind="stable")

@@ -34,6 +34,9 @@ class Estimates(NamedTuple):
     returning: Floats  # [n, edges]
     kind: Ints
 
+    def take(self, rows: Ints | Bools) -> "Estimates":
+        return Estimates(self.expected[rows], self.returning[rows], self.kind[rows])
+
 
 class Calibration(nn.Module):
     """Each edge has numbers of its own, and is held to no less than the edge before it."""
@@ -64,7 +67,7 @@ class Calibration(nn.Module):
             likely, *(min(_MOST_EXAMPLES / 2 / max(own.sum(), 1), 1) for own in (likely, ~likely))
         )
         rows = rng.random(len(keep)) < keep
-        sample = Estimates(*(part[rows] for part in estimates))
+        sample = estimates.take(rows)
         weights, yes = torch.from_numpy(observed[rows] / keep[rows, None]), torch.from_numpy(happened[rows])
         optimiser = torch.optim.LBFGS(self.parameters(), max_iter=120, line_search_fn="strong_wolfe")
 

@@ -49,7 +49,7 @@ class Occurrences:
         return self.next_step(triples, start) < start + within
 
     def base_rates(self, triples: Ints, start: int, within: int) -> np.ndarray:
-        """In what share of the latest 52 windows before `start` each triple occurred. One may be cut short."""
+        """In what share of the 52 windows before `start` each triple occurred. One may be cut short."""
         ends = range(start, max(start - _BASE_WINDOWS * within, 0), -within)
         return sum(
             (self.last_step(triples, end) >= max(end - within, 0) for end in ends), np.zeros(len(triples))

@@ -54,7 +54,7 @@ class _Candidates(NamedTuple):
         return _Candidates(*(part[rows] for part in self))
 
     def joined(self, other: Self) -> "_Candidates":
-        return _Candidates(*map(np.concatenate, zip(self, other, strict=True)))
+        return _Candidates._make(np.concatenate(pair) for pair in zip(self, other, strict=True))
 
     @property
     def estimates(self) -> Estimates:

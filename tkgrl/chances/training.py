@@ -19,7 +19,7 @@ from tkgrl.data.dataset import Dataset, with_inverses
 _ORIGINS, _VALID_ORIGINS = 384, 48
 _DRAWS, _EVENTS = 192, 24  # At an origin: of what could happen, and of what did in each span.
 _UPDATES, _CHECKS, _BATCH = (240, 600), 12, (256, 2048)  # From small data to large.
-_PRIOR = 2.0  # The precision of a weight, against one distinct triple. Few triples leave little but the count.
+_PRIOR = 2.0  # The precision of a weight, against one distinct triple. Few triples leave only the count.
 _LATEST_FACTS = 300_000  # Origins are among these.
 
 
@@ -126,7 +126,12 @@ def _loss(network: Correction, examples: Examples, rows: Ints | slice, once: boo
 
 @torch.enable_grad()
 def _train(
-    network: Correction, learnt: Examples, judged: Examples, once: bool, triples: int, rng: np.random.Generator
+    network: Correction,
+    learnt: Examples,
+    judged: Examples,
+    once: bool,
+    triples: int,
+    rng: np.random.Generator,
 ) -> None:
     """`triples` is the number of distinct ones in the training period."""
     network.traces.fit(learnt.inputs)
@@ -134,7 +139,9 @@ def _train(
     network.out.bias.data.fill_(np.log(usual))
     between, batch = int(np.clip(triples // 4, *_UPDATES)) // _CHECKS, int(np.clip(triples, *_BATCH))
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.3)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 7e-3, total_steps=between * _CHECKS, pct_start=0.1)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser, 7e-3, total_steps=between * _CHECKS, pct_start=0.1
+    )
     weights = [own for own in network.parameters() if own.dim() > 1]
     least, best = np.inf, copy.deepcopy(network.state_dict())
     for update in range(between * _CHECKS if len(learnt.rate) else 0):

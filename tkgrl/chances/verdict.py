@@ -14,9 +14,7 @@ def verdict(metrics: dict[str, Any]) -> list[str]:
     """Some sentences on the `metrics` of a backtest."""
     events = metrics["events"]
     if events < _FEW_EVENTS:
-        return [
-            f"Only {events:,} event(s) fell in the windows, which is too few to judge by. Try a longer window."
-        ]
+        return [f"Only {events:,} event(s) fell in the windows, too few to judge by. Try a longer window."]
     top, first_time, strangers = (
         metrics["precision@10"],
         metrics["first_time"],
@@ -25,9 +23,9 @@ def verdict(metrics: dict[str, Any]) -> list[str]:
     new = first_time["events"] / events
     if top < _USELESS:
         cause = (
-            f"{strangers:.0%} of the events involved a name that had never appeared, which no history can foresee."
+            f"{strangers:.0%} of the events had a name that had never appeared, which no history foresees."
             if strangers > _MOST
-            else f"{new:.0%} of the events had never happened before, and the history says little about which would."
+            else f"{new:.0%} of the events had never happened before, and the history hardly foretells those."
             if new > _MOST
             else "Events recur here, but too seldom for a window of this length. Try a longer one."
         )

@@ -19,7 +19,8 @@ def window_steps(within: int | str, timeline: Timeline) -> tuple[int, list[str]]
     unit = match and _UNITS.get(match[2], match[2].removesuffix("s"))
     if match is None or (match[2] and unit not in (*MEAN_MINUTES, "step")):
         raise UserError(
-            f"The window must be a number of steps, or a length such as 12h, 7d, 4w, 3m or 1y, not {quoted(within)}."
+            "The window must be a number of steps, or a length such as 12h, 7d, 4w, 3m or 1y, "
+            f"not {quoted(within)}."
         )
     exact = float(match[1])
     if unit in MEAN_MINUTES:

@@ -36,7 +36,7 @@ def baseline_metrics(ranks: Ranks, tester: Evaluator, validator: Evaluator | Non
 
 
 def new_answers(tester: Evaluator) -> dict[str, dict[str, float]]:
-    """For each side, the share of the answers that were a new `name`, and a new `partner` of the other side."""
+    """For each side, the share of answers that were a new `name`, and a new `partner` of the other side."""
     history, (given, _, answers, steps) = tester.history, tester.asked.T
     one_each = Windows(np.arange(len(answers) + 1), answers, answers.astype(np.int32), steps)
     is_new = {

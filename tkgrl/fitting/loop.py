@@ -181,12 +181,18 @@ class Trainer:
             samples = sample_evidence(model, self._validator.history, self._validator.asked)
             self._curves.events.text("sample_paths", samples, at.updates)
         starts_afresh = at.epoch <= model.config.validate_every and not phase.optional
-        if at.best is None or starts_afresh or metrics["mrr"] > at.best["mrr"]:
+        if at.best is None or starts_afresh or self._gains(phase, metrics["mrr"] - at.best["mrr"]):
             self._folder.save_weights(model)
             at.best, at.stale, at.kept_epochs[at.phase] = metrics, 0, at.epoch
         else:
             at.stale += 1
         return f", validation MRR {100 * metrics['mrr']:.2f}{'' if at.stale else ' (kept)'}"
+
+    def _gains(self, phase: Phase, gain: float) -> bool:
+        """Ranks cannot judge probabilities, so trained weights win a tie with untrained ones."""
+        at = self._at
+        untrained = not at.kept_epochs[at.phase] and at.updates == at.phase_updates
+        return gain > 0 or (gain == 0 and untrained and phase.optimisation is not None)
 
     def _validate_scorer(self, scorer: Scorer) -> Validation:
         training = self._model.training

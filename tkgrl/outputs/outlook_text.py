@@ -102,8 +102,8 @@ def protocol_text(result: dict[str, Any]) -> str:
     period = "test period" if "test" in result else "validation period, on which it was calibrated"
     return (
         f"Protocol: outlook task, {metrics['windows']} window(s) of {protocol['length']} in the {period}, "
-        f"with {metrics['events']:,} distinct events. All triples are ranked from the facts before each window. "
-        f"Model: {result['agent']}. Data: {data}, fingerprint {protocol['fingerprint']}"
+        f"with {metrics['events']:,} distinct events. All triples are ranked from the facts before each "
+        f"window. Model: {result['agent']}. Data: {data}, fingerprint {protocol['fingerprint']}"
     )
 
 
@@ -116,12 +116,13 @@ def backtest_text(result: dict[str, Any]) -> str:
     ]
     lines += ["", f"{'Chances':<14}{'events':>9}{'said':>8}{'happened':>10}"]
     lines += [
-        f"{'{from:.0%} to {to:.0%}'.format_map(band):<14}{band['events']:>9,}{band['chance']:>8.1%}{band['happened']:>10.1%}"
+        f"{'{from:.0%} to {to:.0%}'.format_map(band):<14}{band['events']:>9,}"
+        f"{band['chance']:>8.1%}{band['happened']:>10.1%}"
         for band in metrics["reliability"]
     ]
     lines += [
         "",
-        f"Brier score for each true event: {metrics['brier']:.3f}. Forecasting nothing scores 1, and the best is 0.",
+        f"Brier score for each true event: {metrics['brier']:.3f}. Forecasting nothing scores 1; 0 is best.",
     ]
     closing = (
         textwrap.fill(printable(text), _LINE) for text in (" ".join(result["verdict"]), protocol_text(result))
@@ -140,7 +141,8 @@ def check_text(check: dict[str, Any]) -> str:
         for rank, event in enumerate(check["events"], 1)
     ]
     closing = (
-        f"{check['happened']:,} of {len(check['events']):,} happened, where the chances add up to {check['foreseen']:.1f}. "
-        f"The Brier score is {check['brier']:.3f}, against {check['base_rate_brier']:.3f} for the base rates. Lower is better."
+        f"{check['happened']:,} of {len(check['events']):,} happened, where the chances add up to "
+        f"{check['foreseen']:.1f}. The Brier score is {check['brier']:.3f}, against "
+        f"{check['base_rate_brier']:.3f} for the base rates. Lower is better."
     )
     return "\n".join([*map(printable, lines), "", textwrap.fill(closing, _LINE)])

@@ -27,7 +27,7 @@ def stand_ins(traces: Traces, examples: Ints, step: int) -> tuple[Ints, Floats]:
 
 
 def mixed_support(supports: list[Support], weights: Floats) -> Support:
-    """One answer's evidence under several relations. Paths by the same stops are one, cited as the heaviest."""
+    """One answer's evidence under several relations. Paths by the same stops count as the heaviest."""
     alike = defaultdict[object, list[Path]](list)
     for support, weight in zip(supports, weights.tolist(), strict=True):
         for path in support.paths:

@@ -56,7 +56,7 @@ class Lifts(Counts):
         self.load_state_dict({"pairs": torch.from_numpy(pairs), "counts": torch.from_numpy(totals)})
 
     def find(self, periods: Ints, q: Ints, r: Ints) -> tuple[Ints, Floats]:
-        """After so many `periods`, the row of each pair in a table of the logs of its lifts, then the lifts."""
+        """After so many `periods`, each pair's row in a table of the logs of its lifts, then the lifts."""
         codes, lifts = self.estimates
         sought = q * _MARKS + r
         rows = np.searchsorted(codes[:-1], sought)
@@ -86,7 +86,7 @@ def _totals(groups: Ints, rows: Floats, size: int) -> Floats:
 
 
 def _log_lifts(q: Ints, r: Ints, counts: Floats) -> Floats:
-    """Those of the pairs, shrunk towards that of their r for any q; then the latter for each r and one more."""
+    """The pairs', shrunk towards that of their r for any q; then the latter for each r and one more."""
     offers, hits = np.split(counts, 2, axis=1)
     queries, marks = q.max() + 1, r.max() + 2
     overall = (hits.sum(axis=0) + 0.5) / (offers.sum(axis=0) + 5)

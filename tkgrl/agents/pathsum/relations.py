@@ -1,4 +1,4 @@
-"""PathSum's walk to a relation: draw one past fact that is like the pair's, and take its relation or a sequel.
+"""PathSum's walk to a relation: draw a past fact that is like the pair's, and take its relation or a sequel.
 
 How far to trust each route is fitted by replaying earlier facts, so it needs no training and no weights.
 """

@@ -111,7 +111,7 @@ class Statistics(Counts):
             ]
         )
         kind, cell = np.divmod(met := np.flatnonzero(counts.any(axis=1)), CELLS)
-        self.of_states.add(period, kinds[kind], cell, counts[met])
+        self.of_states.add(period, kinds[kind], cell, counts[met].astype(float))
 
     def _periods_before(self, asked: TimedQueries) -> Ints:
         return np.searchsorted(values(self.ends), asked.before, side="right")
