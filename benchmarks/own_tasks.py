@@ -1,4 +1,4 @@
-"""HIP, Know-Evolve and FTAG on icews14, each on the task that it was made for and beside its controls."""
+"""HIP, Know-Evolve and FTAG on icews14, each on the task that it was made for, and PathSum on those tasks."""
 
 import argparse
 from dataclasses import replace
@@ -29,12 +29,12 @@ def time(out: Path) -> None:
         print(f"Know-Evolve, {label}\n{metrics_table(result, in_parts=False)}\n")
 
 
-def one_shot(out: Path) -> None:
+def one_shot(out: Path, model: str = "ftag") -> None:
     runs = [
-        measure(f"--config ftag-one-shot --assignment {number}", 0, out / f"ftag-one-shot-{number}")
+        measure(f"--config {model}-one-shot --assignment {number}", 0, out / f"{model}-one-shot-{number}")
         for number in range(_ASSIGNMENTS)
     ]
-    print(f"FTAG over {_ASSIGNMENTS} assignments, the first under {runs[0]['protocol']}")
+    print(f"{model} over {_ASSIGNMENTS} assignments, the first under {runs[0]['protocol']}")
     print(f"  test queries: {[run['test']['queries'] for run in runs]}")
     print(
         f"  slowest: {max(run['seconds'] for run in runs):.0f} s, {max(r['gigabytes'] for r in runs):.2f} GB"
@@ -47,8 +47,17 @@ def one_shot(out: Path) -> None:
             print(f"  {name:<16} {metric:<16} {fmean(values):6.2f} ± {stdev(values):.2f}  ({each})")
 
 
+def pathsum(out: Path) -> None:
+    [folder] = runs_of("pathsum-icews14", out, seeds=1)
+    for task in ("relation", "time"):
+        print(
+            f"PathSum, {task}\n{metrics_table(tkgrl.load_run(folder).evaluate(task=task), in_parts=False)}\n"
+        )
+    one_shot(out, "pathsum")
+
+
 def main() -> None:
-    tasks = {"multi-step": multi_step, "time": time, "one-shot": one_shot}
+    tasks = {"multi-step": multi_step, "time": time, "one-shot": one_shot, "pathsum": pathsum}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"), help="where the runs are kept")

@@ -26,6 +26,10 @@ CASES: dict[str, dict[str, Any]] = {
 _READING = {"enron": {"date_format": "%s"}, "copenhagen-messages": {"date_format": "%s"}}
 
 
+def read(source: str) -> tkgrl.Dataset:
+    return tkgrl.load_dataset(source, **_READING.get(Path(source).name.partition(".")[0], {}))
+
+
 def plot(name: str, file: Path) -> None:
     from matplotlib.figure import Figure
 
@@ -62,7 +66,7 @@ def main() -> None:
     options = parser.parse_args()
     for source in options.data:
         name = Path(source).name.partition(".")[0]
-        whole = tkgrl.load_dataset(source, **_READING.get(name, {}))
+        whole = read(source)
         for facts, case, seed in product(options.facts, options.cases, options.seeds):
             data = replace(whole, train=whole.train[-facts:])
             key = {"data": name, "facts": len(data.train), "case": case, "seed": seed}

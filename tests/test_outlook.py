@@ -230,7 +230,7 @@ def test_where_every_target_is_new_both_verdicts_say_so(tmp_path):
     assert "Forecasts of the object are of no use: 100% of the true objects had never appeared" in words
     assert "subject are of no use" not in words
     useless, cause = run.backtest_outlook(3)["verdict"]
-    assert "of no use" in useless and cause.startswith("100% of the events involved a name")
+    assert "of no use" in useless and cause.startswith("100% of the events had a name")
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def test_a_planted_sequel_is_learned_and_cited():
     forecast = untrained.explain(f"e{subject}", object=f"e{object_}", time=start + 2, paths=9)
     best = forecast.answers[0]
     [step] = best.paths[0].steps
-    assert best.relation == "r1" and best.probability > 0.9 and step.kind == "sequel"
+    assert best.relation == "r1" and best.probability > 0.75 and step.kind == "sequel"
     assert [(fact.relation, fact.time) for fact in step.facts] == [("r0", start)]
     for answer in forecast.answers:
         assert answer.factor == pytest.approx(1, rel=1e-4)

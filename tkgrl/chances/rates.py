@@ -42,6 +42,8 @@ class Reading(NamedTuple):
 class Correction(nn.Module):
     """For each span, the log of what a rate is multiplied by."""
 
+    seen: torch.Tensor  # [2, inputs]: the least and the most in training. Counts grow past them with time.
+
     def __init__(self, inputs: int, relations: int, spans: int) -> None:
         super().__init__()
         self.relations = nn.Parameter(torch.zeros(relations + 1, _WIDTH))  # The last is for any new one.
@@ -49,9 +51,16 @@ class Correction(nn.Module):
         self.hidden = nn.Sequential(nn.ReLU(), nn.Dropout(0.1), nn.Linear(_WIDTH, _WIDTH), nn.ReLU())
         self.out = nn.Linear(_WIDTH, spans)
         nn.init.zeros_(self.out.weight)
+        self.register_buffer("seen", torch.zeros(2, inputs))
+
+    def standardise(self, inputs: Floats) -> None:
+        self.traces.fit(inputs)
+        if len(inputs):
+            self.seen.copy_(torch.stack(torch.from_numpy(inputs).aminmax(dim=0)))
 
     def forward(self, inputs: Floats, relation: Ints) -> torch.Tensor:
-        hidden = self.hidden(self.traces(torch.from_numpy(inputs)) + take(self.relations, relation))
+        bounded = torch.from_numpy(inputs).clamp(*self.seen)
+        hidden = self.hidden(self.traces(bounded) + take(self.relations, relation))
         return self.out(hidden).clamp(-_LOG_BOUND, _LOG_BOUND)
 
 
@@ -80,7 +89,7 @@ class Rates(nn.Module):
         ]
         self.of_queries, self.of_triples = (
             Correction(
-                LANES * len(keys) + 2 + 4 * len(self._cycles), 2 * data.num_relations, len(self.edges) - 1
+                LANES * len(keys) + 4 + 4 * len(self._cycles), 2 * data.num_relations, len(self.edges) - 1
             )
             for keys in self._keys
         )
@@ -123,7 +132,10 @@ class Rates(nn.Module):
         constant = traces.scheme.constants[_VOLUME_LANE]
         volume = totals[:, _VOLUME_LANE] / (-constant * np.expm1(-before.clip(1) / constant))
         turns = 2 * np.pi * origins[:, None] / np.array([*self._cycles, *np.divide(self._cycles, 2)])
-        sizes = np.log([share + 1e-12, share * volume + 1e-12]).T
+        silences = (
+            origins - traces.last_step(found[key]).clip(0) for key in ("s", "s q e" if whole else "s q")
+        )
+        sizes = np.log([share + 1e-12, share * volume + 1e-12, *(own.clip(1) for own in silences)]).T
         inputs[:, len(keys) * LANES :] = np.hstack([sizes, np.sin(turns), np.cos(turns)])
         inverse, relation = np.divmod(triples[:, 1], traces.history.num_relations)
         row = np.where(relation < self._relations, relation + inverse * self._relations, 2 * self._relations)

@@ -19,7 +19,7 @@ from tkgrl.data.dataset import Dataset, with_inverses
 _ORIGINS, _VALID_ORIGINS = 384, 48
 _DRAWS, _EVENTS = 192, 24  # At an origin: of what could happen, and of what did in each span.
 _UPDATES, _CHECKS, _BATCH = (240, 600), 12, (256, 2048)  # From small data to large.
-_PRIOR = 2.0  # The precision of a weight, against one distinct triple. Few triples leave only the count.
+_PRIOR = 0.1  # The precision of a weight, against one distinct triple. Few triples leave only the count.
 _LATEST_FACTS = 300_000  # Origins are among these.
 
 
@@ -134,7 +134,7 @@ def _train(
     rng: np.random.Generator,
 ) -> None:
     """`triples` is the number of distinct ones in the training period."""
-    network.traces.fit(learnt.inputs)
+    network.standardise(learnt.inputs)
     usual = (learnt.events.sum() + 1e-3) / ((learnt.rate @ learnt.exposure).sum() + 1e-3)
     network.out.bias.data.fill_(np.log(usual))
     between, batch = int(np.clip(triples // 4, *_UPDATES)) // _CHECKS, int(np.clip(triples, *_BATCH))
