@@ -16,7 +16,7 @@ import numpy as np
 
 import tkgrl
 from benchmarks.pretrained import read
-from benchmarks.scale import synthetic
+from benchmarks.scale import synthetic_facts
 from benchmarks.targets import Target, Verdicts
 from tkgrl.answering.predictor import Predictor
 
@@ -80,7 +80,7 @@ def main() -> int:
             speed(_opened(source), options.within, verdicts)
     for facts in (100_000, 1_000_000) if options.what == "scale" else ():
         print(f"{facts:,} synthetic facts")
-        speed(tkgrl.without_training(synthetic(facts, 10_000)), 7, verdicts, judged=False)
+        speed(tkgrl.without_training(synthetic_facts(facts, 10_000).tolist()), 7, verdicts, judged=False)
     return verdicts.exit_status
 
 

@@ -1,20 +1,22 @@
 """PathSum's settings."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from tkgrl.agents.walking import CriticConfig
 from tkgrl.core import limits
+from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError
 from tkgrl.core.settings import added_setting, as_added, own_setting, setting
 from tkgrl.data.one_shot import OneShotSettings
 
 Estimator = Literal["exact", "reinforce"]
+_MANY_FACTS = 50_000
 
 
 @dataclass(frozen=True)
 class PathSumConfig(CriticConfig):
-    epochs: int = setting(3, "passes over the training facts, in each phase", 0, 100_000)
+    epochs: int = setting(3, "passes over the training facts in each phase; 2 from 50,000 facts", 0, 100_000)
 
     partners: int = setting(
         48, "partners of the subject that the policy weighs one by one", 1, limits.ACTIONS
@@ -52,6 +54,10 @@ class PathSumConfig(CriticConfig):
     assignment: int = as_added(OneShotSettings, "assignment")
     least_facts: int = as_added(OneShotSettings, "least_facts")
     most_facts: int = as_added(OneShotSettings, "most_facts")
+
+    @classmethod
+    def defaults_for(cls, facts: Ints) -> dict[str, Any]:
+        return {"epochs": 2} if len(facts) >= _MANY_FACTS else {}
 
     def __post_init__(self) -> None:
         super().__post_init__()
