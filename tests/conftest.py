@@ -3,6 +3,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from browser import chromium, page  # noqa: F401
 
 import tkgrl
 from tkgrl.__main__ import main

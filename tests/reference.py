@@ -25,7 +25,7 @@ MEMBERS = {
     "History": "of num_entities num_relations until facts snapshots degree latest_edges past_answers "
     "past_links answer_counts relation_counts object_counts",
     "Reward": "pays_misses __call__",
-    "Run": "path config metrics predict explain when watch with_events without_events score evaluate "
+    "Run": "path config metrics predict explain when watch with_events what_if without_events score evaluate "
     "faithfulness patterns outlook brief backtest_outlook check_outlook",
     "SB3VecEnv": "",
     "Surroundings": "nearest_edges",

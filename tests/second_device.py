@@ -188,7 +188,13 @@ def live(name, folder, data, device_type="pretend"):
     run = tkgrl.load_run(trained.path)
     for model in (trained.model, run.model):
         assert {tensor.device.type for tensor in model.state_dict().values()} == {device_type}
-    found, expected = answers(run), answers(tkgrl.load_run(run.path, device="cpu"))
+    # Dates by the outlook need a fit, which is slow here and the same for all models.
+    only = (
+        None
+        if name in ("recurrency", "know-evolve", "time")
+        else ("predict", "explain", "relation", "support")
+    )
+    found, expected = answers(run, only), answers(tkgrl.load_run(run.path, device="cpu"), only)
     assert found.keys() == expected.keys()
     np.testing.assert_allclose(found["scores"], expected["scores"], atol=1e-3)
     if hasattr(run.model, "grown") and "critic" not in CASES[name][1]:

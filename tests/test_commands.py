@@ -38,7 +38,15 @@ def test_flags_beat_the_file_and_the_file_beats_defaults(cli, tmp_path):
     status, output, _ = cli("train", "--config", "mine.toml", "--beam", 5, "--no-shaping", "--json")
     run = tkgrl.load_run("runs/001")
     assert status == 0 and json.loads(output) == run.metrics
-    assert set(run.metrics) == {"valid", "test", "agent", "protocol", "train_seconds", "baselines"}
+    assert set(run.metrics) == {
+        "valid",
+        "test",
+        "agent",
+        "protocol",
+        "train_seconds",
+        "baselines",
+        "new_answers",
+    }
     config = run.config
     assert (config.beam, config.max_actions, config.shaping, config.jump, config.hops) == (
         5,

@@ -66,7 +66,11 @@ def test_the_environment_pays_for_misses(critic, name):
 
 @pytest.mark.parametrize(
     ("agent", "settings"),
-    [("titer", {}), ("cluster", {}), ("pathsum", {"review": False, "estimator": "reinforce"})],
+    [
+        ("titer", {}),
+        ("cluster", {}),
+        ("pathsum", {"review": False, "estimator": "reinforce", "start": "random"}),
+    ],
 )
 def test_a_critic_changes_what_each_agent_learns_and_stays_frozen(critic, agent, settings, tmp_path):
     weights = {name: tensor.clone() for name, tensor in critic.model.state_dict().items()}

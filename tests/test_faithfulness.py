@@ -41,10 +41,12 @@ def test_a_hand_worked_case_tells_honest_evidence_from_false(tmp_path):
         tkgrl.fit(kind, DATA, out=tmp_path / kind.__name__, progress=False) for kind in (Honest, Lying)
     )
     result = honest.faithfulness()
-    assert (result["queries"], result["left_out"], result["evidence_matters_most"]) == (3, 3, 1)
-    assert result["probability"] == pytest.approx(0.7)
-    assert result["evidence"] == pytest.approx({"probability": 0.1, "fall": 6 / 7, "fall_error": 0})
-    assert result["random"]["fall"] == result["latest"]["fall"] == 0
+    # Half of the queries are e2's, which has no evidence, and whose first answer has 0.3 whatever is deleted.
+    assert (result["queries"], result["median_facts"], result["evidence_matters_most"]) == (6, 1, 0.5)
+    assert result["probability"] == pytest.approx(0.5)
+    for name in ("evidence", "only_latest"):
+        assert (result[name]["probability"], result[name]["fall"]) == pytest.approx((0.2, 3 / 7))
+    assert result["random"]["fall"] == result["latest"]["fall"] == result["only_evidence"]["fall"] == 0
     assert (lying.faithfulness()["evidence"]["fall"], lying.faithfulness()["evidence_matters_most"]) == (0, 0)
 
     summary = next(summary for summary in lying.patterns() if summary["asks_for"] == "subject")

@@ -25,9 +25,9 @@ LAYERS = [
     "answering",
     "runs",
     "fitting",
-    "tuning checks comparison",
+    "tuning checks comparison server",
     "cli _compat",
-    "train evaluate predict explain outlook compare tune pretrain describe __main__",
+    "train evaluate predict explain outlook serve compare tune pretrain describe __main__",
 ]
 HEIGHTS = {name: height for height, line in enumerate(LAYERS) for name in line.split()}
 ROOT = Path(tkgrl.__file__).parent

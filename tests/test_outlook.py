@@ -38,7 +38,10 @@ def run(tmp_path_factory):
 
 
 def test_a_dormant_subject_is_sure_of_its_answer_but_unlikely_to_act(run):
-    [dormant], [active] = (run.outlook(7, subject=name, top=1).events for name in ("Blues", "Reds"))
+    [dormant], [active] = (
+        run.outlook(7, subject=name, object=place).events
+        for name, place in (("Blues", "Farm"), ("Reds", "Mill"))
+    )
     assert run.predict("Blues", "raid").answers[0].entity == "Farm"
     assert dormant.chance < 0.3 and active.chance > 0.9
     assert (active.object, active.base_rate, active.first_time, active.last_time) == (

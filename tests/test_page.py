@@ -1,20 +1,18 @@
 """The evidence page, in Chromium where that is installed, and GraphML."""
 
-import html
-import json
-import os
 import re
-import shutil
-import subprocess
 
 import networkx
 import pytest
+from browser import FITS, MISFITS
 from sheets import saved
 
 from tkgrl.answering.forecast import Forecast
 from tkgrl.core.errors import printable
 from tkgrl.evidence.records import Answer, EvidencePath, Fact, Query, Step
-from tkgrl.outputs.drawing import draw_times
+from tkgrl.outputs.page import evidence_page
+from tkgrl.outputs.sentences import links, sentence, shown_paths
+from tkgrl.outputs.timeline import draw_times
 
 MARKUP = '"><img src=x onerror=alert(1)></style><script>x</script>{{ 7*7 }}\x1b[2J\uffff'
 LONG, ARABIC, CHINESE = (
@@ -48,48 +46,63 @@ AWKWARD = Forecast(
     ],
 )
 
-# The page allows no script, so a frame around it does the looking.
-INSPECTOR = """
-<iframe src="page.html" width="WIDTH" height="800" onload="look(this.contentWindow)"></iframe>
-<script>
-function look(page) {
-  const all = query => [...page.document.querySelectorAll(query)];
-  const lit = () => all("svg g").map(path => page.getComputedStyle(path).opacity == "1");
-  const seen = {lit: [lit()], text: page.document.body.innerText, foreign: all("img, script, link").length};
-  all(".node.answer")[1].click();
-  seen.lit.push(lit());
-  seen.overflow = page.document.documentElement.scrollWidth - page.document.documentElement.clientWidth;
-  const boxes = all(".node, .ticks time").map(node => node.getBoundingClientRect()).filter(box => box.width);
-  const meet = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
-  seen.overlaps = boxes.filter(a => boxes.some(b => a != b && meet(a, b))).length;
-  document.body.innerHTML = "<pre></pre>";
-  document.body.firstChild.textContent = JSON.stringify(seen);
-}
-</script>"""
-
-
-def in_chromium(page, width, folder):
-    if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("TKGRL_REQUIRE_BROWSER") else pytest.skip)("Chromium is not installed")
-    saved(folder / "page.html", page)
-    frame = saved(folder / "frame.html", INSPECTOR.replace("WIDTH", str(width)))
-    flags = "headless disable-gpu no-first-run disable-sync"
-    flags += " disable-background-networking disable-component-update"
-    flags += " allow-file-access-from-files dump-dom" + " no-sandbox" * (
-        getattr(os, "geteuid", lambda: 1)() == 0
-    )
-    command = [browser, *(f"--{flag}" for flag in flags.split()), "--host-resolver-rules=MAP * ~NOTFOUND"]
-    command += [f"--user-data-dir={folder / 'profile'}", frame.as_uri()]
-    dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
-    return json.loads(html.unescape(re.search("<pre>({.*})</pre>", dom)[1]))
-
 
 @pytest.mark.parametrize("width", [340, 1200])
-def test_awkward_names_stay_text_and_fit_the_screen(width, tmp_path):
-    seen = in_chromium(AWKWARD.to_html(), width, tmp_path)
-    assert (seen["foreign"], seen["overflow"], seen["overlaps"]) == (0, 0, 0)
-    assert all(printable(name) in seen["text"] for name in (MARKUP, LONG, ARABIC, CHINESE))
-    assert seen["lit"] == [[True, False, False, False], [False, True, True, False]]
+def test_awkward_names_stay_whole_and_stay_text(width, page):
+    page.set_viewport_size({"width": width, "height": 800})
+    page.set_content(AWKWARD.to_html())
+    for summary in page.locator("details:not([open]) > summary").element_handles():
+        summary.click()
+    assert page.evaluate(MISFITS) == FITS and not page.locator("img, script, link").count()
+    text = page.inner_text("body")
+    assert all(printable(name) in text for name in (MARKUP, LONG, ARABIC, CHINESE))
+    assert f"3. {ARABIC}" in text and "All other answers\n10.00%" in text
+
+
+def test_a_low_answer_opens_where_it_is_by_the_keyboard(trained, page):
+    forecast = trained("pathsum").explain("Alderbay", "Invite", top=20, paths=10)
+    page.set_content(forecast.to_html())
+    for _ in range(15):
+        page.keyboard.press("Tab")
+    answer = page.locator("details").nth(14)
+    place = answer.bounding_box()["y"]
+    page.keyboard.press("Enter")
+    assert answer.bounding_box()["y"] == place and 0 <= place < 800
+    assert 0 < answer.locator(".path").first.bounding_box()["y"] - place < 120
+    listed = sum(len(own.paths) for own in forecast.answers)
+    assert 20 <= page.locator(".path").count() < listed and not re.search(
+        r"[0-9]e[+-]0", page.inner_text("body")
+    )
+
+
+def test_paper_has_all_paths_and_clues_and_is_never_dark(trained, page):
+    page.set_content(trained("cluster").explain("Alderbay", "Invite").to_html())
+    shown = "[...document.querySelectorAll('.facts li')].map(fact => fact.checkVisibility())"
+    paper = "getComputedStyle(document.body).backgroundColor"
+    page.emulate_media(color_scheme="dark")
+    assert not all(page.evaluate(shown)) and page.evaluate(paper) == "rgb(20, 24, 30)"
+    page.emulate_media(media="print")
+    assert all(page.evaluate(shown)) and page.evaluate(paper) == "rgb(255, 255, 255)"
+    assert page.locator(".clues li").count()
+
+
+def test_a_watchlist_starts_with_an_overview(trained, page):
+    run = trained("titer")
+    rows = [(name, "Invite", "2024-02-01") for name in list(run.dataset.entities)[:22]]
+    found = list(run.watch(rows, top=5, paths=3))
+    page.set_content(evidence_page(found))
+    row = page.locator(".overview tbody tr").nth(21)
+    assert found[21].answers[0].name in row.inner_text() and "training period" in row.inner_text()
+    assert page.locator(row.locator("a").get_attribute("href")).inner_text().count(rows[21][0])
+    assert page.evaluate(MISFITS) == FITS and not page.locator("details[open]").count()
+
+
+def test_an_arrow_points_from_who_acted_whichever_way_the_path_went():
+    facts = [Fact("B", "sues", "A", 1)], [Fact("B", "pays", "C", 2)]
+    path = EvidencePath(1, [Step("fact", "B", facts[0]), Step("fact", "C", facts[1])])
+    assert links(path, "A") == [("sues", "backwards", "B"), ("pays", "forwards", "C")]
+    words = sentence(path, Query(None, "pays", "A", 3), "C")
+    assert words == 'By way of B: "sues" from B to A; then "pays" from B to C.'
 
 
 @pytest.mark.parametrize("agent", ["pathsum", "titer", "cluster"])
@@ -100,7 +113,13 @@ def test_each_agents_page_holds_its_facts_and_needs_nothing_else(agent, trained,
     forecast, source = trained(agent).explain("Alderbay", "Invite"), page.read_text(encoding="utf-8")
     assert not re.search(r"https?:|src=|href=|url\(|<script", source) and "(synthetic)" in source
     words = " ".join(re.sub("<[^>]*>", " ", source).split())
-    facts = [fact for a in forecast.answers for path in a.paths for step in path.steps for fact in step.facts]
+    facts = [
+        fact
+        for a in forecast.answers
+        for path in shown_paths(a)[0]
+        for step in path.steps
+        for fact in step.facts
+    ]
     assert facts and all(f"{f.time} {f.subject} {f.relation} {f.object}" in words for f in facts)
     exported, expected = networkx.read_graphml(graph, force_multigraph=True), forecast.to_networkx()
     assert sorted(exported.edges(data="probability")) == sorted(expected.edges(data="probability"))
@@ -113,6 +132,13 @@ def test_the_timeline_is_on_a_log_scale():
         {"2024-01-01": 0, "2024-01-05": pytest.approx(100 / 3)},
         {},
     ]
+
+
+def test_hourly_facts_spread_over_the_timeline():
+    hours = [f"2024-01-0{1 + hour // 24}T{hour % 24:02}:00" for hour in range(0, 96, 4)]
+    path = EvidencePath(1, [Step("fact", "B", [Fact("A", "r", "B", hour) for hour in hours])])
+    axis = draw_times(Forecast(Query("A", "r", None, "2024-01-05T00:00"), [Answer("B", 1, 0, 1, [path])]))
+    assert list(axis.marks[0].values()) == pytest.approx([100 * n / 24 for n in range(24)])
 
 
 def test_graphml_stays_well_formed():

@@ -21,7 +21,7 @@ def contents(folder):
 
 
 def assert_answers(run, expected, tolerance=1e-4):
-    found = answers(run)
+    found = answers(run, expected)
     assert found.keys() == expected.keys() and np.ptp(expected["scores"]) > 0.1
     np.testing.assert_allclose(found.pop("scores"), expected["scores"], atol=tolerance, rtol=0)
     for question, answer in found.items():
@@ -62,7 +62,7 @@ def test_a_finished_one_can_be_refitted_and_be_a_critic(copied, tmp_path):
     given = {"critic": STORED / "reranked", "rerank": True, "epochs": 0, "progress": False}
     pair = tkgrl.fit("titer", refitted.dataset, out=tmp_path / "pair", **given)
     assert_answers(tkgrl.load_run(pair.path / "critic"), ANSWERS["reranked"])
-    assert_answers(tkgrl.load_run(pair.path), answers(pair))
+    assert_answers(tkgrl.load_run(pair.path), answers(pair, ANSWERS["reranked"]))
 
 
 def test_the_run_from_a_table_reads_newer_events_as_it_read_its_own(tmp_path):

@@ -100,7 +100,7 @@ def test_predict_when_gives_a_date_within_an_interval(trained, cli, refused):
     )
     assert f"Next on {forecast['time']}" in cli("predict", folder, *FACT, "--when", "--within=10")[1]
     assert "the relation and the object" in refused("predict", folder, *FACT[:4], "--when")
-    assert "within must be" in refused("predict", folder, *FACT, "--when", "--within=0")
+    assert "shorter than one step" in refused("predict", folder, *FACT, "--when", "--within=0")
     assert "is for --when" in refused("predict", folder, *FACT[:4], "--within=3")
 
 

@@ -14,6 +14,7 @@ _VERBS = {
     "predict": "forecast the answers to a query",
     "explain": "forecast, and show the paths to each answer",
     "outlook": "list the likeliest events of a coming window, with their chances",
+    "serve": "explore runs in a browser, and answer programs over HTTP",
     "compare": "set runs side by side, with their spread and a baseline",
     "tune": "search a model's settings on validation",
     "pretrain": "pretrain PathSum's policy on tables of your own",

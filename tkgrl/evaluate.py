@@ -4,7 +4,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tkgrl.cli.command import Parser, command, print_json
-from tkgrl.cli.options import WINDOW_HELP, add_breakdowns, add_json, add_protocol, add_run, open_run
+from tkgrl.cli.options import (
+    WINDOW_HELP,
+    add_breakdowns,
+    add_facts,
+    add_json,
+    add_protocol,
+    add_run,
+    open_run,
+)
 from tkgrl.cli.saving import save_text, target
 from tkgrl.core.errors import UserError
 from tkgrl.evaluation.report import metrics_table
@@ -28,6 +36,7 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--patterns", action="store_true", help=relied_on)
     sampled = "queries for --faithfulness (default: 100), and of each relation for --patterns (default: 20)"
     parser.add_argument("--sample", type=int, metavar="N", help=sampled)
+    add_facts(parser, "for --faithfulness: the facts of each step that are its evidence (default: all)")
     add_breakdowns(parser)
     each = "also write the rank and probability of each answer, as .csv or .parquet"
     parser.add_argument("--per-query", metavar="FILE", help=each)
@@ -43,9 +52,17 @@ def main(arguments: Sequence[str]) -> None:
     scope = {key: options[key] for key in ("split", "history")} | (
         {} if sample is None else {"sample": sample}
     )
+    own = {
+        "faithfulness": {} if (facts := options.pop("facts")) is None else {"facts": facts},
+        "patterns": {},
+    }
+    if facts is not None and "faithfulness" not in checks:
+        raise UserError("--facts is for --faithfulness. Add that, or leave it out.")
     with joined() as group:
         run = open_run(options)
-        found = {name: getattr(run, name)(**scope, progress=True) for name in checks if group.is_main}
+        found = {
+            name: getattr(run, name)(**scope, **own[name], progress=True) for name in checks if group.is_main
+        }
         result = run.evaluate(**options, progress=group.is_main) | found
     if not group.is_main:
         return None

@@ -8,11 +8,11 @@ from tkgrl.cli.forecasting import (
     add_forecasting,
     forecasts,
     open_predictor,
-    origin_of,
     output_format,
     print_forecasts,
     save_report,
 )
+from tkgrl.cli.options import add_facts
 from tkgrl.cli.saving import target
 from tkgrl.evidence.records import Report
 
@@ -22,6 +22,7 @@ def main(arguments: Sequence[str]) -> None:
     parser = Parser("explain", __doc__)
     add_forecasting(parser, top=5)
     parser.add_argument("--paths", type=int, default=3, metavar="K", help="paths an answer (default: 3)")
+    add_facts(parser, "facts to list for each step (default: 3)")
     parser.add_argument("--html", metavar="FILE", help="also write a page that works offline")
     parser.add_argument("--graphml", metavar="FILE", help="also write the paths as GraphML")
     options = parser.read(arguments)
@@ -30,11 +31,14 @@ def main(arguments: Sequence[str]) -> None:
         for form, suffixes in {"html": (".html", ".htm"), "graphml": (".graphml", ".xml")}.items()
         if (path := target(options[form], *suffixes))
     }
-    printed, run = output_format(options), open_predictor(options)
+    printed, run = (
+        output_format(options),
+        open_predictor(options, backtested=output_format(options) != "table"),
+    )
     found: Iterable[Forecast] = list(forecasts(run, options)) if files else forecasts(run, options)
     for form, path in files.items():
-        save_report(Report(found, True, origin_of(run)), form, path)
-    print_forecasts(found, printed, with_paths=True, origin=origin_of(run))
+        save_report(Report(found, True, run.origin), form, path)
+    print_forecasts(found, printed, with_paths=True, origin=run.origin)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,6 @@ from tkgrl.cli.forecasting import (
     add_newer_events,
     add_run_or_table,
     open_predictor,
-    origin_of,
     output_format,
     with_newer,
 )
@@ -66,7 +65,7 @@ def main(arguments: Sequence[str]) -> None:
         print_as_utf8()
     if page or form == "html":
         whole = predictor.brief(**asked, progress=True)
-        html = brief.brief_page(whole, origin_of(opened))
+        html = brief.brief_page(whole, opened.origin)
         if whole.backtest:
             say(f"In the backtest: {' '.join(whole.backtest['verdict'])}")
         if page:

@@ -5,10 +5,10 @@ from typing import Any
 
 from tkgrl.cli.command import Parser, command, print_json
 from tkgrl.cli.forecasting import (
+    FOLLOW_UPS,
     add_forecasting,
     forecasts,
     open_predictor,
-    origin_of,
     output_format,
     print_forecasts,
     with_newer,
@@ -28,9 +28,9 @@ def main(arguments: Sequence[str]) -> None:
     options = parser.read(arguments)
     form = output_format(options)
     _check_flags(options, form)
-    predictor = open_predictor(options)
+    predictor = open_predictor(options, backtested=form != "table" or options["when"])
     if not options["when"]:
-        return print_forecasts(forecasts(predictor, options), form, False, origin_of(predictor))
+        return print_forecasts(forecasts(predictor, options), form, False, predictor.origin)
     asked = {key: options[key] for key in ("subject", "relation", "object", "time", "within")}
     forecast = with_newer(predictor, options).when(**asked, progress=True)
     if form == "json":
@@ -42,6 +42,9 @@ def _check_flags(options: dict[str, Any], form: str) -> None:
     given = [f"--{flag}" for flag in ("when", "support", "queries") if options[flag]]
     if len(given) > 1:
         raise UserError(f"Give {given[0]} or {given[1]}, not both.")
+    for flag in FOLLOW_UPS:
+        if options["when"] and options[flag]:
+            raise UserError(f"--{flag.replace('_', '-')} is not for --when. Leave it out.")
     if options["within"] is not None and not options["when"]:
         raise UserError("--within is for --when. Add that, or leave it out.")
     if options["when"] and form not in ("table", "json"):

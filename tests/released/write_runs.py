@@ -67,8 +67,8 @@ def events():
     ]
 
 
-def answers(run):
-    """Scores within the data and after it, and whatever else the run can be asked."""
+def answers(run, only=None):
+    """Scores within the data and after it, and whatever else the run can be asked, or `only` some of that."""
     queries = [[s, (3 * s + step) % 10, step] for step in (12, 28, 33) for s in (0, 3, 6)]
     found = {"scores": run.score(queries).astype(float).clip(-99).round(6).tolist()}
     asked = {"subject": ENTITIES[1], "relation": "meets"}
@@ -80,6 +80,8 @@ def answers(run):
         "support": lambda: run.predict(subject=ENTITIES[1], support=(*ENTITIES[3:5], "2024-03-20"), top=3),
     }
     for name, question in questions.items():
+        if only is not None and name not in only:
+            continue
         try:
             forecast = question().to_dict()
         except tkgrl.UserError:

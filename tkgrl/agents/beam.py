@@ -47,8 +47,8 @@ class Beam:
         pool_paths(*ends, self.levels[-1].query, np.exp(self.log_reach), pooling == "sum", weights)
         return weights
 
-    def paths(self, answer: int, limit: int, pooling: Pooling) -> list[Path]:
-        """The likeliest paths to `answer`, in a beam of one query.
+    def paths(self, answer: int, limit: int | None, pooling: Pooling) -> list[Path]:
+        """The `limit` likeliest paths to `answer`, or all, in a beam of one query.
 
         Stays are left out, so walks that differ only in when they stayed are one path.
         """

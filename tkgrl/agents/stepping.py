@@ -15,7 +15,7 @@ from tkgrl.envs.observations import Observation
 from tkgrl.envs.walk import Walker
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster
-from tkgrl.interfaces.paths import Support, jump_path
+from tkgrl.interfaces.paths import Support, jump_path, over_all_dates
 from tkgrl.interfaces.training import Context, Phase
 from tkgrl.nn.indexing import take
 
@@ -77,7 +77,7 @@ class SteppingAgent(Forecaster):
         walked, jumped = beam.entity_weights(pooling)[0], self._jumps(history, queries[:, 1])[0]
         supports = []
         for answer in answers.tolist():
-            paths = [path.scaled(1 - share) for path in beam.paths(answer, limit, pooling)]
+            paths = [path.scaled(1 - share) for path in over_all_dates(beam.paths(answer, None, pooling))]
             jump = jump_path(history, int(query[1]), answer, share * float(jumped[answer]))
             supports.append(Support([*paths, jump], (1 - share) * float(walked[answer]) + jump.weight))
         return supports

@@ -1,25 +1,92 @@
 """Putting one query to a forecaster, and naming what comes back."""
 
-import math
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 
 from tkgrl.answering.forecast import Forecast
-from tkgrl.core import limits
-from tkgrl.core.arrays import Ints
+from tkgrl.answering.selection import Selection
+from tkgrl.core.arrays import Floats, Ints
 from tkgrl.data.kept import KeptCells
 from tkgrl.evidence.naming import Naming
-from tkgrl.evidence.records import Answer, Query
+from tkgrl.evidence.records import Query
 from tkgrl.evidence.support import check_gives, evidence_of, scaled_evidence
+from tkgrl.evidence.track_records import TrackRecords
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster, locked
 from tkgrl.interfaces.paths import GivesClues, GivesRelationPaths
 from tkgrl.interfaces.training import Scorer
 
 
-@torch.no_grad()
+@dataclass(frozen=True)
+class Asking:
+    """Asks `model` from `history`, whose facts have `kept` cells and whose patterns have `records`.
+
+    `scorer` gives the log-probabilities, if the task is not the forecast of entities. Where it knows the
+    relation by an `example`, the paths do too.
+    """
+
+    model: Any
+    history: History
+    kept: KeptCells | None = None
+    records: TrackRecords | None = None
+    scorer: Scorer | None = None
+    example: Ints | None = None
+
+    @torch.no_grad()
+    def entity_scores(self, query: Ints) -> Floats:
+        return (self.scorer or self.model.log_probabilities)(self.history.until(query[2]), query[None])[0]
+
+    def relation_scores(self, pair: Ints) -> Floats:
+        """Given that the subject acts towards the object."""
+        logits = self.model.checked_relation_score(self.history.until(pair[2]), pair[None])
+        return torch.from_numpy(logits[0, : self.model.num_relations]).double().log_softmax(dim=0).numpy()
+
+    @torch.no_grad()
+    def entities(self, query: Ints, selection: Selection, before: Floats | None = None) -> Forecast:
+        """The answers to `(subject, relation, step)`. Those that the model rules out are left out."""
+        model, names, history = self.model, self.model.names, self.history.until(query[2])
+        inverse, relation = divmod(int(query[1]), model.num_relations)
+        given, time = names.entities[query[0]], names.timeline.label(query[2])
+        asked = Query(None if inverse else given, names.relations[relation], given if inverse else None, time)
+        scores, known = self.entity_scores(query), history.past_answers(query[:1], query[1:2]).entity
+        side = "subject" if inverse else "object"
+        best, answers, notes = selection.choose(names.entities, side, scores, known, before)
+        if selection.paths is None:
+            return Forecast(asked, answers, notes=tuple(notes))
+        records = self.records if self.example is None else None
+        record = partial(records.of, relation=int(query[1]), now=int(query[2])) if records else None
+        naming = Naming(names, history, self.kept, selection.facts, record)
+        evidence = evidence_of(model, history, query, best, scores, selection.paths, self.example)
+        answers = [naming.explained(answer, *own) for answer, own in zip(answers, evidence, strict=True)]
+        with locked(model):
+            graphs = model.clues(history, query) if isinstance(model, GivesClues) else None
+        clues = None if graphs is None else list(map(naming.clue, graphs))
+        return Forecast(asked, answers, clues, notes=tuple(notes))
+
+    def relations(self, pair: Ints, selection: Selection, before: Floats | None = None) -> Forecast:
+        """The relations for `(subject, object, step)`."""
+        model, names, history = self.model, self.model.names, self.history.until(pair[2])
+        scores, known = self.relation_scores(pair), history.past_links(pair[:1], pair[1:2]).relation
+        best, answers, notes = selection.choose(
+            names.relations, None, scores, known[known < len(scores)], before
+        )
+        query = Query(names.entities[pair[0]], None, names.entities[pair[1]], names.timeline.label(pair[2]))
+        forecast = Forecast(query, answers, notes=tuple(notes))
+        if (paths := selection.paths) is None:
+            return forecast
+        check_gives(model, GivesRelationPaths)
+        with locked(model):
+            supports = model.support_relations(history, pair, best, paths)
+        evidence = scaled_evidence(supports, best, scores, paths, model.num_relations)
+        naming = Naming(names, history, self.kept, selection.facts)
+        return replace(
+            forecast, answers=[naming.explained(a, *own) for a, own in zip(answers, evidence, strict=True)]
+        )
+
+
 def ask(
     model: Forecaster,
     history: History,
@@ -27,58 +94,11 @@ def ask(
     top: int,
     paths: int | None = None,
     scorer: Scorer | None = None,
-    kept: KeptCells | None = None,
-    example: Ints | None = None,
 ) -> Forecast:
-    """The `top` answers to `(subject, relation, step)`, each with its likeliest `paths` if that is given.
-
-    Entities that the model rules out are not answers, so there may be fewer. `scorer` gives the
-    log-probabilities, if the task is not the forecast of entities. Facts are given with their `kept` cells.
-    Where `scorer` knows the relation by an `example`, the paths do too.
-    """
-    limits.check_count("top", top, 1, limits.TOP)
-    if paths is not None:
-        limits.check_count("paths", paths, 1, limits.PATHS)
-    names, history = model.names, history.until(query[2])
-    naming = Naming(names, kept)
-    scores = (scorer or model.log_probabilities)(history, query[None])[0]
-    best = np.argsort(-scores, kind="stable")[:top]
-    best = best[scores[best] > -np.inf]
-    answers = [Answer(names.entities[entity], math.exp(scores[entity])) for entity in best]
-    if paths is not None:
-        supports = evidence_of(model, history, query, best, scores, paths, example)
-        answers = [naming.explained(answer, *own) for answer, own in zip(answers, supports, strict=True)]
-    with locked(model):
-        graphs = model.clues(history, query) if paths is not None and isinstance(model, GivesClues) else None
-    clues = None if graphs is None else list(map(naming.clue, graphs))
-
-    given, inverse = names.entities[query[0]], query[1] >= len(names.relations)
-    relation, time = names.relations[query[1] % len(names.relations)], names.timeline.label(query[2])
-    return Forecast(
-        Query(None if inverse else given, relation, given if inverse else None, time), answers, clues
-    )
+    """The `top` answers to `(subject, relation, step)`, each with its likeliest `paths` if that is given."""
+    return Asking(model, history, scorer=scorer).entities(query, Selection.of(top, paths))
 
 
-def ask_relation(
-    model: Any,
-    history: History,
-    pair: Ints,
-    top: int,
-    paths: int | None = None,
-    kept: KeptCells | None = None,
-) -> Forecast:
-    """The `top` relations for `(subject, object, step)`, given that the subject acts towards the object."""
-    limits.check_count("top", top, 1, limits.TOP)
-    names, logits = model.names, model.checked_relation_score(history.until(pair[2]), pair[None])
-    shares = torch.from_numpy(logits[0, : len(names.relations)]).double().softmax(dim=0).numpy()
-    best = np.argsort(-shares, kind="stable")[:top]
-    query = Query(names.entities[pair[0]], None, names.entities[pair[1]], names.timeline.label(pair[2]))
-    answers = [Answer(None, float(shares[r]), relation=names.relations[r]) for r in best]
-    if paths is not None:
-        limits.check_count("paths", paths, 1, limits.PATHS)
-        check_gives(model, GivesRelationPaths)
-        with locked(model):
-            supports = model.support_relations(history.until(pair[2]), pair, best, paths)
-        evidence, naming = scaled_evidence(supports, best, np.log(shares), paths), Naming(names, kept)
-        answers = [naming.explained(answer, *own) for answer, own in zip(answers, evidence, strict=True)]
-    return Forecast(query, answers)
+def ask_relation(model: Forecaster, history: History, pair: Ints, top: int) -> Forecast:
+    """The `top` relations for `(subject, object, step)`."""
+    return Asking(model, history).relations(pair, Selection.of(top))

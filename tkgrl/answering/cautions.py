@@ -11,6 +11,7 @@ from tkgrl.graph.history import History
 
 _USUAL_GAPS, _LEAST_STALE_STEPS = 0.95, 3
 _COMPARED_STEPS, _BUSY_STEP = 14, 6
+_LONG_SHARE = 0.1  # Of the history.
 
 
 class Cautions:
@@ -43,6 +44,33 @@ class Cautions:
             f"it have at least {min(usual):,}. If it is incomplete the chances are too low: start the window "
             f"there, with {spelled('--time', 'time')}."
         ]
+
+    def about_habit(self, entity: int, relation: int | None, step: int) -> list[str]:
+        """Whether `entity` has long been silent, or never or not lately had `relation`, before `step`."""
+        data, history = self._data, self._history.until(step)
+        edges, _ = history.edges_into(entity)
+        name, label = quoted(data.entities[entity]), data.timeline.label
+        if not len(edges):
+            return []
+        cautions = [f"{name} has been silent since {label(edges[0, 3])}."] * self._has_stopped(
+            edges[:, 3], step
+        )
+        if relation is None:
+            return cautions
+        inverse, stated = divmod(relation, data.num_relations)
+        role = f"the {'object' if inverse else 'subject'} of {quoted(data.relations[stated])}"
+        steps = history.past_answers(np.array([entity]), np.array([relation])).step
+        if not len(steps):
+            return [*cautions, f"{name} has never been {role}. These are the answers only if it were."]
+        return cautions or [f"{name} has not been {role} since {label(steps[0])}."] * self._has_stopped(
+            steps, step
+        )
+
+    def _has_stopped(self, steps: Ints, before: int) -> bool:
+        """Whether the silence after `steps`, latest first, is long both for them and for the data."""
+        latest = self.latest_step(before)
+        usual = max(2 * -np.diff(steps).min(initial=0), latest * _LONG_SHARE, _LEAST_STALE_STEPS)
+        return bool(latest - steps[0] > usual)
 
     def about(self, entities: Ints, step: int) -> list[str]:
         """The cautions about a forecast for `entities` at `step`."""

@@ -1,16 +1,18 @@
 """A forecast as users get it: its record, and the ways to show that."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tkgrl.evidence.records import ForecastRecord
+from tkgrl.outputs import spreadsheet
+from tkgrl.outputs.notebooks import Displayed, frame
 from tkgrl.outputs.text import forecast_text
 
 if TYPE_CHECKING:
     import networkx
 
 
-class Forecast(ForecastRecord):
-    """The likeliest answers to a query. Printing it gives the commands' text.
+class Forecast(ForecastRecord, Displayed):
+    """The likeliest answers to a query. Printing it gives the commands' text, and a notebook its page.
 
     Attributes:
         query: What was asked, as `subject`, `relation`, `object` and `time`. The part asked for is None.
@@ -18,6 +20,7 @@ class Forecast(ForecastRecord):
         clues: The dated graphs of facts that CluSTeR reasoned over, oldest first.
         known_until: The time of the latest fact that it could use.
         cautions: Reasons to trust it less, such as an old history.
+        notes: How the list of answers was narrowed, and what was supposed.
     """
 
     # The other outputs are imported on use, since jinja2 and networkx are slow to load.
@@ -39,6 +42,11 @@ class Forecast(ForecastRecord):
         from tkgrl.outputs.page import evidence_page
 
         return evidence_page([self])
+
+    def to_frame(self) -> Any:
+        """A pandas data frame with the rows of `--format csv`: one for each answer, or for each path."""
+        explained = any(answer.paths is not None for answer in self.answers)
+        return frame(spreadsheet.columns(self, explained), spreadsheet.rows(self))
 
     def __str__(self) -> str:
         return forecast_text(self)

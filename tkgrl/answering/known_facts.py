@@ -9,6 +9,7 @@ from tkgrl.chances.occurrences import Occurrences
 from tkgrl.chances.origin import Chances
 from tkgrl.core.locks import Lock
 from tkgrl.data.dataset import Dataset
+from tkgrl.evidence.track_records import TrackRecords
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.training import Scorer
@@ -21,6 +22,7 @@ class KnownFacts:
     def __init__(self, dataset: Dataset) -> None:
         self._dataset, self._lock = dataset, Lock()
         self._built: dict[str, Any] = {}
+        self._locks: dict[str, Lock] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return KnownFacts, (self._dataset,)  # Another process builds its own views.
@@ -38,6 +40,10 @@ class KnownFacts:
     def occurrences(self) -> Occurrences:
         return self._once("occurrences", lambda: Occurrences(self.history))
 
+    @property
+    def track_records(self) -> TrackRecords:
+        return self._once("track records", lambda: TrackRecords(self.history, self._dataset.entities))
+
     def chances(self, model: Forecaster) -> Chances:
         """Those of `model`, which was trained on this dataset's own splits."""
         return self._once(f"chances {id(model)}", lambda: cached_chances(model, self._dataset))
@@ -48,6 +54,8 @@ class KnownFacts:
 
     def _once(self, name: str, build: Callable[[], Any]) -> Any:
         with self._lock:
+            own = self._locks.setdefault(name, Lock())
+        with own:  # So that fitting an outlook holds up nothing else.
             if name not in self._built:
                 self._built[name] = build()
             return self._built[name]

@@ -45,6 +45,11 @@ class Outlooks:
     def without_events(self) -> Self:
         raise NotImplementedError
 
+    @property
+    def _standing(self) -> tuple[str, ...]:
+        """Cautions about the model itself."""
+        return ()
+
     def _model_at(self, step: int) -> Forecaster:
         raise NotImplementedError
 
@@ -91,7 +96,16 @@ class Outlooks:
     ) -> Brief:
         """An outlook with its rising and first-time events and a backtest, which is of all events.
 
-        It takes the arguments of `outlook`, except that an agent gives two paths by default.
+        Args:
+            within: As in `outlook`.
+            time: As there.
+            subject: As there.
+            relation: As there.
+            object: As there.
+            new_only: As there.
+            top: How many events to give in each list.
+            paths: How many paths to give for each event. By default two, for an agent.
+            progress: Report on standard error.
         """
         if paths is None and isinstance(self._model_at(0), GivesPaths):
             paths = _BRIEF_PATHS
@@ -206,6 +220,7 @@ class Outlooks:
         )
         cautions += self._known.cautions.about(np.array(named, dtype=np.int64), start)
         cautions += self._known.cautions.about_last_step(start)
+        known = self._known
         if steps > 2 * (longest := int(origin.chances.edges[-1])):
             cautions.append(
                 f"The longest window that could be validated is {data.timeline.duration(longest)}. "
@@ -216,7 +231,9 @@ class Outlooks:
                 f"The chances were fitted on the events before {data.timeline.label(saved.test[0, 3])}, "
                 "which include this window's. They may look better than a real forecast would."
             )
-        return Prospect(origin, data, self._known.occurrences, start, steps, tuple(cautions))
+        return Prospect(
+            origin, data, known.occurrences, known.track_records, start, steps, (*self._standing, *cautions)
+        )
 
 
 def _warned(outlook: Outlook) -> Outlook:

@@ -8,11 +8,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tkgrl.answering.asking import ask, ask_relation
+from tkgrl.answering.asking import Asking
 from tkgrl.answering.forecast import Forecast
 from tkgrl.answering.known_facts import KnownFacts
 from tkgrl.answering.outlooks import Outlooks
 from tkgrl.answering.queries import PartialQuery
+from tkgrl.answering.selection import Facts, Selection
+from tkgrl.answering.what_if import Changes, changed
 from tkgrl.answering.when import TimeForecast
 from tkgrl.chances.dates import ChanceTimes
 from tkgrl.chances.windows import window_steps
@@ -32,7 +34,7 @@ from tkgrl.graph.history import History
 from tkgrl.interfaces.abilities import GivesTimes
 from tkgrl.interfaces.forecaster import Forecaster, Names
 from tkgrl.interfaces.growth import with_names
-from tkgrl.interfaces.paths import GivesRelationPaths
+from tkgrl.interfaces.paths import FACTS_SHOWN, GivesRelationPaths
 from tkgrl.interfaces.training import Scorer
 from tkgrl.tasks.base import task_named
 
@@ -47,11 +49,18 @@ class Predictor(Outlooks):
         self.dataset, self._models, self.task = dataset, models, task
         self._known = KnownFacts(dataset)
         self._before_events: Self | None = None
+        self._what_if: tuple[Self, Changes] | None = None  # The predictor without the changes, and those.
 
     @property
     def without_events(self) -> Self:
         """The same run as it was before any call of `with_events`."""
         return self._before_events or self
+
+    @property
+    def origin(self) -> str:
+        """A line on what makes its forecasts."""
+        data = self.dataset.name + " (synthetic)" * self.dataset.synthetic
+        return f"Forecast by {self.agent}, on {data}, with tkgrl."
 
     def predict(
         self,
@@ -61,6 +70,10 @@ class Predictor(Outlooks):
         time: Time | None = None,
         top: int = 10,
         support: Sequence[Any] | None = None,
+        *,
+        answer: str | Sequence[str] | None = None,
+        among: Any = None,
+        new_only: bool = False,
     ) -> Forecast:
         """Forecast the part of an event that is left out, from the facts before its time.
 
@@ -73,11 +86,15 @@ class Predictor(Outlooks):
             time: A date, or the data's own number. By default the step after the last fact.
             top: How many answers to give.
             support: An earlier `(subject, object, time)`, as an example that takes the relation's place.
+            answer: A name or several, to give in place of the top answers, with their ranks.
+            among: Give only answers among these: names, or a file of them.
+            new_only: Give only answers that this question has never had.
         """
-        asked = PartialQuery(subject, relation, object, time)
+        asked = self._timed(PartialQuery(subject, relation, object, time))
+        selection = Selection.of(top, None, answer, among, new_only)
         if support is not None:
-            return self._like(support, asked, top)
-        return self._forecast(asked.ids(self.dataset, pairs=True), asked.for_relation, top, None)
+            return self._like(support, asked, selection)
+        return self._forecast(asked.ids(self.dataset, pairs=True), asked.for_relation, selection)
 
     def explain(
         self,
@@ -88,6 +105,11 @@ class Predictor(Outlooks):
         top: int = 5,
         paths: int = 3,
         support: Sequence[Any] | None = None,
+        *,
+        answer: str | Sequence[str] | None = None,
+        among: Any = None,
+        new_only: bool = False,
+        facts: Facts = FACTS_SHOWN,
     ) -> Forecast:
         """Forecast a subject or an object, with the likeliest paths of dated facts to each answer.
 
@@ -101,11 +123,16 @@ class Predictor(Outlooks):
             top: How many answers to give.
             paths: How many paths to give for each answer.
             support: For PathSum, an earlier `(subject, object, time)` that takes the relation's place.
+            answer: A name or several, to give in place of the top answers, with their ranks.
+            among: Give only answers among these: names, or a file of them.
+            new_only: Give only answers that this question has never had.
+            facts: How many facts to list for each step, or `all`.
         """
-        asked = PartialQuery(subject, relation, object, time)
+        asked = self._timed(PartialQuery(subject, relation, object, time))
+        selection = Selection.of(top, paths, answer, among, new_only, facts)
         if support is not None:
-            return self._like(support, asked, top, paths)
-        return self._forecast(asked.ids(self.dataset, self._explains_pairs), asked.for_relation, top, paths)
+            return self._like(support, asked, selection)
+        return self._forecast(asked.ids(self.dataset, self._explains_pairs), asked.for_relation, selection)
 
     def when(
         self,
@@ -152,7 +179,11 @@ class Predictor(Outlooks):
             data.timeline.label(step + wait - 1) for wait in (*waits, within, 1)
         )
         query = Query(data.entities[start], data.relations[relation_id], data.entities[event[0, 2]], first)
-        cautions = self._known.cautions.warn(event[0, [0, 2]], step, 3)
+        cautions = (
+            *self._standing,
+            *self._known.cautions.warn(event[0, [0, 2]], step, 3),
+            *self._learned_from(step),
+        )
         return TimeForecast(query, median, earliest, latest, INTERVAL, horizon, cautions, chance)
 
     def watch(
@@ -162,6 +193,11 @@ class Predictor(Outlooks):
         time: Time | None = None,
         top: int = 10,
         paths: int | None = None,
+        *,
+        answer: str | Sequence[str] | None = None,
+        among: Any = None,
+        new_only: bool = False,
+        facts: Facts = FACTS_SHOWN,
         **options: Any,
     ) -> Iterator[Forecast]:
         """Forecast each row of a watchlist. All bad rows are reported before the first is answered.
@@ -172,6 +208,10 @@ class Predictor(Outlooks):
             time: The time of any row that has none.
             top: How many answers to give.
             paths: How many paths to give for each answer. By default none.
+            answer: As in `explain`, for every row.
+            among: As there.
+            new_only: As there.
+            facts: As there.
             options: How to read the table, as in `load_dataset`.
         """
         data, checked, reading = self.dataset, [], TableOptions.of(options)
@@ -179,14 +219,17 @@ class Predictor(Outlooks):
             "two_sided", "blank_actor", "end", "keep", "entities", because="it is not for a watchlist"
         )
 
+        selection = Selection.of(top, paths, answer, among, new_only, facts)
+
         def check(row: Watched) -> None:
             asked = PartialQuery(
                 row.subject, row.relation or relation, row.object, time if row.time is None else row.time
             )
+            asked = self._timed(asked)
             checked.append((asked.ids(data, not paths or self._explains_pairs), asked.for_relation))
 
         read_watchlist(queries, reading, data, check)
-        return (self._forecast(query, for_relation, top, paths) for query, for_relation in checked)
+        return (self._forecast(query, for_relation, selection) for query, for_relation in checked)
 
     def score(self, queries: ArrayLike, history: ArrayLike | None = None) -> Floats:
         """Log-probabilities [Q, entities] for queries in ids, each from the facts before its step.
@@ -227,11 +270,43 @@ class Predictor(Outlooks):
             replace: Drop the known events that the table lacks, within the period that it covers.
             options: How to read it, as in `load_dataset`.
         """
-        data = with_newer_events(self.dataset, events, TableOptions.of(options), replace)
+        return self._knowing(with_newer_events(self.dataset, events, TableOptions.of(options), replace))
+
+    def what_if(self, suppose: Any = None, without: Any = None, **options: Any) -> Self:
+        """A copy that answers from changed facts. Each answer also has its probability from `before`.
+
+        Args:
+            suppose: Facts to add: an event table, or a list of facts as a forecast or its JSON has them.
+            without: Facts to strike out, in the same forms.
+            options: How to read a table, as in `load_dataset`.
+        """
+        changes = changed(self.dataset, suppose, without, TableOptions.of(options))
+        same_names = (changes.before.entities, changes.before.relations) == (
+            self.dataset.entities,
+            self.dataset.relations,
+        )
+        after = self._knowing(changes.after)
+        after._what_if = self if same_names else self._knowing(changes.before), changes
+        return after
+
+    def _knowing(self, data: Dataset) -> Self:
+        """A copy that answers from `data`, which may have more names."""
         names, newer = Names(data.entities, data.relations, data.timeline), copy.copy(self)
         newer.dataset, newer._known, newer._before_events = data, KnownFacts(data), self.without_events
         newer._models = {first: with_names(model, names) for first, model in self._models.items()}
+        newer._what_if = None
         return newer
+
+    def _timed(self, asked: PartialQuery) -> PartialQuery:
+        """Striking out the last facts must not move the default time."""
+        if asked.time is not None or self._what_if is None:
+            return asked
+        step = max(self.dataset.num_steps, self._what_if[0].dataset.num_steps)
+        return asked._replace(time=self.dataset.timeline.label(step))
+
+    def _learned_from(self, step: int) -> list[str]:
+        """A caution if the model was trained on the events of `step`."""
+        return []
 
     @property
     def _explains_pairs(self) -> bool:
@@ -243,41 +318,51 @@ class Predictor(Outlooks):
     def _model_at(self, step: int) -> Forecaster:
         return self._models[max(first for first in self._models if first <= step)]
 
-    def _forecast(
-        self,
-        query: Ints,
-        for_relation: bool,
-        top: int,
-        paths: int | None,
-        scorer: Scorer | None = None,
-        example: Ints | None = None,
-    ) -> Forecast:
-        history, model = self._known.history, self._model_at(query[2])
-        task = task_named(self.task)
-        if for_relation:
-            task_named("relation").check(type(model))
-            forecast = ask_relation(model, history, query, top, paths, self.dataset.kept)
-        else:
-            scorer = scorer or self._known.scorer(task, model)
-            forecast = ask(model, history, query, top, paths, scorer, self.dataset.kept, example)
-        step = max(int(query[2]), self.dataset.num_steps * task.sees_later_facts)
-        latest = self._known.cautions.latest_step(step)
-        known_until = self.dataset.timeline.label(latest) if latest >= 0 else None
-        cautions = self._known.cautions.warn(query[: 1 + for_relation], step, 4)
-        return replace(forecast, known_until=known_until, cautions=cautions)
+    def _asking(self, step: int, example: Ints | None) -> Asking:
+        known, model = self._known, self._model_at(step)
 
-    def _like(
-        self, support: Sequence[Any], asked: PartialQuery, top: int, paths: int | None = None
+        def like(history: History, queries: Ints) -> Floats:
+            assert example is not None
+            return model.calibrated(
+                model.checked_extra("score_like", history, queries[:, [0, 2]], example[None])
+            )
+
+        scorer: Scorer | None = known.scorer(task_named(self.task), model) if example is None else like
+        return Asking(model, known.history, self.dataset.kept, known.track_records, scorer, example)
+
+    def _forecast(
+        self, query: Ints, for_relation: bool, selection: Selection, example: Ints | None = None
     ) -> Forecast:
+        asking, task, before = self._asking(query[2], example), task_named(self.task), None
+        if for_relation:
+            task_named("relation").check(type(asking.model))
+        step = max(int(query[2]), self.dataset.num_steps * task.sees_later_facts)
+        cautions, notes = [], []
+        if self._what_if:
+            unchanged, changes = self._what_if
+            scores = Asking.relation_scores if for_relation else Asking.entity_scores
+            before = scores(unchanged._asking(query[2], example), query)
+            cautions, notes = changes.cautions(step), [changes.note()]
+        forecast = (asking.relations if for_relation else asking.entities)(query, selection, before)
+        found, entities = self._known.cautions, query[: 1 + for_relation]
+        cautions += found.warn(entities, step, 4)
+        relation = None if for_relation or example is not None else int(query[1])
+        cautions += [caution for entity in entities for caution in found.about_habit(entity, relation, step)]
+        latest = found.latest_step(step)
+        return replace(
+            forecast,
+            known_until=self.dataset.timeline.label(latest) if latest >= 0 else None,
+            cautions=(*self._standing, *cautions, *self._learned_from(query[2])),
+            notes=(*notes, *forecast.notes),
+        )
+
+    def _like(self, support: Sequence[Any], asked: PartialQuery, selection: Selection) -> Forecast:
         """The forecast of a relation that is known only by its `support`. Any name for it is just a label."""
         task_named("one-shot").check(type(self._model_at(0)))
+        if selection.new_only:
+            raise UserError("A relation that is known by one example has no earlier answers to leave out.")
         query, (first, second, seen) = asked.with_support(self.dataset, support)
-        example = np.array([[second, first, seen] if asked.subject is None else [first, second, seen]])
-        model, names = self._model_at(query[2]), self.dataset.entities
-
-        def scorer(history: History, queries: Ints) -> Floats:
-            return model.calibrated(model.checked_extra("score_like", history, queries[:, [0, 2]], example))
-
-        forecast = self._forecast(query, False, top, paths, scorer, example[0])
+        example = np.array([second, first, seen] if asked.subject is None else [first, second, seen])
+        forecast, names = self._forecast(query, False, selection, example), self.dataset.entities
         label = f"as {names[first]} to {names[second]}" if asked.relation is None else asked.relation
         return replace(forecast, query=replace(forecast.query, relation=label))

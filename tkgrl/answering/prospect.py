@@ -1,6 +1,7 @@
 """Putting one window to a forecaster's chances, and naming what comes back."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from tkgrl.evidence.naming import Naming
 from tkgrl.evidence.outlooks import Event
 from tkgrl.evidence.records import Answer
 from tkgrl.evidence.support import evidence_of
+from tkgrl.evidence.track_records import TrackRecords
 from tkgrl.outputs.outlook_text import chance_text
 
 _UNLIKELY = 0.02
@@ -29,6 +31,7 @@ class Prospect:
     origin: Origin
     data: Dataset
     known: Occurrences
+    records: TrackRecords
     start: int
     within: int
     cautions: tuple[str, ...]
@@ -81,10 +84,9 @@ class Prospect:
         model, step = self.origin.model, self.origin.step
         scores, query = np.zeros(model.num_entities), np.array([subject, relation, step])
         scores[object_] = np.log(event.expected) if event.expected else -np.inf
-        [evidence] = evidence_of(
-            model, self.origin.traces.history.until(step), query, np.array([object_]), scores, paths
-        )
-        answer = Naming(model.names, self.data.kept).explained(
-            Answer(event.object, event.expected), *evidence
-        )
+        history = self.origin.traces.history.until(step)
+        [evidence] = evidence_of(model, history, query, np.array([object_]), scores, paths)
+        record = partial(self.records.of, relation=relation, now=step)
+        naming = Naming(model.names, history, self.data.kept, track_record=record)
+        answer = naming.explained(Answer(event.object, event.expected), *evidence)
         return replace(event, paths=answer.paths, remainder=answer.remainder)

@@ -15,7 +15,7 @@ from tkgrl.agents.pathsum.network import StandardisedLinear
 from tkgrl.agents.pathsum.time_scales import TimeScales
 from tkgrl.agents.pathsum.traces.keys import usable
 from tkgrl.agents.pathsum.traces.reading import Traces
-from tkgrl.core.arrays import Floats, Ints
+from tkgrl.core.arrays import Floats, Ints, unique_rows
 from tkgrl.data.attributes import Attributes
 from tkgrl.data.dataset import Dataset
 from tkgrl.graph.history import History
@@ -25,7 +25,8 @@ from tkgrl.nn.indexing import take, values
 _QUERY_KEYS = ("", "s", "q", "s q", "s ~q", "new s", "new s q", "Gs q", "Rs q")
 _TRIPLE_KEYS = ("", "s", "q", "e", "s q", "q e", "s e", "s q e", "s ~q e")
 _SPANS, _WIDTH, _BATCH = 8, 64, 50_000
-_VOLUME_LANE = 3
+_COUNT_LANE, _VOLUME_LANE = 2, 3
+_TRUSTED_TRIPLES = 10  # A network that learned from so few counts no more than the plain count.
 _LEAST_CYCLES = 4  # Of a day, a week or a year in the training period, for its phase to be an input.
 _LOG_BOUND = 12.0
 
@@ -75,6 +76,7 @@ class Rates(nn.Module):
         super().__init__()
         self.time_scales, self._relations = TimeScales(), data.num_relations
         self.time_scales.fit(data.train)
+        self._triples = len(unique_rows(data.train[:, :3])[0])
         trained = int(data.train[-1, 3] + 1 - data.train[0, 3])
         longest = min(int(data.valid[-1, 3] + 1 - data.valid[0, 3]), trained)
         shortest = max(min(self.time_scales.constants[0].item(), longest / 64), longest / 1024, 1)
@@ -106,7 +108,14 @@ class Rates(nn.Module):
 
     def return_hazard(self, traces: Traces, triples: Ints, origin: int) -> Floats:
         """[n, edges]: the hazard of each triple's occurring again by each edge. 0 if it never has."""
-        return self._summed(traces, triples, origin, True)
+        before, constant = (
+            traces.history.present(np.full(len(triples), origin)),
+            traces.scheme.constants[_COUNT_LANE],
+        )
+        found = traces.find("s q e", traces.probes(triples[:, 0], triples[:, 1], triples[:, 2], before))
+        lately = traces.counts(found, before - 1)[:, _COUNT_LANE, None] * -np.expm1(-1 / constant)
+        doubt = _TRUSTED_TRIPLES / (_TRUSTED_TRIPLES + self._triples)
+        return (1 - doubt) * self._summed(traces, triples, origin, True) + doubt * lately * self.edges
 
     def read(self, traces: Traces, triples: Ints, origins: Ints, whole: bool) -> Reading:
         """For the `whole` of each triple, or else for its subject and relation."""

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tkgrl.fitting.untrained import Untrained
     from tkgrl.runs.run import Run
 
+FOLLOW_UPS = ("answer", "among", "new_only", "suppose", "without")
 _FOR_EVENTS = ("blank_actor", "end", "keep")
 
 
@@ -46,9 +47,19 @@ def add_forecasting(parser: Parser, top: int) -> None:
     parser.add_argument("--support", nargs=3, metavar=("SUBJECT", "OBJECT", "TIME"), help=example)
     add_newer_events(parser)
     parser.add_argument("--top", type=int, default=top, metavar="K", help=f"answers to show (default: {top})")
+    group = parser.add_argument_group("follow-up questions")
+    group.add_argument(
+        "--answer", action="append", metavar="NAME", help="show this answer, however low it ranks"
+    )
+    group.add_argument("--among", metavar="FILE", help="only answers in this list, of one name a row")
+    group.add_argument(
+        "--new-only", action="store_true", help="only answers that this question has never had"
+    )
+    group.add_argument("--suppose", metavar="FILE", help="what if these events had happened too")
+    group.add_argument("--without", metavar="FILE", help="what if these events had not happened")
     parser.add_argument("--format", choices=tuple(OUTPUTS), help="default: table")
     add_json(parser)
-    add_table(parser, "reading a table in place of RUN, or else --events and --queries")
+    add_table(parser, "reading a table in place of RUN, or else --events, --queries, --suppose and --without")
 
 
 def output_format(options: dict[str, Any]) -> str:
@@ -80,7 +91,7 @@ def open_predictor(options: dict[str, Any], backtested: bool = True) -> "Run | U
 def with_newer(predictor: "Predictor", options: dict[str, Any]) -> "Predictor":
     """`predictor`, knowing any `--events` too."""
     reading = table_options(options)
-    if reading and not (options["events"] or options.get("queries")):
+    if reading and not any(map(options.get, ("events", "queries", "suppose", "without"))):
         flag = next(iter(reading)).replace("_", "-")
         tables = "--events or --queries. Add one" if "queries" in options else "--events. Add that"
         raise UserError(f"--{flag} is for reading {tables}, or leave it out.")
@@ -96,7 +107,10 @@ def with_newer(predictor: "Predictor", options: dict[str, Any]) -> "Predictor":
 def forecasts(predictor: "Predictor", options: dict[str, Any]) -> Iterator[Forecast]:
     """What the flags ask for. It is explained if they include `paths`."""
     predictor, reading = with_newer(predictor, options), table_options(options)
-    keys: list[str] = ["relation", "time", "top", "paths", "support"]
+    keys: list[str] = ["relation", "time", "top", "paths", "support", "answer", "among", "new_only", "facts"]
+    reading = {name: value for name, value in reading.items() if name not in _FOR_EVENTS}
+    if options["suppose"] or options["without"]:
+        predictor = predictor.what_if(options["suppose"], options["without"], **reading)
     asked = {key: options[key] for key in keys if options.get(key) is not None}
     if options["queries"] is None:
         answer = predictor.explain if "paths" in asked else predictor.predict
@@ -105,7 +119,6 @@ def forecasts(predictor: "Predictor", options: dict[str, Any]) -> Iterator[Forec
         raise UserError("Give --support or --queries, not both.")
     if options["subject"] is not None or options["object"] is not None:
         raise UserError("Give --queries or one query's --subject or --object, not both.")
-    reading = {name: value for name, value in reading.items() if name not in _FOR_EVENTS}
     return predictor.watch(options["queries"], **asked, **reading)
 
 
@@ -120,10 +133,3 @@ def save_report(report: Report, form: str, path: Path) -> None:
     """Write `report` to `path` in the registered format `form`. A failure leaves any old file whole."""
     registered("format", form, OUTPUTS)(report, text := io.StringIO())
     save_text(text.getvalue(), path)
-
-
-def origin_of(run: "Run | Untrained") -> str:
-    """A line on what made a forecast."""
-    data = run.dataset.name + " (synthetic)" * run.dataset.synthetic
-    trained = "from" if hasattr(run, "backtest") else "trained on"
-    return f"Forecast by {run.agent}, {trained} {data} with tkgrl."

@@ -41,6 +41,13 @@ def add_json(parser: Parser) -> None:
     parser.add_argument("--json", action="store_true", help="print only JSON")
 
 
+def add_facts(parser: Parser, about: str) -> None:
+    def count(text: str) -> int | str:
+        return text if text == "all" else int(text)
+
+    parser.add_argument("--facts", type=count, metavar="N|all", help=about)
+
+
 def add_device(parser: Parser) -> None:
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto", help="default: auto")
 

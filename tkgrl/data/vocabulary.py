@@ -1,6 +1,7 @@
 """Names of entities or relations, and finding one as a user types it."""
 
 import difflib
+import heapq
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +10,7 @@ from functools import cached_property
 from tkgrl.core.errors import UserError, quoted
 
 SIDES = ("subject", "object")
-_SUGGESTIONS = 3
+_SUGGESTIONS, _UNKNOWN_SHOWN = 3, 5
 
 
 def plain_name(name: str) -> str:
@@ -117,6 +118,30 @@ class Vocabulary:
             else f"Names in this dataset look like {self._list(range(min(len(self), _SUGGESTIONS)))}."
         )
         raise UserError(f"Unknown {self.kind} {quoted(name)}. {remedy}")
+
+    def find_all(self, names: Sequence[str], side: str | None = None) -> list[int]:
+        """`find` for each of `names`. The error tells of several that are unknown, and counts the rest."""
+        unknown = [name for name in names if plain_name(name) not in self._ids_by_plain_name]
+        faults = []
+        for name in unknown[:_UNKNOWN_SHOWN]:
+            try:
+                self.find(name)
+            except UserError as error:
+                faults.append(str(error))
+        if more := unknown[_UNKNOWN_SHOWN:]:
+            faults.append(f"{len(more):,} more are unknown.")
+        if faults:
+            raise UserError(" ".join(faults))
+        return [self.find(name, side) for name in names]
+
+    def completions(self, typed: str, most: int) -> list[str]:
+        """Names that hold `typed`: first those that start with it, then those with a word that does."""
+        typed, known = plain_name(typed), self._ids_by_plain_name
+        found = (name for name in known if typed in name)
+        best = heapq.nsmallest(
+            most, found, lambda name: (not name.startswith(typed), f" {typed}" not in name, len(name), name)
+        )
+        return list(dict.fromkeys(self.names[id_] for name in best for id_ in known[name]))[:most]
 
     @cached_property
     def _ids_by_plain_name(self) -> dict[str, list[int]]:

@@ -39,7 +39,9 @@ def verdict_text(metrics: dict[str, Any]) -> str:
 def uselessness(metrics: dict[str, Any]) -> dict[str, str]:
     """For each side that is hardly ever forecast, that and why. No lead over a baseline makes up for it."""
     found = {}
-    for side in ("object", "subject") if metrics["test"]["queries"] >= 2 * _FEW_FACTS else ():
+    for side in ("object", "subject"):
+        if side not in metrics["test"] or metrics["test"]["queries"] < 2 * _FEW_FACTS:
+            continue
         hits, new = metrics["test"][side]["hits@10"], metrics.get("new_answers", {}).get(side)
         if hits >= _USELESS and not (new and new["name"] > 1 - _USELESS):
             continue

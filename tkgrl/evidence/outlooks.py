@@ -1,9 +1,9 @@
 """An outlook, and what became of one, in names and dates."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
-from tkgrl.evidence.records import EvidencePath
+from tkgrl.evidence.records import EvidencePath, plain_data
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,7 @@ class OutlookRecord:
 
     def to_dict(self) -> dict[str, Any]:
         """The data that `--json` prints."""
-        whole = asdict(self)
-        events = [{key: value for key, value in own.items() if value is not None} for own in whole["events"]]
-        return whole | {"cautions": list(self.cautions), "events": events}
+        return plain_data(self) | {"cautions": list(self.cautions)}
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """A forecast and its evidence, in names and dates."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import KW_ONLY, asdict, dataclass, field, is_dataclass
 from typing import Any
 
 
@@ -39,11 +39,25 @@ class SourcedFact(Fact):
 
 @dataclass(frozen=True)
 class Step:
-    """A move to the entity `to`. Kind `fact` crosses `facts`; other kinds are supported by them."""
+    """A move to the entity `to`. Kind `fact` crosses `facts`; other kinds are supported by them.
+
+    total: how many facts stand behind it. `facts` are those that weighed most, latest first.
+    rows: how many rows of the data state those.
+    recent: how many are from the time `since` on, which is the last tenth or so of the history.
+    times: some of their times, evenly chosen, for drawing.
+    lead: the fact that weighed most.
+    """
 
     kind: str
     to: str
     facts: list[Fact]
+    _: KW_ONLY
+    total: int | None = None
+    rows: int | None = None
+    recent: int | None = None
+    since: str | int | None = None
+    times: tuple[str | int, ...] = ()
+    lead: Fact | None = None
 
 
 @dataclass(frozen=True)
@@ -54,11 +68,20 @@ class SidedStep(Step):
 
 
 @dataclass(frozen=True)
+class TrackRecord:
+    """In earlier `cases` a pattern led to an entity, and in `right` of them that was a true answer."""
+
+    cases: int
+    right: int
+
+
+@dataclass(frozen=True)
 class EvidencePath:
     """One way to an answer, with the part of the answer's probability that it carries."""
 
     probability: float
     steps: list[Step]
+    track_record: TrackRecord | None = None
 
 
 @dataclass(frozen=True)
@@ -67,6 +90,8 @@ class Answer:
 
     remainder: the probability of the paths that are not listed.
     factor: by how much all of its paths were scaled, after the model weighed them, to add up.
+    rank: its place among all answers, where the list may leave some out.
+    before, rank_before: its probability and rank without the changes of a what-if.
     """
 
     entity: str | None
@@ -75,6 +100,9 @@ class Answer:
     factor: float | None = None
     paths: list[EvidencePath] | None = None
     relation: str | None = None
+    rank: int | None = None
+    before: float | None = None
+    rank_before: int | None = None
 
     @property
     def name(self) -> str:
@@ -95,6 +123,7 @@ class ForecastRecord:
 
     known_until: the time of the latest fact that it could use.
     cautions: reasons to trust it less, such as an old history.
+    notes: how the list of answers was narrowed, and what was supposed.
     """
 
     query: Query
@@ -102,14 +131,23 @@ class ForecastRecord:
     clues: list[Clue] | None = None
     known_until: str | int | None = None
     cautions: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def ranked(self) -> list[tuple[int, Answer]]:
+        """Each answer after its rank."""
+        return [(answer.rank or place, answer) for place, answer in enumerate(self.answers, 1)]
 
     def to_dict(self) -> dict[str, Any]:
         """The data that `--json` prints."""
-        answers = [asdict(answer) for answer in self.answers]
-        present = [{key: value for key, value in answer.items() if value is not None} for answer in answers]
-        clues = {} if self.clues is None else {"clues": [asdict(clue) for clue in self.clues]}
-        cautions = {"cautions": list(self.cautions)} if self.cautions else {}
-        return {"query": asdict(self.query), "answers": present, **clues, **cautions}
+        clues = {} if self.clues is None else {"clues": list(map(plain_data, self.clues))}
+        remarks = {key: list(own) for key in ("cautions", "notes") if (own := getattr(self, key))}
+        return {
+            "query": asdict(self.query),
+            "answers": list(map(plain_data, self.answers)),
+            **clues,
+            **remarks,
+        }
 
 
 @dataclass(frozen=True)
@@ -124,3 +162,13 @@ class Report:
     forecasts: Iterable[ForecastRecord]
     explained: bool
     origin: str = ""
+
+
+def plain_data(record: Any) -> Any:
+    """`record` as dicts and lists, without what is None or only serves to show it."""
+    if isinstance(record, list):
+        return list(map(plain_data, record))
+    if not is_dataclass(record):
+        return record
+    parts = vars(record).items()
+    return {key: plain_data(own) for key, own in parts if own is not None and key not in ("times", "lead")}

@@ -1,13 +1,16 @@
 """The paths behind a model's answers, scaled so that they add up to its probabilities."""
 
 import math
+from collections.abc import Hashable
 from typing import Any
 
-from tkgrl.core.arrays import Floats, Ints
+import numpy as np
+
+from tkgrl.core.arrays import Floats, Ints, unique_rows
 from tkgrl.core.errors import UserError
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster, locked
-from tkgrl.interfaces.paths import GivesOneShotPaths, GivesPaths, Path, Support
+from tkgrl.interfaces.paths import GivesOneShotPaths, GivesPaths, Path, Support, merged, stated_facts
 
 
 def check_gives(model: Forecaster, ability: type, remedy: str = "Use predict instead.") -> None:
@@ -34,15 +37,27 @@ def evidence_of(
             supports = list(model.support(history, query, answers, limit))
         else:
             supports = model.support_like(history, query[[0, 2]], example, answers, limit)
-    return scaled_evidence(supports, answers, scores, limit)
+    return scaled_evidence(supports, answers, scores, limit, history.num_relations)
 
 
 def scaled_evidence(
-    supports: list[Support], answers: Ints, scores: Floats, limit: int
+    supports: list[Support], answers: Ints, scores: Floats, limit: int, relations: int
 ) -> list[tuple[list[Path], float]]:
+    """Paths that stand on the same facts count as the heaviest of them."""
+
+    def cited(path: Path) -> Hashable:
+        facts = facts_of([path], relations)
+        return unique_rows(facts)[0].tobytes() if len(facts) else path.hops
+
     evidence = []
     for answer, support in zip(answers, supports, strict=True):
         factor = math.exp(scores[answer]) / support.total if support.total > 1e-300 else 1.0
-        heaviest = sorted((path for path in support.paths if path.weight > 0), key=lambda path: -path.weight)
-        evidence.append(([path.scaled(factor) for path in heaviest[:limit]], factor))
+        alike = merged((path for path in support.paths if path.weight > 0), cited)[:limit]
+        evidence.append(([Path(factor * sum(p.weight for p in own), own[0].hops) for own in alike], factor))
     return evidence
+
+
+def facts_of(paths: list[Path], relations: int, most: int | None = None) -> Ints:
+    """[n, 4]: the facts behind `paths`, each once: all of each hop, or the `most` that weighed most."""
+    edges = (hop.all_edges[:most] for path in paths for hop in path.hops)
+    return stated_facts(np.concatenate([np.zeros((0, 4), dtype=np.int64), *edges]), relations)

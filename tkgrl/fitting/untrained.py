@@ -12,7 +12,6 @@ from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.start import start_of
 from tkgrl.answering.forecast import Forecast
 from tkgrl.answering.predictor import Predictor
-from tkgrl.answering.prospect import Prospect
 from tkgrl.core.devices import Device
 from tkgrl.core.errors import UserError
 from tkgrl.core.files import checked_path
@@ -60,13 +59,13 @@ class Untrained(Predictor):
         test = split_metrics(ranks, data)
         return {"agent": self.agent, "test": test, "baselines": baselines, "new_answers": new_answers(tester)}
 
-    def _prospect(self, *given: Any) -> Prospect:
-        prospect = super()._prospect(*given)
-        return replace(prospect, cautions=(UNTRAINED, *prospect.cautions))
+    @property
+    def _standing(self) -> tuple[str, ...]:
+        return (UNTRAINED,)
 
     def _forecast(self, *given: Any, **named: Any) -> Forecast:
         forecast = super()._forecast(*given, **named)
-        return replace(forecast, cautions=(self.standing, *forecast.cautions))
+        return replace(forecast, cautions=(self.standing, *forecast.cautions[1:]))
 
     @property
     def standing(self) -> str:

@@ -109,6 +109,15 @@ class History:
         starts, ends, _ = self._ranges(self._index.by_subject, entities, before)
         return ends - starts
 
+    def edges_into(self, entity: int) -> tuple[Ints, Ints]:
+        """The facts and inverses [n, 4] whose object is `entity`, latest first, and the rows of each."""
+        edges = self._index.by_subject
+        [start], [end], _ = self._ranges(edges, np.array([entity]), self.cutoff)
+        own, relations = slice(start, end), self.num_relations
+        inverse = (edges.relation[own] + relations) % (2 * relations)
+        columns = edges.object[own], inverse, np.full(end - start, entity), edges.step[own]
+        return np.stack(columns, axis=1, dtype=np.int64), edges.rows[own]
+
     def latest_edges(
         self,
         entities: Ints,

@@ -1,11 +1,13 @@
 """Evidence as models give it: paths over ids."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from tkgrl.core.arrays import Ints
+from tkgrl.core.arrays import Ints, unique_rows
 from tkgrl.graph.history import History
 
 Edge = tuple[int, int, int, int]  # (from, relation or inverse, to, step), as it was crossed
@@ -22,11 +24,23 @@ class Hop:
         kind: `fact` if it crosses its edges. Any other kind, such as `jump`, is only supported by them.
         to: The entity that it reaches.
         edges: Each as `(from, relation or inverse, to, step)`.
+        behind: If `edges` are only a few, all that it stands on [n, 4]: those that weighed most first.
     """
 
     kind: str
     to: int
     edges: tuple[Edge, ...]
+    behind: Ints | None = field(default=None, compare=False, repr=False)
+
+    @classmethod
+    def over(cls, kind: str, to: int, behind: Ints) -> "Hop":
+        """A move that stands on all of the edges `behind` [n, 4], which are heaviest first."""
+        return cls(kind, to, tuple(map(tuple, behind[:FACTS_SHOWN].tolist())), behind)
+
+    @property
+    def all_edges(self) -> Ints:
+        """[n, 4]: all that it stands on."""
+        return np.array(self.edges, dtype=np.int64).reshape(-1, 4) if self.behind is None else self.behind
 
 
 @dataclass(frozen=True)
@@ -99,9 +113,40 @@ def as_stated(edge: Edge, num_relations: int) -> Edge:
     return edge if relation < num_relations else (target, relation - num_relations, source, step)
 
 
+def stated_facts(edges: Ints, num_relations: int) -> Ints:
+    """`as_stated` for `edges` [n, 4], in their order. One that was crossed twice is there once."""
+    inverse = edges[:, 1:2] >= num_relations
+    facts = np.where(inverse, edges[:, [2, 1, 0, 3]] - [0, num_relations, 0, 0], edges)
+    if len(facts) < 2:
+        return facts
+    return facts[np.sort(np.unique(unique_rows(facts)[1], return_index=True)[1])]
+
+
+def merged(paths: Iterable[Path], key: Callable[[Path], Hashable]) -> list[list[Path]]:
+    """The `paths` that have each `key`. Both those and the groups are heaviest first."""
+    groups = defaultdict[Hashable, list[Path]](list)
+    for path in sorted(paths, key=lambda path: -path.weight):
+        groups[key(path)].append(path)
+    return sorted(groups.values(), key=lambda group: -sum(path.weight for path in group))
+
+
+def over_all_dates(paths: Iterable[Path]) -> list[Path]:
+    """One path for all that cross single facts, and differ only in the dates of those."""
+
+    def joined(hops: tuple[Hop, ...]) -> Hop:
+        edges = dict.fromkeys(hop.edges[0] for hop in hops)
+        return Hop.over(hops[0].kind, hops[0].to, np.array(list(edges)))
+
+    return [
+        Path(
+            sum(own.weight for own in group),
+            tuple(map(joined, zip(*(own.hops for own in group), strict=True))),
+        )
+        for group in merged(paths, lambda path: tuple(hop.edges[0][:3] for hop in path.hops))
+    ]
+
+
 def jump_path(history: History, relation: int, answer: int, weight: float) -> Path:
-    """A jump to `answer`, supported by the latest facts in which it was the object of `relation`."""
-    inverse = (relation + history.num_relations) % (2 * history.num_relations)
-    past = history.past_answers(np.array([answer]), np.array([inverse]))
-    latest = zip(past.entity[:FACTS_SHOWN].tolist(), past.step.tolist(), strict=False)
-    return Path(weight, (Hop("jump", answer, tuple((by, relation, answer, step) for by, step in latest)),))
+    """A jump to `answer`, supported by the facts in which it was the object of `relation`, latest first."""
+    edges, _ = history.edges_into(answer)
+    return Path(weight, (Hop.over("jump", answer, edges[edges[:, 1] == relation]),))

@@ -15,7 +15,7 @@ from tkgrl.core.settings import setting
 from tkgrl.data.dataset import with_inverses
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Config, Forecaster, Names, Space
-from tkgrl.interfaces.paths import FACTS_SHOWN, Hop, Path, Support
+from tkgrl.interfaces.paths import Hop, Path, Support
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
 from tkgrl.nn.indexing import group_sums, take, values
 from tkgrl.nn.layers import uniform_parameter, xavier_parameter
@@ -151,10 +151,9 @@ class CyGNet(Forecaster):
         copied, generated = (mode[0].double().exp() for mode in self._modes(history, query[None]))
         past, supports = history.past_answers(query[:1], query[1:2]), []
         for answer in answers.tolist():
-            steps = past.step[past.entity == answer][:FACTS_SHOWN].tolist()
-            copy = Hop(
-                "fact" if steps else "copy", answer, tuple((subject, relation, answer, t) for t in steps)
-            )
+            steps = past.step[past.entity == answer].tolist()
+            edges = np.array([(subject, relation, answer, t) for t in steps], dtype=np.int64).reshape(-1, 4)
+            copy = Hop.over("fact" if steps else "copy", answer, edges)
             paths = [Path((1 - share) * generated[answer].item(), (Hop("generate", answer, ()),))]
             if steps or not len(past.step):
                 paths.append(Path(share * copied[answer].item(), (copy,)))

@@ -15,7 +15,7 @@ from tkgrl.core.settings import own_setting, setting
 from tkgrl.graph.history import Answers, History
 from tkgrl.interfaces.forecaster import Config, Forecaster, Names, Space
 from tkgrl.interfaces.growth import Growth
-from tkgrl.interfaces.paths import Hop, Path, Support, jump_path
+from tkgrl.interfaces.paths import Hop, Path, Support, jump_path, over_all_dates
 from tkgrl.interfaces.training import Context, Phase, Update
 from tkgrl.nn.indexing import values
 
@@ -98,10 +98,10 @@ class Recurrency(Forecaster):
             weights = np.exp(log_weights[repeats])
             paths = [
                 Path(weight, (Hop("fact", answer, ((subject, relation, answer, step),)),))
-                for weight, step in zip(weights[:limit].tolist(), past.step[repeats].tolist(), strict=False)
+                for weight, step in zip(weights.tolist(), past.step[repeats].tolist(), strict=True)
             ]
             jump = jump_path(history, relation, answer, float(relaxed[answer]))
-            supports.append(Support([*paths, jump], float(weights.sum()) + jump.weight))
+            supports.append(Support([*over_all_dates(paths), jump], float(weights.sum()) + jump.weight))
         return supports
 
     def grown(self, growth: Growth) -> Self:

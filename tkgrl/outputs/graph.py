@@ -18,9 +18,11 @@ def evidence_graph(forecast: ForecastRecord) -> "networkx.MultiDiGraph[str]":
     A node has a `role` (`query`, `answer` or `other`), and an answer also a `probability`. A crossed fact is
     an edge from its subject to its object, with `relation` and `time`; any other step is an edge in the
     direction walked. Each edge has its `kind`, and the summed `probability` of the paths that use it.
+    Any `cautions` are an attribute of the graph.
     """
     forecast = with_sides_named(forecast)
     graph: networkx.MultiDiGraph[str] = networkx.MultiDiGraph()
+    graph.graph.update({"cautions": " ".join(forecast.cautions)} if forecast.cautions else {})
     for answer in forecast.answers:
         if answer.entity is not None:
             graph.add_node(answer.entity, role="answer", probability=answer.probability)
@@ -51,6 +53,9 @@ def evidence_graphml(forecasts: Sequence[ForecastRecord]) -> str:
     whole: networkx.MultiDiGraph[str] = networkx.MultiDiGraph()
     for number, forecast in enumerate(forecasts, 1):
         graph, prefix = evidence_graph(forecast), f"{number}: " * (len(forecasts) > 1)
+        if forecast.cautions:
+            said = prefix + printable(graph.graph["cautions"])
+            whole.graph["cautions"] = f"{whole.graph.get('cautions', '')} {said}".lstrip()
         ids = {}
         for name, attributes in graph.nodes(data=True):
             # Escaping can make two names alike, as a tab and a typed backslash and t are.

@@ -32,7 +32,12 @@ def _renamed(forecast: ForecastRecord, rename: Callable[[str, str], str]) -> For
 
     def step(old: Step) -> Step:
         assert isinstance(old, SidedStep)
-        return replace(old, to=rename(old.to, old.side), facts=list(map(statement, old.facts)))
+        return replace(
+            old,
+            to=rename(old.to, old.side),
+            facts=list(map(statement, old.facts)),
+            lead=old.lead and statement(old.lead),
+        )
 
     asked = "subject" if forecast.query.subject is None else "object"
     answers = [

@@ -2,14 +2,17 @@
 
 import csv
 import textwrap
+from collections.abc import Iterator
 from typing import IO, Any
 
 from tkgrl.chances.baselines import ABOUT
 from tkgrl.core.cells import as_text
 from tkgrl.core.errors import printable
 from tkgrl.evidence.outlooks import Event, OutlookRecord
+from tkgrl.evidence.records import Query
+from tkgrl.outputs.sentences import shown_paths
 from tkgrl.outputs.spreadsheet import cited_facts
-from tkgrl.outputs.text import fact_lines, route_text
+from tkgrl.outputs.text import figure, path_lines, route_text
 
 _LINE = 100
 _COLUMNS = ("subject", "relation", "object", "chance", "expected", "base_rate", "first_time", "last_time")
@@ -48,10 +51,15 @@ def _event_lines(rank: int, event: Event) -> list[str]:
     lines = [f"{rank:>3}. {chance_text(event.chance):>6}  {base:>10}  {_statement(vars(event))}"]
     if event.paths is None:
         return lines
-    for path in event.paths:
-        lines.append(f"{path.probability:>23.3g}  {route_text(path, event.subject)}")
-        lines += fact_lines((fact for step in path.steps for fact in step.facts), 27)
-    return [*lines, f"{event.remainder:>23.3g}  other paths, of {event.expected:.3g} expected in all", ""]
+    paths, rest = shown_paths(event)
+    for path in paths:
+        lines += path_lines(path, figure(path.probability), query_of(event), event.object, 23)
+    return [*lines, f"{figure(rest):>23}  other paths, of {figure(event.expected)} expected in all", ""]
+
+
+def query_of(event: Event) -> Query:
+    """The one that its paths answer."""
+    return Query(event.subject, event.relation, None, "")
 
 
 def outlook_text(outlook: OutlookRecord) -> str:
@@ -66,19 +74,26 @@ def outlook_text(outlook: OutlookRecord) -> str:
 
 
 def write_outlook_csv(outlook: OutlookRecord, file: IO[str]) -> None:
-    """A row for each event or, if it has paths, for each of those and then its remainder."""
-    explained = any(event.paths is not None for event in outlook.events)
-    header = ("time", "until", *_COLUMNS, *("path_expected", "path", "facts") * explained)
-    csv.writer(file, lineterminator="\n").writerow(header)
+    csv.writer(file, lineterminator="\n").writerow(outlook_columns(outlook))
     writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows(map(as_text, row) for row in outlook_rows(outlook))
+
+
+def outlook_columns(outlook: OutlookRecord) -> list[str]:
+    explained = any(event.paths is not None for event in outlook.events)
+    return ["time", "until", *_COLUMNS, *["path_expected", "path", "facts"] * explained, "cautions"]
+
+
+def outlook_rows(outlook: OutlookRecord) -> Iterator[list[Any]]:
+    """A row for each event or, if it has paths, for each of those and then its remainder."""
     for event in outlook.events:
         row = [outlook.time, outlook.until, *(getattr(event, column) for column in _COLUMNS)]
-        ends = [
+        ends: list[list[Any]] = [
             [path.probability, route_text(path, event.subject), cited_facts(path)]
             for path in event.paths or []
         ]
-        ends.append([event.remainder, "other paths", None] * explained)
-        writer.writerows(map(as_text, row + end) for end in ends)
+        ends.append([] if event.paths is None else [event.remainder, "other paths", None])
+        yield from ([*row, *end, " ".join(outlook.cautions)] for end in ends)
 
 
 def ranking_rows(result: dict[str, Any]) -> dict[str, list[str]]:

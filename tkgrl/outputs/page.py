@@ -1,16 +1,24 @@
 """Forecasts as one HTML page that needs no script and no network."""
 
+import base64
+import hashlib
 from collections.abc import Sequence
 from functools import cache
+from importlib.resources import files
 from typing import IO, Any
 
 import jinja2
+from markupsafe import Markup
 
 from tkgrl.core.errors import printable
 from tkgrl.evidence.records import ForecastRecord, Report
-from tkgrl.outputs import text
-from tkgrl.outputs.drawing import draw_paths, draw_times
+from tkgrl.outputs import outlook_text, sentences, text
 from tkgrl.outputs.namesakes import with_sides_named
+from tkgrl.outputs.timeline import draw_times
+
+_STYLE = files("tkgrl.outputs").joinpath("templates/page.css").read_text(encoding="utf-8")
+_STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
+POLICY = f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; base-uri 'none'"  # Of content security.
 
 
 def _shown(value: Any) -> Any:
@@ -18,7 +26,7 @@ def _shown(value: Any) -> Any:
 
 
 @cache
-def template(name: str) -> jinja2.Template:
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tkgrl.outputs"),
         autoescape=True,
@@ -26,15 +34,22 @@ def template(name: str) -> jinja2.Template:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        auto_reload=False,
     )
     environment.filters["percent"] = text.percent
-    environment.globals.update(draw_paths=draw_paths, draw_times=draw_times, text=text)
-    return environment.get_template(name)
+    environment.globals.update(draw_times=draw_times, with_sides_named=with_sides_named, style=Markup(_STYLE))
+    environment.globals.update(text=text, words=outlook_text, sentences=sentences)
+    return environment
+
+
+def render(name: str, **values: Any) -> str:
+    """The template `name`. Only the explorer gives it `links`, and a `policy` that allows more."""
+    return _environment().get_template(name).render({"links": None, "policy": POLICY, "origin": ""} | values)
 
 
 def evidence_page(forecasts: Sequence[ForecastRecord], origin: str = "") -> str:
     """The page of `forecasts`. `origin` is a line on what made them."""
-    return template("page.html").render(forecasts=list(map(with_sides_named, forecasts)), origin=origin)
+    return render("page.html", forecasts=forecasts, origin=origin)
 
 
 def write_page(report: Report, file: IO[str]) -> None:

@@ -6,10 +6,11 @@ from typing import IO, Any
 
 from tkgrl.core.cells import as_text
 from tkgrl.evidence.records import EvidencePath, ForecastRecord, Report
+from tkgrl.outputs.sentences import sentence
 from tkgrl.outputs.text import fact_text, route_text, row_texts
 
 _COLUMNS = ("subject", "relation", "object", "time", "rank", "answer", "probability")
-_PATH_COLUMNS = ("path_probability", "path", "facts")
+_PATH_COLUMNS = ("path_probability", "path", "facts", "sentence", "total", "cases", "right")
 
 
 def write_spreadsheet(report: Report, file: IO[str]) -> None:
@@ -21,8 +22,13 @@ def write_csv(forecasts: Iterable[ForecastRecord], file: IO[str], with_paths: bo
     writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     for number, forecast in enumerate(forecasts):
         if not number:
-            csv.writer(file, lineterminator="\n").writerow(_COLUMNS + _PATH_COLUMNS * with_paths)
-        writer.writerows(map(as_text, row) for row in _rows(forecast))
+            csv.writer(file, lineterminator="\n").writerow(columns(forecast, with_paths))
+        writer.writerows(map(as_text, row) for row in rows(forecast))
+
+
+def columns(forecast: ForecastRecord, with_paths: bool) -> list[str]:
+    changed = any(answer.before is not None for answer in forecast.answers)
+    return [*_COLUMNS, *_PATH_COLUMNS * with_paths, *("before", "rank_before") * changed, "cautions"]
 
 
 def cited_facts(path: EvidencePath) -> str:
@@ -30,13 +36,20 @@ def cited_facts(path: EvidencePath) -> str:
     return " | ".join(fact_text(fact) + "".join(f" [{cells}]" for cells in row_texts(fact)) for fact in facts)
 
 
-def _rows(forecast: ForecastRecord) -> Iterator[list[Any]]:
+def rows(forecast: ForecastRecord) -> Iterator[list[Any]]:
     query = forecast.query
-    for rank, answer in enumerate(forecast.answers, 1):
+    for rank, answer in forecast.ranked:
         row = [query.subject, query.relation, query.object, query.time, rank, answer.name, answer.probability]
+        end = [
+            *[answer.before, answer.rank_before] * (answer.before is not None),
+            " ".join(forecast.cautions),
+        ]
         if answer.paths is None:
-            yield row
+            yield [*row, *end]
             continue
         for path in answer.paths:
-            yield [*row, path.probability, route_text(path, query.start), cited_facts(path)]
-        yield [*row, answer.remainder, "other paths", None]
+            cited = path.probability, route_text(path, query.start), cited_facts(path)
+            counts = vars(path.track_record).values() if path.track_record else (None, None)
+            total = sum(step.total or len(step.facts) for step in path.steps)
+            yield [*row, *cited, sentence(path, query, answer.name), total, *counts, *end]
+        yield [*row, answer.remainder, "other paths", *[None] * (len(_PATH_COLUMNS) - 2), *end]

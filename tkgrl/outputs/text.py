@@ -6,6 +6,7 @@ from typing import IO
 from tkgrl.core.errors import printable
 from tkgrl.evidence.records import Answer, EvidencePath, Fact, ForecastRecord, Query, Report, SourcedFact
 from tkgrl.outputs.namesakes import with_sides_named
+from tkgrl.outputs.sentences import sentence, shown_paths, tally, track_record
 
 _ROWS_SHOWN = 3
 _VISIBLE_SHARE = 0.005  # A remainder or a scaling smaller than this, relative to the answer, is not shown.
@@ -46,13 +47,42 @@ def route_text(path: EvidencePath, start: str) -> str:
 
 
 def has_remainder(answer: Answer) -> bool:
-    return (answer.remainder or 0) > _VISIBLE_SHARE * answer.probability
+    return shown_paths(answer)[1] > _VISIBLE_SHARE * answer.probability
 
 
 def scaling(answer: Answer) -> str:
     """A few words on the answer's factor, if that is worth any."""
     visible = answer.factor and abs(answer.factor - 1) > _VISIBLE_SHARE
-    return f"all scaled by {answer.factor:.3g}, which the paths do not explain" if visible else ""
+    return f"all scaled by {figure(answer.factor or 1)}, which the paths do not explain" if visible else ""
+
+
+def figure(number: float) -> str:
+    """To three digits or so, and never with an exponent."""
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}" if number >= 1e-4 else "less than 0.0001"
+
+
+def unlisted(forecast: ForecastRecord) -> float:
+    """The probability of all answers that are not listed."""
+    return max(1 - sum(answer.probability for answer in forecast.answers), 0.0)
+
+
+def change(answer: Answer) -> str:
+    return "" if answer.before is None else f"was {percent(answer.before)}, at rank {answer.rank_before:,}"
+
+
+def caution_lines(cautions: Iterable[str]) -> list[str]:
+    return [printable(f"Caution: {caution}") for caution in cautions]
+
+
+def path_lines(path: EvidencePath, weight: str, query: Query, answer: str, indent: int) -> list[str]:
+    """Its `weight` ends at the column `indent`."""
+    lines, margin = [f"{weight:>{indent}}  {sentence(path, query, answer)}"], " " * (indent + 2)
+    lines += [margin + words for words in [track_record(path)] if words]
+    for step in path.steps:
+        if len(step.facts) < (step.total or 0) or (step.rows or 0) > 1:
+            lines.append(f"{margin}{tally(step)}:")
+        lines += fact_lines(step.facts, indent + 4)
+    return lines
 
 
 def meaning(forecast: ForecastRecord) -> str:
@@ -61,28 +91,31 @@ def meaning(forecast: ForecastRecord) -> str:
     return f"Each probability is conditional on such an event happening at that time.{known}"
 
 
-def _evidence(answer: Answer, start: str) -> list[str]:
-    lines = []
-    for path in answer.paths or []:
-        lines.append(f"{percent(path.probability):>13}  {route_text(path, start)}")
-        lines += fact_lines((fact for step in path.steps for fact in step.facts), 17)
+def _evidence(answer: Answer, query: Query) -> list[str]:
+    paths, rest = shown_paths(answer)
+    lines = [
+        line for path in paths for line in path_lines(path, percent(path.probability), query, answer.name, 13)
+    ]
     if has_remainder(answer):
-        lines.append(f"{percent(answer.remainder or 0):>13}  other paths")
+        lines.append(f"{percent(rest):>13}  other paths")
     return lines + [f"{'':15}({words})" for words in [scaling(answer)] if words]
 
 
 def forecast_text(forecast: ForecastRecord) -> str:
-    return f"{answers_text(forecast)}\n\n{meaning(forecast)}"
+    rest = f"All other answers together have {percent(unlisted(forecast))}."
+    closing = [*map(printable, forecast.notes), rest, meaning(forecast), *caution_lines(forecast.cautions)]
+    return "\n".join([answers_text(forecast), "", *closing])
 
 
 def answers_text(forecast: ForecastRecord) -> str:
     """The query, then each answer above its paths and their facts."""
     forecast = with_sides_named(forecast)
     lines = [fact_text(forecast.query), ""]
-    for rank, answer in enumerate(forecast.answers, 1):
-        lines.append(f"{rank:>2}. {percent(answer.probability):>7}  {answer.name}")
+    for rank, answer in forecast.ranked:
+        was = f"  ({change(answer)})" if change(answer) else ""
+        lines.append(f"{rank:>2}. {percent(answer.probability):>7}  {answer.name}{was}")
         if answer.paths is not None:
-            lines += [*_evidence(answer, forecast.query.start), ""]
+            lines += [*_evidence(answer, forecast.query), ""]
     if forecast.clues:
         lines.append("Clue graphs, oldest first")
         for clue in forecast.clues:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from tkgrl.agents.reranked import Reranked
 from tkgrl.answering.predictor import Predictor
+from tkgrl.answering.selection import Facts, facts_listed
 from tkgrl.core import limits
 from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError, choose, spelled
@@ -45,7 +46,7 @@ class Run(Predictor):
         later = {} if refitted is None else {dataset.num_steps: refitted.eval()}
         manifest = folder.manifest()
         super().__init__(dataset, {0: model.eval(), **later}, manifest.task)
-        self._folder, self.model = folder, model
+        self._folder, self.model, self._finished = folder, model, folder.finished
         self.agent = f"{manifest.agent}+{manifest.critic}" if isinstance(model, Reranked) else manifest.agent
 
     def __repr__(self) -> str:
@@ -117,8 +118,8 @@ class Run(Predictor):
             metrics = evaluator.measure(saved.model, progress)
         return {split: metrics, "agent": self.agent, "protocol": evaluator.describe(), **timing}
 
-    def with_events(self, events: Any, *, replace: bool = False, **options: Any) -> Self:
-        newer = super().with_events(events, replace=replace, **options)
+    def _knowing(self, data: Dataset) -> Self:
+        newer = super()._knowing(data)
         newer.model = newer._model_at(0)
         return newer
 
@@ -137,18 +138,19 @@ class Run(Predictor):
         history: HistoryMode = "single-step",
         sample: int = 100,
         progress: bool = False,
+        facts: Facts = "all",
     ) -> dict[str, Any]:
-        """Measure how far forecasts fall without their evidence, and without as many other facts instead.
+        """Measure forecasts without their evidence and with only that, each beside as many other facts.
 
         Args:
             split: `valid` or `test`.
             history: `single-step` shows all earlier facts, `multi-step` only those before the split.
             sample: How many queries to test.
             progress: Report on standard error.
+            facts: How many of each step's facts are its evidence: `all`, or so many that weighed most.
         """
-        return faithfulness(
-            self.without_events.model, *self._sampled(split, history, sample), sample, progress
-        )
+        model, listed = self.without_events.model, facts_listed(facts)
+        return faithfulness(model, *self._sampled(split, history, sample), sample, progress, listed)
 
     def patterns(
         self,
@@ -180,6 +182,24 @@ class Run(Predictor):
         )
         with showing(progress):
             return top_predictions(saved.model.log_probabilities, view, asked, top)
+
+    @property
+    def _standing(self) -> tuple[str, ...]:
+        return (
+            ()
+            if self._finished
+            else ("This run's training is unfinished, so these are its best weights so far.",)
+        )
+
+    def _learned_from(self, step: int) -> list[str]:
+        data = self.without_events.dataset
+        if task_named(self.task).has_own_splits or not len(data.train) or step > data.train[-1, 3]:
+            return []
+        return [
+            f"{data.timeline.label(step)} lies in the training period, which ends on "
+            f"{data.timeline.label(data.train[-1, 3])}. The model has learned from what happened, so this "
+            "may look better than a real forecast would."
+        ]
 
     def _sampled(self, split: str, history: HistoryMode, sample: int) -> tuple[History, Ints]:
         limits.check_count("sample", sample, 1, limits.QUERIES)

@@ -14,7 +14,7 @@ from tkgrl.core.arrays import Bools, Floats, Ints, owners
 from tkgrl.envs.walk import Walker
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster, Names, Space
-from tkgrl.interfaces.paths import ClueGraph, Hop, Path, Support
+from tkgrl.interfaces.paths import ClueGraph, Hop, Path, Support, over_all_dates
 from tkgrl.nn.indexing import values
 
 _UNREACHED = 1e-3  # What Stage 1 gives an entity besides its paths.
@@ -95,7 +95,10 @@ class ClusterModel(Forecaster):
         searched = beam.entity_weights("sum")[0]
         return [
             Support(
-                [*beam.paths(answer, limit, "sum"), Path(_UNREACHED, (Hop("reasoning", answer, ()),))],
+                [
+                    *over_all_dates(beam.paths(answer, None, "sum")),
+                    Path(_UNREACHED, (Hop("reasoning", answer, ()),)),
+                ],
                 float(searched[answer]) + _UNREACHED,
             )
             for answer in answers.tolist()

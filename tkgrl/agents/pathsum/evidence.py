@@ -1,75 +1,127 @@
-"""An answer's probability under the policy, split into paths with their dated facts."""
+"""An answer's probability under the policy, split into paths with their dated facts.
 
-from collections import defaultdict
+A last hop draws one past fact, so its probability splits exactly among facts. The walks straight from the
+subject are grouped by whose fact they drew, whatever their route, so no two of those paths share a fact.
+"""
+
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
 from tkgrl._kernels.routes import SPEEDS
 from tkgrl._kernels.traces import FIELDS
 from tkgrl.agents.pathsum.policy import Choices
-from tkgrl.interfaces.paths import FACTS_SHOWN, Hop, Path, Support
+from tkgrl.agents.pathsum.routes import Route
+from tkgrl.core.arrays import Bools, Floats, Ints, run_starts
+from tkgrl.interfaces.paths import Hop, Path, Support
 from tkgrl.nn.indexing import values
 
-# A route's kind of step goes by the first of these words in its key. With it is what the facts shown share.
-_KINDS = {
-    "s": ("fact", "s"),
-    "Gs": ("group-mates", "Gs q"),
-    "Rs": ("role-mates", "Rs q"),
-    "Ge": ("group", ""),
-}
-_JUMP = ("jump", "q")
-
-_Kind = tuple[str, str]
+_ASKED_WEIGHT = 8.0  # In the order of a pair's history, of a fact with the relation asked.
 
 
-def _kind(key: str) -> _Kind:
-    return next((kind for word, kind in _KINDS.items() if word in key.split()), _JUMP)
+class _FactsInto:
+    """The facts and inverses whose object is `entity`: all that a hop to it can have drawn."""
+
+    def __init__(self, choices: Choices, entity: int) -> None:
+        self._traces, self._entity = choices.traces, entity
+        self.edges, rows = self._traces.history.until(choices.asked.before[0]).edges_into(entity)
+        self._rows = rows if self._traces.scheme.counts_rows else np.ones(len(rows))
+        self._constants = np.array(self._traces.scheme.constants)[SPEEDS]
+
+    @cached_property
+    def _fields(self) -> Ints:
+        source, relation, target, step = self.edges.T
+        return self._traces.probes(source, relation, target, step).values
+
+    @cached_property
+    def _new(self) -> Bools:
+        order = np.lexsort((self.edges[:, 3], self.edges[:, 0]))
+        source, _, _, step = self.edges[order].T
+        starts = run_starts(source, step)
+        new = np.diff(step[starts], prepend=0) > self._traces.scheme.silence
+        new[run_starts(source[starts])] = True
+        return np.repeat(new, np.diff(starts, append=len(order)))[np.argsort(order)]
+
+    def matching(self, key: str, probe: Ints) -> Bools:
+        """Which agree with the field values `probe` under `key`."""
+        shared = [FIELDS.index(word) for word in key.split() if word != "new"]
+        found = (self._fields[:, shared] == probe[shared]).all(axis=1)
+        return found & self._new if "new" in key.split() else found
+
+    def drawn(self, route: Route, row: int, mass: Floats) -> Floats:
+        """Each one's part of the `mass` [SPEEDS] that ends here by `route`, from its `row`."""
+        return self._shared_out(self.matching(route.key, route.standing.values[row]), mass)
+
+    def of_pair(self, source: int, relation: int, mass: float) -> Floats:
+        """The network reads a pair's history whole, so its `mass` is shared out by age and `relation`."""
+        weights = self._shared_out(self.edges[:, 0] == source, np.ones(len(SPEEDS)))
+        weights[self.edges[:, 1] == relation] *= _ASKED_WEIGHT
+        return mass * weights / (weights.sum() or 1)
+
+    def hop(self, kind: str, weights: Floats, among: Bools) -> Hop:
+        own = np.flatnonzero(among)
+        return Hop.over(kind, self._entity, self.edges[own[np.argsort(-weights[own], kind="stable")]])
+
+    def _shared_out(self, among: Bools, mass: Floats) -> Floats:
+        weights, steps = np.zeros(len(among)), self.edges[among, 3]
+        if len(steps):
+            # Bounded, so that every fact that could be drawn keeps some weight.
+            each = self._rows[among] * np.exp(((steps - steps[0]) / self._constants[:, None]).clip(-300))
+            weights[among] = mass / each.sum(axis=1) @ each
+        return weights
 
 
 def support(choices: Choices, answer: int, limit: int) -> Support:
-    """The `limit` likeliest paths of a single query to `answer`.
-
-    Walks that visit the same entities by the same kinds of step are one path, whatever their routes' speeds.
-    """
-    subject, asked, direct = int(choices.asked.subject[0]), int(choices.asked.relation[0]), _KINDS["s"]
-    relations: dict[tuple[int | None, _Kind], int] = {}  # Of the route that carries most of each path.
-    weights: dict[tuple[int | None, _Kind], float] = defaultdict(float)  # By partner passed, and last step.
+    """The `limit` likeliest paths of a single query to `answer`."""
+    subject, asked = int(choices.asked.subject[0]), int(choices.asked.relation[0])
+    facts, partners = _FactsInto(choices, answer), choices.partners
+    tables = [values(own.policy).astype(float) * own.chances(np.array([answer])) for own in choices.actions]
     at_subject, at_partner = (
-        values(actions.policy).astype(float) * actions.chances(np.array([answer]))
-        for actions in choices.actions
+        table[:, 1:].reshape(len(table), len(own.routes), len(SPEEDS))
+        for table, own in zip(tables, choices.actions, strict=True)
     )
-    weights[None, _JUMP], weights[None, direct] = at_subject[0, 0], at_partner[:, 0].sum()
-    for table, routes, passed in (
-        (at_subject, choices.actions[0].routes, [None]),
-        (at_partner, choices.actions[1].routes, choices.partners.tolist()),
-    ):
-        by_route = table[:, 1:].reshape(len(table), len(routes), len(SPEEDS)).sum(axis=2)
-        rows, numbers = by_route.nonzero()
-        for row, number in sorted(zip(rows, numbers, strict=True), key=by_route.__getitem__):
-            route = routes[number]
-            weights[passed[row], _kind(route.key)] += by_route[row, number]
-            relations[passed[row], _kind(route.key)] = int(route.standing.field("q")[row])
+    source, routes = facts.edges[:, 0], choices.actions[1].routes
+    straight = facts.of_pair(subject, asked, tables[1][:, 0].sum())
+    for route, mass in zip(choices.actions[0].routes, at_subject[0], strict=True):
+        straight += facts.drawn(route, 0, mass) if mass.any() else 0
 
-    paths = []
-    for partner, kind in sorted(filter(weights.get, weights), key=weights.__getitem__, reverse=True)[:limit]:
-        first = [] if partner is None else [_hop(choices, subject, direct, asked, partner)]
-        here = subject if partner is None else partner
-        last = _hop(choices, here, kind, relations.get((partner, kind), asked), answer)
-        paths.append(Path(float(weights[partner, kind]), (*first, last)))
-    return Support(paths, float(sum(weights.values())))
+    def through(partner: int, kind: str, weights: Floats) -> tuple[Hop, ...]:
+        first = _FactsInto(choices, partner)
+        crossed = first.hop("fact", first.of_pair(subject, asked, 1), first.edges[:, 0] == subject)
+        return crossed, facts.hop(kind, weights, weights > 0)
+
+    # Hops are made only for the paths that are listed.
+    found: list[tuple[float, Callable[[], tuple[Hop, ...]]]] = []
+    for row in np.flatnonzero(at_partner.any(axis=(1, 2))).tolist():
+        onward, partner = np.zeros(len(source)), int(partners[row])
+        for route, mass in zip(routes, at_partner[row], strict=True):
+            onward += facts.drawn(route, row, mass) if mass.any() else 0
+        # Going by way of the answer, or ending on the subject's own fact, tells nothing more than that fact.
+        needless = (source == subject) | (partner in (subject, answer))
+        straight += onward * needless
+        for kind, own in (("fact", source == partner), ("group", source != partner)):
+            weights = onward * (own & ~needless)
+            found.append((weights.sum(), partial(through, partner, kind, weights)))
+
+    def at_once(kind: str, among: Bools) -> tuple[Hop, ...]:
+        return (facts.hop(kind, straight, among),)
+
+    left, anywhere = straight > 0, tables[0][0, 0]
+    for kind, own in _kinds(choices, facts):
+        found.append(
+            (straight[left & own].sum() + anywhere * (kind == "jump"), partial(at_once, kind, left & own))
+        )
+        left = left & ~own
+    heaviest = sorted((own for own in found if own[0] > 0), key=lambda own: -own[0])[:limit]
+    return Support(
+        [Path(float(weight), hops()) for weight, hops in heaviest], float(sum(map(np.sum, tables)))
+    )
 
 
-def _hop(choices: Choices, here: int, kind: _Kind, relation: int, to: int) -> Hop:
-    """A step with the latest facts behind it, among them the latest that has `relation`."""
-    traces, before = choices.traces, choices.asked.before
-    history, ends = traces.history, np.array([to])
-    back = history.latest_edges(ends, before, history.degree(ends))
-    forwards = (back.relation + history.num_relations) % (2 * history.num_relations)
-    steps, shared = before - back.gap, [FIELDS.index(word) for word in kind[1].split()]
-    facts = traces.probes(back.entity, forwards, np.full(len(steps), to), steps).values
-    probe = traces.probes(np.array([here]), np.array([relation]), ends, before).values
-    matching = np.flatnonzero((facts[:, shared] == probe[:, shared]).all(axis=1))
-    telling = matching[forwards[matching] == relation][:1]
-    shown = sorted(list(dict.fromkeys([*telling, *matching[:FACTS_SHOWN]]))[:FACTS_SHOWN])
-    edges = ((int(back.entity[i]), int(forwards[i]), to, int(steps[i])) for i in shown)
-    return Hop(kind[0], to, tuple(edges))
+def _kinds(choices: Choices, facts: _FactsInto) -> list[tuple[str, Bools]]:
+    """The kinds of a step from the subject, and their facts. A fact belongs to the first that has it."""
+    keys = {route.key: route.standing.values[0] for route in choices.actions[0].routes}
+    named = {"fact": "s", "group-mates": "Gs q", "role-mates": "Rs q", "group": "Ge"}
+    kinds = [(kind, facts.matching(key, keys[key])) for kind, key in named.items() if key in keys]
+    return [*kinds, ("jump", np.ones(len(facts.edges), dtype=bool))]

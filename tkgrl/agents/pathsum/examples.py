@@ -1,13 +1,11 @@
 """A relation that is known by one example: PathSum asks for the known relations that the example is like."""
 
-from collections import defaultdict
-
 import numpy as np
 
 from tkgrl.agents.pathsum.relations import RelationWalk
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.core.arrays import Floats, Ints
-from tkgrl.interfaces.paths import Path, Support
+from tkgrl.interfaces.paths import Path, Support, merged
 
 _STAND_INS = 8
 
@@ -28,12 +26,8 @@ def stand_ins(traces: Traces, examples: Ints, step: int) -> tuple[Ints, Floats]:
 
 def mixed_support(supports: list[Support], weights: Floats) -> Support:
     """One answer's evidence under several relations. Paths by the same stops count as the heaviest."""
-    alike = defaultdict[object, list[Path]](list)
-    for support, weight in zip(supports, weights.tolist(), strict=True):
-        for path in support.paths:
-            alike[tuple((hop.kind, hop.to) for hop in path.hops)].append(path.scaled(weight))
-    paths = [
-        Path(sum(path.weight for path in own), max(own, key=lambda path: path.weight).hops)
-        for own in alike.values()
-    ]
+    pairs = zip(supports, weights.tolist(), strict=True)
+    scaled = (path.scaled(weight) for support, weight in pairs for path in support.paths)
+    alike = merged(scaled, lambda path: tuple((hop.kind, hop.to) for hop in path.hops))
+    paths = [Path(sum(path.weight for path in own), own[0].hops) for own in alike]
     return Support(paths, float(weights @ [support.total for support in supports]))

@@ -15,7 +15,7 @@ from tkgrl.agents.pathsum.traces.keys import usable
 from tkgrl.agents.pathsum.traces.reading import Probes, Traces
 from tkgrl.core.arrays import Floats, Ints, owners, ragged_rows
 from tkgrl.data.dataset import with_inverses
-from tkgrl.interfaces.paths import FACTS_SHOWN, Edge, Hop, Path, Support
+from tkgrl.interfaces.paths import Hop, Path, Support
 from tkgrl.nn.indexing import values
 
 # Each route's kind of step, and the key of the facts that it draws from.
@@ -82,7 +82,7 @@ class RelationWalk:
             for (kind, key), (draws, mass) in zip(self._routes.items(), walks, strict=True):
                 if len(own := np.flatnonzero(draws.relation == answer)):
                     facts = self._cited(pair, key, int(draws.drawn[own[mass[own].argmax()]]))
-                    paths.append(Path(float(mass[own].sum() / whole), (Hop(kind, int(pair[1]), facts),)))
+                    paths.append(Path(float(mass[own].sum() / whole), (Hop.over(kind, int(pair[1]), facts),)))
             supports.append(
                 Support(paths, sum(path.weight for path in paths) + _ANY / self._relations / whole)
             )
@@ -155,15 +155,15 @@ class RelationWalk:
         optimiser.step(loss)
         return sequels, gate.detach()
 
-    def _cited(self, pair: Ints, key: str, relation: int) -> tuple[Edge, ...]:
-        """The latest facts of `relation` that match the pair under `key`."""
+    def _cited(self, pair: Ints, key: str, relation: int) -> Ints:
+        """The facts of `relation` that match the pair under `key`, latest first."""
         forwards = self._relations // 2
         facts = np.unique(self._facts[self._facts[:, 1] == relation % forwards], axis=0)
         facts = with_inverses(facts, forwards)[len(facts) :] if relation >= forwards else facts
         shared = [FIELDS.index(word) for word in key.split()]
         own, wanted = self._probes(facts[:, [0, 2]], facts[:, 3]), self._probes(pair[None], np.zeros(1, int))
         facts = facts[(own.values[:, shared] == wanted.values[:, shared]).all(axis=1)]
-        return tuple(map(tuple, facts[np.argsort(-facts[:, 3], kind="stable")[:FACTS_SHOWN]].tolist()))
+        return facts[np.argsort(-facts[:, 3], kind="stable")]
 
 
 def _closed(routes: list[_Draws], count: int) -> torch.Tensor:

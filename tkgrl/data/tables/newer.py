@@ -24,19 +24,8 @@ def with_newer_events(
 
     With `drop_missing`, `given` is the whole truth about the period that it covers.
     """
-    options.refuse("time_unit", "split", because="newer events follow the run's own timeline")
-    options.refuse(
-        "entities", *["two_sided"] * (not known.entities.sides), because="that is settled in training"
-    )
-    options = replace(options.on(known.timeline), two_sided=bool(known.entities.sides))
-    events = Events(given, options, known.table, may_be_empty=True)
-    if not events.has_relation and known.num_relations > 1:
-        raise UserError(f"{events.name} has no relation, but the run has several. Check --columns.")
-    entities, entity_ids = _extended(known.entities, events.entities, events.sides)
-    relations, relation_ids = _extended(
-        known.relations, events.relations if events.has_relation else [known.relations[0]]
-    )
-    check_name_counts(events.name, len(entities), len(relations))
+    events = _events(known, given, options)
+    entities, relations, entity_ids, relation_ids = _names(known, events)
     facts, old = renumbered(events.facts(known.timeline), entity_ids, relation_ids), known.facts
 
     first, last = _covered_steps(events, known)
@@ -63,6 +52,47 @@ def with_newer_events(
     whole = np.concatenate([old[~missing] if drop_missing else old, facts[fresh]])
     splits: dict[str, Any] = {"train": whole, "valid": old[:0], "test": old[:0]}
     return replace(known, entities=entities, relations=relations, notes=tuple(notes), kept=kept, **splits)
+
+
+def facts_in(known: Dataset, given: Any, options: TableOptions, new_names: bool) -> tuple[Dataset, Ints]:
+    """`known` with any `new_names` of the table `given`, and all of its rows in those ids."""
+    events = _events(known, given, options)
+    if not new_names:
+        for names, own in (
+            (known.entities, events.entities),
+            (known.relations, events.relations * events.has_relation),
+        ):
+            sides = events.sides if names is known.entities else None
+            unknown = [name for name, id_ in zip(own, names.ids_of(own, sides), strict=True) if id_ is None]
+            if unknown:
+                names.find_all(unknown)
+                raise UserError(f"{events.name} must spell {quoted(unknown[0])} exactly as the data does.")
+    entities, relations, *ids = _names(known, events)
+    return replace(known, entities=entities, relations=relations), renumbered(
+        events.facts(known.timeline), *ids
+    )
+
+
+def _events(known: Dataset, given: Any, options: TableOptions) -> Events:
+    options.refuse("time_unit", "split", because="newer events follow the run's own timeline")
+    options.refuse(
+        "entities", *["two_sided"] * (not known.entities.sides), because="that is settled in training"
+    )
+    options = replace(options.on(known.timeline), two_sided=bool(known.entities.sides))
+    events = Events(given, options, known.table, may_be_empty=True)
+    if not events.has_relation and known.num_relations > 1:
+        raise UserError(f"{events.name} has no relation, but the run has several. Check --columns.")
+    return events
+
+
+def _names(known: Dataset, events: Events) -> tuple[Vocabulary, Vocabulary, Ints, Ints]:
+    """The entities and relations of both, and the ids in those of the ones of `events`."""
+    entities, entity_ids = _extended(known.entities, events.entities, events.sides)
+    relations, relation_ids = _extended(
+        known.relations, events.relations if events.has_relation else [known.relations[0]]
+    )
+    check_name_counts(events.name, len(entities), len(relations))
+    return entities, relations, entity_ids, relation_ids
 
 
 def _covered_steps(events: Events, known: Dataset) -> tuple[int, int]:
@@ -100,7 +130,7 @@ def _extended(known: Vocabulary, names: list[str], sides: list[str] | None = Non
             ]
         ]
         listing = ", ".join(shown) + ", ..." * (len(new) > _NAMES_SHOWN)
-        warnings.warn(f"{len(new):,} new {known.kind} name(s): {listing}", DataWarning, stacklevel=5)
+        warnings.warn(f"{len(new):,} new {known.kind} name(s): {listing}", DataWarning, stacklevel=6)
     for id_, place in enumerate(new, len(known)):
         found[place] = id_
     return known.extended([names[p] for p in new], sides and [sides[p] for p in new]), np.array(

@@ -1,9 +1,7 @@
-"""Where a forecast's paths and dated facts go on the page. Across is in percent, and down in rem."""
+"""The released layout of all of a forecast's paths as one graph. Across is in percent, and down in rem."""
 
 from dataclasses import dataclass, field
 from itertools import pairwise
-
-import numpy as np
 
 from tkgrl.evidence.records import ForecastRecord, Step
 
@@ -107,32 +105,3 @@ def _curve(source: Node, target: Node, box: float) -> str:
     middle, onward = (start + end) / 2, f"h{box:.2f}" if target.role == "lane" else ""
     bends = f"{middle:.2f} {source.y:.2f} {middle:.2f} {target.y:.2f}"
     return f"M{start:.2f} {source.y:.2f}C{bends} {end:.2f} {target.y:.2f}{onward}"
-
-
-@dataclass(frozen=True)
-class Axis:
-    """For each answer the places of its facts' times, and a few places to label."""
-
-    marks: list[dict[str | int, float]]
-    ticks: dict[str | int, float]
-
-
-def draw_times(forecast: ForecastRecord) -> Axis | None:
-    """Ages are on a log scale, since evidence is mostly recent and sometimes very old."""
-    now = forecast.query.time
-    times = [
-        sorted({fact.time for path in answer.paths or [] for step in path.steps for fact in step.facts})
-        for answer in forecast.answers
-    ]
-    ages = {time: float(np.log1p(_number(now) - _number(time))) for own in times for time in own}
-    if not ages:
-        return None
-    places = {time: 100 * (1 - age / max(ages.values())) for time, age in ages.items()}
-    oldest, middle = (min(places, key=lambda time: abs(places[time] - place)) for place in (0, 50))
-    ticks = {oldest: 0.0} | ({middle: places[middle]} if abs(places[middle] - 50) < 6 else {}) | {now: 100.0}
-    return Axis([{time: places[time] for time in own} for own in times], ticks)
-
-
-def _number(time: str | int) -> int:
-    """A label is as fine as its unit, so NumPy counts it in years, months, days or minutes."""
-    return time if isinstance(time, int) else int(np.datetime64(time).astype(np.int64))

@@ -1,0 +1,104 @@
+"""How often a path's pattern has led to a true answer, counted from earlier facts and by no model.
+
+A pattern is the kind and the relation of each step, and how old its fact may be. It is followed from each of
+the latest earlier queries of the relation asked, over the facts before that query.
+"""
+
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from tkgrl.core import limits
+from tkgrl.core.arrays import Ints, owners, run_starts, unique_rows
+from tkgrl.data.attributes import Attributes
+from tkgrl.data.vocabulary import Vocabulary
+from tkgrl.evidence.records import TrackRecord
+from tkgrl.graph.history import History
+from tkgrl.interfaces.paths import Path
+
+_QUERIES, _WALKS = 500, 20_000  # Fewer queries are replayed where their walks would be more.
+_KINDS = ("fact", "jump", "group", "group-mates", "role-mates")
+
+
+class _Step(NamedTuple):
+    kind: str
+    relation: int
+    age: int  # The most steps by which its fact precedes the query.
+
+
+class TrackRecords:
+    """`history` may show any facts, since each count is bounded by its own time."""
+
+    def __init__(self, history: History, entities: Vocabulary) -> None:
+        self._history, self._entities = history, entities
+        self._edges, self._table = lru_cache(64)(self._edges_of), lru_cache(64)(self._sorted_for)
+        self._queries, self._record = lru_cache(64)(self._latest_queries), lru_cache(4096)(self._counted)
+
+    def of(self, path: Path, relation: int, now: int) -> TrackRecord:
+        """That of `path` as evidence for a query of `relation` at the step `now`."""
+        present, steps = int(self._history.present(np.array([now]))[0]), []
+        for hop in path.hops:
+            if hop.kind not in _KINDS or not len(edges := hop.all_edges):
+                return TrackRecord(0, 0)
+            age = present - int(edges[edges[:, 1] == edges[0, 1], 3].max())
+            steps.append(_Step(hop.kind, int(edges[0, 1]), 1 << max(age - 1, 0).bit_length()))
+        return self._record(tuple(steps), relation, present)
+
+    def _counted(self, steps: tuple[_Step, ...], relation: int, now: int) -> TrackRecord:
+        subjects, times, answers = self._queries(relation, now)
+        query, here = np.arange(len(subjects)), subjects
+        presents = self._history.present(times)
+        for step in steps:
+            codes, edges = self._table(step.kind, step.relation)
+            keys = self._keys(step.kind, here) * limits.STEPS
+            first = np.searchsorted(codes, keys + (presents[query] - step.age).clip(0))
+            sizes = np.searchsorted(codes, keys + presents[query]) - first
+            over = query[sizes.cumsum() > _WALKS]
+            sizes *= query < max(over[0], 1) if len(over) else 1
+            offsets = np.append(0, sizes.cumsum())
+            walk = owners(offsets)
+            source, _, target, _ = edges[first[walk] + np.arange(len(walk)) - offsets[walk]].T
+            kept = (source != subjects[query[walk]]) if step.kind != "fact" else slice(None)
+            reached = np.sort((query[walk] * len(self._entities) + target)[kept])
+            query, here = np.divmod(reached[run_starts(reached)], len(self._entities))
+            if len(steps) > 1:  # Neither the way nor its end is the subject itself.
+                query, here = (own[here != subjects[query]] for own in (query, here))
+        ends = query * len(self._entities) + here
+        right = np.searchsorted(ends, answers, side="right") - np.searchsorted(ends, answers)
+        return TrackRecord(len(ends), int(right.sum()))
+
+    def _latest_queries(self, relation: int, now: int) -> tuple[Ints, Ints, Ints]:
+        """Their subjects and steps, latest first, and a code for each true answer with its query's row."""
+        edges = self._edges(relation)
+        edges = edges[: np.searchsorted(edges[:, 3], now)]
+        if not len(edges):
+            return edges[:, 0], edges[:, 3], edges[:, 2]
+        starts = run_starts(edges[:, 3])
+        edges = edges[starts[-_QUERIES:][0] :]
+        queries, rows = unique_rows(np.column_stack([now - edges[:, 3], edges[:, 0]]))
+        queries = queries[:_QUERIES]
+        answers = np.unique((rows * len(self._entities) + edges[:, 2])[rows < _QUERIES])
+        return queries[:, 1], now - queries[:, 0], answers
+
+    def _edges_of(self, relation: int) -> Ints:
+        """In time order. Only their ends and their step are read."""
+        facts, (inverse, stated) = self._history.facts(), divmod(relation, self._history.num_relations)
+        return facts[facts[:, 1] == stated][:, [2, 1, 0, 3] if inverse else slice(None)]
+
+    def _sorted_for(self, kind: str, relation: int) -> tuple[Ints, Ints]:
+        """The edges of `relation` by their key under `kind` and then their step, with codes for both."""
+        edges = self._edges(relation)
+        codes = self._keys(kind, edges[:, 2 if kind == "group" else 0]) * limits.STEPS + edges[:, 3]
+        order = np.argsort(codes, kind="stable")
+        return codes[order], edges[order]
+
+    def _keys(self, kind: str, entities: Ints) -> Ints:
+        """What an entity must share with a fact's end, for a step of `kind` from it to draw that fact."""
+        if kind in ("fact", "jump"):
+            return entities * (kind == "fact")
+        return (self._attributes.role if kind == "role-mates" else self._attributes.group)[entities]
+
+    @cached_property
+    def _attributes(self) -> Attributes:
+        return Attributes.of_entities(self._entities, 0)

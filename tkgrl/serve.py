@@ -1,0 +1,72 @@
+"""Explore runs in a browser, and answer programs over HTTP."""
+
+import socket
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from tkgrl.cli.command import Parser, command
+from tkgrl.cli.forecasting import add_newer_events, open_predictor, with_newer
+from tkgrl.cli.options import add_device, add_table
+from tkgrl.core import limits
+from tkgrl.core.errors import DataWarning, UserError, quoted
+from tkgrl.core.progress import say
+
+
+@command
+def main(arguments: Sequence[str]) -> None:
+    parser = Parser("serve", __doc__)
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="folders that train wrote, or event tables")
+    parser.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1, which is this machine alone")
+    parser.add_argument("--port", type=int, default=8000, help="default: 8000; 0 for any that is free")
+    named = "also answer under this host name, as behind a proxy"
+    parser.add_argument("--allow-host", action="append", default=[], metavar="NAME", help=named)
+    parser.add_argument("--plugin", metavar="MODULE:CLASS", help="the class of a run that is not tkgrl's own")
+    add_device(parser)
+    add_newer_events(parser)
+    add_table(parser, "reading a table in place of RUN, or else --events")
+    options = parser.read(arguments)
+    limits.check_count("--port", options["port"], 0, 65_535)
+    with _listening(options["host"], options["port"]) as listener:
+        import uvicorn  # These are slow to load, and --help needs neither.
+
+        from tkgrl.server.app import create_app
+        from tkgrl.server.guard import is_loopback
+
+        runs = {}
+        for name, source in _named(options["runs"]).items():
+            own = options | {"run": source}
+            runs[name] = with_newer(open_predictor(own), own)
+            say(f"Serving {name}: {runs[name].origin}")
+        host, port = listener.getsockname()[:2]
+        if not is_loopback(host):
+            caution = f"This server has no login. Anyone who can reach {host} can read all of its facts."
+            warnings.warn(caution, stacklevel=1)
+        app = create_app(runs, [options["host"], *options["allow_host"]], not is_loopback(host))
+        warnings.simplefilter("ignore", DataWarning)  # Each reply has its own cautions.
+        shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        address = f"[{shown}]" if ":" in shown else shown
+        print(f"Open http://{address}:{port}/ (Ctrl+C stops it)", flush=True)
+        uvicorn.Server(uvicorn.Config(app, log_level="warning", server_header=False)).run([listener])
+
+
+def _listening(host: str, port: int) -> socket.socket:
+    """Bound before the runs are read, so that a port in use is told of at once."""
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise UserError(
+            f"Cannot listen on port {port} of {quoted(host)}: {error.strerror}. Give another --port or --host."
+        ) from None
+
+
+def _named(sources: list[str]) -> dict[str, str]:
+    """Each by the last part of its path, or by all of it where two would be alike."""
+    names = {source: Path(source).absolute().name for source in sources}
+    counts = Counter(names.values())
+    return {name if counts[name] == 1 else source: source for source, name in names.items()}
+
+
+if __name__ == "__main__":
+    raise SystemExit(main(None))

@@ -1,0 +1,1 @@
+"""The explorer and the JSON API, over the runs that `tkgrl serve` was started with."""
