@@ -41,7 +41,7 @@ def main(arguments: Sequence[str]) -> None:
             say(f"Serving {name}: {runs[name].origin}")
         host, port = listener.getsockname()[:2]
         if not is_loopback(host):
-            caution = f"This server has no login. Anyone who can reach {host} can read all of its facts."
+            caution = f"This server has no login. Whoever can reach {host} can read all of its facts."
             warnings.warn(caution, stacklevel=1)
         app = create_app(runs, [options["host"], *options["allow_host"]], not is_loopback(host))
         warnings.simplefilter("ignore", DataWarning)  # Each reply has its own cautions.
@@ -57,7 +57,7 @@ def _listening(host: str, port: int) -> socket.socket:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise UserError(
-            f"Cannot listen on port {port} of {quoted(host)}: {error.strerror}. Give another --port or --host."
+            f"Cannot listen on port {port} of {quoted(host)}: {error.strerror}. Try another --port or --host."
         ) from None
 
 

@@ -16,7 +16,7 @@ from tkgrl.answering.queries import PartialQuery
 from tkgrl.answering.selection import Facts, Selection
 from tkgrl.answering.what_if import Changes, changed
 from tkgrl.answering.when import TimeForecast
-from tkgrl.chances.dates import ChanceTimes
+from tkgrl.chances.dates import timing
 from tkgrl.chances.windows import window_steps
 from tkgrl.core import limits
 from tkgrl.core.arrays import Floats, Ints, distinct_queries
@@ -171,9 +171,8 @@ class Predictor(Outlooks):
         else:
             with showing(progress):
                 origin = self._origin(step)
-            event[0, 3] = origin.step
-            hazard = ChanceTimes(origin.chances, model).hazard(self._known.history, event)
-            chance = float(-np.expm1(-hazard(np.array([within]))[0]))
+            estimates = origin.estimates(event[:, :3])
+            hazard, chance = timing(origin.chances, estimates), float(origin.chance(estimates, within)[0])
         [waits] = wait_quantiles(hazard, np.array([within]))
         earliest, median, latest, horizon, first = (
             data.timeline.label(step + wait - 1) for wait in (*waits, within, 1)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
+from tkgrl.chances.calibration import Calibration, Estimates
 from tkgrl.chances.origin import Chances, Origin
 from tkgrl.chances.rates import at_window
 from tkgrl.core.arrays import Ints
@@ -21,5 +22,11 @@ class ChanceTimes:
     def hazard(self, history: History, events: Ints) -> Hazard:
         """That of `events` [Q, 4], which share one step: the first at which each could happen."""
         traces = self.chances.rates.traces(history, self.model.names)
-        estimates = Origin(self.chances, self.model, traces, int(events[0, 3])).estimates(events[:, :3])
-        return partial(at_window, self.chances.calibration.hazard(estimates), self.chances.edges)
+        return timing(
+            self.chances, Origin(self.chances, self.model, traces, int(events[0, 3])).estimates(events[:, :3])
+        )
+
+
+def timing(chances: Chances, estimates: Estimates) -> Hazard:
+    """The hazard before calibration. That is fitted to likely events, and mistimes unlikely ones."""
+    return partial(at_window, Calibration(chances.edges).hazard(estimates), chances.edges)

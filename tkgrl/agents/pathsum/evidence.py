@@ -60,8 +60,12 @@ class _FactsInto:
         return mass * weights / (weights.sum() or 1)
 
     def hop(self, kind: str, weights: Floats, among: Bools) -> Hop:
-        own = np.flatnonzero(among)
-        return Hop.over(kind, self._entity, self.edges[own[np.argsort(-weights[own], kind="stable")]])
+        """Its facts by weight, but led by one of the relation that weighs most in all."""
+        order = np.flatnonzero(among)[np.argsort(-weights[among], kind="stable")]
+        if len(relations := self.edges[order, 1]):
+            lead = int((relations == np.bincount(relations, weights[order]).argmax()).argmax())
+            order[: lead + 1] = np.roll(order[: lead + 1], 1)
+        return Hop.over(kind, self._entity, self.edges[order])
 
     def _shared_out(self, among: Bools, mass: Floats) -> Floats:
         weights, steps = np.zeros(len(among)), self.edges[among, 3]
