@@ -54,9 +54,12 @@ def costs(agent: str, facts: Ints, entities: int) -> dict[str, float]:
     ids = (
         Vocabulary(what, map(str, range(n))) for what, n in (("entity", entities), ("relation", _RELATIONS))
     )
-    model = kind(kind.config_class(), Names(next(ids), next(ids), Timeline()))
+    model = kind(
+        kind.config_class(**kind.config_class.defaults_for(facts)), Names(next(ids), next(ids), Timeline())
+    )
     history, index = _clocked(lambda: History.of(facts, entities, _RELATIONS))
-    [phase, *_], fitting = _clocked(lambda: model.phases(Context(facts, history, rng, _no_validation)))
+    phases, fitting = _clocked(lambda: model.phases(Context(facts, history, rng, _no_validation)))
+    phase = next(own for own in phases if own.optimisation)
     assert phase.optimisation
     optimiser, updates = Optimiser(phase.optimisation, 1, phase.batches), phase.run_epoch(0, rng)
 

@@ -10,6 +10,7 @@ import pytest
 import torch
 from graphs import dataset_of, names, random_facts
 
+import tkgrl
 from tkgrl.agents.beam import beam_search
 from tkgrl.agents.titer.agent import Titer
 from tkgrl.agents.titer.config import TiterConfig
@@ -17,7 +18,10 @@ from tkgrl.agents.titer.inductive import InductiveMean
 from tkgrl.agents.titer.network import TiterPolicy
 from tkgrl.envs.vector import TemporalWalkVectorEnv
 from tkgrl.envs.walk import Walker, Walks
+from tkgrl.fitting.optimiser import Optimiser
 from tkgrl.graph.history import History
+from tkgrl.interfaces.training import Optimisation
+from tkgrl.nn.indexing import take, take_sparsely
 
 HISTORY = History.of(random_facts(1, count=60), 12, 3)
 QUERIES = np.array([[0, 1, 20], [5, 4, 12], [7, 0, 0]])
@@ -169,3 +173,26 @@ def test_the_plain_example_equals_the_fused_form_in_its_decisions_gradients_and_
     torch.testing.assert_close(*map(torch.autograd.grad, totals, tables), atol=1e-3, rtol=1e-3)
     view = HISTORY.until(20)
     np.testing.assert_allclose(*(each.checked_score(view, QUERIES[:1]) for each in (model, plain)), atol=1e-4)
+
+
+def test_sparse_updates_take_adams_step_on_the_rows_used_and_leave_the_rest():
+    tables = [torch.nn.Parameter(torch.arange(12.0).reshape(6, 2)) for _ in range(2)]
+    optimisers = [Optimiser(Optimisation([table], 0.1, max_gradient_norm=1.0), 1, 3) for table in tables]
+    for update, rows in enumerate(([1, 4, 4], [4, 1], [4])):
+        before = tables[0].detach().clone()
+        for table, optimiser, gather in zip(tables, optimisers, (take_sparsely, take), strict=True):
+            optimiser.step(gather(table, np.array(rows)).sin().sum(), update)
+        torch.testing.assert_close(tables[0][rows], tables[1][rows])
+    assert (tables[0] != before).any(dim=1).nonzero().tolist() == [[4]] and (tables[1][1] != before[1]).all()
+
+
+@pytest.mark.parametrize("settings", [{}, {"algorithm": "actor-critic"}, {"optimiser": "rmsprop"}])
+def test_sparse_updates_change_no_gradient(settings, tmp_path):
+    """Every entity is in every batch, so no row is ever left behind."""
+    data = dataset_of([[s, 0, (s + t) % 3, t] for s in range(3) for t in range(20)], entities=3)
+    given = {"epochs": 1, "progress": False, "baselines": False} | settings
+    dense, sparse = (
+        tkgrl.fit("titer", data, out=tmp_path / str(on), sparse_updates=on, **given) for on in (False, True)
+    )
+    np.testing.assert_allclose(sparse.score([[0, 0, 19]]), dense.score([[0, 0, 19]]), atol=1e-3)
+    assert type(dense.config).defaults_for(np.array([[0, 0, 99_999, 0]]))["sparse_updates"]

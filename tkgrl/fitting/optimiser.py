@@ -65,8 +65,16 @@ class Optimiser:
         own: Sequence[torch.Tensor | None] = [None] * len(self._parameters)
         if loss is not None:
             own = torch.autograd.grad(loss, self._parameters, allow_unused=True)
+        own = [
+            self._usable(gradient) if gradient is not None and gradient.is_sparse else gradient
+            for gradient in own
+        ]
         gradients = process_group().mean_gradients(self._parameters, own, queries)
-        present = {i: gradient.contiguous() for i, gradient in enumerate(gradients) if gradient is not None}
+        found = {i: gradient for i, gradient in enumerate(gradients) if gradient is not None}
+        rows = {i: gradient.indices()[0] for i, gradient in found.items() if gradient.is_sparse}
+        present = {
+            i: (gradient.values() if i in rows else gradient).contiguous() for i, gradient in found.items()
+        }
         if not present:
             return 0.0
         norm = torch.stack([part.view(-1).dot(part.view(-1)) for part in present.values()]).sum().sqrt()
@@ -78,24 +86,51 @@ class Optimiser:
             for i in [i for i in present if self._by_muon[i]]:
                 direction = muon_direction(present.pop(i), self._state["mean"][i])
                 self._parameters[i].mul_(1 - rate * settings.weight_decay).sub_(direction, alpha=rate)
+            for i, used in rows.items():
+                self._update_rows(i, used, present.pop(i), rate, excess)
             self._update(present, rate, excess)
             for average, parameter in zip(self._state["average"], self._parameters, strict=False):
                 average.lerp_(parameter, max(self._average_rate, 1 / (update + 1)))
         return norm.item()
 
+    def _usable(self, sparse: torch.Tensor) -> torch.Tensor:
+        """A gradient of some rows, with each row once. Processes exchange only whole ones."""
+        return sparse.coalesce() if process_group().size == 1 else sparse.to_dense()
+
+    def _tensors(self, i: int) -> list[torch.Tensor]:
+        """A parameter, and Adam's state of its shape."""
+        kinds = ("mean", "square", "peak")[: 2 + self._settings.amsgrad]
+        return [self._parameters[i], *(self._state[kind][i] for kind in kinds)]
+
     def _update(self, present: dict[int, torch.Tensor], rate: float, excess: torch.Tensor | None) -> None:
         """Step the parameters with these numbers by their gradients, divided by any `excess` of the norm."""
+        self._adam(list(map(self._tensors, present)), present, rate, excess)
+
+    def _update_rows(
+        self, i: int, rows: torch.Tensor, gradient: torch.Tensor, rate: float, excess: torch.Tensor | None
+    ) -> None:
+        """Step only some `rows` of a parameter. The others neither decay nor coast."""
+        parts = [whole.index_select(0, rows) for whole in self._tensors(i)]
+        self._adam([parts], {i: gradient}, rate, excess)
+        for whole, part in zip(self._tensors(i), parts, strict=True):
+            whole.index_copy_(0, rows, part)
+
+    def _adam(
+        self,
+        tensors: list[list[torch.Tensor]],
+        gradients: dict[int, torch.Tensor],
+        rate: float,
+        excess: torch.Tensor | None,
+    ) -> None:
         settings = self._settings
-        means, squares, steps = (
-            [self._state[kind][i] for i in present] for kind in ("mean", "square", "steps")
-        )
+        parameters, means, squares, peaks = ([own[n] for own in tensors if n < len(own)] for n in range(4))
         adam(
-            [self._parameters[i] for i in present],
-            list(present.values()),
+            parameters,
+            list(gradients.values()),
             means,
             squares,
-            [self._state["peak"][i] for i in present if settings.amsgrad],
-            steps,
+            peaks,
+            [self._state["steps"][i] for i in gradients],
             fused=True,
             grad_scale=excess,
             decoupled_weight_decay=settings.decoupled_decay,

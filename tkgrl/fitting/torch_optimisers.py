@@ -85,6 +85,9 @@ class TorchOptimiser(Optimiser):
         )
         self._inner.load_state_dict(state | {"state": {int(key): own for key, own in state["state"].items()}})
 
+    def _usable(self, sparse: torch.Tensor) -> torch.Tensor:
+        return sparse.to_dense()
+
     def _update(self, present: dict[int, torch.Tensor], rate: float, excess: torch.Tensor | None) -> None:
         for number, gradient in present.items():
             self._parameters[number].grad = gradient if excess is None else gradient / excess

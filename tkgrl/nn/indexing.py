@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding, embedding_bag
 
 from tkgrl.core.arrays import Ints, owners
 
@@ -10,6 +10,11 @@ from tkgrl.core.arrays import Ints, owners
 def take(table: torch.Tensor, rows: Ints) -> torch.Tensor:
     """`table[rows]`. Unlike that of plain indexing, its backward pass adds in a fixed order on a CPU."""
     return table.index_select(0, torch.as_tensor(rows, dtype=torch.long, device=table.device))
+
+
+def take_sparsely(table: torch.Tensor, rows: Ints) -> torch.Tensor:
+    """`take`, with a gradient that holds only those rows."""
+    return embedding(torch.as_tensor(rows, dtype=torch.long, device=table.device), table, sparse=True)
 
 
 def group_sums(rows: torch.Tensor, groups: Ints, count: int) -> torch.Tensor:

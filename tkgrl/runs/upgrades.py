@@ -48,6 +48,7 @@ FORMER_SETTINGS: dict[str, dict[str, Any]] = {
         "minibatches": 2,
         "group_scale": "spread",
     },
+    "tkgrl.agents.titer.config.TiterConfig": {"sparse_updates": False},
     "tkgrl.agents.pathsum.config.PathSumConfig": {
         "start": "random",
         "statistics": False,

@@ -72,7 +72,9 @@ class Titer(SteppingAgent):
 
     def _learning_policy(self, queries: Ints) -> TiterPolicy:
         entities = self.network.entities
-        return TiterPolicy(self.network, entities, take(entities, queries[:, 0]), queries[:, 1])
+        return TiterPolicy(
+            self.network, entities, self.network.embeddings(entities, queries[:, 0]), queries[:, 1]
+        )
 
     def _forecasting_policies(self, history: History) -> Callable[[Ints], TiterPolicy]:
         if not self.config.inductive_mean:

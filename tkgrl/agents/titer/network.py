@@ -15,7 +15,7 @@ from tkgrl.agents.titer.config import TiterConfig
 from tkgrl.core.arrays import Ints
 from tkgrl.core.settings import own_setting
 from tkgrl.envs.walk import Actions, Walks
-from tkgrl.nn.indexing import take
+from tkgrl.nn.indexing import take, take_sparsely
 from tkgrl.nn.layers import TimeCode, dropout, uniform_parameter
 
 
@@ -53,6 +53,10 @@ class TiterNetwork(nn.Module):
         self.gate_bias = uniform_parameter(state + 2 * action, 1)
 
         self.value_head = nn.Linear(hidden, 1) if own_setting(config, "value_function") else None
+        self.sparse = own_setting(config, "sparse_updates")
+
+    def embeddings(self, table: torch.Tensor, entities: Ints) -> torch.Tensor:
+        return take_sparsely(table, entities) if self.sparse else take(table, entities)
 
 
 class TiterPolicy:
@@ -77,11 +81,9 @@ class TiterPolicy:
         self._query_hidden = torch.addmm(network.mlp_bias, query, network.mlp_query)
         self._query_gate = query @ network.gate_query + network.gate_bias
         widths = [config.relation_width, config.entity_width, config.time_width]
-        relation_weights, entity_weights, self._time_gate_weights = network.gate_action.split(widths)
-        self._relation_gate, self._entity_gate = (
-            network.relations @ relation_weights,
-            entities @ entity_weights,
-        )
+        relation_weights, self._entity_weights, self._time_gate_weights = network.gate_action.split(widths)
+        self._relation_gate = network.relations @ relation_weights
+        self._entity_gate = None if network.sparse else entities @ self._entity_weights
         self._state: tuple[torch.Tensor, torch.Tensor] | None = None
 
     def __call__(self, walks: Walks, actions: Actions) -> torch.Tensor:
@@ -97,12 +99,17 @@ class TiterPolicy:
         gaps, gap_rows = compact(actions.gap)
         times = network.time_code(gaps)
         walk_gate = take(self._query_gate, walks.query) + state @ network.gate_state
+        entities, entity_rows, entity_gate = self._entities, actions.entity, self._entity_gate
+        if entity_gate is None:  # Only those on offer are read.
+            distinct, entity_rows = compact(actions.entity)
+            entities = network.embeddings(entities, distinct)
+            entity_gate = entities @ self._entity_weights
         return gated_log_policy(
             actions.offsets,
-            (actions.relation, actions.entity, gap_rows),
+            (actions.relation, entity_rows, gap_rows),
             expected_action,
-            (network.relations, self._entities, times),
-            (self._relation_gate, self._entity_gate, times @ self._time_gate_weights, walk_gate),
+            (network.relations, entities, times),
+            (self._relation_gate, entity_gate, times @ self._time_gate_weights, walk_gate),
         )
 
     def value(self) -> torch.Tensor | None:
@@ -122,7 +129,7 @@ class TiterPolicy:
             from_parents = network.lstm_bias[None]
         else:
             distinct, entity_rows = compact(walks.entity)
-            entities = dropout(take(self._entities, distinct), self._entity_dropout)
+            entities = dropout(network.embeddings(self._entities, distinct), self._entity_dropout)
             states, cells = (take(part, parents) for part in self._state)
             from_parents = torch.addmm(network.lstm_bias, states, network.lstm_state)
         tables = (
