@@ -26,7 +26,7 @@ def main() -> None:
     options = parser.parse_args()
     for name in options.changes:
         out = options.out / f"pathsum-{name}-0"
-        single = measure(f"--agent pathsum --dataset icews14 {_CHANGES[name]}", 0, out)["valid"]["mrr"]
+        single = measure(f"--config pathsum-plain --dataset icews14 {_CHANGES[name]}", 0, out)["valid"]["mrr"]
         multi = tkgrl.load_run(out).evaluate("valid", history="multi-step")["valid"]["mrr"]
         print(
             f"{_CHANGES[name] or 'defaults':<36}{100 * single:.2f}, multi-step {100 * multi:.2f}", flush=True

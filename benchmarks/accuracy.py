@@ -57,7 +57,7 @@ CASES = {
 } | {
     "pathsum-demo": Case("", seconds=_within(60)),
     "pathsum-no-review": Case(
-        f"{_PATHSUM} icews14 --no-review", 3, Target(47.5, 50), _within(120, 20), _MEMORY
+        "--config pathsum-plain --dataset icews14 --no-review", 3, Target(47.5, 50), _within(120, 20), _MEMORY
     ),
     "pathsum-icews18": Case(f"{_PATHSUM} icews18", 1, Target(36.5, 39), _within(2700), _MEMORY),
     "pathsum-wiki": Case(f"{_PATHSUM} wiki", 3, Target(82.7, 84), _within(1200), _MEMORY),

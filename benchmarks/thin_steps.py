@@ -16,7 +16,9 @@ _PARTS, _QUERIES = 100, 80_000
 def training_rate(data: tkgrl.Dataset) -> float:
     brief = replace(data, valid=data.valid[:100], test=data.test[:100])
     with TemporaryDirectory() as out:
-        run = tkgrl.fit("pathsum", brief, out=out, epochs=1, epoch_queries=_QUERIES, review=False)
+        run = tkgrl.fit(
+            "pathsum", brief, out=out, epochs=1, epoch_queries=_QUERIES, review=False, statistics=False
+        )
         return _QUERIES / run.metrics["train_seconds"]
 
 

@@ -27,7 +27,9 @@ def run_commands(block, cli):
     """Their output. Installing is left to CI, and `torchrun` itself to test_distributed.py."""
     outputs = ""
     for line in re.split(r"\n|&&", block.strip()):
-        program, *arguments = shlex.split(re.sub(r"^torchrun .* -m tkgrl\.", "tkgrl ", line), comments=True)
+        program, *arguments = shlex.split(
+            re.sub(r"^ ?(torchrun .*|python) -m tkgrl\.", "tkgrl ", line), comments=True
+        )
         if program == "python":
             runpy.run_path(ROOT / arguments[0], run_name="__main__")
         elif program not in ("pip", "pytest"):
