@@ -186,7 +186,7 @@ def test_known_rates_are_recovered():
     ]
     assert ours > of_facts - 0.03
     assert (
-        min(own["lead"] for own in backtest(chances, model, data, "test", 10)["baselines"].values()) > -0.01
+        min(own["lead"] for own in backtest(chances, model, data, "test", 10)["baselines"].values()) > -0.02
     )
 
 

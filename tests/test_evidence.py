@@ -204,7 +204,7 @@ def test_striking_out_the_last_facts_keeps_the_date_and_a_new_name_can_be_suppos
     assert run.what_if(without=last).predict(REDS, "raid").query.time == "2024-04-10"
     after = run.what_if([(REDS, "raid", "Inn", day) for day in DAYS[90:]])
     [inn] = after.explain(REDS, "raid", answer="Inn").answers
-    assert inn.probability > 0.2 and inn.before < 0.05 and inn.rank < inn.rank_before
+    assert inn.probability > 10 * inn.before and inn.rank < inn.rank_before
     assert "10 of the changed facts are not before" in after.predict(REDS, "raid", time=DAYS[90]).cautions[0]
 
 

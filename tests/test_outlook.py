@@ -39,7 +39,7 @@ def run(tmp_path_factory):
 
 def test_a_dormant_subject_is_sure_of_its_answer_but_unlikely_to_act(run):
     [dormant], [active] = (
-        run.outlook(7, subject=name, object=place).events
+        run.outlook(7, subject=name, object=place, top=1).events
         for name, place in (("Blues", "Farm"), ("Reds", "Mill"))
     )
     assert run.predict("Blues", "raid").answers[0].entity == "Farm"

@@ -77,7 +77,7 @@ def last_hop(key, here, relation, subject, step, constant, silence):
 
 
 def all_walks(model, history, query):
-    """Every walk of one query, as (the partner passed or None, where it ends, its probability)."""
+    """Every walk of one query, as (the partner that its path names or None, its end, its probability)."""
     (subject, relation, step), choices = query.tolist(), model.choices(history, query[None])
     constants, leads = (
         model.time_scales.constants.tolist(),
@@ -99,8 +99,9 @@ def all_walks(model, history, query):
                 for speed in SPEEDS
             )
             for first, hop in zip(row, hops, strict=True):
-                passed = None if actions is at_subject else here
-                yield from ((passed, fact[2], first * chance) for fact, chance in hop.items())
+                for (source, _, end, _), chance in hop.items():
+                    straight = actions is at_subject or source == subject or here in (subject, end)
+                    yield None if straight else here, end, first * chance
 
 
 def test_probabilities_are_those_of_every_walk_enumerated(model, history):

@@ -34,7 +34,7 @@ class Hop:
 
     @classmethod
     def over(cls, kind: str, to: int, behind: Ints) -> "Hop":
-        """A move that stands on all of the edges `behind` [n, 4], which are heaviest first."""
+        """A move of a `kind`, `to` an entity, that stands on all edges `behind` [n, 4], heaviest first."""
         return cls(kind, to, tuple(map(tuple, behind[:FACTS_SHOWN].tolist())), behind)
 
     @property
