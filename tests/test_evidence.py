@@ -1,9 +1,11 @@
 """Evidence as a reader gets it: merged paths, counts of facts, track records, cautions and follow-ups."""
 
 import csv
+import gc
 import io
 import json
 import math
+import weakref
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -206,6 +208,18 @@ def test_striking_out_the_last_facts_keeps_the_date_and_a_new_name_can_be_suppos
     [inn] = after.explain(REDS, "raid", answer="Inn").answers
     assert inn.probability > 10 * inn.before and inn.rank < inn.rank_before
     assert "10 of the changed facts are not before" in after.predict(REDS, "raid", time=DAYS[90]).cautions[0]
+
+
+def test_a_what_if_frees_its_index_without_waiting_for_the_collector(run):
+    gc.disable()
+    try:
+        after = run.what_if(without=[dict(zip(HEADER, RAIDS[0], strict=True))])
+        after.explain(REDS, "raid")
+        index = weakref.ref(after._known.history._index)
+        del after
+        assert index() is None
+    finally:
+        gc.enable()
 
 
 def test_the_notebook_runs_and_its_results_show_themselves(tmp_path, monkeypatch):

@@ -29,7 +29,8 @@ def main(arguments: Sequence[str]) -> None:
     options = parser.read(arguments)
     limits.check_count("--port", options["port"], 0, 65_535)
     with _listening(options["host"], options["port"]) as listener:
-        import uvicorn  # These are slow to load, and --help needs neither.
+        import torch  # These are slow to load, and --help needs none of them.
+        import uvicorn
 
         from tkgrl.server.app import create_app
         from tkgrl.server.guard import is_loopback
@@ -44,6 +45,7 @@ def main(arguments: Sequence[str]) -> None:
             caution = f"This server has no login. Whoever can reach {host} can read all of its facts."
             warnings.warn(caution, stacklevel=1)
         app = create_app(runs, [options["host"], *options["allow_host"]], not is_loopback(host))
+        torch.set_num_threads(1)  # Requests have the cores. One query is too small to share out.
         warnings.simplefilter("ignore", DataWarning)  # Each reply has its own cautions.
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         address = f"[{shown}]" if ":" in shown else shown
@@ -54,7 +56,11 @@ def main(arguments: Sequence[str]) -> None:
 def _listening(host: str, port: int) -> socket.socket:
     """Bound before the runs are read, so that a port in use is told of at once."""
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family)
+        # asyncio sets this only on sockets of its own. Without it, a reply's body can wait for its headers.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return listener
     except OSError as error:
         raise UserError(
             f"Cannot listen on port {port} of {quoted(host)}: {error.strerror}. Try another --port or --host."

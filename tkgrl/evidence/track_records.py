@@ -4,8 +4,9 @@ A pattern is the kind and the relation of each step, and how old its fact may be
 the latest earlier queries of the relation asked, over the facts before that query.
 """
 
-from functools import cached_property, lru_cache
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from tkgrl.interfaces.paths import Path
 
 _QUERIES, _WALKS = 500, 20_000  # Fewer queries are replayed where their walks would be more.
 _KINDS = ("fact", "jump", "group", "group-mates", "role-mates")
+_MOST_KEPT = 512
+
+_Made = TypeVar("_Made")
 
 
 class _Step(NamedTuple):
@@ -32,8 +36,15 @@ class TrackRecords:
 
     def __init__(self, history: History, entities: Vocabulary) -> None:
         self._history, self._entities = history, entities
-        self._edges, self._table = lru_cache(64)(self._edges_of), lru_cache(64)(self._sorted_for)
-        self._queries, self._record = lru_cache(64)(self._latest_queries), lru_cache(4096)(self._counted)
+        self._made: dict[tuple[Any, ...], Any] = {}
+
+    def _kept(self, make: Callable[..., _Made], *given: Any) -> _Made:
+        """`make(*given)`, remembered. An `lru_cache` of a method would keep the history alive in a cycle."""
+        if (found := self._made.get(key := (make.__name__, *given))) is None:
+            if len(self._made) >= _MOST_KEPT:
+                self._made.clear()
+            found = self._made[key] = make(*given)
+        return found
 
     def of(self, path: Path, relation: int, now: int) -> TrackRecord:
         """That of `path` as evidence for a query of `relation` at the step `now`."""
@@ -43,14 +54,14 @@ class TrackRecords:
                 return TrackRecord(0, 0)
             age = present - int(edges[edges[:, 1] == edges[0, 1], 3].max())
             steps.append(_Step(hop.kind, int(edges[0, 1]), 1 << max(age - 1, 0).bit_length()))
-        return self._record(tuple(steps), relation, present)
+        return self._counted(tuple(steps), relation, present)
 
     def _counted(self, steps: tuple[_Step, ...], relation: int, now: int) -> TrackRecord:
-        subjects, times, answers = self._queries(relation, now)
+        subjects, times, answers = self._kept(self._latest_queries, relation, now)
         query, here = np.arange(len(subjects)), subjects
         presents = self._history.present(times)
         for step in steps:
-            codes, edges = self._table(step.kind, step.relation)
+            codes, edges = self._kept(self._sorted_for, step.kind, step.relation)
             keys = self._keys(step.kind, here) * limits.STEPS
             first = np.searchsorted(codes, keys + (presents[query] - step.age).clip(0))
             sizes = np.searchsorted(codes, keys + presents[query]) - first
@@ -70,7 +81,7 @@ class TrackRecords:
 
     def _latest_queries(self, relation: int, now: int) -> tuple[Ints, Ints, Ints]:
         """Their subjects and steps, latest first, and a code for each true answer with its query's row."""
-        edges = self._edges(relation)
+        edges = self._kept(self._edges_of, relation)
         edges = edges[: np.searchsorted(edges[:, 3], now)]
         if not len(edges):
             return edges[:, 0], edges[:, 3], edges[:, 2]
@@ -88,7 +99,7 @@ class TrackRecords:
 
     def _sorted_for(self, kind: str, relation: int) -> tuple[Ints, Ints]:
         """The edges of `relation` by their key under `kind` and then their step, with codes for both."""
-        edges = self._edges(relation)
+        edges = self._kept(self._edges_of, relation)
         codes = self._keys(kind, edges[:, 2 if kind == "group" else 0]) * limits.STEPS + edges[:, 3]
         order = np.argsort(codes, kind="stable")
         return codes[order], edges[order]
