@@ -2,6 +2,7 @@ import os
 from functools import cache
 from pathlib import Path
 
+import filelock
 import pytest
 from browser import chromium, page  # noqa: F401
 
@@ -37,10 +38,16 @@ def trained(demo, tmp_path_factory):
     """The run of any agent on the demo, trained once for all tests. Copy its folder before changing it."""
     import torch
 
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
     @cache
     def train(agent, has_card):  # Under `no_card` it is another run.
-        out = tmp_path_factory.mktemp("runs") / agent
-        return tkgrl.fit(agent, demo, out=out, epochs=2, progress=False, **SMALLER.get(agent, {}))
+        out = shared / f"trained-{has_card}" / agent
+        with filelock.FileLock(shared / f"{agent}.lock"):
+            if (out / "metrics.json").exists():
+                return tkgrl.load_run(out)
+            return tkgrl.fit(agent, demo, out=out, epochs=2, progress=False, **SMALLER.get(agent, {}))
 
     return lambda agent: train(agent, torch.cuda.is_available())
 

@@ -225,6 +225,11 @@ def test_three_steps_are_enough_for_an_outlook():
     assert brief.likeliest.events[0].object == "Mill" and "too few" in brief.backtest["verdict"][0]
 
 
+def test_a_few_test_events_show_that_every_target_is_new():
+    buyouts = [(f"Fund {n % 3}", "buys", f"Firm {n}", DAYS[n]) for n in range(100)]
+    assert "Forecasts of the object are of no use" in tkgrl.without_training(buyouts).standing
+
+
 def test_where_every_target_is_new_both_verdicts_say_so(tmp_path):
     rng = np.random.default_rng(0)
     buyouts = [(f"Fund {rng.integers(6)}", "buys", f"Firm {n}", DAYS[n // 4]) for n in range(400)]

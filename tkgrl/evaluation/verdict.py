@@ -9,6 +9,7 @@ UNTRAINED = "PathSum is untrained: it has only its pretrained weights."
 _ABOUT = {"recurrency": "recurrency: the past repeats", "popularity": "popularity: the busiest names"}
 _ERRORS = 2  # A lead of fewer standard errors could be chance.
 _FEW_FACTS = 30
+_FEWEST_FACTS = 5  # It takes few to see that every answer is new.
 _USELESS = 0.1  # Hits@10
 _LINE = 100
 
@@ -40,10 +41,11 @@ def uselessness(metrics: dict[str, Any]) -> dict[str, str]:
     """For each side that is hardly ever forecast, that and why. No lead over a baseline makes up for it."""
     found = {}
     for side in ("object", "subject"):
-        if side not in metrics["test"] or metrics["test"]["queries"] < 2 * _FEW_FACTS:
+        if side not in metrics["test"] or metrics["test"]["queries"] < 2 * _FEWEST_FACTS:
             continue
         hits, new = metrics["test"][side]["hits@10"], metrics.get("new_answers", {}).get(side)
-        if hits >= _USELESS and not (new and new["name"] > 1 - _USELESS):
+        seldom = hits < _USELESS and metrics["test"]["queries"] >= 2 * _FEW_FACTS
+        if not seldom and not (new and new["name"] > 1 - _USELESS):
             continue
         found[side] = f"Forecasts of the {side} are of no use"
         if new and new["name"] > 0.5:
