@@ -227,7 +227,9 @@ def test_three_steps_are_enough_for_an_outlook():
 
 def test_a_few_test_events_show_that_every_target_is_new():
     buyouts = [(f"Fund {n % 3}", "buys", f"Firm {n}", DAYS[n]) for n in range(100)]
-    assert "Forecasts of the object are of no use" in tkgrl.without_training(buyouts).standing
+    untrained = tkgrl.without_training(buyouts)
+    assert "Forecasts of the object are of no use" in untrained.standing
+    assert "never appeared" in untrained.backtest_outlook(5)["verdict"][1]
 
 
 def test_where_every_target_is_new_both_verdicts_say_so(tmp_path):

@@ -6,6 +6,7 @@ from tkgrl.chances.baselines import ABOUT
 
 _ERRORS = 2  # A lead of fewer standard errors could be chance.
 _FEW_EVENTS, _BAND_EVENTS = 30, 30
+_FEWEST_EVENTS = 5  # It takes few to see that every event has a new name.
 _USELESS = 0.05  # The share of the top ten that happened.
 _MOST, _MISJUDGED = 0.5, 0.1
 
@@ -13,7 +14,7 @@ _MOST, _MISJUDGED = 0.5, 0.1
 def verdict(metrics: dict[str, Any]) -> list[str]:
     """Some sentences on the `metrics` of a backtest."""
     events = metrics["events"]
-    if events < _FEW_EVENTS:
+    if events < _FEW_EVENTS and not _FEWEST_EVENTS <= metrics["with_new_names"] == events:
         return [f"Only {events:,} event(s) fell in the windows, too few to judge by. Try a longer window."]
     top, first_time, strangers = (
         metrics["precision@10"],
