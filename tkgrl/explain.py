@@ -31,10 +31,8 @@ def main(arguments: Sequence[str]) -> None:
         for form, suffixes in {"html": (".html", ".htm"), "graphml": (".graphml", ".xml")}.items()
         if (path := target(options[form], *suffixes))
     }
-    printed, run = (
-        output_format(options),
-        open_predictor(options, backtested=output_format(options) != "table"),
-    )
+    printed = output_format(options)
+    run = open_predictor(options, backtested=printed != "table")
     found: Iterable[Forecast] = list(forecasts(run, options)) if files else forecasts(run, options)
     for form, path in files.items():
         save_report(Report(found, True, run.origin), form, path)

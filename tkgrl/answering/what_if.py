@@ -41,13 +41,7 @@ def changed(data: Dataset, suppose: Any, without: Any, options: TableOptions) ->
         raise UserError("A what-if needs some facts to suppose or to strike out.")
     facts = data.facts
     if len(unknown := struck[~among(struck, facts)]):
-        subject, relation, object_, step = unknown[0]
-        first = Fact(
-            data.entities[subject],
-            data.relations[relation],
-            data.entities[object_],
-            data.timeline.label(step),
-        )
+        first = named_fact(data, unknown[0])
         raise UserError(
             f"{len(unknown):,} fact(s) to strike out are not in the data, such as {quoted(fact_text(first))}."
         )
@@ -56,6 +50,13 @@ def changed(data: Dataset, suppose: Any, without: Any, options: TableOptions) ->
         raise UserError("That strikes out every fact. Leave some to forecast from.")
     after = replace(grown, train=whole, valid=whole[:0], test=whole[:0])
     return Changes(grown, after, added[:, 3], np.unique(struck, axis=0)[:, 3])
+
+
+def named_fact(data: Dataset, fact: Ints) -> Fact:
+    subject, relation, object_, step = fact.tolist()
+    return Fact(
+        data.entities[subject], data.relations[relation], data.entities[object_], data.timeline.label(step)
+    )
 
 
 def _read(data: Dataset, given: Any, options: TableOptions, new_names: bool = True) -> tuple[Dataset, Ints]:

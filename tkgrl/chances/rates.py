@@ -70,13 +70,14 @@ class Rates(nn.Module):
 
     Attributes:
         edges: The steps ahead at which the spans end, after a 0. The last is as long as validation.
+        triples: How many distinct ones the training period has.
     """
 
     def __init__(self, data: Dataset) -> None:
         super().__init__()
         self.time_scales, self._relations = TimeScales(), data.num_relations
         self.time_scales.fit(data.train)
-        self._triples = len(unique_rows(data.train[:, :3])[0])
+        self.triples = len(unique_rows(data.train[:, :3])[0])
         trained = int(data.train[-1, 3] + 1 - data.train[0, 3])
         longest = min(int(data.valid[-1, 3] + 1 - data.valid[0, 3]), trained)
         shortest = max(min(self.time_scales.constants[0].item(), longest / 64), longest / 1024, 1)
@@ -114,7 +115,7 @@ class Rates(nn.Module):
         )
         found = traces.find("s q e", traces.probes(triples[:, 0], triples[:, 1], triples[:, 2], before))
         lately = traces.counts(found, before - 1)[:, _COUNT_LANE, None] * -np.expm1(-1 / constant)
-        doubt = _TRUSTED_TRIPLES / (_TRUSTED_TRIPLES + self._triples)
+        doubt = _TRUSTED_TRIPLES / (_TRUSTED_TRIPLES + self.triples)
         return (1 - doubt) * self._summed(traces, triples, origin, True) + doubt * lately * self.edges
 
     def read(self, traces: Traces, triples: Ints, origins: Ints, whole: bool) -> Reading:

@@ -44,7 +44,7 @@ def train_rates(rates: Rates, traces: Traces, data: Dataset, rng: np.random.Gene
             _examples(rates, traces, known, _origins(start, end, count, rng), end, bool(whole), rng)
             for start, end, count in periods
         )
-        _train(network, learnt, judged, bool(whole), int((known.first_step <= steps[-1]).sum()), rng)
+        _train(network, learnt, judged, bool(whole), rates.triples, rng)
 
 
 def _origins(start: int, end: int, count: int, rng: np.random.Generator) -> Ints:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
+from tkgrl.answering.what_if import named_fact
 from tkgrl.core.errors import UserError
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.vocabulary import SIDES
@@ -66,11 +67,8 @@ class Links:
 
 def struck_facts(codes: list[str], data: Dataset) -> list[Fact]:
     """Those that `Links.strike` wrote."""
-    ids = data.checked_facts([list(map(int, code.split("-"))) for code in codes], "strike").tolist()
-    return [
-        Fact(data.entities[s], data.relations[r], data.entities[o], data.timeline.label(t))
-        for s, r, o, t in ids
-    ]
+    ids = data.checked_facts([list(map(int, code.split("-"))) for code in codes], "strike")
+    return [named_fact(data, fact) for fact in ids]
 
 
 def _url(route: str, asked: dict[str, Any]) -> str:

@@ -13,6 +13,7 @@ from tkgrl._kernels.routes import SPEEDS
 from tkgrl._kernels.traces import FIELDS
 from tkgrl.agents.pathsum.policy import Choices
 from tkgrl.agents.pathsum.routes import Route
+from tkgrl.agents.pathsum.traces.tables import are_new
 from tkgrl.core.arrays import Bools, Floats, Ints, run_starts
 from tkgrl.interfaces.paths import Hop, Path, Support
 from tkgrl.nn.indexing import values
@@ -38,10 +39,7 @@ class _FactsInto:
     def _new(self) -> Bools:
         order = np.lexsort((self.edges[:, 3], self.edges[:, 0]))
         source, _, _, step = self.edges[order].T
-        starts = run_starts(source, step)
-        new = np.diff(step[starts], prepend=0) > self._traces.scheme.silence
-        new[run_starts(source[starts])] = True
-        return np.repeat(new, np.diff(starts, append=len(order)))[np.argsort(order)]
+        return are_new(source, step, run_starts(source, step), self._traces.scheme.silence)[np.argsort(order)]
 
     def matching(self, key: str, probe: Ints) -> Bools:
         """Which agree with the field values `probe` under `key`."""

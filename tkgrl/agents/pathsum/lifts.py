@@ -13,7 +13,7 @@ from torch import nn
 
 from tkgrl._kernels.lifts import LIFTS
 from tkgrl.core.arrays import Floats, Ints
-from tkgrl.nn.indexing import values
+from tkgrl.nn.indexing import group_sums, values
 
 _MARKS = 2**20  # More than there can be, so that a pair (q, r) is one number.
 
@@ -81,8 +81,7 @@ def sums(codes: Ints, rows: Floats) -> tuple[Ints, Floats]:
 
 
 def _totals(groups: Ints, rows: Floats, size: int) -> Floats:
-    table = torch.from_numpy(np.ascontiguousarray(rows))
-    return table.new_zeros(size, rows.shape[1]).index_add_(0, torch.from_numpy(groups), table).numpy()
+    return values(group_sums(torch.from_numpy(np.ascontiguousarray(rows)), groups, size))
 
 
 def _log_lifts(q: Ints, r: Ints, counts: Floats) -> Floats:

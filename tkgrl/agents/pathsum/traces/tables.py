@@ -7,7 +7,7 @@ import numpy as np
 
 from tkgrl._kernels.traces import COUNTS, FIELDS, LANES, Table, accumulate, fill_slots
 from tkgrl.agents.pathsum.traces.keys import field_values, place_values, stored_as
-from tkgrl.core.arrays import Ints, owners, run_starts, sorting_order
+from tkgrl.core.arrays import Bools, Ints, owners, run_starts, sorting_order
 from tkgrl.core.locks import Lock
 from tkgrl.data.attributes import Attributes
 from tkgrl.graph.index import FactIndex
@@ -31,6 +31,16 @@ class Members(NamedTuple):
     rank: Ints  # Its place under its code, from 1.
     entries: Ints  # Its range in the finer table.
     value: Ints  # Of the field that the finer key adds.
+
+
+def are_new(pairs: Ints, steps: Ints, starts: Ints, silence: float) -> Bools:
+    """Which facts began their pair's history, or ended a longer `silence`.
+
+    They are sorted by pair and then step, and each run of both begins at one of `starts`.
+    """
+    new = np.diff(steps[starts], prepend=0) > silence
+    new[run_starts(pairs[starts])] = True
+    return np.repeat(new, np.diff(starts, append=len(pairs)))
 
 
 def _slots(sorted_codes: Ints) -> Ints:
@@ -67,10 +77,7 @@ class Tables:
         self._members: dict[tuple[str, str, str], Members] = {}
 
         order, codes, starts = self._sorted("s e", np.arange(len(order)))
-        steps = self._steps[order[starts]]
-        new = np.diff(steps, prepend=0) > scheme.silence
-        new[run_starts(codes[starts])] = True
-        self._new_edges = np.sort(order[np.repeat(new, np.diff(starts, append=len(order)))])
+        self._new_edges = np.sort(order[are_new(codes, self._steps[order], starts, scheme.silence)])
 
     def places(self, key: str) -> Ints:
         return place_values(key, *self._sizes)
