@@ -86,11 +86,11 @@ def main() -> int:
     print(f"Queries a second, median of {_ROUNDS} rounds, {torch.get_num_threads()} threads")
     verdicts.report("training, ours", training, None)
     verdicts.report("training, theirs", their_training, None)
-    verdicts.report("training, ratio", training / their_training, Target(10, 25))
+    verdicts.report("training, ratio", training / their_training, Target(18, 30))
     verdicts.report("beam search, ours", beam, None)
     for size, rate in zip((1, 8, 64), their_beams, strict=True):
         verdicts.report(f"beam search, theirs at batch size {size}", rate, None)
-    verdicts.report("beam search, ratio", beam / max(their_beams), Target(9, 50))
+    verdicts.report("beam search, ratio", beam / max(their_beams), Target(28, 50))
     return verdicts.exit_status
 
 

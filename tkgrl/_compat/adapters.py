@@ -10,7 +10,6 @@ import torch
 
 from tkgrl._kernels import gated_scores
 from tkgrl._kernels.compiling import compiled
-from tkgrl._kernels.threads import in_parallel
 from tkgrl.agents.pathsum import phases
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.time_scales import TimeScales
@@ -60,7 +59,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def parallel_kernel(function: Callable[..., None]) -> Callable[..., None]:
-    return in_parallel(function)
+    return compiled(function, parallel=True)
 
 
 def gated_log_softmax(

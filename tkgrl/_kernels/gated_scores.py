@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 
 from tkgrl._kernels.lanes import add_to, exp, load, sigmoid, store, total
 from tkgrl._kernels.threads import fuses, in_parallel
+from tkgrl._kernels.turns import turns
 from tkgrl.core.arrays import Floats, Ints, owners
+from tkgrl.nn.chained_table import ChainedTable
 from tkgrl.nn.indexing import take, values
 
 _Three = tuple[Floats, Floats, Floats]
@@ -49,16 +50,21 @@ def gated_log_policy(
     expected: torch.Tensor,
     tables: Sequence[torch.Tensor],
     gates: Sequence[torch.Tensor],
+    chain: ChainedTable | None = None,
 ) -> torch.Tensor:
     """The log-probability of each action among those of its walk, `offsets[w]:offsets[w + 1]`.
 
     Action a is row `rows[k][a]` (int32) of the relation, entity and time `tables`. `expected` [walks, *] has
     the three parts in that order. The score is beta (entity match + time match) + (1 - beta) relation match,
     where beta is the sigmoid of the sum of four `gates`: one number a table row, and last one a walk.
+    The entity table may be the weights of a `chain`, of which this is then one more reading.
     """
     if not fuses(expected):
         return plain_gated_log_policy(offsets, rows, expected, tables, gates)
-    return _FusedScores.apply(offsets, rows, expected, *tables, *gates)
+    log_policy, entities = _FusedScores.apply(offsets, rows, expected, *tables, *gates)
+    if chain:
+        chain.weights = entities
+    return log_policy
 
 
 @cache
@@ -69,24 +75,27 @@ def _kernels(relation_width: int, entity_width: int, time_width: int) -> tuple[C
 
     @in_parallel
     def forward(
-        offsets: Ints, rows: _Rows, expected: Floats, tables: _Three, gates: _Four, out: _Four
+        offsets: Ints, rows: _Rows, expected: Floats, tables: _Three, gates: _Four, out: _Four, share: int
     ) -> None:
         (relation, entity, time), (relations, entities, times) = rows, tables
         (relation_gate, entity_gate, time_gate, walk_gate), (scores, policy, betas, leads) = gates, out
-        for block in prange((len(expected) + _BLOCK - 1) // _BLOCK):
-            first = int(np.int64(block)) * _BLOCK
+        for block in turns((len(expected) + _BLOCK - 1) // _BLOCK, share):
+            first = block * _BLOCK
             last = min(first + _BLOCK, len(expected))
             for walk in range(first, last):
-                expected_relation = load(expected, walk, 0, relation_width)
-                expected_entity = load(expected, walk, entity_at, entity_width)
-                expected_time, own_gate = load(expected, walk, time_at, time_width), walk_gate[walk]
-                for a in range(np.uint64(offsets[walk]), np.uint64(offsets[walk + 1])):
+                # Two passes, so that what each expects stays in registers.
+                own = range(np.uint64(offsets[walk]), np.uint64(offsets[walk + 1]))
+                expected_relation, own_gate = load(expected, walk, 0, relation_width), walk_gate[walk]
+                for a in own:
                     r, e, t = np.uint32(relation[a]), np.uint32(entity[a]), np.uint32(time[a])
-                    match = total(expected_relation * load(relations, r, 0, relation_width))
-                    lead = total(expected_entity * load(entities, e, 0, entity_width)) - match
-                    leads[a] = lead + total(expected_time * load(times, t, 0, time_width))
+                    scores[a] = total(expected_relation * load(relations, r, 0, relation_width))
                     betas[a] = relation_gate[r] + entity_gate[e] + time_gate[t] + own_gate
-                    scores[a] = match
+                expected_entity = load(expected, walk, entity_at, entity_width)
+                expected_time = load(expected, walk, time_at, time_width)
+                for a in own:
+                    e, t = np.uint32(entity[a]), np.uint32(time[a])
+                    match = expected_entity * load(entities, e, 0, entity_width)
+                    leads[a] = total((match, expected_time * load(times, t, 0, time_width))) - scores[a]
             # Exponentials are taken over the whole block, where they vectorise.
             start, end = np.uint64(offsets[first]), np.uint64(offsets[last])
             for a in range(start, end):
@@ -104,10 +113,10 @@ def _kernels(relation_width: int, entity_width: int, time_width: int) -> tuple[C
                 mass = np.float32(0)
                 for a in range(np.uint64(offsets[walk]), np.uint64(offsets[walk + 1])):
                     mass += policy[a]
-                log_mass, share = np.float32(math.log(mass)), np.float32(1) / mass
+                log_mass, scale = np.float32(math.log(mass)), np.float32(1) / mass
                 for a in range(np.uint64(offsets[walk]), np.uint64(offsets[walk + 1])):
                     scores[a] -= log_mass
-                    policy[a] *= share
+                    policy[a] *= scale
 
     @in_parallel
     def backward(
@@ -120,12 +129,13 @@ def _kernels(relation_width: int, entity_width: int, time_width: int) -> tuple[C
         d_expected: Floats,
         d_tables: _Three,
         d_gates: _Four,
+        share: int,
     ) -> None:
         (relation, entity, time), (relations, entities, times), (_, policy, betas, leads) = rows, tables, out
         d_relations, d_entities, d_times = d_tables
         d_relation_gate, d_entity_gate, d_time_gate, d_walk_gate = d_gates
         # Split by table and not by walk, so that each sum has one writer and a fixed order.
-        for entity_side in prange(2):
+        for entity_side in turns(2, share):
             for walk in range(len(expected)):
                 start, end = np.uint64(offsets[walk]), np.uint64(offsets[walk + 1])
                 d_all = d_walk = np.float32(0)
@@ -166,18 +176,27 @@ def _kernels(relation_width: int, entity_width: int, time_width: int) -> tuple[C
 
 class _FusedScores(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, offsets: Ints, rows: _Rows, *inputs: torch.Tensor) -> torch.Tensor:
+    def forward(ctx: Any, offsets: Ints, rows: _Rows, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        ctx.set_materialize_grads(False)
         expected, *arrays = map(values, inputs)
         tables, gates = tuple(arrays[:3]), tuple(arrays[3:])
         forward, ctx.backward_kernel = _kernels(*(table.shape[1] for table in tables))
         out = tuple(np.empty((4, offsets[-1]), dtype=np.float32))
         forward(offsets, rows, expected, tables, gates, out)
         ctx.given, ctx.shapes = (offsets, rows, expected, tables, out), [tensor.shape for tensor in inputs]
-        return torch.from_numpy(out[0])
+        return torch.from_numpy(out[0]), inputs[2]
 
     @staticmethod
-    def backward(ctx: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        gradients = [d_out.new_zeros(shape) for shape in ctx.shapes]
+    def backward(ctx: Any, d_out: torch.Tensor | None, d_entities: torch.Tensor | None) -> tuple[Any, ...]:
+        gradients: list[Any] = [None] * len(ctx.shapes)
+        gradients[2] = d_entities
+        if d_out is None:
+            return None, None, *gradients
+        gradients[0] = d_out.new_empty(ctx.shapes[0])
+        gradients = [
+            d_out.new_zeros(shape) if own is None else own.contiguous()
+            for own, shape in zip(gradients, ctx.shapes, strict=True)
+        ]
         d_expected, *arrays = map(values, gradients)
         ctx.backward_kernel(*ctx.given, values(d_out), d_expected, tuple(arrays[:3]), tuple(arrays[3:]))
         return None, None, *gradients

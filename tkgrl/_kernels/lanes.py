@@ -103,7 +103,7 @@ add_to = _writer(add=True)
 
 @intrinsic
 def total(_typing: Any, value: Any) -> Any:
-    """The sum of the lanes."""
+    """The sum of the lanes, or of a tuple of them."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def halved(vector: Any) -> Any:
@@ -111,7 +111,9 @@ def total(_typing: Any, value: Any) -> Any:
             masks = (ir.VectorType(_INT, size)([_INT(first + i) for i in range(size)]) for first in (0, size))
             return builder.fadd(*(builder.shuffle_vector(vector, vector, mask) for mask in masks))
 
-        running, *others = _unpack(builder, arguments[0])
+        rows = arguments if isinstance(value, Lanes) else cgutils.unpack_tuple(builder, arguments[0])
+        vectors = [vector for row in rows for vector in _unpack(builder, row)]
+        running, *others = sorted(vectors, key=lambda vector: -vector.type.count)
         for vector in others:
             while running.type.count > vector.type.count:
                 running = halved(running)

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 
 from tkgrl._kernels.compiling import compiled
 from tkgrl._kernels.lanes import add_to, load, sigmoid, store
 from tkgrl._kernels.threads import fuses, in_parallel
+from tkgrl._kernels.turns import turns
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.nn.indexing import take, values
 
@@ -52,11 +52,11 @@ def _kernels(width: int) -> tuple[Callable[..., None], Callable[..., None]]:
 
     @in_parallel
     def forward(
-        tables: _Tables, rows: Ints, cells: Floats, gates: Floats, hidden: Floats, new: Floats
+        tables: _Tables, rows: Ints, cells: Floats, gates: Floats, hidden: Floats, new: Floats, share: int
     ) -> None:
         first, second, third, parents = tables
-        for block in prange((len(new) + _BLOCK - 1) // _BLOCK):
-            start = int(np.int64(block)) * _BLOCK
+        for block in turns((len(new) + _BLOCK - 1) // _BLOCK, share):
+            start = block * _BLOCK
             for walk in range(start, min(start + _BLOCK, len(new))):
                 slot = walk if len(gates) == len(new) else start // _BLOCK
                 for gate in range(4):

@@ -90,17 +90,26 @@ def copy_windows(
     filled = 0
     for row in range(len(starts)):
         filled += spare[row]
-        full = filled + limit[row]
-        # An edge is its pair's latest if the pair does not occur again within the window.
-        again_from = before[row] if distinct[row] else 0
-        edge, end, present = starts[row], ends[row], now[row]
-        while edge < end and filled < full:
-            # Written whether or not it is kept, since that branch would be unpredictable.
-            out[0, filled] = edges.relation[edge]
-            out[1, filled] = edges.object[edge]
-            out[2, filled] = present - edges.step[edge]
-            filled += edges.next_step[edge] >= again_from
-            edge += 1
+        full, edge, end, present = filled + limit[row], starts[row], ends[row], now[row]
+        if distinct[row]:
+            while edge < end and filled < full:
+                # Written whether or not it is kept, since that branch would be unpredictable.
+                out[0, filled] = edges.relation[edge]
+                out[1, filled] = edges.object[edge]
+                out[2, filled] = present - edges.step[edge]
+                # An edge is its pair's latest if the pair does not occur again within the window.
+                filled += edges.next_step[edge] >= before[row]
+                edge += 1
+        else:  # Unsigned, and a loop for each column, so that they vectorise.
+            size = end - edge if end - edge < limit[row] else limit[row]
+            items, source, target = range(np.uint64(size)), np.uint64(edge), np.uint64(filled)
+            for item in items:
+                out[0, target + item] = edges.relation[source + item]
+            for item in items:
+                out[1, target + item] = edges.object[source + item]
+            for item in items:
+                out[2, target + item] = present - edges.step[source + item]
+            filled += size
         offsets[row + 1] = filled
 
 

@@ -1,53 +1,58 @@
 """Kernels that work beside torch: when they apply, and how they share its threads."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numba
-import torch
 
 from tkgrl._kernels.compiling import compiled, kernels_enabled
 
+if TYPE_CHECKING:
+    import torch
+
 # One of numba's threading layers aborts the process if two Python threads enter it at once.
 _ONE_AT_A_TIME = threading.Lock()
-_TOLD = threading.local()  # Numba keeps a count for each Python thread, and setting it is slow.
 _FORKED: list[int] = []  # Not empty in a child of a process that had started its threads.
-_ONLY_PRANGE = dict.fromkeys(
-    ("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil", "fusion"), False
-)
 
 
-@cache
-def _watch_for_forks() -> None:
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=lambda: _FORKED.append(os.getpid()))
-
-
-def fuses(tensor: torch.Tensor) -> bool:
+def fuses(tensor: "torch.Tensor") -> bool:
     """Whether a layer on `tensor` runs as its fused kernel, and not as its plain torch form."""
     return tensor.device.type == "cpu" and kernels_enabled()
 
 
-def in_parallel(function: Callable[..., None]) -> Callable[..., None]:
-    """Compile `function` on first use, with its `prange` spread over as many threads as torch uses.
+def _wanted_threads() -> int:
+    """As many as torch uses. GNU OpenMP aborts a forked child that asks for its parent's threads."""
+    torch = sys.modules.get("torch")
+    return 1 if _FORKED or torch is None else min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
 
-    No two turns of that loop may write to the same place.
+
+@cache
+def _start_threads() -> None:
+    torch = sys.modules.get("torch")
+    threads = torch and torch.get_num_threads()
+    numba.get_num_threads()
+    if torch:
+        torch.set_num_threads(threads)  # Numba's start-up resets the OpenMP pool that both share.
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lambda: _FORKED.append(os.getpid()))
+
+
+def in_parallel(function: Callable[..., None]) -> Callable[..., None]:
+    """Compile `function` on first use, with its loop over `turns` spread over as many threads as torch uses.
+
+    Callers leave out its last argument, `share`. No two turns may write to the same place, and none allocate.
     """
-    parallel = cache(lambda: compiled(function, parallel=dict(_ONLY_PRANGE)))
-    serial = cache(lambda: compiled(function))
+    kernel = cache(lambda: compiled(function, _nrt=False))
 
     def run(*arguments: Any) -> None:
-        if _FORKED:  # GNU OpenMP aborts a forked child that asks for its parent's threads.
-            return serial()(*arguments)
-        _watch_for_forks()
+        _start_threads()
+        if (threads := _wanted_threads()) == 1:
+            return kernel()(*arguments, -1)
         with _ONE_AT_A_TIME:
-            if (threads := torch.get_num_threads()) != getattr(_TOLD, "threads", None):
-                numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-                torch.set_num_threads(threads)  # Numba's start-up resets the OpenMP pool that both share.
-                _TOLD.threads = threads
-            return parallel()(*arguments)
+            return kernel()(*arguments, -threads)
 
     return run

@@ -17,6 +17,7 @@ from tkgrl.nn.indexing import take, values
 Pooling = Literal["sum", "best"]
 
 _ACTIONS_A_SEARCH = 1_000_000  # Bounds the memory of one beam search, and keeps it near the cache.
+_ACTIONS_A_THREAD = 50_000  # Fewer are not worth waking one for.
 
 
 @dataclass(frozen=True)
@@ -80,10 +81,13 @@ class Beam:
         return tuple(reversed(hops))
 
 
-def search_parts(queries: Ints, rules: WalkRules, width: int) -> list[Ints]:
-    """`queries` in parts that are small enough to search at once."""
-    actions = rules.most_actions + (rules.hops - 1) * width * rules.max_actions
-    return np.array_split(queries, min(len(queries), math.ceil(len(queries) * actions / _ACTIONS_A_SEARCH)))
+def search_parts(queries: Ints, rules: WalkRules, width: int, threads: int = 1) -> list[Ints]:
+    """`queries` in parts that are small enough to search at once, and as many for each of `threads`."""
+    actions = len(queries) * (rules.most_actions + (rules.hops - 1) * width * rules.max_actions)
+    threads = min(threads, math.ceil(actions / _ACTIONS_A_THREAD))
+    return np.array_split(
+        queries, min(len(queries), threads * math.ceil(actions / threads / _ACTIONS_A_SEARCH))
+    )
 
 
 def beam_search(

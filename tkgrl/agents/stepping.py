@@ -11,6 +11,7 @@ from tkgrl.agents.config import LearningConfig
 from tkgrl.agents.training import PolicyTraining
 from tkgrl.algorithms.policy import Decision, Policy
 from tkgrl.core.arrays import Floats, Ints
+from tkgrl.core.workers import side_by_side
 from tkgrl.envs.observations import Observation
 from tkgrl.envs.walk import Walker
 from tkgrl.graph.history import History
@@ -29,6 +30,7 @@ class SteppingAgent(Forecaster):
     normalised = shares_batches = True
     config: LearningConfig
     _takes_ragged: ClassVar[bool] = False  # Whether `_decide` also reads observations that are not padded.
+    _searches_side_by_side: ClassVar[bool] = False  # Whether several threads may run its policies at once.
 
     def phases(self, context: Context) -> list[Phase]:
         training = PolicyTraining(
@@ -56,23 +58,28 @@ class SteppingAgent(Forecaster):
         raise NotImplementedError
 
     def score(self, history: History, queries: Ints) -> Floats:
-        weights = torch.from_numpy(self._walked(history, queries))
-        if self.config.jump:
-            jumping = torch.from_numpy(self._jump_shares(history, queries))[:, None]
-            weights.lerp_(self._jumps(history, queries[:, 1]), jumping)
-        shares = weights.div_(weights.sum(dim=1, keepdim=True)).numpy()
-        with np.errstate(divide="ignore"):
-            return np.log(shares, out=shares)
+        def log_shares(part: Ints, walked: Floats) -> Floats:
+            weights = torch.from_numpy(walked)
+            if self.config.jump:
+                jumping = torch.from_numpy(self._jump_shares(history, part))[:, None]
+                weights.lerp_(self._jumps(history, part[:, 1]), jumping)
+            shares = weights.div_(weights.sum(dim=1, keepdim=True)).numpy()
+            with np.errstate(divide="ignore"):
+                return np.log(shares, out=shares)
+
+        return self._walked(history, queries, log_shares)
 
     @torch.no_grad()
     def reached(self, history: History, queries: Ints) -> Floats:
-        walked = self._walked(history, queries)
-        return walked * ((history.degree(queries[:, 0]) > 0) / walked.sum(axis=1))[:, None]
+        def shares(part: Ints, walked: Floats) -> Floats:
+            return walked * ((history.degree(part[:, 0]) > 0) / walked.sum(axis=1))[:, None]
+
+        return self._walked(history, queries, shares)
 
     @torch.no_grad()
     def support(self, history: History, query: Ints, answers: Ints, limit: int) -> list[Support]:
         queries, pooling = query[None], self.config.pooling
-        [beam] = self._beams(history, queries)
+        beam = self._search(history)(queries)
         share = float(self._jump_shares(history, queries)[0]) if self.config.jump else 0.0
         walked, jumped = beam.entity_weights(pooling)[0], self._jumps(history, queries[:, 1])[0]
         supports = []
@@ -93,12 +100,18 @@ class SteppingAgent(Forecaster):
         counts += _JUMP_ANYWHERE * counts.sum(dim=1, keepdim=True).clamp(min=1) / self.num_entities
         return take(counts / counts.sum(dim=1, keepdim=True), rows)
 
-    def _beams(self, history: History, queries: Ints) -> Iterator[Beam]:
+    def _search(self, history: History) -> Callable[[Ints], Beam]:
         config, policy_for = self.config, self._forecasting_policies(history)
-        for part in search_parts(queries, config.rules, config.beam):
-            yield beam_search(policy_for(part), Walker(history, config.rules), part, config.beam)
+        return lambda part: beam_search(policy_for(part), Walker(history, config.rules), part, config.beam)
 
-    def _walked(self, history: History, queries: Ints) -> Floats:
-        return np.concatenate(
-            [beam.entity_weights(self.config.pooling) for beam in self._beams(history, queries)]
-        )
+    def _walked(self, history: History, queries: Ints, finish: Callable[[Ints, Floats], Floats]) -> Floats:
+        """What `finish` makes of each part of the `queries`, and of its entities' weights."""
+        config, search = self.config, self._search(history)
+
+        def weights(part: Ints) -> Floats:
+            return finish(part, search(part).entity_weights(config.pooling))
+
+        if self._searches_side_by_side and self.device.type == "cpu":
+            parts = search_parts(queries, config.rules, config.beam, torch.get_num_threads())
+            return np.concatenate(side_by_side(weights, parts))
+        return np.concatenate([weights(part) for part in search_parts(queries, config.rules, config.beam)])

@@ -35,7 +35,7 @@ class Titer(SteppingAgent):
         "jump": (0.005, 0.3),
     }
     config: TiterConfig
-    _takes_ragged = True
+    _takes_ragged = _searches_side_by_side = True
 
     def __init__(self, config: TiterConfig, names: Names) -> None:
         super().__init__(config, names)
@@ -71,10 +71,7 @@ class Titer(SteppingAgent):
         return self.network.parameters()
 
     def _learning_policy(self, queries: Ints) -> TiterPolicy:
-        entities = self.network.entities
-        return TiterPolicy(
-            self.network, entities, self.network.embeddings(entities, queries[:, 0]), queries[:, 1]
-        )
+        return TiterPolicy(self.network, self.network.entities, queries[:, 0], queries[:, 1])
 
     def _forecasting_policies(self, history: History) -> Callable[[Ints], TiterPolicy]:
         if not self.config.inductive_mean:

@@ -15,6 +15,7 @@ from tkgrl.agents.titer.config import TiterConfig
 from tkgrl.core.arrays import Ints
 from tkgrl.core.settings import own_setting
 from tkgrl.envs.walk import Actions, Walks
+from tkgrl.nn.chained_table import ChainedTable
 from tkgrl.nn.indexing import take, take_sparsely
 from tkgrl.nn.layers import TimeCode, dropout, uniform_parameter
 
@@ -55,21 +56,20 @@ class TiterNetwork(nn.Module):
         self.value_head = nn.Linear(hidden, 1) if own_setting(config, "value_function") else None
         self.sparse = own_setting(config, "sparse_updates")
 
-    def embeddings(self, table: torch.Tensor, entities: Ints) -> torch.Tensor:
-        return take_sparsely(table, entities) if self.sparse else take(table, entities)
-
 
 class TiterPolicy:
     """The network as a `Policy` for one batch of queries.
 
-    `entities` is the embedding table to use, and `subjects` [Q, entity width] the queries' own embeddings.
+    `entities` is the embedding table to use, and `subjects` the queries' own: their ids, or [Q, width].
     """
 
     def __init__(
-        self, network: TiterNetwork, entities: torch.Tensor, subjects: torch.Tensor, relations: Ints
+        self, network: TiterNetwork, entities: torch.Tensor, subjects: torch.Tensor | Ints, relations: Ints
     ) -> None:
         config = network.config
-        self._network, self._entities = network, entities
+        self._network, self._entities = network, ChainedTable(entities)
+        if not isinstance(subjects, torch.Tensor):
+            subjects = self._embeddings(subjects)
         self._entity_dropout = config.entity_dropout * network.training
         self._expected_dropout = config.wanted_dropout * network.training
         if network.training and config.subject_dropout:
@@ -83,7 +83,7 @@ class TiterPolicy:
         widths = [config.relation_width, config.entity_width, config.time_width]
         relation_weights, self._entity_weights, self._time_gate_weights = network.gate_action.split(widths)
         self._relation_gate = network.relations @ relation_weights
-        self._entity_gate = None if network.sparse else entities @ self._entity_weights
+        self._entity_gate = None if network.sparse else self._entities.times(self._entity_weights)
         self._state: tuple[torch.Tensor, torch.Tensor] | None = None
 
     def __call__(self, walks: Walks, actions: Actions) -> torch.Tensor:
@@ -102,14 +102,15 @@ class TiterPolicy:
         entities, entity_rows, entity_gate = self._entities, actions.entity, self._entity_gate
         if entity_gate is None:  # Only those on offer are read.
             distinct, entity_rows = compact(actions.entity)
-            entities = network.embeddings(entities, distinct)
-            entity_gate = entities @ self._entity_weights
+            entities = ChainedTable(self._embeddings(distinct))
+            entity_gate = entities.times(self._entity_weights)
         return gated_log_policy(
             actions.offsets,
             (actions.relation, entity_rows, gap_rows),
             expected_action,
-            (network.relations, entities, times),
+            (network.relations, entities.weights, times),
             (self._relation_gate, entity_gate, times @ self._time_gate_weights, walk_gate),
+            entities,
         )
 
     def value(self) -> torch.Tensor | None:
@@ -129,7 +130,7 @@ class TiterPolicy:
             from_parents = network.lstm_bias[None]
         else:
             distinct, entity_rows = compact(walks.entity)
-            entities = dropout(network.embeddings(self._entities, distinct), self._entity_dropout)
+            entities = dropout(self._embeddings(distinct), self._entity_dropout)
             states, cells = (take(part, parents) for part in self._state)
             from_parents = torch.addmm(network.lstm_bias, states, network.lstm_state)
         tables = (
@@ -140,3 +141,8 @@ class TiterPolicy:
         )
         self._state = lstm_step(tables, np.stack([relation_rows, entity_rows, gap_rows, parent_rows]), cells)
         return self._state[0]
+
+    def _embeddings(self, ids: Ints) -> torch.Tensor:
+        return (
+            take_sparsely(self._entities.weights, ids) if self._network.sparse else self._entities.rows(ids)
+        )

@@ -1,0 +1,39 @@
+"""Whole pieces of work side by side, one on each of torch's cores."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+import torch
+
+_Piece = TypeVar("_Piece")
+_Result = TypeVar("_Result")
+
+
+@cache
+def _pool(size: int, process: int) -> ThreadPoolExecutor:
+    """Threads in each of which torch uses only that thread. A forked `process` needs its own."""
+    pool, all_started = ThreadPoolExecutor(size, "tkgrl"), threading.Barrier(size)
+
+    def keep_to_one_thread(_: int) -> None:
+        torch.get_num_threads()  # A thread's first use of torch would overwrite the count.
+        torch.set_num_threads(1)
+        all_started.wait()
+
+    list(pool.map(keep_to_one_thread, range(size)))
+    torch.set_num_threads(size)  # Any later thread starts from the count that was set last.
+    return pool
+
+
+def side_by_side(work: Callable[[_Piece], _Result], pieces: Sequence[_Piece]) -> list[_Result]:
+    """`work` on each of `pieces`, without gradients. It must be safe to call from several threads.
+
+    That keeps every core busy, where sharing out each operation leaves all but one idle in between.
+    """
+    work, threads = torch.no_grad()(work), torch.get_num_threads()
+    if min(len(pieces), threads) < 2:
+        return list(map(work, pieces))
+    return list(_pool(threads, os.getpid()).map(work, pieces))
