@@ -1,5 +1,6 @@
 """TITer and PathSum on synthetic graphs of ten million facts, or 500,000 entities. Needs Linux or macOS."""
 
+import argparse
 import json
 import sys
 import time
@@ -12,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+import tkgrl
 from benchmarks.accuracy import timed
 from benchmarks.targets import Target, Verdicts
 from tkgrl.core.arrays import Ints
@@ -25,6 +27,7 @@ from tkgrl.registry import forecaster_class
 
 _BASE, _LARGER = (10**6, 50_000), {"facts": (10**7, 50_000), "entities": (10**6, 500_000)}
 _STEPS, _RELATIONS, _UPDATES, _FORECASTS = 1000, 100, 60, 30
+_ROUNDS, _RANKED_FACTS = 3, 200
 
 
 def synthetic_facts(count: int, entities: int) -> Ints:
@@ -39,7 +42,26 @@ def synthetic_facts(count: int, entities: int) -> Ints:
     return np.column_stack([triples[skewed(len(triples), count, 0.5)], np.arange(count) * _STEPS // count])
 
 
-def _clocked(work: Callable[[], Any]) -> tuple[Any, float]:
+def synthetic_dataset(count: int, entities: int) -> tkgrl.Dataset:
+    """The last two steps give a few facts each to validate and test on."""
+    facts = synthetic_facts(count, entities)
+    train, valid, test = np.split(facts, np.searchsorted(facts[:, 3], [_STEPS - 2, _STEPS - 1]))
+    names = _names(entities)
+    splits = train, valid[:_RANKED_FACTS], test[:_RANKED_FACTS]
+    return tkgrl.Dataset(
+        "synthetic", names.entities, names.relations, names.timeline, *splits, synthetic=True
+    )
+
+
+def _names(entities: int) -> Names:
+    sizes = {"entity": entities, "relation": _RELATIONS}
+    of_entities, of_relations = (
+        Vocabulary(what, (f"{what[0]}{i}" for i in range(n))) for what, n in sizes.items()
+    )
+    return Names(of_entities, of_relations, Timeline())
+
+
+def clocked(work: Callable[[], Any]) -> tuple[Any, float]:
     started = time.perf_counter()
     return work(), time.perf_counter() - started
 
@@ -51,14 +73,9 @@ def _no_validation(scorer: Scorer) -> Validation:
 def costs(agent: str, facts: Ints, entities: int) -> dict[str, float]:
     """Of the policy with its default settings. An epoch is extrapolated from its first updates."""
     kind, rng = forecaster_class(agent), np.random.default_rng(0)
-    ids = (
-        Vocabulary(what, map(str, range(n))) for what, n in (("entity", entities), ("relation", _RELATIONS))
-    )
-    model = kind(
-        kind.config_class(**kind.config_class.defaults_for(facts)), Names(next(ids), next(ids), Timeline())
-    )
-    history, index = _clocked(lambda: History.of(facts, entities, _RELATIONS))
-    phases, fitting = _clocked(lambda: model.phases(Context(facts, history, rng, _no_validation)))
+    model = kind(kind.config_class(**kind.config_class.defaults_for(facts)), _names(entities))
+    history, index = clocked(lambda: History.of(facts, entities, _RELATIONS))
+    phases, fitting = clocked(lambda: model.phases(Context(facts, history, rng, _no_validation)))
     phase = next(own for own in phases if own.optimisation)
     assert phase.optimisation
     optimiser, updates = Optimiser(phase.optimisation, 1, phase.batches), phase.run_epoch(0, rng)
@@ -70,11 +87,11 @@ def costs(agent: str, facts: Ints, entities: int) -> dict[str, float]:
             queries += update.queries
         return queries
 
-    _, tables = _clocked(lambda: train(1))
-    queries, training = _clocked(lambda: train(_UPDATES))
+    _, tables = clocked(lambda: train(1))
+    queries, training = clocked(lambda: train(_UPDATES))
     asked = facts[-_FORECASTS:, None, [0, 1, 3]] + np.array([0, 0, 1])
     model.eval()
-    latencies = [_clocked(lambda: model.log_probabilities(history, query))[1] for query in asked]  # noqa: B023
+    latencies = [clocked(lambda: model.log_probabilities(history, query))[1] for query in asked]  # noqa: B023
     return {
         "index, s": index,
         "other one-off work, s": fitting + tables + latencies[0],
@@ -84,33 +101,67 @@ def costs(agent: str, facts: Ints, entities: int) -> dict[str, float]:
     }
 
 
-def measured(agent: str, count: int, entities: int) -> dict[str, float]:
+def whole_fit(agent: str, count: int, entities: int) -> None:
+    """Every phase, validation and the test, on few queries."""
+    few: dict[str, Any] = {"epochs": 1, "epoch_queries": 2000, "review_queries": 500, "baselines": False}
+    with TemporaryDirectory() as out:
+        tkgrl.fit(agent, synthetic_dataset(count, entities), out=out, **few)
+
+
+def measured(job: str, agent: str, count: int, entities: int) -> dict[str, float]:
     """In a process of its own, whose peak memory includes that of generating the facts."""
     with TemporaryDirectory() as folder:
         out = Path(folder, "costs.json")
-        usage = timed([sys.executable, "-m", "benchmarks.scale", agent, str(count), str(entities), str(out)])
+        given = json.dumps([job, agent, count, entities, str(out)])
+        usage = timed([sys.executable, "-m", "benchmarks.scale", "--worker", given])
         return json.loads(out.read_text()) | {"peak memory, GB": usage["gigabytes"]}
 
 
+def _work(job: str, agent: str, count: int, entities: int, out: str) -> None:
+    found = {}
+    if job == "fit":
+        whole_fit(agent, count, entities)
+    else:
+        costs(agent, synthetic_facts(20_000, 1000), 1000)  # Compiles or loads the kernels.
+        found = costs(agent, synthetic_facts(count, entities), entities)
+    Path(out).write_text(json.dumps(found))
+
+
 def main() -> int:
-    verdicts = Verdicts()
-    for agent in ("titer", "pathsum"):
-        base = measured(agent, *_BASE)
-        print(f"{agent}: {_BASE[0]:,} facts, {_BASE[1]:,} entities")
-        for label, value in base.items():
-            verdicts.report(label, value, None)
-        for what, size in _LARGER.items():
-            print(f"{agent}: ten times the {what}")
-            for label, value in measured(agent, *size).items():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--agents", nargs="+", choices=("titer", "pathsum"), default=["titer", "pathsum"])
+    parser.add_argument("--fit", action="store_true", help="only the memory of a whole fit of PathSum")
+    parser.add_argument("--worker", type=json.loads, help=argparse.SUPPRESS)
+    options, verdicts = parser.parse_args(), Verdicts()
+    memory = Target(6, 3, lower=True)
+    if options.worker:
+        _work(*options.worker)
+    elif options.fit:
+        [peak] = measured("fit", "pathsum", *_LARGER["facts"]).values()
+        verdicts.report("a whole fit on ten million facts, peak GB", peak, memory)
+    for agent in [] if options.worker or options.fit else options.agents:
+        sizes = [_BASE, *_LARGER.values()]
+        rounds = [[measured("costs", agent, *size) for size in sizes] for _ in range(_ROUNDS)]
+        base, facts, entities = medians = [
+            {label: median(own[label] for own in each) for label in each[0]}
+            for each in zip(*rounds, strict=True)
+        ]
+        for size, figures in zip(sizes, medians, strict=True):
+            print(f"{agent}: {size[0]:,} facts, {size[1]:,} entities")
+            for label, value in figures.items():
                 verdicts.report(label, value, None)
-                if "queries" not in label:
-                    verdicts.report("  ratio", value / base[label], Target(12, lower=True))
+        if agent == "titer":
+            epoch, rate = "an epoch, s", "training, queries a second"
+            verdicts.report(
+                "an epoch on ten times the facts", facts[epoch] / base[epoch], Target(12, 10, lower=True)
+            )
+            verdicts.report(
+                "the rate on ten times the entities", entities[rate] / base[rate], Target(0.6, 0.9)
+            )
+        else:
+            verdicts.report("peak GB on ten million facts", facts["peak memory, GB"], memory)
     return verdicts.exit_status
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 1:
-        raise SystemExit(main())
-    agent, count, entities = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
-    costs(agent, synthetic_facts(20_000, 1000), 1000)  # Compiles or loads the kernels.
-    Path(sys.argv[4]).write_text(json.dumps(costs(agent, synthetic_facts(count, entities), entities)))
+    raise SystemExit(main())

@@ -22,7 +22,10 @@ import numpy as np, tkgrl, torch
 from graphs import dataset_of, random_facts
 from tkgrl import distributed
 from tkgrl.evaluation.evaluator import Evaluator
+from tkgrl.graph import index
 from tkgrl.runs import loop
+
+index._LEAST_SHARED = 1
 
 def save_and_die(folder, position, *rest):
     save(folder, position, *rest)
@@ -51,7 +54,8 @@ with distributed.joined() as group:
     for agent in ("titer", "pathsum"):
         run, asked = tkgrl.fit(agent, out=agent, epochs=2, progress=False, baselines=False), []
         scorer = lambda view, own: asked.append(len(own)) or run.model.log_probabilities(view, own)
-        ranks = Evaluator(run.dataset, "test").ranks(scorer).mean
+        ranks = (tester := Evaluator(run.dataset, "test")).ranks(scorer).mean
+        assert isinstance(tester.history._index.facts.base, np.memmap)
         np.savez(f"{agent}-{group.rank}", ranks=ranks, asked=sum(asked), **run.model.state_dict())
 """
 

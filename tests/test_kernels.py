@@ -1,5 +1,7 @@
 """The fused CPU kernels against their plain torch forms, which other devices use."""
 
+import threading
+
 import numpy as np
 import pytest
 import torch
@@ -9,7 +11,11 @@ from tkgrl._kernels.gated_scores import gated_log_policy, plain_gated_log_policy
 from tkgrl._kernels.lstm import lstm_step, plain_lstm_step
 from tkgrl._kernels.modulation import modulate, plain_modulate
 from tkgrl._kernels.renumbering import compact
+from tkgrl._kernels.threads import in_parallel
+from tkgrl._kernels.turns import turns
+from tkgrl.core.workers import one_ahead, side_by_side
 from tkgrl.fitting.muon import muon_direction
+from tkgrl.nn.chained_table import ChainedTable
 
 
 def random_tensors(*shapes, scale=1.0):
@@ -91,3 +97,51 @@ def test_compact_is_short_and_loses_nothing(bound, count):
     distinct, positions = compact(ids)
     assert np.array_equal(distinct[positions], ids)
     assert len(distinct) <= count
+
+
+@in_parallel
+def _mark(turn_counts, sharers, share):
+    for turn in turns(len(turn_counts), share):
+        turn_counts[turn] += 1
+        sharers[turn] = share
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("count", [0, 1, 2, 7])
+def test_each_turn_of_a_shared_loop_is_taken_once(count, threads, monkeypatch):
+    monkeypatch.setattr("tkgrl._kernels.threads._wanted_threads", lambda: threads)
+    _mark(*(marks := np.zeros((2, count), dtype=np.int64)))
+    assert marks[0].tolist() == [1] * count and len(set(marks[1])) == min(count, threads)
+
+
+def test_a_chained_table_has_the_gradient_of_separate_readings():
+    table, vector = inputs = random_tensors((6, 3), (3,))
+    chain, rows = ChainedTable(table), np.array([4, 1, 4])
+    first, products, _unused, last = (
+        chain.rows(rows),
+        chain.times(vector),
+        chain.rows(rows),
+        chain.rows(rows[1:]),
+    )
+    plain = torch.cat([table[rows].flatten(), table @ vector, table[rows[1:]].flatten()])
+    assert_same_values_and_gradients(
+        torch.cat([first.flatten(), products, last.flatten()]), plain, inputs, 1e-6
+    )
+
+
+def test_work_side_by_side_leaves_torchs_threads_as_they_were():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        seen = side_by_side(lambda n: (n, torch.get_num_threads(), torch.is_grad_enabled()), range(5))
+        assert seen == [(n, 1, False) for n in range(5)]
+        assert [torch.get_num_threads(), *one_ahead(lambda _: torch.get_num_threads(), [0])] == [2, 2]
+    finally:
+        torch.set_num_threads(threads)
+
+
+def test_the_next_piece_is_worked_on_while_a_result_is_in_use():
+    started = [threading.Event() for _ in range(3)]
+    results = one_ahead(lambda n: started[n].set() or n, range(3))
+    assert next(results) == 0 and started[1].wait(30) and not started[2].is_set()
+    assert list(results) == [1, 2]

@@ -11,7 +11,7 @@ import torch
 from graphs import dataset_of, names, random_facts
 
 import tkgrl
-from tkgrl.agents.beam import beam_search
+from tkgrl.agents.beam import beam_search, search_parts
 from tkgrl.agents.titer.agent import Titer
 from tkgrl.agents.titer.config import TiterConfig
 from tkgrl.agents.titer.inductive import InductiveMean
@@ -175,9 +175,12 @@ def test_the_plain_example_equals_the_fused_form_in_its_decisions_gradients_and_
     np.testing.assert_allclose(*(each.checked_score(view, QUERIES[:1]) for each in (model, plain)), atol=1e-4)
 
 
-def test_sparse_updates_take_adams_step_on_the_rows_used_and_leave_the_rest():
+@pytest.mark.parametrize("more", [{}, {"decoupled_decay": False}, {"amsgrad": True}])
+def test_sparse_updates_take_adams_step_on_the_rows_used_and_leave_the_rest(more):
     tables = [torch.nn.Parameter(torch.arange(12.0).reshape(6, 2)) for _ in range(2)]
-    optimisers = [Optimiser(Optimisation([table], 0.1, max_gradient_norm=1.0), 1, 3) for table in tables]
+    optimisers = [
+        Optimiser(Optimisation([table], 0.1, 0.2, max_gradient_norm=1.0, **more), 1, 3) for table in tables
+    ]
     for update, rows in enumerate(([1, 4, 4], [4, 1], [4])):
         before = tables[0].detach().clone()
         for table, optimiser, gather in zip(tables, optimisers, (take_sparsely, take), strict=True):
@@ -196,3 +199,17 @@ def test_sparse_updates_change_no_gradient(settings, tmp_path):
     )
     np.testing.assert_allclose(sparse.score([[0, 0, 19]]), dense.score([[0, 0, 19]]), atol=1e-3)
     assert type(dense.config).defaults_for(np.array([[0, 0, 99_999, 0]]))["sparse_updates"]
+
+
+def test_searching_side_by_side_changes_no_score(trained):
+    run, threads = trained("titer"), torch.get_num_threads()
+    queries = np.unique(run.dataset.test[:80, [0, 1, 3]] * [1, 1, 0] + [0, 0, run.dataset.num_steps], axis=0)
+    scores = []
+    try:
+        for count in (1, 2):
+            torch.set_num_threads(count)
+            scores.append(run.score(queries))
+    finally:
+        torch.set_num_threads(threads)
+    assert len(search_parts(queries, run.config.rules, run.config.beam, 2)) == 2
+    np.testing.assert_allclose(*scores, atol=1e-4)

@@ -45,11 +45,16 @@ def _parser(config_class: type | None) -> Parser:
     return parser
 
 
+def _agent_of(options: dict[str, Any]) -> Any:
+    """The agent that these options name, if any."""
+    if options["agent"] is None and options["config"] is not None:
+        return read_config(options["config"]).get("agent")
+    return options["agent"]
+
+
 def _settings_of(options: dict[str, Any]) -> tuple[str, type]:
     """The agent that these options will train and its config class, which decides the other flags."""
-    agent = options["agent"]
-    if agent is None and options["config"] is not None:
-        agent = read_config(options["config"]).get("agent")
+    agent = _agent_of(options)
     if options["resume"]:
         from tkgrl.core.distributed import process_group
         from tkgrl.runs.folder import RunFolder
@@ -66,10 +71,18 @@ def _settings_of(options: dict[str, Any]) -> tuple[str, type]:
 
 @command
 def main(arguments: Sequence[str]) -> None:
+    from tkgrl.cli.rehearsal import compiling_ahead
+
+    first = vars(_parser(None).parse_known_args(arguments)[0])
+    with compiling_ahead(None if first["resume"] else _agent_of(first) or DEFAULT):
+        _train(first, arguments)
+
+
+def _train(first: dict[str, Any], arguments: Sequence[str]) -> None:
     from tkgrl.core.distributed import joined
 
     with joined() as group:
-        agent, config_class = _settings_of(vars(_parser(None).parse_known_args(arguments)[0]))
+        agent, config_class = _settings_of(first)
         from tkgrl.fitting.settings import check_takes
 
         flags = (argument.partition("=")[0] for argument in arguments if argument.startswith("--"))

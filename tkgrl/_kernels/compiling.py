@@ -82,6 +82,12 @@ class Kernel(Generic[_Arguments, _Result]):
     def compiled(self) -> Callable[_Arguments, _Result]:
         return self._compiler(self.source)
 
+    def awaits_caching(self) -> bool:
+        """Whether there is a cache for its machine code, and that does not hold it yet."""
+        kernel: Any = self.compiled
+        folder = kernel.stats.cache_path
+        return folder is not None and not any(Path(folder).glob(f"*{kernel.__qualname__}*"))
+
     def __call__(self, *arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
         return (self.compiled if kernels_enabled() else self.plain)(*arguments, **keywords)
 

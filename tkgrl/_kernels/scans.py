@@ -9,7 +9,7 @@ from tkgrl._kernels.heap import keep_largest
 from tkgrl._kernels.ranges import first_failing, items_of
 from tkgrl.core.arrays import Bools, Floats, Ints, owners
 
-_EDGES_WEIGHED = 4096  # Of a subject, and on to the end of that step. Bounds the cost of a hub.
+EDGES_WEIGHED = 4096  # Of a subject, and on to the end of that step. Bounds the cost of a hub.
 _BONUS = 3  # Extra weight of an edge that has the relation asked.
 
 
@@ -163,21 +163,30 @@ def matching_edges(column: Ints, starts: Ints, ends: Ints, wanted: Ints, offsets
     return positions
 
 
-def _plain_add_object_counts(edges: Edges, starts: Ints, ends: Ints, decay: float, counts: Floats) -> None:
+def _plain_add_object_counts(
+    edges: Edges, starts: Ints, ends: Ints, decay: float, counts: Floats, latest: Ints | None = None
+) -> None:
     rows, found = items_of(starts, ends)
-    weights = (1.0 + edges.step[starts[rows]] - edges.step[found]) ** -decay
+    weights = (
+        1.0 + (edges.step[starts[rows]] if latest is None else latest[rows]) - edges.step[found]
+    ) ** -decay
     np.add.at(counts, (rows, edges.object[found]), weights * edges.rows[found])
 
 
 @kernel(_plain_add_object_counts)
-def add_object_counts(edges: Edges, starts: Ints, ends: Ints, decay: float, counts: Floats) -> None:
-    """Add each edge in a row's range to `counts[row, object]`, as (1 + steps since the latest) ** -decay."""
+def add_object_counts(
+    edges: Edges, starts: Ints, ends: Ints, decay: float, counts: Floats, latest: Ints | None = None
+) -> None:
+    """Add each edge in a row's range to `counts[row, object]`, as (1 + steps before the latest) ** -decay.
+
+    The latest is that of the range, unless a step is given for each row.
+    """
     for row in range(len(starts)):
         step, weight = -1, 1.0
         for edge in range(starts[row], ends[row]):
             if edges.step[edge] != step:
                 step = edges.step[edge]
-                weight = (1.0 + edges.step[starts[row]] - step) ** -decay
+                weight = (1.0 + (edges.step[starts[row]] if latest is None else latest[row]) - step) ** -decay
             counts[row, edges.object[edge]] += weight * edges.rows[edge]
 
 
@@ -212,8 +221,8 @@ def _plain_strongest_partners(
     chosen: list[Ints] = [np.empty(0, dtype=np.int64)]
     for row, (start, end) in enumerate(zip(starts, ends, strict=True)):
         found = np.arange(start, end)
-        if len(found) > _EDGES_WEIGHED:
-            found = found[edges.step[found] >= edges.step[found[_EDGES_WEIGHED - 1]]]
+        if len(found) > EDGES_WEIGHED:
+            found = found[edges.step[found] >= edges.step[found[EDGES_WEIGHED - 1]]]
         recency = 1 + (2**30 * half_life / (half_life + before[row] - 1 - edges.step[found])).astype(np.int64)
         partners, first_met, places = np.unique(edges.object[found], return_index=True, return_inverse=True)
         weights = np.zeros(len(partners), dtype=np.int64)
@@ -243,7 +252,7 @@ def strongest_partners(
         count, step, weight, relation = 0, -1, 0, relations[row]
         for edge in range(np.uint64(starts[row]), np.uint64(ends[row])):
             if edges.step[edge] != step:
-                if edge >= starts[row] + _EDGES_WEIGHED:
+                if edge >= starts[row] + EDGES_WEIGHED:
                     break
                 step = edges.step[edge]
                 weight = 1 + int(2**30 * half_life / (half_life + before[row] - 1 - step))

@@ -7,9 +7,11 @@ from tkgrl.answering.cautions import Cautions
 from tkgrl.chances.fitting import cached_chances
 from tkgrl.chances.occurrences import Occurrences
 from tkgrl.chances.origin import Chances
+from tkgrl.core.arrays import Ints
 from tkgrl.core.locks import Lock
-from tkgrl.data.dataset import Dataset
+from tkgrl.data.dataset import Dataset, facts_from
 from tkgrl.evidence.track_records import TrackRecords
+from tkgrl.graph.appended import continued
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.training import Scorer
@@ -17,20 +19,29 @@ from tkgrl.tasks.base import Task
 
 
 class KnownFacts:
-    """All facts of `dataset`. Each view of them is built when the first thread asks for it."""
+    """All facts of `dataset`. Each view of them is built when the first thread asks for it.
 
-    def __init__(self, dataset: Dataset) -> None:
-        self._dataset, self._lock = dataset, Lock()
+    `earlier` is a history, and the step before which it has just these facts.
+    """
+
+    def __init__(self, dataset: Dataset, earlier: tuple[History, int] | None = None) -> None:
+        self._dataset, self._earlier, self._lock = dataset, earlier, Lock()
         self._built: dict[str, Any] = {}
         self._locks: dict[str, Lock] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return KnownFacts, (self._dataset,)  # Another process builds its own views.
 
+    def changed(self, dataset: Dataset, since: int) -> "KnownFacts":
+        """Those of a `dataset` that differs only from the step `since` on. What is built here serves it."""
+        if (history := self._built.get("history")) is not None:
+            return KnownFacts(dataset, (history, since))
+        earlier = self._earlier
+        return KnownFacts(dataset, earlier and (earlier[0], min(earlier[1], since)))
+
     @property
     def history(self) -> History:
-        data = self._dataset
-        return self._once("history", lambda: History.of(data.facts, data.num_entities, data.num_relations))
+        return self._once("history", self._history)
 
     @property
     def cautions(self) -> Cautions:
@@ -50,7 +61,22 @@ class KnownFacts:
 
     def scorer(self, task: Task, model: Forecaster) -> Scorer | None:
         """The task's own way for `model` to answer from these facts, if it has one."""
-        return self._once(f"scorer {id(model)}", lambda: task.scorer(model, self._dataset.facts))
+        return self._once(f"scorer {id(model)}", lambda: task.scorer(model, self._facts))
+
+    @property
+    def _facts(self) -> Ints:
+        data = self._dataset
+        return (
+            data.facts if len(data.valid) + len(data.test) else data.train
+        )  # Not copied, if it need not be.
+
+    def _history(self) -> History:
+        data, sizes = self._dataset, (self._dataset.num_entities, self._dataset.num_relations)
+        if self._earlier is None:
+            return History.of(self._facts, *sizes)
+        history = continued(*self._earlier, facts_from(data, self._earlier[1]), *sizes)
+        self._earlier = None
+        return history
 
     def _once(self, name: str, build: Callable[[], Any]) -> Any:
         with self._lock:

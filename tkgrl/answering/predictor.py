@@ -23,7 +23,7 @@ from tkgrl.core.arrays import Floats, Ints, distinct_queries
 from tkgrl.core.errors import UserError
 from tkgrl.core.progress import showing
 from tkgrl.data.dataset import Dataset
-from tkgrl.data.tables.newer import with_newer_events
+from tkgrl.data.tables.newer import changed_by_events
 from tkgrl.data.tables.options import TableOptions
 from tkgrl.data.tables.watchlist import Watched, read_watchlist
 from tkgrl.data.timeline import Time
@@ -269,7 +269,7 @@ class Predictor(Outlooks):
             replace: Drop the known events that the table lacks, within the period that it covers.
             options: How to read it, as in `load_dataset`.
         """
-        return self._knowing(with_newer_events(self.dataset, events, TableOptions.of(options), replace))
+        return self._knowing(*changed_by_events(self.dataset, events, TableOptions.of(options), replace))
 
     def what_if(self, suppose: Any = None, without: Any = None, **options: Any) -> Self:
         """A copy that answers from changed facts. Each answer also has its probability from `before`.
@@ -284,14 +284,17 @@ class Predictor(Outlooks):
             self.dataset.entities,
             self.dataset.relations,
         )
-        after = self._knowing(changes.after)
-        after._what_if = self if same_names else self._knowing(changes.before), changes
+        _ = self._known.history  # Each answer needs it, and the changed one can go on from it.
+        after = self._knowing(changes.after, changes.since)
+        before = self if same_names else self._knowing(changes.before, self.dataset.num_steps)
+        after._what_if = before, changes
         return after
 
-    def _knowing(self, data: Dataset) -> Self:
-        """A copy that answers from `data`, which may have more names."""
+    def _knowing(self, data: Dataset, since: int) -> Self:
+        """A copy that answers from `data`, which may have more names, and other facts from `since` on."""
         names, newer = Names(data.entities, data.relations, data.timeline), copy.copy(self)
-        newer.dataset, newer._known, newer._before_events = data, KnownFacts(data), self.without_events
+        newer.dataset, newer._before_events = data, self.without_events
+        newer._known = self._known.changed(data, since)
         newer._models = {first: with_names(model, names) for first, model in self._models.items()}
         newer._what_if = None
         return newer

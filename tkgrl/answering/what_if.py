@@ -1,14 +1,13 @@
 """A dataset with some facts supposed and others struck out."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError, quoted
-from tkgrl.data.dataset import Dataset, among
+from tkgrl.data.dataset import Dataset, among, facts_from, rewritten_from
 from tkgrl.data.tables.newer import facts_in
 from tkgrl.data.tables.options import ROLES, TableOptions
 from tkgrl.evidence.records import Fact
@@ -22,6 +21,11 @@ class Changes(NamedTuple):
     after: Dataset
     added: Ints
     struck: Ints
+
+    @property
+    def since(self) -> int:
+        """The first step whose facts differ."""
+        return int(np.append(self.added, self.struck).min())
 
     def note(self) -> str:
         parts = {"supposed": len(self.added), "struck out": len(self.struck)}
@@ -39,16 +43,16 @@ def changed(data: Dataset, suppose: Any, without: Any, options: TableOptions) ->
     _, struck = _read(data, without, options, new_names=False)
     if not len(added) + len(struck):
         raise UserError("A what-if needs some facts to suppose or to strike out.")
-    facts = data.facts
+    since = int(np.append(added[:, 3], struck[:, 3]).min())
+    facts = facts_from(data, since)
     if len(unknown := struck[~among(struck, facts)]):
         first = named_fact(data, unknown[0])
         raise UserError(
             f"{len(unknown):,} fact(s) to strike out are not in the data, such as {quoted(fact_text(first))}."
         )
-    whole = np.concatenate([facts[~among(facts, struck)] if len(struck) else facts, added])
-    if not len(whole):
+    after = rewritten_from(grown, since, np.concatenate([facts[~among(facts, struck)], added]))
+    if not len(after.train):
         raise UserError("That strikes out every fact. Leave some to forecast from.")
-    after = replace(grown, train=whole, valid=whole[:0], test=whole[:0])
     return Changes(grown, after, added[:, 3], np.unique(struck, axis=0)[:, 3])
 
 

@@ -13,6 +13,7 @@ from torch import nn
 from tkgrl._kernels.traces import COUNTS, LANES
 from tkgrl.agents.pathsum.network import StandardisedLinear
 from tkgrl.agents.pathsum.time_scales import TimeScales
+from tkgrl.agents.pathsum.traces.appended import traces_of
 from tkgrl.agents.pathsum.traces.keys import usable
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.core.arrays import Floats, Ints, unique_rows
@@ -101,7 +102,7 @@ class Rates(nn.Module):
         """Those that it reads. There may be more `names` than it was built with."""
         entities = names.entities
         attributes = Attributes.of_entities(entities, 0) if self._grouped else Attributes.none(len(entities))
-        return Traces(history, self.time_scales.scheme(attributes))
+        return traces_of(history, self.time_scales.scheme(attributes))
 
     def expected_answers(self, traces: Traces, queries: Ints, origin: int) -> Floats:
         """[Q, edges]: how many distinct answers each `(subject, relation)` should have by each edge."""

@@ -3,6 +3,7 @@
 import argparse
 import difflib
 import functools
+import gc
 import io
 import json
 import os
@@ -14,6 +15,9 @@ from typing import Any, NoReturn
 from tkgrl.core.errors import IN_COMMAND, OUT_OF_MEMORY, UserError, is_out_of_memory, printable, quoted
 
 Command = Callable[[Sequence[str] | None], int]
+
+# At Python's own 700, collecting while torch is imported and kernels compile takes a sixth of the time.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 class Parser(argparse.ArgumentParser):
@@ -65,7 +69,8 @@ def command(action: Callable[[Sequence[str]], None]) -> Command:
             sys.stdout.reconfigure(errors="backslashreplace")
         if "" not in sys.path:
             sys.path.append("")  # So that `tkgrl` finds a plug-in in this folder, as `python -m` does.
-        token = IN_COMMAND.set(True)
+        token, thresholds = IN_COMMAND.set(True), gc.get_threshold()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
@@ -92,6 +97,7 @@ def command(action: Callable[[Sequence[str]], None]) -> Command:
             return 0
         finally:
             IN_COMMAND.reset(token)
+            gc.set_threshold(*thresholds)
         return 2
 
     return main

@@ -81,7 +81,10 @@ def open_predictor(options: dict[str, Any], backtested: bool = True) -> "Run | U
     if options["plugin"]:
         raise UserError("--plugin is for a run folder, and this is a table. Leave it out.")
     reading = {name: options.pop(name) for name in table_options(options)}
-    untrained = tkgrl.without_training(path, device=options["device"], **reading)
+    from tkgrl.cli.rehearsal import compiling_ahead
+
+    with compiling_ahead("pathsum"):
+        untrained = tkgrl.without_training(path, device=options["device"], **reading)
     say_notes(untrained.dataset.notes)
     if backtested:
         say(untrained.standing)

@@ -1,5 +1,6 @@
 """Array types, and small functions on sorted and ragged arrays."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -85,3 +86,18 @@ def ragged_rows(offsets: Ints, rows: Ints) -> tuple[Ints, Ints]:
     sizes = offsets[rows + 1] - offsets[rows]
     kept = np.append(0, sizes.cumsum())
     return kept, np.arange(kept[-1]) + np.repeat(offsets[rows] - kept[:-1], sizes)
+
+
+def kept_items(ragged: Sequence[Any], kept: Bools) -> list[Any]:
+    """The offsets and columns of `ragged`, which are the same, with only the items that are `kept`."""
+    offsets, *columns = ragged
+    return [np.append(0, kept.cumsum())[offsets], *(column[kept] for column in columns)]
+
+
+def joined_rows(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
+    """The offsets and columns of a ragged array whose rows are those of `first` and then of `second`."""
+    places = np.repeat(second[0][:-1], np.diff(first[0]))
+    return [
+        first[0] + second[0],
+        *(np.insert(b, places, a) for a, b in zip(first[1:], second[1:], strict=True)),
+    ]

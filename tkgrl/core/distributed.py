@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import mkdtemp
 from typing import TypeVar
 
 import numpy as np
@@ -13,6 +15,7 @@ import torch.distributed as dist
 
 from tkgrl.core.arrays import Ints
 from tkgrl.core.devices import cuda_fault
+from tkgrl.core.sharing import sharing
 
 _Value = TypeVar("_Value")
 
@@ -98,6 +101,15 @@ def _take_card() -> str:
     return str(torch.cuda.get_device_properties(number).uuid) if usable else ""
 
 
+def _sharing_on_this_machine(store: dist.Store) -> AbstractContextManager[None]:
+    if (processes := int(os.environ.get("LOCAL_WORLD_SIZE", 1))) == 1:
+        return nullcontext()
+    key = f"folder-{os.environ['GROUP_RANK']}"
+    if os.environ["LOCAL_RANK"] == "0":
+        store.set(key, mkdtemp(prefix="tkgrl-"))
+    return sharing(Path(store.get(key).decode()), processes)
+
+
 @contextmanager
 def joined() -> Iterator[ProcessGroup]:
     """Under `torchrun`, share what `fit` and `evaluate` do in this block. Otherwise it changes nothing."""
@@ -116,7 +128,8 @@ def joined() -> Iterator[ProcessGroup]:
     dist.init_process_group(backend_for(cards), store=store, rank=rank, world_size=size)
     token = _CURRENT.set(ProcessGroup(rank, size))
     try:
-        yield process_group()
+        with _sharing_on_this_machine(store):
+            yield process_group()
     finally:
         _CURRENT.reset(token)
         dist.destroy_process_group()

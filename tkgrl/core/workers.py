@@ -1,10 +1,11 @@
-"""Whole pieces of work side by side, one on each of torch's cores."""
+"""Whole pieces of work in other threads: side by side, or one ahead of its use."""
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import chain, pairwise
 from typing import TypeVar
 
 import torch
@@ -37,3 +38,11 @@ def side_by_side(work: Callable[[_Piece], _Result], pieces: Sequence[_Piece]) ->
     if min(len(pieces), threads) < 2:
         return list(map(work, pieces))
     return list(_pool(threads, os.getpid()).map(work, pieces))
+
+
+def one_ahead(work: Callable[[_Piece], _Result], pieces: Iterable[_Piece]) -> Iterator[_Result]:
+    """`map(work, pieces)`, where another thread works on the next piece while a result is being used."""
+    with ThreadPoolExecutor(1, "tkgrl") as pool:
+        for due, _ in pairwise(chain((pool.submit(work, piece) for piece in pieces), [None])):
+            assert due is not None
+            yield due.result()

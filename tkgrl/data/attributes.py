@@ -33,13 +33,13 @@ class Attributes:
     role: Ints  # 0 for an entity that stands for its whole group.
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Attributes) and self._content == other._content
+        return isinstance(other, Attributes) and self.digest == other.digest
 
     def __hash__(self) -> int:
-        return hash(self._content)
+        return hash(self.digest)
 
     @cached_property
-    def _content(self) -> bytes:
+    def digest(self) -> bytes:
         return hashlib.sha256(np.array([self.group, self.role], dtype=np.int64).data).digest()
 
     @classmethod

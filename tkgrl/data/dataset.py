@@ -3,7 +3,8 @@
 import hashlib
 import json
 import math
-from dataclasses import dataclass
+from bisect import bisect_left
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
@@ -161,6 +162,12 @@ class Dataset:
         choose("split", name, SPLITS)
         return getattr(self, name)
 
+    def _apart_at(self, step: int) -> tuple[list[Ints], Ints]:
+        """The facts of each split before `step`, and all others."""
+        # Bisected in Python, since NumPy would first copy the whole column.
+        halves = [np.split(own, [bisect_left(own[:, 3], step)]) for own in map(self.split, SPLITS)]
+        return [earlier for earlier, _ in halves], np.concatenate([later for _, later in halves])
+
     def checked_facts(self, facts: Any, name: str) -> Ints:
         """`facts` as ints [F, 4], refused if an id is not one of this dataset's."""
         entities = self.num_entities
@@ -171,6 +178,23 @@ class Dataset:
         """`queries` as ints [Q, 3], refused if an id is not one of this dataset's."""
         bounds = {"subject": self.num_entities, "relation": 2 * self.num_relations, "step": limits.STEPS}
         return checked_rows(queries, "queries", bounds)
+
+
+def facts_from(data: Dataset, step: int) -> Ints:
+    """The facts of all splits at `step` and after it."""
+    return data._apart_at(step)[1]
+
+
+def rewritten_from(data: Dataset, step: int, facts: Ints, **changes: Any) -> Dataset:
+    """The facts of `data` before `step` and then `facts`, as one split. Only the latter are sorted."""
+    earlier, none = data._apart_at(step)[0], facts[:0]
+    if not data.split_by_time:
+        earlier, facts = [], np.concatenate([*earlier, facts])
+    rewritten = replace(data, train=facts, valid=none, test=none, **changes)
+    whole = np.concatenate([*earlier, rewritten.train])
+    whole.setflags(write=False)
+    object.__setattr__(rewritten, "train", whole)
+    return rewritten
 
 
 def mostly_lasting(facts: Ints) -> bool:

@@ -40,7 +40,9 @@ def observed(queries: Ints, walks: Walks, path: Ints, actions: Actions, slots: i
         return state | {"actions": actions}
     masks = action_masks(actions, slots)
     offered = np.zeros((*masks.shape, 3), dtype=np.int64)
-    offered[masks] = np.stack([actions.relation, actions.entity, actions.gap], axis=1)
+    legal = np.flatnonzero(masks)
+    for field, column in zip(offered.reshape(-1, 3).T, actions[1:], strict=True):
+        field[legal] = column
     return state | {"actions": offered, "mask": masks.astype(np.int8)}
 
 

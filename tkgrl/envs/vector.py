@@ -1,5 +1,6 @@
 """`tkgrl/TemporalWalk-v0` as a native `VectorEnv`: all episodes take a step in one pass over the index."""
 
+from functools import cached_property
 from typing import Any
 
 import gymnasium
@@ -48,8 +49,12 @@ class TemporalWalkVectorEnv(VectorEnv[Observation, Any, Any]):
         self.num_envs, self.render_mode, self._started = num_envs, render_mode, False
         self.single_observation_space = self.episodes.observation_space
         self.single_action_space = self.episodes.action_space
-        self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
+
+    @cached_property
+    def observation_space(self) -> gymnasium.Space[Any]:  # type: ignore[override]
+        """Made only if it is read, since its bounds take several times the memory of an observation."""
+        return batch_space(self.single_observation_space, self.num_envs)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -12,6 +12,7 @@ from tkgrl.fitting.critics import paired, refit_predictions, training_prediction
 from tkgrl.fitting.loop import Trainer
 from tkgrl.fitting.plan import Plan
 from tkgrl.fitting.refit import Refitter
+from tkgrl.graph.splits import common_base
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.opening import build_model
@@ -60,6 +61,7 @@ def _train(plan: Plan, folder: RunFolder, model: Forecaster) -> None:
     name = data.name + " (synthetic)" * data.synthetic
     report(f"Training {plan.agent} on {name} in {folder.path} ({model.device.type.upper()})")
     predictions, critic_timing = training_predictions(plan.critic, plan.config, data)
+    _ = common_base(data)  # Held until the test, so that its tables are built once.
     end = Trainer(model, data, folder, predictions, plan.outside).train()
     run = Run(folder, paired(folder, model, plan.critic, data), data)
     if plan.task.has_baselines:

@@ -155,8 +155,13 @@ class Trainer:
         if update.loss is None:
             optimiser.step(None, number, 0)
             return {}
-        figures = {"loss": update.loss.item(), "learning_rate": optimiser.learning_rate(number)}
-        return figures | {"gradient_norm": optimiser.step(update.loss, number, update.queries)}
+        # The loss is read last, so that its device is not waited for before the backward pass.
+        norm = optimiser.step(update.loss, number, update.queries)
+        return {
+            "loss": update.loss.item(),
+            "learning_rate": optimiser.learning_rate(number),
+            "gradient_norm": norm,
+        }
 
     def _optimiser(self, phase: Phase) -> Optimiser | None:
         if phase.optimisation is None:

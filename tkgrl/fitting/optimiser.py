@@ -1,15 +1,20 @@
 """Adam with a schedule, clipping and a weight average, its state kept as plainly named tensors."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch.optim.adam import adam
 
+from tkgrl._kernels.row_adam import BETAS, EPSILON, step_rows
+from tkgrl._kernels.threads import fuses
 from tkgrl.core.distributed import process_group
 from tkgrl.core.errors import UserError
 from tkgrl.fitting.muon import muon_direction
 from tkgrl.interfaces.training import Optimisation
+from tkgrl.nn.indexing import values
 
 
 class Diverged(UserError):
@@ -78,10 +83,10 @@ class Optimiser:
         if not present:
             return 0.0
         norm = torch.stack([part.view(-1).dot(part.view(-1)) for part in present.values()]).sum().sqrt()
-        if not norm.isfinite():
+        if not math.isfinite(size := norm.item()):
             raise Diverged("Training diverged: a gradient is not finite. Lower the learning rate.")
         settings, rate = self._settings, self.learning_rate(update)
-        excess = norm / settings.max_gradient_norm if norm > settings.max_gradient_norm else None
+        excess = norm / settings.max_gradient_norm if size > settings.max_gradient_norm else None
         with torch.no_grad():
             for i in [i for i in present if self._by_muon[i]]:
                 direction = muon_direction(present.pop(i), self._state["mean"][i])
@@ -91,7 +96,7 @@ class Optimiser:
             self._update(present, rate, excess)
             for average, parameter in zip(self._state["average"], self._parameters, strict=False):
                 average.lerp_(parameter, max(self._average_rate, 1 / (update + 1)))
-        return norm.item()
+        return size
 
     def _usable(self, sparse: torch.Tensor) -> torch.Tensor:
         """A gradient of some rows, with each row once. Processes exchange only whole ones."""
@@ -110,9 +115,22 @@ class Optimiser:
         self, i: int, rows: torch.Tensor, gradient: torch.Tensor, rate: float, excess: torch.Tensor | None
     ) -> None:
         """Step only some `rows` of a parameter. The others neither decay nor coast."""
-        parts = [whole.index_select(0, rows) for whole in self._tensors(i)]
+        settings, state = self._settings, self._tensors(i)
+        if (
+            fuses(gradient)
+            and gradient.ndim == 2
+            and gradient.dtype == torch.float32
+            and not settings.amsgrad
+        ):
+            steps, decay = self._state["steps"][i].add_(1).item(), settings.weight_decay
+            decays = (0, 1 - rate * decay) if settings.decoupled_decay else (decay, 1)
+            corrected = rate / (1 - BETAS[0] ** steps), 1 / (1 - BETAS[1] ** steps)
+            factors = np.array([1 if excess is None else 1 / excess.item(), *decays, *corrected], np.float32)
+            step_rows(tuple(own.detach().numpy() for own in state), values(rows), values(gradient), factors)
+            return
+        parts = [whole.index_select(0, rows) for whole in state]
         self._adam([parts], {i: gradient}, rate, excess)
-        for whole, part in zip(self._tensors(i), parts, strict=True):
+        for whole, part in zip(state, parts, strict=True):
             whole.index_copy_(0, rows, part)
 
     def _adam(
@@ -135,11 +153,11 @@ class Optimiser:
             grad_scale=excess,
             decoupled_weight_decay=settings.decoupled_decay,
             amsgrad=settings.amsgrad,
-            beta1=0.9,
-            beta2=0.999,
+            beta1=BETAS[0],
+            beta2=BETAS[1],
             lr=rate,
             weight_decay=settings.weight_decay,
-            eps=1e-8,
+            eps=EPSILON,
             maximize=False,
         )
 

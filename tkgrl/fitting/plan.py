@@ -16,6 +16,7 @@ from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.tables.options import OPTIONS, TableOptions, options_beside
 from tkgrl.fitting.config_file import read_config
 from tkgrl.fitting.critics import admit_critic, check_same_critic
+from tkgrl.fitting.memory import check_memory
 from tkgrl.fitting.settings import (
     CODE_SETTINGS,
     check_parts,
@@ -127,6 +128,7 @@ def _fresh(request: Request, critic: Run | None) -> Plan:
     config, start_notes = with_start_settled(config)
     admit_critic(critic, name, config, data)
     check_parts(name, kind, config, outside, data)
+    check_memory(name, config, data)
     notes = (*data.notes, *start_notes)
     notes += tuple(training_notes(config, {**request.file_settings, **given}, outside, critic is not None))
     options = (request.refit, request.baselines, request.device, outside, request.file_name)

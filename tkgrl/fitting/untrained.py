@@ -15,12 +15,13 @@ from tkgrl.answering.predictor import Predictor
 from tkgrl.core.devices import Device
 from tkgrl.core.errors import UserError
 from tkgrl.core.files import checked_path
-from tkgrl.data.dataset import Dataset
+from tkgrl.data.dataset import SPLITS, Dataset
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.evaluation.evaluator import EvaluationFacts, Evaluator
 from tkgrl.evaluation.metrics import split_metrics
 from tkgrl.evaluation.verdict import UNTRAINED, uselessness
 from tkgrl.fitting.baselines import baseline_metrics, new_answers
+from tkgrl.fitting.memory import check_memory
 from tkgrl.graph.history import History
 from tkgrl.runs.opening import build_model
 
@@ -71,8 +72,8 @@ class Untrained(Predictor):
     def standing(self) -> str:
         """That it is untrained, and how the backtest went, in words. Each forecast has this as a caution."""
         opening, result = UNTRAINED, self.backtest
-        if len(self.dataset.facts) < _FEW_FACTS:
-            opening += f" Its {len(self.dataset.facts):,} event(s) are very few to go by."
+        if (count := sum(len(self.dataset.split(split)) for split in SPLITS)) < _FEW_FACTS:
+            opening += f" Its {count:,} event(s) are very few to go by."
         if result is None:
             return f"{opening} It has too few different times for a backtest."
         rivals = " and ".join(
@@ -120,4 +121,5 @@ def without_training(
     )
     if start_of(config) == "random":
         raise UserError("Without training, random weights forecast nothing. Leave out start.")
+    check_memory("pathsum", config, data)
     return Untrained(data, cast(PathSum, build_model(PathSum, config, data, device)))

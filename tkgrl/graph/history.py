@@ -90,7 +90,7 @@ class History:
 
     def until(self, step: int) -> "History":
         """The part of this view that is before `step`."""
-        return History(self._index, min(self.cutoff, int(step)))
+        return type(self)(self._index, min(self.cutoff, int(step)))
 
     def facts(self) -> Ints:
         """The visible facts [F, 4] in time order, read-only and without inverses."""

@@ -1,6 +1,6 @@
 """The immutable, time-sorted arrays behind every history view."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -10,18 +10,13 @@ from tkgrl._kernels.scans import Edges
 from tkgrl.core import limits
 from tkgrl.core.arrays import Ints, owners, run_starts, sorting_order
 from tkgrl.core.locks import Lock
-from tkgrl.data.dataset import with_inverses
+from tkgrl.core.sharing import is_sharing, shared
+from tkgrl.data.dataset import digest
 
 NEVER = np.iinfo(np.int32).max
 
 _Derived = TypeVar("_Derived")
-
-
-def _frozen(offsets: Ints, *columns: Ints) -> Edges:
-    arrays: list[Ints] = [offsets.astype(np.int64), *(column.astype(np.int32) for column in columns)]
-    for array in arrays:
-        array.setflags(write=False)
-    return Edges(*arrays)
+_LEAST_SHARED = 20_000  # Facts. Each process sorts fewer for itself.
 
 
 def _scrambled(relation: Ints, object_: Ints, step: Ints) -> Ints:
@@ -29,7 +24,8 @@ def _scrambled(relation: Ints, object_: Ints, step: Ints) -> Ints:
     code = (step.astype(np.int64) * 2 * limits.RELATIONS + relation) * 8_388_617 + object_
     mixed = code.view(np.uint64)
     for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's finaliser
-        mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(multiplier)
+        mixed ^= mixed >> np.uint64(30)
+        mixed *= np.uint64(multiplier)
     return mixed
 
 
@@ -44,30 +40,27 @@ def _next_steps(facts: Ints) -> Ints:
 
 
 def _offsets(groups: Ints, count: int) -> Ints:
-    return np.concatenate([[0], np.cumsum(np.bincount(groups, minlength=count))])
+    return np.concatenate([[0], np.cumsum(np.bincount(groups, minlength=count))], dtype=np.int64)
 
 
 class FactIndex:
     """Facts sorted once, by subject and then time. Models never hold one: they get a `History`."""
 
     def __init__(self, facts: Ints, num_entities: int, num_relations: int) -> None:
+        self._start(num_entities, num_relations)
+        if is_sharing() and len(facts) >= _LEAST_SHARED:
+            self.name = f"{digest(facts)} {num_entities} {num_relations}"
+        [self.facts] = self._frozen(
+            "facts", lambda: [facts.take(sorting_order(*facts.T), axis=0).astype(np.int64, copy=False)]
+        )
+        self.by_subject = self._edges("by subject", self._by_subject)
+
+    def _start(self, num_entities: int, num_relations: int) -> None:
         self.num_entities, self.num_relations = num_entities, num_relations
-        self.facts = facts.take(sorting_order(*facts.T), axis=0).astype(np.int64, copy=False)
-        self.facts.setflags(write=False)
+        self.most_entities = max(num_entities, min(2 * num_entities, limits.ENTITIES))  # After appending.
+        self.name: str | None = None  # By which other processes know it, if they share its arrays.
         self._derived: dict[Hashable, Any] = {}
         self._lock = Lock()
-
-        # A fact and its inverse recur together, so that is worked out before they are doubled.
-        starts = run_starts(*self.facts.T)
-        table: Ints = np.empty((len(starts), 6), dtype=np.int32)  # A fact, its rows and its next step.
-        table[:, :4], table[:, 4] = self.facts.take(starts, axis=0), np.diff(starts, append=len(facts))
-        table[:, 5] = _next_steps(table[:, :4])
-        table = with_inverses(table, num_relations)
-
-        subject, relation, object_, step = table.T[:4]
-        order = sorting_order(_scrambled(relation, object_, step), -step, subject)
-        # Moving whole rows misses the cache once each, and not once for every column.
-        self.by_subject = _frozen(_offsets(subject, num_entities), *table.take(order, axis=0).T[1:])
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
@@ -87,17 +80,47 @@ class FactIndex:
     @cached_property
     def first_meetings(self) -> Edges:
         """Of `by_subject`, only the earliest edge to each partner, so that a hub is quick to read."""
+        return self._edges("first meetings", self._first_meetings)
+
+    @cached_property
+    def by_relation(self) -> Edges:
+        """The same edges, grouped by relation."""
+        return self._edges("by relation", self._by_relation)
+
+    def _frozen(self, part: str, build: Callable[[], Sequence[Ints]]) -> Sequence[Ints]:
+        arrays = shared(self.name and f"{self.name} {part}", build)
+        for array in arrays:
+            array.setflags(write=False)
+        return arrays
+
+    def _edges(self, part: str, build: Callable[[], Sequence[Ints]]) -> Edges:
+        return Edges(*self._frozen(part, build))
+
+    def _by_subject(self) -> list[Ints]:
+        # A fact and its inverse recur together, so that is worked out before they are doubled.
+        starts = run_starts(*self.facts.T)
+        table: Ints = np.empty((2 * len(starts), 6), dtype=np.int32)  # A fact, its rows and its next step.
+        stated, inverses = np.split(table, 2)
+        stated[:, :4], stated[:, 4] = self.facts.take(starts, axis=0), np.diff(starts, append=len(self.facts))
+        stated[:, 5] = _next_steps(stated[:, :4])
+        stated.take([2, 1, 0, 3, 4, 5], axis=1, out=inverses, mode="clip")
+        inverses[:, 1] += self.num_relations
+
+        subject, relation, object_, step = table.T[:4]
+        order = sorting_order(_scrambled(relation, object_, step), -step, subject)
+        # Moving whole rows misses the cache once each, and not once for every column.
+        columns = map(np.ascontiguousarray, table.take(order, axis=0).T[1:])
+        return [_offsets(subject, self.num_entities), *columns]
+
+    def _first_meetings(self) -> list[Ints]:
         edges = self.by_subject
         subject = owners(edges.offsets)
         order = sorting_order(edges.object, subject)
         kept = np.zeros(len(order), dtype=bool)
         kept[order[run_starts(subject, edges.object[order]) - 1]] = True
-        return _frozen(_offsets(subject[kept], self.num_entities), *(column[kept] for column in edges[1:]))
+        return [_offsets(subject[kept], self.num_entities), *(column[kept] for column in edges[1:])]
 
-    @cached_property
-    def by_relation(self) -> Edges:
-        """The same edges, grouped by relation."""
+    def _by_relation(self) -> list[Ints]:
         edges = self.by_subject
         order = sorting_order(-edges.step, edges.relation)
-        offsets = _offsets(edges.relation, 2 * self.num_relations)
-        return _frozen(offsets, *(column[order] for column in edges[1:]))
+        return [_offsets(edges.relation, 2 * self.num_relations), *(column[order] for column in edges[1:])]

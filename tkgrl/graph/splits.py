@@ -1,12 +1,19 @@
 """What a model may see while it answers the queries of one split."""
 
+import weakref
 from typing import get_args
 
 import numpy as np
 
 from tkgrl.core.errors import UserError, choose
 from tkgrl.data.dataset import LEAST_STEPS, SPLITS, Dataset
+from tkgrl.graph.appended import continued
 from tkgrl.graph.history import History, HistoryMode
+from tkgrl.graph.index import FactIndex
+
+# From so many training facts, the later splits are a tail to them. That is slower to read, but saves memory.
+_MANY_FACTS = 2_000_000
+_IN_USE: weakref.WeakValueDictionary[tuple[int, int, str], FactIndex] = weakref.WeakValueDictionary()
 
 
 def check_forecastable(dataset: Dataset) -> None:
@@ -26,6 +33,16 @@ def check_forecastable(dataset: Dataset) -> None:
         )
 
 
+def common_base(dataset: Dataset) -> History | None:
+    """Of a large dataset, the training facts that all splits' views go on from. Kept while it is held."""
+    if len(dataset.train) < _MANY_FACTS or not dataset.split_by_time:
+        return None
+    sizes = dataset.num_entities, dataset.num_relations
+    if (index := _IN_USE.get(key := (*sizes, dataset.fingerprint))) is None:
+        index = _IN_USE[key] = FactIndex(dataset.train, *sizes)
+    return History(index)
+
+
 def split_history(dataset: Dataset, split: str, mode: HistoryMode = "single-step") -> History:
     """The view for `split`. Later splits are not even in its index; `multi-step` hides the split itself."""
     choose("split", split, SPLITS)
@@ -33,6 +50,10 @@ def split_history(dataset: Dataset, split: str, mode: HistoryMode = "single-step
     check_forecastable(dataset)
     if split == "train" and mode == "multi-step":
         raise UserError("No fact comes before the training split. Use multi-step history on valid or test.")
-    facts = np.concatenate([dataset.split(name) for name in SPLITS[: SPLITS.index(split) + 1]])
-    history = History.of(facts, dataset.num_entities, dataset.num_relations)
+    train, *later = (dataset.split(name) for name in SPLITS[: SPLITS.index(split) + 1])
+    sizes = dataset.num_entities, dataset.num_relations
+    if (history := common_base(dataset)) is None:
+        history = History.of(np.concatenate([train, *later]), *sizes)
+    elif later:
+        history = continued(history, int(later[0][0, 3]), np.concatenate(later), *sizes)
     return history.until(dataset.split(split)[0, 3]) if mode == "multi-step" else history

@@ -56,6 +56,11 @@ def values(tensor: torch.Tensor) -> np.ndarray:
     return tensor.detach().cpu().contiguous().numpy()
 
 
+def numbers(figures: dict[str, torch.Tensor]) -> dict[str, float]:
+    """The value of each of `figures`, for one wait for their device."""
+    return dict(zip(figures, torch.stack(list(figures.values())).detach().cpu().tolist(), strict=True))
+
+
 def ragged_sums(terms: torch.Tensor, offsets: Ints) -> torch.Tensor:
     """The sum of `terms[offsets[i]:offsets[i + 1]]` for each i."""
     return group_sums(terms, owners(offsets), len(offsets) - 1)

@@ -118,8 +118,8 @@ class Run(Predictor):
             metrics = evaluator.measure(saved.model, progress)
         return {split: metrics, "agent": self.agent, "protocol": evaluator.describe(), **timing}
 
-    def _knowing(self, data: Dataset) -> Self:
-        newer = super()._knowing(data)
+    def _knowing(self, data: Dataset, since: int) -> Self:
+        newer = super()._knowing(data, since)
         newer.model = newer._model_at(0)
         return newer
 

@@ -16,6 +16,7 @@ from tkgrl.agents.pathsum.relations import RelationWalk
 from tkgrl.agents.pathsum.review import Review
 from tkgrl.agents.pathsum.start import start_of, start_weights
 from tkgrl.agents.pathsum.time_scales import TimeScales
+from tkgrl.agents.pathsum.traces.appended import traces_of
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.core.settings import own_setting
@@ -68,7 +69,7 @@ class PathSum(Forecaster):
         if not np.isin(facts[:, 1], known[:, 1]).any():  # The one-shot task: only the background has traces.
             facts = known
         self.time_scales.fit(facts)
-        facts = with_inverses(facts, self.num_relations)
+        facts = self._directed(facts)
         training = PathSumTraining(
             self.config, self.time_scales, self._traces(context.history), facts, context.beliefs
         )
@@ -91,9 +92,7 @@ class PathSum(Forecaster):
         self.policy.choose_leads(
             traces, self.time_scales.asked(history, directed[:, [0, 1, 3]]), directed[:, 2]
         )
-        self.policy.gather(
-            traces, self.time_scales, with_inverses(history.facts(), self.num_relations), _ADAPTING_REPLAYS
-        )
+        self.policy.gather(traces, self.time_scales, self._directed(history.facts()), _ADAPTING_REPLAYS)
 
     def choices(self, history: History, queries: Ints) -> Choices:
         """The policy's first actions for `queries` [Q, 3], which may be of any steps."""
@@ -152,7 +151,11 @@ class PathSum(Forecaster):
             model.policy.statistics.renumber(growth.relation_ids, 2 * model.num_relations)
         return model
 
+    def _directed(self, facts: Ints) -> Ints:
+        """With their inverses, in half the memory. Rows that are drawn from these must be widened again."""
+        return with_inverses(facts.astype(np.int32), self.num_relations)
+
     def _traces(self, history: History) -> Traces:
-        return Traces(
+        return traces_of(
             history, self.time_scales.scheme(self.attributes, own_setting(self.config, "count_rows"))
         )

@@ -1,13 +1,15 @@
 """How PathSum trains: from any pretrained start, first the policy and then the review."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import torch
 
 from tkgrl.agents.pathsum.config import PathSumConfig
+from tkgrl.agents.pathsum.inputs import Inputs
 from tkgrl.agents.pathsum.network import Network
 from tkgrl.agents.pathsum.policy import Choices
 from tkgrl.agents.pathsum.portable import EitherPolicy, PortablePolicy
@@ -20,13 +22,18 @@ from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.agents.walking import critic_use, taught
 from tkgrl.core.arrays import Ints, distinct_queries
 from tkgrl.core.distributed import process_group
+from tkgrl.core.workers import one_ahead
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.interfaces.training import Optimisation, Phase, Update
+from tkgrl.nn.indexing import numbers
 
 _STANDARDISING_QUERIES, _LEAD_QUERIES = 2048, 150_000
 _LEAD_QUERIES_BESIDE_STATISTICS = 50_000  # Those tell how far to trust a lead.
 _LEAST_BATCHES = 150  # In an epoch. Small data gets them from smaller batches.
 _SAMPLED_FLOOR = 1e-3  # Under the log of a sampled probability, which is often 0.
+
+_Batch = TypeVar("_Batch")
+_Made = TypeVar("_Made")
 
 
 @dataclass(frozen=True)
@@ -50,7 +57,7 @@ class PathSumTraining:
     def policy_phase(self, policy: EitherPolicy, rng: np.random.Generator) -> Phase:
         config, facts = self.config, self.facts
         most = _LEAD_QUERIES_BESIDE_STATISTICS if isinstance(policy, PortablePolicy) else _LEAD_QUERIES
-        sample = facts[rng.permutation(len(facts))[:most]]
+        sample = facts[rng.permutation(len(facts))[:most]].astype(np.int64)
         asked = self._asked(sample[:, [0, 1, 3]], rng)
         policy.choose_leads(self.traces, asked, sample[:, 2])
         if isinstance(policy, PortablePolicy):
@@ -60,10 +67,17 @@ class PathSumTraining:
         queries = min(len(facts), config.epoch_queries)
         batches = self._batches(queries)
 
-        def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
+        def drawn(rng: np.random.Generator) -> Iterator[tuple[Ints, TimedQueries]]:
             for rows in np.array_split(rng.permutation(len(facts))[:queries], batches):
-                own = taught(facts[process_group().shard(rows)], config, self.critic, rng)
-                yield self._policy_update(policy, own, rng) if len(own) else Update(None, 0)
+                own = taught(facts[process_group().shard(rows)].astype(np.int64), config, self.critic, rng)
+                yield own, self._asked(own[:, [0, 1, 3]], rng)
+
+        def featured(batch: tuple[Ints, TimedQueries]) -> tuple[Ints, tuple[Choices, Inputs] | None]:
+            return batch[0], policy.features(self.traces, batch[1]) if len(batch[0]) else None
+
+        def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
+            for own, features in _made_for(policy.network, featured, drawn(rng)):
+                yield self._policy_update(policy.weigh(*features), own, rng) if features else Update(None, 0)
 
         optimisation = self._optimisation(policy.network, config.weight_decay)
         return Phase(
@@ -72,7 +86,8 @@ class PathSumTraining:
 
     def review_phase(self, review: Review, policy: EitherPolicy, rng: np.random.Generator) -> Phase:
         config, traces = self.config, self.traces
-        queries = rng.permutation(distinct_queries(self.facts[:, [0, 1, 3]])[0])[: config.review_queries]
+        queries = distinct_queries(self.facts[:, [0, 1, 3]])[0]
+        queries = queries[rng.permutation(len(queries))[: config.review_queries]].astype(np.int64)
         asked, batches = self._asked(queries, rng), self._batches(len(queries))
         sample, gathered = rng.random(_STANDARDISING_QUERIES), list[ReviewExamples]()
 
@@ -98,9 +113,8 @@ class PathSumTraining:
         optimisation = self._optimisation(review.network, config.review_weight_decay)
         return Phase("review", config.epochs, batches, run_epoch, optimisation, prepare, optional=True)
 
-    def _policy_update(self, policy: EitherPolicy, facts: Ints, rng: np.random.Generator) -> Update:
+    def _policy_update(self, choices: Choices, facts: Ints, rng: np.random.Generator) -> Update:
         config, answers, credit = self.config, facts[:, 2], None
-        choices = policy(self.traces, self._asked(facts[:, [0, 1, 3]], rng))
         if self.critic is not None and critic_use(config) == "reward":
             rows = self.critic.rows(facts)
             entities, probabilities = self.critic.entities[rows], self.critic.probabilities[rows]
@@ -112,8 +126,9 @@ class PathSumTraining:
         else:
             reward, floor = sampled_reward(choices, answers, config.rollouts, rng, credit), _SAMPLED_FLOOR
         loss = -(reward + floor).log().mean()
-        figures = {"reward": reward.mean().item(), "log_reward": -loss.item()}
-        return Update(loss, len(facts), figures | _describe(choices, answers))
+        figures = numbers({"reward": reward.mean(), "log_reward": -loss, "entropy": _entropy(choices)})
+        in_reach = np.count_nonzero(choices.partners == answers[choices.actions[1].query])
+        return Update(loss, len(facts), figures | {"answer_in_reach": in_reach / len(answers)})
 
     def _asked(self, queries: Ints, rng: np.random.Generator) -> TimedQueries:
         hidden = self.time_scales.draw_hidden(len(queries), self.config.hidden_share, rng)
@@ -134,8 +149,13 @@ class PathSumTraining:
         )
 
 
+def _made_for(
+    network: Network, make: Callable[[_Batch], _Made], batches: Iterator[_Batch]
+) -> Iterator[_Made]:
+    """Features are made on the CPU. A network that is elsewhere leaves it free to make them a batch ahead."""
+    return map(make, batches) if network.relations.device.type == "cpu" else one_ahead(make, batches)
+
+
 @torch.no_grad()
-def _describe(choices: Choices, answers: Ints) -> dict[str, float]:
-    entropy = -sum(float((part.policy * (part.policy + 1e-30).log()).sum()) for part in choices.actions)
-    in_reach = np.count_nonzero(choices.partners == answers[choices.actions[1].query])
-    return {"entropy": entropy / len(answers), "answer_in_reach": in_reach / len(answers)}
+def _entropy(choices: Choices) -> torch.Tensor:
+    return -choices.totals(*(part.policy * (part.policy + 1e-30).log() for part in choices.actions)).mean()

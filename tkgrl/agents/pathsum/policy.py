@@ -138,9 +138,14 @@ class PathSumPolicy(nn.Module):
         traces.write(onward, of.before, of.now, inputs.entity, self.reader.entity_width - LANES)
         return partners, inputs
 
-    def forward(self, traces: Traces, asked: TimedQueries) -> Choices:
+    def features(self, traces: Traces, asked: TimedQueries) -> tuple[Choices, Inputs]:
+        """The actions, and what the network reads to weigh them. No weight that learns goes into either."""
         partners, inputs = self.read(traces, asked)
         routes, leads = (self._subject_routes, self._partner_routes), values(self.leads)[None]
-        return weighed(
-            open_choices(traces, asked, inputs.offsets, partners, routes, leads), self.network(inputs)
-        )
+        return open_choices(traces, asked, inputs.offsets, partners, routes, leads), inputs
+
+    def weigh(self, choices: Choices, inputs: Inputs) -> Choices:
+        return weighed(choices, self.network(inputs))
+
+    def forward(self, traces: Traces, asked: TimedQueries) -> Choices:
+        return self.weigh(*self.features(traces, asked))

@@ -133,17 +133,22 @@ class PortablePolicy(nn.Module):
         )
         return partners, inputs
 
-    def forward(self, traces: Traces, asked: TimedQueries) -> Choices:
+    def features(self, traces: Traces, asked: TimedQueries) -> tuple[Choices, Inputs]:
+        """The actions, and what the network reads to weigh them. No weight that learns goes into either."""
         partners, inputs = self.read(traces, asked)
+        return open_choices(traces, asked, inputs.offsets, partners, self._routes, values(self.leads)), inputs
+
+    def forward(self, traces: Traces, asked: TimedQueries) -> Choices:
+        return self.weigh(*self.features(traces, asked))
+
+    def weigh(self, choices: Choices, inputs: Inputs) -> Choices:
         logits = list(self.network(inputs))
         if not self._has_attributes:
             logits = [
                 own.index_select(1, torch.from_numpy(kept).to(own.device))
                 for own, kept in zip(logits, self._columns, strict=True)
             ]
-        return weighed(
-            open_choices(traces, asked, inputs.offsets, partners, self._routes, values(self.leads)), logits
-        )
+        return weighed(choices, logits)
 
     def _partners(self, traces: Traces, asked: TimedQueries) -> tuple[Ints, Ints]:
         fastest = traces.scheme.constants[0]

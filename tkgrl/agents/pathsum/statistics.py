@@ -53,12 +53,13 @@ class Statistics(Counts):
         self.load_state_dict({name: own[:0] for name, own in self.state_dict().items()})
         parts = {name: [values(own)] for name, own in self.named_buffers(recurse=False)}
         for period, own in enumerate(_periods(facts)):
-            sample, shares = own[np.linspace(0, len(own) - 1, min(len(own), most)).astype(np.int64)], []
+            rows = np.linspace(0, len(own) - 1, min(len(own), most)).astype(np.int64)
+            sample, shares = own[rows].astype(np.int64), []
             for batch in np.array_split(sample, -(-len(sample) // _BATCH)):
                 self._count(period, batch[:, 1], replayed := replay(batch))
                 shares.append(replayed.shares)
             asked, totals = sums(sample[:, 1], np.concatenate(shares))
-            parts["ends"].append(own[-1:, 3] + 1)
+            parts["ends"].append(own[-1:, 3].astype(np.int64) + 1)
             parts["asked"].append(np.column_stack([np.full(len(asked), period), asked]))
             parts["shares"].append(totals)
         self.of_relations.merge()

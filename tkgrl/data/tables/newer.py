@@ -8,7 +8,7 @@ import numpy as np
 
 from tkgrl.core.arrays import Bools, Ints, unique_rows
 from tkgrl.core.errors import DataWarning, UserError, quoted, spelled
-from tkgrl.data.dataset import Dataset, among
+from tkgrl.data.dataset import Dataset, among, facts_from, rewritten_from
 from tkgrl.data.kept import renumbered
 from tkgrl.data.tables.events import Events, check_name_counts
 from tkgrl.data.tables.options import TableOptions
@@ -24,11 +24,19 @@ def with_newer_events(
 
     With `drop_missing`, `given` is the whole truth about the period that it covers.
     """
+    return changed_by_events(known, given, options, drop_missing)[0]
+
+
+def changed_by_events(
+    known: Dataset, given: Any, options: TableOptions, drop_missing: bool = False
+) -> tuple[Dataset, int]:
+    """`with_newer_events`, and the first step whose facts are not as they were."""
     events = _events(known, given, options)
     entities, relations, entity_ids, relation_ids = _names(known, events)
-    facts, old = renumbered(events.facts(known.timeline), entity_ids, relation_ids), known.facts
-
+    facts = renumbered(events.facts(known.timeline), entity_ids, relation_ids)
     first, last = _covered_steps(events, known)
+    old = facts_from(known, int(facts[:, 3].min(initial=first)))
+
     covered = (old[:, 3] >= first) & (old[:, 3] <= last)
     fresh, missing = _unmatched(facts, old), covered.copy()
     missing[covered] = _unmatched(old[covered], facts)
@@ -49,9 +57,11 @@ def with_newer_events(
     if newer := events.kept(known.timeline):
         newer = newer.renumbered(entity_ids, relation_ids)
         kept = kept + newer.beyond(kept) if kept else newer
-    whole = np.concatenate([old[~missing] if drop_missing else old, facts[fresh]])
-    splits: dict[str, Any] = {"train": whole, "valid": old[:0], "test": old[:0]}
-    return replace(known, entities=entities, relations=relations, notes=tuple(notes), kept=kept, **splits)
+    dropped = missing & drop_missing
+    since = int(np.append(facts[fresh, 3], old[dropped, 3]).min(initial=known.num_steps))
+    later = np.concatenate([old[~dropped & (old[:, 3] >= since)], facts[fresh]])
+    changes = {"entities": entities, "relations": relations, "notes": tuple(notes), "kept": kept}
+    return rewritten_from(known, since, later, **changes), since
 
 
 def facts_in(known: Dataset, given: Any, options: TableOptions, new_names: bool) -> tuple[Dataset, Ints]:
@@ -68,9 +78,9 @@ def facts_in(known: Dataset, given: Any, options: TableOptions, new_names: bool)
                 names.find_all(unknown)
                 raise UserError(f"{events.name} must spell {quoted(unknown[0])} exactly as the data does.")
     entities, relations, *ids = _names(known, events)
-    return replace(known, entities=entities, relations=relations), renumbered(
-        events.facts(known.timeline), *ids
-    )
+    is_same = (len(entities), len(relations)) == (known.num_entities, known.num_relations)
+    grown = known if is_same else replace(known, entities=entities, relations=relations)
+    return grown, renumbered(events.facts(known.timeline), *ids)
 
 
 def _events(known: Dataset, given: Any, options: TableOptions) -> Events:
@@ -121,16 +131,17 @@ def _unmatched(facts: Ints, others: Ints) -> Bools:
 def _extended(known: Vocabulary, names: list[str], sides: list[str] | None = None) -> tuple[Vocabulary, Ints]:
     """`known` and then the other `names`, with the id of each of `names`."""
     found = known.ids_of(names, sides)
-    if new := [place for place, id_ in enumerate(found) if id_ is None]:
-        alike = {plain_name(name): name for name in known}
-        shown = [
-            quoted(name) + (f" (not {quoted(alike[key])}?)" if (key := plain_name(name)) in alike else "")
-            for name in sorted((names[p] for p in new), key=lambda name: plain_name(name) not in alike)[
-                :_NAMES_SHOWN
-            ]
+    if not (new := [place for place, id_ in enumerate(found) if id_ is None]):
+        return known, np.array(found, dtype=np.int64)
+    alike = {plain_name(name): name for name in known}
+    shown = [
+        quoted(name) + (f" (not {quoted(alike[key])}?)" if (key := plain_name(name)) in alike else "")
+        for name in sorted((names[p] for p in new), key=lambda name: plain_name(name) not in alike)[
+            :_NAMES_SHOWN
         ]
-        listing = ", ".join(shown) + ", ..." * (len(new) > _NAMES_SHOWN)
-        warnings.warn(f"{len(new):,} new {known.kind} name(s): {listing}", DataWarning, stacklevel=6)
+    ]
+    listing = ", ".join(shown) + ", ..." * (len(new) > _NAMES_SHOWN)
+    warnings.warn(f"{len(new):,} new {known.kind} name(s): {listing}", DataWarning, stacklevel=6)
     for id_, place in enumerate(new, len(known)):
         found[place] = id_
     return known.extended([names[p] for p in new], sides and [sides[p] for p in new]), np.array(

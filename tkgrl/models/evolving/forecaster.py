@@ -18,7 +18,7 @@ from tkgrl.models.entity_sample import EntitySample
 from tkgrl.models.evolving.config import EvolvingConfig
 from tkgrl.models.evolving.static import StaticGraph
 from tkgrl.models.view_cache import ViewCache
-from tkgrl.nn.indexing import take
+from tkgrl.nn.indexing import numbers, take
 
 
 class States(NamedTuple):
@@ -106,5 +106,4 @@ class EvolvingForecaster(Forecaster):
     ) -> Update:
         loss = torch.lerp(entity_loss, relation_loss, self.config.relation_weight)
         parts = {"entity_loss": entity_loss, "relation_loss": relation_loss, "static_loss": static_loss}
-        figures = {name: part.item() for name, part in parts.items()}
-        return Update(loss + self.config.static_weight * static_loss, queries, figures)
+        return Update(loss + self.config.static_weight * static_loss, queries, numbers(parts))

@@ -19,6 +19,10 @@ from tkgrl._kernels.traces import FIELDS
 from tkgrl.core.arrays import Ints
 from tkgrl.data.attributes import Attributes
 
+_OF_INVERSE = {"s": "e", "e": "s", "q": "~q", "~q": "q", "Gs": "Ge", "Ge": "Gs", "Rs": "Re", "Re": "Rs"}
+# The column of a fact's field values that holds each field of its inverse.
+INVERSE_FIELDS = [FIELDS.index(_OF_INVERSE.get(field, field)) for field in FIELDS]
+
 
 def usable(keys: Iterable[str], has_attributes: bool) -> list[str]:
     """`keys`, less those that speak of groups or roles if the entities have none."""
@@ -29,6 +33,28 @@ def usable(keys: Iterable[str], has_attributes: bool) -> list[str]:
 def stored_as(key: str) -> str:
     """The key of the table that answers `key`."""
     return " ".join(sorted(key.replace("~q", "q").split()))
+
+
+def mirrored(key: str) -> str:
+    """The key with subject and object swapped. Every fact has its inverse, so both count the same."""
+    return " ".join(word if "q" in word else _OF_INVERSE.get(word, word) for word in key.split())
+
+
+def fact_codes(facts: Ints, places: Ints, attributes: Attributes, num_relations: int) -> Ints:
+    """`field_values` of `facts` [F, 4] times `places`, without a table of those values."""
+    (s, q, e, _), place = facts.T, dict(zip(FIELDS, places, strict=True))
+    group, role, relations = attributes.group, attributes.role, np.arange(2 * num_relations)
+    codes = (relations * place["q"] + np.roll(relations, num_relations) * place["~q"])[q]
+    for end, word in ((s, "s"), (e, "e")):
+        if (
+            parts := np.arange(len(group)) * place[word]
+            + group * place[f"G{word}"]
+            + role * place[f"R{word}"]
+        ).any():
+            codes += parts[end]
+    if place["same"]:
+        codes += (group[s] == group[e]) * place["same"]
+    return codes
 
 
 def field_values(s: Ints, q: Ints, e: Ints, attributes: Attributes, num_relations: int) -> Ints:

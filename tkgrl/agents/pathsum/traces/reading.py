@@ -45,9 +45,9 @@ class FactsByField(NamedTuple):
 class Traces:
     """Decayed counts of the facts that `history` shows."""
 
-    def __init__(self, history: History, scheme: Scheme) -> None:
+    def __init__(self, history: History, scheme: Scheme, tables: Tables | None = None) -> None:
         self.history, self.scheme, index = history, scheme, history._index
-        self._tables = index.derived(scheme, lambda: Tables(index, scheme))
+        self._tables = tables or index.derived(scheme, lambda: Tables(index, scheme))
 
     def kept(self, key: Hashable, build: Callable[[], _Kept]) -> _Kept:
         """What `build` makes, once for all views of these facts. `key` must say which of them it read."""

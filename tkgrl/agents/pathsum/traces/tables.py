@@ -1,16 +1,27 @@
 """Running decayed counts for each key, laid out so that the counts at any step are one search away."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from tkgrl._kernels.traces import COUNTS, FIELDS, LANES, Table, accumulate, fill_slots
-from tkgrl.agents.pathsum.traces.keys import field_values, place_values, stored_as
-from tkgrl.core.arrays import Bools, Ints, owners, run_starts, sorting_order
+from tkgrl._kernels.traces import COUNTS, FIELDS, LANES, Table, accumulate, fill_slots, locate
+from tkgrl.agents.pathsum.traces.keys import (
+    INVERSE_FIELDS,
+    fact_codes,
+    field_values,
+    mirrored,
+    place_values,
+    stored_as,
+)
+from tkgrl.core.arrays import Bools, Ints, run_starts, sorting_order
 from tkgrl.core.locks import Lock
+from tkgrl.core.sharing import shared
 from tkgrl.data.attributes import Attributes
 from tkgrl.graph.index import FactIndex
+
+_ROWS_AT_ONCE = 250_000  # Bounds the memory of their field values.
 
 
 @dataclass(frozen=True)
@@ -43,92 +54,167 @@ def are_new(pairs: Ints, steps: Ints, starts: Ints, silence: float) -> Bools:
     return np.repeat(new, np.diff(starts, append=len(pairs)))
 
 
-def _slots(sorted_codes: Ints) -> Ints:
-    """The hash table of each distinct code's range, counted from 1."""
+def _ranges(sorted_codes: Ints) -> tuple[Ints, Ints]:
+    """Each distinct code, and its packed range, counted from 1."""
     starts = run_starts(sorted_codes)
-    slots = np.zeros((1 << (2 * len(starts)).bit_length(), 2), dtype=np.int64)
+    return sorted_codes[starts], starts + 1 << 32 | np.diff(starts, append=len(sorted_codes))
+
+
+def _slots(codes: Ints, ranges: Ints) -> Ints:
+    slots = np.zeros((1 << (2 * len(codes)).bit_length(), 2), dtype=np.int64)
     slots[:, 0] = -1
-    fill_slots(sorted_codes[starts], starts + 1 << 32 | np.diff(starts, append=len(sorted_codes)), slots)
+    fill_slots(codes, ranges, slots)
     return slots
+
+
+def _tally(codes: Ints, steps: Ints) -> tuple[Ints, Ints, Ints]:
+    """Each distinct pair of a code and a step, in order, and how often it occurs. `codes` is overwritten."""
+    span, distinct = int(steps.max(initial=0)) + 1, None
+    if (int(codes.max(initial=0)) + 1) * span >= 2**63:
+        distinct, codes = np.unique(codes, return_inverse=True)
+    codes *= span
+    codes += steps
+    codes.sort()
+    starts = run_starts(codes)
+    counts, codes = np.diff(starts, append=len(codes)).astype(np.int32), codes[starts]
+    steps = (codes % span).astype(np.int32)
+    codes //= span
+    return codes if distinct is None else distinct[codes], steps, counts
+
+
+@cache
+def _stored(key: str) -> str:
+    """A key and its mirror have one table."""
+    return min(stored_as(key), stored_as(mirrored(key)))
+
+
+@cache
+def _places(key: str, num_entities: int, num_relations: int) -> Ints:
+    if stored_as(key) == _stored(key):
+        return place_values(key, num_entities, num_relations)
+    return place_values(mirrored(key), num_entities, num_relations)[INVERSE_FIELDS]
 
 
 class Tables:
     """The tables of one index under one scheme, each built when it is first asked for.
 
-    An entry depends on no fact later than its own step.
+    An entry depends on no fact later than its own step. A code and that of the inverse facts share entries.
     """
 
     def __init__(self, index: FactIndex, scheme: Scheme) -> None:
-        edges = index.by_subject
-        self._sizes = index.num_entities, index.num_relations
+        self._facts, self._scheme = index.facts, scheme
+        self._sizes = index.most_entities, index.num_relations
+        self._name: str | None = (
+            index.name and f"{index.name} {scheme.constants} {scheme.silence} {scheme.counts_rows}"
+        )
         self.rates = np.zeros((1, LANES), dtype=np.float32)
         self.rates[0, : COUNTS - 1] = 1 / np.array(scheme.constants)
-        order = sorting_order(edges.step)
-        columns = (column[order] for column in (owners(edges.offsets), edges.relation, edges.object))
-        s, q, e = columns
-        self._values, self._steps = (
-            field_values(s, q, e, scheme.attributes, index.num_relations),
-            edges.step[order],
-        )
-        self._rows = edges.rows[order] if scheme.counts_rows else None
+        self._counted_facts = np.full(len(self._facts), scheme.counts_rows)
+        self._counted_facts[run_starts(*self._facts.T)] = True
+        self._new_facts: Bools | None = None
         self._lock = Lock()  # Several models may read one index, each from its own thread.
         self._tables: dict[str, Table] = {}
-        self._first_edges: dict[str, Ints] = {}
         self._members: dict[tuple[str, str, str], Members] = {}
 
-        order, codes, starts = self._sorted("s e", np.arange(len(order)))
-        self._new_edges = np.sort(order[are_new(codes, self._steps[order], starts, scheme.silence)])
-
     def places(self, key: str) -> Ints:
-        return place_values(key, *self._sizes)
+        """What turns a probe's field values into its code in the table of `key`."""
+        return _places(key, *self._sizes)
 
     def table(self, key: str) -> Table:
-        if key not in self._tables:
-            stored = stored_as(key)
+        if (stored := _stored(key)) not in self._tables:
             with self._lock:
                 if stored not in self._tables:
-                    self._tables[stored] = self._build(stored)
-                self._tables[key] = self._tables[stored]
-        return self._tables[key]
+                    self._tables[stored] = Table(
+                        *shared(self._shared_as(stored), lambda: self._build(stored))
+                    )
+        return self._tables[stored]
 
     def members(self, key: str, finer: str, field: str) -> Members:
         """The codes of `finer`, with their values of `field`, under each code of `key`."""
         with self._lock:
-            if (key, finer, field) not in self._members:
-                self._members[key, finer, field] = self._build_members(key, finer, field)
-            return self._members[key, finer, field]
+            if (kind := (key, finer, field)) not in self._members:
+                table = self.table(finer)
+                arrays = shared(self._shared_as(str(kind)), lambda: self._build_members(table, *kind))
+                self._members[kind] = Members(*arrays)
+            return self._members[kind]
 
-    def _build_members(self, key: str, finer: str, field: str) -> Members:
-        table, edges = self.table(finer), self._first_edges[stored_as(finer)]
-        ranges = np.sort(table.slots[table.slots[:, 0] >= 0, 1])
-        codes = self._codes(stored_as(key), edges)
-        order = sorting_order(edges, codes)
-        edges, codes, starts = edges[order], codes[order], run_starts(codes[order])
-        rank = np.arange(1, len(codes) + 1) - np.repeat(starts, np.diff(starts, append=len(codes)))
-        columns = (self._steps[edges], rank, ranges[order], self._values[edges, FIELDS.index(field)])
-        return Members(_slots(codes), *(np.insert(column, 0, 0) for column in columns))
+    def _shared_as(self, part: str) -> str | None:
+        return self._name and f"{self._name} {self._scheme.attributes.digest.hex()} {part}"
 
     def _build(self, key: str) -> Table:
-        edges = self._new_edges if "new" in key.split() else np.arange(len(self._steps))
-        order, codes, starts = self._sorted(key, edges)
-        steps = np.insert(self._steps[order[starts]], 0, -1)
-        table = Table(_slots(codes[starts]), steps, np.zeros((len(steps), LANES), dtype=np.float32))
-        facts = np.diff(starts, append=len(order))
-        if self._rows is not None and len(starts):
-            facts = np.add.reduceat(self._rows[order], starts, dtype=np.int64)
-        accumulate(codes[starts], steps[1:], facts, self.rates[0], table.state[1:])
-        self._first_edges[key] = order[run_starts(codes)].astype(np.int32)
+        counted = self._counted_facts & self._are_new() if "new" in key.split() else self._counted_facts
+        places, steps = self.places(key), self._facts[:, 3].astype(np.int32)[counted]
+        stated, inverse = (
+            fact_codes(self._facts, own, self._scheme.attributes, self._sizes[1])[counted]
+            for own in (places, places[INVERSE_FIELDS])
+        )
+        both: Bools | slice = slice(None)
+        if stored_as(mirrored(key)) == key:  # It is its own mirror: the lesser code is kept.
+            both, stated = stated == inverse, np.minimum(stated, inverse)
+        codes = np.concatenate([stated, inverse[both]])
+        del stated, inverse
+        codes, steps, facts = _tally(codes, np.concatenate([steps, steps[both]]))
+        return self._counted(key, codes, steps, facts)
+
+    def _counted(self, key: str, codes: Ints, steps: Ints, facts: Ints) -> Table:
+        """The table with an entry for each of `codes`, from the number of its `facts` at its step."""
+        distinct, ranges = _ranges(codes)
+        if stored_as(mirrored(key)) == key:
+            twins = self._recoded(distinct, key, self.places(key)[INVERSE_FIELDS])
+            distinct, ranges = (
+                np.append(distinct, twins[own := twins != distinct]),
+                np.append(ranges, ranges[own]),
+            )
+        table = Table(
+            _slots(distinct, ranges), np.insert(steps, 0, -1), np.zeros((len(steps) + 1, LANES), np.float32)
+        )
+        accumulate(codes, steps, facts, self.rates[0], table.state[1:])
         return table
 
-    def _sorted(self, key: str, edges: Ints) -> tuple[Ints, Ints, Ints]:
-        """`edges` by code and then step, their codes, and where each run of one code and step starts."""
-        codes = self._codes(key, edges)
-        order = sorting_order(codes)
-        codes, order = codes[order], edges[order]
-        return order, codes, run_starts(codes, self._steps[order])
+    def _build_members(self, table: Table, key: str, finer: str, field: str) -> Members:
+        finer_codes, ranges = table.slots[table.slots[:, 0] >= 0].T
+        codes = self._recoded(finer_codes, finer, self.places(key))
+        value = self._recoded(finer_codes, finer, np.array(FIELDS) == field).astype(np.int32)
+        steps = table.step[ranges >> 32]
+        order = sorting_order(value, steps, codes)
+        distinct, own = _ranges(codes[order])
+        rank = (np.arange(2, len(codes) + 2) - np.repeat(own >> 32, own & 0xFFFFFFFF)).astype(np.int32)
+        columns = (steps[order], rank, ranges[order], value[order])
+        return Members(_slots(distinct, own), *(np.insert(column, 0, 0) for column in columns))
 
-    def _codes(self, key: str, edges: Ints) -> Ints:
-        codes, places = np.zeros(len(edges), dtype=np.int64), self.places(key)
-        for field in np.flatnonzero(places):
-            codes += self._values[edges, field] * places[field]
-        return codes
+    def _decoded(self, key: str, codes: Ints) -> Ints:
+        """[codes, FIELDS]: a probe that has each of `codes` under `key`."""
+        values, places = np.zeros((len(codes), len(FIELDS)), dtype=np.int32), self.places(key)
+        for column in np.argsort(-places)[: np.count_nonzero(places)]:
+            values[:, column], codes = np.divmod(codes, places[column])
+        known, relations = dict(zip(FIELDS, values.T, strict=True)), self._sizes[1]
+        given, other = ("q", "~q") if places[FIELDS.index("q")] else ("~q", "q")
+        known[other][:] = (known[given] + relations) % (2 * relations)
+        if places[FIELDS.index("e")]:
+            attributes = self._scheme.attributes
+            known["Ge"][:], known["Re"][:] = attributes.group[known["e"]], attributes.role[known["e"]]
+        return values
+
+    def _recoded(self, codes: Ints, key: str, places: Ints) -> Ints:
+        """The code, by other `places`, of a probe that has each of `codes` under `key`."""
+        parts = np.split(codes, range(_ROWS_AT_ONCE, len(codes), _ROWS_AT_ONCE))
+        return np.concatenate([self._decoded(key, part) @ places.astype(np.int64) for part in parts])
+
+    def _are_new(self) -> Bools:
+        """Which facts began their pair's history, or ended a long silence."""
+        if self._new_facts is None:
+            new = []
+            for facts in np.split(self._facts, range(_ROWS_AT_ONCE, len(self._facts), _ROWS_AT_ONCE)):
+                s, q, e, steps = facts.T.copy()
+                last = self._last_meetings(
+                    field_values(s, q, e, self._scheme.attributes, self._sizes[1]), steps
+                )
+                new.append((last < 0) | (steps - last > self._scheme.silence))
+            self._new_facts = np.concatenate(new)
+        return self._new_facts
+
+    def _last_meetings(self, values: Ints, before: Ints) -> Ints:
+        """The step of each probe's pair's latest fact that is earlier than `before`, or -1."""
+        table, found = self.table("s e"), np.empty(len(before), dtype=np.int64)
+        locate(table.slots, table.step, self.places("s e"), values, before, found)
+        return table.step[found]

@@ -1,0 +1,41 @@
+"""Adam's step on some rows of a table, in place and in one pass."""
+
+import numpy as np
+
+from tkgrl._kernels.compiling import kernel
+from tkgrl._kernels.threads import in_parallel
+from tkgrl._kernels.turns import turns
+from tkgrl.core.arrays import Floats, Ints
+
+BETAS, EPSILON = (0.9, 0.999), 1e-8
+
+
+def _plain_step_rows(state: tuple[Floats, ...], rows: Ints, gradient: Floats, factors: Floats) -> None:
+    (weights, means, squares), (scale, penalty, keep, rate, correction) = state, factors
+    slope = gradient * scale + penalty * weights[rows]
+    means[rows] += (1 - BETAS[0]) * (slope - means[rows])
+    squares[rows] += (1 - BETAS[1]) * (slope * slope - squares[rows])
+    weights[rows] = keep * weights[rows] - rate * means[rows] / (
+        np.sqrt(squares[rows] * correction) + EPSILON
+    )
+
+
+@kernel(_plain_step_rows, in_parallel)
+def step_rows(
+    state: tuple[Floats, ...], rows: Ints, gradient: Floats, factors: Floats, share: int = -1
+) -> None:
+    """Step the distinct `rows` of the weights and of Adam's two means, which are the `state`.
+
+    The five `factors` are the gradient's, the L2 penalty, the weights' own, the rate over the mean's bias
+    correction, and one over the square's.
+    """
+    weights, means, squares = state
+    scale, penalty, keep, rate, correction = factors[0], factors[1], factors[2], factors[3], factors[4]
+    for item in turns(len(rows), share):
+        row = np.uint64(rows[item])
+        for k in range(np.uint64(weights.shape[1])):
+            slope = gradient[item, k] * scale + penalty * weights[row, k]
+            mean = means[row, k] + np.float32(1 - BETAS[0]) * (slope - means[row, k])
+            square = squares[row, k] + np.float32(1 - BETAS[1]) * (slope * slope - squares[row, k])
+            step = rate * mean / (np.sqrt(square * correction) + np.float32(EPSILON))
+            means[row, k], squares[row, k], weights[row, k] = mean, square, keep * weights[row, k] - step
