@@ -27,7 +27,7 @@ def continued(history: History, step: int, facts: Ints, num_entities: int, num_r
     index, step = history._index, min(step, history.cutoff)
     if isinstance(index, AppendedIndex):
         facts = np.concatenate([History(index.tail, step).facts(), facts])
-        index, step = index.base, min(step, index.since)
+        step, index = min(step, index.since), index.base
     earlier = History(index, step).facts()
     fits = num_relations == index.num_relations and index.num_entities <= num_entities <= index.most_entities
     if not fits or len(facts) > _LARGEST_TAIL * len(earlier):

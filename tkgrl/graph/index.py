@@ -46,6 +46,8 @@ def _offsets(groups: Ints, count: int) -> Ints:
 class FactIndex:
     """Facts sorted once, by subject and then time. Models never hold one: they get a `History`."""
 
+    name: str | None = None  # By which other processes know it, if they share its arrays.
+
     def __init__(self, facts: Ints, num_entities: int, num_relations: int) -> None:
         self._start(num_entities, num_relations)
         if is_sharing() and len(facts) >= _LEAST_SHARED:
@@ -58,7 +60,6 @@ class FactIndex:
     def _start(self, num_entities: int, num_relations: int) -> None:
         self.num_entities, self.num_relations = num_entities, num_relations
         self.most_entities = max(num_entities, min(2 * num_entities, limits.ENTITIES))  # After appending.
-        self.name: str | None = None  # By which other processes know it, if they share its arrays.
         self._derived: dict[Hashable, Any] = {}
         self._lock = Lock()
 

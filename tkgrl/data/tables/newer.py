@@ -57,7 +57,7 @@ def changed_by_events(
     if newer := events.kept(known.timeline):
         newer = newer.renumbered(entity_ids, relation_ids)
         kept = kept + newer.beyond(kept) if kept else newer
-    dropped = missing & drop_missing
+    dropped = missing & bool(drop_missing)
     since = int(np.append(facts[fresh, 3], old[dropped, 3]).min(initial=known.num_steps))
     later = np.concatenate([old[~dropped & (old[:, 3] >= since)], facts[fresh]])
     changes = {"entities": entities, "relations": relations, "notes": tuple(notes), "kept": kept}
