@@ -133,7 +133,7 @@ def test_work_side_by_side_leaves_torchs_threads_as_they_were():
     threads = torch.get_num_threads()
     torch.set_num_threads(2)
     try:
-        seen = side_by_side(lambda n: (n, torch.get_num_threads(), torch.is_grad_enabled()), range(5))
+        seen = side_by_side(lambda n: (n, torch.get_num_threads(), torch.is_grad_enabled()), range(5), 2)
         assert seen == [(n, 1, False) for n in range(5)]
         assert [torch.get_num_threads(), *one_ahead(lambda _: torch.get_num_threads(), [0])] == [2, 2]
     finally:

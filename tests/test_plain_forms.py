@@ -22,7 +22,8 @@ import tkgrl
 from tkgrl import _kernels
 from tkgrl._kernels import compiling, scans
 from tkgrl._kernels.compiling import Kernel
-from tkgrl.cli.rehearsal import compiling_ahead, rehearse
+from tkgrl.agents.titer.config import TiterConfig
+from tkgrl.cli.rehearsal import TITER_WIDTHS, compiling_ahead, rehearse
 from tkgrl.graph.history import History
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
@@ -106,7 +107,7 @@ def switched_off(switch, monkeypatch):
     switch("off")
     monkeypatch.setattr(Kernel, "compiled", property(refuse))
     for module in MODULES:
-        for fused in vars(module).keys() & {"_kernel", "_kernels", "_forward"}:
+        for fused in vars(module).keys() & {"_kernel", "_kernels", "_forward", "gated_loops", "lstm_loops"}:
             monkeypatch.setattr(module, fused, refuse)
 
 
@@ -184,3 +185,8 @@ def test_a_rehearsal_compiles_only_what_training_then_uses(agent, demo, tmp_path
     monkeypatch.setattr(subprocess, "Popen", lambda *_, **__: pytest.fail("All is cached by now"))
     with compiling_ahead(agent):
         pass
+
+
+def test_the_rehearsal_has_titers_widths():
+    config = TiterConfig()
+    assert (config.relation_width, config.entity_width, config.time_width, config.state_width) == TITER_WIDTHS

@@ -108,10 +108,12 @@ class SteppingAgent(Forecaster):
         """What `finish` makes of each part of the `queries`, and of its entities' weights."""
         config, search = self.config, self._search(history)
 
-        def weights(part: Ints) -> Floats:
-            return finish(part, search(part).entity_weights(config.pooling))
+        out = np.empty((len(queries), self.num_entities), dtype=np.float32)
 
-        if self._searches_side_by_side and self.device.type == "cpu":
-            parts = search_parts(queries, config.rules, config.beam, torch.get_num_threads())
-            return np.concatenate(side_by_side(weights, parts))
-        return np.concatenate([weights(part) for part in search_parts(queries, config.rules, config.beam)])
+        def fill(rows: Ints) -> None:
+            part = queries[rows]
+            out[rows[0] : rows[-1] + 1] = finish(part, search(part).entity_weights(config.pooling))
+
+        threads = torch.get_num_threads() if self._searches_side_by_side and self.device.type == "cpu" else 1
+        side_by_side(fill, search_parts(np.arange(len(queries)), config.rules, config.beam, threads), threads)
+        return out

@@ -13,10 +13,24 @@ import numpy as np
 
 from tkgrl._kernels import scans, walks
 from tkgrl._kernels.compiling import kernels_enabled
+from tkgrl._kernels.gated_loops import gated_loops
+from tkgrl._kernels.lstm_loops import lstm_loops
 from tkgrl._kernels.renumbering import compact
 from tkgrl._kernels.rivals import count_rivals
 from tkgrl.core.arrays import Ints
 from tkgrl.graph.history import History
+
+TITER_WIDTHS = 100, 80, 20, 100  # The defaults for a relation, an entity, a time and the state.
+
+
+def _run_backward_passes() -> None:
+    """On no walks. The command itself compiles the forward passes meanwhile."""
+    table, vector, ids = np.zeros((0, 0), np.float32), np.zeros(0, np.float32), np.zeros(0, np.int32)
+    tables, vectors, offsets = (table,) * 3, (vector,) * 4, np.zeros(1, dtype=np.int64)
+    gated_loops(*TITER_WIDTHS[:3])[1](
+        offsets, (ids,) * 3, table, tables, vectors, vector, table, tables, vectors
+    )
+    lstm_loops(TITER_WIDTHS[3])[1](np.zeros((4, 0), np.int32), *(table,) * 6, (table,) * 4)
 
 
 def _walk(history: History, ids: Ints) -> None:
@@ -29,6 +43,7 @@ def _walk(history: History, ids: Ints) -> None:
     walks.actions_reaching(edges.offsets, edges.entity, ids)
     chances, ones = np.ones(len(edges.gap), dtype=np.float32), np.ones(len(ids))
     walks.draw_actions(edges.offsets, chances, ones, ones / 2)
+    _run_backward_passes()
     walks.largest(edges.offsets, chances, ids)
     walks.pool_paths(edges.offsets, edges.entity, chances, ids, chances, True, np.zeros((2, 2), np.float32))
     history.object_counts(ids)
@@ -50,7 +65,7 @@ def _trace(history: History, ids: Ints) -> None:
     history.past_answers(ids, ids)
 
 
-_REHEARSALS = {"titer": _walk, "cluster": _walk, "pathsum": _trace}
+_REHEARSALS = {"titer": _walk, "pathsum": _trace}
 
 
 def rehearse(agent: str) -> None:

@@ -29,12 +29,12 @@ def _pool(size: int, process: int) -> ThreadPoolExecutor:
     return pool
 
 
-def side_by_side(work: Callable[[_Piece], _Result], pieces: Sequence[_Piece]) -> list[_Result]:
-    """`work` on each of `pieces`, without gradients. It must be safe to call from several threads.
+def side_by_side(work: Callable[[_Piece], _Result], pieces: Sequence[_Piece], threads: int) -> list[_Result]:
+    """`work` on each of `pieces`, without gradients. `threads` is 1, or else torch's own number.
 
     That keeps every core busy, where sharing out each operation leaves all but one idle in between.
     """
-    work, threads = torch.no_grad()(work), torch.get_num_threads()
+    work = torch.no_grad()(work)
     if min(len(pieces), threads) < 2:
         return list(map(work, pieces))
     return list(_pool(threads, os.getpid()).map(work, pieces))

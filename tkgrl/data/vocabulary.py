@@ -3,7 +3,6 @@
 import difflib
 import heapq
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
@@ -61,7 +60,15 @@ class Vocabulary:
         """These names and then more, which have no type or group."""
         added = {"sides": sides or ()}
         details = {key: (*own, *added.get(key, [""] * len(names))) for key, own in self.details.items()}
-        return Vocabulary(self.kind, (*self.names, *names), **details)
+        longer, own = Vocabulary(self.kind, (*self.names, *names), **details), len(self)
+        # Indexing the names again would take longer than all else that a day's new events call for.
+        longer._ids = longer._indexed(self._ids, own)
+        longer._ids_by_plain_name = longer._indexed_plainly(self._ids_by_plain_name, own)
+        return longer
+
+    def alike(self, name: str) -> str | None:
+        """A name that differs from `name` in no more than case, spaces and underscores, if there is one."""
+        return next((self.names[id_] for id_ in self._ids_by_plain_name.get(plain_name(name), [])[-1:]), None)
 
     def ids_of(self, names: Sequence[str], sides: Sequence[str] | None = None) -> list[int | None]:
         """The id of each of `names` as another file would spell it: the same text, or 5.0 for 5."""
@@ -71,8 +78,17 @@ class Vocabulary:
 
     @cached_property
     def _ids(self) -> dict[tuple[str, str], int]:
-        exact = {key: id_ for id_, key in enumerate(zip(self.sides or [""] * len(self), self, strict=True))}
-        return {(side, _spellings(name)[-1]): id_ for (side, name), id_ in exact.items()} | exact
+        return self._indexed({}, 0)
+
+    def _indexed(self, earlier: dict[tuple[str, str], int], first: int) -> dict[tuple[str, str], int]:
+        """The ids by side and spelling, given the `earlier` ones, of the names before the id `first`."""
+        ids = dict(earlier)
+        for id_, name in enumerate(self.names[first:], first):
+            side, usual = self.sides[id_] if self.sides else "", _spellings(name)[-1]
+            if (side, usual) not in ids or self.names[ids[side, usual]] != usual:  # An exact spelling wins.
+                ids[side, usual] = id_
+            ids[side, name] = id_
+        return ids
 
     def __len__(self) -> int:
         return len(self.names)
@@ -145,10 +161,13 @@ class Vocabulary:
 
     @cached_property
     def _ids_by_plain_name(self) -> dict[str, list[int]]:
-        ids = defaultdict(list)
-        for id_, name in enumerate(self.names):
-            ids[plain_name(name)].append(id_)
-        return dict(ids)
+        return self._indexed_plainly({}, 0)
+
+    def _indexed_plainly(self, earlier: dict[str, list[int]], first: int) -> dict[str, list[int]]:
+        ids = dict(earlier)
+        for id_, key in enumerate(map(plain_name, self.names[first:]), first):
+            ids[key] = [*ids.get(key, ()), id_]
+        return ids
 
     def _nearest(self, typed: str) -> list[int]:
         known = self._ids_by_plain_name

@@ -84,21 +84,23 @@ class TiterPolicy:
         relation_weights, self._entity_weights, self._time_gate_weights = network.gate_action.split(widths)
         self._relation_gate = network.relations @ relation_weights
         self._entity_gate = None if network.sparse else self._entities.times(self._entity_weights)
+        self._times: tuple[torch.Tensor, torch.Tensor] | None = None  # For every gap from 0 to some bound.
         self._state: tuple[torch.Tensor, torch.Tensor] | None = None
 
     def __call__(self, walks: Walks, actions: Actions) -> torch.Tensor:
         network, config = self._network, self._network.config
         state = self.follow(walks)
-        self._hidden = hidden = take(self._query_hidden, walks.query).addmm_(state, network.mlp_state).relu_()
+        of_query = _rows(self._query_hidden, walks.query)
+        add = torch.addmm if of_query is self._query_hidden else torch.Tensor.addmm_  # In place, on a copy.
+        self._hidden = hidden = add(of_query, state, network.mlp_state).relu_()
         expected_action = torch.addmm(network.expected_action_bias, hidden, network.expected_action)
         if self._expected_dropout:
             relation, entity, time = expected_action.split(
                 [config.relation_width, config.entity_width, config.time_width], 1
             )
             expected_action = torch.cat([relation, dropout(entity, self._expected_dropout), time], dim=1)
-        gaps, gap_rows = compact(actions.gap)
-        times = network.time_code(gaps)
-        walk_gate = take(self._query_gate, walks.query) + state @ network.gate_state
+        times, time_gate, gap_rows = self._time_tables(actions.gap)
+        walk_gate = torch.addmv(_rows(self._query_gate, walks.query), state, network.gate_state)
         entities, entity_rows, entity_gate = self._entities, actions.entity, self._entity_gate
         if entity_gate is None:  # Only those on offer are read.
             distinct, entity_rows = compact(actions.entity)
@@ -109,7 +111,7 @@ class TiterPolicy:
             (actions.relation, entity_rows, gap_rows),
             expected_action,
             (network.relations, entities.weights, times),
-            (self._relation_gate, entity_gate, times @ self._time_gate_weights, walk_gate),
+            (self._relation_gate, entity_gate, time_gate, walk_gate),
             entities,
         )
 
@@ -131,7 +133,7 @@ class TiterPolicy:
         else:
             distinct, entity_rows = compact(walks.entity)
             entities = dropout(self._embeddings(distinct), self._entity_dropout)
-            states, cells = (take(part, parents) for part in self._state)
+            states, cells = (_rows(part, parents) for part in self._state)
             from_parents = torch.addmm(network.lstm_bias, states, network.lstm_state)
         tables = (
             take(network.relations, relations) @ network.lstm_relation,
@@ -142,7 +144,23 @@ class TiterPolicy:
         self._state = lstm_step(tables, np.stack([relation_rows, entity_rows, gap_rows, parent_rows]), cells)
         return self._state[0]
 
+    def _time_tables(self, gaps: Ints) -> tuple[torch.Tensor, torch.Tensor, Ints]:
+        """Time codes, their parts of the gate, and the row of each of `gaps`. Hops may share them."""
+        if self._times is not None and gaps.max(initial=0) < len(self._times[0]):
+            return *self._times, gaps.astype(np.int32, copy=False)
+        distinct, rows = compact(gaps)
+        times = self._network.time_code(distinct)
+        tables = times, times @ self._time_gate_weights
+        if np.array_equal(distinct, np.arange(len(distinct))):
+            self._times = tables
+        return *tables, rows
+
     def _embeddings(self, ids: Ints) -> torch.Tensor:
         return (
             take_sparsely(self._entities.weights, ids) if self._network.sparse else self._entities.rows(ids)
         )
+
+
+def _rows(table: torch.Tensor, rows: Ints) -> torch.Tensor:
+    """`take`, which is not needed while each query has just one walk."""
+    return table if len(rows) == len(table) and (np.diff(rows) == 1).all() else take(table, rows)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache, lru_cache
 
 Positions = tuple[int, ...]
 
@@ -36,12 +37,21 @@ def plain(cell: str) -> str:
 
 def word_positions(header: Sequence[str], words: str) -> list[int]:
     """The columns that go by one of `words`, or else by one of them with "name" or "id" after it."""
-    cells = list(map(plain, header))
-    for ending in ("", "name", "id"):
-        wanted = {word + ending for word in words.split()}
-        if found := [position for position, cell in enumerate(cells) if cell in wanted]:
-            return found
+    cells = _plain_cells(tuple(header))
+    for wanted in _with_endings(words):
+        if not wanted.isdisjoint(cells):
+            return [position for position, cell in enumerate(cells) if cell in wanted]
     return []
+
+
+@lru_cache(maxsize=1)  # Each row that might be the header is searched for dozens of words in turn.
+def _plain_cells(header: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(plain, header))
+
+
+@cache
+def _with_endings(words: str) -> list[set[str]]:
+    return [{word + ending for word in words.split()} for ending in ("", "name", "id")]
 
 
 def tier_positions(header: Sequence[str], tiers: Sequence[str]) -> list[int]:

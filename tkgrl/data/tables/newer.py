@@ -12,7 +12,7 @@ from tkgrl.data.dataset import Dataset, among, facts_from, rewritten_from
 from tkgrl.data.kept import renumbered
 from tkgrl.data.tables.events import Events, check_name_counts
 from tkgrl.data.tables.options import TableOptions
-from tkgrl.data.vocabulary import Vocabulary, plain_name
+from tkgrl.data.vocabulary import Vocabulary
 
 _NAMES_SHOWN = 3
 
@@ -133,12 +133,10 @@ def _extended(known: Vocabulary, names: list[str], sides: list[str] | None = Non
     found = known.ids_of(names, sides)
     if not (new := [place for place, id_ in enumerate(found) if id_ is None]):
         return known, np.array(found, dtype=np.int64)
-    alike = {plain_name(name): name for name in known}
+    alike = {names[place]: known.alike(names[place]) for place in new}
     shown = [
-        quoted(name) + (f" (not {quoted(alike[key])}?)" if (key := plain_name(name)) in alike else "")
-        for name in sorted((names[p] for p in new), key=lambda name: plain_name(name) not in alike)[
-            :_NAMES_SHOWN
-        ]
+        quoted(name) + (f" (not {quoted(alike[name])}?)" if alike[name] else "")
+        for name in sorted((names[place] for place in new), key=lambda name: not alike[name])[:_NAMES_SHOWN]
     ]
     listing = ", ".join(shown) + ", ..." * (len(new) > _NAMES_SHOWN)
     warnings.warn(f"{len(new):,} new {known.kind} name(s): {listing}", DataWarning, stacklevel=6)
