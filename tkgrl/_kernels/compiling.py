@@ -62,6 +62,11 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
         return numba.njit(own, **_OPTIONS, **options)
 
 
+def without_allocating(function: Callable[..., Any]) -> Any:
+    """`compiled`, for a function that makes no array. It counts no references, and so compiles sooner."""
+    return compiled(function, _nrt=False)
+
+
 def subroutine(function: _Function) -> _Function:
     """Mark a function that only kernels call. It is compiled, and cached, as a part of each of them."""
     return numba.njit(function, **_OPTIONS)

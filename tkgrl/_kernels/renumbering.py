@@ -2,28 +2,29 @@
 
 import numpy as np
 
-from tkgrl._kernels.compiling import kernel
+from tkgrl._kernels.compiling import kernel, without_allocating
 from tkgrl.core.arrays import Ints
 
 
-def _plain_renumber(ids: Ints, bound: int) -> tuple[Ints, Ints]:
-    distinct, first_seen, places = np.unique(ids, return_index=True, return_inverse=True)
+def _plain_renumber(ids: Ints, slots: Ints, distinct: Ints, positions: Ints) -> int:
+    found, first_seen, places = np.unique(ids, return_index=True, return_inverse=True)
     order = first_seen.argsort()
-    return distinct[order].astype(np.int64), order.argsort()[places].astype(np.int32)
+    distinct[: len(found)], positions[:] = found[order], order.argsort()[places]
+    slots[ids] = positions + 1
+    return len(found)
 
 
-@kernel(_plain_renumber)
-def _renumber(ids: Ints, bound: int) -> tuple[Ints, Ints]:
-    """The distinct `ids`, all below `bound`, in the order in which they come, and each one's place there."""
-    slots, positions = np.zeros(bound, dtype=np.int32), np.empty(len(ids), dtype=np.int32)
-    distinct, found = np.empty(min(bound, len(ids)), dtype=np.int64), 0
+@kernel(_plain_renumber, without_allocating)
+def _renumber(ids: Ints, slots: Ints, distinct: Ints, positions: Ints) -> int:
+    """Count and write the `distinct` ids as they come, and their places there. `slots` start as zeros."""
+    found = 0
     for item in range(len(ids)):
         if slots[ids[item]] == 0:
             distinct[found] = ids[item]
             found += 1
             slots[ids[item]] = found
         positions[item] = slots[ids[item]] - 1
-    return distinct[:found], positions
+    return found
 
 
 def compact(ids: Ints) -> tuple[Ints, Ints]:
@@ -35,4 +36,5 @@ def compact(ids: Ints) -> tuple[Ints, Ints]:
     if bound > 1_000_000:
         distinct, positions = np.unique(ids, return_inverse=True)
         return distinct, positions.astype(np.int32)
-    return _renumber(ids, bound)
+    distinct, positions = np.empty(min(bound, len(ids)), dtype=np.int64), np.empty(len(ids), dtype=np.int32)
+    return distinct[: _renumber(ids, np.zeros(bound, dtype=np.int32), distinct, positions)], positions

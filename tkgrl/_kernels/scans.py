@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tkgrl._kernels.compiling import kernel
+from tkgrl._kernels.compiling import kernel, without_allocating
 from tkgrl._kernels.heap import keep_largest
 from tkgrl._kernels.ranges import first_failing, items_of
 from tkgrl.core.arrays import Bools, Floats, Ints, owners
@@ -70,7 +70,7 @@ def _plain_copy_windows(
         )
 
 
-@kernel(_plain_copy_windows)
+@kernel(_plain_copy_windows, without_allocating)
 def copy_windows(
     edges: Edges,
     starts: Ints,
@@ -198,11 +198,12 @@ def _plain_among_partners(edges: Edges, starts: Ints, ends: Ints, offsets: Ints,
 @kernel(_plain_among_partners)
 def among_partners(edges: Edges, starts: Ints, ends: Ints, offsets: Ints, others: Ints) -> Bools:
     """Whether each of a row's `others` is the object of an edge in that row's range."""
-    marks = np.full(len(edges.offsets), -1, dtype=np.int32)
-    found = np.empty(len(others), dtype=np.bool_)
+    marks, found = np.empty(len(edges.offsets), dtype=np.int32), np.empty(len(others), dtype=np.bool_)
+    for entity in range(len(marks)):  # `np.full` would take as long to compile as all the rest.
+        marks[entity] = -1
     for row in range(len(starts)):
-        for entity in edges.object[starts[row] : ends[row]]:
-            marks[np.uint32(entity)] = row
+        for edge in range(np.uint64(starts[row]), np.uint64(ends[row])):
+            marks[np.uint32(edges.object[edge])] = row
         for item in range(offsets[row], offsets[row + 1]):
             found[item] = marks[np.uint32(others[item])] == row
     return found

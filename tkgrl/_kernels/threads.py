@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numba
 
-from tkgrl._kernels.compiling import compiled, kernels_enabled
+from tkgrl._kernels.compiling import kernels_enabled, without_allocating
 
 if TYPE_CHECKING:
     import torch
@@ -46,7 +46,7 @@ def in_parallel(function: Callable[..., None]) -> Callable[..., None]:
 
     Callers leave out its last argument, `share`. No two turns may write to the same place, and none allocate.
     """
-    kernel = cache(lambda: compiled(function, _nrt=False))
+    kernel = cache(lambda: without_allocating(function))
 
     def run(*arguments: Any) -> None:
         _start_threads()
