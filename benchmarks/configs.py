@@ -1,6 +1,6 @@
-"""Train the papers' configs, the larger datasets and multi-step history, and print their tables.
+"""Print the figures of the papers' configs, of the larger datasets, and with multi-step history.
 
-A case that configs.csv lacks is trained first, with seed 0. A paper's config is cut short before the epoch
+A CASE that configs.csv lacks is trained first, with seed 0. A paper's config is cut short before the epoch
 that would pass a budget of processor time. It holds its learning rate, so `--epochs` gives the same run.
 """
 
@@ -77,13 +77,45 @@ def train(name: str, out: Path, ledger: Ledger) -> None:
     )
 
 
+def markdown(ledger: Ledger) -> tuple[str, str]:
+    """The table of the cases that table.csv lacks, and that of multi-step history for its models."""
+    head = ["`--config`", "`--dataset`", "Epochs", "Valid MRR", "**Test MRR**", "Hits@1", "Hits@10"]
+    rows = [[*head, "Multi-step MRR", "Minutes", "Peak GB"]]
+    multi_step = {}
+    for name, case in CASES.items():
+        for row in ledger.rows(case=name):
+            if name.removesuffix("-icews14") in FORECASTERS:
+                multi_step[name.removesuffix("-icews14")] = row["multi_step_mrr"]
+                continue
+            data = f"`{case.dataset}`" + (f", {_OWN_TASKS[name]}" if name in _OWN_TASKS else "")
+            epochs = row["epochs"] + ", **cut short**" * (row["cut_short"] == "True")
+            figures = (
+                row[key] for key in ("hits@1", "hits@10", "multi_step_mrr", "processor_minutes", "gigabytes")
+            )
+            rows.append(
+                [f"`{case.config}`", data, epochs, row["valid_mrr"], f"**{row['test_mrr']}**", *figures]
+            )
+    best_first = sorted(multi_step, key=lambda model: -float(multi_step[model]))
+    return _table(rows), _table(
+        [[f"`{model}`" for model in best_first], [multi_step[model] for model in best_first]]
+    )
+
+
+def _table(rows: list[list[str]]) -> str:
+    head, *lines = (f"| {' | '.join(row)} |" for row in rows)
+    return "\n".join([head, "|---" * len(rows[0]) + "|", *lines])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("case", choices=CASES)
+    parser.add_argument("case", nargs="?", choices=CASES, metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--out", type=Path, default=Path("runs/configs"), help="where the runs are kept")
     options, ledger = parser.parse_args(), Ledger("configs")
-    if not ledger.rows(case=options.case):
+    if options.case and not ledger.rows(case=options.case):
         train(options.case, options.out, ledger)
+    print(*markdown(ledger), sep="\n\n")
+    if missing := [name for name in CASES if not ledger.rows(case=name)]:
+        print(f"\nNot yet measured: {' '.join(missing)}")
 
 
 if __name__ == "__main__":
