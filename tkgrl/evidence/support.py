@@ -10,7 +10,17 @@ from tkgrl.core.arrays import Floats, Ints, unique_rows
 from tkgrl.core.errors import UserError
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster, locked
-from tkgrl.interfaces.paths import GivesOneShotPaths, GivesPaths, Path, Support, merged, stated_facts
+from tkgrl.interfaces.paths import (
+    GivesOneShotPaths,
+    GivesPaths,
+    Path,
+    Support,
+    as_stated,
+    merged,
+    stated_facts,
+)
+
+_FEW_EDGES = 100  # Python sorts so many sooner than NumPy. TITer has hundreds of such paths to a query.
 
 
 def check_gives(model: Forecaster, ability: type, remedy: str = "Use predict instead.") -> None:
@@ -46,8 +56,11 @@ def scaled_evidence(
     """Paths that stand on the same facts count as the heaviest of them."""
 
     def cited(path: Path) -> Hashable:
-        facts = facts_of([path], relations)
-        return unique_rows(facts)[0].tobytes() if len(facts) else path.hops
+        edges = [hop.all_edges for hop in path.hops]
+        if sum(map(len, edges)) > _FEW_EDGES:
+            return unique_rows(facts_of([path], relations))[0].tobytes()
+        facts = sorted({as_stated(tuple(edge), relations) for own in edges for edge in own.tolist()})
+        return np.array(facts, dtype=np.int64).tobytes() if facts else path.hops
 
     evidence = []
     for answer, support in zip(answers, supports, strict=True):
