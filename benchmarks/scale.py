@@ -150,6 +150,8 @@ def main() -> int:
             print(f"{agent}: {size[0]:,} facts, {size[1]:,} entities")
             for label, value in figures.items():
                 verdicts.report(label, value, None)
+                if figures is not base and "queries" not in label:
+                    verdicts.report("  ratio", value / base[label], Target(12, lower=True))
         if agent == "titer":
             epoch, rate = "an epoch, s", "training, queries a second"
             verdicts.report(
