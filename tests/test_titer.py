@@ -213,3 +213,26 @@ def test_searching_side_by_side_changes_no_score(trained):
         torch.set_num_threads(threads)
     assert len(search_parts(queries, run.config.rules, run.config.beam, 2)) == 2
     np.testing.assert_allclose(*scores, atol=1e-4)
+
+
+@pytest.mark.parametrize("hops", [1, 3])
+def test_queries_that_share_their_states_get_the_same_paths_and_gradients(hops):
+    model, walker = small_titer(hops)
+    queries = np.array([[0, 1, 20], [5, 4, 12], [0, 2, 20], [0, 1, 17], [5, 0, 12]])
+    shared, apart = model._learning_policy(queries), policy_of(model, queries)
+    totals = []
+    for policy in (shared, apart):
+        log_policy = torch.cat(beam_search(policy, walker, queries, 6).log_policies)
+        gradients = torch.autograd.grad(log_policy.sin().sum(), [*model.parameters()], materialize_grads=True)
+        totals.append((log_policy, *gradients))
+    torch.testing.assert_close(*totals, atol=1e-4, rtol=1e-4)
+    assert len(shared._state[0]) < len(apart._state[0])
+
+
+def test_an_untrained_subjects_queries_share_no_state():
+    model, _ = small_titer(2)
+    facts = HISTORY.facts()
+    model.inductive.fit(facts[(facts[:, [0, 2]] != 0).all(axis=1)], model.network.entities)
+    queries, view = np.array([[0, 1, 20], [0, 2, 20], [5, 1, 20], [5, 2, 20]]), HISTORY.until(20)
+    alone = [model.checked_score(view, query[None])[0] for query in queries]
+    np.testing.assert_allclose(model.checked_score(view, queries), alone, atol=1e-5)

@@ -112,8 +112,9 @@ class SteppingAgent(Forecaster):
 
         def fill(rows: Ints) -> None:
             part = queries[rows]
-            out[rows[0] : rows[-1] + 1] = finish(part, search(part).entity_weights(config.pooling))
+            out[rows] = finish(part, search(part).entity_weights(config.pooling))
 
         threads = torch.get_num_threads() if self._searches_side_by_side and self.device.type == "cpu" else 1
-        side_by_side(fill, search_parts(np.arange(len(queries)), config.rules, config.beam, threads), threads)
+        by_subject = queries[:, 0].argsort(kind="stable")  # A policy may share work among those of one part.
+        side_by_side(fill, search_parts(by_subject, config.rules, config.beam, threads), threads)
         return out

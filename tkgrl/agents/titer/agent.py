@@ -19,7 +19,7 @@ from tkgrl.graph.history import History, Windows
 from tkgrl.interfaces.forecaster import Names, Space
 from tkgrl.interfaces.growth import Growth
 from tkgrl.interfaces.training import Context, Phase, Update
-from tkgrl.nn.indexing import take
+from tkgrl.nn.indexing import take, values
 
 
 class Titer(SteppingAgent):
@@ -77,9 +77,15 @@ class Titer(SteppingAgent):
         if not self.config.inductive_mean:
             return self._learning_policy
         table = self.inductive.table(history, self.network.entities)
-        return lambda queries: TiterPolicy(
-            self.network, table, self.inductive.subjects(queries, table), queries[:, 1]
-        )
+        trained = values(self.inductive.trained)
+
+        def policy_for(queries: Ints) -> TiterPolicy:
+            subjects, relations = queries[:, 0], queries[:, 1]
+            # An untrained subject's embedding depends on the relation asked.
+            alike = np.where(trained[subjects], subjects, subjects + self.num_entities * (1 + relations))
+            return TiterPolicy(self.network, table, self.inductive.subjects(queries, table), relations, alike)
+
+        return policy_for
 
     def _decide(self, observation: Observation) -> Decision:
         """Replays each path through the LSTM. Environments with the same query and path are computed once."""

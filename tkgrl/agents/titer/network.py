@@ -12,7 +12,7 @@ from tkgrl._kernels.gated_scores import gated_log_policy
 from tkgrl._kernels.lstm import lstm_step
 from tkgrl._kernels.renumbering import compact
 from tkgrl.agents.titer.config import TiterConfig
-from tkgrl.core.arrays import Ints
+from tkgrl.core.arrays import Ints, unique_rows
 from tkgrl.core.settings import own_setting
 from tkgrl.envs.walk import Actions, Walks
 from tkgrl.nn.chained_table import ChainedTable
@@ -61,20 +61,29 @@ class TiterPolicy:
     """The network as a `Policy` for one batch of queries.
 
     `entities` is the embedding table to use, and `subjects` the queries' own: their ids, or [Q, width].
+    Queries with the same number in `alike` have the same row of the latter.
     """
 
     def __init__(
-        self, network: TiterNetwork, entities: torch.Tensor, subjects: torch.Tensor | Ints, relations: Ints
+        self,
+        network: TiterNetwork,
+        entities: torch.Tensor,
+        subjects: torch.Tensor | Ints,
+        relations: Ints,
+        alike: Ints | None = None,
     ) -> None:
         config = network.config
         self._network, self._entities = network, ChainedTable(entities)
         if not isinstance(subjects, torch.Tensor):
-            subjects = self._embeddings(subjects)
+            alike, subjects = subjects, self._embeddings(subjects)
         self._entity_dropout = config.entity_dropout * network.training
         self._expected_dropout = config.wanted_dropout * network.training
+        is_noisy = network.training and (config.subject_dropout or config.entity_dropout)
         if network.training and config.subject_dropout:
             subjects = subjects * (torch.rand_like(subjects[:, :1]) >= config.subject_dropout)
         self._subjects = dropout(subjects, self._entity_dropout)
+        # A path's state does not depend on the relation asked, so a subject's queries share their states.
+        self._firsts = None if alike is None or is_noisy else _firsts(alike)
 
         present = network.time_code(np.zeros(1)).expand(len(relations), -1)
         query = torch.cat([take(network.relations, relations), self._subjects, present], dim=1)
@@ -86,6 +95,7 @@ class TiterPolicy:
         self._entity_gate = None if network.sparse else self._entities.times(self._entity_weights)
         self._times: tuple[torch.Tensor, torch.Tensor] | None = None  # For every gap from 0 to some bound.
         self._state: tuple[torch.Tensor, torch.Tensor] | None = None
+        self._state_rows: Ints | None = None  # Of each walk, if walks share states.
 
     def __call__(self, walks: Walks, actions: Actions) -> torch.Tensor:
         network, config = self._network, self._network.config
@@ -122,27 +132,30 @@ class TiterPolicy:
 
     def follow(self, walks: Walks) -> torch.Tensor:
         """Feed each walk's last action to the LSTM, and return the path states [W, state width]."""
-        network = self._network
-        relations, relation_rows = compact(walks.relation)
-        gaps, gap_rows = compact(walks.gap)
-        parents, parent_rows = compact(walks.parent)
+        network, starts = self._network, self._state is None
+        # What is fed, and after which state. At the start the entity is a query's own.
+        fed = [walks.relation, walks.query if starts else walks.entity, walks.gap, walks.parent]
+        if self._firsts is not None:
+            fed[1] = self._firsts[walks.query] if starts else walks.entity
+            fed[3] = walks.parent if self._state_rows is None else self._state_rows[walks.parent]
+            distinct, self._state_rows = unique_rows(np.column_stack(fed[::-1]))
+            fed = list(distinct.T[::-1])
+        (relations, ids, gaps, parents), rows = zip(*map(compact, fed), strict=True)
         if self._state is None:
-            entities, entity_rows = self._subjects, walks.query
-            cells = entities.new_zeros(1, network.config.state_width)
-            from_parents = network.lstm_bias[None]
+            entities = _rows(self._subjects, ids)
+            cells, from_parents = (entities.new_zeros(1, n * network.config.state_width) for n in (1, 4))
         else:
-            distinct, entity_rows = compact(walks.entity)
-            entities = dropout(self._embeddings(distinct), self._entity_dropout)
+            entities = dropout(self._embeddings(ids), self._entity_dropout)
             states, cells = (_rows(part, parents) for part in self._state)
-            from_parents = torch.addmm(network.lstm_bias, states, network.lstm_state)
+            from_parents = states @ network.lstm_state
         tables = (
             take(network.relations, relations) @ network.lstm_relation,
             entities @ network.lstm_entity,
-            network.time_code(gaps) @ network.lstm_time,
+            torch.addmm(network.lstm_bias, network.time_code(gaps), network.lstm_time),
             from_parents,
         )
-        self._state = lstm_step(tables, np.stack([relation_rows, entity_rows, gap_rows, parent_rows]), cells)
-        return self._state[0]
+        self._state = lstm_step(tables, np.stack(rows), cells)
+        return self._state[0] if self._state_rows is None else take(self._state[0], self._state_rows)
 
     def _time_tables(self, gaps: Ints) -> tuple[torch.Tensor, torch.Tensor, Ints]:
         """Time codes, their parts of the gate, and the row of each of `gaps`. Hops may share them."""
@@ -164,3 +177,9 @@ class TiterPolicy:
 def _rows(table: torch.Tensor, rows: Ints) -> torch.Tensor:
     """`take`, which is not needed while each query has just one walk."""
     return table if len(rows) == len(table) and (np.diff(rows) == 1).all() else take(table, rows)
+
+
+def _firsts(numbers: Ints) -> Ints | None:
+    """Where each of `numbers` first occurs, or None if they all differ."""
+    _, firsts, places = np.unique(numbers, return_index=True, return_inverse=True)
+    return firsts[places] if len(firsts) < len(numbers) else None
