@@ -44,6 +44,7 @@ def readings(history, seed):
     return {
         "facts": history.facts(),
         "snapshots": history.snapshots(7),
+        "steps": history.steps(),
         "until": history.until(19).facts(),
         "degree": [history.degree(s), history.degree(s, now)],
         "edges_into": [history.edges_into(entity) for entity in range(ENTITIES)],

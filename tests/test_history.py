@@ -41,6 +41,13 @@ def test_a_cap_inside_a_step_depends_on_neither_row_order_nor_later_facts(seed):
     assert whole == part
 
 
+def test_the_steps_are_those_of_the_visible_facts(seed):
+    facts = random_facts(seed, count=15)
+    for cutoff in (0, 7, 11, 99):
+        expected = sorted({step for step in facts[:, 3].tolist() if step < cutoff})
+        assert History.of(facts, 12, 3).until(cutoff).steps().tolist() == expected
+
+
 def test_past_answers_counts_and_partners(seed):
     facts = random_facts(seed)
     history, edges = History.of(facts, 12, 3).until(11), [edge for edge in edges_of(facts) if edge[3] < 11]

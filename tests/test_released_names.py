@@ -6,8 +6,10 @@ from importlib import import_module
 from inspect import ismodule
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
+import torch
 from released.write_names import described, flags, parser_of
 
 from tkgrl.fitting.config_file import read_config
@@ -118,3 +120,22 @@ def test_adapters_and_renamed_members_do_what_was_released(demo, trained, tmp_pa
     assert import_module("tkgrl.distributed").Team(1, 2).share(np.arange(4)).tolist() == [1, 3]
     assert [old["tasks"].trained_as(task) for task in old["tasks"].TASKS[2:4]] == ["entity", "interpolation"]
     assert old["arrays"].kernel(lambda heap: heap.sum())(np.ones(3)) == 3
+
+
+def number_the_threads(out):
+    for item in numba.prange(len(out)):
+        out[item] = numba.get_thread_id()
+
+
+@pytest.mark.filterwarnings("ignore:.*Cannot cache")
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_released_parallel_kernel_keeps_to_the_threads_of_torch(threads):
+    kernel, out = import_module("tkgrl.nn.threads").parallel_kernel(number_the_threads), np.full(64, -1)
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        kernel(out)
+        assert torch.get_num_threads() == threads
+    finally:
+        torch.set_num_threads(before)
+    assert set(out.tolist()) == set(range(min(threads, numba.config.NUMBA_NUM_THREADS)))

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, Literal, get_args
 
+import numba
 import numpy as np
 import torch
 
 from tkgrl._kernels import gated_scores
 from tkgrl._kernels.compiling import compiled
+from tkgrl._kernels.threads import on_threads
 from tkgrl.agents.pathsum import phases
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.time_scales import TimeScales
@@ -21,6 +24,8 @@ from tkgrl.algorithms.policy import Policy
 from tkgrl.core.arrays import Ints
 from tkgrl.core.progress import showing
 from tkgrl.data.dataset import Dataset
+from tkgrl.data.tables.newer import changed_by_events
+from tkgrl.data.tables.options import TableOptions
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.envs.rewards import Reward
 from tkgrl.envs.walk import Walker
@@ -59,7 +64,22 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def parallel_kernel(function: Callable[..., None]) -> Callable[..., None]:
-    return compiled(function, parallel=True)
+    """Spread the `prange` of `function`, and no other loop, over as many threads as torch uses."""
+    others = ("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil", "fusion")
+    options = {"nogil": True, "error_model": "numpy", "parallel": dict.fromkeys(others, False)}
+    serial, parallel = compiled(function), numba.njit(function, cache=True, **options)
+
+    def run(arguments: Sequence[Any], threads: int) -> None:
+        if threads == 1:
+            return serial(*arguments)
+        numba.set_num_threads(threads)
+        return parallel(*arguments)
+
+    return lambda *arguments: on_threads(partial(run, arguments))
+
+
+def with_newer_events(known: Dataset, given: Any, options: TableOptions) -> Dataset:
+    return changed_by_events(known, given, options)[0]
 
 
 def gated_log_softmax(

@@ -54,7 +54,7 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
         function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
     )
     functools.update_wrapper(own, function)
-    own.__qualname__ += f"_{_source_digest()}" + "_parallel" * ("parallel" in options)
+    own.__qualname__ += f"_{_source_digest()}"
     try:
         return numba.njit(own, cache=True, **_OPTIONS, **options)
     except RuntimeError:  # Neither the package's folder nor the user's cache can be written to.

@@ -41,6 +41,15 @@ def _start_threads() -> None:
         os.register_at_fork(after_in_child=lambda: _FORKED.append(os.getpid()))
 
 
+def on_threads(work: Callable[[int], None]) -> None:
+    """Call `work` with the number of numba's threads that it may use."""
+    _start_threads()
+    if (threads := _wanted_threads()) == 1:
+        return work(1)
+    with _ONE_AT_A_TIME:
+        return work(threads)
+
+
 def in_parallel(function: Callable[..., None]) -> Callable[..., None]:
     """Compile `function` on first use, with its loop over `turns` spread over as many threads as torch uses.
 
@@ -49,10 +58,6 @@ def in_parallel(function: Callable[..., None]) -> Callable[..., None]:
     kernel = cache(lambda: without_allocating(function))
 
     def run(*arguments: Any) -> None:
-        _start_threads()
-        if (threads := _wanted_threads()) == 1:
-            return kernel()(*arguments, -1)
-        with _ONE_AT_A_TIME:
-            return kernel()(*arguments, -threads)
+        on_threads(lambda threads: kernel()(*arguments, -threads))
 
     return run

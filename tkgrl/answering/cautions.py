@@ -19,7 +19,7 @@ class Cautions:
 
     def __init__(self, data: Dataset, history: History) -> None:
         self._data, self._history = data, history
-        gaps = np.diff(history._index.steps_after_facts[1:]).astype(float)
+        gaps = np.diff(history.steps()).astype(float)
         self._usual_gap = np.quantile(gaps, _USUAL_GAPS) if len(gaps) else 0.0
 
     def latest_step(self, before: int) -> int:

@@ -65,10 +65,9 @@ class KnownFacts:
 
     @property
     def _facts(self) -> Ints:
+        """`Dataset.facts`, which is always a copy, unless one split has them all."""
         data = self._dataset
-        return (
-            data.facts if len(data.valid) + len(data.test) else data.train
-        )  # Not copied, if it need not be.
+        return data.train if len(data.train) == data.num_facts else data.facts
 
     def _history(self) -> History:
         data, sizes = self._dataset, (self._dataset.num_entities, self._dataset.num_relations)

@@ -21,11 +21,7 @@ class Changes(NamedTuple):
     after: Dataset
     added: Ints
     struck: Ints
-
-    @property
-    def since(self) -> int:
-        """The first step whose facts differ."""
-        return int(np.append(self.added, self.struck).min())
+    since: int  # The first of those steps.
 
     def note(self) -> str:
         parts = {"supposed": len(self.added), "struck out": len(self.struck)}
@@ -53,7 +49,7 @@ def changed(data: Dataset, suppose: Any, without: Any, options: TableOptions) ->
     after = rewritten_from(grown, since, np.concatenate([facts[~among(facts, struck)], added]))
     if not len(after.train):
         raise UserError("That strikes out every fact. Leave some to forecast from.")
-    return Changes(grown, after, added[:, 3], np.unique(struck, axis=0)[:, 3])
+    return Changes(grown, after, added[:, 3], np.unique(struck, axis=0)[:, 3], since)
 
 
 def named_fact(data: Dataset, fact: Ints) -> Fact:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-from bisect import bisect_left
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -133,6 +132,11 @@ class Dataset:
         return len(self.relations)
 
     @property
+    def num_facts(self) -> int:
+        """The number of facts in all three splits."""
+        return sum(len(self.split(split)) for split in SPLITS)
+
+    @property
     def num_steps(self) -> int:
         """The step after the last fact."""
         return 1 + max((int(facts[-1, 3]) for facts in map(self.split, SPLITS) if len(facts)), default=-1)
@@ -162,12 +166,6 @@ class Dataset:
         choose("split", name, SPLITS)
         return getattr(self, name)
 
-    def _apart_at(self, step: int) -> tuple[list[Ints], Ints]:
-        """The facts of each split before `step`, and all others."""
-        # Bisected in Python, since NumPy would first copy the whole column.
-        halves = [np.split(own, [bisect_left(own[:, 3], step)]) for own in map(self.split, SPLITS)]
-        return [earlier for earlier, _ in halves], np.concatenate([later for _, later in halves])
-
     def checked_facts(self, facts: Any, name: str) -> Ints:
         """`facts` as ints [F, 4], refused if an id is not one of this dataset's."""
         entities = self.num_entities
@@ -182,19 +180,31 @@ class Dataset:
 
 def facts_from(data: Dataset, step: int) -> Ints:
     """The facts of all splits at `step` and after it."""
-    return data._apart_at(step)[1]
+    return np.concatenate([own[np.searchsorted(own[:, 3], step) :] for own in map(data.split, SPLITS)])
 
 
 def rewritten_from(data: Dataset, step: int, facts: Ints, **changes: Any) -> Dataset:
     """The facts of `data` before `step` and then `facts`, as one split. Only the latter are sorted."""
-    earlier, none = data._apart_at(step)[0], facts[:0]
+    earlier, none = [own[: np.searchsorted(own[:, 3], step)] for own in map(data.split, SPLITS)], facts[:0]
     if not data.split_by_time:
         earlier, facts = [], np.concatenate([*earlier, facts])
     rewritten = replace(data, train=facts, valid=none, test=none, **changes)
-    whole = np.concatenate([*earlier, rewritten.train])
-    whole.setflags(write=False)
-    object.__setattr__(rewritten, "train", whole)
-    return rewritten
+    return _with_sorted(rewritten, train=np.concatenate([*earlier, rewritten.train]))
+
+
+def with_more_names(data: Dataset, entities: Vocabulary, relations: Vocabulary) -> Dataset:
+    """`data` under names that go on from its own. Its facts are neither checked nor sorted again."""
+    none = data.train[:0]
+    named = replace(data, entities=entities, relations=relations, train=none, valid=none, test=none)
+    return _with_sorted(named, **{split: data.split(split) for split in SPLITS})
+
+
+def _with_sorted(new: Dataset, **splits: Ints) -> Dataset:
+    """Put facts that are already checked and in order into a dataset that nothing has read yet."""
+    for split, facts in splits.items():
+        facts.setflags(write=False)
+        object.__setattr__(new, split, facts)
+    return new
 
 
 def mostly_lasting(facts: Ints) -> bool:

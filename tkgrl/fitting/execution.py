@@ -93,7 +93,7 @@ def _refitted(plan: Plan, folder: RunFolder, validated: Forecaster) -> Forecaste
     data, model = plan.data, build_model(plan.kind, plan.config, plan.data, plan.device)
     if folder.refit_due:
         last = data.timeline.label(data.num_steps - 1)
-        report(f"Refitting on all {len(data.facts):,} facts, for times after {last}")
+        report(f"Refitting on all {data.num_facts:,} facts, for times after {last}")
         Refitter(
             model, validated, data, folder, refit_predictions(plan.critic, plan.config, data), plan.outside
         ).train()

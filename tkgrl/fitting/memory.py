@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tkgrl.core.errors import UserError, quoted, spelled
-from tkgrl.data.dataset import SPLITS, Dataset
+from tkgrl.data.dataset import Dataset
 from tkgrl.interfaces.forecaster import Config
 from tkgrl.registry import FORECASTERS
 
@@ -36,7 +36,7 @@ def memory_limit() -> float:
 
 def check_memory(agent: str, config: Config, data: Dataset) -> None:
     """Of a plug-in, only the index is known."""
-    facts = sum(len(data.split(split)) for split in SPLITS)
+    facts = data.num_facts
     for_facts = facts * _BYTES_A_FACT.get(agent, _BYTES_AN_INDEXED_FACT)
     widths = [name for name in ("entity_width", "width") if hasattr(config, name)]
     width = widths[0] if widths and agent in FORECASTERS and agent != "pathsum" else None

@@ -15,7 +15,7 @@ from tkgrl.answering.predictor import Predictor
 from tkgrl.core.devices import Device
 from tkgrl.core.errors import UserError
 from tkgrl.core.files import checked_path
-from tkgrl.data.dataset import SPLITS, Dataset
+from tkgrl.data.dataset import Dataset
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.evaluation.evaluator import EvaluationFacts, Evaluator
 from tkgrl.evaluation.metrics import split_metrics
@@ -72,7 +72,7 @@ class Untrained(Predictor):
     def standing(self) -> str:
         """That it is untrained, and how the backtest went, in words. Each forecast has this as a caution."""
         opening, result = UNTRAINED, self.backtest
-        if (count := sum(len(self.dataset.split(split)) for split in SPLITS)) < _FEW_FACTS:
+        if (count := self.dataset.num_facts) < _FEW_FACTS:
             opening += f" Its {count:,} event(s) are very few to go by."
         if result is None:
             return f"{opening} It has too few different times for a backtest."

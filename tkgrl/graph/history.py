@@ -97,6 +97,11 @@ class History:
         facts = self._index.facts
         return facts[: np.searchsorted(facts[:, 3], self.cutoff)]
 
+    def steps(self) -> Ints:
+        """The steps that have visible facts, in order."""
+        ends = self._index.steps_after_facts
+        return ends[1 : np.searchsorted(ends, self.cutoff, side="right")] - 1
+
     def snapshots(self, count: int) -> list[Ints]:
         """The facts of each of the latest `count` steps that have any, oldest first."""
         ends = self._index.steps_after_facts

@@ -8,7 +8,7 @@ import numpy as np
 
 from tkgrl.core.arrays import Bools, Ints, unique_rows
 from tkgrl.core.errors import DataWarning, UserError, quoted, spelled
-from tkgrl.data.dataset import Dataset, among, facts_from, rewritten_from
+from tkgrl.data.dataset import Dataset, among, facts_from, rewritten_from, with_more_names
 from tkgrl.data.kept import renumbered
 from tkgrl.data.tables.events import Events, check_name_counts
 from tkgrl.data.tables.options import TableOptions
@@ -17,20 +17,13 @@ from tkgrl.data.vocabulary import Vocabulary
 _NAMES_SHOWN = 3
 
 
-def with_newer_events(
-    known: Dataset, given: Any, options: TableOptions, drop_missing: bool = False
-) -> Dataset:
-    """All facts of `known` and those of `given` that it lacks, as one split. New names get the next ids.
-
-    With `drop_missing`, `given` is the whole truth about the period that it covers.
-    """
-    return changed_by_events(known, given, options, drop_missing)[0]
-
-
 def changed_by_events(
     known: Dataset, given: Any, options: TableOptions, drop_missing: bool = False
 ) -> tuple[Dataset, int]:
-    """`with_newer_events`, and the first step whose facts are not as they were."""
+    """All facts of `known` and those of `given` that it lacks, as one split, and the first step that changed.
+
+    New names get the next ids. With `drop_missing`, `given` is the whole truth about its period.
+    """
     events = _events(known, given, options)
     entities, relations, entity_ids, relation_ids = _names(known, events)
     facts = renumbered(events.facts(known.timeline), entity_ids, relation_ids)
@@ -79,7 +72,7 @@ def facts_in(known: Dataset, given: Any, options: TableOptions, new_names: bool)
                 raise UserError(f"{events.name} must spell {quoted(unknown[0])} exactly as the data does.")
     entities, relations, *ids = _names(known, events)
     is_same = (len(entities), len(relations)) == (known.num_entities, known.num_relations)
-    grown = known if is_same else replace(known, entities=entities, relations=relations)
+    grown = known if is_same else with_more_names(known, entities, relations)
     return grown, renumbered(events.facts(known.timeline), *ids)
 
 
