@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import resource
 import shlex
 import subprocess
 import sys
@@ -80,15 +81,18 @@ CASES = {
 }
 
 
+def peak_gigabytes(usage: resource.struct_rusage) -> float:
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
 def timed(command: list[str]) -> dict[str, float]:
     """The seconds and peak gigabytes of a command, and the threads that it was allowed."""
     started = time.perf_counter()
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
     if status:
         raise SystemExit(f"Failed: {shlex.join(command)}")
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     threads = int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count() or 1)
-    return {"seconds": time.perf_counter() - started, "gigabytes": peak / 1e9, "threads": threads}
+    return {"seconds": time.perf_counter() - started, "gigabytes": peak_gigabytes(usage), "threads": threads}
 
 
 def measure(flags: str, seed: int, out: Path) -> dict[str, Any]:

@@ -6,13 +6,13 @@ that would pass a budget of processor time. It holds its learning rate, so `--ep
 
 import argparse
 import resource
-import sys
 import time
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import tkgrl
+from benchmarks.accuracy import peak_gigabytes
 from benchmarks.ledger import Ledger
 from tkgrl.fitting.loop import Trainer
 from tkgrl.interfaces.training import Phase
@@ -64,7 +64,7 @@ def train(name: str, out: Path, ledger: Ledger) -> None:
     with patch.object(Trainer, "_goes_on", goes_on_within_budget):
         run = tkgrl.fit(config=case.config, dataset=case.dataset, out=out / name, progress=True, **given)
     minutes = (time.process_time() - started) / 60
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = peak_gigabytes(resource.getrusage(resource.RUSAGE_SELF))
     multi_step = None if name in _OWN_TASKS else run.evaluate(history="multi-step")["test"]["mrr"]
     ledger.add(
         {"case": name},
@@ -73,7 +73,7 @@ def train(name: str, out: Path, ledger: Ledger) -> None:
         multi_step_mrr="" if multi_step is None else f"{100 * multi_step:.2f}",
         **reached,
         processor_minutes=f"{minutes:.1f}",
-        gigabytes=f"{peak / 1e9:.2f}",
+        gigabytes=f"{peak:.2f}",
     )
 
 

@@ -1,42 +1,32 @@
 """Steps a second on icews14: of each algorithm as it trains TITer, and of the vector environment."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from statistics import median
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import gymnasium
 import numpy as np
 
 import tkgrl
+from benchmarks.devices import shortened
 from benchmarks.targets import Verdicts
-from tkgrl.extend import Context, Phase, Update
-from tkgrl.registry import ALGORITHMS, forecaster_class
+from tkgrl.registry import ALGORITHMS
+from tkgrl.runs.checkpoint import load_training_state
+from tkgrl.runs.folder import RunFolder
 
 _ROUNDS, _UPDATES, _STEPS = 3, 40, 300_000
 
 
 def training_rate(data: tkgrl.Dataset, algorithm: str) -> float:
     """Over the first updates of a run with that algorithm's defaults. Each walk of a merged row counts."""
-    steps = []
-
-    class Shortened(forecaster_class("titer")):  # type: ignore[misc]
-        def phases(self, context: Context) -> list[Phase]:
-            [phase] = super().phases(context)
-
-            def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
-                for update in islice(phase.run_epoch(epoch, rng), _UPDATES):
-                    steps.append(update.steps)
-                    yield update
-
-            return [replace(phase, epochs=1, run_epoch=run_epoch)]
-
+    given: dict[str, Any] = {"algorithm": algorithm, "progress": False, "baselines": False}
     with TemporaryDirectory() as out:
-        run = tkgrl.fit(Shortened, data, out=out, algorithm=algorithm, progress=False, baselines=False)
-        return sum(steps) / run.metrics["train_seconds"]
+        run = tkgrl.fit(shortened("titer", _UPDATES), data, out=out, **given)
+        return load_training_state(RunFolder(run.path)).environment_steps / run.metrics["train_seconds"]
 
 
 def environment_rate(data: tkgrl.Dataset, size: int, padded: bool) -> float:

@@ -57,6 +57,11 @@ def fill_slots(codes: Ints, ranges: Ints, slots: Ints) -> None:
         slots[slot, 0], slots[slot, 1] = codes[item], ranges[item]
 
 
+def gap_feature(gaps: Ints, rates: Floats) -> Floats:
+    """What the lane LAST_GAP holds, for the steps between an entry and the one before it."""
+    return 4 / np.sqrt(1 + (gaps - 1) * rates[0])
+
+
 def _plain_accumulate(codes: Ints, steps: Ints, facts: Ints, rates: Floats, state: Floats) -> None:
     counts = np.zeros((len(codes), COUNTS)) + facts[:, None]
     later = np.flatnonzero(codes[1:] == codes[:-1]) + 1  # The entries that are not their code's first.
@@ -64,7 +69,7 @@ def _plain_accumulate(codes: Ints, steps: Ints, facts: Ints, rates: Floats, stat
     for entry, decay in zip(later, np.exp(-gaps[:, None] * rates[:COUNTS]), strict=True):
         counts[entry] += counts[entry - 1] * decay
     state[:, :COUNTS], state[:, LAST_GAP] = counts, 0
-    state[later, LAST_GAP] = 4 / np.sqrt(1 + (gaps - 1) * rates[0])
+    state[later, LAST_GAP] = gap_feature(gaps, rates)
 
 
 @kernel(_plain_accumulate)

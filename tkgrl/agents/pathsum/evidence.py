@@ -13,8 +13,8 @@ from tkgrl._kernels.routes import SPEEDS
 from tkgrl._kernels.traces import FIELDS
 from tkgrl.agents.pathsum.policy import Choices
 from tkgrl.agents.pathsum.routes import Route
-from tkgrl.agents.pathsum.traces.tables import are_new
-from tkgrl.core.arrays import Bools, Floats, Ints, run_starts
+from tkgrl.agents.pathsum.traces.reading import Probes
+from tkgrl.core.arrays import Bools, Floats, Ints
 from tkgrl.interfaces.paths import Hop, Path, Support
 from tkgrl.nn.indexing import values
 
@@ -37,9 +37,8 @@ class _FactsInto:
 
     @cached_property
     def _new(self) -> Bools:
-        order = np.lexsort((self.edges[:, 3], self.edges[:, 0]))
-        source, _, _, step = self.edges[order].T
-        return are_new(source, step, run_starts(source, step), self._traces.scheme.silence)[np.argsort(order)]
+        traces, steps = self._traces, self.edges[:, 3].copy()
+        return traces.scheme.are_new(steps, traces.last_step(traces.find("s e", Probes(self._fields, steps))))
 
     def matching(self, key: str, probe: Ints) -> Bools:
         """Which agree with the field values `probe` under `key`."""

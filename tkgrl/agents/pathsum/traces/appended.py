@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tkgrl._kernels.traces import COUNTS, LANES, LAST_GAP, Table
+from tkgrl._kernels.traces import COUNTS, LANES, LAST_GAP, Table, gap_feature
 from tkgrl.agents.pathsum.traces.reading import FactsByField, Found, Probes, Traces
 from tkgrl.agents.pathsum.traces.tables import Scheme, Tables
 from tkgrl.core.arrays import Floats, Ints, joined_rows, kept_items, owners, run_starts
@@ -35,8 +35,7 @@ class _TailTables(Tables):
         carried, last = base._tables.table(key).state[found.entries, :COUNTS], base.last_step(found)
         rows, rates = owners(np.append(starts, len(codes))), self.rates[0, :COUNTS].astype(float)
         table.state[1:, :COUNTS] += carried[rows] * np.exp((last[rows] - steps)[:, None] * rates)
-        gaps = steps[starts] - last
-        table.state[1 + starts, LAST_GAP] = (last >= 0) * 4 / np.sqrt(1 + (gaps - 1) * rates[0])
+        table.state[1 + starts, LAST_GAP] = (last >= 0) * gap_feature(steps[starts] - last, rates)
         return table
 
     def _last_meetings(self, values: Ints, before: Ints) -> Ints:

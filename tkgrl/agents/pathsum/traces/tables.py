@@ -33,6 +33,10 @@ class Scheme:
     attributes: Attributes
     counts_rows: bool = False  # Whether a fact that several rows state at one step counts as often.
 
+    def are_new(self, steps: Ints, last_meetings: Ints) -> Bools:
+        """Which facts began their pair's history, or ended a long silence. -1 is no earlier meeting."""
+        return (last_meetings < 0) | (steps - last_meetings > self.silence)
+
 
 class Members(NamedTuple):
     """The codes of a finer key under each code of a coarser one, by their first step. Member 0 is none."""
@@ -42,16 +46,6 @@ class Members(NamedTuple):
     rank: Ints  # Its place under its code, from 1.
     entries: Ints  # Its range in the finer table.
     value: Ints  # Of the field that the finer key adds.
-
-
-def are_new(pairs: Ints, steps: Ints, starts: Ints, silence: float) -> Bools:
-    """Which facts began their pair's history, or ended a longer `silence`.
-
-    They are sorted by pair and then step, and each run of both begins at one of `starts`.
-    """
-    new = np.diff(steps[starts], prepend=0) > silence
-    new[run_starts(pairs[starts])] = True
-    return np.repeat(new, np.diff(starts, append=len(pairs)))
 
 
 def _ranges(sorted_codes: Ints) -> tuple[Ints, Ints]:
@@ -201,7 +195,6 @@ class Tables:
         return np.concatenate([self._decoded(key, part) @ places.astype(np.int64) for part in parts])
 
     def _are_new(self) -> Bools:
-        """Which facts began their pair's history, or ended a long silence."""
         if self._new_facts is None:
             new = []
             for facts in np.split(self._facts, range(_ROWS_AT_ONCE, len(self._facts), _ROWS_AT_ONCE)):
@@ -209,7 +202,7 @@ class Tables:
                 last = self._last_meetings(
                     field_values(s, q, e, self._scheme.attributes, self._sizes[1]), steps
                 )
-                new.append((last < 0) | (steps - last > self._scheme.silence))
+                new.append(self._scheme.are_new(steps, last))
             self._new_facts = np.concatenate(new)
         return self._new_facts
 
