@@ -65,6 +65,7 @@ CASES = {
     "pathsum-football": Case(_FOOTBALL, 1, Target(30), _within(600), _within(2)),
     "titer-demo": Case("--agent titer", seconds=_within(60)),
     "titer-unshaped": Case(f"{_TITER} icews14 --no-shaping", 3),
+    "titer-sparse": Case(f"{_TITER} icews14 --sparse-updates"),
     "titer-icews14-titer": Case(f"{_TITER} icews14-titer"),
     "titer-icews18": Case(f"{_TITER} icews18"),
     "paper-icews14": Case(f"{_PAPER} icews14", 1, Target(40.3, 41), _within(1200), _within(1.5, 1)),

@@ -18,7 +18,7 @@ from tkgrl.fitting.loop import Trainer
 from tkgrl.interfaces.training import Phase
 from tkgrl.registry import FORECASTERS
 
-_BUDGET_SECONDS = 20 * 60
+_BUDGET_SECONDS = 15 * 60
 
 
 class Case(NamedTuple):

@@ -66,7 +66,8 @@ class Untrained(Predictor):
 
     def _forecast(self, *given: Any, **named: Any) -> Forecast:
         forecast = super()._forecast(*given, **named)
-        return replace(forecast, cautions=(self.standing, *forecast.cautions[1:]))
+        cautions = (self.standing if caution == UNTRAINED else caution for caution in forecast.cautions)
+        return replace(forecast, cautions=tuple(cautions))
 
     @property
     def standing(self) -> str:
