@@ -41,6 +41,19 @@ def test_a_cap_inside_a_step_depends_on_neither_row_order_nor_later_facts(seed):
     assert whole == part
 
 
+def test_degrees_and_partners_of_rows_that_repeat_an_entity_at_other_times(seed):
+    facts, rng = random_facts(seed, count=40), np.random.default_rng(seed)
+    history, edges = History.of(facts, 14, 3), set(edges_of(facts))  # Two entities have no facts.
+    entities, now = rng.integers([14, 25], size=(100, 2)).T
+    seen = [
+        [o for s, _, o, t in edges if s == own and t < step] for own, step in zip(entities, now, strict=True)
+    ]
+    assert history.degree(entities, now).tolist() == list(map(len, seen))
+    others = history.latest_edges(rng.integers(12, size=100), 99, 20)
+    expected = [o in own for own, row in zip(seen, rows_of(others), strict=True) for _, o, _ in row]
+    assert history.are_partners(entities, now, others).tolist() == expected
+
+
 def test_the_steps_are_those_of_the_visible_facts(seed):
     facts = random_facts(seed, count=15)
     for cutoff in (0, 7, 11, 99):

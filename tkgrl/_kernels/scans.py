@@ -6,10 +6,13 @@ import numpy as np
 
 from tkgrl._kernels.compiling import kernel, without_allocating
 from tkgrl._kernels.heap import keep_largest
+from tkgrl._kernels.prefetching import prefetch
 from tkgrl._kernels.ranges import first_failing, items_of
 from tkgrl.core.arrays import Bools, Floats, Ints, owners
 
 EDGES_WEIGHED = 4096  # Of a subject, and on to the end of that step. Bounds the cost of a hub.
+_AHEAD = 3  # Rows. On a large graph, each row's edges are far from the cache.
+_SEARCHES = 32  # That go on side by side.
 _BONUS = 3  # Extra weight of an edge that has the relation asked.
 
 
@@ -31,17 +34,27 @@ def _plain_first_before(edges: Edges, groups: Ints, before: Ints) -> Ints:
 
 @kernel(_plain_first_before)
 def first_before(edges: Edges, groups: Ints, before: Ints) -> Ints:
-    """Where the edges of each group that are earlier than `before` start."""
-    starts = np.empty(len(groups), dtype=np.int64)
-    for row in range(len(groups)):
-        low, high = edges.offsets[groups[row]], edges.offsets[groups[row] + 1]
-        while low < high:
-            middle = (low + high) >> 1
-            if edges.step[middle] >= before[row]:
-                low = middle + 1
-            else:
-                high = middle
-        starts[row] = low
+    """Where the edges of each group that are earlier than `before` start.
+
+    The binary searches of a block take a step each in turn, so that they wait for memory at the same time.
+    """
+    starts, sizes = np.empty(len(groups), dtype=np.int64), np.empty(len(groups), dtype=np.int64)
+    for first in range(0, len(groups), _SEARCHES):
+        last, longest = first + _SEARCHES if first + _SEARCHES < len(groups) else len(groups), 0
+        for row in range(first, last):
+            starts[row] = edges.offsets[groups[row]]
+            sizes[row] = edges.offsets[groups[row] + 1] - starts[row]
+            longest |= sizes[row]
+        while longest:
+            longest >>= 1
+            for row in range(first, last):
+                prefetch(edges.step, starts[row] + (sizes[row] >> 1))
+            for row in range(first, last):
+                size = sizes[row]
+                if size:
+                    is_late = edges.step[starts[row] + (size >> 1)] >= before[row]
+                    starts[row] += is_late * ((size >> 1) + 1)
+                    sizes[row] = (size - is_late) >> 1
     return starts
 
 
@@ -89,16 +102,24 @@ def copy_windows(
     """
     filled = 0
     for row in range(len(starts)):
+        if row + _AHEAD < len(starts):
+            for line in range(0, 64, 16):  # Four cache lines of each column.
+                coming = starts[row + _AHEAD] + line
+                prefetch(edges.relation, coming)
+                prefetch(edges.object, coming)
+                prefetch(edges.step, coming)
+                prefetch(edges.next_step, coming)
         filled += spare[row]
         full, edge, end, present = filled + limit[row], starts[row], ends[row], now[row]
         if distinct[row]:
             while edge < end and filled < full:
-                # Written whether or not it is kept, since that branch would be unpredictable.
-                out[0, filled] = edges.relation[edge]
-                out[1, filled] = edges.object[edge]
-                out[2, filled] = present - edges.step[edge]
+                own, bound = np.uint64(edge), before[row]
+                relation, object_, step = edges.relation[own], edges.object[own], edges.step[own]
                 # An edge is its pair's latest if the pair does not occur again within the window.
-                filled += edges.next_step[edge] >= before[row]
+                is_latest, slot = edges.next_step[own] >= bound, np.uint64(filled)
+                # Written whether or not it is kept, since that branch would be unpredictable.
+                out[0, slot], out[1, slot], out[2, slot] = relation, object_, present - step
+                filled += is_latest
                 edge += 1
         else:  # Unsigned, and a loop for each column, so that they vectorise.
             size = end - edge if end - edge < limit[row] else limit[row]
@@ -190,22 +211,35 @@ def add_object_counts(
             counts[row, edges.object[edge]] += weight * edges.rows[edge]
 
 
-def _plain_among_partners(edges: Edges, starts: Ints, ends: Ints, offsets: Ints, others: Ints) -> Bools:
+def _plain_among_partners(
+    edges: Edges, starts: Ints, ends: Ints, offsets: Ints, others: Ints, order: Ints | None = None
+) -> Bools:
     (rows, found), size = items_of(starts, ends), len(edges.offsets)
     return np.isin(owners(offsets) * size + others, rows * size + edges.object[found])
 
 
 @kernel(_plain_among_partners)
-def among_partners(edges: Edges, starts: Ints, ends: Ints, offsets: Ints, others: Ints) -> Bools:
-    """Whether each of a row's `others` is the object of an edge in that row's range."""
-    marks, found = np.empty(len(edges.offsets), dtype=np.int32), np.empty(len(others), dtype=np.bool_)
-    for entity in range(len(marks)):  # `np.full` would take as long to compile as all the rest.
-        marks[entity] = -1
-    for row in range(len(starts)):
-        for edge in range(np.uint64(starts[row]), np.uint64(ends[row])):
-            marks[np.uint32(edges.object[edge])] = row
+def among_partners(
+    edges: Edges, starts: Ints, ends: Ints, offsets: Ints, others: Ints, order: Ints | None = None
+) -> Bools:
+    """Whether each of a row's `others` is the object of an edge in that row's range.
+
+    Rows are taken in `order`. If that sorts `starts`, a hub's edges are read once for all of its rows.
+    """
+    oldest, found = np.empty(len(edges.offsets), dtype=np.int32), np.empty(len(others), dtype=np.bool_)
+    for entity in range(len(oldest)):  # `np.full` would take as long to compile as all the rest.
+        oldest[entity] = -1
+    read_from = read_up_to = -1
+    for turn in range(len(starts)):
+        row = turn if order is None else order[turn]
+        start, end = starts[row], ends[row]
+        if end != read_up_to or start < read_from:
+            read_from, read_up_to = start, end
+            for edge in range(np.uint64(start), np.uint64(end)):
+                oldest[np.uint32(edges.object[edge])] = edge
         for item in range(offsets[row], offsets[row + 1]):
-            found[item] = marks[np.uint32(others[item])] == row
+            place = oldest[np.uint32(others[item])]
+            found[item] = (start <= place) & (place < end)
     return found
 
 

@@ -187,7 +187,7 @@ class History:
         """Whether each entity of a row of `others` shares a fact before `now` with that row's entity."""
         edges = self._index.first_meetings
         starts, ends, _ = self._ranges(edges, entities, now)
-        return scans.among_partners(edges, starts, ends, others.offsets, others.entity)
+        return scans.among_partners(edges, starts, ends, others.offsets, others.entity, starts.argsort())
 
     def present(self, before: Ints) -> Ints:
         """For each of `before`, the step after the latest visible fact that is earlier, or 0."""
