@@ -127,7 +127,6 @@ def number_the_threads(out):
         out[item] = numba.get_thread_id()
 
 
-@pytest.mark.filterwarnings("ignore:.*Cannot cache")
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_released_parallel_kernel_keeps_to_the_threads_of_torch(threads):
     kernel, out = import_module("tkgrl.nn.threads").parallel_kernel(number_the_threads), np.full(64, -1)

@@ -2,17 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from types import SimpleNamespace
 from typing import Any, Literal, get_args
 
-import numba
 import numpy as np
 import torch
 
 from tkgrl._kernels import gated_scores
 from tkgrl._kernels.compiling import compiled
-from tkgrl._kernels.threads import on_threads
 from tkgrl.agents.pathsum import phases
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.time_scales import TimeScales
@@ -61,21 +58,6 @@ def data_for(task: str, dataset: Dataset, config: Config) -> Dataset:
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return compiled(function)
-
-
-def parallel_kernel(function: Callable[..., None]) -> Callable[..., None]:
-    """Spread the `prange` of `function`, and no other loop, over as many threads as torch uses."""
-    others = ("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil", "fusion")
-    options = {"nogil": True, "error_model": "numpy", "parallel": dict.fromkeys(others, False)}
-    serial, parallel = compiled(function), numba.njit(function, cache=True, **options)
-
-    def run(arguments: Sequence[Any], threads: int) -> None:
-        if threads == 1:
-            return serial(*arguments)
-        numba.set_num_threads(threads)
-        return parallel(*arguments)
-
-    return lambda *arguments: on_threads(partial(run, arguments))
 
 
 def with_newer_events(known: Dataset, given: Any, options: TableOptions) -> Dataset:
