@@ -32,7 +32,7 @@ def chromium():
 def page(chromium):
     """A tab 390 px wide. A script's error, or a breach of the security policy, fails the test."""
     tab, faults = chromium.new_page(viewport={"width": 390, "height": 800}), []
-    tab.on("pageerror", faults.append)
+    tab.on("pageerror", lambda error: faults.append(error))  # Older Playwrights refuse a built-in.
     tab.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))
     yield tab
     tab.close()

@@ -103,6 +103,12 @@ def test_the_table_of_results_is_what_its_command_prints(monkeypatch):
     assert all(table in PAGES["results"] for table in configs.markdown(Ledger("configs")))
 
 
+def test_every_shipped_config_has_a_figure():
+    default = re.findall(r"(?m)^\| `(\w+)` \| `([\w-]+)` \| \d", PAGES["results"])
+    named = {f"{model}-{data}" for data, model in default} | set(re.findall(r"[\w-]+", PAGES["results"]))
+    assert {file.stem for file in (ROOT / "tkgrl" / "configs").glob("*.toml")} <= named
+
+
 def test_the_architecture_lists_the_layers_in_order():
     from test_layers import LAYERS
 
