@@ -140,7 +140,7 @@ def test_clients_at_once_get_what_they_get_alone_while_an_outlook_is_fitted(runs
 def test_a_person_asks_looks_back_strikes_out_and_saves(port, page):
     page.goto(f"http://127.0.0.1:{port}/")
     page.get_by_label("Subject").press_sequentially("red")
-    page.wait_for_function("() => document.querySelector('#subject-names').options.length == 1")
+    page.locator("#subject-names option:only-child").wait_for(state="attached")
     page.get_by_label("Subject").fill(page.locator("#subject-names option").get_attribute("value"))
     page.get_by_label("Relation").fill("raid")
     page.get_by_label("On", exact=True).fill(DAYS[96])
