@@ -22,7 +22,7 @@ import tkgrl
 from benchmarks.targets import Target, Verdicts
 from tkgrl.data.dataset import with_inverses
 
-_ROUNDS = 3
+_ROUNDS = 7
 _THEIR_TRAINING_QUERIES = 20 * 512
 _THEIR_BEAM_QUERIES = 192
 

@@ -12,7 +12,6 @@ from tkgrl.core.arrays import Bools, Floats, Ints, owners
 
 EDGES_WEIGHED = 4096  # Of a subject, and on to the end of that step. Bounds the cost of a hub.
 _AHEAD = 3  # Rows. On a large graph, each row's edges are far from the cache.
-_SEARCHES = 32  # That go on side by side.
 _BONUS = 3  # Extra weight of an edge that has the relation asked.
 
 
@@ -34,27 +33,17 @@ def _plain_first_before(edges: Edges, groups: Ints, before: Ints) -> Ints:
 
 @kernel(_plain_first_before)
 def first_before(edges: Edges, groups: Ints, before: Ints) -> Ints:
-    """Where the edges of each group that are earlier than `before` start.
-
-    The binary searches of a block take a step each in turn, so that they wait for memory at the same time.
-    """
-    starts, sizes = np.empty(len(groups), dtype=np.int64), np.empty(len(groups), dtype=np.int64)
-    for first in range(0, len(groups), _SEARCHES):
-        last, longest = first + _SEARCHES if first + _SEARCHES < len(groups) else len(groups), 0
-        for row in range(first, last):
-            starts[row] = edges.offsets[groups[row]]
-            sizes[row] = edges.offsets[groups[row] + 1] - starts[row]
-            longest |= sizes[row]
-        while longest:
-            longest >>= 1
-            for row in range(first, last):
-                prefetch(edges.step, starts[row] + (sizes[row] >> 1))
-            for row in range(first, last):
-                size = sizes[row]
-                if size:
-                    is_late = edges.step[starts[row] + (size >> 1)] >= before[row]
-                    starts[row] += is_late * ((size >> 1) + 1)
-                    sizes[row] = (size - is_late) >> 1
+    """Where the edges of each group that are earlier than `before` start."""
+    starts = np.empty(len(groups), dtype=np.int64)
+    for row in range(len(groups)):
+        low, high = edges.offsets[groups[row]], edges.offsets[groups[row] + 1]
+        while low < high:
+            middle = (low + high) >> 1
+            if edges.step[middle] >= before[row]:
+                low = middle + 1
+            else:
+                high = middle
+        starts[row] = low
     return starts
 
 
