@@ -132,12 +132,13 @@ class TiterPolicy:
 
     def follow(self, walks: Walks) -> torch.Tensor:
         """Feed each walk's last action to the LSTM, and return the path states [W, state width]."""
-        network, starts = self._network, self._state is None
-        # What is fed, and after which state. At the start the entity is a query's own.
-        fed = [walks.relation, walks.query if starts else walks.entity, walks.gap, walks.parent]
+        network, entity, parent = self._network, walks.entity, walks.parent
+        if self._state is None:  # A row of the subjects, and not yet an id.
+            entity = walks.query if self._firsts is None else self._firsts[walks.query]
+        elif self._state_rows is not None:
+            parent = self._state_rows[parent]
+        fed = [walks.relation, entity, walks.gap, parent]
         if self._firsts is not None:
-            fed[1] = self._firsts[walks.query] if starts else walks.entity
-            fed[3] = walks.parent if self._state_rows is None else self._state_rows[walks.parent]
             distinct, self._state_rows = unique_rows(np.column_stack(fed[::-1]))
             fed = list(distinct.T[::-1])
         (relations, ids, gaps, parents), rows = zip(*map(compact, fed), strict=True)
@@ -175,7 +176,7 @@ class TiterPolicy:
 
 
 def _rows(table: torch.Tensor, rows: Ints) -> torch.Tensor:
-    """`take`, which is not needed while each query has just one walk."""
+    """`take`, which is not needed when `rows` are all of them in order."""
     return table if len(rows) == len(table) and (np.diff(rows) == 1).all() else take(table, rows)
 
 
