@@ -1,13 +1,15 @@
 """A pretend accelerator: its numbers stay in main memory, but it refuses what CUDA refuses.
 
 It changes torch for good, so it runs in a process of its own. `python tests/second_device.py FOLDER`
-takes every model through its life on that device, and prints what went wrong for each as JSON.
+takes every model through its life on that device. It prints, as JSON, what went wrong for each, and how
+much its training and its ranking made the CPU wait for the device and read from it.
 """
 
 import json
 import sys
 import traceback
 import warnings
+from collections import Counter
 from pathlib import Path
 from unittest.mock import patch
 
@@ -19,6 +21,8 @@ from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_a
 from torch.utils._pytree import tree_leaves, tree_map
 
 import tkgrl
+from tkgrl.evaluation.evaluator import Evaluator
+from tkgrl.fitting.loop import Trainer
 from tkgrl.registry import FORECASTERS
 
 CASES = {agent: (agent, {}) for agent in FORECASTERS} | {
@@ -28,10 +32,12 @@ CASES = {agent: (agent, {}) for agent in FORECASTERS} | {
     **{name: ("titer", {"algorithm": name, "rollouts": 2}) for name in ("actor-critic", "ppo", "grpo")},
     "sampled titer": ("titer", {"objective": "reward", "entropy_bonus": 0.1}),
 }
+SAMPLING = ("titer", "sampled titer", "grpo")
 BRIEF = {"pathsum": {"epoch_queries": 48, "review_queries": 48}}  # Each operation here is slow.
 aten = torch.ops.aten
 INDEXING = (aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_)  # These take CPU indices.
 TRANSFERS = (aten.copy_, aten._to_copy)
+TRAFFIC = Counter()
 
 
 class WrongDevice(Exception):
@@ -63,6 +69,7 @@ class OnDevice(torch.Tensor):
         self.host = tensor.host
 
     def tolist(self):
+        TRAFFIC.update(waits=1, read=self.numel())
         return self.host.tolist()
 
     def numpy(self, force=False):
@@ -97,6 +104,23 @@ def may_mix(operation, args, on_cpu):
     return takes_scalars and not writes_to_cpu and not any(tensor.dim() for tensor in on_cpu)
 
 
+def count_traffic(operation, args, kwargs):
+    """CUDA waits to send a number back, to learn a result's size, and for a copy to it that may block."""
+    kind, target = operation.overloadpacket, kwargs.get("device")
+    if kind in TRANSFERS:
+        source = args[kind is aten.copy_]
+        to_device = isinstance(args[0], OnDevice) if target is None else is_pretend(target)
+        if isinstance(source, OnDevice) and not to_device:
+            TRAFFIC.update(waits=1, read=source.numel())
+        elif not isinstance(source, OnDevice) and not kwargs.get("non_blocking"):
+            TRAFFIC.update(waits=1)
+    elif kind in INDEXING:
+        indices = [index for index in args[1] if index is not None]
+        TRAFFIC.update(waits=any(i.dtype == torch.bool or not isinstance(i, OnDevice) for i in indices))
+    elif {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(operation.tags):
+        TRAFFIC.update(waits=1, read=1)
+
+
 def dispatch(operation, args, kwargs):
     tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
     on_cpu, target = [t for t in tensors if not isinstance(t, OnDevice)], kwargs.get("device")
@@ -104,6 +128,7 @@ def dispatch(operation, args, kwargs):
         return operation(*args, **kwargs)
     if 0 < len(on_cpu) < len(tensors) and not may_mix(operation, args, on_cpu):
         raise WrongDevice(f"{operation} got tensors of two devices")
+    count_traffic(operation, args, kwargs)
 
     given, named = tree_map(lambda leaf: getattr(leaf, "host", leaf), (args, kwargs))
     on_host = operation
@@ -199,6 +224,34 @@ def live(name, folder, data, device_type="pretend"):
     np.testing.assert_allclose(found["scores"], expected["scores"], atol=1e-3)
     if hasattr(run.model, "grown") and "critic" not in CASES[name][1]:
         run.with_events([("Newcomer", "greets", ENTITIES[0], "2024-04-02")]).explain("Newcomer", "greets")
+    return run
+
+
+def metered(name, folder, data):
+    """`live`, and the traffic of an update of its first trained phase, and of ranking the test split."""
+    epochs, run_epoch = [], Trainer._run_epoch
+
+    def counting(trainer, phase, optimiser, rng):
+        before, updates = TRAFFIC.copy(), trainer._at.updates
+        report = run_epoch(trainer, phase, optimiser, rng)
+        if optimiser:
+            epochs.append({key: n / (trainer._at.updates - updates) for key, n in (TRAFFIC - before).items()})
+        return report
+
+    with patch.object(Trainer, "_run_epoch", counting):
+        run = live(name, folder, data)
+    traffic = {"update": epochs[0] if epochs else {}}
+    if name in SAMPLING:  # The same random numbers must pick the same walks.
+        on_cpu = fit(name, folder / "cpu", data, device="cpu")
+        np.testing.assert_allclose(answers(run, ())["scores"], answers(on_cpu, ())["scores"], atol=0.01)
+    if name in FORECASTERS:
+        tester, before = Evaluator(data, "test"), TRAFFIC.copy()
+        ranks = tester.measure_in_detail(run.model)[1]
+        traffic["ranking"] = {key: n / len(tester.asked) for key, n in (TRAFFIC - before).items()}
+        expected = tester.ranks_in_detail(lambda *asked: run.model.log_probabilities(*asked), np.asarray)
+        np.testing.assert_array_equal(ranks.mean, expected.mean)
+        np.testing.assert_allclose(ranks.probability, expected.probability)
+    return traffic
 
 
 def mix_devices():
@@ -206,12 +259,11 @@ def mix_devices():
     return torch.ones(2, device="pretend") + torch.ones(2)
 
 
-def fault_of(action, *arguments):
+def outcome_of(action, *arguments):
     try:
-        action(*arguments)
+        return action(*arguments)
     except Exception:
-        return traceback.format_exc()
-    return None
+        return {"fault": traceback.format_exc()}
 
 
 def main(folder):
@@ -225,8 +277,8 @@ def main(folder):
         "tkgrl.runs.opening.choose_device", lambda name: torch.device(name.replace("auto", "pretend:0"))
     )
     with chosen, Operations(), Functions():
-        faults = {name: fault_of(live, name, folder, data) for name in CASES}
-        print(json.dumps(faults | {"control": fault_of(mix_devices)}))
+        outcomes = {name: outcome_of(metered, name, folder, data) for name in CASES}
+        print(json.dumps(outcomes | {"control": outcome_of(mix_devices)}))
 
 
 if __name__ == "__main__":

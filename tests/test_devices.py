@@ -13,14 +13,34 @@ from tkgrl.core import devices
 from tkgrl.core.distributed import backend_for
 
 
-def test_no_model_mixes_the_tensors_of_two_devices(tmp_path):
+@pytest.fixture(scope="module")
+def outcomes(tmp_path_factory):
     if not hasattr(torch.utils.backend_registration, "_setup_privateuseone_for_python_backend"):
         pytest.skip("This torch cannot register a device from Python")
-    done = subprocess.run([sys.executable, second_device.__file__, tmp_path], capture_output=True, text=True)
+    command = [sys.executable, second_device.__file__, tmp_path_factory.mktemp("device")]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    faults = json.loads(done.stdout)
-    assert "two devices" in faults.pop("control") and faults.keys() == second_device.CASES.keys()
-    assert not any(faults.values()), "\n".join(f"{name}: {fault}" for name, fault in faults.items() if fault)
+    return json.loads(done.stdout)
+
+
+def test_no_model_mixes_the_tensors_of_two_devices(outcomes):
+    faults = {name: outcome["fault"] for name, outcome in outcomes.items() if "fault" in outcome}
+    assert outcomes.keys() == {*second_device.CASES, "control"} and "two devices" in faults.pop("control")
+    assert not faults, "\n".join(f"{name}: {fault}" for name, fault in faults.items())
+
+
+@pytest.mark.parametrize("name", ["regcn", "cygnet", "hip", "lgh-hkf", "targcn", "know-evolve", "ftag"])
+def test_scores_are_ranked_on_the_device(name, outcomes):
+    """Two counts and a probability come back for each fact, and not the scores of the 8 entities."""
+    assert 3 <= outcomes[name]["ranking"]["read"] < 4
+
+
+def test_an_update_waits_only_for_what_the_cpu_needs(outcomes):
+    """One wait is the optimiser's. Others are for charted figures, and for each hop's chosen actions."""
+    most = {"cygnet": 1, "targcn": 1, "regcn": 2, "lgh-hkf": 2, "hip": 3, "ftag": 3, "cluster": 4}
+    most |= dict.fromkeys(["titer", "sampled titer", "ppo", "pathsum"], 8)
+    waits = {name: outcomes[name]["update"]["waits"] for name in most}
+    assert all(1 <= waits[name] <= most[name] for name in most), waits
 
 
 @pytest.fixture

@@ -12,13 +12,14 @@ from tkgrl._kernels.threads import fuses, in_parallel
 from tkgrl._kernels.turns import turns
 from tkgrl.core.arrays import Floats, Ints, owners
 from tkgrl.nn.indexing import group_sums, take, values
+from tkgrl.nn.transfers import like
 
 _PARTS = 2  # Of the backward pass. Fixed, so that its sums do not depend on the number of threads.
 
 
 def plain_bag_sums(table: torch.Tensor, offsets: Ints, ids: Ints, weights: Floats) -> torch.Tensor:
     """`bag_sums` in torch alone, for any device."""
-    terms = (take(table, ids) * torch.as_tensor(weights).to(table)[:, :, None]).sum(dim=1)
+    terms = (take(table, ids) * like(table, weights)[:, :, None]).sum(dim=1)
     return group_sums(terms, owners(offsets), len(offsets) - 1)
 
 

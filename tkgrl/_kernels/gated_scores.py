@@ -11,6 +11,7 @@ from tkgrl._kernels.threads import fuses
 from tkgrl.core.arrays import Ints, owners
 from tkgrl.nn.chained_table import ChainedTable
 from tkgrl.nn.indexing import take, values
+from tkgrl.nn.transfers import to_device
 
 _Rows = tuple[Ints, Ints, Ints]
 
@@ -31,7 +32,7 @@ def plain_gated_log_policy(
     )
     logits = [take(gate, row) for gate, row in zip(gates, (*rows, walk), strict=True)]
     scores = torch.lerp(relation, entity + time, torch.stack(logits).sum(dim=0).sigmoid())
-    index, blank = torch.as_tensor(walk, device=expected.device), scores.new_zeros(len(expected))
+    index, blank = to_device(walk, expected.device), scores.new_zeros(len(expected))
     scores = scores - blank.scatter_reduce(0, index, scores.detach(), "amax", include_self=False)[index]
     return scores - take(blank.index_add(0, index, scores.exp()).log(), walk)
 

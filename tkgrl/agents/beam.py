@@ -7,12 +7,14 @@ from typing import Literal
 import numpy as np
 import torch
 
+from tkgrl._kernels import on_device
 from tkgrl._kernels.walks import largest, pool_paths
 from tkgrl.algorithms.policy import Policy
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.envs.walk import Actions, Walker, WalkRules, Walks
 from tkgrl.interfaces.paths import Hop, Path
 from tkgrl.nn.indexing import take, values
+from tkgrl.nn.transfers import Scores, as_numpy, gives_numpy, like
 
 Pooling = Literal["sum", "best"]
 
@@ -28,7 +30,7 @@ class Beam:
     levels: list[Walks]  # From the start, one for each query, up to before the last hop.
     log_reach: Floats  # The log-probability of each walk of the last level.
     actions: Actions
-    policy: Floats  # The probability of each last action, given its walk.
+    policy: Scores  # The probability of each last action, given its walk.
     log_policies: list[torch.Tensor]  # Of all actions of each hop.
     taken: list[Ints]  # For each level after the start, the actions that led to its walks.
 
@@ -41,12 +43,19 @@ class Beam:
             rows = self.levels[hop + 1].parent[rows]
         return total
 
-    def entity_weights(self, pooling: Pooling) -> Floats:
+    @gives_numpy
+    def entity_weights(self, pooling: Pooling) -> torch.Tensor:
         """[queries, entities]: the summed or the best probability of the paths that end at each entity."""
-        weights = np.zeros((len(self.levels[0].query), self.walker.history.num_entities), dtype=np.float32)
-        ends = (self.actions.offsets, self.actions.entity, self.policy)
-        pool_paths(*ends, self.levels[-1].query, np.exp(self.log_reach), pooling == "sum", weights)
-        return weights
+        shape = len(self.levels[0].query), self.walker.history.num_entities
+        offsets, entities, queries = self.actions.offsets, self.actions.entity, self.levels[-1].query
+        reach, add = np.exp(self.log_reach), pooling == "sum"
+        if isinstance(self.policy, torch.Tensor):
+            pooled = self.policy.new_zeros(shape)
+            on_device.pool_paths(offsets, entities, self.policy, queries, reach, add, pooled)
+            return pooled
+        weights = np.zeros(shape, dtype=np.float32)
+        pool_paths(offsets, entities, self.policy, queries, reach, add, weights)
+        return torch.from_numpy(weights)
 
     def paths(self, answer: int, limit: int | None, pooling: Pooling) -> list[Path]:
         """The `limit` likeliest paths to `answer`, or all, in a beam of one query.
@@ -55,7 +64,7 @@ class Beam:
         """
         chosen = np.flatnonzero(self.actions.entity == answer)
         ends = self.walker.step(self.levels[-1], self.actions, chosen)
-        weights = np.exp(self.log_reach[ends.parent]) * self.policy[chosen]
+        weights = np.exp(self.log_reach[ends.parent]) * as_numpy(self.policy)[chosen]
         if pooling == "best":
             return (
                 [Path(float(weights.max()), self._hops(ends, int(weights.argmax())))] if len(chosen) else []
@@ -97,18 +106,31 @@ def beam_search(
     width: int,
     greedy_share: float = 1.0,
     rng: np.random.Generator | None = None,
+    stays_on_device: bool = False,
 ) -> Beam:
-    """Follow `width` walks of each of `queries` [Q, 3], as `randomised_top` chooses them."""
+    """Follow `width` walks of each of `queries` [Q, 3], as `randomised_top` chooses them.
+
+    The beam's `policy` is an array, unless it `stays_on_device` and that is not the CPU.
+    """
     levels, log_reach = [walker.start(queries)], np.zeros(len(queries), dtype=np.float32)
     actions = walker.actions(levels[-1])
     log_policies, taken = [policy(levels[-1], actions)], list[Ints]()
     for _ in range(walker.rules.hops - 1):
-        candidates = np.repeat(log_reach, np.diff(actions.offsets)) + values(log_policies[-1])
-        taken.append(randomised_top(actions.offsets, levels[-1], candidates, width, greedy_share, rng))
+        reach, latest = np.repeat(log_reach, np.diff(actions.offsets)), log_policies[-1].detach()
+        if latest.is_cpu or rng is not None:
+            candidates = reach + values(latest)
+            taken.append(randomised_top(actions.offsets, levels[-1], candidates, width, greedy_share, rng))
+            log_reach = candidates[taken[-1]]
+        else:
+            paths = like(latest, reach) + latest
+            taken.append(on_device.largest(_by_query(actions.offsets, levels[-1]), paths, width))
+            log_reach = values(take(paths, taken[-1]))
         levels.append(walker.step(levels[-1], actions, taken[-1]))
-        log_reach, actions = candidates[taken[-1]], walker.actions(levels[-1])
+        actions = walker.actions(levels[-1])
         log_policies.append(policy(levels[-1], actions))
-    return Beam(walker, levels, log_reach, actions, values(log_policies[-1].exp()), log_policies, taken)
+    last = log_policies[-1].detach().exp()
+    chances = last if stays_on_device and not last.is_cpu else values(last)
+    return Beam(walker, levels, log_reach, actions, chances, log_policies, taken)
 
 
 def randomised_top(
@@ -124,7 +146,7 @@ def randomised_top(
     Without `rng` they are the largest. With it, each place goes to the largest left with the chance
     `greedy_share`, and otherwise to any that is left. After the first hop, only each walk's best `width` are.
     """
-    by_query = offsets[np.searchsorted(walks.query, np.arange(walks.query[-1] + 2))]
+    by_query = _by_query(offsets, walks)
     widths = np.full(len(by_query) - 1, width)
     if rng is None:
         return largest(by_query, scores, widths)
@@ -134,3 +156,8 @@ def randomised_top(
     by_query, lots = np.searchsorted(pool, by_query), rng.random(len(pool), dtype=np.float32)
     lots[largest(by_query, scores[pool], rng.binomial(widths, greedy_share))] = 1
     return pool[largest(by_query, lots, widths)]
+
+
+def _by_query(offsets: Ints, walks: Walks) -> Ints:
+    """The offsets of each query's actions, from those of each of `walks`."""
+    return offsets[np.searchsorted(walks.query, np.arange(walks.query[-1] + 2))]

@@ -18,7 +18,8 @@ from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.paths import Support, jump_path, over_all_dates
 from tkgrl.interfaces.training import Context, Phase
-from tkgrl.nn.indexing import take
+from tkgrl.nn.indexing import put_rows, take, values
+from tkgrl.nn.transfers import gives_numpy, like, tensor_form, to_device
 
 _JUMP_DECAY = 1.0
 _JUMP_ANYWHERE = 1e-3  # The part of a jump that is spread evenly, so that no entity is impossible.
@@ -57,22 +58,21 @@ class SteppingAgent(Forecaster):
     def _decide(self, observation: Observation) -> Decision:
         raise NotImplementedError
 
-    def score(self, history: History, queries: Ints) -> Floats:
-        def log_shares(part: Ints, walked: Floats) -> Floats:
-            weights = torch.from_numpy(walked)
+    @gives_numpy
+    def score(self, history: History, queries: Ints) -> torch.Tensor:
+        def log_shares(part: Ints, weights: torch.Tensor) -> torch.Tensor:
             if self.config.jump:
-                jumping = torch.from_numpy(self._jump_shares(history, part))[:, None]
+                jumping = like(weights, self._jump_shares(history, part))[:, None]
                 weights.lerp_(self._jumps(history, part[:, 1]), jumping)
-            shares = weights.div_(weights.sum(dim=1, keepdim=True)).numpy()
-            with np.errstate(divide="ignore"):
-                return np.log(shares, out=shares)
+            return _log_(weights.div_(weights.sum(dim=1, keepdim=True)))
 
         return self._walked(history, queries, log_shares)
 
+    @gives_numpy
     @torch.no_grad()
-    def reached(self, history: History, queries: Ints) -> Floats:
-        def shares(part: Ints, walked: Floats) -> Floats:
-            return walked * ((history.degree(part[:, 0]) > 0) / walked.sum(axis=1))[:, None]
+    def reached(self, history: History, queries: Ints) -> torch.Tensor:
+        def shares(part: Ints, walked: torch.Tensor) -> torch.Tensor:
+            return walked * (like(walked, history.degree(part[:, 0]) > 0) / walked.sum(dim=1))[:, None]
 
         return self._walked(history, queries, shares)
 
@@ -81,7 +81,7 @@ class SteppingAgent(Forecaster):
         queries, pooling = query[None], self.config.pooling
         beam = self._search(history)(queries)
         share = float(self._jump_shares(history, queries)[0]) if self.config.jump else 0.0
-        walked, jumped = beam.entity_weights(pooling)[0], self._jumps(history, queries[:, 1])[0]
+        walked, jumped = beam.entity_weights(pooling)[0], values(self._jumps(history, queries[:, 1]))[0]
         supports = []
         for answer in answers.tolist():
             paths = [path.scaled(1 - share) for path in over_all_dates(beam.paths(answer, None, pooling))]
@@ -96,25 +96,38 @@ class SteppingAgent(Forecaster):
     def _jumps(self, history: History, relations: Ints) -> torch.Tensor:
         """[Q, entities]: a distribution that favours whoever has lately been the object of each relation."""
         distinct, rows = np.unique(relations, return_inverse=True)
-        counts = torch.from_numpy(history.object_counts(distinct, _JUMP_DECAY)).float()
+        counts = to_device(history.object_counts(distinct, _JUMP_DECAY), self.device, torch.float32)
         counts += _JUMP_ANYWHERE * counts.sum(dim=1, keepdim=True).clamp(min=1) / self.num_entities
         return take(counts / counts.sum(dim=1, keepdim=True), rows)
 
     def _search(self, history: History) -> Callable[[Ints], Beam]:
         config, policy_for = self.config, self._forecasting_policies(history)
-        return lambda part: beam_search(policy_for(part), Walker(history, config.rules), part, config.beam)
+        return lambda part: beam_search(
+            policy_for(part), Walker(history, config.rules), part, config.beam, stays_on_device=True
+        )
 
-    def _walked(self, history: History, queries: Ints, finish: Callable[[Ints, Floats], Floats]) -> Floats:
+    def _walked(
+        self, history: History, queries: Ints, finish: Callable[[Ints, torch.Tensor], torch.Tensor]
+    ) -> torch.Tensor:
         """What `finish` makes of each part of the `queries`, and of its entities' weights."""
         config, search = self.config, self._search(history)
-
-        out = np.empty((len(queries), self.num_entities), dtype=np.float32)
+        out = torch.empty(len(queries), self.num_entities, dtype=torch.float32, device=self.device)
 
         def fill(rows: Ints) -> None:
             part = queries[rows]
-            out[rows] = finish(part, search(part).entity_weights(config.pooling))
+            weights = torch.as_tensor(tensor_form(search(part).entity_weights)(config.pooling))
+            put_rows(out, rows, finish(part, weights))
 
         threads = torch.get_num_threads() if self._searches_side_by_side and self.device.type == "cpu" else 1
         by_subject = queries[:, 0].argsort(kind="stable")  # A policy may share work among those of one part.
         side_by_side(fill, search_parts(by_subject, config.rules, config.beam, threads), threads)
         return out
+
+
+def _log_(shares: torch.Tensor) -> torch.Tensor:
+    """In place. On a CPU, NumPy's is several times as fast where most are zero."""
+    if not shares.is_cpu:
+        return shares.log_()
+    with np.errstate(divide="ignore"):
+        np.log(shares.numpy(), out=shares.numpy())
+    return shares

@@ -6,15 +6,19 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from tkgrl._kernels import on_device
+from tkgrl._kernels.renumbering import compact
 from tkgrl._kernels.walks import actions_reaching, draw_actions
 from tkgrl.algorithms.policy import Policy
-from tkgrl.core.arrays import Floats, Ints
+from tkgrl.core.arrays import Bools, Floats, Ints, owners
 from tkgrl.envs.rewards import Reward, pays_misses
 from tkgrl.envs.walk import Actions, Walker, Walks
 from tkgrl.interfaces.training import Update
-from tkgrl.nn.indexing import take, values
+from tkgrl.nn.indexing import group_sums, ragged_sums, take, values
+from tkgrl.nn.transfers import like, to_device
 
 _NEGLIGIBLE_BONUS = 1e-8
+_SOME_CHANCE = 1e-30  # Of each action, since a state may have none that is allowed.
 
 
 @dataclass(frozen=True)
@@ -33,8 +37,13 @@ class Level:
 
     def entropy(self) -> torch.Tensor:
         """The policy's entropy, summed over the walkers."""
-        weights = torch.as_tensor(self.walkers_by_action(), device=self.log_policy.device)
-        return -(self.log_policy.exp() * self.log_policy) @ weights
+        return -(self.log_policy.exp() * self.log_policy) @ like(self.log_policy, self.walkers_by_action())
+
+    def walkers_by_gap(self) -> tuple[Ints, Floats]:
+        """Some gaps, and how many walkers the policy is expected to send over a fact of each."""
+        gaps, rows = compact(self.actions.gap)
+        expected = self.log_policy.exp() * like(self.log_policy, self.walkers_by_action())
+        return gaps, values(group_sums(expected, rows, len(gaps)))
 
 
 class Earnings(NamedTuple):
@@ -68,20 +77,19 @@ class MergedWalks:
     def sample_hop(self) -> None:
         """Draw the next hop from the policy."""
         log_policy = self._policy(self._walks, self._actions)
-        self._take(log_policy, *self._drawn(values(log_policy.exp())))
+        self._take(log_policy, *self._drawn(log_policy.detach().exp()))
 
     def sample_hop_towards_answers(self) -> None:
         """Draw the hop before the last only among the actions that lead to the answer or one of its partners.
 
         No other can end in a hit. The walkers are weighted so that an estimate keeps its mean.
         """
-        actions, answers, sizes = self._actions, self._answers, np.diff(self._actions.offsets)
+        actions, answers = self._actions, self._answers
         log_policy = self._policy(self._walks, actions)
         near = self._walker.history.are_partners(answers, self._walks.now, actions)
         near[self._hits()] = True
-        chances = values(log_policy.exp()) * near + np.float32(1e-30)  # A state may have no such action.
-        mass = np.add.reduceat(chances, actions.offsets[:-1])
-        chosen, counts = self._drawn(chances / np.repeat(mass, sizes))
+        chances, mass = _among(log_policy.detach().exp(), near, actions.offsets)
+        chosen, counts = self._drawn(chances)
         chosen, counts = chosen[near[chosen]], counts[near[chosen]]
         self._take(log_policy, chosen, counts * mass[self._states_of(chosen)])
 
@@ -100,9 +108,8 @@ class MergedWalks:
         """Send each last action that could earn something its expected share of the walkers."""
         log_policy = self._policy(self._walks, self._actions)
         chosen = np.arange(len(log_policy)) if pays_misses(reward) else self._hits()
-        self._take(
-            log_policy, chosen, self._counts[self._states_of(chosen)] * np.exp(values(log_policy)[chosen])
-        )
+        chances = np.exp(values(take(log_policy.detach(), chosen)))
+        self._take(log_policy, chosen, self._counts[self._states_of(chosen)] * chances)
 
     def paid(self, reward: Reward) -> Earnings:
         """What the finished walks earn."""
@@ -121,7 +128,7 @@ class MergedWalks:
         levels, queries = self.levels, len(self._facts)
         steps = queries * self.rollouts * self.hops
         taken = torch.cat([take(level.log_policy, level.chosen) for level in levels])
-        loss = -taken @ torch.as_tensor(np.concatenate(weights)).to(taken) / queries
+        loss = -taken @ like(taken, np.concatenate(weights)) / queries
         if entropy_bonus >= _NEGLIGIBLE_BONUS:
             loss = loss - entropy_bonus * torch.stack([level.entropy() for level in levels]).sum() / steps
         charted, histograms = figures | {"answer_in_reach": self._in_reach}, {}
@@ -131,8 +138,7 @@ class MergedWalks:
                 charted |= {"entropy": entropy} if hop == 1 else {}
                 if self._in_detail:
                     charted[f"entropy_hop_{hop}"] = entropy
-                    shares = values(level.log_policy.exp()) * level.walkers_by_action()
-                    histograms[f"gaps_hop_{hop}"] = (level.actions.gap, shares)
+                    histograms[f"gaps_hop_{hop}"] = level.walkers_by_gap()
         return Update(loss, queries, charted, steps, histograms)
 
     @property
@@ -145,8 +151,11 @@ class MergedWalks:
     def _states_of(self, chosen: Ints) -> Ints:
         return np.searchsorted(self._actions.offsets, chosen, side="right") - 1
 
-    def _drawn(self, chances: Floats) -> tuple[Ints, Floats]:
-        return draw_actions(self._actions.offsets, chances, self._counts, self._rng.random(len(self._counts)))
+    def _drawn(self, chances: torch.Tensor) -> tuple[Ints, Floats]:
+        offsets, uniforms = self._actions.offsets, self._rng.random(len(self._counts))
+        if chances.is_cpu:
+            return draw_actions(offsets, values(chances), self._counts, uniforms)
+        return on_device.draw_actions(offsets, chances, self._counts, uniforms)
 
     def _take(self, log_policy: torch.Tensor, chosen: Ints, counts: Floats) -> None:
         walks = self._walker.step(self._walks, self._actions, chosen)
@@ -156,3 +165,14 @@ class MergedWalks:
 
     def _stand_at(self, walks: Walks, counts: Floats) -> None:
         self._walks, self._counts, self._actions = walks, counts, self._walker.actions(walks)
+
+
+def _among(policy: torch.Tensor, allowed: Bools, offsets: Ints) -> tuple[torch.Tensor, Floats]:
+    """The `policy` of each state given that it takes an `allowed` action, and the chance that it does."""
+    if policy.is_cpu:
+        chances = values(policy) * allowed + _SOME_CHANCE
+        mass = np.add.reduceat(chances, offsets[:-1])
+        return torch.from_numpy(chances / np.repeat(mass, np.diff(offsets))), mass
+    weights = policy * to_device(allowed, policy.device) + _SOME_CHANCE
+    totals = ragged_sums(weights, offsets)
+    return weights / take(totals, owners(offsets)), values(totals)

@@ -7,10 +7,11 @@ from typing import Protocol
 import numpy as np
 import torch
 
+from tkgrl._kernels.on_device import items_at
 from tkgrl.core.arrays import Ints, owners
 from tkgrl.envs.observations import Observation
 from tkgrl.envs.walk import Actions, Walks
-from tkgrl.nn.indexing import ragged_sums, take, values
+from tkgrl.nn.indexing import ragged_sums, take
 
 
 class Policy(Protocol):
@@ -44,10 +45,8 @@ class Decision:
 
     def sample(self, rng: np.random.Generator) -> Ints:
         """[B]: an action for each environment, drawn with `rng`."""
-        running = np.append(0, values(self.log_policy.detach().exp()).cumsum(dtype=np.float64))
-        first, end = self.offsets[self.states], self.offsets[self.states + 1]
-        points = rng.uniform(running[first], running[end])
-        chosen = np.minimum(np.searchsorted(running, points, side="right") - 1, end - 1)
+        chances, first = self.log_policy.detach().exp(), self.offsets[self.states]
+        chosen = items_at(self.offsets, chances, self.states, rng.random(len(self.states)))
         return chosen - first if self.slots is None else self.slots[chosen]
 
     def log_probability(self, actions: Ints) -> torch.Tensor:

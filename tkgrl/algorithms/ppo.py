@@ -16,6 +16,7 @@ from tkgrl.algorithms.policy import Actor
 from tkgrl.algorithms.rollouts import Rollout, collect, explained_variance, standardised
 from tkgrl.core.arrays import Ints
 from tkgrl.interfaces.training import Update
+from tkgrl.nn.transfers import like
 
 
 class PPO(Algorithm):
@@ -56,7 +57,7 @@ class PPO(Algorithm):
 def generalised_advantages(rollout: Rollout, discount: float, gae_lambda: float) -> torch.Tensor:
     """[H, B]: the discounted sum of the temporal-difference errors from each hop on."""
     values = rollout.values()
-    advantages = torch.from_numpy(rollout.rewards).to(values) - values
+    advantages = like(values, rollout.rewards) - values
     for hop in reversed(range(len(values) - 1)):  # After the last hop, the value is 0.
         advantages[hop] += discount * (values[hop + 1] + gae_lambda * advantages[hop + 1])
     return advantages

@@ -14,6 +14,7 @@ from tkgrl.core.seeding import seeded
 from tkgrl.envs.observations import Observation
 from tkgrl.envs.rewards import checked_payments
 from tkgrl.interfaces.training import Update
+from tkgrl.nn.transfers import like
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Rollout:
         returns = self.rewards.copy()
         for hop in reversed(range(len(returns) - 1)):
             returns[hop] += discount * returns[hop + 1]
-        return torch.from_numpy(returns).to(self.decisions[0].log_policy)
+        return like(self.decisions[0].log_policy, returns)
 
     def replayed(self, actor: Actor) -> "Rollout":
         """The same walks, with the decisions that `actor` makes of them now."""

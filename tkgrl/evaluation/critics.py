@@ -11,6 +11,8 @@ from tkgrl.envs.critic import CriticPredictions
 from tkgrl.evaluation.batches import scored_batches
 from tkgrl.graph.history import History
 from tkgrl.interfaces.training import Scorer
+from tkgrl.nn.indexing import values
+from tkgrl.nn.transfers import tensor_form
 
 
 def check_critic(own: Dataset, data: Dataset, label: str) -> None:
@@ -41,8 +43,8 @@ def top_predictions(critic: Scorer, history: History, asked: Ints, top: int) -> 
     entities = np.empty((len(queries), top), dtype=np.int32)
     probabilities = np.empty((len(queries), top), dtype=np.float32)
     with progress.bar("critic", len(queries), " queries") as bar:
-        for rows, scores in scored_batches(critic, history, queries):
-            best = torch.from_numpy(scores).topk(top, dim=1, sorted=False)
-            entities[rows], probabilities[rows] = best.indices.numpy(), best.values.exp().numpy()
+        for rows, scores in scored_batches(tensor_form(critic), history, queries):
+            best = torch.as_tensor(scores).topk(top, dim=1, sorted=False)
+            entities[rows], probabilities[rows] = values(best.indices), values(best.values.exp())
             bar.update(len(scores))
     return CriticPredictions(queries, entities, probabilities)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
 from tkgrl.core import progress
@@ -17,6 +16,7 @@ from tkgrl.graph.history import History
 from tkgrl.graph.splits import split_history
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.training import Scorer
+from tkgrl.nn.transfers import Scores, gives_numpy
 
 
 class EvaluationFacts(NamedTuple):
@@ -77,7 +77,7 @@ class Evaluator:
         if self._ranks_relations:
             normalise = _log_softmax
         elif scorer == model.log_probabilities:
-            normalise = np.asarray
+            normalise = _as_they_are
         ranks = self.ranks_in_detail(scorer, normalise, show_progress)
         if type(self).measure is not Evaluator.measure:
             return self.measure(model, show_progress), ranks
@@ -113,5 +113,11 @@ class Evaluator:
         return Ranker(self.asked, known, filter, 2 * relations if self._ranks_relations else None)
 
 
-def _log_softmax(scores: Floats) -> Floats:
-    return torch.from_numpy(scores).log_softmax(dim=1).numpy()
+@gives_numpy
+def _as_they_are(scores: Scores) -> Scores:
+    return scores
+
+
+@gives_numpy
+def _log_softmax(scores: Scores) -> Scores:
+    return torch.as_tensor(scores).log_softmax(dim=1)

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tkgrl.core.arrays import Floats, Ints
+from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError
 from tkgrl.data.tgb import NAMES, TGBSource
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.protocol import task_description
 from tkgrl.evaluation.ranks import Ranker
+from tkgrl.nn.transfers import Scores, as_numpy
 
 
 class _ListedRanker(Ranker):
@@ -19,8 +20,8 @@ class _ListedRanker(Ranker):
         super().__init__(asked, asked, "raw")
         self._rivals_of = rivals_of
 
-    def _counted(self, scores: Floats, places: Ints, rows: Ints) -> Ints:
-        counts = np.full((len(rows), 2), -1)
+    def _counted(self, scores: Scores, places: Ints, rows: Ints) -> Ints:
+        counts, scores = np.full((len(rows), 2), -1), as_numpy(scores)
         for count, place, fact in zip(counts, places, self.asked[rows], strict=True):
             own, theirs = scores[place, fact[2]], scores[place, self._rivals_of(fact)]
             if not np.isnan(scores[place]).any():

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 
+from tkgrl._kernels import on_device
 from tkgrl._kernels.rivals import count_rivals
 from tkgrl.core.arrays import Floats, Ints, distinct_queries, run_starts, sorting_order
 from tkgrl.core.distributed import process_group
@@ -15,6 +17,8 @@ from tkgrl.evaluation.batches import scored_batches
 from tkgrl.evaluation.protocol import Filter
 from tkgrl.graph.history import History
 from tkgrl.interfaces.training import Scorer
+from tkgrl.nn.indexing import take
+from tkgrl.nn.transfers import Scores, as_numpy, is_off_cpu, tensor_form
 
 
 @dataclass(frozen=True)
@@ -82,13 +86,14 @@ class Ranker:
 
         Given a way to `normalise` scores to log-probabilities, the ranks have each answer's probability too.
         """
+        score = tensor_form(scorer)
         return self.rank_each(
-            lambda view, queries: [scorer(view, queries)], history, batch_size, on_batch, normalise
+            lambda view, queries: [score(view, queries)], history, batch_size, on_batch, normalise
         )[0]
 
     def rank_each(
         self,
-        scorings: Callable[[History, Ints], Iterable[Floats]],
+        scorings: Callable[[History, Ints], Iterable[Scores]],
         history: History,
         batch_size: int | None = None,
         on_batch: Callable[[int], object] | None = None,
@@ -102,15 +107,16 @@ class Ranker:
         for batch, each in scored_batches(scorings, history, self.queries, batch_size, own):
             shape = (batch.stop - batch.start, self._relations or history.num_entities)
             rows = self._order[self._first_row[batch.start] : self._first_row[batch.stop]]
+            places = self._query_of[rows] - batch.start
             for way, scores in enumerate(each):
                 if scores.shape != shape:
                     raise UserError(f"Scores must have shape {list(shape)}, not {list(scores.shape)}.")
-                counts[way][rows] = self._counted(scores, self._query_of[rows] - batch.start, rows)
+                counts[way][rows] = self._counted(scores, places, rows)
                 if counts[way][rows].min() < 0:
                     raise UserError("A score is NaN, so nothing can be ranked. Check the model's arithmetic.")
                 if normalise:
-                    places = self._query_of[rows] - batch.start
-                    chances[way][rows] = np.exp(normalise(scores)[places, self._answers[rows]])
+                    logs = tensor_form(normalise)(scores)
+                    chances[way][rows] = np.exp(_cells(logs, places, self._answers[rows]))
             if on_batch:
                 on_batch(len(rows) * process_group().size)
         ways = range(process_group().broadcast(len(counts)))
@@ -122,7 +128,15 @@ class Ranker:
             else ranks
         )
 
-    def _counted(self, scores: Floats, places: Ints, rows: Ints) -> Ints:
+    def _counted(self, scores: Scores, places: Ints, rows: Ints) -> Ints:
         """[rows, 2]: the higher and equal rivals of the `rows` of `asked`, scored at `places`."""
         ranges = self._filter_ranges[self._query_of[rows]]
-        return count_rivals(scores, places, self._answers[rows], ranges, self._filtered)
+        if is_off_cpu(scores):
+            return on_device.count_rivals(scores, places, self._answers[rows], ranges, self._filtered)
+        return count_rivals(as_numpy(scores), places, self._answers[rows], ranges, self._filtered)
+
+
+def _cells(table: Scores, rows: Ints, columns: Ints) -> Floats:
+    if isinstance(table, torch.Tensor):
+        return as_numpy(take(table.flatten(), rows * table.shape[1] + columns))
+    return table[rows, columns]

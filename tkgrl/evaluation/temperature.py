@@ -2,13 +2,14 @@
 
 import math
 
-import numpy as np
 import torch
 
 from tkgrl.core.arrays import Ints, distinct_queries
 from tkgrl.evaluation.batches import scored_batches
 from tkgrl.graph.history import History
 from tkgrl.interfaces.training import Scorer
+from tkgrl.nn.indexing import take
+from tkgrl.nn.transfers import tensor_form, to_device
 
 _CELLS = 16_000_000
 _LOG_RANGE = math.log(1e6)
@@ -22,9 +23,11 @@ def fit_temperature(scorer: Scorer, history: History, asked: Ints) -> float:
     """
     asked = asked[:: math.ceil(len(asked) * history.num_entities / _CELLS)]
     queries, rows = distinct_queries(asked[:, [0, 1, 3]])
-    batches = [scores for _, scores in scored_batches(scorer, history, queries)]
-    scores = torch.from_numpy(np.concatenate(batches)[rows])
-    answers = torch.tensor(asked[:, 2:3])
+    batches = [own for _, own in scored_batches(tensor_form(scorer), history, queries)]
+    scores = take(
+        torch.cat([own if torch.is_tensor(own) else torch.from_numpy(own.copy()) for own in batches]), rows
+    )
+    answers = to_device(asked[:, 2:3].copy(), scores.device)
     possible = scores.gather(1, answers)[:, 0] > -math.inf
     scores, answers = scores[possible], answers[possible]
     scores = scores.sub_(scores.amax(dim=1, keepdim=True)).float()

@@ -155,10 +155,9 @@ class Trainer:
         if update.loss is None:
             optimiser.step(None, number, 0)
             return {}
-        # The loss is read last, so that its device is not waited for before the backward pass.
         norm = optimiser.step(update.loss, number, update.queries)
         return {
-            "loss": update.loss.item(),
+            "loss": update.loss.item() if optimiser.latest_loss is None else optimiser.latest_loss,
             "learning_rate": optimiser.learning_rate(number),
             "gradient_norm": norm,
         }

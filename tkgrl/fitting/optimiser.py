@@ -14,7 +14,7 @@ from tkgrl.core.distributed import process_group
 from tkgrl.core.errors import UserError
 from tkgrl.fitting.muon import muon_direction
 from tkgrl.interfaces.training import Optimisation
-from tkgrl.nn.indexing import values
+from tkgrl.nn.indexing import numbers, values
 
 
 class Diverged(UserError):
@@ -32,6 +32,7 @@ class Optimiser:
         self._settings, self._updates = settings, max(epochs * batches, 1)
         self._average_rate = 1 / max(settings.average * batches, 1) if settings.average else 0.0
         self._parameters = list(settings.parameters)
+        self.latest_loss: float | None = None  # Of the latest step, if it had a loss and a gradient.
         self._by_muon = [
             any(parameter is matrix for matrix in settings.muon) for parameter in self._parameters
         ]
@@ -67,6 +68,7 @@ class Optimiser:
 
         Under `torchrun`, a process may have no `loss`, but must still call this.
         """
+        self.latest_loss = None
         own: Sequence[torch.Tensor | None] = [None] * len(self._parameters)
         if loss is not None:
             own = torch.autograd.grad(loss, self._parameters, allow_unused=True)
@@ -83,7 +85,10 @@ class Optimiser:
         if not present:
             return 0.0
         norm = torch.stack([part.view(-1).dot(part.view(-1)) for part in present.values()]).sum().sqrt()
-        if not math.isfinite(size := norm.item()):
+        # One wait for the device, before the step is queued. The next batch is then made while it steps.
+        read = numbers({"norm": norm} | ({} if loss is None else {"loss": loss.reshape(())}))
+        self.latest_loss = read.get("loss")
+        if not math.isfinite(size := read["norm"]):
             raise Diverged("Training diverged: a gradient is not finite. Lower the learning rate.")
         settings, rate = self._settings, self.learning_rate(update)
         excess = norm / settings.max_gradient_norm if size > settings.max_gradient_norm else None

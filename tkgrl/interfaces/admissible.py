@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from tkgrl.core.arrays import Bools, Floats, Ints
+from tkgrl.core.arrays import Bools, Ints
 from tkgrl.data.dataset import with_inverses
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.graph.history import History
+from tkgrl.nn.transfers import Scores, gives_numpy, to_device
 
 
 class AdmissibleAnswers:
@@ -27,9 +28,10 @@ class AdmissibleAnswers:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_history": None}  # A copy of a model does not take the facts along.
 
+    @gives_numpy
     def narrowed(
-        self, scores: Floats, given: Ints, relations: Ints, history: History | None, normalised: bool
-    ) -> Floats:
+        self, scores: Scores, given: Ints, relations: Ints, history: History | None, normalised: bool
+    ) -> Scores:
         """`scores` [Q, entities] for the `given` entities and `relations`, less the answers ruled out.
 
         If they are `normalised` log-probabilities, they are so again.
@@ -41,10 +43,12 @@ class AdmissibleAnswers:
             seen = self._seen_types(history, self._types)[relations]
             seen[~seen[:, 1:].any(axis=1)] = seen[:, 0] = True
             allowed &= seen[:, self._types]
-        scores = np.where(allowed, scores, -np.inf)
-        blank = scores.max(axis=1) == -np.inf  # No opinion: all that can occur tie.
-        scores[blank] = np.where(allowed[blank], 0, -np.inf)
-        return torch.from_numpy(scores).log_softmax(dim=1).numpy() if normalised else scores
+        table = torch.as_tensor(scores)
+        can_occur = to_device(allowed, table.device)
+        table = torch.where(can_occur, table, -np.inf)
+        no_opinion = table.amax(dim=1, keepdim=True) == -np.inf  # All that can occur tie.
+        table.masked_fill_(no_opinion & can_occur, 0)
+        return table.log_softmax(dim=1) if normalised else table
 
     def _seen_types(self, history: History, types: Ints) -> Bools:
         """[relations with inverses, types]. As views of one history grow, only the new facts are read."""

@@ -16,6 +16,7 @@ from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.graph.history import History
 from tkgrl.interfaces.admissible import admissible_answers
 from tkgrl.interfaces.training import Context, Phase
+from tkgrl.nn.transfers import Scores, as_numpy, gives_numpy, is_off_cpu, tensor_form
 
 # For each setting, a list of choices or a pair for a range. A range is on a log scale unless it starts at 0.
 Space = dict[str, tuple[float, float] | list[Any]]
@@ -108,59 +109,65 @@ class Forecaster(torch.nn.Module):
     def score(self, history: History, queries: Ints) -> Floats:
         """Scores [Q, entities], higher for likelier answers. Minus infinity is allowed, NaN is not.
 
-        The `queries` [Q, 3] share one step, and `history` ends before it.
+        The `queries` [Q, 3] share one step, and `history` ends before it. A tensor may be returned in place
+        of an array, and is then ranked on its own device.
         """
         raise NotImplementedError
 
-    def checked_score(self, history: History, queries: Ints) -> Floats:
+    @gives_numpy
+    def checked_score(self, history: History, queries: Ints) -> Scores:
         """`score` as a NumPy array, refused if it has the wrong shape or holds NaN or infinity."""
-        return self.checked_extra("score", history, queries)
+        return tensor_form(self.checked_extra)("score", history, queries)
 
-    def checked_relation_score(self, history: History, pairs: Ints) -> Floats:
+    @gives_numpy
+    def checked_relation_score(self, history: History, pairs: Ints) -> Scores:
         """`score_relations` as a NumPy array, refused if it has the wrong shape or holds NaN or infinity."""
-        return self.checked_extra("score_relations", history, pairs)
+        return tensor_form(self.checked_extra)("score_relations", history, pairs)
 
+    @gives_numpy
     @torch.no_grad()
-    def checked_extra(self, method: str, view: object, queries: Ints, *more: Ints) -> Floats:
+    def checked_extra(self, method: str, view: object, queries: Ints, *more: Ints) -> Scores:
         """Call the scoring `method` of that name, and refuse scores of the wrong shape, NaN or infinity."""
         shape = (len(queries), 2 * self.num_relations if method == "score_relations" else self.num_entities)
         with locked(self):
             given, relations = queries[:, :2].T.copy()
-            scores = self._checked(getattr(self, method)(view, queries, *more), method, shape)
+            scores = self._checked(tensor_form(getattr(self, method))(view, queries, *more), method, shape)
             if self._admissible is None or method == "score_relations":
                 return scores
             history = view if method == "score" and isinstance(view, History) else None
-            return self._admissible.narrowed(
+            return tensor_form(self._admissible.narrowed)(
                 scores, given, relations, history, self.normalised and method == "score"
             )
 
-    def log_probabilities(self, history: History, queries: Ints) -> Floats:
+    @gives_numpy
+    def log_probabilities(self, history: History, queries: Ints) -> Scores:
         """The distribution over entities [Q, entities] for `queries` of one step, from `history`."""
-        return self.calibrated(self.checked_score(history, queries))
+        return tensor_form(self.calibrated)(tensor_form(self.checked_score)(history, queries))
 
-    def calibrated(self, scores: Floats) -> Floats:
+    @gives_numpy
+    def calibrated(self, scores: Scores) -> Scores:
         """Turn what `score` gave into log-probabilities, by the temperature that validation fitted."""
         if self.normalised:
             return scores
-        logits = torch.from_numpy(scores).double() / self.temperature.item()
-        logits[logits.amax(dim=1) == -np.inf] = 0  # No opinion: every entity ties.
-        return logits.log_softmax(dim=1).numpy()
+        logits = torch.as_tensor(scores).double() / self.temperature.item()
+        no_opinion = logits.amax(dim=1, keepdim=True) == -np.inf  # Every entity ties.
+        return logits.masked_fill_(no_opinion, 0).log_softmax(dim=1)
 
     def reached(self, history: History, queries: Ints) -> Floats:
         """The probability [Q, entities] that an agent's own walks give. A critic may fill in the rest."""
         return np.exp(self.log_probabilities(history, queries))
 
-    def _checked(self, raw: Any, method: str, shape: tuple[int, int]) -> Floats:
-        scores, name = (
-            raw.cpu().numpy() if isinstance(raw, torch.Tensor) else np.asarray(raw),
-            type(self).__name__,
-        )
+    def _checked(self, raw: Any, method: str, shape: tuple[int, int]) -> Scores:
+        name = type(self).__name__
+        scores: Scores = raw if is_off_cpu(raw) else np.asarray(as_numpy(raw))
         if scores.shape != shape:
             raise UserError(f"{name}.{method} must return shape {list(shape)}, not {list(scores.shape)}.")
         if not scores.max() < np.inf:
             raise divergence(
                 f"{name} gave a NaN or infinite score, as after training that diverged.", self.config
             )
+        if isinstance(scores, torch.Tensor):
+            return scores if scores.dtype == torch.float32 else scores.double()
         return np.require(scores, np.float32 if scores.dtype == np.float32 else np.float64, ["C", "W"])
 
 

@@ -10,15 +10,16 @@ import torch
 from torch import nn
 
 from tkgrl.core import limits
-from tkgrl.core.arrays import Floats, Ints, by_step, distinct_queries
+from tkgrl.core.arrays import Ints, by_step, distinct_queries
 from tkgrl.core.settings import setting
 from tkgrl.data.dataset import with_inverses
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Config, Forecaster, Names, Space
 from tkgrl.interfaces.paths import Hop, Path, Support
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
-from tkgrl.nn.indexing import group_sums, take, values
+from tkgrl.nn.indexing import group_sums, put_rows, take
 from tkgrl.nn.layers import uniform_parameter, xavier_parameter
+from tkgrl.nn.transfers import gives_numpy, to_device
 
 _MASK = -100.0  # The log of the copy probability outside the vocabulary.
 _PENALTY = 0.01
@@ -136,13 +137,12 @@ class CyGNet(Forecaster):
         )
         return [Phase("model", self.config.epochs, len(batches), run_epoch, optimisation)]
 
-    def score(self, history: History, queries: Ints) -> Floats:
-        scores, backwards = (
-            np.empty((len(queries), self.num_entities), np.float32),
-            queries[:, 1] >= self.num_relations,
-        )
+    @gives_numpy
+    def score(self, history: History, queries: Ints) -> torch.Tensor:
+        scores = torch.empty(len(queries), self.num_entities, dtype=torch.float32, device=self.device)
+        backwards = queries[:, 1] >= self.num_relations
         for side in filter(np.any, (~backwards, backwards)):
-            scores[side] = values(self._mixed(*self._modes(history, queries[side])))
+            put_rows(scores, np.flatnonzero(side), self._mixed(*self._modes(history, queries[side])))
         return scores
 
     @torch.no_grad()
@@ -172,8 +172,8 @@ class CyGNet(Forecaster):
         # With an empty vocabulary the mask covers every entity, and so cancels.
         empty = np.flatnonzero(np.bincount(rows, minlength=len(queries)) == 0)
         copied = listed.new_full((len(queries), self.num_entities), _MASK)
-        copied[empty] = copy.rows(empty).tanh().log_softmax(dim=1)
-        copied[rows, vocabulary] = listed
+        copied[to_device(empty, self.device)] = copy.rows(empty).tanh().log_softmax(dim=1)
+        copied[to_device(rows, self.device), to_device(vocabulary, self.device)] = listed
         return copied, generate.rows(np.arange(len(queries))).log_softmax(dim=1)
 
     def _mixed(self, copied: torch.Tensor, generated: torch.Tensor) -> torch.Tensor:

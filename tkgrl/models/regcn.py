@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy, normalize
 
-from tkgrl.core.arrays import Floats, Ints
+from tkgrl.core.arrays import Ints
 from tkgrl.data.dataset import with_inverses
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Names, Space
@@ -17,8 +17,9 @@ from tkgrl.models.evolving.config import EvolvingConfig
 from tkgrl.models.evolving.decoder import Decoder
 from tkgrl.models.evolving.forecaster import Evolved, EvolvingForecaster, States
 from tkgrl.models.evolving.unit import SnapshotUnit
-from tkgrl.nn.indexing import take, values
+from tkgrl.nn.indexing import take
 from tkgrl.nn.layers import xavier_parameter
+from tkgrl.nn.transfers import gives_numpy, to_device
 
 
 class Evolution(SnapshotUnit):
@@ -60,11 +61,13 @@ class REGCN(EvolvingForecaster):
     def evolved(self, start: torch.Tensor, window: list[Ints]) -> Evolved:
         return self.evolution(start, window)
 
-    def score(self, history: History, queries: Ints) -> Floats:
-        return values(self._entity_logits(self.all_states(history), *queries.T[:2]))
+    @gives_numpy
+    def score(self, history: History, queries: Ints) -> torch.Tensor:
+        return self._entity_logits(self.all_states(history), *queries.T[:2])
 
-    def score_relations(self, history: History, pairs: Ints) -> Floats:
-        return values(self._relation_logits(self.all_states(history), *pairs.T[:2]))
+    @gives_numpy
+    def score_relations(self, history: History, pairs: Ints) -> torch.Tensor:
+        return self._relation_logits(self.all_states(history), *pairs.T[:2])
 
     def update(self, history: History, facts: Ints, rng: np.random.Generator) -> Update:
         window = self.window(history)
@@ -74,7 +77,7 @@ class REGCN(EvolvingForecaster):
             with_inverses(sample.renumbered(facts), self.num_relations),
         )
         subject, relation, object_, _ = asked.T
-        weight, labels = (torch.as_tensor(array, device=self.device) for array in (sample.stands_for, asked))
+        weight, labels = (to_device(array, self.device) for array in (sample.stands_for, asked))
         return self.weighed(
             cross_entropy(self._entity_logits(states, subject, relation) + weight.log(), labels[:, 2]),
             cross_entropy(self._relation_logits(states, subject, object_), labels[:, 1]),

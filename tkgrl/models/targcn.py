@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 from tkgrl.core import limits
-from tkgrl.core.arrays import Floats, Ints, owners
+from tkgrl.core.arrays import Ints, owners
 from tkgrl.core.settings import setting
 from tkgrl.data.dataset import with_inverses
 from tkgrl.graph.history import History, Windows
@@ -19,8 +19,9 @@ from tkgrl.graph.surroundings import Surroundings
 from tkgrl.interfaces.forecaster import Config, Forecaster, Names, Space
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
 from tkgrl.models.entity_sample import EntitySample
-from tkgrl.nn.indexing import bag_means, group_logsumexp, take, values
+from tkgrl.nn.indexing import bag_means, group_logsumexp, take
 from tkgrl.nn.layers import TimeCode, dropout
+from tkgrl.nn.transfers import gives_numpy, like, to_device
 
 _REACH = 2  # Times the sample size: how many edges on each side of a date can be drawn.
 
@@ -114,15 +115,15 @@ class TARGCN(Forecaster):
             view, asked[:, [0, 1, 3]], rng, asked[:, 2] if self.config.hide_own_edge else None
         )
         logits = self._query_vectors(asked[:, 0], asked[:, 1], edges) @ take(self.entities, sample.entities).T
-        weight, labels = (
-            torch.as_tensor(a, device=self.device) for a in (sample.stands_for, sample.rows(asked[:, 2]))
-        )
+        weight, labels = (to_device(a, self.device) for a in (sample.stands_for, sample.rows(asked[:, 2])))
         return Update(cross_entropy(logits.add_(weight.log()), labels), len(asked))
 
-    def score(self, history: History, queries: Ints) -> Floats:
+    @gives_numpy
+    def score(self, history: History, queries: Ints) -> torch.Tensor:
         return self._scores(history, queries)
 
-    def score_between(self, known: Surroundings, queries: Ints) -> Floats:
+    @gives_numpy
+    def score_between(self, known: Surroundings, queries: Ints) -> torch.Tensor:
         return self._scores(known, queries)
 
     def neighbours(
@@ -158,11 +159,9 @@ class TARGCN(Forecaster):
         chosen = (nearest + edges.offsets[:-1, None])[real]
         return Windows(np.append(0, real.sum(axis=1).cumsum()), *(column[chosen] for column in edges[1:]))
 
-    def _scores(self, view: History | Surroundings, queries: Ints) -> Floats:
-        return values(
-            self._query_vectors(queries[:, 0], queries[:, 1], self.neighbours(view, queries))
-            @ self.entities.T
-        )
+    def _scores(self, view: History | Surroundings, queries: Ints) -> torch.Tensor:
+        asked = self._query_vectors(queries[:, 0], queries[:, 1], self.neighbours(view, queries))
+        return asked @ self.entities.T
 
     def _query_vectors(self, subjects: Ints, relations: Ints, edges: Windows) -> torch.Tensor:
         """What multiplies a candidate's embedding to give its score, but for a constant of each query."""
@@ -181,13 +180,13 @@ class TARGCN(Forecaster):
             own = torch.cat(
                 [take(self.entities, subjects[alone]), codes[places[-1]].expand(len(alone), -1)], dim=1
             )
-            state.index_copy_(0, torch.as_tensor(alone, device=self.device), self.in_time(own))
+            state.index_copy_(0, to_device(alone, self.device), self.in_time(own))
         state = dropout(state.tanh(), self.config.dropout * self.training)
         return (state * take(self.relations, relations)) @ self.in_time.weight[:, : self.config.width]
 
     def _shares(self, relations: Ints, edges: Windows) -> torch.Tensor:
         """Each edge's part in its query's mean."""
-        logits = torch.as_tensor(-self.config.nearness * np.log1p(np.abs(edges.gap))).to(self.entities)
+        logits = like(self.entities, -self.config.nearness * np.log1p(np.abs(edges.gap)))
         if self.affinity:
             logits = logits + self.affinity(relations, edges)
         present, rows = np.unique(owners(edges.offsets), return_inverse=True)

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from tkgrl.core.arrays import Ints
+from tkgrl.nn.transfers import to_device
 
 
 class ChainedTable:
@@ -18,7 +19,7 @@ class ChainedTable:
         self.weights = weights
 
     def rows(self, ids: Ints) -> torch.Tensor:
-        index = torch.as_tensor(ids, dtype=torch.long, device=self.weights.device)
+        index = to_device(ids, self.weights.device, torch.long)
         rows, self.weights = _Rows.apply(self.weights, index)
         return rows
 

@@ -5,27 +5,36 @@ import torch
 from torch.nn.functional import embedding, embedding_bag
 
 from tkgrl.core.arrays import Ints, owners
+from tkgrl.nn.transfers import as_numpy, like, to_device
 
 
 def take(table: torch.Tensor, rows: Ints) -> torch.Tensor:
     """`table[rows]`. Unlike that of plain indexing, its backward pass adds in a fixed order on a CPU."""
-    return table.index_select(0, torch.as_tensor(rows, dtype=torch.long, device=table.device))
+    return table.index_select(0, to_device(rows, table.device, torch.long))
 
 
 def take_sparsely(table: torch.Tensor, rows: Ints) -> torch.Tensor:
     """`take`, with a gradient that holds only those rows."""
-    return embedding(torch.as_tensor(rows, dtype=torch.long, device=table.device), table, sparse=True)
+    return embedding(to_device(rows, table.device, torch.long), table, sparse=True)
+
+
+def put_rows(table: torch.Tensor, rows: Ints, new: torch.Tensor) -> None:
+    """`table[rows] = new`, without a gradient. On a CPU, NumPy copies rows several times as fast."""
+    if table.is_cpu:
+        table.numpy()[rows] = values(new)
+    else:
+        table.index_copy_(0, to_device(rows, table.device, torch.long), new.detach())
 
 
 def group_sums(rows: torch.Tensor, groups: Ints, count: int) -> torch.Tensor:
     """The sum of the `rows` of each of `count` groups."""
-    index = torch.as_tensor(groups, dtype=torch.long, device=rows.device)
+    index = to_device(groups, rows.device, torch.long)
     return rows.new_zeros(count, *rows.shape[1:]).index_add_(0, index, rows)
 
 
 def group_means(rows: torch.Tensor, groups: Ints, count: int) -> torch.Tensor:
     """The mean of the `rows` [n, width] of each of `count` groups, or zero for an empty one."""
-    sizes = torch.as_tensor(np.maximum(np.bincount(groups, minlength=count), 1)).to(rows)
+    sizes = like(rows, np.maximum(np.bincount(groups, minlength=count), 1))
     return group_sums(rows, groups, count) / sizes[:, None]
 
 
@@ -36,9 +45,7 @@ def bag_means(
 
     `shares` weigh the rows, and add up to one in each bag.
     """
-    rows, starts = (
-        torch.as_tensor(part, dtype=torch.long, device=table.device) for part in (ids, offsets[:-1])
-    )
+    rows, starts = (to_device(part, table.device, torch.long) for part in (ids, offsets[:-1]))
     if shares is None:
         return embedding_bag(rows, table, starts, mode="mean")
     return embedding_bag(rows, table, starts, mode="sum", per_sample_weights=shares)
@@ -46,14 +53,14 @@ def bag_means(
 
 def group_logsumexp(terms: torch.Tensor, groups: Ints, count: int) -> torch.Tensor:
     """The log of the sum of the exponentials of `terms` [n] in each of `count` groups, none of them empty."""
-    index = torch.as_tensor(groups, dtype=torch.long, device=terms.device)
+    index = to_device(groups, terms.device, torch.long)
     peaks = terms.new_zeros(count).scatter_reduce_(0, index, terms.detach(), "amax", include_self=False)
     return group_sums((terms - peaks[index]).exp(), groups, count).log() + peaks
 
 
 def values(tensor: torch.Tensor) -> np.ndarray:
     """The numbers of `tensor` as a contiguous NumPy array, shared with it where possible."""
-    return tensor.detach().cpu().contiguous().numpy()
+    return as_numpy(tensor)
 
 
 def numbers(figures: dict[str, torch.Tensor]) -> dict[str, float]:

@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 from tkgrl.core.arrays import Ints
+from tkgrl.nn.transfers import to_device
 
 
 def uniform_parameter(fan_in: int, *shape: int) -> nn.Parameter:
@@ -48,7 +49,7 @@ class TimeCode(nn.Module):
         self.phase = nn.Parameter(torch.arange(width) % 2 * (math.pi / 2) if log else torch.zeros(width))
 
     def forward(self, gaps: Ints) -> torch.Tensor:
-        gap = torch.as_tensor(gaps, dtype=torch.float32, device=self.phase.device)[:, None]
+        gap = to_device(gaps, self.phase.device, torch.float32)[:, None]
         if self.log:
             return torch.cos(self.frequency.exp() * gap.log1p() + self.phase)
         return torch.cos(self.frequency * (gap * self.ticks_per_step) + self.phase)

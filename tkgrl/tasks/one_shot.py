@@ -17,6 +17,7 @@ from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Config, Forecaster
 from tkgrl.interfaces.training import Scorer
 from tkgrl.models.recent_partners import recent_partners
+from tkgrl.nn.transfers import gives_numpy, tensor_form
 from tkgrl.tasks.base import Task
 
 
@@ -71,8 +72,11 @@ class OneShotEvaluator(Evaluator):
         supports = with_inverses(supports, self.dataset.num_relations)
         by_relation = np.full((2 * self.dataset.num_relations, 3), -1)
         by_relation[supports[:, 1]] = supports[:, [0, 2, 3]]
-        return lambda history, queries: model.checked_extra(
-            "score_like", history, queries[:, [0, 2]], by_relation[queries[:, 1]]
+        checked = tensor_form(model.checked_extra)
+        return gives_numpy(
+            lambda history, queries: checked(
+                "score_like", history, queries[:, [0, 2]], by_relation[queries[:, 1]]
+            )
         )
 
     def _by_relation(self, ranks: Ranks) -> dict[str, Any]:

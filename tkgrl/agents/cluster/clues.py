@@ -6,6 +6,7 @@ import numpy as np
 
 from tkgrl.agents.beam import Beam, randomised_top
 from tkgrl.core.arrays import Ints, owners, run_starts, unique_rows
+from tkgrl.nn.transfers import as_numpy
 
 
 class Clues(NamedTuple):
@@ -29,7 +30,7 @@ def choose_paths(
     walks, actions = beam.levels[-1], beam.actions
     walk = owners(actions.offsets)
     pool: Ints = np.arange(len(walk))
-    chances = beam.policy * np.exp(beam.log_reach)[walk]
+    chances = as_numpy(beam.policy) * np.exp(beam.log_reach)[walk]
     if distinct:
         pairs = walk * (beam.walker.stay + 1) + actions.relation
         codes = pairs * beam.walker.history.num_entities + actions.entity

@@ -18,6 +18,7 @@ from tkgrl.data.dataset import with_inverses
 from tkgrl.envs.walk import Walks
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
 from tkgrl.nn.indexing import group_sums, values
+from tkgrl.nn.transfers import like, to_device
 
 _REWARD_FLOOR = 1e-3
 _FIRST_SHARE, _SHARES = 0.1, (0.04, 0.07, 0.1, 0.15, 0.25, 0.4, 0.7)  # Of Stage 2 in the score.
@@ -79,7 +80,7 @@ class ClusterTraining:
         reasoned: Floats = np.zeros(len(facts))
         if reasons:
             logits = model.reasoner(queries, clue_graphs(beam, chosen, config.graphs))
-            loss = nn.functional.cross_entropy(logits, torch.as_tensor(answers, device=model.device))
+            loss = nn.functional.cross_entropy(logits, to_device(answers, model.device))
             figures["reasoning_loss"] = loss.item()
             if searches:
                 reasoned = beam_probability(values(logits), ends, answers)
@@ -94,11 +95,11 @@ class ClusterTraining:
             rewards *= 1 + reasoned[ends.query] * (ends.entity == answers[ends.query])
             paid = np.flatnonzero(rewards)
             log_chances = beam.log_probabilities(chosen[paid])
-            payments = torch.as_tensor(rewards[paid]).to(log_chances)
+            payments = like(log_chances, rewards[paid])
             earned = group_sums(log_chances.exp() * payments, ends.query[paid], len(facts))
             gain = (earned + _REWARD_FLOOR).log() if takes_log else earned
             if own_setting(config, "estimator") == "reinforce":  # The mean over a beam of R log P.
-                sizes = torch.as_tensor(np.bincount(ends.query)).to(payments)
+                sizes = like(payments, np.bincount(ends.query))
                 gain = group_sums(log_chances * payments, ends.query[paid], len(facts)) / sizes
             entropy = -(beam.log_policies[0].exp() @ beam.log_policies[0]) / len(facts)
             loss = loss - gain.mean() - config.entropy_bonus * entropy

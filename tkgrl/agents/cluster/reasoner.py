@@ -9,6 +9,7 @@ from tkgrl.agents.cluster.config import ClusterConfig
 from tkgrl.core.arrays import Ints
 from tkgrl.nn.indexing import group_means, take
 from tkgrl.nn.layers import block_product, dropout, xavier_parameter
+from tkgrl.nn.transfers import to_device
 
 
 class Reasoner(nn.Module):
@@ -34,7 +35,7 @@ class Reasoner(nn.Module):
         by_age = zip(np.split(graphs % count, np.cumsum(sizes)[:-1]), pooled.split(sizes), strict=True)
         for rows, summaries in reversed(list(by_age)):
             after = self.cell(torch.cat([take(asked, rows), summaries], dim=1), take(state, rows))
-            state = state.index_copy(0, torch.as_tensor(rows, device=state.device), after)
+            state = state.index_copy(0, to_device(rows, state.device), after)
         return self.output(dropout(state, rate))
 
     def _read_graphs(self, clues: Clues, count: int) -> tuple[Ints, torch.Tensor]:

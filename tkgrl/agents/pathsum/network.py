@@ -9,6 +9,7 @@ from tkgrl._kernels.routes import BAG_KINDS
 from tkgrl.agents.pathsum.inputs import Inputs, Reader
 from tkgrl.core.arrays import Floats
 from tkgrl.nn.indexing import take
+from tkgrl.nn.transfers import like
 
 _RELATION_WIDTH, _QUERY_WIDTH, _BAG_WIDTH, _LAST_WIDTH = 64, 128, 32, 32
 _NARROW = 16
@@ -72,7 +73,7 @@ class Network(nn.Module):
 
     def forward(self, inputs: Inputs) -> tuple[torch.Tensor, torch.Tensor]:
         """[Q, query logits] and [P, entity logits]."""
-        query, entity = (torch.from_numpy(rows).to(self.relations) for rows in (inputs.query, inputs.entity))
+        query, entity = (like(self.relations, rows) for rows in (inputs.query, inputs.entity))
         state, hidden = self.query_traces(query), self.entity_traces(entity)
         if len(self.relations):  # In pretraining there are none.
             relation = take(self.relations, inputs.relation)

@@ -20,6 +20,7 @@ from tkgrl.agents.pathsum.traces.keys import usable
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.core.arrays import Floats, Ints, owners
 from tkgrl.nn.indexing import group_sums, take, values
+from tkgrl.nn.transfers import like
 
 _LOGIT_BOUND = 25.0
 HEAD_START = 3.0  # Of stopping at a partner over its many routes, before training.
@@ -56,7 +57,7 @@ class Choices:
     def expected(self, tables: list[Floats]) -> torch.Tensor:
         """[Q]: the mean, under the policy, of a number for each action."""
         pairs = zip(self.actions, tables, strict=True)
-        return self.totals(*(part.policy * torch.from_numpy(table).to(part.policy) for part, table in pairs))
+        return self.totals(*(part.policy * like(part.policy, table) for part, table in pairs))
 
     def totals(self, at_subjects: torch.Tensor, at_partners: torch.Tensor) -> torch.Tensor:
         """[Q]: the sum of a number for each of a query's actions."""
@@ -97,7 +98,7 @@ def open_choices(
 def weighed(choices: Choices, logits: Sequence[torch.Tensor]) -> Choices:
     """`choices`, with one softmax over the `logits` of each query's open actions."""
     weights = [
-        own.clamp(-_LOGIT_BOUND, _LOGIT_BOUND).exp() * torch.from_numpy(part.open()).to(own)
+        own.clamp(-_LOGIT_BOUND, _LOGIT_BOUND).exp() * like(own, part.open())
         for part, own in zip(choices.actions, logits, strict=True)
     ]
     share = 1 / choices.totals(*weights)[:, None]

@@ -21,6 +21,7 @@ from tkgrl.agents.pathsum.traces.keys import usable
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.core.arrays import Ints, owners
 from tkgrl.nn.indexing import group_sums, take, values
+from tkgrl.nn.transfers import like, to_device
 
 LEADS = 2
 REPLAYS = 12_000  # Queries of each period.
@@ -52,7 +53,7 @@ class PortableNetwork(Network):
 
     def forward(self, inputs: Inputs) -> tuple[torch.Tensor, torch.Tensor]:
         of_query, of_partner = super().forward(inputs)
-        shares = torch.from_numpy(inputs.query[:, -_QUERY_EXTRA:][:, :_ACTIONS]).to(of_query)
+        shares = like(of_query, inputs.query[:, -_QUERY_EXTRA:][:, :_ACTIONS])
         of_subject, shared = (of_query + self.trust * shares).split([_OF_SUBJECT, _OF_PARTNER], dim=1)
         return of_subject, of_partner + take(shared, owners(inputs.offsets))
 
@@ -145,7 +146,7 @@ class PortablePolicy(nn.Module):
         logits = list(self.network(inputs))
         if not self._has_attributes:
             logits = [
-                own.index_select(1, torch.from_numpy(kept).to(own.device))
+                own.index_select(1, to_device(kept, own.device))
                 for own, kept in zip(logits, self._columns, strict=True)
             ]
         return weighed(choices, logits)

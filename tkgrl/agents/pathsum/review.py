@@ -17,6 +17,7 @@ from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.core.arrays import Bools, Floats, Ints, owners, ragged_rows
 from tkgrl.core.settings import own_setting
 from tkgrl.nn.indexing import group_sums, take, values
+from tkgrl.nn.transfers import like
 
 _LOGIT_BOUND = 30.0
 _START = -4.0  # Of a logit, since few candidates are answers.
@@ -97,7 +98,7 @@ class Review(nn.Module):
         if not self._bound or shortlist.share is None:
             return loss
         owner = owners(shortlist.offsets)
-        before = torch.from_numpy(shortlist.share).to(logits)
+        before = like(logits, shortlist.share)
         after = before * self._factors(logits, before, before, owner)
         return (
             loss
@@ -111,7 +112,7 @@ class Review(nn.Module):
         limit = math.log(self._bound)
         wanted = self._share * (nn.functional.logsigmoid(logits) - before.log()) / limit
         shift = _neutral_shifts(values(wanted), values(given), owner, limit)
-        return (limit * (wanted - torch.from_numpy(shift).to(wanted)).tanh()).exp()
+        return (limit * (wanted - like(wanted, shift)).tanh()).exp()
 
     def revise(self, choices: Choices, shares: Floats) -> None:
         """Change the policy's distribution `shares` [Q, entities] in place."""

@@ -3,9 +3,11 @@
 import numpy as np
 import torch
 
+from tkgrl._kernels.on_device import items_at
 from tkgrl.agents.pathsum.policy import Choices
 from tkgrl.core.arrays import Floats, Ints
-from tkgrl.nn.indexing import take, values
+from tkgrl.nn.indexing import take
+from tkgrl.nn.transfers import like
 
 
 def sampled_reward(
@@ -26,14 +28,12 @@ def sampled_reward(
     policy = take(torch.cat([actions.policy.flatten() for actions in choices.actions]), order)
     chances = np.concatenate([actions.chances(answers).ravel() for actions in choices.actions])[order]
 
-    running = np.append(0, values(policy).cumsum(dtype=float))
-    bounds = running[np.searchsorted(owner[order], np.arange(len(queries) + 1))]
-    points = rng.uniform(bounds[:-1], bounds[1:], (rollouts, len(queries)))
-    taken = np.searchsorted(running, points, side="right") - 1
+    offsets, shape = np.searchsorted(owner[order], np.arange(len(queries) + 1)), (rollouts, len(queries))
+    taken = items_at(offsets, policy, np.tile(queries, rollouts), rng.random(shape).ravel()).reshape(shape)
     # The last hop has no weights, so all that matters of its draw is whether it hits.
-    rewards = torch.as_tensor(rng.random(taken.shape) < chances[taken]).to(policy)
+    rewards = like(policy, rng.random(taken.shape) < chances[taken])
     if credit is not None:
-        rewards += torch.from_numpy(np.concatenate(credit, axis=None)[order][taken]).to(policy)
+        rewards += like(policy, np.concatenate(credit, axis=None)[order][taken])
     log_policy = take(policy, taken.ravel()).log().view(taken.shape)
     surrogate = ((rewards - rewards.mean(dim=0)) * log_policy).sum(dim=0) / (rollouts - 1)
     return rewards.mean(dim=0) + (surrogate - surrogate.detach())

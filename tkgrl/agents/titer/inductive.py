@@ -8,6 +8,7 @@ from tkgrl.core.arrays import Ints, owners, run_starts
 from tkgrl.data.dataset import with_inverses
 from tkgrl.graph.history import History
 from tkgrl.nn.indexing import group_sums, take, values
+from tkgrl.nn.transfers import like, to_device
 
 _EDGES_READ = 64  # Of each entity. At the default mu, a step weighs a tenth of the one after it.
 
@@ -49,8 +50,8 @@ class InductiveMean(nn.Module):
         later_steps = np.arange(len(starts)) - (np.cumsum(steps) - steps)[row[starts]]
         weights = np.repeat((1 - self.keep) * self.keep**later_steps / sizes, sizes)
         moved = _weighted_sums(self.means, edges.relation, weights, row, len(new))
-        moved += take(embeddings, new) * torch.as_tensor(self.keep**steps).to(moved)[:, None]
-        return embeddings.index_copy(0, torch.as_tensor(new, device=moved.device), moved)
+        moved += take(embeddings, new) * like(moved, self.keep**steps)[:, None]
+        return embeddings.index_copy(0, to_device(new, moved.device), moved)
 
     def subjects(self, queries: Ints, table: torch.Tensor) -> torch.Tensor:
         """The queries' own embeddings, an untrained one moved towards the mean of the relation asked."""
@@ -62,4 +63,4 @@ class InductiveMean(nn.Module):
 def _weighted_sums(
     table: torch.Tensor, rows: Ints, weights: np.ndarray, groups: Ints, count: int
 ) -> torch.Tensor:
-    return group_sums(take(table, rows) * torch.as_tensor(weights).to(table)[:, None], groups, count)
+    return group_sums(take(table, rows) * like(table, weights)[:, None], groups, count)

@@ -11,6 +11,7 @@ from tkgrl.models.evolving.config import EvolvingConfig
 from tkgrl.models.evolving.static import SLOPE
 from tkgrl.nn.indexing import group_means, take
 from tkgrl.nn.layers import dropout, xavier_parameter
+from tkgrl.nn.transfers import to_device
 
 
 class SnapshotUnit(nn.Module):
@@ -40,7 +41,7 @@ class SnapshotUnit(nn.Module):
         """The output of the graph layers, in rows of unit length."""
         subject, relation, object_, _ = with_inverses(facts, self._num_relations).T
         active, targets = np.unique(object_, return_inverse=True)
-        moved, rows = entities, torch.as_tensor(active, device=entities.device)
+        moved, rows = entities, to_device(active, entities.device)
         by_relation, sources = take(relations, relation), np.searchsorted(active, subject)
         for layer, (from_edges, active_loop, idle_loop) in enumerate(
             zip(self.from_edges, self.active_loops, self.idle_loops, strict=True)

@@ -8,6 +8,7 @@ from tkgrl.core.arrays import Ints, owners, unique_rows
 from tkgrl.graph.history import History
 from tkgrl.models.ftag.config import FTAGConfig
 from tkgrl.nn.indexing import bag_means, take, values
+from tkgrl.nn.transfers import to_device
 
 _SPREAD = 0.3
 
@@ -75,11 +76,7 @@ class Encoder(nn.Module):
         ]
         heard = self.aggregate(torch.cat(means, dim=1)).relu()
         table = heard.new_zeros(len(entities) * window, heard.shape[1])
-        return (
-            table.index_copy_(0, torch.as_tensor(slots, device=table.device), heard)
-            .unflatten(0, (-1, window))
-            .flip(1)
-        )
+        return table.index_copy_(0, to_device(slots, table.device), heard).unflatten(0, (-1, window)).flip(1)
 
     def sequence(self, tokens: torch.Tensor) -> torch.Tensor:
         """One Transformer encoder layer. Empty snapshots stay unmasked: they still carry the entity."""

@@ -18,6 +18,7 @@ from tkgrl.models.ftag.encoder import Encoder
 from tkgrl.models.ftag.similarity import Similarity
 from tkgrl.models.view_cache import ViewCache
 from tkgrl.nn.indexing import take
+from tkgrl.nn.transfers import Scores, gives_numpy, like, tensor_form, to_device
 
 _POOL = 4  # Times the negatives of one query: how many a batch shares, so that few need encoding.
 _ENTITIES_AT_ONCE = 2048
@@ -73,7 +74,7 @@ class FTAG(Forecaster):
         false = pool[rng.integers(len(pool), size=(len(asked), count))]
         drawn = np.repeat(asked, count, axis=0)
         drawn[:, 2] = false.ravel()
-        usable = torch.as_tensor(~among(drawn, batch.true).reshape(false.shape), device=self.device)
+        usable = to_device(~among(drawn, batch.true).reshape(false.shape), self.device)
         entities = np.column_stack([asked[:, 0], asked[:, 2], false])
         states, rows = self.encoder(history, entities.ravel(), asked[:, 3].repeat(count + 2))
         rows = rows.reshape(entities.shape)
@@ -86,17 +87,17 @@ class FTAG(Forecaster):
                 ((leads + self.config.margin).relu() * usable).sum() / usable.sum().clamp(min=1), len(asked)
             )
         # Each false object stands for the others that it was drawn in place of.
-        leads = (leads - torch.as_tensor(np.log(count * chances[false])).to(leads)).masked_fill(
-            ~usable, -math.inf
-        )
+        leads = (leads - like(leads, np.log(count * chances[false]))).masked_fill(~usable, -math.inf)
         return Update(torch.nn.functional.pad(leads, (1, 0)).logsumexp(dim=1).mean(), len(asked))
 
-    def score(self, history: History, queries: Ints) -> Floats:
-        return self.score_like(history, queries[:, [0, 2]], history.latest_facts(queries[:, 1]))
+    @gives_numpy
+    def score(self, history: History, queries: Ints) -> Scores:
+        return tensor_form(self.score_like)(history, queries[:, [0, 2]], history.latest_facts(queries[:, 1]))
 
-    def score_like(self, history: History, queries: Ints, supports: Ints) -> Floats:
+    @gives_numpy
+    def score_like(self, history: History, queries: Ints, supports: Ints) -> Scores:
         states, hidden = self.cache.get(history, self._all_states)
-        return self.similarity.everyone(
+        return tensor_form(self.similarity.everyone)(
             self._supports(history, supports), take(states, queries[:, 0]), states, hidden
         )
 
@@ -104,7 +105,7 @@ class FTAG(Forecaster):
         """M of each support's pair at its own step, or zero where there is none."""
         subject, object_, step = np.maximum(supports, 0).T
         states, rows = self.encoder(history, np.concatenate([subject, object_]), np.tile(step, 2))
-        present = torch.as_tensor(supports[:, :1] >= 0, device=self.device)
+        present = to_device(supports[:, :1] >= 0, self.device)
         return self.similarity(*take(states, rows).chunk(2)) * present
 
     def _all_states(self, history: History) -> tuple[torch.Tensor, torch.Tensor]:
@@ -114,7 +115,7 @@ class FTAG(Forecaster):
             np.concatenate([history.facts()[:0], *history.snapshots(self.config.window)])[:, [0, 2]]
         )
         states = (
-            idle.index_copy(0, torch.as_tensor(active, device=self.device), self._states(history, active))
+            idle.index_copy(0, to_device(active, self.device), self._states(history, active))
             if len(active)
             else idle
         )

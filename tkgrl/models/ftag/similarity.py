@@ -4,8 +4,9 @@ import torch
 from torch import nn
 
 from tkgrl._kernels.hidden_scores import add_hidden_scores
-from tkgrl.core.arrays import Floats, Ints
-from tkgrl.nn.indexing import take, values
+from tkgrl.core.arrays import Ints
+from tkgrl.nn.indexing import take
+from tkgrl.nn.transfers import gives_numpy
 
 
 class Similarity(nn.Module):
@@ -46,10 +47,11 @@ class Similarity(nn.Module):
         direct = own @ supports.chunk(2, dim=1)[1][:, :, None]
         return torch.baddbmm(direct, hidden, (supports @ self.output.weight)[:, :, None])[:, :, 0]
 
+    @gives_numpy
     def everyone(
         self, supports: torch.Tensor, subjects: torch.Tensor, objects: torch.Tensor, hidden: torch.Tensor
-    ) -> Floats:
+    ) -> torch.Tensor:
         """[Q, objects], without gradients. `hidden` is `of_object(objects)`."""
         direct, weights = supports.chunk(2, dim=1)[1] @ objects.T, supports @ self.output.weight
         add_hidden_scores(direct, weights, self.of_subject(subjects), hidden)
-        return values(direct)
+        return direct

@@ -20,7 +20,8 @@ from tkgrl.models.hip.rollout import Rollout
 from tkgrl.models.hip.structure import Structure
 from tkgrl.models.hip.temporal import Temporal
 from tkgrl.models.view_cache import ViewCache
-from tkgrl.nn.indexing import take, values
+from tkgrl.nn.indexing import numbers, take, values
+from tkgrl.nn.transfers import gives_numpy, to_device
 
 _CELLS_AT_ONCE = 4_000_000
 _Encoding = tuple[list[torch.Tensor], torch.Tensor]
@@ -76,7 +77,7 @@ class HIP(Forecaster):
         sample = EntitySample.drawn(ends([*window, facts]), config.idle_entities, self.num_entities, rng)
         states, relations = self.structure(window, sample)
         asked = with_inverses(facts, self.num_relations)
-        rows, labels = sample.rows(asked[:, [0, 2]]), torch.as_tensor(asked, device=self.device)
+        rows, labels = sample.rows(asked[:, [0, 2]]), to_device(asked, self.device)
 
         chances = sample.stands_for / sample.stands_for.sum(dtype=float)  # Uniform over all entities.
         false = rng.choice(len(chances), (len(asked), config.negatives), p=chances / chances.sum(dtype=float))
@@ -96,13 +97,15 @@ class HIP(Forecaster):
             ),
         }
         loss = sum(losses.values(), self.repetition.penalty())
-        return Update(loss, len(asked), {name: part.item() for name, part in losses.items()})
+        return Update(loss, len(asked), numbers(losses))
 
-    def score(self, history: History, queries: Ints) -> Floats:
-        return values(self._entity_scores(self.rolled_out(history, queries[0, 2]), *queries.T[:2]))
+    @gives_numpy
+    def score(self, history: History, queries: Ints) -> torch.Tensor:
+        return self._entity_scores(self.rolled_out(history, queries[0, 2]), *queries.T[:2])
 
-    def score_relations(self, history: History, pairs: Ints) -> Floats:
-        return values(self._relation_logits(self.rolled_out(history, pairs[0, 2]), pairs[:, :2]))
+    @gives_numpy
+    def score_relations(self, history: History, pairs: Ints) -> torch.Tensor:
+        return self._relation_logits(self.rolled_out(history, pairs[0, 2]), pairs[:, :2])
 
     def rolled_out(self, history: History, step: int) -> History:
         """`history`, continued by generated snapshots if it ends well before `step`."""

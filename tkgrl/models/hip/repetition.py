@@ -9,6 +9,7 @@ from tkgrl.graph.history import History
 from tkgrl.models.hip.config import HIPConfig
 from tkgrl.nn.indexing import take
 from tkgrl.nn.layers import dropout, xavier_parameter
+from tkgrl.nn.transfers import like, to_device
 
 _PENALTY = 0.01
 
@@ -28,7 +29,7 @@ class Repetition(nn.Module):
         given = torch.cat([take(self.entities, subjects), take(self.relations, relations)], dim=1)
         logits = self.output(dropout(given, self._config.repetition_dropout * self.training))
         rows, answers, bonus = self._bonuses(history, subjects, relations)
-        cells = tuple(torch.as_tensor(index, device=logits.device) for index in (rows, answers))
+        cells = tuple(to_device(index, logits.device) for index in (rows, answers))
         return logits.index_put_(cells, bonus, accumulate=True)
 
     def _bonuses(self, history: History, subjects: Ints, relations: Ints) -> tuple[Ints, Ints, torch.Tensor]:
@@ -38,13 +39,13 @@ class Repetition(nn.Module):
             return (
                 rows,
                 answers,
-                torch.as_tensor(np.minimum(counts, self._config.count_cap)).to(self.entities),
+                like(self.entities, np.minimum(counts, self._config.count_cap)),
             )
         past, size = history.past_answers(subjects, relations), len(self.entities)
         cells, places = np.unique(owners(past.offsets) * size + past.entity, return_inverse=True)
         weights = np.bincount(places, 1 / (history.present(np.array([history.cutoff])) - past.step))
         intercept, slope = self.repeat_bonus
-        return cells // size, cells % size, intercept + slope * torch.as_tensor(np.log(weights)).to(slope)
+        return cells // size, cells % size, intercept + slope * like(slope, np.log(weights))
 
     def penalty(self) -> torch.Tensor:
         return _PENALTY * (self.entities.square().mean() + self.relations.square().mean())

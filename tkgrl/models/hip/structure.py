@@ -13,6 +13,7 @@ from tkgrl.models.entity_sample import EntitySample
 from tkgrl.models.hip.config import HIPConfig
 from tkgrl.nn.indexing import group_sums, take
 from tkgrl.nn.layers import dropout
+from tkgrl.nn.transfers import to_device
 
 _MOMENTUM, _EPSILON = 0.1, 1e-5  # Those of torch's batch norm.
 
@@ -93,11 +94,11 @@ class Layer(nn.Module):
         )
         interest = (own @ self.of_target).unflatten(1, split) @ self.attention[1]
         weights = (sent @ self.attention[0] + take(interest, graph.targets)).relu().softmax(dim=1)
-        weights = weights * torch.as_tensor(graph.scale, device=weights.device)[:, None]
+        weights = weights * to_device(graph.scale, weights.device)[:, None]
         sums = group_sums(sent * weights[:, :, None], 2 * graph.targets + graph.inverse, 2 * len(own))
         heard = torch.einsum("adki,dkio->ako", sums.unflatten(0, (len(own), 2)), self.by_direction).flatten(1)
         heard = dropout(heard, config.message_dropout * self.training)
-        total = loop.index_add(0, torch.as_tensor(graph.active, device=loop.device), heard, alpha=1 / 3)
+        total = loop.index_add(0, to_device(graph.active, loop.device), heard, alpha=1 / 3)
         return dropout(self.norm(total, shares).tanh_(), config.state_dropout * self.training)
 
 
@@ -112,7 +113,7 @@ class Structure(nn.Module):
         """States of `sample`, which has all entities of `window`, in each snapshot; then the relations."""
         start = take(self.entities, sample.entities)
         relations: torch.Tensor = self.relations
-        shares = torch.as_tensor(sample.stands_for / len(self.entities), device=start.device)
+        shares = to_device(sample.stands_for / len(self.entities), start.device)
         graphs = [Graph.of(sample.renumbered(facts), len(relations) // 2) for facts in window]
         states = [start] * len(window)
         for number, layer in enumerate(self.layers):

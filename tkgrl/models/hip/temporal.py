@@ -11,6 +11,7 @@ from tkgrl.graph.history import History
 from tkgrl.models.hip.config import HIPConfig
 from tkgrl.models.hip.structure import normal_parameter
 from tkgrl.nn.indexing import take
+from tkgrl.nn.transfers import to_device
 
 
 class Temporal(nn.Module):
@@ -45,5 +46,5 @@ class Temporal(nn.Module):
             moved = self.pair_cell(
                 take(relations, links.relation[links.offsets[rows] + back]), take(states, rows)
             )
-            states = states.index_copy(0, torch.as_tensor(rows, device=states.device), moved)
+            states = states.index_copy(0, to_device(rows, states.device), moved)
         return take(states, places)

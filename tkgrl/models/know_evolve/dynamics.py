@@ -10,6 +10,7 @@ from tkgrl.core.arrays import Ints, by_step
 from tkgrl.graph.history import History
 from tkgrl.models.know_evolve.config import KnowEvolveConfig
 from tkgrl.nn.indexing import group_means, take
+from tkgrl.nn.transfers import like, to_device
 
 NEVER = -1  # The clock of an entity without events: one step before the data, so that no gap is zero.
 
@@ -35,7 +36,7 @@ class Memory(NamedTuple):
         return Memory(self.heard.clone(), self.push.clone(), self.relation.clone(), self.clock.copy())
 
     def write(self, rows: Ints, new: "Memory") -> Self:
-        index = torch.as_tensor(rows, device=self.push.device)
+        index = to_device(rows, self.push.device)
         for ours, theirs in zip(self[:3], new[:3], strict=True):
             ours.index_copy_(0, index, theirs)
         self.clock[rows] = new.clock
@@ -75,7 +76,7 @@ class Dynamics(nn.Module):
 
     def states(self, embeddings: torch.Tensor, memory: Memory) -> torch.Tensor:
         if not self._config.anchored:
-            embeddings = embeddings * torch.as_tensor(memory.clock == NEVER).to(embeddings)[:, None]
+            embeddings = embeddings * like(embeddings, memory.clock == NEVER)[:, None]
         return (embeddings + memory.push).tanh()
 
     def moved(self, embeddings: torch.Tensor, memory: Memory, facts: Ints) -> tuple[Ints, Memory]:
@@ -86,8 +87,8 @@ class Dynamics(nn.Module):
             self.states(take(embeddings, ends), old),
             take(self.relations, np.tile(facts[:, 1], 2)).tanh(),
         )
-        seen = torch.as_tensor(old.clock != NEVER, device=own.device)[:, None]
-        gaps = torch.as_tensor(step - old.clock).to(own)[:, None] * seen * self._config.drift_scale
+        seen = to_device(old.clock != NEVER, own.device)[:, None]
+        gaps = like(own, step - old.clock)[:, None] * seen * self._config.drift_scale
         partners, previous = own.roll(len(facts), dims=0), torch.where(seen, old.relation, current)
         heard = torch.cat([own, partners, previous, torch.block_diag(*gaps.chunk(2))], dim=1)
         rows, places = np.unique(ends, return_inverse=True)

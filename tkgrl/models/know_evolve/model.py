@@ -18,7 +18,8 @@ from tkgrl.models.entity_sample import EntitySample
 from tkgrl.models.know_evolve.config import KnowEvolveConfig
 from tkgrl.models.know_evolve.dynamics import Dynamics, Memory, Replay, small_parameter
 from tkgrl.models.view_cache import ViewCache
-from tkgrl.nn.indexing import take, values
+from tkgrl.nn.indexing import numbers, take, values
+from tkgrl.nn.transfers import gives_numpy, to_device
 
 _STEEPEST = 5.0  # Past this log-hazard the exponential goes on as a straight line, so that nothing overflows.
 _OFFSET_SCALE = 10  # Adam moves all weights alike, and this one has the furthest to go.
@@ -81,7 +82,7 @@ class KnowEvolve(Forecaster):
         sample, rivals, weights = self._rivals(facts, rng)
         embeddings = take(self.dynamics.entities, sample.entities)
         own = self.dynamics.redone(memory.rows(sample.entities))
-        log_weights = torch.as_tensor(np.log(weights), device=self.device)
+        log_weights = to_device(np.log(weights), self.device)
         event_loss, survival_loss = embeddings.new_zeros(2)
         for snapshot in by_step(sample.renumbered(facts)):
             states, log_gaps = (
@@ -95,7 +96,8 @@ class KnowEvolve(Forecaster):
             true = torch.linalg.vecdot(query_vectors[:half], take(states, object_[:half])) + self._base
             true_gaps = torch.minimum(*take(log_gaps, subject).chunk(2))
             gaps = torch.minimum(take(log_gaps, subject)[:, None], take(log_gaps, rivals))
-            gaps[torch.as_tensor((rivals == subject[:, None]) | (rivals == object_[:, None]))] = -math.inf
+            is_true_end = (rivals == subject[:, None]) | (rivals == object_[:, None])
+            gaps.masked_fill_(to_device(is_true_end, self.device), -math.inf)
             false = torch.addmm(gaps.mul_(2).add_(log_weights), query_vectors, take(states, rivals).T).add_(
                 self._base
             )
@@ -107,21 +109,20 @@ class KnowEvolve(Forecaster):
         with torch.no_grad():
             memory.write(sample.entities, own)
         parts = {"event_loss": event_loss / len(facts), "survival_loss": survival_loss / len(facts)}
-        figures = {name: part.item() for name, part in parts.items()}
-        return Update(parts["event_loss"] + parts["survival_loss"], 2 * len(facts), figures)
+        return Update(parts["event_loss"] + parts["survival_loss"], 2 * len(facts), numbers(parts))
 
-    def score(self, history: History, queries: Ints) -> Floats:
+    @gives_numpy
+    def score(self, history: History, queries: Ints) -> torch.Tensor:
         (states, clocks), subjects = self._present(history), queries[:, 0]
         scores = (self._query_vectors(take(states, subjects), queries[:, 1]) @ states.T).add_(self._base)
-        scores[np.arange(len(subjects)), subjects] = -math.inf  # Training never weighs a self-loop.
+        # Training never weighs a self-loop.
+        scores.scatter_(1, to_device(subjects[:, None], self.device, torch.long), -math.inf)
         if self.config.ranking == "bilinear":
-            return values(scores)
+            return scores
         log_gaps = self._log_gaps(clocks, queries[0, 2])
         gaps = torch.minimum(take(log_gaps, subjects)[:, None], log_gaps)  # Each candidate has its own.
         scores += gaps
-        return values(
-            scores if self.config.ranking == "intensity" else scores - _tamed_exp(scores + gaps) / 2
-        )
+        return scores if self.config.ranking == "intensity" else scores - _tamed_exp(scores + gaps) / 2
 
     def hazard(self, history: History, events: Ints) -> Hazard:
         (states, clocks), (subject, relation, object_, step) = self._present(history), events.T
@@ -168,7 +169,7 @@ class KnowEvolve(Forecaster):
 
     def _log_gaps(self, clocks: Ints, step: int) -> torch.Tensor:
         gaps = np.minimum(step - clocks, float(self.config.longest_gap) or np.inf)
-        return torch.as_tensor(np.log(gaps), dtype=torch.float32, device=self.device)
+        return to_device(np.log(gaps), self.device, torch.float32)
 
     def _rivals(self, facts: Ints, rng: np.random.Generator) -> tuple[EntitySample, Ints, Floats]:
         """The entities that a window needs; the rows of those in the survival sum, and their weights."""

@@ -13,6 +13,7 @@ from tkgrl.graph.history import Counts
 from tkgrl.models.evolving.decoder import Decoder
 from tkgrl.models.lgh_hkf.config import LGHConfig
 from tkgrl.nn.indexing import group_logsumexp, take
+from tkgrl.nn.transfers import like, to_device
 
 _NO_CHANCE = -1e4  # A log-probability. Minus infinity would make gradients NaN.
 
@@ -69,7 +70,7 @@ class Head(nn.Module):
     ) -> torch.Tensor:
         """The mean of -log p. `log_weights` says how many candidates each stands for."""
         logits = self.local(*question.states) @ question.candidates.T + log_weights
-        local = -cross_entropy(logits, torch.as_tensor(answers, device=logits.device), reduction="none")
+        local = -cross_entropy(logits, to_device(answers, logits.device), reduction="none")
         (listed, rest), seen = self._global(question), question.seen
         places, own = np.arange(len(answers)), np.flatnonzero(seen.ids == answers[seen.rows])
         places[seen.rows[own]] = len(answers) + own
@@ -79,16 +80,16 @@ class Head(nn.Module):
         """The global log-probability of each earlier answer, and for each query that of any other."""
         query_vectors, (rows, ids, counts) = self.historical(*question.states), question.seen
         logits = torch.linalg.vecdot(take(query_vectors, rows), take(question.candidates, ids))
-        logits = logits + self.frequency * torch.as_tensor(counts).to(logits)
+        logits = logits + self.frequency * like(logits, counts)
         # The mask multiplies the logits, so each other candidate adds exp(0) to the total.
         other = _NO_CHANCE if self._config.hard_mask else 0.0
-        others = torch.as_tensor(self._size - np.bincount(rows, minlength=len(query_vectors))).to(logits)
+        others = like(logits, self._size - np.bincount(rows, minlength=len(query_vectors)))
         groups = np.concatenate([rows, np.arange(len(query_vectors))])
         totals = group_logsumexp(torch.cat([logits, others.log() + other]), groups, len(query_vectors))
         return logits - take(totals, rows), other - totals
 
     def _mixed(self, historical: torch.Tensor, local: torch.Tensor, seen: Counts) -> torch.Tensor:
         if self._config.hard_mask:
-            empty = torch.as_tensor(np.bincount(seen.rows, minlength=len(local)) == 0, device=local.device)
+            empty = to_device(np.bincount(seen.rows, minlength=len(local)) == 0, local.device)
             historical = torch.where(empty[:, None], local, historical)
         return torch.logaddexp(historical + math.log(self._share), local + math.log(1 - self._share))

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 import torch
 
-from tkgrl.core.arrays import Floats, Ints
+from tkgrl.core.arrays import Ints
 from tkgrl.data.dataset import with_inverses
 from tkgrl.graph.history import Counts, History
 from tkgrl.interfaces.forecaster import Names, Space
@@ -15,7 +15,8 @@ from tkgrl.models.evolving.forecaster import Evolved, EvolvingForecaster, States
 from tkgrl.models.lgh_hkf.config import LGHConfig
 from tkgrl.models.lgh_hkf.encoder import LocalEncoder
 from tkgrl.models.lgh_hkf.heads import Head, Question, TimeVectors
-from tkgrl.nn.indexing import take, values
+from tkgrl.nn.indexing import take
+from tkgrl.nn.transfers import gives_numpy, to_device
 
 
 class LGHHKF(EvolvingForecaster):
@@ -46,13 +47,15 @@ class LGHHKF(EvolvingForecaster):
     def evolved(self, start: torch.Tensor, window: list[Ints]) -> Evolved:
         return self.encoder(start, window)
 
-    def score(self, history: History, queries: Ints) -> Floats:
+    @gives_numpy
+    def score(self, history: History, queries: Ints) -> torch.Tensor:
         seen = history.answer_counts(queries[:, 0], queries[:, 1])
-        return values(self.entity_head(self._for_entities(self.all_states(history), queries, seen)))
+        return self.entity_head(self._for_entities(self.all_states(history), queries, seen))
 
-    def score_relations(self, history: History, pairs: Ints) -> Floats:
+    @gives_numpy
+    def score_relations(self, history: History, pairs: Ints) -> torch.Tensor:
         seen = history.relation_counts(pairs[:, 0], pairs[:, 1])
-        return values(self.relation_head(self._for_relations(self.all_states(history), pairs, seen)))
+        return self.relation_head(self._for_relations(self.all_states(history), pairs, seen))
 
     def update(self, history: History, facts: Ints, rng: np.random.Generator) -> Update:
         window, asked = self.window(history), with_inverses(facts, self.num_relations)
@@ -60,7 +63,7 @@ class LGHHKF(EvolvingForecaster):
         links = history.relation_counts(asked[:, 0], asked[:, 2])
         needed = [*ends([*window, facts]), answers.ids]
         sample = EntitySample.drawn(needed, self.config.idle_entities, self.num_entities, rng)
-        states, weight = self.states(window, sample), torch.as_tensor(sample.stands_for, device=self.device)
+        states, weight = self.states(window, sample), to_device(sample.stands_for, self.device)
         asked, answers = sample.renumbered(asked), answers._replace(ids=sample.rows(answers.ids))
         for_entities = self._for_entities(states, asked[:, [0, 1, 3]], answers)
         return self.weighed(

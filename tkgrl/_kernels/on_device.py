@@ -1,0 +1,73 @@
+"""Choosing from a network's output where it lies, so that only what is chosen comes back to the CPU.
+
+Each function stands for the kernel of the same name, which is faster for numbers that are on the CPU already.
+"""
+
+import numpy as np
+import torch
+
+from tkgrl.core.arrays import Floats, Ints, owners, run_starts
+from tkgrl.nn.indexing import take, values
+from tkgrl.nn.transfers import like, to_device
+
+_CELLS_AT_ONCE = 2**24
+
+
+def items_at(offsets: Ints, weights: torch.Tensor, rows: Ints, shares: Floats) -> Ints:
+    """In each of `rows`, the item at which the running sum of `weights` passes that share of the row's."""
+    running = torch.nn.functional.pad(weights.detach().cumsum(dim=0, dtype=torch.float64), (1, 0))
+    low, high = take(running, offsets[rows]), take(running, offsets[rows + 1])
+    found = values(torch.searchsorted(running, low + (high - low) * like(running, shares), right=True))
+    return np.clip(found - 1, offsets[rows], offsets[rows + 1] - 1)
+
+
+def draw_actions(
+    offsets: Ints, policy: torch.Tensor, walkers: Floats, uniforms: Floats
+) -> tuple[Ints, Floats]:
+    firsts = np.append(0, np.ceil(walkers).astype(np.int64).cumsum())
+    state = owners(firsts)
+    before = np.arange(len(state)) - firsts[state]  # The walkers that stand before each, in its state.
+    chosen = items_at(offsets, policy, state, (before + 1 - uniforms[state]) / walkers[state])
+    starts = run_starts(chosen)
+    return chosen[starts], np.add.reduceat(np.minimum(walkers[state] - before, 1), starts)
+
+
+def largest(offsets: Ints, scores: torch.Tensor, width: int) -> Ints:
+    sizes = np.diff(offsets)
+    bounds = to_device(offsets, scores.device, torch.long)[:, None]
+    places = bounds[:-1] + torch.arange(int(sizes.max()), device=scores.device)
+    padded = scores.detach()[places.clamp(max=len(scores) - 1)].masked_fill_(places >= bounds[1:], -np.inf)
+    # Not topk: of equals, the first must stay, and so must a real item before the padding.
+    best = values(padded.argsort(dim=1, descending=True, stable=True)[:, :width])
+    return np.sort((best + offsets[:-1, None])[best < sizes[:, None]])
+
+
+def pool_paths(
+    offsets: Ints,
+    entities: Ints,
+    policy: torch.Tensor,
+    queries: Ints,
+    reach: Floats,
+    add: bool,
+    weights: torch.Tensor,
+) -> None:
+    walk = owners(offsets)
+    cells = to_device(queries[walk].astype(np.int64) * weights.shape[1] + entities, weights.device)
+    weights.view(-1).scatter_reduce_(0, cells, like(policy, reach[walk]) * policy, "sum" if add else "amax")
+
+
+def count_rivals(scores: torch.Tensor, rows: Ints, answers: Ints, ranges: Ints, filtered: Ints) -> Ints:
+    counts, size = [], max(_CELLS_AT_ONCE // scores.shape[1], 1)
+    for part in (slice(start, start + size) for start in range(0, len(rows), size)):
+        table, answer = take(scores.detach(), rows[part]), answers[part]
+        own = table.gather(1, to_device(answer[:, None], table.device, torch.long))
+        # The cells of what is no rival: the answer, and all that is filtered.
+        offsets = np.append(0, (ranges[part, 1] - ranges[part, 0]).cumsum())
+        query = owners(offsets)
+        others = filtered[(ranges[part, 0] - offsets[:-1])[query] + np.arange(len(query))]
+        cells = np.append(query, np.arange(len(answer))) * table.shape[1] + np.append(others, answer)
+        rivals = torch.ones_like(table, dtype=torch.bool)
+        rivals.view(-1).index_fill_(0, to_device(cells, table.device), False)
+        higher = ((table > own) & rivals).sum(dim=1).masked_fill_(table.isnan().any(dim=1), -1)
+        counts.append(torch.stack([higher, ((table == own) & rivals).sum(dim=1)], dim=1))
+    return values(torch.cat(counts))
