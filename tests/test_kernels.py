@@ -15,7 +15,6 @@ from tkgrl._kernels.threads import in_parallel
 from tkgrl._kernels.turns import turns
 from tkgrl.core.workers import one_ahead, side_by_side
 from tkgrl.fitting.muon import muon_direction
-from tkgrl.nn.chained_table import ChainedTable
 
 
 def random_tensors(*shapes, scale=1.0):
@@ -112,21 +111,6 @@ def test_each_turn_of_a_shared_loop_is_taken_once(count, threads, monkeypatch):
     monkeypatch.setattr("tkgrl._kernels.threads._wanted_threads", lambda: threads)
     _mark(*(marks := np.zeros((2, count), dtype=np.int64)))
     assert marks[0].tolist() == [1] * count and len(set(marks[1])) == min(count, threads)
-
-
-def test_a_chained_table_has_the_gradient_of_separate_readings():
-    table, vector = inputs = random_tensors((6, 3), (3,))
-    chain, rows = ChainedTable(table), np.array([4, 1, 4])
-    first, products, _unused, last = (
-        chain.rows(rows),
-        chain.times(vector),
-        chain.rows(rows),
-        chain.rows(rows[1:]),
-    )
-    plain = torch.cat([table[rows].flatten(), table @ vector, table[rows[1:]].flatten()])
-    assert_same_values_and_gradients(
-        torch.cat([first.flatten(), products, last.flatten()]), plain, inputs, 1e-6
-    )
 
 
 def test_work_side_by_side_leaves_torchs_threads_as_they_were():

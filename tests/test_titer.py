@@ -1,6 +1,7 @@
 """TITer against the paper's formulas and against enumerating every walk."""
 
 import runpy
+import weakref
 from collections import defaultdict
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -14,6 +15,7 @@ import tkgrl
 from tkgrl.agents.beam import beam_search, search_parts
 from tkgrl.agents.titer.agent import Titer
 from tkgrl.agents.titer.config import TiterConfig
+from tkgrl.agents.titer.fused import FusedPolicy
 from tkgrl.agents.titer.inductive import InductiveMean
 from tkgrl.agents.titer.network import TiterPolicy
 from tkgrl.envs.vector import TemporalWalkVectorEnv
@@ -215,18 +217,65 @@ def test_searching_side_by_side_changes_no_score(trained):
     np.testing.assert_allclose(*scores, atol=1e-4)
 
 
-@pytest.mark.parametrize("hops", [1, 3])
-def test_queries_that_share_their_states_get_the_same_paths_and_gradients(hops):
-    model, walker = small_titer(hops)
-    queries = np.array([[0, 1, 20], [5, 4, 12], [0, 2, 20], [0, 1, 17], [5, 0, 12]])
-    shared, apart = model._learning_policy(queries), policy_of(model, queries)
-    totals = []
-    for policy in (shared, apart):
-        log_policy = torch.cat(beam_search(policy, walker, queries, 6).log_policies)
-        gradients = torch.autograd.grad(log_policy.sin().sum(), [*model.parameters()], materialize_grads=True)
-        totals.append((log_policy, *gradients))
-    torch.testing.assert_close(*totals, atol=1e-4, rtol=1e-4)
-    assert len(shared._state[0]) < len(apart._state[0])
+SHARING = np.array([[0, 1, 20], [5, 4, 12], [0, 2, 20], [0, 1, 17], [5, 0, 12]])
+NO_DROPOUT = {"entity_dropout": 0, "wanted_dropout": 0, "subject_dropout": 0}
+
+
+@pytest.mark.parametrize("hops", [1, 2, 4])
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        NO_DROPOUT | {"time_code": "linear"},
+        NO_DROPOUT | {"wanted_dropout": 0.4, "value_function": True},
+        NO_DROPOUT | {"subject_dropout": 0.5},
+        NO_DROPOUT | {"entity_dropout": 0.5, "value_function": True},
+    ],
+)
+def test_the_backward_pass_by_hand_equals_autograds(hops, sparse, settings):
+    model, walker = small_titer(hops, sparse_updates=sparse, **settings)
+    network, found = model.train().network, []
+    queries = SHARING + np.array([0, 0, 3000 * (hops == 2)])  # Late enough that only some gaps are encoded.
+    for kind, given in ((FusedPolicy, [queries]), (TiterPolicy, [network.entities, *queries.T[:2]])):
+        torch.manual_seed(1)
+        policy = kind(network, *given)
+        outputs = beam_search(policy, walker, queries, 6).log_policies
+        outputs += [] if policy.value() is None else [policy.value()]
+        # Several losses from one forward pass, of which some leave outputs out.
+        losses = [torch.cat(outputs).sin().sum(), outputs[0].exp() @ outputs[0], outputs[-1].square().sum()]
+        gradients = [
+            torch.autograd.grad(loss, [*model.parameters()], retain_graph=True, materialize_grads=True)
+            for loss in losses
+        ]
+        assert gradients[0][0].is_sparse == sparse
+        found.append([outputs, [[own.to_dense() for own in each] for each in gradients]])
+    torch.testing.assert_close(*found, atol=2e-4, rtol=1e-3)
+
+
+def test_a_subjects_queries_share_their_states():
+    model, walker = small_titer(1)
+    beam_search(policy := model._learning_policy(SHARING), walker, SHARING, 6)
+    assert len(policy._tape._steps[0].states) == 2
+
+
+def test_a_loss_from_before_a_step_is_refused():
+    model, walker = small_titer(1)
+    [log_policy] = beam_search(model._learning_policy(SHARING), walker, SHARING, 6).log_policies
+    with torch.no_grad():
+        model.network.mlp_state += 1
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        log_policy.sum().backward()
+
+
+def test_a_batch_is_freed_without_the_garbage_collector():
+    model, walker = small_titer(2)
+    beam = beam_search(policy := model._learning_policy(SHARING), walker, SHARING, 6)
+    tape = weakref.ref(policy._tape)
+    del policy
+    assert tape() is not None
+    del beam
+    assert tape() is None
 
 
 def test_an_untrained_subjects_queries_share_no_state():
@@ -236,3 +285,8 @@ def test_an_untrained_subjects_queries_share_no_state():
     queries, view = np.array([[0, 1, 20], [0, 2, 20], [5, 1, 20], [5, 2, 20]]), HISTORY.until(20)
     alone = [model.checked_score(view, query[None])[0] for query in queries]
     np.testing.assert_allclose(model.checked_score(view, queries), alone, atol=1e-5)
+
+
+def test_a_negative_id_is_refused():
+    with pytest.raises(IndexError, match="ids must be from 0"):
+        small_titer(1)[0]._learning_policy(np.array([[0, -1, 20]]))

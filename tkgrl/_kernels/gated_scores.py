@@ -9,7 +9,6 @@ import torch
 from tkgrl._kernels.gated_loops import gated_loops
 from tkgrl._kernels.threads import fuses
 from tkgrl.core.arrays import Ints, owners
-from tkgrl.nn.chained_table import ChainedTable
 from tkgrl.nn.indexing import take, values
 from tkgrl.nn.transfers import to_device
 
@@ -43,46 +42,32 @@ def gated_log_policy(
     expected: torch.Tensor,
     tables: Sequence[torch.Tensor],
     gates: Sequence[torch.Tensor],
-    chain: ChainedTable | None = None,
 ) -> torch.Tensor:
     """The log-probability of each action among those of its walk, `offsets[w]:offsets[w + 1]`.
 
     Action a is row `rows[k][a]` (int32) of the relation, entity and time `tables`. `expected` [walks, *] has
     the three parts in that order. The score is beta (entity match + time match) + (1 - beta) relation match,
     where beta is the sigmoid of the sum of four `gates`: one number a table row, and last one a walk.
-    The entity table may be the weights of a `chain`, of which this is then one more reading.
     """
     if not fuses(expected):
         return plain_gated_log_policy(offsets, rows, expected, tables, gates)
-    log_policy, entities = _FusedScores.apply(offsets, rows, expected, *tables, *gates)
-    if chain:
-        chain.weights = entities
-    return log_policy
+    return _FusedScores.apply(offsets, rows, expected, *tables, *gates)
 
 
 class _FusedScores(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, offsets: Ints, rows: _Rows, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        ctx.set_materialize_grads(False)
+    def forward(ctx: Any, offsets: Ints, rows: _Rows, *inputs: torch.Tensor) -> torch.Tensor:
         expected, *arrays = map(values, inputs)
         tables, gates = tuple(arrays[:3]), tuple(arrays[3:])
         forward, ctx.backward_kernel = gated_loops(*(table.shape[1] for table in tables))
         out = tuple(np.empty((4, offsets[-1]), dtype=np.float32))
         forward(offsets, rows, expected, tables, gates, out)
         ctx.given, ctx.shapes = (offsets, rows, expected, tables, out), [tensor.shape for tensor in inputs]
-        return torch.from_numpy(out[0]), inputs[2]
+        return torch.from_numpy(out[0])
 
     @staticmethod
-    def backward(ctx: Any, d_out: torch.Tensor | None, d_entities: torch.Tensor | None) -> tuple[Any, ...]:
-        gradients: list[Any] = [None] * len(ctx.shapes)
-        gradients[2] = d_entities
-        if d_out is None:
-            return None, None, *gradients
-        gradients[0] = d_out.new_empty(ctx.shapes[0])
-        gradients = [
-            d_out.new_zeros(shape) if own is None else own.contiguous()
-            for own, shape in zip(gradients, ctx.shapes, strict=True)
-        ]
+    def backward(ctx: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        gradients = [d_out.new_empty(ctx.shapes[0]), *map(d_out.new_zeros, ctx.shapes[1:])]
         d_expected, *arrays = map(values, gradients)
         ctx.backward_kernel(*ctx.given, values(d_out), d_expected, tuple(arrays[:3]), tuple(arrays[3:]))
         return None, None, *gradients

@@ -37,7 +37,7 @@ class Level:
 
     def entropy(self) -> torch.Tensor:
         """The policy's entropy, summed over the walkers."""
-        return -(self.log_policy.exp() * self.log_policy) @ like(self.log_policy, self.walkers_by_action())
+        return -((self.log_policy.exp() * self.log_policy) @ like(self.log_policy, self.walkers_by_action()))
 
     def walkers_by_gap(self) -> tuple[Ints, Floats]:
         """Some gaps, and how many walkers the policy is expected to send over a fact of each."""
@@ -129,12 +129,15 @@ class MergedWalks:
         steps = queries * self.rollouts * self.hops
         taken = torch.cat([take(level.log_policy, level.chosen) for level in levels])
         loss = -taken @ like(taken, np.concatenate(weights)) / queries
+        entropies = []
         if entropy_bonus >= _NEGLIGIBLE_BONUS:
-            loss = loss - entropy_bonus * torch.stack([level.entropy() for level in levels]).sum() / steps
+            entropies = [level.entropy() for level in levels]
+            loss = loss - torch.stack(entropies).sum() * (entropy_bonus / steps)
         charted, histograms = figures | {"answer_in_reach": self._in_reach}, {}
         with torch.no_grad():
             for hop, level in enumerate(levels if self._in_detail else levels[:1], 1):
-                entropy = level.entropy().item() / max(level.walkers.sum(), 1e-30)
+                total = entropies[hop - 1] if entropies else level.entropy()
+                entropy = total.item() / max(level.walkers.sum(), 1e-30)
                 charted |= {"entropy": entropy} if hop == 1 else {}
                 if self._in_detail:
                     charted[f"entropy_hop_{hop}"] = entropy

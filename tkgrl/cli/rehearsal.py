@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from tkgrl._kernels import scans, walks
+from tkgrl._kernels import row_sums, scans, walks
 from tkgrl._kernels.compiling import kernels_enabled
 from tkgrl._kernels.gated_loops import gated_loops
 from tkgrl._kernels.lstm_loops import lstm_loops
@@ -31,6 +31,8 @@ def _run_backward_passes() -> None:
         offsets, (ids,) * 3, table, tables, vectors, vector, table, tables, vectors
     )
     lstm_loops(TITER_WIDTHS[3])[1](np.zeros((4, 0), np.int32), *(table,) * 6, (table,) * 4)
+    row_sums.add_rows(table, offsets[:0], table)
+    row_sums.add_product_gradients(table, vector, vector, table, vector)
 
 
 def _walk(history: History, ids: Ints) -> None:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -55,9 +56,13 @@ class DirichletReward:
         relation = facts[shaped, 1]
         # One entry of a Dirichlet draw is Beta distributed, so the others need not be drawn.
         alpha = self.alphas[relation, gap[shaped] - 1]
-        others = np.maximum(self.alphas.sum(axis=1)[relation] - alpha, 1e-12)
+        others = np.maximum(self._totals[relation] - alpha, 1e-12)
         rewards[shaped] += self.strength * rng.beta(alpha, others)
         return rewards
+
+    @cached_property
+    def _totals(self) -> Floats:
+        return self.alphas.sum(axis=1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -119,7 +119,8 @@ class Walker:
         may_stay = ~first
         if first.any():
             entity, now = walks.entity[first], walks.now[first]
-            may_stay[first] = history.degree(entity, now) == history.degree(entity, now - walks.reach[first])
+            beyond = 0 if (since := now - walks.reach[first]).max() <= 0 else history.degree(entity, since)
+            may_stay[first] = history.degree(entity, now) == beyond
         limit = np.where(first, rules.first_actions or rules.max_actions, rules.max_actions - 1)
         distinct = ~first & rules.distinct
         actions = history.latest_edges(walks.entity, walks.now, limit, min_gap, distinct, may_stay, max_gap)

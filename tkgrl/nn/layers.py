@@ -1,6 +1,7 @@
 """Small layers that several networks share."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import nn
@@ -21,11 +22,15 @@ def xavier_parameter(*shape: int) -> nn.Parameter:
 
 def dropout(tensor: torch.Tensor, rate: float) -> torch.Tensor:
     """Several times as fast on a CPU as torch's own, since one random word decides four entries."""
-    if not rate:
-        return tensor
-    words = tensor.new_empty(-(-tensor.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
-    draws = words.view(torch.int16)[: tensor.numel()].view(tensor.shape).to(tensor.dtype)
-    return tensor * draws.ge_((rate - 0.5) * 2**16).mul_(1 / (1 - rate))
+    return tensor * dropout_scales(tensor, tensor.shape, rate) if rate else tensor
+
+
+def dropout_scales(kind: torch.Tensor, shape: Sequence[int], rate: float) -> torch.Tensor:
+    """What `dropout` multiplies by, with the device and the type of `kind`."""
+    count = math.prod(shape)
+    words = kind.new_empty(-(-count // 4), dtype=torch.int64).random_(-(2**63), None)
+    draws = words.view(torch.int16)[:count].view(tuple(shape)).to(kind.dtype)
+    return draws.ge_((rate - 0.5) * 2**16).mul_(1 / (1 - rate))
 
 
 def block_product(rows: torch.Tensor, blocks: torch.Tensor) -> torch.Tensor:
@@ -49,7 +54,16 @@ class TimeCode(nn.Module):
         self.phase = nn.Parameter(torch.arange(width) % 2 * (math.pi / 2) if log else torch.zeros(width))
 
     def forward(self, gaps: Ints) -> torch.Tensor:
+        return torch.cos(self._turned(gaps)[1] + self.phase)
+
+    def gradients(self, gaps: Ints, d_codes: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """Those of the frequencies and the phases, given that of the codes of `gaps`."""
+        lengths, turned = self._turned(gaps)
+        d_angles = torch.sin(turned + self.phase).mul_(d_codes).neg_()
+        return (d_angles * (turned if self.log else lengths)).sum(dim=0), d_angles.sum(dim=0)
+
+    def _turned(self, gaps: Ints) -> tuple[torch.Tensor, torch.Tensor]:
+        """The length [gaps, 1] that each gap counts as, and its angles without their phases."""
         gap = to_device(gaps, self.phase.device, torch.float32)[:, None]
-        if self.log:
-            return torch.cos(self.frequency.exp() * gap.log1p() + self.phase)
-        return torch.cos(self.frequency * (gap * self.ticks_per_step) + self.phase)
+        lengths = gap.log1p() if self.log else gap * self.ticks_per_step
+        return lengths, (self.frequency.exp() if self.log else self.frequency) * lengths

@@ -7,11 +7,13 @@ from typing import ClassVar, Self
 import numpy as np
 import torch
 
+from tkgrl._kernels.threads import fuses
 from tkgrl.agents.stepping import SteppingAgent
 from tkgrl.agents.titer.config import TiterConfig
+from tkgrl.agents.titer.fused import FusedPolicy
 from tkgrl.agents.titer.inductive import InductiveMean
 from tkgrl.agents.titer.network import TiterNetwork, TiterPolicy
-from tkgrl.algorithms.policy import Decision
+from tkgrl.algorithms.policy import Decision, Policy
 from tkgrl.core.arrays import Ints, ragged_rows, run_starts, unique_rows
 from tkgrl.envs.observations import Observation, offered_actions
 from tkgrl.envs.walk import start_walks
@@ -20,6 +22,7 @@ from tkgrl.interfaces.forecaster import Names, Space
 from tkgrl.interfaces.growth import Growth
 from tkgrl.interfaces.training import Context, Phase, Update
 from tkgrl.nn.indexing import take, values
+from tkgrl.nn.layers import TimeCode
 
 
 class Titer(SteppingAgent):
@@ -70,20 +73,28 @@ class Titer(SteppingAgent):
     def _learned_parameters(self) -> Iterator[torch.nn.Parameter]:
         return self.network.parameters()
 
-    def _learning_policy(self, queries: Ints) -> TiterPolicy:
+    @property
+    def _is_fused(self) -> bool:
+        return fuses(self.network.entities) and type(self.network.time_code) is TimeCode
+
+    def _learning_policy(self, queries: Ints) -> FusedPolicy | TiterPolicy:
+        if self._is_fused:
+            return FusedPolicy(self.network, queries)
         return TiterPolicy(self.network, self.network.entities, queries[:, 0], queries[:, 1])
 
-    def _forecasting_policies(self, history: History) -> Callable[[Ints], TiterPolicy]:
+    def _forecasting_policies(self, history: History) -> Callable[[Ints], Policy]:
         if not self.config.inductive_mean:
             return self._learning_policy
         table = self.inductive.table(history, self.network.entities)
-        trained = values(self.inductive.trained)
 
-        def policy_for(queries: Ints) -> TiterPolicy:
-            subjects, relations = queries[:, 0], queries[:, 1]
+        def policy_for(queries: Ints) -> Policy:
+            subjects, relations, own = queries[:, 0], queries[:, 1], self.inductive.subjects(queries, table)
+            if not self._is_fused:
+                return TiterPolicy(self.network, table, own, relations)
             # An untrained subject's embedding depends on the relation asked.
-            alike = np.where(trained[subjects], subjects, subjects + self.num_entities * (1 + relations))
-            return TiterPolicy(self.network, table, self.inductive.subjects(queries, table), relations, alike)
+            is_trained = values(self.inductive.trained)[subjects]
+            alike = np.where(is_trained, subjects, subjects + self.num_entities * (1 + relations))
+            return FusedPolicy(self.network, np.column_stack([alike, queries[:, 1:]]), table, own)
 
         return policy_for
 

@@ -12,10 +12,9 @@ from tkgrl._kernels.gated_scores import gated_log_policy
 from tkgrl._kernels.lstm import lstm_step
 from tkgrl._kernels.renumbering import compact
 from tkgrl.agents.titer.config import TiterConfig
-from tkgrl.core.arrays import Ints, unique_rows
+from tkgrl.core.arrays import Ints
 from tkgrl.core.settings import own_setting
 from tkgrl.envs.walk import Actions, Walks
-from tkgrl.nn.chained_table import ChainedTable
 from tkgrl.nn.indexing import take, take_sparsely
 from tkgrl.nn.layers import TimeCode, dropout, uniform_parameter
 
@@ -58,72 +57,43 @@ class TiterNetwork(nn.Module):
 
 
 class TiterPolicy:
-    """The network as a `Policy` for one batch of queries.
+    """The network as a `Policy` for one batch of queries, on any device. `FusedPolicy` is faster on a CPU.
 
     `entities` is the embedding table to use, and `subjects` the queries' own: their ids, or [Q, width].
-    Queries with the same number in `alike` have the same row of the latter.
     """
 
     def __init__(
-        self,
-        network: TiterNetwork,
-        entities: torch.Tensor,
-        subjects: torch.Tensor | Ints,
-        relations: Ints,
-        alike: Ints | None = None,
+        self, network: TiterNetwork, entities: torch.Tensor, subjects: torch.Tensor | Ints, relations: Ints
     ) -> None:
-        config = network.config
-        self._network, self._entities = network, ChainedTable(entities)
+        config, self._network, self._entities = network.config, network, entities
         if not isinstance(subjects, torch.Tensor):
-            alike, subjects = subjects, self._embeddings(subjects)
+            subjects = self._embeddings(subjects)
         self._entity_dropout = config.entity_dropout * network.training
         self._expected_dropout = config.wanted_dropout * network.training
-        is_noisy = network.training and (config.subject_dropout or config.entity_dropout)
         if network.training and config.subject_dropout:
             subjects = subjects * (torch.rand_like(subjects[:, :1]) >= config.subject_dropout)
         self._subjects = dropout(subjects, self._entity_dropout)
-        # A path's state does not depend on the relation asked, so a subject's queries share their states.
-        self._firsts = None if alike is None or is_noisy else _firsts(alike)
 
         present = network.time_code(np.zeros(1)).expand(len(relations), -1)
         query = torch.cat([take(network.relations, relations), self._subjects, present], dim=1)
         self._query_hidden = torch.addmm(network.mlp_bias, query, network.mlp_query)
         self._query_gate = query @ network.gate_query + network.gate_bias
-        widths = [config.relation_width, config.entity_width, config.time_width]
-        relation_weights, self._entity_weights, self._time_gate_weights = network.gate_action.split(widths)
-        self._relation_gate = network.relations @ relation_weights
-        self._entity_gate = None if network.sparse else self._entities.times(self._entity_weights)
-        self._times: tuple[torch.Tensor, torch.Tensor] | None = None  # For every gap from 0 to some bound.
+        self._widths = [config.relation_width, config.entity_width, config.time_width]
         self._state: tuple[torch.Tensor, torch.Tensor] | None = None
-        self._state_rows: Ints | None = None  # Of each walk, if walks share states.
 
     def __call__(self, walks: Walks, actions: Actions) -> torch.Tensor:
-        network, config = self._network, self._network.config
-        state = self.follow(walks)
-        of_query = _rows(self._query_hidden, walks.query)
-        add = torch.addmm if of_query is self._query_hidden else torch.Tensor.addmm_  # In place, on a copy.
-        self._hidden = hidden = add(of_query, state, network.mlp_state).relu_()
-        expected_action = torch.addmm(network.expected_action_bias, hidden, network.expected_action)
+        network, state = self._network, self.follow(walks)
+        self._hidden = take(self._query_hidden, walks.query).addmm_(state, network.mlp_state).relu_()
+        expected_action = torch.addmm(network.expected_action_bias, self._hidden, network.expected_action)
         if self._expected_dropout:
-            relation, entity, time = expected_action.split(
-                [config.relation_width, config.entity_width, config.time_width], 1
-            )
+            relation, entity, time = expected_action.split(self._widths, dim=1)
             expected_action = torch.cat([relation, dropout(entity, self._expected_dropout), time], dim=1)
-        times, time_gate, gap_rows = self._time_tables(actions.gap)
-        walk_gate = torch.addmv(_rows(self._query_gate, walks.query), state, network.gate_state)
-        entities, entity_rows, entity_gate = self._entities, actions.entity, self._entity_gate
-        if entity_gate is None:  # Only those on offer are read.
-            distinct, entity_rows = compact(actions.entity)
-            entities = ChainedTable(self._embeddings(distinct))
-            entity_gate = entities.times(self._entity_weights)
-        return gated_log_policy(
-            actions.offsets,
-            (actions.relation, entity_rows, gap_rows),
-            expected_action,
-            (network.relations, entities.weights, times),
-            (self._relation_gate, entity_gate, time_gate, walk_gate),
-            entities,
-        )
+        (ids, entity_rows), (gaps, gap_rows) = compact(actions.entity), compact(actions.gap)
+        tables = network.relations, self._embeddings(ids), network.time_code(gaps)
+        gates = map(torch.matmul, tables, network.gate_action.split(self._widths))
+        walk_gate = torch.addmv(take(self._query_gate, walks.query), state, network.gate_state)
+        rows = actions.relation, entity_rows, gap_rows
+        return gated_log_policy(actions.offsets, rows, expected_action, tables, (*gates, walk_gate))
 
     def value(self) -> torch.Tensor | None:
         """[W]: the value of each state of the latest call, if the network has a value function."""
@@ -132,22 +102,16 @@ class TiterPolicy:
 
     def follow(self, walks: Walks) -> torch.Tensor:
         """Feed each walk's last action to the LSTM, and return the path states [W, state width]."""
-        network, entity, parent = self._network, walks.entity, walks.parent
-        if self._state is None:  # A row of the subjects, and not yet an id.
-            entity = walks.query if self._firsts is None else self._firsts[walks.query]
-        elif self._state_rows is not None:
-            parent = self._state_rows[parent]
-        fed = [walks.relation, entity, walks.gap, parent]
-        if self._firsts is not None:
-            distinct, self._state_rows = unique_rows(np.column_stack(fed[::-1]))
-            fed = list(distinct.T[::-1])
+        network = self._network
+        entity = walks.query if self._state is None else walks.entity  # At first, a row of the subjects.
+        fed = walks.relation, entity, walks.gap, walks.parent
         (relations, ids, gaps, parents), rows = zip(*map(compact, fed), strict=True)
         if self._state is None:
-            entities = _rows(self._subjects, ids)
+            entities = take(self._subjects, ids)
             cells, from_parents = (entities.new_zeros(1, n * network.config.state_width) for n in (1, 4))
         else:
             entities = dropout(self._embeddings(ids), self._entity_dropout)
-            states, cells = (_rows(part, parents) for part in self._state)
+            states, cells = (take(part, parents) for part in self._state)
             from_parents = states @ network.lstm_state
         tables = (
             take(network.relations, relations) @ network.lstm_relation,
@@ -156,31 +120,7 @@ class TiterPolicy:
             from_parents,
         )
         self._state = lstm_step(tables, np.stack(rows), cells)
-        return self._state[0] if self._state_rows is None else take(self._state[0], self._state_rows)
-
-    def _time_tables(self, gaps: Ints) -> tuple[torch.Tensor, torch.Tensor, Ints]:
-        """Time codes, their parts of the gate, and the row of each of `gaps`. Hops may share them."""
-        if self._times is not None and gaps.max(initial=0) < len(self._times[0]):
-            return *self._times, gaps.astype(np.int32, copy=False)
-        distinct, rows = compact(gaps)
-        times = self._network.time_code(distinct)
-        tables = times, times @ self._time_gate_weights
-        if np.array_equal(distinct, np.arange(len(distinct))):
-            self._times = tables
-        return *tables, rows
+        return self._state[0]
 
     def _embeddings(self, ids: Ints) -> torch.Tensor:
-        return (
-            take_sparsely(self._entities.weights, ids) if self._network.sparse else self._entities.rows(ids)
-        )
-
-
-def _rows(table: torch.Tensor, rows: Ints) -> torch.Tensor:
-    """`take`, which is not needed when `rows` are all of them in order."""
-    return table if len(rows) == len(table) and (np.diff(rows) == 1).all() else take(table, rows)
-
-
-def _firsts(numbers: Ints) -> Ints | None:
-    """Where each of `numbers` first occurs, or None if they all differ."""
-    _, firsts, places = np.unique(numbers, return_index=True, return_inverse=True)
-    return firsts[places] if len(firsts) < len(numbers) else None
+        return (take_sparsely if self._network.sparse else take)(self._entities, ids)
