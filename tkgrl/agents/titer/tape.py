@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from tkgrl._kernels.renumbering import compact
+from tkgrl._kernels.row_sums import add_rows
 from tkgrl.agents.titer.fused_layers import Choice, Linear, Lstm, LstmStep, Reading, Table, rows_of, zeros
 from tkgrl.agents.titer.network import TiterNetwork
 from tkgrl.core.arrays import Floats, Ints, unique_rows
@@ -157,8 +158,8 @@ class Tape:
         if not self._network.sparse:
             return torch.from_numpy(self._entities.gradient(d_gate))
         ids, d_rows = _gradients(self._some_entities, d_gate)
-        shape = self._entities.vectors.shape
-        return torch.sparse_coo_tensor(torch.from_numpy(ids)[None], d_rows, shape, check_invariants=False)
+        indices, shape = torch.from_numpy(ids)[None], self._entities.vectors.shape
+        return torch.sparse_coo_tensor(indices, d_rows, shape, check_invariants=False, is_coalesced=True)
 
     def _subject_scales(self, count: int) -> Floats | None:
         """Both kinds of dropout, drawn as `TiterPolicy` draws them."""
@@ -202,9 +203,13 @@ def _action_parts(relation_width: int, entity_width: int) -> list[slice]:
 
 
 def _gradients(tables: list[tuple[Ints, Table]], d_gate: Floats) -> tuple[Ints, torch.Tensor]:
-    """The ids of all rows of some `tables`, and their gradients."""
-    ids = np.concatenate([own for own, _ in tables], dtype=np.int64)
-    return ids, torch.cat([torch.from_numpy(table.gradient(d_gate)) for _, table in tables])
+    """Each id that has a row in any of some `tables`, in order, and the sum of those rows' gradients."""
+    distinct, places = unique_rows(np.concatenate([ids for ids, _ in tables], dtype=np.int64)[:, None])
+    sums, start = zeros(len(distinct), len(d_gate)), 0
+    for ids, table in tables:
+        add_rows(sums, places[start : start + len(ids)], table.gradient(d_gate))
+        start += len(ids)
+    return distinct[:, 0], torch.from_numpy(sums)
 
 
 def _representatives(numbers: Ints) -> Ints | None:
