@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from tkgrl._kernels.lanes import add_to, exp, load, sigmoid, store, total
+from tkgrl._kernels.prefetching import prefetch
 from tkgrl._kernels.threads import in_parallel
 from tkgrl._kernels.turns import turns
 from tkgrl.core.arrays import Floats, Ints
@@ -16,6 +17,7 @@ _Four = tuple[Floats, Floats, Floats, Floats]
 _Rows = tuple[Ints, Ints, Ints]
 
 _BLOCK = 16  # Walks whose scores are finished together.
+_AHEAD = 4  # Actions. The rows of their entities are too many for the nearest caches.
 _NEGLIGIBLE = 1e-14  # A gradient this small is lost in any float32 sum, so its rows are not touched.
 
 
@@ -98,6 +100,11 @@ def gated_loops(relation_width: int, entity_width: int, time_width: int) -> tupl
                     expected_time = load(expected, walk, time_at, time_width)
                     d_entity, d_time = 0 * expected_entity, 0 * expected_time
                     for a in range(start, end):
+                        if a + np.uint64(_AHEAD) < len(entity):
+                            coming = np.int64(entity[a + np.uint64(_AHEAD)]) * entity_width
+                            for line in range(0, entity_width, 16):
+                                prefetch(entities, coming + line)
+                                prefetch(d_entities, coming + line)
                         d_match = (d_out[a] - policy[a] * d_all) * betas[a]
                         if not abs(d_match) < _NEGLIGIBLE:
                             e, t = np.uint32(entity[a]), np.uint32(time[a])
