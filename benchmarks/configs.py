@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 import tkgrl
 from benchmarks.accuracy import peak_gigabytes
-from benchmarks.ledger import Ledger
+from benchmarks.ledger import Ledger, markdown_table
 from tkgrl.fitting.loop import Trainer
 from tkgrl.interfaces.training import Phase
 from tkgrl.registry import FORECASTERS
@@ -96,14 +96,9 @@ def markdown(ledger: Ledger) -> tuple[str, str]:
                 [f"`{case.config}`", data, epochs, row["valid_mrr"], f"**{row['test_mrr']}**", *figures]
             )
     best_first = sorted(multi_step, key=lambda model: -float(multi_step[model]))
-    return _table(rows), _table(
+    return markdown_table(rows), markdown_table(
         [[f"`{model}`" for model in best_first], [multi_step[model] for model in best_first]]
     )
-
-
-def _table(rows: list[list[str]]) -> str:
-    head, *lines = (f"| {' | '.join(row)} |" for row in rows)
-    return "\n".join([head, "|---" * len(rows[0]) + "|", *lines])
 
 
 def main() -> None:

@@ -35,6 +35,12 @@ class Ledger:
         print(row, flush=True)
 
 
+def markdown_table(rows: list[list[str]]) -> str:
+    """The first of `rows` is the head."""
+    head, *lines = (f"| {' | '.join(row)} |" for row in rows)
+    return "\n".join([head, "|---" * len(rows[0]) + "|", *lines])
+
+
 def device_name(device: torch.device) -> str:
     """A CUDA card's model, or else `cpu`."""
     return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type

@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks.accuracy import TABLE_DATASETS, runs_of
+from benchmarks.ledger import markdown_table
 from tkgrl.evaluation.metrics import METRICS
 from tkgrl.registry import FORECASTERS
 
@@ -53,14 +54,14 @@ def _time(row: Row) -> str:
 def markdown(rows: dict[str, Row]) -> str:
     head = ["Data", "Model", "Seeds", "Valid MRR", "**Test MRR**", "Hits@1", "Hits@3", "Hits@10"]
     head += ["Time", "Peak GB", "Published MRR"]
-    lines = [f"| {' | '.join(head)} |", "|---" * len(head) + "|"]
+    lines = [head]
     for column, data in enumerate(TABLE_DATASETS):
         own = {model: rows[name] for model in FORECASTERS if (name := f"{model}-{data}") in rows}
         for model, row in sorted(own.items(), key=lambda item: -float(item[1]["mrr"])):
             cells = [f"`{data}`", f"`{model}`", row["seeds"], row["valid_mrr"], f"**{row['mrr']}**"]
             cells += [*(row[metric] for metric in METRICS[1:]), _time(row), row["gigabytes"]]
-            lines.append(f"| {' | '.join(cells)} | {_PUBLISHED.get(model, ('', ''))[column]} |")
-    return "\n".join(lines)
+            lines.append([*cells, _PUBLISHED.get(model, ("", ""))[column]])
+    return markdown_table(lines)
 
 
 def main() -> None:

@@ -20,9 +20,9 @@ MEMBERS = {
     "Agent": "logits value",
     "AgentConfig": "",
     "Algorithm": "epoch",
-    "Dataset": "num_entities num_relations num_steps facts fingerprint split",
+    "Dataset": "num_entities num_relations num_facts num_steps facts fingerprint split",
     "Forecaster": "device phases score log_probabilities",
-    "History": "of num_entities num_relations until facts snapshots degree latest_edges past_answers "
+    "History": "of num_entities num_relations until facts steps snapshots degree latest_edges past_answers "
     "past_links answer_counts relation_counts object_counts",
     "Reward": "pays_misses __call__",
     "Run": "path config metrics predict explain when watch with_events what_if without_events score evaluate "

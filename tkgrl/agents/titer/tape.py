@@ -40,10 +40,11 @@ class Tape:
         config, self._network, self._is_recorded = network.config, network, is_recorded
         self._entity_dropout = config.entity_dropout * network.training
         self._expected_dropout = config.wanted_dropout * network.training
-        self._parts = _action_parts(config.relation_width, config.entity_width)
-        relation_gate, self._entity_gate, self._time_gate = (
-            values(network.gate_action)[own] for own in self._parts
-        )
+        # Where an action has its relation, its entity and its time.
+        time_at = config.relation_width + config.entity_width
+        self._parts = np.s_[: config.relation_width, config.relation_width : time_at, time_at:]
+        gate = values(network.gate_action)
+        relation_gate, self._entity_gate, self._time_gate = (gate[part] for part in self._parts)
         self._lay_out_layers()
 
         self._relations = Table(values(network.relations), relation_gate)
@@ -120,25 +121,19 @@ class Tape:
         for reading, own in zip(self._asked, self._parts, strict=True):
             reading.backward(d_queries[:, own])
         gaps, d_times = _gradients(self._times, d_time_gate)
-        d_of_state, d_of_query, d_expect = (
-            own.gradient() for own in (self._of_state, self._of_query, self._expect)
-        )
-        d_bias = torch.from_numpy(d_of_queries).sum(dim=0)
+        d_of_state, d_of_query = self._of_state.gradient(), self._of_query.gradient()
+        d_bias, d_expect = torch.from_numpy(d_of_queries).sum(dim=0), self._expect.gradient()
         return [
             self._entities_gradient(d_entity_gate),
             torch.from_numpy(self._relations.gradient(d_relation_gate)),
             *self._network.time_code.gradients(gaps, d_times),
             *(layer.gradient() for layer in self._lstm[:4]),
             torch.from_numpy(d_lstm_bias),
-            *(
-                d_of_state[:, :-1],
-                d_of_state[:, -1],
-                d_of_query[:, :-1],
-                d_of_query[:, -1],
-                d_bias[:-1],
-                d_bias[-1:],
-            ),
-            *(d_expect[:-1], d_expect[-1], torch.from_numpy(d_gate_action)),
+            *(d_of_state[:, :-1], d_of_state[:, -1]),
+            *(d_of_query[:, :-1], d_of_query[:, -1]),
+            *(d_bias[:-1], d_bias[-1:]),
+            *(d_expect[:-1], d_expect[-1]),
+            torch.from_numpy(d_gate_action),
         ]
 
     @torch.no_grad()
@@ -165,10 +160,8 @@ class Tape:
         """Both kinds of dropout, drawn as `TiterPolicy` draws them."""
         if not (rate := self._network.config.subject_dropout * self._network.training):
             return self._dropout(count, self._entity_dropout)
-        shown, scales = (
-            (torch.rand(count, 1) >= rate).float().numpy(),
-            self._dropout(count, self._entity_dropout),
-        )
+        shown = (torch.rand(count, 1) >= rate).float().numpy()
+        scales = self._dropout(count, self._entity_dropout)
         return shown if scales is None else shown * scales
 
     def _dropout(self, count: int, rate: float) -> Floats | None:
@@ -194,12 +187,6 @@ class Tape:
     def _add_times(self, gaps: Ints) -> Table:
         self._times.append((gaps, table := Table(self._network.time_code(gaps).numpy(), self._time_gate)))
         return table
-
-
-def _action_parts(relation_width: int, entity_width: int) -> list[slice]:
-    """Where an action has its relation, its entity and its time."""
-    time_at = relation_width + entity_width
-    return [slice(relation_width), slice(relation_width, time_at), slice(time_at, None)]
 
 
 def _gradients(tables: list[tuple[Ints, Table]], d_gate: Floats) -> tuple[Ints, torch.Tensor]:
