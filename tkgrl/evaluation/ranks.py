@@ -18,7 +18,7 @@ from tkgrl.evaluation.protocol import Filter
 from tkgrl.graph.history import History
 from tkgrl.interfaces.training import Scorer
 from tkgrl.nn.indexing import take
-from tkgrl.nn.transfers import Scores, as_numpy, is_off_cpu, tensor_form
+from tkgrl.nn.transfers import Scores, applied, as_numpy, is_off_cpu, tensor_form
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class Ranker:
                 if counts[way][rows].min() < 0:
                     raise UserError("A score is NaN, so nothing can be ranked. Check the model's arithmetic.")
                 if normalise:
-                    logs = tensor_form(normalise)(scores)
+                    logs = applied(normalise, scores)
                     chances[way][rows] = np.exp(_cells(logs, places, self._answers[rows]))
             if on_batch:
                 on_batch(len(rows) * process_group().size)

@@ -16,7 +16,7 @@ from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.graph.history import History
 from tkgrl.interfaces.admissible import admissible_answers
 from tkgrl.interfaces.training import Context, Phase
-from tkgrl.nn.transfers import Scores, as_numpy, gives_numpy, is_off_cpu, tensor_form
+from tkgrl.nn.transfers import Scores, applied, as_numpy, gives_numpy, is_off_cpu, tensor_form
 
 # For each setting, a list of choices or a pair for a range. A range is on a log scale unless it starts at 0.
 Space = dict[str, tuple[float, float] | list[Any]]
@@ -135,14 +135,19 @@ class Forecaster(torch.nn.Module):
             if self._admissible is None or method == "score_relations":
                 return scores
             history = view if method == "score" and isinstance(view, History) else None
-            return tensor_form(self._admissible.narrowed)(
-                scores, given, relations, history, self.normalised and method == "score"
+            return applied(
+                self._admissible.narrowed,
+                scores,
+                given,
+                relations,
+                history,
+                self.normalised and method == "score",
             )
 
     @gives_numpy
     def log_probabilities(self, history: History, queries: Ints) -> Scores:
         """The distribution over entities [Q, entities] for `queries` of one step, from `history`."""
-        return tensor_form(self.calibrated)(tensor_form(self.checked_score)(history, queries))
+        return applied(self.calibrated, tensor_form(self.checked_score)(history, queries))
 
     @gives_numpy
     def calibrated(self, scores: Scores) -> Scores:

@@ -49,9 +49,15 @@ def gives_numpy(function: Callable[_Arguments, Scores]) -> Callable[_Arguments, 
 
 
 def tensor_form(function: Callable[..., Any]) -> Callable[..., Scores]:
-    """`function` without the conversion of `gives_numpy`. Any other, such as an override, is given arrays."""
+    """`function` without the conversion of `gives_numpy`. Any other, such as an override, stays as it is."""
     unbound = function.__func__ if isinstance(function, MethodType) else function
     if not (isinstance(unbound, FunctionType) and unbound in _TENSOR_FORMS):
-        return lambda *arguments: function(*map(as_numpy, arguments))
+        return function
     inner = _TENSOR_FORMS[unbound]
     return MethodType(inner, function.__self__) if isinstance(function, MethodType) else inner
+
+
+def applied(function: Callable[..., Any], scores: Scores, *more: Any) -> Scores:
+    """`function` of `scores`. They stay where they are if it has a tensor form, and else become an array."""
+    form = tensor_form(function)
+    return form(as_numpy(scores) if form is function else scores, *more)
