@@ -1,11 +1,12 @@
 """Choosing from a network's output where it lies, so that only what is chosen comes back to the CPU.
 
-Each function stands for the kernel of the same name, which is faster for numbers that are on the CPU already.
+All but `items_at` stand for the kernel of the same name, which is faster for numbers that are on the CPU.
 """
 
 import numpy as np
 import torch
 
+from tkgrl._kernels.ranges import items_of
 from tkgrl.core.arrays import Floats, Ints, owners, run_starts
 from tkgrl.nn.indexing import take, values
 from tkgrl.nn.transfers import like, to_device
@@ -62,10 +63,8 @@ def count_rivals(scores: torch.Tensor, rows: Ints, answers: Ints, ranges: Ints, 
         table, answer = take(scores.detach(), rows[part]), answers[part]
         own = table.gather(1, to_device(answer[:, None], table.device, torch.long))
         # The cells of what is no rival: the answer, and all that is filtered.
-        offsets = np.append(0, (ranges[part, 1] - ranges[part, 0]).cumsum())
-        query = owners(offsets)
-        others = filtered[(ranges[part, 0] - offsets[:-1])[query] + np.arange(len(query))]
-        cells = np.append(query, np.arange(len(answer))) * table.shape[1] + np.append(others, answer)
+        query, found = items_of(*ranges[part].T)
+        cells = np.append(query, np.arange(len(answer))) * table.shape[1] + np.append(filtered[found], answer)
         rivals = torch.ones_like(table, dtype=torch.bool)
         rivals.view(-1).index_fill_(0, to_device(cells, table.device), False)
         higher = ((table > own) & rivals).sum(dim=1).masked_fill_(table.isnan().any(dim=1), -1)
