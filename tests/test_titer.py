@@ -250,13 +250,24 @@ def test_the_backward_pass_by_hand_equals_autograds(hops, sparse, settings):
         ]
         assert gradients[0][0].is_sparse == sparse
         found.append([outputs, [[own.to_dense() for own in each] for each in gradients]])
-    torch.testing.assert_close(*found, atol=2e-4, rtol=1e-3)
+    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
 
 
-def test_a_subjects_queries_share_their_states():
-    model, walker = small_titer(1)
-    beam_search(policy := model._learning_policy(SHARING), walker, SHARING, 6)
-    assert len(policy._tape._steps[0].states) == 2
+@pytest.mark.parametrize("hops", [1, 3])
+def test_queries_that_share_their_states_get_the_same_paths_and_gradients(hops):
+    model, walker = small_titer(hops)
+    shared, apart = model._learning_policy(SHARING), policy_of(model, SHARING)
+    totals = []
+    for policy in (shared, apart):
+        log_policy = torch.cat(beam_search(policy, walker, SHARING, 6).log_policies)
+        gradients = torch.autograd.grad(log_policy.sin().sum(), [*model.parameters()], materialize_grads=True)
+        totals.append((log_policy, *gradients))
+    torch.testing.assert_close(*totals, atol=1e-4, rtol=1e-4)
+    assert len(shared._tape._steps[0].states) == 2
+    with torch.no_grad():  # A forecast goes on sharing after the first hop.
+        beam = beam_search(shared := model._learning_policy(SHARING), walker, SHARING, 6)
+    torch.testing.assert_close(torch.cat(beam.log_policies), totals[1][0], atol=1e-4, rtol=1e-4)
+    assert len(shared._tape._steps[-1].states) < len(apart._state[0])
 
 
 def test_a_loss_from_before_a_step_is_refused():
