@@ -1,6 +1,6 @@
 """Write the stored runs of one format version. Run it once, with that release of tkgrl on the path:
 
-python tests/released/write_runs.py tests/released/format-1
+python tests/released/write_runs.py tests/released/format-2
 
 All data is synthetic. `answers.json` has what the release itself answered, by the same `answers` that
 the tests call.
@@ -22,6 +22,8 @@ import tkgrl
 ENTITIES = [f"{role} ({place})" for place in ("Ash", "Birch") for role in ("Army", "Mayor", "Press")]
 ENTITIES += ["Ash", "Birch"]
 RELATIONS = ["meets", "pays", "sues", "thanks", "warns"]
+TYPES = [("name", "side", "type")]
+TYPES += [(name, side, name.split()[0]) for name in ENTITIES for side in ("subject", "object")]
 
 _WALKER = {"beam": 8, "first_actions": 12, "max_actions": 6, "shaping_steps": 5, "learning_rate": 0.03}
 SMALL = {
@@ -51,6 +53,21 @@ RUNS = {agent: (agent, {}) for agent in SMALL} | {
 UNFINISHED = {
     "unfinished-titer": ("titer", {"critic": "cygnet"}, 1),
     "unfinished-pathsum": ("pathsum", {"review": False, "learning_rate": 5e-4}, 1),
+}
+
+# From format 2 on. PathSum at its default width starts from the shipped weights.
+LATER_RUNS = {
+    "pretrained": ("pathsum", {"width": 64, "epochs": 1}),
+    "value-head": ("titer", {"algorithm": "ppo", "rollouts": 2}),
+    "torch-optimiser": ("titer", {"optimiser": "rmsprop"}),
+    "teacher": ("titer", {"critic": "recurrency"}),
+    "two-sided": ("titer", {"two_sided": True, "keep": "source", "entities": TYPES}),
+    "missing-tokens": ("recurrency", {}),
+}
+LATER_UNFINISHED = {
+    "unfinished-value-head": ("titer", {"algorithm": "ppo", "rollouts": 2}, 1),
+    "unfinished-torch-optimiser": ("titer", {"optimiser": "rmsprop"}, 1),
+    "unfinished-cluster": ("cluster", {}, 1),
 }
 
 
@@ -96,12 +113,39 @@ def answers(run, only=None):
     return found
 
 
+def evidence(run):
+    """The facts on the best path to each top answer, with their kept cells. None if it has no paths."""
+    try:
+        forecast = run.explain(subject=ENTITIES[1], relation="meets", top=2, paths=1)
+    except tkgrl.UserError:
+        return None
+    return [
+        [fact.subject, fact.relation, fact.object, fact.time, list(getattr(fact, "rows", ()))]
+        for answer in forecast.answers
+        for path in answer.paths
+        for step in path.steps
+        for fact in step.facts
+    ]
+
+
+def table_text(name):
+    """The file that the run `name` is trained on, or None if it is not read from one."""
+    if name == "table":
+        return "day,who,whom,did\n" + "".join(f"{day[8:]}/03/2024,{s},{o},{r}\n" for s, r, o, day in events())
+    if name == "two-sided":
+        rows = (f"{','.join(event)},report {number % 9}\n" for number, event in enumerate(events()))
+        return "subject,relation,object,date,source\n" + "".join(rows)
+    if name == "missing-tokens":  # Its release read these as names.
+        rows = [*events(), ("Ash", "meets", "#N/A", "2024-03-09"), ("\\N", "pays", "Ash", "2024-03-11")]
+        return "".join(f"{','.join(row)}\n" for row in rows)
+    return None
+
+
 def train(name, agent, given, folder, scratch):
     dataset = replace(tkgrl.load_dataset(events()), name="habits", synthetic=True)
-    if name == "table":
+    if text := table_text(name):
         dataset = scratch / "events.csv"
-        rows = (f"{day[8:]}/03/2024,{s},{o},{r}\n" for s, r, o, day in events())
-        dataset.write_text("day,who,whom,did\n" + "".join(rows), encoding="utf-8")
+        dataset.write_text(text, encoding="utf-8")
     given = given | {key: folder / given[key] for key in given.keys() & {"critic"}}
     settings = {"epochs": 2, "device": "cpu", "progress": False} | SMALL[agent] | given
     return tkgrl.fit(agent, dataset, out=folder / name, **settings)
@@ -122,8 +166,10 @@ def stopping_after(epochs):
 
 def main(folder, scratch):
     warnings.simplefilter("ignore", tkgrl.DataWarning)
-    stored = {name: answers(train(name, *plan, folder, scratch)) for name, plan in RUNS.items()}
-    for name, (agent, given, epochs) in UNFINISHED.items():
+    runs = {name: train(name, *plan, folder, scratch) for name, plan in (RUNS | LATER_RUNS).items()}
+    stored = {name: answers(run) for name, run in runs.items()}
+    stored["evidence"] = {name: facts for name, run in runs.items() if (facts := evidence(run))}
+    for name, (agent, given, epochs) in (UNFINISHED | LATER_UNFINISHED).items():
         stored[f"{name}, resumed"] = answers(train(name, agent, given, folder, scratch))
         shutil.rmtree(folder / name)
         try:
@@ -133,6 +179,8 @@ def main(folder, scratch):
             stored[name] = answers(tkgrl.load_run(folder / name))
     for unread in (*folder.rglob("events.out.*"), *folder.rglob(".lock")):
         unread.unlink()
+    for name in ("pathsum", "pretrained"):  # These are large, and only for resuming.
+        (folder / name / "state.safetensors").unlink()
     lines = (f"{json.dumps(name)}: {json.dumps(found)}" for name, found in stored.items())
     (folder / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 
