@@ -11,10 +11,11 @@ from typing import Any, Self
 import numpy as np
 
 from tkgrl.core import limits
-from tkgrl.core.arrays import Bools, Ints, sorting_order, unique_rows
-from tkgrl.core.errors import UserError, choose
+from tkgrl.core.arrays import Bools, Ints, run_starts, sorting_order, unique_rows
+from tkgrl.core.errors import UserError, choose, spelled
 from tkgrl.data.kept import KeptCells
 from tkgrl.data.record import TableRecord
+from tkgrl.data.strays import before_stray_tail
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
 
@@ -94,6 +95,8 @@ class Dataset:
         notes: What was guessed or skipped while reading.
         table: How it was read, if it came from an event table.
         kept: The cells of the columns that `keep` named. `kept.of(fact)` gives those of a fact's rows.
+        left_out: A sentence for each kind of row that was read and is no fact.
+        stray_place: The file and line of the first fact that lies far past all others, if one does.
     """
 
     name: str
@@ -107,6 +110,8 @@ class Dataset:
     notes: tuple[str, ...] = ()
     table: TableRecord | None = None
     kept: KeptCells | None = None
+    left_out: tuple[str, ...] = ()
+    stray_place: str | None = None
 
     def __post_init__(self) -> None:
         for split in SPLITS:
@@ -140,6 +145,31 @@ class Dataset:
     def num_steps(self) -> int:
         """The step after the last fact."""
         return 1 + max((int(facts[-1, 3]) for facts in map(self.split, SPLITS) if len(facts)), default=-1)
+
+    @cached_property
+    def forecast_step(self) -> int:
+        """The step that is forecast by default: the one after the last fact whose time is no stray."""
+        steps = np.concatenate([self.split(split)[:, 3] for split in SPLITS])
+        if not len(steps):
+            return 0
+        if not self.split_by_time:
+            steps.sort()
+        starts = run_starts(steps)
+        return before_stray_tail(steps[starts], np.diff(starts, append=len(steps))) + 1
+
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        """What every report on this data says: which rows were left out, and which facts are strays."""
+        if self.forecast_step == self.num_steps:
+            return self.left_out
+        strays = facts_from(self, self.forecast_step)[:, 3]
+        place = f" ({self.stray_place})" if self.stray_place else ""
+        return (
+            *self.left_out,
+            f"{len(strays):,} fact(s) from {self.timeline.label(strays.min())} on{place} lie far past all "
+            f"others, so forecasts go on from {self.timeline.label(self.forecast_step - 1)}. Mend the time "
+            f"if it is a slip, or else name a later one with {spelled('--time', 'time=')}.",
+        )
 
     @property
     def facts(self) -> Ints:

@@ -24,6 +24,8 @@ def write_dataset(dataset: Dataset, names_file: Path, facts_file: Path) -> None:
         "timeline": asdict(dataset.timeline),
         "synthetic": dataset.synthetic,
         "notes": dataset.notes,
+        "left_out": dataset.left_out,
+        "stray_place": dataset.stray_place,
         "table": asdict(dataset.table) if dataset.table else None,
         "entities": dataset.entities.names,
         "relations": dataset.relations.names,
@@ -54,12 +56,19 @@ def read_dataset(manifest: Manifest, names_file: Path, facts_file: Path) -> Data
             tuple(names["notes"]),
             TableRecord.of(names["table"]) if names.get("table") else None,
             _kept(names["kept"], facts) if "kept" in names else None,
+            tuple(names.get("left_out", _left_out_by_notes(names["notes"]))),
+            names.get("stray_place"),
         )
     except (KeyError, TypeError, ValueError, AttributeError):
         raise damaged(names_file, f"does not fit {facts_file.name}") from None
     if dataset.fingerprint != manifest.fingerprint:
         raise damaged(names_file, f"or {facts_file.name} does not match the run's fingerprint")
     return dataset
+
+
+def _left_out_by_notes(notes: list[str]) -> list[str]:
+    """Formats 1 and 2 tell of such rows only among their notes."""
+    return [f"{note[0].upper()}{note[1:]}." for note in notes if note.startswith("skipped ")]
 
 
 def _kept(about: Mapping[str, Any], tensors: Mapping[str, torch.Tensor]) -> KeptCells:
