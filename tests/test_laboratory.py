@@ -311,15 +311,12 @@ def critic(fit):
 
 
 def test_a_critics_use_is_recorded_and_so_is_the_end_of_guided_sampling(fit, critic, capsys):
-    assert (fit(critic=critic).config.critic_use, fit().config.critic_use) == ("teacher", "auto")
+    taught = fit(critic=critic)
+    assert (taught.config.critic_use, fit().config.critic_use) == ("teacher", "auto")
     paid = fit(critic=critic, critic_weight=1e-9, progress=True, guided=True)
     notes = capsys.readouterr().err
     assert "use in training is: reward" in notes and "guided sampling is off, since the critic pays" in notes
-    assert (paid.config.critic_use, paid.config.guided, fit(critic=critic).config.guided) == (
-        "reward",
-        False,
-        True,
-    )
+    assert (paid.config.critic_use, paid.config.guided, taught.config.guided) == ("reward", False, True)
     assert fit(out=paid.path.name, resume=True, guided=True).config == paid.config
     assert_same_run(fit(critic=critic, critic_weight=0), fit())
 

@@ -30,7 +30,11 @@ def _parser(config_class: type | None) -> Parser:
     )
     parser.add_argument("--out", metavar="DIR", help="the run folder (default: a new one under runs/)")
     parser.add_argument("--resume", action="store_true", help="go on with the run in --out, or the latest")
-    parser.add_argument("--critic", metavar="RUN", help="a trained run that pays the agent for near misses")
+    parser.add_argument(
+        "--critic",
+        metavar="RUN",
+        help="a trained run that teaches the agent, if validation finds that it helps",
+    )
     parser.add_argument(
         "--plugin", metavar="MODULE:CLASS", help="the class of a critic that is not tkgrl's own"
     )

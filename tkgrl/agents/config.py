@@ -29,7 +29,6 @@ class WalkConfig(ShapingConfig):
 @dataclass(frozen=True)
 class LearningConfig(WalkConfig):
     algorithms = None
-    usual_critic_use = "teacher"
 
     objective: Objective = setting(
         "log-reward", "the same as the algorithm: `reward` is `reinforce`, and `own` any other"

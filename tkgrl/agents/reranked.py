@@ -10,13 +10,14 @@ from tkgrl.interfaces.forecaster import Forecaster, locked
 from tkgrl.interfaces.growth import Growth, with_names
 from tkgrl.interfaces.paths import ClueGraph, GivesClues, GivesPaths, Support
 
-SHARES = (0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98)  # Of the critic, to choose from.
+SHARES = (0.0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98)  # Of the critic, to choose from.
 
 
 class Reranked(Forecaster):
     """The critic has `share` of each forecast, and any part of the rest that no walk reached.
 
     So it alone orders the entities without a path. The evidence is the agent's, and its factor shows the mix.
+    With a share of 0 the critic has no say at all, and the forecast is the agent's own.
     """
 
     normalised = True
@@ -27,6 +28,8 @@ class Reranked(Forecaster):
         self.to(agent.device)
 
     def score(self, history: History, queries: Ints) -> Floats:
+        if not self.share:
+            return self.agent.log_probabilities(history, queries)
         return next(self.mixtures(history, queries, (self.share,)))
 
     def mixtures(
@@ -37,6 +40,9 @@ class Reranked(Forecaster):
             reached = self.agent.reached(history, queries)
         of_critic = np.exp(self.critic.log_probabilities(history, queries), dtype=np.float64)
         for share in shares:
+            if not share:
+                yield self.agent.log_probabilities(history, queries)
+                continue
             walked = (1 - share) * reached
             with np.errstate(divide="ignore"):
                 mixed = np.log(walked + of_critic * (1 - walked.sum(axis=1, keepdims=True, dtype=np.float64)))

@@ -41,17 +41,18 @@ class CriticConfig(Config):
 
     # The algorithms that it can be trained by, or None for all.
     algorithms: ClassVar[tuple[str, ...] | None] = ("log-reward",)
-    usual_critic_use: ClassVar[CriticUse] = "reward"
 
     # Low, since under the log of a reward, easy credit stops hard queries from teaching anything.
     critic_weight: float = setting(0.01, "a miss earns this times the critic's probability of it", 0, 0.99)
     critic_top: int = setting(
         CRITIC_TOP, "answers of each query that the critic pays for", 1, limits.CRITIC_ANSWERS
     )
-    rerank: bool = setting(False, "mix the critic into the forecasts, by a weight chosen on validation")
+    rerank: bool = setting(False, "mix the critic into the forecasts, by a share chosen on validation")
     critic_use: CriticUse = added_setting(
-        "auto",
-        "what a critic does in training; auto is reward beside --critic-weight, else the agent's usual use",
+        "auto", "what a critic does in training; auto is teacher, if that validates better than no critic"
+    )
+    critic_trial: bool = added_setting(
+        False, "train without the critic too, and keep what validates better; on unless you choose its use"
     )
     teacher_share: float = added_setting(0.75, "share of training answers that a teacher draws", 0, 1)
     algorithm: str = added_setting(
@@ -92,6 +93,13 @@ def critic_use(config: CriticConfig) -> CriticUse:
     use: CriticUse = own_setting(config, "critic_use")
     use = "reward" if use == "auto" else use
     return "none" if use == "reward" and not config.critic_weight else use
+
+
+def is_on_trial(config: Config) -> bool:
+    """Whether training with a critic has to validate better than training without it, to be kept."""
+    if not isinstance(config, CriticConfig):
+        return False
+    return own_setting(config, "critic_trial") and critic_use(config) != "none"
 
 
 def chosen_reward(config: ShapingConfig, outside: Mapping[str, Any]) -> Any:

@@ -2,6 +2,7 @@
 
 import filecmp
 import time
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.graph.splits import split_history
 from tkgrl.interfaces.forecaster import Config, Forecaster
 from tkgrl.registry import DEFAULT_TASK, FORECASTERS
+from tkgrl.runs.checkpoint import TrainingState
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.run import Run
 
@@ -79,6 +81,25 @@ def training_predictions(
     return predictions, {"critic_seconds": seconds}
 
 
+def trial_outcome(alone: TrainingState, helped: TrainingState) -> dict[str, Any]:
+    """Judge the training that a critic `helped` against the one without it, for `metrics.json`.
+
+    Only the agent's own validation counts. A critic may score well on the queries that it was trained on, or
+    even beat the agent, and still teach it nothing. It loses a tie.
+    """
+    mrr_without, mrr_with = (end.best["mrr"] if end.best else None for end in (alone, helped))
+    if mrr_without is None or mrr_with is None:
+        kept = False
+        report("The critic is left out of training, which had no epochs")
+    else:
+        kept = mrr_with > mrr_without
+        report(
+            f"The critic is {'kept in' if kept else 'left out of'} training: validation MRR is "
+            f"{100 * mrr_with:.2f} with it and {100 * mrr_without:.2f} without"
+        )
+    return {"kept": kept, "valid_mrr_with": mrr_with, "valid_mrr_without": mrr_without}
+
+
 def refit_predictions(critic: Run | None, config: Config, data: Dataset) -> CriticPredictions | None:
     """What the critic pays for in a refit, if anything: its likeliest answers about all facts."""
     if critic is None or not (top := paid_answers(config)):
@@ -88,7 +109,7 @@ def refit_predictions(critic: Run | None, config: Config, data: Dataset) -> Crit
 
 
 def best_pair(agent: Forecaster, critic: Forecaster, data: Dataset) -> Reranked:
-    """The `agent` and its `critic` as one forecaster, with the share for the critic that validates best."""
+    """The `agent` and its `critic` as one forecaster, with the least share that validates best."""
     pair = Reranked(agent, critic, SHARES[0]).eval()
     pair.share = SHARES[np.argmax(Evaluator(data, "valid").mrrs(pair.mixtures))]
     return pair
@@ -99,5 +120,7 @@ def paired(folder: RunFolder, agent: Forecaster, critic: Run | None, data: Datas
     if critic is None or not _reranks(agent.config):
         return agent
     if not folder.finished:
-        folder.save_critic_share(best_pair(agent, critic.model, data).share)
+        share = best_pair(agent, critic.model, data).share
+        report(f"Validation gives the critic {share:.0%} of each forecast")
+        folder.save_critic_share(share)
     return Reranked(agent, critic.model, folder.critic_share())

@@ -3,17 +3,19 @@
 from dataclasses import asdict
 from typing import Any
 
+from tkgrl.agents.walking import is_on_trial
 from tkgrl.core.progress import report
 from tkgrl.data.catalog import benchmarks
 from tkgrl.evaluation.metrics import split_metrics
 from tkgrl.evaluation.protocol import Protocol
 from tkgrl.fitting.baselines import baseline_metrics, new_answers
-from tkgrl.fitting.critics import paired, refit_predictions, training_predictions
+from tkgrl.fitting.critics import paired, refit_predictions, training_predictions, trial_outcome
 from tkgrl.fitting.loop import Trainer
 from tkgrl.fitting.plan import Plan
 from tkgrl.fitting.refit import Refitter
 from tkgrl.graph.splits import common_base
 from tkgrl.interfaces.forecaster import Forecaster
+from tkgrl.runs.checkpoint import TrainingState
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.opening import build_model
 from tkgrl.runs.run import Run
@@ -48,7 +50,7 @@ def carry_out(plan: Plan) -> Run:
                 if not folder.refit_due:
                     report(f"{folder.path} is already finished")
             else:
-                _train(plan, folder, model)
+                model = _train(plan, folder, model)
             refitted = _refitted(plan, folder, model) if folder.refit_path.exists() else None
         except KeyboardInterrupt as interrupt:
             interrupt.add_note(f"Go on from the last finished epoch with --resume --out {folder.path}")
@@ -56,13 +58,18 @@ def carry_out(plan: Plan) -> Run:
         return Run(folder, paired(folder, model, plan.critic, plan.data), plan.data, refitted)
 
 
-def _train(plan: Plan, folder: RunFolder, model: Forecaster) -> None:
+def _train(plan: Plan, folder: RunFolder, model: Forecaster) -> Forecaster:
+    """Finish the run, and return the model whose weights it has kept."""
     data = plan.data
     name = data.name + " (synthetic)" * data.synthetic
     report(f"Training {plan.agent} on {name} in {folder.path} ({model.device.type.upper()})")
-    predictions, critic_timing = training_predictions(plan.critic, plan.config, data)
     _ = common_base(data)  # Held until the test, so that its tables are built once.
-    end = Trainer(model, data, folder, predictions, plan.outside).train()
+    if plan.critic is not None and is_on_trial(plan.config):
+        model, end, record = _better_of_two_trainings(plan, folder, model)
+    else:
+        predictions, critic_timing = training_predictions(plan.critic, plan.config, data)
+        end = Trainer(model, data, folder, predictions, plan.outside).train()
+        record = {"train_seconds": end.train_seconds, **critic_timing}
     run = Run(folder, paired(folder, model, plan.critic, data), data)
     if plan.task.has_baselines:
         # A temperature can merge scores that differed in their last bit, so such a model is ranked again.
@@ -71,7 +78,31 @@ def _train(plan: Plan, folder: RunFolder, model: Forecaster) -> None:
         metrics = _ranked_metrics(run, valid, data.name not in benchmarks() if asked is None else asked)
     else:
         metrics = run.evaluate("valid") | run.evaluate("test")
-    folder.finish(metrics | {"train_seconds": end.train_seconds, **critic_timing})
+    folder.finish(metrics | record)
+    return model
+
+
+def _better_of_two_trainings(
+    plan: Plan, folder: RunFolder, model: Forecaster
+) -> tuple[Forecaster, TrainingState, dict[str, Any]]:
+    """Train without the critic, then from the same start with it, and keep the one that validates better.
+
+    Returns that model, where its training ended, and what `metrics.json` records of both. A run that is cut
+    short has the weights of the first, so no critic has harmed it.
+    """
+    alone = Trainer(model, plan.data, folder, None, plan.outside).train()
+    report("Training again, with the critic")
+    predictions, critic_timing = training_predictions(plan.critic, plan.config, plan.data)
+    pupil = build_model(plan.kind, plan.config, plan.data, plan.device)
+    folder.trial_path.mkdir(exist_ok=True)
+    helped = Trainer(pupil, plan.data, folder.with_critic(), predictions, plan.outside).train()
+    outcome = trial_outcome(alone, helped)
+    seconds = alone.train_seconds + helped.train_seconds
+    record = {"train_seconds": seconds, **critic_timing, "critic_trial": outcome}
+    if not outcome["kept"]:
+        return model, alone, record
+    folder.save_weights(pupil)
+    return pupil, helped, record
 
 
 def _ranked_metrics(run: Run, valid: dict[str, Any] | None, with_baselines: bool) -> dict[str, Any]:
@@ -94,9 +125,10 @@ def _refitted(plan: Plan, folder: RunFolder, validated: Forecaster) -> Forecaste
     if folder.refit_due:
         last = data.timeline.label(data.num_steps - 1)
         report(f"Refitting on all {data.num_facts:,} facts, for times after {last}")
-        Refitter(
-            model, validated, data, folder, refit_predictions(plan.critic, plan.config, data), plan.outside
-        ).train()
+        trial = folder.critic_trial()
+        critic = None if trial and not trial["kept"] else plan.critic
+        predictions = refit_predictions(critic, plan.config, data)
+        Refitter(model, validated, data, folder, predictions, plan.outside).train()
     else:
         folder.refit().load_weights(model)
     return paired(folder, model, plan.critic, data)

@@ -30,7 +30,10 @@ class Refitter(Trainer):
         critic: CriticPredictions | None,
         outside: Mapping[str, Any] | None = None,
     ) -> None:
-        self._validated, self._kept_epochs = validated, load_training_state(folder).kept_epochs
+        self._validated, self._kept_epochs = (
+            validated,
+            load_training_state(folder.kept_training()).kept_epochs,
+        )
         super().__init__(model, dataset, folder.refit(), critic, outside)
 
     def _training_view(self, dataset: Dataset) -> dict[str, Any]:
@@ -50,7 +53,8 @@ class Refitter(Trainer):
 
     def _calibrate(self) -> None:
         buffers = (name for task in tasks_of(self._model) for name in task.calibration_buffers)
-        self._copy("temperature", *(name for name in buffers if hasattr(self._model, name)))
+        fitted = ("temperature", "relation_temperatures", *buffers)
+        self._copy(*(name for name in fitted if hasattr(self._model, name)))
 
     def _copy(self, *buffers: str) -> None:
         for name in buffers:

@@ -20,6 +20,7 @@ from tkgrl.agents.walking import (
     algorithm_name,
     chosen_reward,
     critic_use,
+    is_on_trial,
 )
 from tkgrl.algorithms.base import Algorithm, WalksMerged
 from tkgrl.algorithms.log_reward import check_not_negative
@@ -37,6 +38,7 @@ from tkgrl.registry import ALGORITHMS
 # The settings that name code. In Python they may be given as the code itself.
 CODE_SETTINGS = ("algorithm", "reward", "wrappers", "optimiser")
 _OF_AGENTS = ("algorithm", "reward", "wrappers", "critic_use")
+_USE_OF_SETTING = {"critic_weight": "reward", "teacher_share": "teacher"}
 _ON_PATHS = "reinforce, actor-critic, ppo or grpo"
 
 
@@ -91,7 +93,12 @@ def completed(
         ):
             values = _defaults_of(algorithm_class(values["algorithm"], outside), config_class) | values
     if has_critic and is_own(config_class, "critic_use") and values.get("critic_use", "auto") == "auto":
-        values["critic_use"] = "reward" if "critic_weight" in values else config_class.usual_critic_use
+        # A setting of just one use chooses that use. Otherwise validation has the last word.
+        uses = [use for key, use in _USE_OF_SETTING.items() if key in values]
+        if len(uses) == 1:
+            values["critic_use"] = uses[0]
+        else:
+            values = {"critic_trial": True} | values | {"critic_use": "teacher"}
     if issubclass(config_class, LearningConfig):
         config = build_config(config_class, values)
         values["guided"] = config.guided and _why_unguided(config, outside, has_critic) is None
@@ -150,7 +157,10 @@ def training_notes(
     """What the user should know of the choices that were made for them, given the `values` that they set."""
     notes = []
     if has_critic and isinstance(config, CriticConfig):
-        notes.append(f"the critic's use in training is: {critic_use(config)}")
+        note = f"the critic's use in training is: {critic_use(config)}"
+        if is_on_trial(config):
+            note += ", if that validates better. To find out, the agent trains without it and then with it"
+        notes.append(note)
     if isinstance(config, LearningConfig) and values.get("guided", type(config).guided):
         reason = _why_unguided(config, outside, has_critic)
         notes += [f"guided sampling is off, since {reason}. For a fair control, use --no-guided"] * bool(

@@ -53,6 +53,7 @@ class RunFolder:
         self.state_file, self.metrics_file = self.path / "state.safetensors", self.path / "metrics.json"
         self.critic_path, self.mix_file = self.path / "critic", self.path / "mix.json"
         self.refit_path, self.checksums_file = self.path / "refit", self.path / "checksums.json"
+        self.trial_path = self.path / "with_critic"
         self._stage = "training"
 
     @classmethod
@@ -76,9 +77,25 @@ class RunFolder:
 
     def refit(self) -> "RunFolder":
         """Where the second training keeps its weights, state and events. It exists once that is asked for."""
-        folder = RunFolder(self.refit_path)
-        folder.manifest_file, folder._stage = self.manifest_file, "refit"
+        return self._further_training(self.refit_path)
+
+    def with_critic(self) -> "RunFolder":
+        """Where the agent trains with a critic that is on trial. In this folder it trains without."""
+        return self._further_training(self.trial_path)
+
+    def _further_training(self, path: Path) -> "RunFolder":
+        folder = RunFolder(path)
+        folder.manifest_file, folder._stage = self.manifest_file, path.name
         return folder
+
+    def critic_trial(self) -> dict[str, Any] | None:
+        """How the trial of a finished run's critic ended, if there was one."""
+        return self.metrics().get("critic_trial") if self.finished else None
+
+    def kept_training(self) -> "RunFolder":
+        """The folder with the state and the events of the training that gave the run its weights."""
+        trial = self.critic_trial()
+        return self.with_critic() if trial and trial["kept"] else self
 
     @property
     def started(self) -> bool:
@@ -134,7 +151,13 @@ class RunFolder:
         if self.path.is_file():
             raise UserError(f"{self.path} is a file. Give --out a folder.")
         ours = self._starting_paths if self._start_was_cut else ()
-        for file in (*self._settled_files, self.state_file, self.critic_path, self.refit_path):
+        for file in (
+            *self._settled_files,
+            self.state_file,
+            self.critic_path,
+            self.refit_path,
+            self.trial_path,
+        ):
             if file.exists() and file not in ours:
                 raise UserError(f"A run would replace {file}. Choose another folder with --out.")
 
@@ -149,8 +172,9 @@ class RunFolder:
                 f"Another process is training in {self.path}. Wait, or choose another --out."
             ) from None
         with held:
-            for leftover in (*self.path.glob(PARTIAL_FILES), *self.refit_path.glob(PARTIAL_FILES)):
-                leftover.unlink()
+            for place in (self.path, self.trial_path, self.refit_path):
+                for leftover in list(place.glob(PARTIAL_FILES)):
+                    leftover.unlink()
             yield
 
     def start(
@@ -284,7 +308,7 @@ class RunFolder:
 
     def critic_share(self) -> float:
         share = read_json(self.mix_file).get("critic_share")
-        if not (isinstance(share, float) and 0 < share < 1):
+        if not (isinstance(share, float) and 0 <= share < 1):
             raise damaged(self.mix_file, "lacks a valid 'critic_share'")
         self._check_unchanged(self.mix_file)
         return share
@@ -294,7 +318,7 @@ class RunFolder:
         write_tensors(self.weights_file, model.state_dict(), self.stamp())
 
     def stamp(self) -> dict[str, Any]:
-        """The notes that tie a file of tensors to this run, and to its first training or its refit."""
+        """The notes that tie a file of tensors to this run, and to one of its trainings."""
         manifest = self.manifest()
         return {
             "format": FORMAT,

@@ -12,7 +12,7 @@ import torch
 from tkgrl.core.errors import is_out_of_memory
 from tkgrl.runs.storage import damaged
 
-FORMAT = 2
+FORMAT = 3
 
 # For each format version, and each class by name: the attributes with weights that it renamed.
 RENAMED_WEIGHTS: dict[int, dict[str, dict[str, str]]] = {
@@ -33,6 +33,7 @@ FORMER_SETTINGS: dict[str, dict[str, Any]] = {
     "tkgrl.interfaces.forecaster.Config": {"optimiser": "adam"},
     "tkgrl.agents.walking.CriticConfig": {
         "critic_use": "auto",
+        "critic_trial": False,
         "teacher_share": 0.75,
         "algorithm": lambda saved: {"reward": "reinforce"}.get(saved.get("objective"), "log-reward"),
         "reward": "sparse",
@@ -85,6 +86,10 @@ def upgraded_weights(
             for name in _class_names(type(module)):
                 for old, new in RENAMED_WEIGHTS.get(later, {}).get(name, {}).items():
                     weights = {_renamed(key, prefix + old, prefix + new): own for key, own in weights.items()}
+    if version < 3:  # One temperature served all relations.
+        for name, buffer in model.named_buffers():
+            if name.rpartition(".")[2] == "relation_temperatures":
+                weights.setdefault(name, torch.ones_like(buffer))
     return weights
 
 
