@@ -32,9 +32,10 @@ _WITHIN = Target(1.05, lower=True)
 class Side:
     """A running `against_worker.py` that imports tkgrl from `source`."""
 
-    def __init__(self, source: Path, scratch: Path, dataset: str) -> None:
+    def __init__(self, source: Path, scratch: Path, dataset: str, **variables: str) -> None:
         worker = Path(__file__).with_name("against_worker.py")
-        environment = os.environ | {"PYTHONPATH": str(source), "NUMBA_CACHE_DIR": str(scratch / "kernels")}
+        environment = os.environ | variables | {"PYTHONPATH": str(source)}
+        environment["NUMBA_CACHE_DIR"] = str(scratch / "kernels")
         environment["PYTHONPYCACHEPREFIX"] = str(scratch / "bytecode")
         environment.pop("PYTHONDONTWRITEBYTECODE", None)
         command = [sys.executable, str(worker), str(source), str(scratch), dataset]
@@ -61,6 +62,23 @@ def export(commit: str, folder: Path) -> None:
         files.extractall(folder, filter="data")
 
 
+def take_turns(job: str, first: Side, second: Side, rounds: int) -> tuple[list[float], list[float]]:
+    """The seconds of each side in each round. They alternate in going first."""
+    times: dict[Side, list[float]] = {first: [], second: []}
+    for number in range(rounds):
+        for side in (second, first) if number % 2 else (first, second):
+            times[side].append(side.seconds(job))
+    return times[first], times[second]
+
+
+def report_ratio(
+    verdicts: Verdicts, label: str, ours: list[float], theirs: list[float], target: Target
+) -> None:
+    ratios = [new / old for new, old in zip(ours, theirs, strict=True)]
+    print(f"  {label}: {median(ours):.3f} s and {median(theirs):.3f} s")
+    verdicts.report(f"ratio (from {min(ratios):.2f} to {max(ratios):.2f})", median(ratios), target)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("commit")
@@ -76,14 +94,10 @@ def main() -> int:
             Side(folder / "source", folder / "theirs", options.dataset),
         )
         for job in options.jobs:
-            times: dict[Side, list[float]] = {ours: [], theirs: []}
-            for number in range(options.rounds + 1):
-                for side in (ours, theirs) if number % 2 else (theirs, ours):
-                    times[side].append(side.seconds(job))
-            now, then = times[ours][1:], times[theirs][1:]  # The first round only warms up.
-            ratios = [new / old for new, old in zip(now, then, strict=True)]
-            print(f"{JOBS[job]}: {median(now):.3f} s here, {median(then):.3f} s at {options.commit}")
-            verdicts.report(f"ratio (from {min(ratios):.2f} to {max(ratios):.2f})", median(ratios), _WITHIN)
+            print(JOBS[job])
+            take_turns(job, ours, theirs, 1)  # To warm up.
+            times = take_turns(job, ours, theirs, options.rounds)
+            report_ratio(verdicts, f"against {options.commit}", *times, _WITHIN)
         ours.close()
         theirs.close()
     return verdicts.exit_status

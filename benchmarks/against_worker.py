@@ -10,11 +10,15 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
+import torch  # noqa: F401  As in most programs, it comes before tkgrl.
+
 import tkgrl
 
+_FACTS = 15_000
 _SETTINGS: dict[str, dict[str, Any]] = {
     "titer": {},
     "pathsum": {"epoch_queries": 8_000, "review_queries": 3_000},
+    "cygnet": {},
 }
 
 
@@ -22,7 +26,7 @@ class Jobs:
     def __init__(self, scratch: Path, dataset: str) -> None:
         data = tkgrl.load_dataset(dataset)
         # A slice of it, since many short rounds cancel the machine's drift better than a few long ones.
-        self._data = replace(data, train=data.train[-15_000:], valid=data.valid[:100], test=data.test[:100])
+        self._data = replace(data, train=data.train[-_FACTS:], valid=data.valid[:100], test=data.test[:100])
         self._scratch, self._queries = scratch, data.test[:1000, [0, 1, 3]]
         self._runs: dict[str, tkgrl.Run] = {}
 
@@ -31,6 +35,20 @@ class Jobs:
 
     def train_pathsum(self) -> float:
         return self._train("pathsum").metrics["train_seconds"]
+
+    def fit_titer(self) -> float:
+        return _timed(lambda: self._train("titer", 10_000))
+
+    def fit_pathsum(self) -> float:
+        return _timed(lambda: self._train("pathsum", 5_000, epoch_queries=1_200, review_queries=500))
+
+    def fit_cygnet(self) -> float:
+        return _timed(lambda: self._train("cygnet", 4_000, width=64))
+
+    def train_command(self) -> float:
+        flags = ["--agent", "titer", "--epochs", "2", "--no-baselines", "--out", mkdtemp(dir=self._scratch)]
+        command = [sys.executable, "-P", "-m", "tkgrl.train", *flags]
+        return _timed(lambda: subprocess.run(command, check=True, capture_output=True))
 
     def beam_search(self) -> float:
         run = self._run("titer")
@@ -57,10 +75,11 @@ class Jobs:
         ]
         return _timed(lambda: subprocess.run(command, check=True, capture_output=True))
 
-    def _train(self, agent: str) -> tkgrl.Run:
-        out, settings = mkdtemp(dir=self._scratch), _SETTINGS[agent]
+    def _train(self, agent: str, facts: int = _FACTS, **settings: Any) -> tkgrl.Run:
+        out, settings = mkdtemp(dir=self._scratch), _SETTINGS[agent] | settings
+        data = replace(self._data, train=self._data.train[-facts:])
         self._runs[agent] = tkgrl.fit(
-            agent, self._data, out=out, epochs=1, device="cpu", progress=False, **settings
+            agent, data, out=out, epochs=1, device="cpu", progress=False, **settings
         )
         return self._runs[agent]
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numba
 
 from tkgrl._kernels.compiling import kernels_enabled, without_allocating
+from tkgrl.core.cores import no_second_core
 
 if TYPE_CHECKING:
     import torch
@@ -25,15 +26,21 @@ def fuses(tensor: "torch.Tensor") -> bool:
 
 
 def _wanted_threads() -> int:
-    """As many as torch uses. GNU OpenMP aborts a forked child that asks for its parent's threads."""
+    """As many as torch uses, if they can run. A kernel's result does not depend on their number."""
     torch = sys.modules.get("torch")
-    return 1 if _FORKED or torch is None else min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+    # GNU OpenMP aborts a forked child that asks for its parent's threads.
+    if _FORKED or torch is None or no_second_core.is_set():
+        return 1
+    return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
 
 
 @cache
 def _start_threads() -> None:
     torch = sys.modules.get("torch")
     threads = torch and torch.get_num_threads()
+    if sys.platform == "darwin" and "NUMBA_THREADING_LAYER_PRIORITY" not in os.environ:
+        # There torch brings an OpenMP runtime that numba may not find, and loading a second one aborts.
+        numba.config.THREADING_LAYER_PRIORITY = ["tbb", "workqueue", "omp"]
     numba.get_num_threads()
     if torch:
         torch.set_num_threads(threads)  # Numba's start-up resets the OpenMP pool that both share.

@@ -15,6 +15,7 @@ import torch.distributed as dist
 
 from tkgrl.core.arrays import Ints
 from tkgrl.core.devices import cuda_fault
+from tkgrl.core.errors import UserError
 from tkgrl.core.sharing import sharing
 
 _Value = TypeVar("_Value")
@@ -101,7 +102,7 @@ def _take_card() -> str:
     return str(torch.cuda.get_device_properties(number).uuid) if usable else ""
 
 
-def _sharing_on_this_machine(store: dist.Store) -> AbstractContextManager[None]:
+def _sharing_on_this_machine(store: "dist.Store") -> AbstractContextManager[None]:
     if (processes := int(os.environ.get("LOCAL_WORLD_SIZE", 1))) == 1:
         return nullcontext()
     key = f"folder-{os.environ['GROUP_RANK']}"
@@ -120,6 +121,8 @@ def joined() -> Iterator[ProcessGroup]:
     ):
         yield process_group()
         return
+    if not dist.is_available():
+        raise UserError("This build of torch cannot share a run among processes. Start the command alone.")
     store, rank, size = next(dist.rendezvous("env://"))
     # The store outlives a restart, and would hand out the addresses of dead workers.
     store = dist.PrefixStore(f"try-{restarts()}", store)

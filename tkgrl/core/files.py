@@ -4,11 +4,18 @@ import errno
 import os
 import secrets
 import shutil
+import sys
+import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from tkgrl.core.errors import UserError, quoted
 
 PARTIAL_FILES = ".tkgrl-*.partial"  # What a kill during `write_atomically` leaves behind.
+_WAITS_FOR_A_HELD_FILE = (0.01, 0.03, 0.1, 0.3, 1, 1, 2, 2, 4)  # In seconds.
+
+_Result = TypeVar("_Result")
 
 
 def checked_path(path: object, what: str) -> Path:
@@ -16,6 +23,16 @@ def checked_path(path: object, what: str) -> Path:
     if not isinstance(path, str | os.PathLike) or "\0" in str(path):
         raise UserError(f"{what} must be given as a path, not {quoted(path)}.")
     return Path(os.path.expanduser(path))  # noqa: PTH111  Unlike Path's, it leaves an unknown ~user alone.
+
+
+def once_released(action: Callable[[], _Result]) -> _Result:
+    """Do `action` to a file. Windows refuses while a virus scanner or an indexer holds it, so wait."""
+    for seconds in _WAITS_FOR_A_HELD_FILE if sys.platform == "win32" else ():
+        try:
+            return action()
+        except PermissionError:
+            time.sleep(seconds)
+    return action()
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -37,9 +54,9 @@ def write_atomically(path: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(target)
+        once_released(lambda: partial.replace(target))
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         if partial.exists():
-            partial.unlink()
+            once_released(partial.unlink)

@@ -15,6 +15,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.core.errors import printable
+from tkgrl.core.files import once_released
 from tkgrl.runs.storage import not_written
 
 _SINGLE_BINS = 16
@@ -73,7 +74,7 @@ class TensorBoardWriter:
     def _write(self, event: Event) -> None:
         event.wall_time = time.time()
         try:
-            with self._path.open("ab") as file:
+            with once_released(lambda: self._path.open("ab")) as file:
                 RecordWriter(file).write(event.SerializeToString())
         except OSError as error:
             raise not_written(self._path, error) from error
