@@ -183,3 +183,40 @@ def test_an_action_outside_the_space_is_refused(action):
     env.reset(seed=0)
     with pytest.raises(UserError, match="from 0 to 49"):
         env.step(action)
+
+
+@pytest.mark.parametrize("make", [gymnasium.make, gymnasium.make_vec])
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"max_action": 5}, "Did you mean 'max_actions'"),
+        ({"count": 2}, "Unknown keyword 'count'"),
+        ({"columns": "a,b,c,d"}, "load_dataset"),
+        ({"distinct": "no"}, "True or False"),
+        ({"asked": [[0, 0, 10**6, 5]]}, "this dataset's ids"),
+        ({"asked": [0, 0, 1, 5]}, "this dataset's ids"),
+        ({"m": "all"}, "m, unless"),
+        ({"m": 3, "reach": 9}, "only one"),
+    ],
+)
+def test_a_wrong_keyword_is_named(make, keywords, message):
+    with pytest.raises(UserError, match=message):
+        make("tkgrl/ClueSearch-v0", dataset=dataset_of(CHAIN), **keywords)
+
+
+@pytest.mark.parametrize("make", [gymnasium.make, gymnasium.make_vec])
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"idx": 3}, "Did you mean 'index'"), (3, "must be a dict"), ({"index": [[0], []]}, "one whole number")],
+)
+def test_a_wrong_option_of_reset_is_named(make, options, message):
+    with pytest.raises(UserError, match=message):
+        make(ID, dataset=dataset_of(CHAIN)).reset(options=options)
+
+
+def test_a_batch_takes_a_time_limit_only_if_its_walks_can_end():
+    with pytest.raises(UserError, match="give hops=2"):
+        gymnasium.make_vec(ID, 2, dataset=dataset_of(CHAIN), max_episode_steps=2)
+    envs = gymnasium.make_vec(ID, 2, dataset=dataset_of(CHAIN), max_episode_steps=2, hops=2)
+    envs.reset(seed=0)
+    assert [envs.step([0, 0])[2].all() for _ in range(2)] == [False, True]

@@ -1,5 +1,6 @@
 """Policies from other libraries: Stable-Baselines3 on the environments, and our beam search on its policy."""
 
+import copy
 import importlib
 import warnings
 from functools import partial
@@ -10,7 +11,8 @@ import numpy as np
 import pytest
 import torch
 from graphs import dataset_of, random_facts
-from stable_baselines3.common.vec_env import DummyVecEnv
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnvWrapper, VecNormalize
 
 import tkgrl
 from tkgrl.agents.outside import BeamScorer
@@ -185,6 +187,84 @@ def test_a_wrapper_that_a_beam_cannot_follow_is_refused_and_a_harmless_one_is_no
     assert (
         tkgrl.evaluate_policy(by_relation, gymnasium.Wrapper(gymnasium.make(ID, **TINY)))["test"]["mrr"] > 0
     )
+
+
+@pytest.mark.parametrize("vector", [False, True])
+def test_a_normaliser_is_ranked_as_it_stands_and_left_unchanged(vector):
+    bare = gymnasium.make_vec(ID, 7, **TINY) if vector else gymnasium.make(ID, max_episode_steps=9, **TINY)
+    kinds = gymnasium.wrappers.vector if vector else gymnasium.wrappers
+    flat = kinds.FlattenObservation(bare)
+    env = kinds.NormalizeObservation(flat)
+    for seed in range(5):
+        env.reset(seed=seed)
+    statistics, random_state = copy.deepcopy(vars(env.obs_rms)), env.np_random.bit_generator.state
+
+    def policy(seen):
+        return np.sin(seen[:, :9:3] * 3)
+
+    def normalising_policy(seen):
+        return policy((seen - statistics["mean"]) / np.sqrt(statistics["var"] + env.epsilon))
+
+    expected = tkgrl.evaluate_policy(normalising_policy, flat)["test"]["mrr"]
+    assert expected != tkgrl.evaluate_policy(policy, flat)["test"]["mrr"]
+    assert [tkgrl.evaluate_policy(policy, env)["test"]["mrr"] for _ in range(2)] == [expected] * 2
+    np.testing.assert_equal(vars(env.obs_rms), statistics)
+    assert env.update_running_mean
+    assert env.np_random.bit_generator.state == random_state
+
+
+class Remembers(gymnasium.ObservationWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.seen = []
+
+    def observation(self, observation):
+        self.seen.append(observation)
+        return observation
+
+
+class Drifts(Remembers):
+    def observation(self, observation):
+        return super().observation(observation) | {"hop": np.array([len(self.seen)])}
+
+
+def test_a_wrapper_that_keeps_records_sees_nothing_of_the_ranking(tmp_path):
+    env = Remembers(Monitor(gymnasium.make(ID, **TINY), str(tmp_path / "log")))
+    assert tkgrl.evaluate_policy(by_relation, env)["ranked"]["wrappers"] == ["Remembers"]
+    assert env.seen == []
+    env.close()
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        Drifts,
+        gymnasium.wrappers.TimeAwareObservation,
+        partial(gymnasium.wrappers.StickyAction, repeat_action_probability=0.5),
+        lambda env: gymnasium.wrappers.TransformObservation(
+            env, lambda seen: seen | {"hop": np.random.default_rng().random(1)}, None
+        ),
+    ],
+)
+def test_a_wrapper_with_memory_or_chance_is_refused(wrap):
+    env = wrap(gymnasium.make(ID, max_episode_steps=9, **TINY))
+    env.reset(seed=0)
+    with pytest.raises(tkgrl.UserError, match="without memory or chance"):
+        tkgrl.evaluate_policy(by_relation, env)
+
+
+def test_sb3_s_normaliser_applies_and_its_other_wrappers_are_not_left_out():
+    class Unknown(VecEnvWrapper):
+        reset = step_wait = None
+
+    envs = VecNormalize(SB3VecEnv(4, **TINY), norm_obs_keys=["actions"])
+    envs.reset()
+    count = envs.obs_rms["actions"].count
+    expected = tkgrl.evaluate_policy(lambda seen: by_relation(envs.normalize_obs(seen)), envs.venv)
+    assert tkgrl.evaluate_policy(by_relation, envs)["test"] == expected["test"]
+    assert envs.obs_rms["actions"].count == count
+    with pytest.raises(tkgrl.UserError, match="Unknown changes observations"):
+        tkgrl.evaluate_policy(by_relation, Unknown(envs))
 
 
 @pytest.mark.parametrize("given", [{"split": "valid"}, {"split": "test", "history": "multi-step"}])

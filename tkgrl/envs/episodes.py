@@ -1,6 +1,9 @@
 """Episodes as Gymnasium sees them: fixed-size arrays over the walk core. See docs/environment.md."""
 
+import inspect
 import os
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from importlib import import_module
 from typing import Any, Literal, get_args
 
@@ -9,9 +12,10 @@ from gymnasium import spaces
 
 from tkgrl.core import limits
 from tkgrl.core.arrays import Bools, Floats, Ints
-from tkgrl.core.errors import UserError, choose, printable, quoted
-from tkgrl.data.dataset import Dataset, with_inverses
+from tkgrl.core.errors import UserError, choose, printable, quoted, unknown
+from tkgrl.data.dataset import SPLITS, Dataset, with_inverses
 from tkgrl.data.loading import DatasetSource, load_dataset
+from tkgrl.data.tables.options import OPTIONS
 from tkgrl.envs.critic import Critic
 from tkgrl.envs.dirichlet import fit_gap_dirichlets
 from tkgrl.envs.observations import Observation, action_masks, last_hops, observed
@@ -39,6 +43,40 @@ def _named_reward(name: str, data: Dataset, shaping_steps: int) -> Reward | Path
     if name == "dirichlet":
         return DirichletReward(fit_gap_dirichlets(data.train, data.num_relations, shaping_steps))
     return PATH_REWARDS[name]() if name in PATH_REWARDS else SparseReward()
+
+
+def _checked_facts(asked: Any, data: Dataset) -> Ints:
+    facts, bounds = (
+        np.asarray(asked),
+        [data.num_entities, 2 * data.num_relations, data.num_entities, limits.STEPS],
+    )
+    is_table = facts.ndim == 2 and facts.shape[1] == 4 and len(facts) > 0 and facts.dtype.kind in "iu"
+    if not is_table or facts.min() < 0 or (facts.max(axis=0) >= bounds).any():
+        raise UserError("asked must be rows of this dataset's ids: subject, relation, object and step.")
+    return facts
+
+
+def check_keywords(settings: Mapping[str, Any]) -> None:
+    """Refuse any of `settings` that `Episodes` does not take."""
+    known = [name for name in inspect.signature(Episodes).parameters if name != "count"]
+    for keyword in settings:
+        if keyword in OPTIONS and keyword not in known:
+            raise UserError(
+                f"{keyword} is for reading a table: give dataset=tkgrl.load_dataset(..., {keyword}=...)."
+            )
+        if keyword in ("num_envs", "autoreset_mode"):
+            raise UserError(f"{keyword} is for the vector environment. Use gymnasium.make_vec.")
+        if keyword not in known:
+            raise unknown("keyword", keyword, [*known, "render_mode"])
+
+
+def checked_options(options: Any, known: Collection[str]) -> Mapping[str, Any]:
+    """The `options` of a call of `reset`, which must all be `known`."""
+    if not isinstance(options, Mapping | None):
+        raise UserError(f"The options of reset must be a dict, not {quoted(options)}.")
+    for option in options or {}:
+        choose("option", option, known)
+    return options or {}
 
 
 class Episodes:
@@ -76,9 +114,15 @@ class Episodes:
         limits.check_count("critic_top", critic_top, 1, limits.CRITIC_ANSWERS)
         if not (isinstance(critic_weight, int | float) and 0 <= critic_weight < 1):
             raise UserError(f"critic_weight must be from 0 to below 1, not {quoted(critic_weight)}.")
+        for name, flag in (("distinct", distinct), ("padded", padded)):
+            if not isinstance(flag, bool | np.bool_):
+                raise UserError(f"{name} must be True or False, not {quoted(flag)}.")
         if not callable(reward):
             choose("reward", reward, get_args(RewardName))
         self.dataset = data = load_dataset(dataset)
+        choose("split", split, SPLITS)
+        if asked is not None:
+            asked = _checked_facts(asked, data)
         view = history if isinstance(history, History) else split_history(data, split, history)
         self.walker, self.padded = Walker(view, rules), padded
         self.split, self.history = split, history
@@ -195,12 +239,9 @@ class Episodes:
         return "\n".join(map(printable, lines))
 
     def _checked(self, values: Any, name: str, bound: int) -> Ints:
-        array = np.asarray(values).reshape(-1)
-        if (
-            array.dtype.kind not in "iu"
-            or len(array) != len(self.rows)
-            or array.min() < 0
-            or array.max() >= bound
-        ):
-            raise UserError(f"{name} must be one whole number from 0 to {bound - 1} for each environment.")
-        return array.astype(np.int64)
+        with suppress(ValueError):  # Lists of unequal length make no array.
+            array = np.asarray(values).reshape(-1)
+            is_one_each = array.dtype.kind in "iu" and len(array) == len(self.rows)
+            if is_one_each and array.min() >= 0 and array.max() < bound:
+                return array.astype(np.int64)
+        raise UserError(f"{name} must be one whole number from 0 to {bound - 1} for each environment.")

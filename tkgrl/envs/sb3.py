@@ -18,6 +18,8 @@ class SB3VecEnv(VecEnv):
     """`num_envs` episodes of the environment `id` as one batch. The `keywords` are `make_vec`'s."""
 
     def __init__(self, num_envs: int, id: str = "tkgrl/TemporalWalk-v0", **keywords: Any) -> None:
+        if fixed := keywords.keys() & {"autoreset_mode", "vectorization_mode"}:
+            raise UserError(f"SB3VecEnv is one batch that resets as its walks end. Leave out {min(fixed)}.")
         native = gymnasium.make_vec(id, num_envs, autoreset_mode="SameStep", **keywords)
         assert isinstance(native, TemporalWalkVectorEnv)
         self.native, self.episodes = native, native.episodes

@@ -8,7 +8,7 @@ import numpy as np
 from tkgrl.core.arrays import Bools
 from tkgrl.core.errors import UserError, choose
 from tkgrl.data.loading import DatasetSource
-from tkgrl.envs.episodes import Episodes
+from tkgrl.envs.episodes import Episodes, check_keywords, checked_options
 from tkgrl.envs.observations import Observation
 
 
@@ -28,6 +28,7 @@ class TemporalWalkEnv(gymnasium.Env[Observation, Any]):
     def __init__(
         self, dataset: DatasetSource = "demo", render_mode: str | None = None, **settings: Any
     ) -> None:
+        check_keywords(settings)
         if render_mode is not None:
             choose("render mode", render_mode, self.metadata["render_modes"])
         if not settings.get("padded", True):
@@ -42,8 +43,9 @@ class TemporalWalkEnv(gymnasium.Env[Observation, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
+        index = checked_options(options, ["index"]).get("index")
         super().reset(seed=seed)
-        self.episodes.restart(np.ones(1, dtype=bool), self.np_random, (options or {}).get("index"))
+        self.episodes.restart(np.ones(1, dtype=bool), self.np_random, index)
         self._started = True
         return unbatched(self.episodes.observe(), 0), unbatched(self.episodes.describe(), 0)
 

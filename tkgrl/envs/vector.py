@@ -8,10 +8,11 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from tkgrl.core import limits
 from tkgrl.core.arrays import Bools, Floats
-from tkgrl.core.errors import UserError, choose
+from tkgrl.core.errors import UserError, choose, quoted
 from tkgrl.data.loading import DatasetSource
-from tkgrl.envs.episodes import Episodes
+from tkgrl.envs.episodes import Episodes, check_keywords, checked_options
 from tkgrl.envs.observations import Observation
 from tkgrl.envs.single import unbatched
 
@@ -35,8 +36,10 @@ class TemporalWalkVectorEnv(VectorEnv[Observation, Any, Any]):
         dataset: DatasetSource = "demo",
         render_mode: str | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        max_episode_steps: int | None = None,
         **settings: Any,
     ) -> None:
+        check_keywords(settings)
         if render_mode is not None:
             choose("render mode", render_mode, ["ansi"])
         if not isinstance(autoreset_mode, AutoresetMode):
@@ -46,6 +49,13 @@ class TemporalWalkVectorEnv(VectorEnv[Observation, Any, Any]):
         if self.autoreset_mode is AutoresetMode.SAME_STEP and not settings.get("padded", True):
             raise UserError("The autoreset mode SameStep needs padded observations.")
         self.episodes = Episodes(num_envs, dataset, **settings)
+        if max_episode_steps is not None:
+            limits.check_count("max_episode_steps", max_episode_steps, 1, limits.STEPS)
+            if max_episode_steps < (hops := self.episodes.walker.rules.hops):
+                raise UserError(
+                    f"max_episode_steps={max_episode_steps} would cut off every walk before its {hops} hops "
+                    f"are paid. For shorter episodes, give hops={max_episode_steps}."
+                )
         self.num_envs, self.render_mode, self._started = num_envs, render_mode, False
         self.single_observation_space = self.episodes.observation_space
         self.single_action_space = self.episodes.action_space
@@ -59,12 +69,14 @@ class TemporalWalkVectorEnv(VectorEnv[Observation, Any, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
+        checked = checked_options(options, ["index", "reset_mask"])
+        if seed is not None and not isinstance(seed, int):
+            raise UserError(f"The episodes share one seed, a whole number, not {quoted(seed)}.")
         super().reset(seed=seed)
-        options = options or {}
-        which = np.asarray(options.get("reset_mask", np.ones(self.num_envs, dtype=bool)))
+        which = np.asarray(checked.get("reset_mask", np.ones(self.num_envs, dtype=bool)))
         if which.dtype != bool or which.shape != (self.num_envs,) or not (self._started or which.all()):
             raise UserError("The option 'reset_mask' must be one bool an environment, all true at first.")
-        self.episodes.restart(which, self.np_random, options.get("index"))
+        self.episodes.restart(which, self.np_random, checked.get("index"))
         self._started = True
         return self.episodes.observe(), _flagged(self.episodes.describe(), which)
 

@@ -1,7 +1,6 @@
 """Showing a policy what an environment's wrappers would, outside of any episode, as a beam search must."""
 
 import copy
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,12 +10,19 @@ from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import VectorActionWrapper, VectorEnv, VectorObservationWrapper, VectorRewardWrapper
 
 from tkgrl.core.arrays import Ints
-from tkgrl.core.errors import DataWarning, UserError, quoted
+from tkgrl.core.errors import UserError, quoted
 from tkgrl.core.outside import code_name
 from tkgrl.envs.observations import Observation
 
 # They keep records or change rewards, which no policy sees. Some are those of Stable-Baselines3.
-_BYSTANDERS = {"OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics", "Monitor", "VecMonitor"}
+_BYSTANDERS = {
+    "OrderEnforcing",
+    "PassiveEnvChecker",
+    "RecordEpisodeStatistics",
+    "Monitor",
+    "VecMonitor",
+    "VecCheckNan",
+}
 _PROBED_EPISODES = 3
 
 
@@ -29,19 +35,26 @@ def wrappers_around(env: Any) -> list[Any]:
 class WrappedPolicy:
     """`policy` as a function of the bare environment's observations and actions.
 
-    Observation and action wrappers are applied by their own methods. Any other wrapper can act only within
-    an episode, so it is refused if a few episodes show that it changes what the policy sees.
+    Observation and action wrappers are applied by their own methods, on a copy, so `env` stays as it is.
+    Wrappers are refused if a few episodes show that those methods alone do not give what the policy sees.
     """
 
     def __init__(self, policy: Callable[[Any], Any], env: Any) -> None:
         self.__module__, _, self.__qualname__ = code_name(policy).partition(":")
-        self._policy, self._layers = policy, wrappers_around(env)
+        self._policy, self._layers = policy, [one for one in wrappers_around(env) if not _is_bystander(one)]
         self.names = [type(layer).__name__ for layer in self._layers if _acts_on_policy(layer)]
-        self._bare_actions = _bare_actions(env, self._layers)
-        if others := [
-            layer for layer in self._layers if not (_acts_on_policy(layer) or _is_bystander(layer))
-        ]:
-            _probe(env, ", ".join(type(layer).__name__ for layer in others))
+        self._bare_actions = None
+        if not isinstance(
+            env, gymnasium.Env | VectorEnv
+        ):  # Of Stable-Baselines3, where only steps change state.
+            for layer in self._layers:
+                if not _acts_on_policy(layer):
+                    raise _cannot_follow([layer])
+        elif self._layers:
+            _probe(env)
+            frozen = _frozen_copy(env)
+            self._layers = wrappers_around(frozen)
+            self._bare_actions = _bare_actions(frozen)
 
     def __call__(self, observation: Observation) -> Any:
         seen = _through(self._layers, observation)
@@ -113,8 +126,9 @@ def _as_arrays(one: Any) -> Any:
     )
 
 
-def _bare_actions(env: Any, layers: Sequence[Any]) -> Ints | None:
+def _bare_actions(env: Any) -> Ints | None:
     """The bare environment's action for each that the policy has, or None if no wrapper changes actions."""
+    layers = wrappers_around(env)
     changing = [layer for layer in layers if isinstance(layer, gymnasium.ActionWrapper | VectorActionWrapper)]
     if not changing:
         return None
@@ -127,41 +141,63 @@ def _bare_actions(env: Any, layers: Sequence[Any]) -> Ints | None:
             actions = [layer.action(action) for action in actions]
         else:
             actions = [layer.actions(np.full(layer.num_envs, action))[0] for action in actions]
+    if not all(0 <= action < env.unwrapped.episodes.action_space.n for action in actions):
+        raise UserError("The action wrappers give an action that the environment does not have.")
     return np.array(actions)
 
 
-def _probe(env: Any, names: str) -> None:
-    """Play a copy of `env`, and refuse it if the wrappers `names` change an observation or action."""
-    try:
-        played: Any = copy.deepcopy(env) if isinstance(env, gymnasium.Env | VectorEnv) else None
-    except TypeError:  # It holds an open file, say.
-        played = None
-    if played is None:
-        warnings.warn(
-            f"{names} cannot be applied in a beam search, and was left out.", DataWarning, stacklevel=4
-        )
-        return
-    episodes, layers, is_vector = (
-        played.unwrapped.episodes,
-        wrappers_around(played),
-        isinstance(env, VectorEnv),
-    )
-    changes_actions = _bare_actions(played, layers) is not None
+def _frozen_copy(env: Any) -> Any:
+    """A copy of `env` without its bystanders, in which Gymnasium's normalisers have stopped learning."""
+    episodes = env.unwrapped.episodes
+    copies = {id(fixed): fixed for fixed in (episodes.dataset, episodes.walker, episodes.history)}
+    frozen = None
+    for layer in [env.unwrapped, *wrappers_around(env)]:
+        if _is_bystander(layer):
+            copies[id(layer)] = frozen
+            continue
+        try:
+            frozen = copy.deepcopy(layer, copies)
+        except TypeError as error:
+            raise UserError(
+                f"Ranking works on a copy of {type(layer).__name__}, which cannot be copied ({error}). "
+                "Give an environment that holds no open file or lock."
+            ) from None
+        if hasattr(frozen, "update_running_mean"):
+            frozen.update_running_mean = False
+    return frozen
+
+
+def _probe(env: Any) -> None:
+    """Refuse `env` unless its wrappers treat an observation or action alike, whatever came before it."""
+    played, applied = _frozen_copy(env), _frozen_copy(env)
+    layers, bare_actions = wrappers_around(applied), _bare_actions(applied)
+    if not np.array_equal(bare_actions, _bare_actions(applied)):  # type: ignore[arg-type]
+        raise _cannot_follow(layers)
+    episodes, is_vector = played.unwrapped.episodes, isinstance(env, VectorEnv)
+    if bare_actions is None:
+        bare_actions = np.arange(episodes.action_space.n)
+    observations = []
     for seed in range(_PROBED_EPISODES):
         seen = played.reset(seed=seed)[0]
-        for hop in range(episodes.walker.rules.hops):
-            bare = episodes.observe()
-            expected = _through(layers, bare)
-            same = data_equivalence(
-                _as_arrays(seen), _as_arrays(expected if is_vector else _rows(expected, 0))
-            )
-            if same and hop + 1 < episodes.walker.rules.hops:
-                last = np.zeros(len(bare["hop"]), int) if changes_actions else bare["mask"].sum(axis=1) - 1
-                seen = played.step(last if is_vector else last[0])[0]
-                taken = bare["actions"][np.arange(len(last)), last]
-                same = changes_actions or bool((episodes.observe()["path"][:, hop] == taken).all())
-            if not same:
-                raise UserError(
-                    f"{names} changes observations or actions within an episode, which a beam search cannot "
-                    "follow. Write it as an ObservationWrapper or ActionWrapper, or move it into the policy."
-                )
+        observations.append((episodes.observe(), copy.deepcopy(seen)))
+        for hop in range(episodes.walker.rules.hops - 1):
+            before = episodes.observe()
+            legal = episodes.masks()[:, bare_actions]
+            choices = legal.cumsum(axis=1).argmax(axis=1)  # The last legal one.
+            seen = played.step(choices if is_vector else choices[0])[0]
+            observations.append((episodes.observe(), copy.deepcopy(seen)))
+            meant = before["actions"][np.arange(len(choices)), bare_actions[choices]]
+            if (episodes.observe()["path"][:, hop] != meant)[legal.any(axis=1)].any():
+                raise _cannot_follow(layers)
+    for bare, seen in reversed(observations):  # In another order, so that any memory of earlier ones shows.
+        expected = _through(layers, bare)
+        if not data_equivalence(_as_arrays(seen), _as_arrays(expected if is_vector else _rows(expected, 0))):
+            raise _cannot_follow(layers)
+
+
+def _cannot_follow(layers: Sequence[Any]) -> UserError:
+    names = " or ".join(type(layer).__name__ for layer in layers)
+    return UserError(
+        f"{names} changes observations or actions in a way that a beam search cannot follow. Write it as an "
+        "ObservationWrapper or ActionWrapper without memory or chance, or move it into the policy."
+    )
