@@ -16,6 +16,7 @@ from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.portable import PortableNetwork
 from tkgrl.agents.pathsum.start import WEIGHTS_FORMAT
 from tkgrl.core import limits
+from tkgrl.core.cores import sharing_cores
 from tkgrl.core.devices import Device, choose_device
 from tkgrl.core.errors import UserError, as_list
 from tkgrl.core.files import checked_path
@@ -31,6 +32,7 @@ from tkgrl.fitting.optimiser import Optimiser
 from tkgrl.fitting.tensorboard_writer import TensorBoardWriter
 from tkgrl.graph.splits import check_forecastable
 from tkgrl.interfaces.training import Optimisation
+from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.storage import read_tensors, write_tensors
 
 _LESSONS_AN_UPDATE = 4
@@ -81,10 +83,8 @@ def pretrain_weights(
     if file.suffix != ".safetensors":
         raise UserError(f"{file} must end in .safetensors.")
     state = file.with_name(f"{file.stem}-training") / "state.safetensors"
-    if resume and not state.exists():
-        raise UserError(f"There is no {state} to go on from. Leave out --resume.")
-    if not resume and (file.exists() or state.exists()):
-        raise UserError(f"{file} has been started before. Choose another name, or go on with --resume.")
+    _check_output(file, state, resume)
+    chosen_device = choose_device(device)
     held = _loaded(hold_out, reading)
     for data in held:
         check_forecastable(data)
@@ -93,8 +93,25 @@ def pretrain_weights(
     ]
     if not (learnt or config.worlds):
         raise UserError("There is nothing to learn from. Give a table, or some --worlds.")
-    with showing(progress):
-        return _Pretrainer(config, learnt, held, choose_device(device), state).train(file)
+    with RunFolder(state.parent).locked(), showing(progress), sharing_cores():
+        _check_output(file, state, resume)  # Another process may have written it meanwhile.
+        try:
+            return _Pretrainer(config, learnt, held, chosen_device, state).train(file)
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note("Go on from the last checkpoint with --resume.")
+            raise
+
+
+def _check_output(file: Path, state: Path, resume: bool) -> None:
+    if not resume and (file.exists() or state.exists()):
+        raise UserError(f"{file} has been started before. Choose another name, or go on with --resume.")
+    if not resume or state.exists():
+        return
+    # One that was stopped before its first checkpoint was whole starts over.
+    if file.exists() and read_tensors(file)[1].get("finished", True):
+        raise UserError(f"There is no {state} to go on from, and {file} is finished. Choose another name.")
+    if not state.parent.is_dir():
+        raise UserError(f"There is no {state} to go on from. Leave out --resume.")
 
 
 def _loaded(given: Sequence[DatasetSource], reading: dict[str, Any]) -> list[Dataset]:
@@ -164,7 +181,6 @@ class _Pretrainer:
 
     def train(self, file: Path) -> dict[str, Any]:
         config, at = self._config, self._saved_about
-        self._state.parent.mkdir(parents=True, exist_ok=True)
         events = TensorBoardWriter(self._state.parent, at["updates"] + 1)
         for end in sorted(
             {math.ceil(config.updates * (n + 1) / config.checkpoints) for n in range(config.checkpoints)}
@@ -178,7 +194,8 @@ class _Pretrainer:
             at = at | {"updates": end}
             if mean is None or mean > at.get("best", {}).get("mean", -1):
                 at["best"] = {"updates": end, "mrr": scores} | ({} if mean is None else {"mean": mean})
-                write_tensors(file, self._network.portable_weights(), at | {"format": WEIGHTS_FORMAT})
+                notes = at | {"format": WEIGHTS_FORMAT, "finished": False}
+                write_tensors(file, self._network.portable_weights(), notes)
             events.scalars({f"valid/mrr/{name}": score for name, score in scores.items()}, end)
             write_tensors(
                 self._state, self._network.state_dict(prefix="network.") | self._optimiser.state(), at
@@ -187,6 +204,8 @@ class _Pretrainer:
                 f"update {end:,}/{config.updates:,}: loss {loss:.3f}"
                 + "".join(f", {name} {100 * score:.2f}" for name, score in scores.items())
             )
+        best_weights, notes = read_tensors(file)
+        write_tensors(file, best_weights, notes | {"finished": True})
         return at
 
     def _learn(self, updates: range, events: TensorBoardWriter) -> float:

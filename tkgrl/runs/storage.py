@@ -13,14 +13,18 @@ from tkgrl.core.files import write_atomically
 from tkgrl.core.tensor_files import DamagedTensors, packed_tensors, unpacked_tensors
 
 
+class NotWritten(UserError):
+    """A file could not be saved, which says nothing of the data or the settings."""
+
+
 def damaged(path: Path, cause: str) -> UserError:
     """The error for a file of a run folder that cannot be used."""
     return UserError(f"The run is damaged: {path} {cause}. Copy the folder again, or train anew.")
 
 
-def not_written(path: Path, error: OSError) -> UserError:
+def not_written(path: Path, error: OSError) -> NotWritten:
     """The error for a file of a run folder that could not be saved."""
-    return UserError(
+    return NotWritten(
         f"Could not write {path}: {error.strerror}. What was saved before is whole; "
         "make room or mend the folder's permissions, then go on with --resume."
     )

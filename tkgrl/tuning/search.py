@@ -4,12 +4,16 @@ import json
 import math
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
 from dataclasses import asdict
+from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
+from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.core import limits
+from tkgrl.core.cores import sharing_cores
 from tkgrl.core.devices import Device, choose_device
 from tkgrl.core.errors import OUT_OF_MEMORY, UserError, extra, is_out_of_memory, quoted
 from tkgrl.core.files import checked_path
@@ -18,15 +22,18 @@ from tkgrl.core.settings import build_config, check_savable
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.tables.options import options_beside
+from tkgrl.fitting.config_file import absolute, data_keys
 from tkgrl.fitting.loop import Trainer
+from tkgrl.fitting.memory import check_memory
 from tkgrl.fitting.settings import check_parts, check_takes, completed, named_code
 from tkgrl.interfaces.forecaster import Config, Forecaster, Space
 from tkgrl.registry import DEFAULT, forecaster_class, forecaster_name
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.opening import build_model
+from tkgrl.runs.storage import NotWritten
 from tkgrl.runs.upgrades import upgraded_settings
 from tkgrl.tasks.base import task_named, validator_for
-from tkgrl.tuning.study import open_study, save_best
+from tkgrl.tuning.study import FAILURE, HOW_TO_GO_ON, due_trials, open_study, save_best
 
 if TYPE_CHECKING:
     import optuna
@@ -82,8 +89,11 @@ def tune_settings(
     check_parts(name, kind, base, outside, data)
     protocol = validator_for(data, task, base).describe()
     about = {"agent": name, "task": task, "data": data.fingerprint, "settings": asdict(base), "space": varied}
-    choices = {key: values for key, values in varied.items() if isinstance(values, list)}
-    without_default = [key for key, values in choices.items() if getattr(base, key) not in values]
+    defaults = {
+        key: getattr(base, key)
+        for key, values in varied.items()
+        if not isinstance(values, list) or getattr(base, key) in values
+    }
 
     def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
         values = upgraded_settings(kind.config_class, saved)
@@ -91,33 +101,52 @@ def tune_settings(
             values if values == saved else completed(kind.config_class, values, {}, outside, has_critic=False)
         )
 
-    study = open_study(folder, json.loads(json.dumps(about)), without_default, upgraded)
+    def validation_mrr(chosen: dict[str, Any]) -> float:
+        tried = completed(kind.config_class, fixed, chosen, outside, has_critic=False)
+        config = build_config(kind.config_class, base.defaults_for(data.train) | tried)
+        check_parts(name, kind, config, outside, data)
+        check_memory(name, config, data)
+        return _validation_mrr(kind, config, data, task, device, outside)
 
-    ended = (optuna.trial.TrialState.COMPLETE, optuna.trial.TrialState.FAIL)  # A killed trial is neither.
-    while len(study.get_trials(deepcopy=False, states=ended)) < trials:
-        trial = study.ask()
-        study.sampler = optuna.samplers.TPESampler(
-            seed=(base.seed + trial.number) % 2**32, constant_liar=True
-        )
-        chosen = {key: _suggested(trial, key, values) for key, values in varied.items()}
-        try:
-            tried = base.defaults_for(data.train) | completed(
-                kind.config_class, fixed, chosen, outside, has_critic=False
-            )
-            config = build_config(kind.config_class, tried)
-            check_parts(name, kind, config, outside, data)
-            mrr = _validation_mrr(kind, config, data, task, device, outside)
-        except Exception as error:
-            if not (isinstance(error, UserError) or is_out_of_memory(error)):
-                raise
-            study.tell(trial, state=optuna.trial.TrialState.FAIL)
-            outcome = str(error) if isinstance(error, UserError) else OUT_OF_MEMORY
-        else:
-            study.tell(trial, mrr)
-            outcome = f"validation MRR {100 * mrr:.2f}"
-        if progress:
-            say(f"Trial {trial.number} with {json.dumps(chosen)}: {outcome}")
-    return save_best(study, folder, {"agent": name, "task": task, **fixed}) | {"protocol": protocol}
+    study = open_study(folder, json.loads(json.dumps(about)), upgraded)
+    with closing(due_trials(study, folder, trials, defaults)) as due, sharing_cores():
+        for trial in due:
+            seed = (base.seed + trial.number) % 2**32
+            study.sampler = optuna.samplers.TPESampler(seed=seed, constant_liar=True)
+            chosen = {key: _suggested(trial, key, values) for key, values in varied.items()}
+            outcome = _judge(trial, partial(validation_mrr, chosen))
+            if progress:
+                say(f"Trial {trial.number} with {json.dumps(chosen)}: {outcome}")
+    if isinstance(base, PathSumConfig) and fixed.get("start", "auto") not in ("auto", "pretrained", "random"):
+        fixed["start"] = absolute(fixed["start"])
+    held = {"agent": name, "task": task, **data_keys(dataset, reading), **fixed}
+    return save_best(study, folder, held) | {"protocol": protocol}
+
+
+def _judge(trial: "optuna.Trial", validation_mrr: Callable[[], float]) -> str:
+    """Record the trial's score, or why its settings failed, and say which. Any other fault is raised."""
+    from optuna.trial import TrialState
+
+    try:
+        mrr = validation_mrr()
+    except BaseException as error:
+        if is_out_of_memory(error) or (isinstance(error, UserError) and not isinstance(error, NotWritten)):
+            cause = str(error) if isinstance(error, UserError) else OUT_OF_MEMORY
+            trial.set_user_attr(FAILURE, cause)
+            trial.study.tell(trial, state=TrialState.FAIL)
+            return cause
+        with suppress(OSError):  # The sampler would keep away from a trial that seems to be running.
+            trial.study.tell(trial, state=TrialState.FAIL)
+        if isinstance(error, NotWritten):
+            raise UserError(
+                f"A trial could not be saved in {tempfile.gettempdir()}. Make room there, or set TMPDIR to "
+                f"another folder. {HOW_TO_GO_ON}"
+            ) from error
+        if isinstance(error, KeyboardInterrupt):
+            error.add_note(HOW_TO_GO_ON)
+        raise
+    trial.study.tell(trial, mrr)
+    return f"validation MRR {100 * mrr:.2f}"
 
 
 def _checked_space(space: Any) -> Space:
@@ -152,7 +181,7 @@ def _validation_mrr(
     outside: Mapping[str, Any],
 ) -> float:
     """Train in a scratch folder, and return the best validation MRR. The test split is never ranked."""
-    with tempfile.TemporaryDirectory() as path, showing(False):
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as path, showing(False):
         folder, model = RunFolder(path), build_model(kind, config, data, device)
         folder.start(forecaster_name(kind), asdict(config), data, None, task)
         best = Trainer(model, data, folder, None, outside).train().best

@@ -1,18 +1,21 @@
 """The folder of a study: Optuna's journal, which any number of processes share, and the best config."""
 
-import json
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Generator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import filelock
 
 from tkgrl.core.errors import UserError, quoted
-from tkgrl.core.files import write_atomically
+from tkgrl.fitting.config_file import write_config
 
 if TYPE_CHECKING:
     import optuna
+
+FAILURE = "failure"  # The attribute of a trial that says why its settings failed.
+HOW_TO_GO_ON = "Give the same command again to go on with the study."
 
 
 class JournalLock:
@@ -45,12 +48,10 @@ class JournalLock:
 def open_study(
     folder: Path,
     about: Mapping[str, Any],
-    without_default: Collection[str],
     upgraded: Callable[[dict[str, Any]], dict[str, Any]],
 ) -> "optuna.Study":
     """The study in `folder`, made if need be. One that was started with another `about` is refused.
 
-    Its first trial has the default of every setting that is not among `without_default`.
     `upgraded` fills in the settings that a study of an earlier release lacks.
     """
     import optuna
@@ -66,8 +67,6 @@ def open_study(
         )
         if not study.user_attrs:
             study.set_user_attr("about", about)
-            defaults = about["settings"]
-            study.enqueue_trial({key: defaults[key] for key in about["space"] if key not in without_default})
     begun = study.user_attrs["about"]
     for key, value in (begun | {"settings": upgraded(begun["settings"])}).items():
         if about[key] != value:
@@ -75,15 +74,43 @@ def open_study(
     return study
 
 
+def due_trials(
+    study: "optuna.Study", folder: Path, count: int, defaults: Mapping[str, Any]
+) -> Generator["optuna.Trial", None, None]:
+    """Trials to run, until `count` have been judged and the `defaults` are among them.
+
+    Whoever tries the defaults holds a lock that dies with it, so they are tried again after any stop.
+    """
+    defaults_lock = filelock.FileLock(folder / ".defaults.lock")
+    try:
+        while True:
+            with filelock.FileLock(folder / ".lock"):  # Or another process might take what is enqueued.
+                defaults_lock.release()
+                judged = _judged(study)
+                if not any(trial.params.items() >= defaults.items() for trial in judged):
+                    with suppress(filelock.Timeout):
+                        defaults_lock.acquire(blocking=False)
+                        study.enqueue_trial(dict(defaults))
+                if len(judged) >= count and not defaults_lock.is_locked:
+                    return
+                trial = study.ask()
+            yield trial
+    finally:
+        defaults_lock.release()
+
+
+def _judged(study: "optuna.Study") -> list["optuna.trial.FrozenTrial"]:
+    """The trials with a score, or whose own settings failed. One that was merely stopped has neither."""
+    trials = study.get_trials(deepcopy=False)
+    return [trial for trial in trials if trial.value is not None or FAILURE in trial.user_attrs]
+
+
 def save_best(study: "optuna.Study", folder: Path, fixed: dict[str, Any]) -> dict[str, Any]:
-    """Write the `fixed` settings and those of the best trial to `best.toml`, and describe that trial."""
+    """Write the `fixed` keys and the best trial's settings to `best.toml`, and describe that trial."""
     with filelock.FileLock(folder / ".lock"):
         if not (done := [trial for trial in study.trials if trial.value is not None]):
-            raise UserError(f"Every trial of the study in {folder} failed. Check its fixed settings.")
+            cause = _judged(study)[0].user_attrs[FAILURE]
+            raise UserError(f"Every trial of the study in {folder} failed. The first said: {cause}")
         best, file = study.best_trial, folder / "best.toml"
-        lines = (
-            f"{key} = {json.dumps(value, ensure_ascii=False)}\n"
-            for key, value in (fixed | best.params).items()
-        )
-        write_atomically(file, "".join(lines).encode())
+        write_config(file, fixed | best.params)
     return {"valid": {"mrr": best.value}, "settings": best.params, "trials": len(done), "config": str(file)}

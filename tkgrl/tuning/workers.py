@@ -10,6 +10,7 @@ import torch
 
 from tkgrl.core.errors import UserError
 from tkgrl.tuning.search import tune_settings
+from tkgrl.tuning.study import HOW_TO_GO_ON
 
 
 def work_together(workers: int, options: Mapping[str, Any]) -> None:
@@ -18,8 +19,12 @@ def work_together(workers: int, options: Mapping[str, Any]) -> None:
     processes = [spawn.Process(target=_work, args=(workers, options), daemon=True) for _ in range(workers)]
     for process in processes:
         process.start()
-    for process in processes:
-        process.join()
+    try:
+        for process in processes:
+            process.join()
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note(HOW_TO_GO_ON)
+        raise
 
 
 def threads_of_worker(workers: int) -> int:
