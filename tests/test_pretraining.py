@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import warnings
 from dataclasses import replace
 from datetime import date, timedelta
 
@@ -15,8 +16,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import tkgrl
 from tkgrl import DataWarning, UserError
 from tkgrl._kernels.lifts import LIFTS
+from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.inputs import Bags
-from tkgrl.agents.pathsum.start import SHIPPED
+from tkgrl.agents.pathsum.start import SHIPPED, start_weights
 from tkgrl.agents.pathsum.statistics import Replay, Statistics
 from tkgrl.agents.pathsum.time_scales import TimedQueries
 from tkgrl.data.catalog import benchmarks
@@ -24,6 +26,7 @@ from tkgrl.data.dataset import with_inverses
 from tkgrl.data.summary import summarise
 from tkgrl.data.worlds.draws import Happenings
 from tkgrl.data.worlds.generating import PROCESSES, followed, generate_world
+from tkgrl.fitting import pretraining
 from tkgrl.graph.history import History
 from tkgrl.runs.storage import read_tensors, write_tensors
 
@@ -144,6 +147,46 @@ def test_pretraining_resumes_exactly_and_charts_its_validation(weights, tmp_path
     torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
     events = EventAccumulator(str(tmp_path / "ours-training")).Reload()
     assert [point.step for point in events.Scalars(f"valid/mrr/{SMALL.name}")] == [3, 6]
+
+
+def test_a_second_pretraining_on_one_file_is_refused_at_any_moment(tmp_path, monkeypatch):
+    out, learn = tmp_path / "weights.safetensors", pretraining._Pretrainer._learn
+    once = BRIEF | {"worlds": 1, "updates": 1}
+
+    def learn_beside_another(*arguments):
+        with pytest.raises(UserError, match="Another process"):
+            tkgrl.pretrain_weights(out=out, **once)
+        return learn(*arguments)
+
+    def finish_another_while_loading(_):
+        monkeypatch.undo()
+        monkeypatch.setattr(pretraining._Pretrainer, "_learn", learn_beside_another)
+        tkgrl.pretrain_weights(out=out, seed=1, **once)
+
+    monkeypatch.setattr(pretraining, "choose_device", finish_another_while_loading)
+    with pytest.raises(UserError, match="started before"):
+        tkgrl.pretrain_weights(out=out, **once)
+    assert read_tensors(out)[1]["settings"]["seed"] == 1
+
+
+def test_weights_of_a_stopped_pretraining_say_so_until_it_is_finished(tmp_path, monkeypatch):
+    out, brief = tmp_path / "weights.safetensors", BRIEF | {"worlds": 1}
+    config = PathSumConfig(start=str(out), width=16)
+
+    def stop_before_the_state(path, *content):
+        if path != out:
+            raise KeyboardInterrupt
+        write_tensors(path, *content)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(pretraining, "write_tensors", stop_before_the_state)
+        with pytest.raises(KeyboardInterrupt):
+            tkgrl.pretrain_weights(out=out, **brief)
+    with pytest.warns(DataWarning, match="update 3 of 6 of an unfinished"):
+        start_weights(config)
+    tkgrl.pretrain_weights(out=out, resume=True, **brief)
+    with warnings.catch_warnings(action="error"):
+        start_weights(config)
 
 
 def test_no_epochs_leave_the_start_as_it_is_and_the_run_has_its_own_copy(weights, tmp_path):

@@ -1,5 +1,6 @@
 """Tuning: on validation alone, resumable, and shared among workers."""
 
+import errno
 import json
 import multiprocessing
 import os
@@ -13,6 +14,7 @@ from graphs import TwoPhase, dataset_of, random_facts
 from sheets import HEADER, ROWS, saved
 
 import tkgrl
+from tkgrl.fitting.config_file import data_keys
 from tkgrl.registry import FORECASTERS, forecaster_class
 from tkgrl.tuning import search as tuning
 from tkgrl.tuning.workers import threads_of_worker
@@ -61,6 +63,68 @@ def test_an_interrupted_study_goes_on_but_only_as_itself(tmp_path, monkeypatch):
     for change in ({"data": dataset_of(random_facts(1))}, {"seed": 1}):
         with pytest.raises(tkgrl.UserError, match="Choose another --out"):
             tune(tmp_path, 5, **change)
+
+
+def test_the_defaults_are_scored_though_their_trial_was_stopped(tmp_path, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    for stopped in ("_validation_mrr", "_judge"):  # The second, like a kill, leaves it marked as running.
+        with monkeypatch.context() as patch:
+            patch.setattr(tuning, stopped, stop)
+            with pytest.raises(KeyboardInterrupt):
+                tune(tmp_path, 1)
+    result = tune(tmp_path, 1)
+    assert result["settings"] == {"rate": 0.3, "epochs": 3}
+    assert result["trials"] == 1
+
+
+def test_a_full_disk_stops_the_study_and_costs_it_no_trial(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("tkgrl.runs.storage.write_atomically", full)
+        with pytest.raises(tkgrl.UserError, match=r"Make room there.*same command again"):
+            tune(tmp_path, 2)
+    assert tune(tmp_path, 1)["settings"] == {"rate": 0.3, "epochs": 3}
+    assert tune(tmp_path, 2)["trials"] == 2
+
+
+def test_trials_that_cannot_fit_fail_with_their_cause(tmp_path, monkeypatch):
+    monkeypatch.setenv("TKGRL_MEMORY_GB", "0.01")
+    with pytest.raises(tkgrl.UserError, match=r"Every trial.*TKGRL_MEMORY_GB"):
+        tune(tmp_path, 2)
+
+
+@pytest.mark.parametrize("tables", [["early.csv"], ["early.csv", "late.csv"], ["*y.csv"]])
+def test_the_best_config_reads_its_data_as_the_study_did_from_any_folder(tables, tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    saved(tmp_path / "early.csv", [HEADER, *ROWS[:30]])
+    saved(tmp_path / "late.csv", [HEADER, *ROWS[30:]])
+    reading = {"columns": "object,relation,subject,time", "split": "2024-03-08,2024-03-12"}
+    expected = tkgrl.load_dataset(tables, **reading).fingerprint
+    flags = [f"--{option}={value}" for option, value in reading.items()]
+    fixed = ("--agent=recurrency", "--epochs=0", "--trials=1")
+    assert cli("tune", *fixed, "--out=study", *flags, "--dataset", *tables)[0] == 0
+    monkeypatch.chdir(tmp_path / "study")
+    assert cli("train", "--config=best.toml", "--out=run", "--no-baselines")[0] == 0
+    assert tkgrl.load_run("run").dataset.fingerprint == expected
+
+
+def test_a_config_keeps_the_names_of_datasets_and_the_places_of_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in ("demo", "here", "root/there"):
+        (tmp_path / folder).mkdir(parents=True)
+    monkeypatch.setenv("TKGRL_DATA", str(tmp_path / "root"))
+    named = [data_keys(source, {})["dataset"] for source in ("demo", "./demo", "here", "there")]
+    assert named == ["demo", str(tmp_path / "demo"), str(tmp_path / "here"), "there"]
+    assert data_keys("demo", {"entities": "list.csv"})["entities"] == str(tmp_path / "list.csv")
+
+
+def test_a_config_that_cannot_name_its_data_asks_for_it(tmp_path):
+    with pytest.raises(tkgrl.UserError, match="Give that data again"):
+        tkgrl.fit(config=tune(tmp_path, 1)["config"], out=tmp_path / "run")
 
 
 def test_two_workers_share_one_study(tmp_path, cli):

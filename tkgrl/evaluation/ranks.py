@@ -11,6 +11,7 @@ import torch
 from tkgrl._kernels import on_device
 from tkgrl._kernels.rivals import count_rivals
 from tkgrl.core.arrays import Floats, Ints, distinct_queries, run_starts, sorting_order
+from tkgrl.core.cores import sharing_cores
 from tkgrl.core.distributed import process_group
 from tkgrl.core.errors import UserError
 from tkgrl.evaluation.batches import scored_batches
@@ -91,6 +92,7 @@ class Ranker:
             lambda view, queries: [score(view, queries)], history, batch_size, on_batch, normalise
         )[0]
 
+    @sharing_cores()
     def rank_each(
         self,
         scorings: Callable[[History, Ints], Iterable[Scores]],

@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from tkgrl.core.cores import sharing_cores
 from tkgrl.core.devices import Device
 from tkgrl.core.distributed import process_group
 from tkgrl.core.progress import showing
@@ -50,5 +51,5 @@ def fit(
     if process_group().size > 1:
         out, resume = own_folder(out, resume)
     request = Request(agent, dataset, task, critic, settings, out, resume, refit, baselines, plugin, device)
-    with showing(progress and process_group().is_main):
+    with showing(progress and process_group().is_main), sharing_cores():
         return carry_out(plan_run(request if config is None else request.over(config)))

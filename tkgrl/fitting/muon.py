@@ -1,12 +1,16 @@
 """Muon (Jordan et al., 2024): a matrix moves along its momentum with all singular values made about equal."""
 
 import math
+from contextlib import nullcontext
 
 import torch
+
+from tkgrl.core.cores import on_one_thread
 
 _MOMENTUM = 0.95
 _ROUNDS, _LINEAR, _CUBIC, _QUINTIC = 5, 3.4445, -4.775, 2.0315  # Of the Newton-Schulz iteration.
 _ADAM_SIZE = 0.2  # The typical entry of Adam's step. Matching it lets the two share a learning rate.
+_FEW_WEIGHTS = 2**16  # Up to here, a product is done about as soon as another thread has woken.
 
 
 def muon_direction(gradient: torch.Tensor, momentum: torch.Tensor) -> torch.Tensor:
@@ -14,9 +18,10 @@ def muon_direction(gradient: torch.Tensor, momentum: torch.Tensor) -> torch.Tens
     ahead = gradient.lerp(momentum.lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM)
     tall = len(ahead) > ahead.shape[1]
     wide = (ahead.T if tall else ahead) / (ahead.norm() + 1e-12)
-    for _ in range(_ROUNDS):
-        gram = wide @ wide.T
-        wide = torch.addmm(
-            wide, torch.addmm(gram, gram, gram, beta=_CUBIC, alpha=_QUINTIC), wide, beta=_LINEAR
-        )
+    with on_one_thread() if wide.numel() <= _FEW_WEIGHTS else nullcontext():
+        for _ in range(_ROUNDS):
+            gram = wide @ wide.T
+            wide = torch.addmm(
+                wide, torch.addmm(gram, gram, gram, beta=_CUBIC, alpha=_QUINTIC), wide, beta=_LINEAR
+            )
     return (wide.T if tall else wide) * (_ADAM_SIZE * math.sqrt(wide.shape[1]))

@@ -14,7 +14,7 @@ from tkgrl.core.settings import build_config, check_savable, is_own
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.tables.options import OPTIONS, TableOptions, options_beside
-from tkgrl.fitting.config_file import read_config
+from tkgrl.fitting.config_file import UNNAMED_DATA, read_config
 from tkgrl.fitting.critics import admit_critic, check_same_critic
 from tkgrl.fitting.memory import check_memory
 from tkgrl.fitting.settings import (
@@ -61,6 +61,11 @@ class Request:
         file = read_config(config)
         named = ("agent", "dataset", "task", "critic")
         taken = {key: file[key] for key in named if key in file and getattr(self, key) is None}
+        if taken.get("dataset") == UNNAMED_DATA:
+            raise UserError(
+                f"{config} was tuned on data from Python, which it cannot name. "
+                f"Give that data again with {spelled('--dataset', 'dataset=')}."
+            )
         settings = {key: value for key, value in file.items() if key not in named}
         return replace(self, file_settings=settings, file_name=Path(config).stem, **taken)
 

@@ -21,6 +21,7 @@ from tkgrl.evaluation.verdict import verdict_text
 from tkgrl.runs.manifest import Manifest, read_manifest, write_manifest
 from tkgrl.runs.saved_data import read_dataset, write_dataset
 from tkgrl.runs.storage import (
+    NotWritten,
     damaged,
     file_checksum,
     json_checksum,
@@ -214,7 +215,7 @@ class RunFolder:
         except UserError as error:
             if not isinstance(error.__cause__, OSError):
                 raise
-            raise UserError(
+            raise NotWritten(
                 f"Could not start a run in {self.path}: {error.__cause__.strerror}. "
                 "Make room or mend the folder's permissions, then start it again."
             ) from None

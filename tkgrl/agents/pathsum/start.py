@@ -1,12 +1,13 @@
 """The weights that PathSum's policy starts from: the shipped ones, a user's, or random ones."""
 
+import warnings
 from pathlib import Path
 
 import torch
 
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.portable import PortableNetwork
-from tkgrl.core.errors import UserError, quoted
+from tkgrl.core.errors import DataWarning, UserError, quoted
 from tkgrl.core.settings import own_setting
 from tkgrl.core.tensor_files import DamagedTensors, unpacked_tensors
 
@@ -56,4 +57,11 @@ def start_weights(config: PathSumConfig) -> dict[str, torch.Tensor] | None:
         )
     if not all(own.isfinite().all() for own in weights.values()):
         raise UserError(f"{path} holds weights that are not finite. Pretrain them again.")
+    if not about.get("finished", True):
+        warnings.warn(
+            f"{path} is from update {about['updates']:,} of {about['settings']['updates']:,} of an "
+            "unfinished pretraining. To finish it, give tkgrl pretrain the same arguments and --resume.",
+            DataWarning,
+            stacklevel=1,
+        )
     return weights
