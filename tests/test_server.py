@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from urllib.parse import urlencode
 
 import pytest
@@ -34,14 +35,23 @@ def runs(tmp_path_factory):
     return {name: tkgrl.fit(name, ROWS, out=folder / name, **given) for name in ("pathsum", "titer", "ftag")}
 
 
-@pytest.fixture(scope="module")
-def port(runs):
+@contextmanager
+def serving(runs):
+    """Yields the port of a server of `runs`."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         server = uvicorn.Server(uvicorn.Config(create_app(runs), log_level="error"))
         (thread := threading.Thread(target=server.run, args=([listener],))).start()
-        yield listener.getsockname()[1]
-        server.should_exit = True
-        thread.join()
+        try:
+            yield listener.getsockname()[1]
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@pytest.fixture(scope="module")
+def port(runs):
+    with serving(runs) as port:
+        yield port
 
 
 def call(port, route, body=None, headers=(), **asked):

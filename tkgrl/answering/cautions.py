@@ -19,8 +19,6 @@ class Cautions:
 
     def __init__(self, data: Dataset, history: History) -> None:
         self._data, self._history = data, history
-        gaps = np.diff(history.steps()).astype(float)
-        self._usual_gap = np.quantile(gaps, _USUAL_GAPS) if len(gaps) else 0.0
 
     def latest_step(self, before: int) -> int:
         """The step of the latest fact that is earlier than `before`, or -1."""
@@ -72,6 +70,11 @@ class Cautions:
         usual = max(2 * -np.diff(steps).min(initial=0), latest * _LONG_SHARE, _LEAST_STALE_STEPS)
         return bool(latest - steps[0] > usual)
 
+    def _usual_gap(self, before: int) -> float:
+        """A long gap between the steps that have facts, among those that are earlier than `before`."""
+        gaps = np.diff(self._history.until(before).steps())
+        return float(np.quantile(gaps, _USUAL_GAPS)) if len(gaps) else 0.0
+
     def about(self, entities: Ints, step: int) -> list[str]:
         """The cautions about a forecast for `entities` at `step`."""
         data, latest, time = self._data, self.latest_step(step), self._data.timeline.label(step)
@@ -79,7 +82,7 @@ class Cautions:
             f"{quoted(data.entities[entity])} has no facts before {time}, so this is a guess."
             for entity in entities[self._history.degree(entities, step) == 0]
         ]
-        if latest >= 0 and step - latest > max(self._usual_gap, _LEAST_STALE_STEPS):
+        if latest >= 0 and step - latest > _LEAST_STALE_STEPS and step - latest > self._usual_gap(step):
             remedy = (
                 f" Add newer ones with {spelled('--events', 'with_events')}."
                 if step >= data.num_steps

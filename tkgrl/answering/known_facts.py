@@ -41,27 +41,27 @@ class KnownFacts:
 
     @property
     def history(self) -> History:
-        return self._once("history", self._history)
+        return self.once("history", self._history)
 
     @property
     def cautions(self) -> Cautions:
-        return self._once("cautions", lambda: Cautions(self._dataset, self.history))
+        return self.once("cautions", lambda: Cautions(self._dataset, self.history))
 
     @property
     def occurrences(self) -> Occurrences:
-        return self._once("occurrences", lambda: Occurrences(self.history))
+        return self.once("occurrences", lambda: Occurrences(self.history))
 
     @property
     def track_records(self) -> TrackRecords:
-        return self._once("track records", lambda: TrackRecords(self.history, self._dataset.entities))
+        return self.once("track records", lambda: TrackRecords(self.history, self._dataset.entities))
 
     def chances(self, model: Forecaster) -> Chances:
         """Those of `model`, which was trained on this dataset's own splits."""
-        return self._once(f"chances {id(model)}", lambda: cached_chances(model, self._dataset))
+        return self.once(f"chances {id(model)}", lambda: cached_chances(model, self._dataset))
 
     def scorer(self, task: Task, model: Forecaster) -> Scorer | None:
         """The task's own way for `model` to answer from these facts, if it has one."""
-        return self._once(f"scorer {id(model)}", lambda: task.scorer(model, self._facts))
+        return self.once(f"scorer {id(model)}", lambda: task.scorer(model, self._facts))
 
     @property
     def _facts(self) -> Ints:
@@ -77,7 +77,8 @@ class KnownFacts:
         self._earlier = None
         return history
 
-    def _once(self, name: str, build: Callable[[], Any]) -> Any:
+    def once(self, name: str, build: Callable[[], Any]) -> Any:
+        """What `build` makes of these facts, kept under `name`."""
         with self._lock:
             own = self._locks.setdefault(name, Lock())
         with own:  # So that fitting an outlook holds up nothing else.

@@ -58,6 +58,7 @@ def history_of(
     if relation is not None:
         edges = edges[edges[:, 1] % data.num_relations == data.relations.find(relation)]
     facts, sides = stated_facts(edges, data.num_relations), data.entities.sides
+    facts = facts[np.lexsort((*facts.T[2::-1], -facts[:, 3]))]  # The index's order depends on later names.
     return EntityHistory(
         data.entities[own],
         len(facts),

@@ -10,6 +10,7 @@ from tkgrl.answering.checking import checked_against
 from tkgrl.answering.known_facts import KnownFacts
 from tkgrl.answering.outlook import Brief, Outlook
 from tkgrl.answering.prospect import Prospect
+from tkgrl.answering.queries import too_early
 from tkgrl.chances.backtest import backtest, window_starts
 from tkgrl.chances.fitting import cached
 from tkgrl.chances.origin import Chances, Origin
@@ -17,7 +18,7 @@ from tkgrl.chances.search import Wanted
 from tkgrl.chances.verdict import verdict
 from tkgrl.chances.windows import window_steps
 from tkgrl.core import limits
-from tkgrl.core.errors import DataWarning, UserError, choose, spelled
+from tkgrl.core.errors import DataWarning, UserError, choose
 from tkgrl.core.progress import report, showing
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.timeline import Time
@@ -52,6 +53,10 @@ class Outlooks:
 
     def _model_at(self, step: int) -> Forecaster:
         raise NotImplementedError
+
+    def _outlook_model(self, step: int) -> Forecaster:
+        """The one whose distributions are turned into chances from `step` on."""
+        return self._model_at(step)
 
     def outlook(
         self,
@@ -135,12 +140,14 @@ class Outlooks:
         """
         choose("split", split, ("valid", "test"))
         saved = self.without_events
-        (steps, cautions), data, model = self._window(within), saved.dataset, saved._model_at(0)
+        (steps, cautions), data = self._window(within), saved.dataset
         for caution in cautions:
             warnings.warn(caution, DataWarning, stacklevel=2)
         if not window_starts(data.split(split), steps):
             length = data.timeline.duration(int(np.ptp(data.split(split)[:, 3])) + 1)
             raise UserError(f"The {split} period of {data.name} is only {length}. Give a shorter window.")
+
+        model = saved._outlook_model(0)
 
         def measure() -> tuple[dict[str, Any], dict[str, Any]]:
             chances = self._chances()
@@ -167,7 +174,7 @@ class Outlooks:
 
     def _chances(self) -> Chances:
         saved = self.without_events
-        return saved._known.chances(saved._model_at(0))
+        return saved._known.chances(saved._outlook_model(0))
 
     def _wanted(
         self,
@@ -205,15 +212,25 @@ class Outlooks:
     def _origin(self, step: int) -> Origin:
         """A gap after the last fact is not taken for a silence, so a later step is seen from that end."""
         step, chances = min(step, self.dataset.num_steps), self._chances()
-        model = self._model_at(step)
+        model = self._outlook_model(step)
         return Origin(chances, model, chances.rates.traces(self._known.history, model.names), step)
 
+    def _chances_fitted_on(self, step: int) -> list[str]:
+        """A caution if the chances were fitted on the events of `step`."""
+        saved = self.without_events.dataset
+        if step >= saved.test[0, 3]:
+            return []
+        return [
+            f"The chances were fitted on the events before {saved.timeline.label(saved.test[0, 3])}, "
+            "which include this window's. They may look better than a real forecast would."
+        ]
+
     def _prospect(self, within: int | str | None, time: Time | None, wanted: Wanted) -> Prospect:
-        data, saved, (steps, cautions) = self.dataset, self.without_events.dataset, self._window(within)
+        data, (steps, cautions) = self.dataset, self._window(within)
         start = data.num_steps if time is None else data.timeline.step(time)
         data.timeline.label(start + steps - 1)  # Refuses a window that ends after the calendar does.
         if self._known.cautions.latest_step(start) < 0:
-            raise UserError(f"No event comes before that time. Give a later {spelled('--time', 'time')}.")
+            raise too_early()
         origin, named = (
             self._origin(start),
             [own for own in (wanted.subject, wanted.object) if own is not None],
@@ -226,11 +243,7 @@ class Outlooks:
                 f"The longest window that could be validated is {data.timeline.duration(longest)}. "
                 "These chances are extrapolated from that, and are probably too high."
             )
-        if start < saved.test[0, 3]:
-            cautions.append(
-                f"The chances were fitted on the events before {data.timeline.label(saved.test[0, 3])}, "
-                "which include this window's. They may look better than a real forecast would."
-            )
+        cautions += self._chances_fitted_on(start)
         return Prospect(
             origin, data, known.occurrences, known.track_records, start, steps, (*self._standing, *cautions)
         )

@@ -12,7 +12,7 @@ from tkgrl.answering.asking import Asking
 from tkgrl.answering.forecast import Forecast
 from tkgrl.answering.known_facts import KnownFacts
 from tkgrl.answering.outlooks import Outlooks
-from tkgrl.answering.queries import PartialQuery
+from tkgrl.answering.queries import PartialQuery, Question
 from tkgrl.answering.selection import Facts, Selection
 from tkgrl.answering.what_if import Changes, changed
 from tkgrl.answering.when import TimeForecast
@@ -30,11 +30,12 @@ from tkgrl.data.timeline import Time
 from tkgrl.evaluation.batches import scored_batches
 from tkgrl.evaluation.waits import INTERVAL, checked_hazard, wait_quantiles
 from tkgrl.evidence.records import Query
+from tkgrl.evidence.support import check_gives
 from tkgrl.graph.history import History
 from tkgrl.interfaces.abilities import GivesTimes
 from tkgrl.interfaces.forecaster import Forecaster, Names
 from tkgrl.interfaces.growth import with_names
-from tkgrl.interfaces.paths import FACTS_SHOWN, GivesRelationPaths
+from tkgrl.interfaces.paths import FACTS_SHOWN, GivesOneShotPaths, GivesPaths, GivesRelationPaths
 from tkgrl.interfaces.training import Scorer
 from tkgrl.tasks.base import task_named
 
@@ -94,7 +95,7 @@ class Predictor(Outlooks):
         selection = Selection.of(top, None, answer, among, new_only)
         if support is not None:
             return self._like(support, asked, selection)
-        return self._forecast(asked.ids(self.dataset, pairs=True), asked.for_relation, selection)
+        return self._forecast(self._question(asked, selection), selection)
 
     def explain(
         self,
@@ -132,7 +133,7 @@ class Predictor(Outlooks):
         selection = Selection.of(top, paths, answer, among, new_only, facts)
         if support is not None:
             return self._like(support, asked, selection)
-        return self._forecast(asked.ids(self.dataset, self._explains_pairs), asked.for_relation, selection)
+        return self._forecast(self._question(asked, selection), selection)
 
     def when(
         self,
@@ -178,11 +179,8 @@ class Predictor(Outlooks):
             data.timeline.label(step + wait - 1) for wait in (*waits, within, 1)
         )
         query = Query(data.entities[start], data.relations[relation_id], data.entities[event[0, 2]], first)
-        cautions = (
-            *self._standing,
-            *self._known.cautions.warn(event[0, [0, 2]], step, 3),
-            *self._learned_from(step),
-        )
+        hindsight = self._learned_from(step) or ([] if chance is None else self._chances_fitted_on(step))
+        cautions = (*self._standing, *self._known.cautions.warn(event[0, [0, 2]], step, 3), *hindsight)
         return TimeForecast(query, median, earliest, latest, INTERVAL, horizon, cautions, chance)
 
     def watch(
@@ -213,7 +211,7 @@ class Predictor(Outlooks):
             facts: As there.
             options: How to read the table, as in `load_dataset`.
         """
-        data, checked, reading = self.dataset, [], TableOptions.of(options)
+        data, questions, reading = self.dataset, [], TableOptions.of(options)
         reading.refuse(
             "two_sided", "blank_actor", "end", "keep", "entities", because="it is not for a watchlist"
         )
@@ -224,11 +222,10 @@ class Predictor(Outlooks):
             asked = PartialQuery(
                 row.subject, row.relation or relation, row.object, time if row.time is None else row.time
             )
-            asked = self._timed(asked)
-            checked.append((asked.ids(data, not paths or self._explains_pairs), asked.for_relation))
+            questions.append(self._question(self._timed(asked), selection))
 
         read_watchlist(queries, reading, data, check)
-        return (self._forecast(query, for_relation, selection) for query, for_relation in checked)
+        return self._forecasts(questions, selection)
 
     def score(self, queries: ArrayLike, history: ArrayLike | None = None) -> Floats:
         """Log-probabilities [Q, entities] for queries in ids, each from the facts before its step.
@@ -245,16 +242,10 @@ class Predictor(Outlooks):
             most = limits.SCORES // data.num_entities
             raise UserError(f"{len(asked):,} queries are too many for one array. Score {most:,} at a time.")
         facts = None if history is None else data.checked_facts(history, "history")
-        view = (
-            self._known.history if facts is None else History.of(facts, data.num_entities, data.num_relations)
-        )
-        own = task_named(self.task).scorer(self._model_at(0), data.train if facts is None else facts)
-        scorer = own or self._log_probabilities
         distinct, rows = distinct_queries(asked)
-        scores: Floats = np.empty((0, data.num_entities), dtype=np.float32)
-        for batch, part in scored_batches(scorer, view, distinct):
-            if not batch.start:
-                scores = np.empty((len(asked), data.num_entities), dtype=part.dtype)
+        scores: Floats = np.full((len(asked), data.num_entities), -np.inf, dtype=np.float32)
+        for batch, part in self._scored_batches(distinct, facts):
+            scores = scores.astype(np.result_type(scores, part), copy=False)
             asking = np.flatnonzero((rows >= batch.start) & (rows < batch.stop))
             scores[asking] = part[rows[asking] - batch.start]
         return scores
@@ -299,12 +290,16 @@ class Predictor(Outlooks):
         newer._what_if = None
         return newer
 
+    @property
+    def _default_step(self) -> int:
+        """Striking out the last facts must not move it."""
+        step = self.dataset.num_steps
+        return max(step, self._what_if[0]._default_step) if self._what_if else step
+
     def _timed(self, asked: PartialQuery) -> PartialQuery:
-        """Striking out the last facts must not move the default time."""
         if asked.time is not None or self._what_if is None:
             return asked
-        step = max(self.dataset.num_steps, self._what_if[0].dataset.num_steps)
-        return asked._replace(time=self.dataset.timeline.label(step))
+        return asked._replace(time=self.dataset.timeline.label(self._default_step))
 
     def _learned_from(self, step: int) -> list[str]:
         """A caution if the model was trained on the events of `step`."""
@@ -313,6 +308,15 @@ class Predictor(Outlooks):
     @property
     def _explains_pairs(self) -> bool:
         return isinstance(self._model_at(0), GivesRelationPaths)
+
+    def _scored_batches(self, queries: Ints, facts: Ints | None) -> Iterator[tuple[slice, Floats]]:
+        """For slices of `queries`, which are in time order, from any `facts` in place of its own."""
+        data = self.dataset
+        view = (
+            self._known.history if facts is None else History.of(facts, data.num_entities, data.num_relations)
+        )
+        of_task = task_named(self.task).scorer(self._model_at(0), data.train if facts is None else facts)
+        return scored_batches(of_task or self._log_probabilities, view, queries)
 
     def _log_probabilities(self, history: History, queries: Ints) -> Floats:
         return self._model_at(queries[0, 2]).log_probabilities(history, queries)
@@ -332,31 +336,71 @@ class Predictor(Outlooks):
         scorer: Scorer | None = known.scorer(task_named(self.task), model) if example is None else like
         return Asking(model, known.history, self.dataset.kept, known.track_records, scorer, example)
 
-    def _forecast(
-        self, query: Ints, for_relation: bool, selection: Selection, example: Ints | None = None
-    ) -> Forecast:
-        asking, task, before = self._asking(query[2], example), task_named(self.task), None
-        if for_relation:
-            task_named("relation").check(type(asking.model))
-        step = max(int(query[2]), self.dataset.num_steps * task.sees_later_facts)
-        cautions, notes = [], []
+    def _question(self, asked: PartialQuery, selection: Selection) -> Question:
+        pairs = selection.paths is None or self._explains_pairs
+        question = Question(asked.ids(self.dataset, pairs), pairs and asked.for_relation)
+        self._check(question, selection)
+        return question
+
+    def _check(self, question: Question, selection: Selection) -> None:
+        """Refuse what cannot be answered, before anything is built."""
+        model = self._model_at(question.step)
+        if question.for_relation:
+            task_named("relation").check(type(model))
+        elif selection.paths is not None:
+            check_gives(model, GivesPaths if question.example is None else GivesOneShotPaths)
+        selection.ids(*question.candidates(self.dataset))
+
+    def _forecasts(self, questions: list[Question], selection: Selection) -> Iterator[Forecast]:
+        """In the order of `questions`. They are worked out by time, since those of one time share much."""
+        ready, due = {}, 0
+        for number in sorted(range(len(questions)), key=lambda number: questions[number].step):
+            ready[number] = self._forecast(questions[number], selection)
+            while due in ready:
+                yield ready.pop(due)
+                due += 1
+
+    def _forecast(self, question: Question, selection: Selection) -> Forecast:
+        before, cautions, notes = None, [], []
         if self._what_if:
             unchanged, changes = self._what_if
-            scores = Asking.relation_scores if for_relation else Asking.entity_scores
-            before = scores(unchanged._asking(query[2], example), query)
-            cautions, notes = changes.cautions(step), [changes.note()]
-        forecast = (asking.relations if for_relation else asking.entities)(query, selection, before)
-        found, entities = self._known.cautions, query[: 1 + for_relation]
-        cautions += found.warn(entities, step, 4)
-        relation = None if for_relation or example is not None else int(query[1])
-        cautions += [caution for entity in entities for caution in found.about_habit(entity, relation, step)]
-        latest = found.latest_step(step)
+            before = unchanged._scores(question)
+            cautions, notes = changes.cautions(self._history_end(question)), [changes.note()]
+        forecast, step = self._answer(question, selection, before), question.step
         return replace(
             forecast,
-            known_until=self.dataset.timeline.label(latest) if latest >= 0 else None,
-            cautions=(*self._standing, *cautions, *self._learned_from(query[2])),
+            cautions=(*self._standing_at(step), *cautions, *forecast.cautions, *self._learned_from(step)),
             notes=(*notes, *forecast.notes),
         )
+
+    def _standing_at(self, step: int) -> tuple[str, ...]:
+        """Cautions about the model that answers at `step`."""
+        return self._standing
+
+    def _history_end(self, question: Question) -> int:
+        """The step before which its facts are read."""
+        if task_named(self.task).sees_later_facts:
+            return max(question.step, self.dataset.num_steps)
+        return question.step
+
+    def _scores(self, question: Question) -> Floats:
+        """The log-probability of each of its candidates."""
+        asking = self._asking(question.step, question.example)
+        return (asking.relation_scores if question.for_relation else asking.entity_scores)(question.ids)
+
+    def _answer(self, question: Question, selection: Selection, before: Floats | None) -> Forecast:
+        """The forecast, with the cautions that its history calls for. `before` is from a what-if."""
+        (ids, for_relation, example), end = question, self._history_end(question)
+        asking, history_cautions = self._asking(question.step, example), self._known.cautions
+        forecast = (asking.relations if for_relation else asking.entities)(ids, selection, before)
+        entities = ids[:2] if for_relation else ids[:1]
+        relation = None if for_relation or example is not None else int(ids[1])
+        cautions = list(history_cautions.warn(entities, end, 5))
+        for entity in entities:
+            cautions += history_cautions.about_habit(entity, relation, end)
+        latest = history_cautions.latest_step(end)
+        known_until = self.dataset.timeline.label(latest) if latest >= 0 else None
+        return replace(forecast, known_until=known_until, cautions=tuple(cautions))
 
     def _like(self, support: Sequence[Any], asked: PartialQuery, selection: Selection) -> Forecast:
         """The forecast of a relation that is known only by its `support`. Any name for it is just a label."""
@@ -365,6 +409,7 @@ class Predictor(Outlooks):
             raise UserError("A relation that is known by one example has no earlier answers to leave out.")
         query, (first, second, seen) = asked.with_support(self.dataset, support)
         example = np.array([second, first, seen] if asked.subject is None else [first, second, seen])
-        forecast, names = self._forecast(query, False, selection, example), self.dataset.entities
+        self._check(question := Question(query, example=example), selection)
+        forecast, names = self._forecast(question, selection), self.dataset.entities
         label = f"as {names[first]} to {names[second]}" if asked.relation is None else asked.relation
         return replace(forecast, query=replace(forecast.query, relation=label))

@@ -9,7 +9,32 @@ from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError, spelled
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.timeline import Time
-from tkgrl.data.vocabulary import SIDES
+from tkgrl.data.vocabulary import SIDES, Vocabulary
+
+
+class Question(NamedTuple):
+    """A query in ids: `(entity, relation, step)`, or `for_relation` a `(subject, object, step)`.
+
+    An `example` of `(entity, answer, step)` takes the place of the relation.
+    """
+
+    ids: Ints
+    for_relation: bool = False
+    example: Ints | None = None
+
+    @property
+    def step(self) -> int:
+        return int(self.ids[2])
+
+    def candidates(self, data: Dataset) -> tuple[Vocabulary, str | None]:
+        """The names of all answers, and for entities the side that they would be on."""
+        if self.for_relation:
+            return data.relations, None
+        return data.entities, "object" if self.ids[1] < data.num_relations else "subject"
+
+
+def too_early() -> UserError:
+    return UserError(f"No event comes before that time. Give a later {spelled('--time', 'time')}.")
 
 
 class PartialQuery(NamedTuple):

@@ -1,102 +1,232 @@
 """Forecasts from a table alone, by the pretrained PathSum."""
 
+import math
 import os
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
-from typing import Any, cast
+from functools import partial
+from itertools import pairwise
+from typing import Any, Self, cast
 
 import numpy as np
+import torch
 
 from tkgrl.agents.pathsum.agent import PathSum
 from tkgrl.agents.pathsum.config import PathSumConfig
-from tkgrl.agents.pathsum.start import start_of
+from tkgrl.agents.pathsum.start import start_weights
 from tkgrl.answering.forecast import Forecast
 from tkgrl.answering.predictor import Predictor
-from tkgrl.core.devices import Device
-from tkgrl.core.errors import UserError
+from tkgrl.answering.queries import Question, too_early
+from tkgrl.answering.recent import Recent
+from tkgrl.answering.selection import Selection
+from tkgrl.core.arrays import Floats, Ints
+from tkgrl.core.devices import Device, choose_device
+from tkgrl.core.errors import UserError, quoted
 from tkgrl.core.files import checked_path
-from tkgrl.data.dataset import Dataset
+from tkgrl.data.dataset import SPLITS, Dataset, rewritten_from
 from tkgrl.data.loading import DatasetSource, load_dataset
-from tkgrl.evaluation.evaluator import EvaluationFacts, Evaluator
-from tkgrl.evaluation.metrics import split_metrics
 from tkgrl.evaluation.verdict import UNTRAINED, uselessness
-from tkgrl.fitting.baselines import baseline_metrics, new_answers
+from tkgrl.fitting.adapted import Adapted
 from tkgrl.fitting.memory import check_memory
-from tkgrl.graph.history import History
+from tkgrl.interfaces.forecaster import Forecaster
+from tkgrl.interfaces.growth import with_names
 from tkgrl.runs.opening import build_model
 
-_BACKTEST_FACTS, _TUNING_FACTS, _FEW_FACTS = 500, 200, 200
+_FEW_FACTS = 200
+_GROWTH = 1.1  # It is adapted again each time that the history has grown so much.
+_MOST_KEPT, _FACTS_KEPT = 16, 1_000_000  # Each time that is kept ready has an index of its own.
 
 
 class Untrained(Predictor):
     """The pretrained PathSum on a table, as `without_training` returns it. It answers as a `Run` does.
 
+    Each forecast is that of a table with only the rows before its time.
+
     Attributes:
         dataset: The facts that it answers from.
-        model: The `Forecaster`.
+        model: The `Forecaster` of its outlooks, which is adapted to the whole table.
         agent: Its name in reports.
     """
 
-    agent = "untrained pathsum"
+    agent = Adapted.agent
 
-    def __init__(self, dataset: Dataset, model: PathSum) -> None:
-        super().__init__(dataset, {0: model.eval()})
-        self.model = model
-        # Time scales and leads are not taken from the facts of the backtest.
-        model.adapt(self._known.history, dataset.train)
+    def __init__(self, dataset: Dataset, pretrained: Callable[[Dataset], PathSum]) -> None:
+        # This model only says what PathSum can do. Nothing is adapted until a question has been checked.
+        super().__init__(dataset, {0: pretrained(dataset)})
+        self._pretrained = pretrained
+        kept = int(np.clip(_FACTS_KEPT // max(dataset.num_facts, 1), 1, _MOST_KEPT))
+        self._adapted, self._continued = Recent[Adapted](kept), Recent[Adapted](kept)
 
-    @cached_property
+    @property
+    def model(self) -> PathSum:
+        def adapt() -> Forecaster:
+            if self is not self.without_events:
+                return with_names(self.without_events.model, self._model_at(0).names)
+            model = self._pretrained(self.dataset)
+            model.adapt(self._known.history, self.dataset.train)
+            return model
+
+        return cast(PathSum, self._known.once("model", adapt))
+
+    @property
     def backtest(self) -> dict[str, Any] | None:
         """The `test` metrics on the latest events, beside the `baselines`. None if it has too few steps."""
-        saved = self.without_events
-        data = saved.dataset
-        if not (len(data.valid) and len(data.test) and data.split_by_time):
-            return None
-        tester = LatestEvaluator(data, "test", _BACKTEST_FACTS, saved._known.history)
-        ranks = tester.ranks(saved.model.log_probabilities)
-        baselines = baseline_metrics(
-            ranks, tester, LatestEvaluator(data, "valid", _TUNING_FACTS, tester.history)
-        )
-        test = split_metrics(ranks, data)
-        return {"agent": self.agent, "test": test, "baselines": baselines, "new_answers": new_answers(tester)}
+        return self._as_of(self._default_step).backtest()
+
+    @property
+    def standing(self) -> str:
+        """That it is untrained, and how the backtest went, in words. Each forecast has this as a caution."""
+        return _standing_of(self._as_of(self._default_step))
 
     @property
     def _standing(self) -> tuple[str, ...]:
         return (UNTRAINED,)
 
-    def _forecast(self, *given: Any, **named: Any) -> Forecast:
-        forecast = super()._forecast(*given, **named)
-        cautions = (self.standing if caution == UNTRAINED else caution for caution in forecast.cautions)
-        return replace(forecast, cautions=tuple(cautions))
+    def _standing_at(self, step: int) -> tuple[str, ...]:
+        return (_standing_of(self._as_of(step)),)
+
+    def _outlook_model(self, step: int) -> Forecaster:
+        return self.model
+
+    def _knowing(self, data: Dataset, since: int) -> Self:
+        newer = super()._knowing(data, since)
+        newer._adapted, newer._continued = self._adapted.until(since), self._continued.until(0)
+        return newer
+
+    def _check(self, question: Question, selection: Selection) -> None:
+        super()._check(question, selection)
+        if not (self._adaptation_steps <= question.step).any():
+            raise too_early()
 
     @property
-    def standing(self) -> str:
-        """That it is untrained, and how the backtest went, in words. Each forecast has this as a caution."""
-        opening, result = UNTRAINED, self.backtest
-        if (count := self.dataset.num_facts) < _FEW_FACTS:
-            opening += f" Its {count:,} event(s) are very few to go by."
-        if result is None:
-            return f"{opening} It has too few different times for a backtest."
-        rivals = " and ".join(
-            f"{100 * own['mrr']:.1f} for {name}" for name, own in result["baselines"].items()
+    def _adaptation_steps(self) -> Ints:
+        """From each of these on, it answers as adapted to the facts before it. No later fact moves one."""
+        if self._what_if:  # That changes facts, and not the model.
+            return self._what_if[0]._adaptation_steps
+        return self._known.once("adaptation steps", partial(_steps_of_growth, self.dataset))
+
+    def _adapted_by(self, step: int) -> tuple[Adapted, int]:
+        """The latest adaptation that is due by `step`, and the step before which its facts are these."""
+        if self._what_if:
+            unchanged, changes = self._what_if
+            adapted, since = unchanged._adapted_by(step)
+            return adapted, min(since, changes.since)
+        end = int(self._adaptation_steps[self._adaptation_steps <= step][-1])
+        return self._adapted.get(end, partial(Adapted, self.dataset, end, self._pretrained)), end
+
+    def _as_of(self, step: int) -> Adapted:
+        """What answers at `step`. Some fact must be earlier."""
+
+        def build() -> Adapted:
+            adapted, since = self._adapted_by(step)
+            return adapted.continued(self.dataset, since, step)
+
+        return self._continued.get(step, build)
+
+    def _translated(self, question: Question, answers: Ints) -> tuple[Adapted, Question]:
+        """What can answer `question` and list `answers`, and the question in its ids."""
+        table, ids, example = self.dataset, question.ids.copy(), question.example
+        inverse, relation = divmod(int(ids[1]), table.num_relations)
+        entities, relations = [ids[0]], []
+        if question.for_relation:
+            entities, relations = [*ids[:2]], [*answers]
+        elif example is None:
+            entities, relations = [ids[0], *answers], [relation]
+        else:
+            entities = [ids[0], *answers, *example[:2]]
+        adapted = self._as_of(question.step).asked_about(
+            table, np.array(entities, dtype=np.int64), np.array(relations, dtype=np.int64)
         )
-        events, mrr = result["test"]["queries"] // 2, result["test"]["mrr"]
-        scored = f"MRR on {events:,} of the latest events is {100 * mrr:.1f}"
-        return " ".join([f"{opening} Its {scored}, against {rivals}.", *uselessness(result).values()])
+        entity_ids, relation_ids = adapted.numbering.new_ids(table)
+        ids[0] = entity_ids[ids[0]]
+        if question.for_relation:
+            ids[1] = entity_ids[ids[1]]
+        elif example is None:
+            ids[1] = relation_ids[relation] + inverse * adapted.dataset.num_relations
+        else:  # The relation only says which side is asked.
+            ids[1] = inverse * adapted.dataset.num_relations
+            example = np.append(entity_ids[example[:2]], example[2])
+        return adapted, Question(ids, question.for_relation, example)
+
+    def _scores(self, question: Question) -> Floats:
+        adapted, translated = self._translated(question, np.zeros(0, dtype=np.int64))
+        scores = np.full(len(question.candidates(self.dataset)[0]), -np.inf)
+        scores[_candidate_ids(adapted, question)] = adapted._scores(translated)
+        return scores
+
+    def _answer(self, question: Question, selection: Selection, before: Floats | None) -> Forecast:
+        names, side = question.candidates(self.dataset)
+        named = selection.ids(names, side)
+        answers = np.zeros(0, dtype=np.int64) if named is None else named
+        if before is not None:
+            answers = np.append(answers, np.flatnonzero(before > -np.inf))
+        adapted, translated = self._translated(question, answers)
+        if before is not None:
+            before = before[_candidate_ids(adapted, question)]
+        forecast = adapted._answer(translated, selection, before)
+        if named is None or not selection.named or question.for_relation:
+            return forecast
+        unknown = np.setdiff1d(named, self._as_of(question.step).numbering.entities)
+        newcomers = [
+            f"{quoted(name)} has no facts before {forecast.query.time}, so it cannot be foreseen."
+            for name in sorted(names[id_] for id_ in unknown)
+        ]
+        return replace(forecast, cautions=(*forecast.cautions, *newcomers))
+
+    def _scored_batches(self, queries: Ints, facts: Ints | None) -> Iterator[tuple[slice, Floats]]:
+        """A name that has not appeared by a query's step gets minus infinity."""
+        table = self.dataset
+        if facts is not None:
+            yield from self._knowing(rewritten_from(table, 0, facts), 0)._scored_batches(queries, None)
+            return
+        firsts = np.searchsorted(queries[:, 2], self._adaptation_steps).tolist()
+        for start, end in pairwise([*firsts, len(queries)]):
+            if start == end:
+                continue
+            subjects, relations, steps = queries[start:end].T
+            inverse, relations = np.divmod(relations, table.num_relations)
+            adapted = self._as_of(int(steps[-1])).asked_about(table, subjects, relations)
+            entity_ids, relation_ids = adapted.numbering.new_ids(table)
+            relations = relation_ids[relations] + inverse * adapted.dataset.num_relations
+            translated = np.column_stack([entity_ids[subjects], relations, steps])
+            for batch, part in adapted._scored_batches(translated, None):
+                scores = np.full((len(part), table.num_entities), -np.inf, dtype=part.dtype)
+                scores[:, adapted.numbering.entities] = part
+                yield slice(start + batch.start, start + batch.stop), scores
 
 
-class LatestEvaluator(Evaluator):
-    """Ranks only the latest `count` facts of a split, from a `history` that may go on past them."""
+def _steps_of_growth(data: Dataset) -> Ints:
+    """The steps by which `data` has its first fact, and by which it has grown `_GROWTH` times more."""
+    steps = np.sort(np.concatenate([data.split(split)[:, 3] for split in SPLITS]), kind="stable")
+    counts = (_GROWTH ** np.arange(math.log(len(steps) + 1, _GROWTH) + 1)).astype(np.int64)
+    return np.unique(steps[counts[counts <= len(steps)] - 1]) + 1
 
-    def __init__(self, dataset: Dataset, split: str, count: int, history: History) -> None:
-        self._count, self._whole = count, history
-        super().__init__(dataset, split)
 
-    def _facts(self) -> EvaluationFacts:
-        true = self.dataset.split(self.split)
-        latest = true[true[:, 3] >= true[-self._count :][0, 3]]
-        sample = latest[np.linspace(0, len(latest) - 1, min(len(latest), self._count)).astype(np.int64)]
-        return EvaluationFacts(self._whole, sample, latest)
+def _candidate_ids(adapted: Adapted, question: Question) -> Ints:
+    """The table's ids of all that `adapted` could answer."""
+    return adapted.numbering.relations if question.for_relation else adapted.numbering.entities
+
+
+def _standing_of(adapted: Adapted) -> str:
+    opening, result = UNTRAINED, adapted.backtest()
+    if (count := adapted.dataset.num_facts) < _FEW_FACTS:
+        opening += f" Its {count:,} event(s) are very few to go by."
+    if result is None:
+        return f"{opening} It has too few different times for a backtest."
+    rivals = " and ".join(
+        f"{100 * rival['mrr']:.1f} for {name}" for name, rival in result["baselines"].items()
+    )
+    events, mrr = result["test"]["queries"] // 2, result["test"]["mrr"]
+    scored = f"MRR on {events:,} of the latest events is {100 * mrr:.1f}"
+    return " ".join([f"{opening} Its {scored}, against {rivals}.", *uselessness(result).values()])
+
+
+def _pretrained(
+    config: PathSumConfig, weights: dict[str, torch.Tensor], device: Device, data: Dataset
+) -> PathSum:
+    model = cast(PathSum, build_model(PathSum, config, data, device))
+    model.policy.network.load_state_dict(weights, strict=False)
+    return model.eval()
 
 
 def without_training(
@@ -113,14 +243,11 @@ def without_training(
         device: `cpu`, `cuda`, or `auto` for a card if one works.
         options: How to read the table, as in `load_dataset`.
     """
-    data, config = (
-        load_dataset(table, **options),
-        PathSumConfig(
-            start=start if isinstance(start, str) else str(checked_path(start, "The file of weights")),
-            review=False,
-        ),
-    )
-    if start_of(config) == "random":
+    file = start if isinstance(start, str) else str(checked_path(start, "The file of weights"))
+    config = PathSumConfig(start=file, review=False)
+    if (weights := start_weights(config)) is None:
         raise UserError("Without training, random weights forecast nothing. Leave out start.")
+    choose_device(device)
+    data = load_dataset(table, **options)
     check_memory("pathsum", config, data)
-    return Untrained(data, cast(PathSum, build_model(PathSum, config, data, device)))
+    return Untrained(data, partial(_pretrained, config, weights, device))

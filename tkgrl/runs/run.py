@@ -193,13 +193,20 @@ class Run(Predictor):
 
     def _learned_from(self, step: int) -> list[str]:
         data = self.without_events.dataset
-        if task_named(self.task).has_own_splits or not len(data.train) or step > data.train[-1, 3]:
+        if task_named(self.task).has_own_splits:
             return []
-        return [
-            f"{data.timeline.label(step)} lies in the training period, which ends on "
-            f"{data.timeline.label(data.train[-1, 3])}. The model has learned from what happened, so this "
-            "may look better than a real forecast would."
-        ]
+        periods = (
+            ("training", data.train, "The model has learned from what happened"),
+            ("validation", data.valid, "The model was chosen and calibrated by what happened"),
+        )
+        for period, facts, use in periods:
+            if len(facts) and step <= facts[-1, 3]:
+                return [
+                    f"{data.timeline.label(step)} lies in the {period} period, which ends on "
+                    f"{data.timeline.label(facts[-1, 3])}. {use}, so this may look better than a real "
+                    "forecast would."
+                ]
+        return []
 
     def _sampled(self, split: str, history: HistoryMode, sample: int) -> tuple[History, Ints]:
         limits.check_count("sample", sample, 1, limits.QUERIES)

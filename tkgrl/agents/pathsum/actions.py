@@ -47,7 +47,8 @@ class ActionTable:
         """The chance that each action ends on its query's answer."""
         targets = answers[self.query]
         table = np.empty((len(targets), 1 + len(self.routes) * len(SPEEDS)), dtype=np.float32)
-        table[:, 0] = self.here == targets if self._stops else 1 / self._traces.history.num_entities
+        anyone = self._traces.jump_targets
+        table[:, 0] = self.here == targets if self._stops else np.where(targets < anyone, 1 / anyone, 0)
         by_route = (
             route.chances(probes) for route, probes in zip(self.routes, self._probes(targets), strict=True)
         )

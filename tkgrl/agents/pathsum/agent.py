@@ -14,7 +14,7 @@ from tkgrl.agents.pathsum.policy import Choices, PathSumPolicy
 from tkgrl.agents.pathsum.portable import EitherPolicy, PortableNetwork, PortablePolicy
 from tkgrl.agents.pathsum.relations import RelationWalk
 from tkgrl.agents.pathsum.review import Review
-from tkgrl.agents.pathsum.start import start_of, start_weights
+from tkgrl.agents.pathsum.start import start_of
 from tkgrl.agents.pathsum.time_scales import TimeScales
 from tkgrl.agents.pathsum.traces.appended import traces_of
 from tkgrl.agents.pathsum.traces.reading import Traces
@@ -52,6 +52,8 @@ class PathSum(Forecaster):
             Attributes.of_entities(names.entities) if config.groups else Attributes.none(self.num_entities)
         )
         self.time_scales = TimeScales()
+        # If set, the step from which each entity is known, in rising order. No walk ends on one before then.
+        self.known_from: Ints | None = None
         self.policy: EitherPolicy
         if own_setting(config, "statistics"):
             network = PortableNetwork(self.num_relations, config.width)
@@ -81,12 +83,11 @@ class PathSum(Forecaster):
         return phases
 
     def adapt(self, history: History, facts: Ints) -> None:
-        """Take the starting weights, and all else without a gradient.
+        """Fit all that needs no gradient.
 
         Time scales and leads come from `facts`, and the statistics from all of `history`.
         """
         assert isinstance(self.policy, PortablePolicy)
-        self.policy.network.load_state_dict(start_weights(self.config) or {}, strict=False)
         self.time_scales.fit(facts)
         traces, directed = self._traces(history), with_inverses(facts[-_ADAPTING_FACTS:], self.num_relations)
         self.policy.choose_leads(
@@ -96,7 +97,10 @@ class PathSum(Forecaster):
 
     def choices(self, history: History, queries: Ints) -> Choices:
         """The policy's first actions for `queries` [Q, 3], which may be of any steps."""
-        return self.policy(self._traces(history), self.time_scales.asked(history, queries))
+        traces = self._traces(history)
+        if self.known_from is not None:
+            traces.jump_targets = int(np.searchsorted(self.known_from, queries[:, 2].min(), side="right"))
+        return self.policy(traces, self.time_scales.asked(history, queries))
 
     def score(self, history: History, queries: Ints) -> Floats:
         choices = self.choices(history, queries)

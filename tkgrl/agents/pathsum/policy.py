@@ -68,12 +68,13 @@ class Choices:
     def distribution(self) -> Floats:
         """[Q, entities]: `probability` for every entity."""
         (at_subjects, at_partners), entities = self.actions, self.traces.history.num_entities
-        anywhere = values(at_subjects.policy)[:, :1] / entities
+        anywhere = values(at_subjects.policy)[:, :1] / self.traces.jump_targets
         out = np.repeat(anywhere, entities, axis=1)
         at_subjects.spread(out)
         at_partners.spread(out)
         out[at_subjects.query, self.asked.subject] = anywhere[:, 0]
         out[at_partners.query, self.partners] += values(at_partners.policy)[:, 0]
+        out[:, self.traces.jump_targets :] = 0
         return out
 
 

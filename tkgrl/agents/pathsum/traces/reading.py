@@ -48,6 +48,7 @@ class Traces:
     def __init__(self, history: History, scheme: Scheme, tables: Tables | None = None) -> None:
         self.history, self.scheme, index = history, scheme, history._index
         self._tables = tables or index.derived(scheme, lambda: Tables(index, scheme))
+        self.jump_targets = history.num_entities  # A jump to any entity ends on one of the first so many.
 
     def kept(self, key: Hashable, build: Callable[[], _Kept]) -> _Kept:
         """What `build` makes, once for all views of these facts. `key` must say which of them it read."""
