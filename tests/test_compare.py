@@ -11,9 +11,10 @@ import pytest
 from graphs import TwoPhase, dataset_of, edges_of, random_facts
 
 import tkgrl
-from tkgrl.comparison.statistics import interval, resampled_mrrs
+from tkgrl.comparison.statistics import interval
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.evaluation.breakdowns import parts
+from tkgrl.evaluation.resampling import resampled_means
 
 AWKWARD = ["=1+1", r"a_b & $\x$ 5% #{", "[x](y) | <b>\x1b[2J\n"]
 DATA = replace(dataset_of(random_facts(0)), relations=Vocabulary("relation", AWKWARD))
@@ -50,7 +51,7 @@ def test_seeds_make_one_row_with_their_mean_and_spread_beside_recurrency(runs):
 def test_the_bootstrap_pairs_models_and_draws_whole_steps():
     rng, steps = np.random.default_rng(0), np.repeat(np.arange(100), 20)
     shared, by_step = rng.random(2000), rng.normal(0, 0.1, 100)
-    mrrs = resampled_mrrs(np.stack([shared, shared + 0.01, shared + by_step[steps]]), steps)
+    mrrs = resampled_means(np.stack([shared, shared + 0.01, shared + by_step[steps]]), steps)
     assert interval(mrrs[:, 1] - mrrs[:, 0]) == pytest.approx([0.01, 0.01])
     margin = 1.96 * by_step.std() / 10  # Drawing queries would give under a quarter of this.
     assert interval(mrrs[:, 2] - mrrs[:, 0]) == pytest.approx(

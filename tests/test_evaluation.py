@@ -5,7 +5,10 @@ from graphs import dataset_of, edges_of, random_facts
 from tkgrl import Dataset, UserError
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.protocol import Protocol
+from tkgrl.evaluation.resampling import errors_by_step
 from tkgrl.evaluation.temperature import fit_temperature
+from tkgrl.evaluation.verdict import verdict_text
+from tkgrl.fitting.baselines import baseline_metrics
 from tkgrl.graph.history import History
 
 # Entity 0 answers with 1 in training, and with both 2 and 3 at the one test step.
@@ -111,3 +114,34 @@ def test_the_fitted_temperature_is_the_one_that_drew_the_answers():
     asked = np.zeros((20_000, 4), dtype=int)
     asked[:, 2] = np.random.default_rng(0).choice(12, len(asked), p=chances / chances.sum())
     assert fit_temperature(low_ids_first, History.of(asked[:0], 12, 3), asked) == pytest.approx(2.5, rel=0.03)
+
+
+def test_the_error_of_a_mean_counts_steps_and_not_rows():
+    """Half of 100 steps have the mean 0 and half 1, so the error is 0.5 / 10, however many rows each has."""
+    steps = np.arange(100).repeat(20)
+    assert errors_by_step((steps % 2)[None], steps) == pytest.approx([0.05], rel=0.03)
+    assert errors_by_step(np.array([[0.0, 1.0]]), np.array([7, 7])) == [None]
+
+
+def test_repeated_rows_leave_the_margin_of_a_verdict_as_it_is():
+    def margins(copies):
+        tester = Evaluator(dataset_of(random_facts(0).repeat(copies, axis=0), 8, 10), "test")
+        baselines = baseline_metrics(tester.ranks(low_ids_first), tester)
+        return [baseline["lead_error"] for baseline in baselines.values()]
+
+    assert margins(20) == pytest.approx(margins(1), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("steps", "error", "words"),
+    [
+        (1, None, "too few to tell"),
+        (3, 0.01, "too few to tell"),
+        (6, 0.01, "a rough margin"),
+        (40, 0.01, "take 2.0."),
+    ],
+)
+def test_a_verdict_says_how_few_steps_it_rests_on(steps, error, words):
+    row = {"mrr": 0.3, "hits@1": 0.2, "hits@3": 0.3, "hits@10": 0.5, "queries": 600}
+    baselines = {"recurrency": row | {"lead": 0.1, "lead_error": error, "steps": steps}}
+    assert words in verdict_text({"agent": "titer", "test": row, "baselines": baselines}).replace("\n", " ")

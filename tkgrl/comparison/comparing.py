@@ -9,7 +9,7 @@ import numpy as np
 
 from tkgrl.comparison.entries import BASELINE, Entry, baseline_entry
 from tkgrl.comparison.sources import Result, evaluator_of, named_entries, with_distinct_labels
-from tkgrl.comparison.statistics import LEVEL, RESAMPLES, interval, over_seeds, resampled_mrrs
+from tkgrl.comparison.statistics import LEVEL, interval, over_seeds
 from tkgrl.core import limits
 from tkgrl.core.devices import Device
 from tkgrl.core.errors import UserError, as_list, choose
@@ -20,6 +20,7 @@ from tkgrl.evaluation.breakdowns import Breakdown, checked_breakdowns, parts
 from tkgrl.evaluation.per_query import SUFFIXES
 from tkgrl.evaluation.policies import PolicyResult
 from tkgrl.evaluation.protocol import Filter
+from tkgrl.evaluation.resampling import RESAMPLES, resampled_means
 from tkgrl.fitting.config_file import read_config
 from tkgrl.fitting.fit import fit
 from tkgrl.graph.history import HistoryMode
@@ -86,7 +87,7 @@ def compare_runs(
         np.stack([(1 / entry.ranks).mean(axis=0) for entry in entries]),
         len(np.unique(asked[:, 3])),
     )
-    mrrs, resampled = reciprocals.mean(axis=1), resampled_mrrs(reciprocals, asked[:, 3])
+    mrrs, resampled = reciprocals.mean(axis=1), resampled_means(reciprocals, asked[:, 3])
     rows = [
         {"model": entry.label, "seeds": len(entry.ranks), "runs": entry.runs, **over_seeds(entry.ranks)}
         | {"label": entry.shown_as or entry.label}

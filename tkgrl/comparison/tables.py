@@ -11,10 +11,10 @@ from tkgrl.core.errors import choose, printable
 from tkgrl.evaluation.breakdowns import HEADINGS
 from tkgrl.evaluation.metrics import METRICS
 from tkgrl.evaluation.report import protocol_lines
+from tkgrl.evaluation.resampling import FEW_STEPS
 
 Format = Literal["table", "markdown", "latex", "csv"]
 
-_FEW_STEPS = 10
 _LATEX = {char: rf"\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -53,7 +53,7 @@ def comparison_text(comparison: dict[str, Any], format: Format = "table") -> str
 def notes(comparison: dict[str, Any]) -> list[str]:
     """What must stand beside the figures."""
     bootstrap = comparison["bootstrap"]
-    caution = " So few steps make the interval rough." * (bootstrap["steps"] < _FEW_STEPS)
+    caution = " So few steps make the interval rough." * (bootstrap["steps"] < FEW_STEPS)
     return [
         f"Split: {comparison['split']}, {comparison['queries']:,} queries. Mean ± deviation over seeds.",
         f"Lead in MRR, with its {bootstrap['level']:.0%} interval from a paired bootstrap over "

@@ -9,7 +9,7 @@ import torch
 from tkgrl.core import progress
 from tkgrl.core.arrays import Ints, run_starts
 from tkgrl.data.dataset import among
-from tkgrl.evaluation.metrics import standard_error
+from tkgrl.evaluation.resampling import errors_by_step
 from tkgrl.evidence.support import evidence_of, facts_of
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster
@@ -51,7 +51,7 @@ def faithfulness(
     result["probability"] = float(before.mean())
     for name, after in zip(DELETIONS | KEEPINGS, afters, strict=True):
         falls = 1 - after / before
-        error = standard_error(falls)
+        [error] = errors_by_step(falls[None], queries[:, 2])
         result[name] = {"probability": float(after.mean()), "fall": float(falls.mean()), "fall_error": error}
     return result | {"evidence_matters_most": float(np.mean(afters[0] < np.minimum(*afters[1:3])))}
 

@@ -8,8 +8,9 @@ import numpy as np
 from tkgrl.core.progress import showing
 from tkgrl.data.dataset import Dataset
 from tkgrl.evaluation.evaluator import Evaluator
-from tkgrl.evaluation.metrics import rank_metrics, standard_error
+from tkgrl.evaluation.metrics import rank_metrics
 from tkgrl.evaluation.ranks import Ranks
+from tkgrl.evaluation.resampling import errors_by_step
 from tkgrl.graph.history import Windows
 from tkgrl.interfaces.forecaster import Config, Forecaster, Names
 from tkgrl.interfaces.training import Context, Scorer, Validation
@@ -20,19 +21,19 @@ _TUNING_FACTS = 10_000  # Tuning ranks them 27 times.
 
 
 def baseline_metrics(ranks: Ranks, tester: Evaluator, validator: Evaluator | None = None) -> dict[str, Any]:
-    """Each baseline's metrics, with the `lead` in MRR that `ranks` has over it and its standard error."""
-    data, results = tester.dataset, {}
+    """Each baseline's metrics, with the `lead` in MRR that `ranks` has over it, and that lead's error."""
+    data, steps = tester.dataset, ranks.asked[:, 3]
     names = Names(data.entities, data.relations, data.timeline)
     baselines = {"recurrency": tuned_recurrency(data, validator), "popularity": Popularity(Config(), names)}
-    for name, baseline in baselines.items():
-        theirs = tester.ranks(baseline.checked_score).mean
-        # A fact's two queries are not independent, so they count as one.
-        leads = (1 / ranks.mean - 1 / theirs).reshape(2, -1).mean(axis=0)
-        results[name] = rank_metrics(theirs) | {
-            "lead": float(leads.mean()),
-            "lead_error": standard_error(leads),
-        }
-    return results
+    rivals = np.stack([tester.ranks(baseline.checked_score).mean for baseline in baselines.values()])
+    leads = 1 / ranks.mean - 1 / rivals  # [baselines, queries]
+    return {
+        name: rank_metrics(rival)
+        | {"lead": float(lead.mean()), "lead_error": error, "steps": len(np.unique(steps))}
+        for name, rival, lead, error in zip(
+            baselines, rivals, leads, errors_by_step(leads, steps), strict=True
+        )
+    }
 
 
 def new_answers(tester: Evaluator) -> dict[str, dict[str, float]]:
