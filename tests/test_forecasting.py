@@ -96,9 +96,9 @@ def test_a_run_remembers_the_columns_and_the_order_of_dates(tmp_path, file, cli)
             newer = tkgrl.load_run(out).with_events(saved(file, rows))
         assert named_facts(newer.dataset) == sorted([*ROWS, extra])
     status, output, errors = cli(
-        "predict", out, "--events", file, "--subject=NA", "--relation=meets", "--json"
+        "predict", out, "--events", file, "--subject=NA", "--relation=meets", "--time=2024-04-04", "--json"
     )
-    assert json.loads(output)["query"]["time"] == "2024-04-04"
+    assert json.loads(output)["known_until"] == "2024-04-03"
     assert "added 1 event(s)" in errors and "40 more were known" in errors and "'Na' (not 'NA'?)" in errors
     assert len(tkgrl.load_run(out).with_events(saved(file, table([]))).dataset.facts) == 40
 

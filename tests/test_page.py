@@ -92,7 +92,8 @@ def test_a_watchlist_starts_with_an_overview(trained, page):
     found = list(run.watch(rows, top=5, paths=3))
     page.set_content(evidence_page(found))
     row = page.locator(".overview tbody tr").nth(21)
-    assert found[21].answers[0].name in row.inner_text() and "training period" in row.inner_text()
+    assert found[21].answers[0].name in row.inner_text()
+    assert page.locator("main").inner_text().count("training period") == 1
     assert page.locator(row.locator("a").get_attribute("href")).inner_text().count(rows[21][0])
     assert page.evaluate(MISFITS) == FITS and not page.locator("details[open]").count()
 

@@ -6,8 +6,9 @@ from tkgrl.answering.forecast import Forecast
 from tkgrl.cli.command import Parser, command
 from tkgrl.cli.forecasting import (
     add_forecasting,
+    check_question,
     forecasts,
-    open_predictor,
+    opened,
     output_format,
     print_forecasts,
     save_report,
@@ -32,11 +33,12 @@ def main(arguments: Sequence[str]) -> None:
         if (path := target(options[form], *suffixes))
     }
     printed = output_format(options)
-    run = open_predictor(options, backtested=printed != "table")
-    found: Iterable[Forecast] = list(forecasts(run, options)) if files else forecasts(run, options)
-    for form, path in files.items():
-        save_report(Report(found, True, run.origin), form, path)
-    print_forecasts(found, printed, with_paths=True, origin=run.origin)
+    check_question(options)
+    with opened(options) as run:
+        found: Iterable[Forecast] = list(forecasts(run, options)) if files else forecasts(run, options)
+        for form, path in files.items():
+            save_report(Report(found, True, run.origin, run.dataset.cautions), form, path)
+        print_forecasts(found, printed, with_paths=True, origin=run.origin, cautions=run.dataset.cautions)
 
 
 if __name__ == "__main__":

@@ -2,20 +2,27 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from tkgrl.answering.checking import read_outlook
+from tkgrl.chances.windows import parsed_window
 from tkgrl.cli.command import Parser, command, print_as_utf8, print_json
 from tkgrl.cli.forecasting import (
     add_newer_events,
     add_run_or_table,
-    open_predictor,
+    opened,
     output_format,
-    with_newer,
+    say_cautions,
 )
 from tkgrl.cli.options import WINDOW_HELP, add_json, add_table
 from tkgrl.cli.saving import save_text, target
+from tkgrl.core import limits
 from tkgrl.core.errors import UserError
 from tkgrl.core.progress import say
+
+if TYPE_CHECKING:
+    from tkgrl.answering.predictor import Predictor
 
 _QUESTION = ("within", "time", "subject", "relation", "object", "new_only", "top", "paths")
 
@@ -54,18 +61,30 @@ def main(arguments: Sequence[str]) -> None:
         raise UserError(
             f"--check takes its question from the file, and prints text or JSON. Leave out --{flag}."
         )
-    opened = open_predictor(options, backtested=False)
-    predictor = with_newer(opened, options)
+    if options["within"] is not None:
+        parsed_window(options["within"])
+    for name, most in (("top", limits.TOP), ("paths", limits.PATHS)):
+        if options[name] is not None:
+            limits.check_count(name, options[name], 1, most)
+    saved = read_outlook(options["check"]) if options["check"] else None
+    with opened(options) as predictor:
+        if saved is None:
+            return _print_outlook(predictor, asked, form, page)
+        from tkgrl.outputs.outlook_text import check_text  # It needs torch, which --help should not.
+
+        check = predictor.check_outlook(saved)
+        return print_json(check) if form == "json" else print(check_text(check))
+
+
+def _print_outlook(predictor: "Predictor", asked: dict[str, Any], form: str, page: Path | None) -> None:
     from tkgrl.outputs import brief, outlook_text  # These need torch, which --help should not.
 
-    if options["check"]:
-        check = predictor.check_outlook(options["check"])
-        return print_json(check) if form == "json" else print(outlook_text.check_text(check))
     if form != "table":
         print_as_utf8()
+        say_cautions(predictor.dataset.cautions)
     if page or form == "html":
         whole = predictor.brief(**asked, progress=True)
-        html = brief.brief_page(whole, opened.origin)
+        html = brief.brief_page(whole, predictor.origin)
         if whole.backtest:
             say(f"In the backtest: {' '.join(whole.backtest['verdict'])}")
         if page:

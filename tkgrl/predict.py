@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tkgrl.answering.queries import incomplete_event
+from tkgrl.chances.windows import parsed_window
 from tkgrl.cli.command import Parser, command, print_json
 from tkgrl.cli.forecasting import (
     FOLLOW_UPS,
     add_forecasting,
+    check_question,
     forecasts,
-    open_predictor,
+    opened,
     output_format,
     print_forecasts,
-    with_newer,
 )
 from tkgrl.core.errors import UserError
 
@@ -28,11 +30,12 @@ def main(arguments: Sequence[str]) -> None:
     options = parser.read(arguments)
     form = output_format(options)
     _check_flags(options, form)
-    predictor = open_predictor(options, backtested=form != "table" or options["when"])
-    if not options["when"]:
-        return print_forecasts(forecasts(predictor, options), form, False, predictor.origin)
-    asked = {key: options[key] for key in ("subject", "relation", "object", "time", "within")}
-    forecast = with_newer(predictor, options).when(**asked, progress=True)
+    with opened(options) as predictor:
+        if not options["when"]:
+            found = forecasts(predictor, options)
+            return print_forecasts(found, form, False, predictor.origin, predictor.dataset.cautions)
+        asked = {key: options[key] for key in ("subject", "relation", "object", "time", "within")}
+        forecast = predictor.when(**asked, progress=True)
     if form == "json":
         return print_json(forecast.to_dict())
     print(forecast)
@@ -49,6 +52,12 @@ def _check_flags(options: dict[str, Any], form: str) -> None:
         raise UserError("--within is for --when. Add that, or leave it out.")
     if options["when"] and form not in ("table", "json"):
         raise UserError(f"--when prints text or JSON. Leave out --format {form}.")
+    if not options["when"]:
+        check_question(options)
+    elif options["subject"] is None or options["object"] is None:
+        raise incomplete_event()
+    elif options["within"] is not None:
+        parsed_window(options["within"])
 
 
 if __name__ == "__main__":

@@ -4,10 +4,11 @@ import socket
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from tkgrl.cli.command import Parser, command
-from tkgrl.cli.forecasting import add_newer_events, open_predictor, with_newer
+from tkgrl.cli.forecasting import add_newer_events, check_source, opened, say_cautions
 from tkgrl.cli.options import add_device, add_table
 from tkgrl.core import limits
 from tkgrl.core.errors import DataWarning, UserError, quoted
@@ -17,7 +18,9 @@ from tkgrl.core.progress import say
 @command
 def main(arguments: Sequence[str]) -> None:
     parser = Parser("serve", __doc__)
-    parser.add_argument("runs", nargs="+", metavar="RUN", help="folders that train wrote, or event tables")
+    parser.add_argument(
+        "runs", nargs="+", metavar="RUN", help="folders that train wrote, event tables or datasets' folders"
+    )
     parser.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1, which is this machine alone")
     parser.add_argument("--port", type=int, default=8000, help="default: 8000; 0 for any that is free")
     named = "also answer under this host name, as behind a proxy"
@@ -28,6 +31,9 @@ def main(arguments: Sequence[str]) -> None:
     add_table(parser, "reading a table in place of RUN, or else --events")
     options = parser.read(arguments)
     limits.check_count("--port", options["port"], 0, 65_535)
+    sources = {name: options | {"run": source} for name, source in _named(options["runs"]).items()}
+    for source in sources.values():
+        check_source(source)
     with _listening(options["host"], options["port"]) as listener:
         import torch  # These are slow to load, and --help needs none of them.
         import uvicorn
@@ -35,11 +41,12 @@ def main(arguments: Sequence[str]) -> None:
         from tkgrl.server.app import create_app
         from tkgrl.server.guard import is_loopback
 
-        runs = {}
-        for name, source in _named(options["runs"]).items():
-            own = options | {"run": source}
-            runs[name] = with_newer(open_predictor(own), own)
-            say(f"Serving {name}: {runs[name].origin}")
+        with ExitStack() as opening:
+            runs = {name: opening.enter_context(opened(source)) for name, source in sources.items()}
+            for name, predictor in runs.items():
+                say(f"Serving {name}: {predictor.origin}")
+                # A table's model is adapted for this, so that the first question does not wait.
+                say_cautions([*predictor._standing_at(predictor._default_step), *predictor.dataset.cautions])
         host, port = listener.getsockname()[:2]
         if not is_loopback(host):
             caution = f"This server has no login. Whoever can reach {host} can read all of its facts."

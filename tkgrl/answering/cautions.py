@@ -33,9 +33,14 @@ class Cautions:
 
     def about_last_step(self, step: int) -> list[str]:
         """A caution if the data ends before `step`, with far fewer events than in any step just before."""
-        end, steps = self._data.num_steps, self._history.facts()[:, 3]
+        end, steps = self._data.forecast_step, self._history.facts()[:, 3]
         *usual, last = np.diff(np.searchsorted(steps, np.arange(max(end - 1 - _COMPARED_STEPS, 0), end + 1)))
-        if step < end or len(usual) < _LEAST_STALE_STEPS or min(usual) < _BUSY_STEP or 2 * last >= min(usual):
+        if (
+            self.latest_step(step) != end - 1
+            or len(usual) < _LEAST_STALE_STEPS
+            or min(usual) < _BUSY_STEP
+            or 2 * last >= min(usual)
+        ):
             return []
         return [
             f"The last step, {self._data.timeline.label(end - 1)}, has {last:,} event(s), where those before "
@@ -85,7 +90,7 @@ class Cautions:
         if latest >= 0 and step - latest > _LEAST_STALE_STEPS and step - latest > self._usual_gap(step):
             remedy = (
                 f" Add newer ones with {spelled('--events', 'with_events')}."
-                if step >= data.num_steps
+                if step >= data.forecast_step
                 else ""
             )
             cautions.append(

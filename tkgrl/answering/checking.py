@@ -18,8 +18,8 @@ from tkgrl.evidence.outlooks import OutlookRecord
 _NAMES, _SHARES = ("subject", "relation", "object"), ("chance", "base_rate")
 
 
-def checked_against(saved: Any, data: Dataset, known: Occurrences) -> dict[str, Any]:
-    outlook, timeline = _read(saved), data.timeline
+def checked_against(outlook: Mapping[str, Any], data: Dataset, known: Occurrences) -> dict[str, Any]:
+    timeline, end = data.timeline, data.forecast_step
     if outlook.get("step", timeline.step_name) != timeline.step_name:
         raise UserError(
             f"The outlook has steps of {outlook['step']}, and {data.name} of {timeline.step_name}. "
@@ -28,15 +28,15 @@ def checked_against(saved: Any, data: Dataset, known: Occurrences) -> dict[str, 
     start, within, last = (
         timeline.step(outlook["time"]),
         outlook["within"],
-        timeline.label(data.num_steps - 1),
+        timeline.label(end - 1),
     )
     remedy = f"Add the events that followed with {spelled('--events', 'with_events')}."
-    if data.num_steps <= start:
+    if end <= start:
         raise UserError(f"The events end on {last}, before the outlook's window. {remedy}")
-    cautions = [f"The events end on {last}, within the window, so more may yet happen. {remedy}"]
-    cautions *= data.num_steps < start + within
-    for caution in cautions:
-        warnings.warn(caution, DataWarning, stacklevel=3)
+    cautions = list(data.cautions)
+    if end < start + within:
+        cautions.append(f"The events end on {last}, within the window, so more may yet happen. {remedy}")
+        warnings.warn(cautions[-1], DataWarning, stacklevel=3)
     triples = [
         [
             data.entities.find(own["subject"], "subject"),
@@ -66,7 +66,8 @@ def checked_against(saved: Any, data: Dataset, known: Occurrences) -> dict[str, 
     }
 
 
-def _read(saved: Any) -> Mapping[str, Any]:
+def read_outlook(saved: Any) -> Mapping[str, Any]:
+    """An outlook as plain data, from itself, its `to_dict()` or a file of that."""
     name = "This"
     try:
         if isinstance(saved, OutlookRecord):

@@ -21,10 +21,10 @@ from tkgrl.tasks.base import Task
 class KnownFacts:
     """All facts of `dataset`. Each view of them is built when the first thread asks for it.
 
-    `earlier` is a history, and the step before which it has just these facts.
+    `earlier` gives a history, and the step before which it has just these facts.
     """
 
-    def __init__(self, dataset: Dataset, earlier: tuple[History, int] | None = None) -> None:
+    def __init__(self, dataset: Dataset, earlier: tuple[Callable[[], History], int] | None = None) -> None:
         self._dataset, self._earlier, self._lock = dataset, earlier, Lock()
         self._built: dict[str, Any] = {}
         self._locks: dict[str, Lock] = {}
@@ -35,9 +35,13 @@ class KnownFacts:
     def changed(self, dataset: Dataset, since: int) -> "KnownFacts":
         """Those of a `dataset` that differs only from the step `since` on. What is built here serves it."""
         if (history := self._built.get("history")) is not None:
-            return KnownFacts(dataset, (history, since))
+            return KnownFacts(dataset, (lambda: history, since))
         earlier = self._earlier
         return KnownFacts(dataset, earlier and (earlier[0], min(earlier[1], since)))
+
+    def beside(self, dataset: Dataset, since: int) -> "KnownFacts":
+        """`changed`, where these facts will be asked too, so that their history is built for both."""
+        return KnownFacts(dataset, (lambda: self.history, since))
 
     @property
     def history(self) -> History:
@@ -73,7 +77,8 @@ class KnownFacts:
         data, sizes = self._dataset, (self._dataset.num_entities, self._dataset.num_relations)
         if self._earlier is None:
             return History.of(self._facts, *sizes)
-        history = continued(*self._earlier, facts_from(data, self._earlier[1]), *sizes)
+        earlier, since = self._earlier
+        history = continued(earlier(), since, facts_from(data, since), *sizes)
         self._earlier = None
         return history
 

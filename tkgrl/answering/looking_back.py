@@ -49,8 +49,8 @@ def history_of(
     page: int = 1,
 ) -> EntityHistory:
     """The facts of `entity` before `time`: all, or those with `other` or of `relation`."""
-    data, end = predictor.dataset, predictor.dataset.num_steps
-    end = end if time is None else min(data.timeline.step(time), end)
+    data = predictor.dataset
+    end = data.forecast_step if time is None else min(data.timeline.step(time), data.num_steps)
     own, opposite = data.entities.find(entity, side), side and SIDES[side == "subject"]
     edges, _ = predictor._known.history.until(end).edges_into(own)
     if other is not None:
@@ -82,7 +82,7 @@ def what_followed(predictor: Predictor, query: Query) -> list[Fact] | None:
     data, history = predictor.dataset, predictor._known.history
     asked = PartialQuery(query.subject, query.relation, query.object, query.time)
     given, second, step = asked.ids(data, pairs=True)
-    if step >= data.num_steps:
+    if step >= data.forecast_step:
         return None
     edges, _ = history.edges_into(given)
     if asked.for_relation:

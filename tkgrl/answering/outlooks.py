@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tkgrl.answering.checking import checked_against
+from tkgrl.answering.checking import checked_against, read_outlook
 from tkgrl.answering.known_facts import KnownFacts
 from tkgrl.answering.outlook import Brief, Outlook
 from tkgrl.answering.prospect import Prospect
@@ -22,6 +22,7 @@ from tkgrl.core.errors import DataWarning, UserError, choose
 from tkgrl.core.progress import report, showing
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.timeline import Time
+from tkgrl.evaluation.report import data_cautions
 from tkgrl.evidence.support import check_gives
 from tkgrl.graph.splits import check_forecastable
 from tkgrl.interfaces.forecaster import Forecaster
@@ -50,6 +51,14 @@ class Outlooks:
     def _standing(self) -> tuple[str, ...]:
         """Cautions about the model itself."""
         return ()
+
+    @property
+    def _default_step(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def _data_cautions(self) -> tuple[str, ...]:
+        raise NotImplementedError
 
     def _model_at(self, step: int) -> Forecaster:
         raise NotImplementedError
@@ -85,7 +94,7 @@ class Outlooks:
         """
         wanted = self._wanted(subject, relation, object, new_only, top, paths)
         with showing(progress):
-            return _warned(self._prospect(within, time, wanted).likeliest(wanted, top, paths))
+            return self._warned(self._prospect(within, time, wanted).likeliest(wanted, top, paths))
 
     def brief(
         self,
@@ -124,7 +133,7 @@ class Outlooks:
         else:
             untested = "The test period is shorter than this window, so there is no backtest."
             likeliest = replace(likeliest, cautions=(*likeliest.cautions, untested))
-        return Brief(_warned(likeliest), prospect.rising(wanted, top, paths), first_time, result)
+        return Brief(self._warned(likeliest), prospect.rising(wanted, top, paths), first_time, result)
 
     def backtest_outlook(
         self, within: int | str | None = None, split: str = "test", progress: bool = False
@@ -160,7 +169,8 @@ class Outlooks:
             metrics = dict(cached(model, data, f"{split}-{steps}", measure)[1])
         protocol = {"task": "outlook", "within": steps, "length": data.timeline.duration(steps)}
         protocol |= {"dataset": data.name, "fingerprint": data.fingerprint, "synthetic": data.synthetic}
-        return {split: metrics, "verdict": verdict(metrics), "agent": self.agent, "protocol": protocol}
+        result = {split: metrics, "verdict": verdict(metrics), "agent": self.agent, "protocol": protocol}
+        return result | data_cautions(data)
 
     def check_outlook(self, saved: Any) -> dict[str, Any]:
         """Score an outlook against the events that followed, which this run or its newer events must hold.
@@ -170,7 +180,7 @@ class Outlooks:
         Args:
             saved: An `Outlook`, its `to_dict()`, or a file of that as JSON.
         """
-        return checked_against(saved, self.dataset, self._known.occurrences)
+        return checked_against(read_outlook(saved), self.dataset, self._known.occurrences)
 
     def _chances(self) -> Chances:
         saved = self.without_events
@@ -211,7 +221,9 @@ class Outlooks:
 
     def _origin(self, step: int) -> Origin:
         """A gap after the last fact is not taken for a silence, so a later step is seen from that end."""
-        step, chances = min(step, self.dataset.num_steps), self._chances()
+        chances = self._chances()
+        if step > self._default_step:
+            step = max(self._known.cautions.latest_step(step) + 1, self._default_step)
         model = self._outlook_model(step)
         return Origin(chances, model, chances.rates.traces(self._known.history, model.names), step)
 
@@ -227,7 +239,7 @@ class Outlooks:
 
     def _prospect(self, within: int | str | None, time: Time | None, wanted: Wanted) -> Prospect:
         data, (steps, cautions) = self.dataset, self._window(within)
-        start = data.num_steps if time is None else data.timeline.step(time)
+        start = self._default_step if time is None else data.timeline.step(time)
         data.timeline.label(start + steps - 1)  # Refuses a window that ends after the calendar does.
         if self._known.cautions.latest_step(start) < 0:
             raise too_early()
@@ -245,11 +257,18 @@ class Outlooks:
             )
         cautions += self._chances_fitted_on(start)
         return Prospect(
-            origin, data, known.occurrences, known.track_records, start, steps, (*self._standing, *cautions)
+            origin,
+            data,
+            known.occurrences,
+            known.track_records,
+            start,
+            steps,
+            (*self._standing, *self._data_cautions, *cautions),
         )
 
-
-def _warned(outlook: Outlook) -> Outlook:
-    for caution in outlook.cautions:
-        warnings.warn(caution, DataWarning, stacklevel=3)
-    return outlook
+    def _warned(self, outlook: Outlook) -> Outlook:
+        """The cautions about the data are left to the outlook, whose every form has them."""
+        for caution in outlook.cautions:
+            if caution not in self._data_cautions:
+                warnings.warn(caution, DataWarning, stacklevel=3)
+        return outlook

@@ -12,7 +12,7 @@ from tkgrl.answering.asking import Asking
 from tkgrl.answering.forecast import Forecast
 from tkgrl.answering.known_facts import KnownFacts
 from tkgrl.answering.outlooks import Outlooks
-from tkgrl.answering.queries import PartialQuery, Question
+from tkgrl.answering.queries import PartialQuery, Question, incomplete_event
 from tkgrl.answering.selection import Facts, Selection
 from tkgrl.answering.what_if import Changes, changed
 from tkgrl.answering.when import TimeForecast
@@ -156,8 +156,10 @@ class Predictor(Outlooks):
         """
         data = self.dataset
         if subject is None or object is None or (relation is None and data.num_relations > 1):
-            raise UserError("To forecast a time, give the subject, the relation and the object.")
-        start, relation_id, step = PartialQuery(subject, relation, None, time).ids(data, pairs=False)
+            raise incomplete_event()
+        start, relation_id, step = self._timed(PartialQuery(subject, relation, None, time)).ids(
+            data, pairs=False
+        )
         model, chance = self._model_at(step), None
         event = np.array([[start, relation_id, data.entities.find(object, "object"), step]])
         if not isinstance(model, GivesTimes):
@@ -180,7 +182,8 @@ class Predictor(Outlooks):
         )
         query = Query(data.entities[start], data.relations[relation_id], data.entities[event[0, 2]], first)
         hindsight = self._learned_from(step) or ([] if chance is None else self._chances_fitted_on(step))
-        cautions = (*self._standing, *self._known.cautions.warn(event[0, [0, 2]], step, 3), *hindsight)
+        of_history = self._known.cautions.warn(event[0, [0, 2]], step, 3)
+        cautions = (*self._standing, *self._data_cautions, *of_history, *hindsight)
         return TimeForecast(query, median, earliest, latest, INTERVAL, horizon, cautions, chance)
 
     def watch(
@@ -275,9 +278,9 @@ class Predictor(Outlooks):
             self.dataset.entities,
             self.dataset.relations,
         )
-        _ = self._known.history  # Each answer needs it, and the changed one can go on from it.
         after = self._knowing(changes.after, changes.since)
         before = self if same_names else self._knowing(changes.before, self.dataset.num_steps)
+        after._known = before._known.beside(changes.after, changes.since)
         after._what_if = before, changes
         return after
 
@@ -292,9 +295,15 @@ class Predictor(Outlooks):
 
     @property
     def _default_step(self) -> int:
-        """Striking out the last facts must not move it."""
-        step = self.dataset.num_steps
-        return max(step, self._what_if[0]._default_step) if self._what_if else step
+        """A what-if moves it only by supposing later facts, and those are never strays."""
+        if self._what_if is None:
+            return self.dataset.forecast_step
+        unchanged, changes = self._what_if
+        return max(unchanged._default_step, int(changes.added.max(initial=0)) + 1)
+
+    @property
+    def _data_cautions(self) -> tuple[str, ...]:
+        return self._what_if[0]._data_cautions if self._what_if else self.dataset.cautions
 
     def _timed(self, asked: PartialQuery) -> PartialQuery:
         if asked.time is not None or self._what_if is None:
@@ -369,7 +378,13 @@ class Predictor(Outlooks):
         forecast, step = self._answer(question, selection, before), question.step
         return replace(
             forecast,
-            cautions=(*self._standing_at(step), *cautions, *forecast.cautions, *self._learned_from(step)),
+            cautions=(
+                *self._standing_at(step),
+                *self._data_cautions,
+                *cautions,
+                *forecast.cautions,
+                *self._learned_from(step),
+            ),
             notes=(*notes, *forecast.notes),
         )
 

@@ -6,7 +6,7 @@ from typing import Any
 from tkgrl.core.errors import printable
 from tkgrl.evidence.records import Query
 from tkgrl.outputs.outlook_text import chance_text
-from tkgrl.outputs.text import fact_text
+from tkgrl.outputs.text import caution_lines, fact_text
 
 
 @dataclass(frozen=True)
@@ -51,4 +51,4 @@ class TimeForecast:
             "",
             f"This is conditional on it happening by {self.horizon}. {whether}",
         ]
-        return "\n".join(map(printable, lines))
+        return "\n".join([*map(printable, lines), *caution_lines(self.cautions)])

@@ -12,8 +12,8 @@ _LENGTH = re.compile(r"([0-9]{1,12})\s*([a-z]*)")
 _ROUNDING = 0.05  # A month is 30.4 days, and 30 days are a month, without remark.
 
 
-def window_steps(within: int | str, timeline: Timeline) -> tuple[int, list[str]]:
-    """The number of steps, and a caution if that had to be rounded."""
+def parsed_window(within: int | str) -> tuple[float, str | None]:
+    """Its number, and any unit."""
     is_given = isinstance(within, str | Integral) and not isinstance(within, bool)
     match = _LENGTH.fullmatch(str(within).strip().lower()) if is_given else None
     unit = match and _UNITS.get(match[2], match[2].removesuffix("s"))
@@ -22,7 +22,12 @@ def window_steps(within: int | str, timeline: Timeline) -> tuple[int, list[str]]
             "The window must be a number of steps, or a length such as 12h, 7d, 4w, 3m or 1y, "
             f"not {quoted(within)}."
         )
-    exact = float(match[1])
+    return float(match[1]), unit
+
+
+def window_steps(within: int | str, timeline: Timeline) -> tuple[int, list[str]]:
+    """The number of steps, and a caution if that had to be rounded."""
+    exact, unit = parsed_window(within)
     if unit in MEAN_MINUTES:
         if timeline.step_minutes is None:
             raise UserError(

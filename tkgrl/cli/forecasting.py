@@ -2,31 +2,44 @@
 
 import io
 import sys
+import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import tkgrl
 from tkgrl.answering.forecast import Forecast
+from tkgrl.answering.queries import PartialQuery
+from tkgrl.answering.selection import Selection
 from tkgrl.cli.command import Parser, print_as_utf8
 from tkgrl.cli.options import add_json, add_run, add_table, open_run, table_options
 from tkgrl.cli.saving import save_text
 from tkgrl.core.errors import UserError
+from tkgrl.core.files import checked_path
 from tkgrl.core.progress import say, say_notes
+from tkgrl.data.dataset import SPLITS
+from tkgrl.data.tables.opening import files_named
+from tkgrl.evaluation.verdict import UNTRAINED
 from tkgrl.evidence.records import Report
+from tkgrl.outputs.text import caution_lines
 from tkgrl.registry import OUTPUTS, registered
 
 if TYPE_CHECKING:
     from tkgrl.answering.predictor import Predictor
-    from tkgrl.fitting.untrained import Untrained
-    from tkgrl.runs.run import Run
 
 FOLLOW_UPS = ("answer", "among", "new_only", "suppose", "without")
 _FOR_EVENTS = ("blank_actor", "end", "keep")
+_TABLES = ("events", "queries", "suppose", "without")
+_SELECTING = ("top", "paths", "answer", "among", "new_only", "facts")
+_OF_A_RUN = ("run.json", "weights.safetensors", "facts.safetensors", "names.json", ".lock")
 
 
 def add_run_or_table(parser: Parser) -> None:
-    add_run(parser, "a folder that train wrote, or an event table, to forecast without training")
+    add_run(
+        parser,
+        "a folder that train wrote, or an event table or a dataset's folder, to forecast without training",
+    )
 
 
 def add_newer_events(parser: Parser) -> None:
@@ -68,68 +81,131 @@ def output_format(options: dict[str, Any]) -> str:
     return "json" if options["json"] else options["format"] or "table"
 
 
-def open_predictor(options: dict[str, Any], backtested: bool = True) -> "Run | Untrained":
-    """The run, or the untrained PathSum on a table. The flags for reading are then the table's alone.
-
-    If `backtested`, the user is told how well it ranked the table's latest events.
-    """
-    path = Path(options["run"]).expanduser()
-    if not (path.is_file() or ("*" in path.name and not path.exists())):
-        return open_run(options)
-    if path.with_name("run.json").is_file() and path.suffix in (".json", ".safetensors"):
-        raise UserError(f"{path} is a file of a run. Give its folder, {path.parent}.")
-    if options["plugin"]:
+def check_source(options: dict[str, Any]) -> bool:
+    """Refuse a RUN, or a flag for reading, that cannot work. Returns whether RUN is data, and not a run."""
+    is_data = _is_data(checked_path(options["run"], "RUN"))
+    if is_data and options["plugin"]:
         raise UserError("--plugin is for a run folder, and this is a table. Leave it out.")
-    reading = {name: options.pop(name) for name in table_options(options)}
+    reading = {} if is_data else table_options(options)
+    if reading and not any(map(options.get, _TABLES)):
+        flag = next(iter(reading)).replace("_", "-")
+        tables = "--events or --queries. Add one" if "queries" in options else "--events. Add that"
+        raise UserError(f"--{flag} is for reading {tables}, or leave it out.")
+    for name in ["replace"] if is_data else ["replace", *_FOR_EVENTS]:
+        if options.get(name) and not options["events"]:
+            raise UserError(f"--{name.replace('_', '-')} is for --events. Add that, or leave it out.")
+    for files in filter(None, map(options.get, _TABLES)):
+        files_named(files)
+    return is_data
+
+
+def _is_data(path: Path) -> bool:
+    if path.is_file():
+        if path.with_name("run.json").is_file() and path.suffix in (".json", ".safetensors"):
+            raise UserError(f"{path} is a file of a run. Give its folder, {path.parent}.")
+        return True
+    if not path.exists():
+        if "*" in str(path):
+            return True
+        raise UserError(f"There is no file or folder {path}. Give a folder that train wrote, or a table.")
+    entries = sorted(path.iterdir())
+    if any(entry.name in _OF_A_RUN for entry in entries):
+        return False
+    if any(entry.stem.casefold() in SPLITS and entry.is_file() for entry in entries):
+        return True
+    runs = [entry for entry in entries if (entry / "run.json").is_file()]
+    remedy = (
+        f"Give one of its runs, such as {runs[0]}" if runs else f"Name any tables in it as '{path / '*.csv'}'"
+    )
+    raise UserError(f"{path} is neither a run nor a dataset: it has no run.json, and no train.txt. {remedy}.")
+
+
+@contextmanager
+def opened(options: dict[str, Any]) -> Iterator["Predictor"]:
+    """The run, or the untrained PathSum on a table or a dataset's folder, with any `--events`.
+
+    It has only been read, so a bad name is still refused at once. The flags for reading are a table's alone.
+    """
+    is_data = check_source(options)
     from tkgrl.cli.rehearsal import compiling_ahead
 
-    with compiling_ahead("pathsum"):
-        untrained = tkgrl.without_training(path, device=options["device"], **reading)
+    with compiling_ahead("pathsum" if is_data else None):
+        in_reports: list[str] = []
+        try:
+            with warnings.catch_warnings(record=True) as caught:
+                first = _read_data(options) if is_data else open_run(options)
+                predictor = with_newer(first, options)
+            in_reports += [*first.dataset.cautions, *predictor.dataset.cautions]
+        finally:
+            for warning in caught:
+                if str(warning.message) not in in_reports:
+                    warnings.warn(warning.message, stacklevel=1)
+        yield predictor
+
+
+def _read_data(options: dict[str, Any]) -> "Predictor":
+    reading = {name: options.pop(name) for name in table_options(options)}
+    untrained = tkgrl.without_training(Path(options["run"]), device=options["device"], **reading)
     say_notes(untrained.dataset.notes)
-    if backtested:
-        say(untrained.standing)
     return untrained
 
 
 def with_newer(predictor: "Predictor", options: dict[str, Any]) -> "Predictor":
     """`predictor`, knowing any `--events` too."""
-    reading = table_options(options)
-    if reading and not any(map(options.get, ("events", "queries", "suppose", "without"))):
-        flag = next(iter(reading)).replace("_", "-")
-        tables = "--events or --queries. Add one" if "queries" in options else "--events. Add that"
-        raise UserError(f"--{flag} is for reading {tables}, or leave it out.")
-    for name in ("replace", *_FOR_EVENTS):
-        if options.get(name) and not options["events"]:
-            raise UserError(f"--{name.replace('_', '-')} is for --events. Add that, or leave it out.")
     if options["events"]:
-        predictor = predictor.with_events(options["events"], replace=options.get("replace", False), **reading)
+        replace, reading = options.get("replace", False), table_options(options)
+        predictor = predictor.with_events(options["events"], replace=replace, **reading)
         say_notes(predictor.dataset.notes)
     return predictor
 
 
+def check_question(options: dict[str, Any]) -> None:
+    """Refuse what the flags alone show to be wrong."""
+    Selection.of(**{key: options[key] for key in _SELECTING if options.get(key) is not None})
+    subject, relation, object_ = (options[part] for part in ("subject", "relation", "object"))
+    if options["queries"] is None:
+        PartialQuery(subject, relation, object_, None).check_parts(has_support=bool(options["support"]))
+    elif options["support"]:
+        raise UserError("Give --support or --queries, not both.")
+    elif subject is not None or object_ is not None:
+        raise UserError("Give --queries or one query's --subject or --object, not both.")
+
+
 def forecasts(predictor: "Predictor", options: dict[str, Any]) -> Iterator[Forecast]:
     """What the flags ask for. It is explained if they include `paths`."""
-    predictor, reading = with_newer(predictor, options), table_options(options)
-    keys: list[str] = ["relation", "time", "top", "paths", "support", "answer", "among", "new_only", "facts"]
-    reading = {name: value for name, value in reading.items() if name not in _FOR_EVENTS}
+    reading = {name: value for name, value in table_options(options).items() if name not in _FOR_EVENTS}
     if options["suppose"] or options["without"]:
         predictor = predictor.what_if(options["suppose"], options["without"], **reading)
+    keys = ("relation", "time", "support", *_SELECTING)
     asked = {key: options[key] for key in keys if options.get(key) is not None}
     if options["queries"] is None:
         answer = predictor.explain if "paths" in asked else predictor.predict
         return iter([answer(subject=options["subject"], object=options["object"], **asked)])
-    if options["support"]:
-        raise UserError("Give --support or --queries, not both.")
-    if options["subject"] is not None or options["object"] is not None:
-        raise UserError("Give --queries or one query's --subject or --object, not both.")
     return predictor.watch(options["queries"], **asked, **reading)
 
 
-def print_forecasts(found: Iterable[Forecast], form: str, with_paths: bool, origin: str = "") -> None:
-    """Write `found` to standard output, in the registered format `form`."""
+def say_cautions(cautions: Iterable[str]) -> None:
+    """For a format in which a person may not see them."""
+    for line in caution_lines(cautions):
+        say(line)
+
+
+def print_forecasts(
+    found: Iterable[Forecast], form: str, with_paths: bool, origin: str = "", cautions: tuple[str, ...] = ()
+) -> None:
+    """Write `found` to standard output, in the registered format `form`. `cautions` are about the data."""
     if form != "table":
         print_as_utf8()
-    registered("format", form, OUTPUTS)(Report(found, with_paths, origin), sys.stdout)
+        found = _saying_if_untrained(found)
+        say_cautions(cautions)
+    registered("format", form, OUTPUTS)(Report(found, with_paths, origin, cautions), sys.stdout)
+
+
+def _saying_if_untrained(found: Iterable[Forecast]) -> Iterator[Forecast]:
+    for number, forecast in enumerate(found):
+        if not number:
+            say_cautions(caution for caution in forecast.cautions if caution.startswith(UNTRAINED))
+        yield forecast
 
 
 def save_report(report: Report, form: str, path: Path) -> None:

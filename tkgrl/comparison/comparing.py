@@ -20,6 +20,7 @@ from tkgrl.evaluation.breakdowns import Breakdown, checked_breakdowns, parts
 from tkgrl.evaluation.per_query import SUFFIXES
 from tkgrl.evaluation.policies import PolicyResult
 from tkgrl.evaluation.protocol import Filter
+from tkgrl.evaluation.report import data_cautions
 from tkgrl.evaluation.resampling import RESAMPLES, resampled_means
 from tkgrl.fitting.config_file import read_config
 from tkgrl.fitting.fit import fit
@@ -122,6 +123,7 @@ def compare_runs(
         "bootstrap": {"steps": steps, "resamples": RESAMPLES, "level": LEVEL, "against": against},
         "rows": sorted(rows, key=lambda row: -row["mrr"]),
         "breakdowns": breakdowns,
+        **data_cautions(evaluator.dataset),
     }
 
 

@@ -59,6 +59,7 @@ def notes(comparison: dict[str, Any]) -> list[str]:
         f"Lead in MRR, with its {bootstrap['level']:.0%} interval from a paired bootstrap over "
         f"{bootstrap['steps']:,} time step(s).{caution}",
         *(f"{line}." for line in protocol_lines(comparison["protocol"])),
+        *(f"Caution: {caution}" for caution in comparison.get("cautions", ())),
         *(
             f"The file of {row['model']} does not state its protocol, which is assumed to be this one."
             for row in comparison["rows"]

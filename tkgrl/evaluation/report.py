@@ -3,6 +3,7 @@
 from typing import Any
 
 from tkgrl.core.errors import printable
+from tkgrl.data.dataset import Dataset
 from tkgrl.evaluation.breakdowns import HEADINGS
 from tkgrl.evaluation.metrics import METRICS
 from tkgrl.evaluation.protocol import task_description
@@ -44,6 +45,11 @@ def protocol_lines(protocol: dict[str, Any], agent: str | None = None) -> list[s
     return [f"Protocol: {', '.join(parts)}", f"{model}Data: {data}, fingerprint {protocol['fingerprint']}"]
 
 
+def data_cautions(data: Dataset) -> dict[str, list[str]]:
+    """The key `cautions` of any result on `data`, if there are some."""
+    return {"cautions": list(data.cautions)} if data.cautions else {}
+
+
 def metrics_table(result: dict[str, Any], in_parts: bool) -> str:
     """The splits of `result`, shaped like `metrics.json`, in percent and above their protocol."""
     protocol = result["protocol"]
@@ -62,4 +68,5 @@ def metrics_table(result: dict[str, Any], in_parts: bool) -> str:
     for by, own in (result.get("test") or result["valid"]).get("by", {}).items():
         lines += ["", HEADINGS[by], *(_row(f"  {_fitted(printable(part['part']))}", part) for part in own)]
     lines += task.report_lines(result.get("test") or result["valid"])
-    return "\n".join(lines + protocol_lines(protocol, result["agent"]))
+    cautions = [printable(f"Caution: {caution}") for caution in result.get("cautions", ())]
+    return "\n".join([*lines, *protocol_lines(protocol, result["agent"]), *cautions])

@@ -1,6 +1,6 @@
 """A forecast and its evidence, in names and dates."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field, is_dataclass
 from typing import Any
 
@@ -157,11 +157,22 @@ class Report:
     forecasts: one for each query. They may be computed as they are read, so read them only once.
     explained: whether their answers have paths.
     origin: a line on what made them.
+    cautions: those about the data, which each forecast has too.
     """
 
     forecasts: Iterable[ForecastRecord]
     explained: bool
     origin: str = ""
+    cautions: tuple[str, ...] = ()
+
+
+def shared_cautions(forecasts: Sequence[ForecastRecord]) -> list[str]:
+    """Those that each of several `forecasts` has, so that they can be said once."""
+    if len(forecasts) < 2:
+        return []
+    return [
+        caution for caution in forecasts[0].cautions if all(caution in other.cautions for other in forecasts)
+    ]
 
 
 def plain_data(record: Any) -> Any:

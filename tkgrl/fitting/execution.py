@@ -112,6 +112,8 @@ def _ranked_metrics(run: Run, valid: dict[str, Any] | None, with_baselines: bool
     ranks = tester.ranks(tester.final_scorer(run.model))
     metrics: dict[str, Any] = {"valid": valid, "test": split_metrics(ranks, run.dataset), "agent": run.agent}
     metrics["protocol"] = tester.describe()
+    if run.dataset.cautions:
+        metrics["cautions"] = list(run.dataset.cautions)
     if with_baselines:
         report("Ranking the baselines")
         metrics["baselines"] = baseline_metrics(ranks, tester)

@@ -44,7 +44,6 @@ class Untrained(Predictor):
 
     Attributes:
         dataset: The facts that it answers from.
-        model: The `Forecaster` of its outlooks, which is adapted to the whole table.
         agent: Its name in reports.
     """
 
@@ -59,6 +58,8 @@ class Untrained(Predictor):
 
     @property
     def model(self) -> PathSum:
+        """The `Forecaster` of its outlooks, which is adapted to the whole table."""
+
         def adapt() -> Forecaster:
             if self is not self.without_events:
                 return with_names(self.without_events.model, self._model_at(0).names)

@@ -7,7 +7,7 @@ from typing import IO, Any
 import networkx
 
 from tkgrl.core.errors import printable
-from tkgrl.evidence.records import ForecastRecord, Report
+from tkgrl.evidence.records import ForecastRecord, Report, shared_cautions
 from tkgrl.outputs.namesakes import with_sides_named
 from tkgrl.outputs.text import row_texts
 
@@ -51,11 +51,12 @@ def evidence_graph(forecast: ForecastRecord) -> "networkx.MultiDiGraph[str]":
 def evidence_graphml(forecasts: Sequence[ForecastRecord]) -> str:
     """The graphs of `forecasts` in one. A node's id is its `label`, after its query's number if many."""
     whole: networkx.MultiDiGraph[str] = networkx.MultiDiGraph()
+    shared = shared_cautions(forecasts)
+    cautions = list(shared)
     for number, forecast in enumerate(forecasts, 1):
         graph, prefix = evidence_graph(forecast), f"{number}: " * (len(forecasts) > 1)
-        if forecast.cautions:
-            said = prefix + printable(graph.graph["cautions"])
-            whole.graph["cautions"] = f"{whole.graph.get('cautions', '')} {said}".lstrip()
+        if unsaid := [caution for caution in forecast.cautions if caution not in shared]:
+            cautions.append(prefix + " ".join(unsaid))
         ids = {}
         for name, attributes in graph.nodes(data=True):
             # Escaping can make two names alike, as a tab and a typed backslash and t are.
@@ -64,6 +65,8 @@ def evidence_graphml(forecasts: Sequence[ForecastRecord]) -> str:
             whole.add_node(ids[name], **_for_xml(attributes | {"label": name}))
         for edge, (source, target, attributes) in enumerate(graph.edges(data=True)):
             whole.add_edge(ids[source], ids[target], key=f"q{number}e{edge}", **_for_xml(attributes))
+    if cautions:
+        whole.graph["cautions"] = printable(" ".join(cautions))
     return "\n".join(['<?xml version="1.0" encoding="UTF-8"?>', *networkx.generate_graphml(whole), ""])
 
 

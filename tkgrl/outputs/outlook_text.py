@@ -12,7 +12,7 @@ from tkgrl.evidence.outlooks import Event, OutlookRecord
 from tkgrl.evidence.records import Query
 from tkgrl.outputs.sentences import shown_paths
 from tkgrl.outputs.spreadsheet import cited_facts
-from tkgrl.outputs.text import figure, path_lines, route_text
+from tkgrl.outputs.text import caution_lines, figure, path_lines, route_text
 
 _LINE = 100
 _COLUMNS = ("subject", "relation", "object", "chance", "expected", "base_rate", "first_time", "last_time")
@@ -70,7 +70,7 @@ def outlook_text(outlook: OutlookRecord) -> str:
         else ["No such event has any basis in the history."]
     )
     body = "\n".join(map(printable, [heading(outlook), "", *table])).rstrip("\n")
-    return f"{body}\n\n{textwrap.fill(meaning(outlook), _LINE)}"
+    return "\n".join([body, "", textwrap.fill(meaning(outlook), _LINE), *caution_lines(outlook.cautions)])
 
 
 def write_outlook_csv(outlook: OutlookRecord, file: IO[str]) -> None:
@@ -142,7 +142,9 @@ def backtest_text(result: dict[str, Any]) -> str:
     closing = (
         textwrap.fill(printable(text), _LINE) for text in (" ".join(result["verdict"]), protocol_text(result))
     )
-    return "\n\n".join(["\n".join(map(printable, lines)), *closing])
+    return "\n\n".join(
+        ["\n".join(map(printable, lines)), *closing, *caution_lines(result.get("cautions", ()))]
+    )
 
 
 def check_text(check: dict[str, Any]) -> str:
@@ -160,4 +162,6 @@ def check_text(check: dict[str, Any]) -> str:
         f"{check['foreseen']:.1f}. The Brier score is {check['brier']:.3f}, against "
         f"{check['base_rate_brier']:.3f} for the base rates. Lower is better."
     )
-    return "\n".join([*map(printable, lines), "", textwrap.fill(closing, _LINE)])
+    return "\n".join(
+        [*map(printable, lines), "", textwrap.fill(closing, _LINE), *caution_lines(check["cautions"])]
+    )

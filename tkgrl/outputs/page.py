@@ -11,7 +11,7 @@ import jinja2
 from markupsafe import Markup
 
 from tkgrl.core.errors import printable
-from tkgrl.evidence.records import ForecastRecord, Report
+from tkgrl.evidence.records import ForecastRecord, Report, shared_cautions
 from tkgrl.outputs import outlook_text, sentences, text
 from tkgrl.outputs.namesakes import with_sides_named
 from tkgrl.outputs.timeline import draw_times
@@ -38,7 +38,9 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters["percent"] = text.percent
     environment.globals.update(draw_times=draw_times, with_sides_named=with_sides_named, style=Markup(_STYLE))
-    environment.globals.update(text=text, words=outlook_text, sentences=sentences)
+    environment.globals.update(
+        text=text, words=outlook_text, sentences=sentences, shared_cautions=shared_cautions
+    )
     return environment
 
 

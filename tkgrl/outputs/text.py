@@ -1,6 +1,7 @@
 """A forecast as text for a terminal."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import IO
 
 from tkgrl.core.errors import printable
@@ -124,6 +125,10 @@ def answers_text(forecast: ForecastRecord) -> str:
 
 
 def write_text(report: Report, file: IO[str]) -> None:
-    """Each forecast as text, with an empty line between them."""
+    """Each forecast as text, with an empty line between them. Only the first has the data's cautions."""
     for number, forecast in enumerate(report.forecasts):
-        print("\n" * bool(number) + forecast_text(forecast), file=file)
+        if number:
+            print(file=file)
+            unsaid = (caution for caution in forecast.cautions if caution not in report.cautions)
+            forecast = replace(forecast, cautions=tuple(unsaid))
+        print(forecast_text(forecast), file=file)

@@ -18,6 +18,7 @@ from tkgrl.evaluation.breakdowns import Breakdown, checked_breakdowns
 from tkgrl.evaluation.critics import check_critic, top_predictions
 from tkgrl.evaluation.per_query import checked_target, details
 from tkgrl.evaluation.protocol import Filter, Protocol
+from tkgrl.evaluation.report import data_cautions
 from tkgrl.evidence.faithfulness import faithfulness
 from tkgrl.evidence.patterns import patterns
 from tkgrl.graph.history import History, HistoryMode
@@ -43,6 +44,7 @@ class Run(Predictor):
     def __init__(
         self, folder: RunFolder, model: Forecaster, dataset: Dataset, refitted: Forecaster | None = None
     ) -> None:
+        # Not `forecast_step`: the refit has seen any stray facts past that too.
         later = {} if refitted is None else {dataset.num_steps: refitted.eval()}
         manifest = folder.manifest()
         super().__init__(dataset, {0: model.eval(), **later}, manifest.task)
@@ -116,7 +118,8 @@ class Run(Predictor):
             metrics |= details(ranks, evaluator, by, file)
         else:
             metrics = evaluator.measure(saved.model, progress)
-        return {split: metrics, "agent": self.agent, "protocol": evaluator.describe(), **timing}
+        result = {split: metrics, "agent": self.agent, "protocol": evaluator.describe(), **timing}
+        return result | data_cautions(saved.dataset)
 
     def _knowing(self, data: Dataset, since: int) -> Self:
         newer = super()._knowing(data, since)
@@ -191,19 +194,25 @@ class Run(Predictor):
             else ("This run's training is unfinished, so these are its best weights so far.",)
         )
 
+    def _standing_at(self, step: int) -> tuple[str, ...]:
+        if not self.without_events.dataset.forecast_step <= step < max(self._models):
+            return self._standing
+        return (
+            *self._standing,
+            "The refit has seen later facts, so this is from the model as it was validated.",
+        )
+
     def _learned_from(self, step: int) -> list[str]:
         data = self.without_events.dataset
-        if task_named(self.task).has_own_splits:
-            return []
-        periods = (
-            ("training", data.train, "The model has learned from what happened"),
-            ("validation", data.valid, "The model was chosen and calibrated by what happened"),
-        )
-        for period, facts, use in periods:
-            if len(facts) and step <= facts[-1, 3]:
+        uses = {
+            "training": "The model has learned from what happened",
+            "validation": "The model was chosen and calibrated by what happened",
+        }
+        for (period, use), end in zip(uses.items(), task_named(self.task).period_ends(data), strict=True):
+            if step < end:
                 return [
                     f"{data.timeline.label(step)} lies in the {period} period, which ends on "
-                    f"{data.timeline.label(facts[-1, 3])}. {use}, so this may look better than a real "
+                    f"{data.timeline.label(end - 1)}. {use}, so this may look better than a real "
                     "forecast would."
                 ]
         return []

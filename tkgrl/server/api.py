@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query, Response
 
 from tkgrl.answering.looking_back import history_of
 from tkgrl.core.errors import UserError
+from tkgrl.evaluation.report import data_cautions
 from tkgrl.evidence.records import plain_data
 from tkgrl.interfaces.paths import GivesPaths
 from tkgrl.server import questions
@@ -74,7 +75,10 @@ def api_routes(served: Served) -> APIRouter:
     async def history(asked: Annotated[questions.History, Query()]) -> Response:
         """An entity's facts, latest first, and its commonest relations and partners."""
         predictor = served.predictor(asked.run)
-        return await reply("question", lambda: plain_data(history_of(predictor, **asked.given("run"))))
+        cautions = data_cautions(predictor.dataset)
+        return await reply(
+            "question", lambda: plain_data(history_of(predictor, **asked.given("run"))) | cautions
+        )
 
     @router.get("/names")
     async def names(asked: Annotated[questions.Names, Query()]) -> Response:
@@ -92,8 +96,9 @@ def api_routes(served: Served) -> APIRouter:
                     "run": name,
                     "agent": own.agent,
                     "dataset": own.dataset.name,
-                    "until": own.dataset.timeline.label(own.dataset.num_steps - 1),
+                    "until": own.dataset.timeline.label(own.dataset.forecast_step - 1),
                     "explains": isinstance(own._model_at(0), GivesPaths),
+                    **data_cautions(own.dataset),
                 }
                 for name, own in served.runs.items()
             ]

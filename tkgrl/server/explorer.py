@@ -28,13 +28,12 @@ def page_reply(
 ) -> Response:
     """The template `name` under the explorer's form or, if it is to be saved, as the offline page."""
     predictor = served.runs.get(asked.get("run", "")) or served.predictor(None)
+    values |= {"origin": predictor.origin, "cautions": predictor.dataset.cautions}
     if asked.pop("save", False) and status == 200:
         headers = {"Content-Disposition": f'attachment; filename="{route[1:] or "forecast"}.html"'}
-        return HTMLResponse(render(name, origin=predictor.origin, **values), headers=headers)
+        return HTMLResponse(render(name, **values), headers=headers)
     links = Links(route, asked, predictor.dataset, list(served.runs))
-    return HTMLResponse(
-        render(name, links=links, policy=PAGE_POLICY, origin=predictor.origin, **values), status
-    )
+    return HTMLResponse(render(name, links=links, policy=PAGE_POLICY, **values), status)
 
 
 def explorer_routes(served: Served) -> APIRouter:
@@ -113,6 +112,7 @@ def _forecast(predictor: Predictor, question: dict[str, Any]) -> Any:
 
 def _examples(predictor: Predictor) -> list[Asked]:
     """Questions about the latest events, to start from."""
-    data, facts = predictor.dataset, predictor._known.history.facts()[-1000:, :2].tolist()
+    data = predictor.dataset
+    facts = predictor._known.history.until(data.forecast_step).facts()[-1000:, :2].tolist()
     latest = [own for own, _ in Counter(map(tuple, facts)).most_common(_EXAMPLES)]
     return [Asked(data.entities[subject], data.relations[relation], None, "") for subject, relation in latest]

@@ -55,6 +55,10 @@ class Task(TaskDescription):
         check_forecastable(dataset)
         return dataset
 
+    def period_ends(self, dataset: Dataset) -> tuple[int, int]:
+        """The steps before which a run for it has seen facts in training, and in validation."""
+        return int(dataset.train[-1, 3]) + 1, int(dataset.valid[-1, 3]) + 1
+
     def evaluator(self, dataset: Dataset, split: str, protocol: Protocol, config: Config) -> Evaluator:
         """What ranks and measures one split."""
         return self.evaluator_class(dataset, split, protocol)

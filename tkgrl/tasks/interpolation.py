@@ -52,6 +52,9 @@ class InterpolationTask(Task):
     def data(self, dataset: Dataset, config: Config) -> Dataset:
         return for_interpolation(dataset)
 
+    def period_ends(self, dataset: Dataset) -> tuple[int, int]:
+        return 0, 0  # It does not forecast, so no time is special.
+
     def scorer(self, model: Forecaster, facts: Ints) -> Scorer:
         raw = interpolating(model, Surroundings.of(facts, model.num_entities, model.num_relations))
         return lambda history, queries: model.calibrated(raw(history, queries))

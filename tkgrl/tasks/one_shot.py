@@ -8,7 +8,7 @@ import numpy as np
 from tkgrl.core.arrays import Ints
 from tkgrl.core.settings import is_own
 from tkgrl.data.dataset import Dataset, with_inverses
-from tkgrl.data.one_shot import OneShotSettings, one_shot_periods
+from tkgrl.data.one_shot import OneShotSettings, one_shot_periods, period_length
 from tkgrl.evaluation.evaluator import EvaluationFacts, Evaluator
 from tkgrl.evaluation.metrics import rank_metrics, split_metrics
 from tkgrl.evaluation.protocol import Protocol
@@ -98,6 +98,10 @@ class OneShotTask(Task):
     def data(self, dataset: Dataset, config: Config) -> Dataset:
         one_shot_periods(dataset, _settings(config))
         return dataset
+
+    def period_ends(self, dataset: Dataset) -> tuple[int, int]:
+        end, length = dataset.num_steps, period_length(dataset.num_steps)
+        return end - 2 * length, end - length
 
     def evaluator(self, dataset: Dataset, split: str, protocol: Protocol, config: Config) -> Evaluator:
         return OneShotEvaluator(dataset, split, protocol, _settings(config))
