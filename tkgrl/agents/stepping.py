@@ -9,6 +9,7 @@ import torch
 from tkgrl.agents.beam import Beam, beam_search, search_parts
 from tkgrl.agents.config import LearningConfig
 from tkgrl.agents.training import PolicyTraining
+from tkgrl.agents.walking import algorithm_name
 from tkgrl.algorithms.policy import Decision, Policy
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.core.workers import side_by_side
@@ -28,10 +29,18 @@ _JUMP_ANYWHERE = 1e-3  # The part of a jump that is spread evenly, so that no en
 class SteppingAgent(Forecaster):
     """A subclass supplies its policy in two forms: over the walk core, and over observations."""
 
-    normalised = shares_batches = True
+    shares_batches = True
     config: LearningConfig
     _takes_ragged: ClassVar[bool] = False  # Whether `_decide` also reads observations that are not padded.
     _searches_side_by_side: ClassVar[bool] = False  # Whether several threads may run its policies at once.
+
+    @property
+    def normalised(self) -> bool:  # type: ignore[override]
+        """Only the summed paths of a policy that maximises the log of its reward are trained as a forecast.
+
+        Any other policy is paid for backing its best guess, however unsure, so temperatures are fitted to it.
+        """
+        return algorithm_name(self.config) == "log-reward" and self.config.pooling == "sum"
 
     def phases(self, context: Context) -> list[Phase]:
         training = PolicyTraining(

@@ -15,7 +15,7 @@ from tkgrl.core.settings import divergence
 from tkgrl.data.dataset import Dataset
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.evaluation.metrics import METRICS
-from tkgrl.evaluation.temperature import fit_temperature
+from tkgrl.evaluation.temperature import fit_relation_temperatures, fit_temperature
 from tkgrl.fitting.curves import Curves
 from tkgrl.fitting.optimiser import Diverged, Optimiser
 from tkgrl.fitting.samples import sample_evidence
@@ -123,9 +123,11 @@ class Trainer:
     def _calibrate(self) -> None:
         model, validator = self._model, self._validator
         if not model.normalised:
-            model.temperature.fill_(
-                fit_temperature(validator.scorer(model), validator.history, validator.asked)
-            )
+            scorer, history, asked = validator.scorer(model), validator.history, validator.asked
+            temperature = fit_temperature(scorer, history, asked)
+            factors = fit_relation_temperatures(scorer, history, asked, temperature)
+            model.temperature.fill_(temperature)
+            model.relation_temperatures.copy_(torch.from_numpy(factors))
         for task in tasks_of(model):
             task.calibrate(model, validator)
 

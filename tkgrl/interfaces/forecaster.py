@@ -16,6 +16,7 @@ from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.graph.history import History
 from tkgrl.interfaces.admissible import admissible_answers
 from tkgrl.interfaces.training import Context, Phase
+from tkgrl.nn.indexing import take
 from tkgrl.nn.transfers import Scores, applied, as_numpy, gives_numpy, is_off_cpu, tensor_form
 
 # For each setting, a list of choices or a pair for a range. A range is on a log scale unless it starts at 0.
@@ -77,7 +78,7 @@ class Forecaster(torch.nn.Module):
     """
 
     config_class: ClassVar[type[Config]] = Config
-    # True if `score` already returns log-probabilities. Otherwise a temperature is fitted on validation.
+    # True if `score` already returns log-probabilities. Otherwise temperatures are fitted on validation.
     normalised: ClassVar[bool] = False
     # True if its epochs train only on `process_group().shard` of each batch, as `torchrun` needs.
     shares_batches: ClassVar[bool] = False
@@ -85,12 +86,16 @@ class Forecaster(torch.nn.Module):
     search_space: ClassVar[Space] = {}
 
     temperature: torch.Tensor
+    relation_temperatures: torch.Tensor  # [2 * relations], factors on it. Only if it is not `normalised`.
 
     def __init__(self, config: Any, names: Names) -> None:
         super().__init__()
         self.config, self.names = config, names
         self.num_entities, self.num_relations = len(names.entities), len(names.relations)
         self.register_buffer("temperature", torch.ones((), dtype=torch.float64))
+        if not self.normalised:
+            ones = torch.ones(2 * self.num_relations, dtype=torch.float64)
+            self.register_buffer("relation_temperatures", ones)
         self._answering, self._admissible = Lock(), admissible_answers(names.entities)
         keep_forks_to_one_thread()
 
@@ -147,7 +152,11 @@ class Forecaster(torch.nn.Module):
     @gives_numpy
     def log_probabilities(self, history: History, queries: Ints) -> Scores:
         """The distribution over entities [Q, entities] for `queries` of one step, from `history`."""
-        return applied(self.calibrated, tensor_form(self.checked_score)(history, queries))
+        scores = tensor_form(self.checked_score)(history, queries)
+        if not self.normalised:
+            scores = torch.as_tensor(scores)
+            scores = scores / take(self.relation_temperatures, queries[:, 1]).to(scores.device)[:, None]
+        return applied(self.calibrated, scores)
 
     @gives_numpy
     def calibrated(self, scores: Scores) -> Scores:

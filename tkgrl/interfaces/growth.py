@@ -32,6 +32,8 @@ class Growth:
         grown = copy.deepcopy(model, shared)
         grown.num_entities, grown.num_relations = len(self.new.entities), len(self.new.relations)
         grown._admissible = admissible_answers(self.new.entities)
+        if not model.normalised:
+            self.add_relations(grown, "relation_temperatures", 1.0)
         return grown
 
     def add_entities(self, module: nn.Module, table: str, row: Any = None) -> None:

@@ -101,7 +101,6 @@ class CyGNet(Forecaster):
         "width": [64, 128, 200],
         "copy_share": (0.1, 0.95),
     }
-    normalised = True
     config: CyGNetConfig
 
     def __init__(self, config: CyGNetConfig, names: Names) -> None:

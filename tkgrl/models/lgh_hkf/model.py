@@ -32,7 +32,6 @@ class LGHHKF(EvolvingForecaster):
         "global_share": (0.1, 0.9),
         "frequency": (0.01, 1),
     }
-    normalised = True
     config: LGHConfig
 
     def __init__(self, config: LGHConfig, names: Names) -> None:
