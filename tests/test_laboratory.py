@@ -21,7 +21,10 @@ import tkgrl
 from tkgrl import UserError
 from tkgrl.agents.titer.agent import Titer
 from tkgrl.agents.titer.config import TiterConfig
-from tkgrl.extend import Agent, Algorithm, collect
+from tkgrl.algorithms.merged_walks import MergedWalks
+from tkgrl.algorithms.rollouts import Rollout
+from tkgrl.extend import Agent, Algorithm, Optimisation, collect
+from tkgrl.fitting.torch_optimisers import TorchOptimiser
 from tkgrl.registry import ALGORITHMS
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
@@ -213,6 +216,65 @@ def test_torchs_adam_steps_as_the_built_in_one(fit):
     torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=0)
 
 
+@pytest.mark.parametrize("muon", [{}, {"muon": True}])
+def test_a_named_optimiser_steps_all_of_pathsums_weights_unless_muon_is_asked_for(muon, fit):
+    stepped = []
+
+    class Counting(torch.optim.SGD):
+        def step(self):
+            stepped.append(len(self.param_groups[0]["params"]))
+
+    run = fit("pathsum", optimiser=Counting, review=False, epochs=1, **muon)
+    network = run.model.policy.network
+    by_muon = len(network.matrices()) if muon else 0
+    assert set(stepped) == {len(list(network.parameters())) - by_muon}
+
+
+def test_decoupled_decay_stays_so_under_another_optimiser():
+    weights = torch.nn.Parameter(torch.ones(3))
+    optimiser = TorchOptimiser(torch.optim.RMSprop, Optimisation([weights], 0.1, weight_decay=0.5), 1, 1)
+    optimiser.step(0 * weights.sum(), 0)
+    torch.testing.assert_close(weights.detach(), torch.full((3,), 1 - 0.1 * 0.5))
+
+
+@pytest.mark.parametrize(("given", "last"), [({}, 0.5), ({"entropy_decay": 0.5}, 0.5**4)])
+def test_an_entropy_bonus_lasts_unless_it_is_told_to_decay(given, last, fit, monkeypatch):
+    bonuses, update = [], MergedWalks.update
+
+    def recording(walks, weights, bonus, figures):
+        bonuses.append(bonus)
+        return update(walks, weights, bonus, figures)
+
+    monkeypatch.setattr(MergedWalks, "update", recording)
+    fit(entropy_bonus=0.5, epochs=4, batch_size=2 * len(DATA.train), **given)
+    assert (bonuses[0], bonuses[-1]) == (0.5, last)
+
+
+def test_an_idle_setting_of_a_config_file_gets_a_note(fit, capsys):
+    fit(config="titer-paper", entropy_bonus=0, epochs=0, progress=True)
+    assert "the config's entropy_decay has no effect without an entropy bonus" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("existed", [False, True])
+def test_a_run_that_fails_before_it_has_learnt_anything_leaves_the_folder_as_it_was(existed, fit, tmp_path):
+    if existed:
+        (tmp_path / "run").mkdir()
+        (tmp_path / "run" / "notes.txt").write_text("mine")
+    with pytest.raises(UserError, match="must return a vector environment"):
+        fit(out="run", algorithm="ppo", wrappers=lambda envs: None, refit=True)
+    left = {path.name for path in tmp_path.rglob("*")} - {".lock"}
+    assert left == ({"run", "notes.txt"} if existed else set())
+    assert fit(out="run", epochs=0).metrics
+
+
+def test_a_refit_without_the_training_state_is_refused_and_not_begun(fit):
+    run = fit(epochs=1)
+    (run.path / "state.safetensors").unlink()
+    with pytest.raises(UserError, match=r"state\.safetensors"):
+        tkgrl.fit(out=run.path, resume=True, refit=True)
+    assert not (run.path / "refit").exists()
+
+
 class WithoutValues(Agent):
     def logits(self, observation):
         return torch.zeros(observation["mask"].shape)
@@ -232,6 +294,25 @@ class WithoutValues(Agent):
         ("titer", {"algorithm": "grpo", "rollouts": 1}, "rollouts to 2"),
         ("titer", {"algorithm": "ppo", "value_function": False}, "needs a value function"),
         ("titer", {"algorithm": "ppo", "rollouts": 10_000, "batch_size": 9999}, "limit"),
+        (
+            "titer",
+            {"algorithm": "reinforce", "reward": "length", "rollouts": 4000, "first_actions": 99},
+            "walks .rollouts",
+        ),
+        ("titer", {"algorithm": "ppo", "reward": lambda walked: [1]}, "returned shape"),
+        ("titer", {"algorithm": "ppo", "wrappers": TransformReward}, "from the environment alone.*func"),
+        ("titer", {"algorithm": Algorithm}, "no method `epoch`"),
+        ("titer", {"optimiser": partial(torch.optim.SGD, momentum=-1)}, "cannot train this model"),
+        ("titer", {"optimiser": partial(torch.optim.SGD, lr=1)}, "as the setting learning_rate"),
+        ("titer", {"optimiser": partial(torch.optim.AdamW, weight_decay=1)}, "as the setting weight_decay"),
+        ("titer", {"clip": 0.1, "discount": 0.5}, "clip has no effect.*ppo or grpo; discount has no effect"),
+        ("titer", {"algorithm": "grpo", "clip": 0.1}, "without two passes"),
+        ("titer", {"entropy_decay": 0.5}, "without an entropy bonus"),
+        ("titer", {"reward_weight": 0.5}, "without the reward length"),
+        ("titer", {"teacher_share": 0.5}, "without a critic"),
+        ("cluster", {"shaping_strength": 30}, "without shaping"),
+        ("pathsum", {"rollouts": 8}, "without the estimator reinforce"),
+        ("ftag", {"margin": 1}, "without the loss margin"),
         ("titer", {"reward": "test_laboratory:absent"}, "no reward called"),
         ("titer", {"reward": 3}, "a name, a function or a class"),
         ("titer", {"optimiser": "lbfgs"}, "LBFGS cannot"),
@@ -333,6 +414,28 @@ def test_a_critics_use_is_recorded_and_so_is_the_end_of_guided_sampling(fit, cri
 def test_each_use_of_a_critic_changes_the_training(agent, given, fit, critic):
     runs = [fit(agent, critic=critic, epochs=1, **given | change) for change in ({}, {"critic_use": "none"})]
     assert not all(map(torch.equal, *(run.model.parameters() for run in runs)))
+
+
+@pytest.mark.parametrize("given", [{}, {"discount": 0.8}])
+def test_a_potential_cancels_in_the_returns_of_grpo(given, fit, critic, monkeypatch):
+    shaped, returns = [], Rollout.returns
+
+    def recording(rollout, discount):
+        shaped.append((rollout.rewards[0], returns(rollout, discount)[0].numpy(), discount))
+        return returns(rollout, discount)
+
+    monkeypatch.setattr(Rollout, "returns", recording)
+    unpaid = {"reward": lambda walked: np.zeros(len(walked.facts)), "shaping": False}
+    fit(algorithm="grpo", critic=critic, critic_use="potential", epochs=1, rollouts=2, **unpaid, **given)
+    first_payments, whole_returns, discount = shaped[0]
+    assert first_payments.max() > 0.1
+    assert discount == given.get("discount", 1)
+    np.testing.assert_allclose(whole_returns, 0, atol=1e-6)
+
+
+def test_a_potential_needs_the_discount_of_an_outside_algorithm(fit, critic):
+    with pytest.raises(UserError, match="discounts its returns"):
+        fit(algorithm=Remembering, critic=critic, critic_use="potential")
 
 
 def test_tune_takes_an_algorithm_and_a_reward(tmp_path):

@@ -36,9 +36,9 @@ class LearningConfig(WalkConfig):
     rollouts: int = setting(32, "walks sampled for each training query", 1, limits.BEAM)
     guided: bool = setting(True, "under `log-reward`, spend those walks where the answer may be in reach")
     reward_floor: float = setting(1e-3, "added to the expected reward under that log", 1e-12, 1)
-    discount: float = setting(0.95, "discount of returns, under `reinforce`, `actor-critic` and `ppo`", 0, 1)
-    entropy_bonus: float = setting(0.0, "weight of the entropy bonus at the start", 0)
-    entropy_decay: float = setting(0.9, "factor by which that weight shrinks with each update", 0, 1)
+    discount: float = setting(0.95, "discount of returns, under any algorithm but `log-reward`", 0, 1)
+    entropy_bonus: float = setting(0.0, "weight of the entropy bonus", 0)
+    entropy_decay: float = setting(1.0, "factor on that weight after each update; 1 holds it", 0, 1)
 
     batch_size: int = setting(512, "training queries in an update", 1, 65_536)
     learning_rate: float = setting(3e-3, "the peak learning rate", 0, 10)

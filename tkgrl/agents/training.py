@@ -1,5 +1,6 @@
 """Putting an agent's policy, its reward and its algorithm together as one phase of training."""
 
+import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
@@ -44,7 +45,19 @@ def wrappers_of(config: LearningConfig, outside: Mapping[str, Any]) -> list[Call
                 f"{code_name(wrapper)} does not wrap a vector environment. "
                 "Give one like those of gymnasium.wrappers.vector."
             )
+        try:
+            inspect.signature(wrapper).bind("the environment")
+        except (TypeError, ValueError) as error:
+            raise UserError(
+                f"The wrapper {code_name(wrapper)} cannot be made from the environment alone ({error}). "
+                "Name a function of yours that takes the environment and returns it wrapped."
+            ) from None
     return found
+
+
+def queries_at_once(queries: int, batch_size: int) -> int:
+    """How many of an epoch's `queries` one process walks in the environment together. Batches are even."""
+    return math.ceil(queries / math.ceil(queries / batch_size) / process_group().size)
 
 
 class PolicyTraining:
@@ -116,7 +129,7 @@ class PolicyTraining:
     def _updates_in_environment(self, facts: Ints, order: Ints, rng: np.random.Generator) -> Iterator[Update]:
         """The environment is made anew for each epoch, so that a resumed run has the same one."""
         group, rollouts = process_group(), self._config.rollouts
-        size = math.ceil(len(order) / self._batches / group.size)
+        size = queries_at_once(len(order), self._config.batch_size)
         # There is one number of environments, so the epoch's first few queries fill up its last batch.
         table = np.resize(order, (self._batches, size * group.size))
         batches = [np.repeat(group.shard(rows), rollouts) for rows in table]

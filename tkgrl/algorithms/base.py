@@ -58,6 +58,6 @@ class WalksMerged(Protocol):
         """The loss for one batch, whose `walks` have yet to take their first hop."""
 
 
-# For algorithms that maximise the expected reward itself. Without a lasting entropy bonus, such a policy
+# For algorithms that maximise the expected reward itself. Without an entropy bonus, such a policy
 # settles early on whatever answers the easy queries.
-KEEP_EXPLORING = {"entropy_bonus": 0.05, "entropy_decay": 1.0}
+KEEP_EXPLORING = {"entropy_bonus": 0.05}

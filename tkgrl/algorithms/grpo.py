@@ -22,7 +22,7 @@ from tkgrl.interfaces.training import Update
 
 class GRPO(Algorithm):
     least_rollouts = 2
-    defaults: ClassVar = {"rollouts": 16, "epochs": 6, "passes": 1, **KEEP_EXPLORING}
+    defaults: ClassVar = {"rollouts": 16, "epochs": 6, "passes": 1, "discount": 1.0, **KEEP_EXPLORING}
 
     def __init__(self, config: Any) -> None:
         super().__init__(config)
@@ -33,7 +33,7 @@ class GRPO(Algorithm):
     ) -> Iterator[Update]:
         for rows in batches:
             old = collect(actor, envs, rows, rng)
-            groups = old.returns(discount=1)[0].view(-1, self.config.rollouts)
+            groups = old.returns(self.config.discount)[0].view(-1, self.config.rollouts)
             spread, mean = torch.std_mean(groups, dim=1, correction=0, keepdim=True)
             scale = spread if self.config.group_scale == "spread" else groups.abs().mean(1, keepdim=True)
             advantages = ((groups - mean) / (scale + 1e-4)).flatten()  # The same for each hop of a walk.

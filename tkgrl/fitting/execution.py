@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from tkgrl.agents.walking import is_on_trial
+from tkgrl.core.errors import UserError, is_out_of_memory
 from tkgrl.core.progress import report
 from tkgrl.data.catalog import benchmarks
 from tkgrl.evaluation.metrics import split_metrics
@@ -13,9 +14,11 @@ from tkgrl.fitting.critics import paired, refit_predictions, training_prediction
 from tkgrl.fitting.loop import Trainer
 from tkgrl.fitting.plan import Plan
 from tkgrl.fitting.refit import Refitter
+from tkgrl.fitting.torch_optimisers import made_optimiser, optimiser_class
 from tkgrl.graph.splits import common_base
 from tkgrl.interfaces.forecaster import Forecaster
-from tkgrl.runs.checkpoint import TrainingState
+from tkgrl.registry import FORECASTERS
+from tkgrl.runs.checkpoint import TrainingState, load_training_state
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.opening import build_model
 from tkgrl.runs.run import Run
@@ -27,7 +30,34 @@ def carry_out(plan: Plan) -> Run:
     for note in plan.notes:
         report(f"note: {note}")
     model = build_model(plan.kind, plan.config, plan.data, plan.device)  # If this fails, no folder is left.
+    if not plan.resume:
+        _check_optimiser(plan, model)
+    makes_folder = plan.folder is None or not plan.folder.path.exists()
     folder = plan.folder or RunFolder.new()
+    try:
+        return _carry_out_in(folder, plan, model)
+    except Exception:
+        if makes_folder:
+            folder.remove_if_empty()
+        raise
+
+
+def _check_optimiser(plan: Plan, model: Forecaster) -> None:
+    """Refuse an optimiser that cannot be made for one of tkgrl's models, all of whose weights learn."""
+    make = optimiser_class(plan.config, plan.outside)
+    if make is not None and plan.agent in FORECASTERS:
+        made_optimiser(make, list(model.parameters()), rate=1e-3, penalty=0.0)
+
+
+def _is_lost_cause(error: Exception, folder: RunFolder) -> bool:
+    """Whether a run failed before it had saved any progress, in a way that resuming would only repeat."""
+    is_mistake = isinstance(error, UserError) and not isinstance(error.__cause__, OSError)
+    if not (is_mistake or is_out_of_memory(error)) or folder.finished:
+        return False
+    return not folder.state_file.exists() or not load_training_state(folder).updates
+
+
+def _carry_out_in(folder: RunFolder, plan: Plan, model: Forecaster) -> Run:
     baselines = None if plan.baselines is None else bool(plan.baselines)
     with folder.locked():
         if plan.resume:
@@ -54,6 +84,10 @@ def carry_out(plan: Plan) -> Run:
             refitted = _refitted(plan, folder, model) if folder.refit_path.exists() else None
         except KeyboardInterrupt as interrupt:
             interrupt.add_note(f"Go on from the last finished epoch with --resume --out {folder.path}")
+            raise
+        except Exception as error:
+            if not plan.resume and _is_lost_cause(error, folder):
+                folder.discard()  # The mended command can then use the same folder.
             raise
         return Run(folder, paired(folder, model, plan.critic, plan.data), plan.data, refitted)
 

@@ -19,6 +19,8 @@ from tkgrl.fitting.critics import admit_critic, check_same_critic
 from tkgrl.fitting.memory import check_memory
 from tkgrl.fitting.settings import (
     CODE_SETTINGS,
+    check_discount_known,
+    check_none_idle,
     check_parts,
     check_takes,
     completed,
@@ -27,8 +29,10 @@ from tkgrl.fitting.settings import (
     training_notes,
     with_start_settled,
 )
+from tkgrl.fitting.torch_optimisers import optimiser_class
 from tkgrl.interfaces.forecaster import Config, Forecaster
 from tkgrl.registry import DEFAULT, DEFAULT_TASK, forecaster_class, forecaster_name
+from tkgrl.runs.checkpoint import load_training_state
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.opening import load_run, saved_class, saved_config
 from tkgrl.runs.run import Run
@@ -133,6 +137,8 @@ def _fresh(request: Request, critic: Run | None) -> Plan:
     config, start_notes = with_start_settled(config)
     admit_critic(critic, name, config, data)
     check_parts(name, kind, config, outside, data)
+    check_discount_known(config, values)
+    check_none_idle(config, given, critic is not None)
     check_memory(name, config, data)
     notes = (*data.notes, *start_notes)
     notes += tuple(training_notes(config, {**request.file_settings, **given}, outside, critic is not None))
@@ -163,8 +169,13 @@ def _resumed(request: Request, critic: Run | None) -> Plan:
     if given.keys() & {"algorithm", "objective"} and is_own(kind.config_class, "algorithm"):
         values = {key: values[key] for key in values if key in given or key not in ("algorithm", "objective")}
     changed = build_config(kind.config_class, upgraded_settings(kind.config_class, manifest.config) | values)
-    if not folder.finished or folder.refit_due or (request.refit and not folder.refit_path.exists()):
+    will_refit = folder.refit_due or (request.refit and not folder.refit_path.exists())
+    if not folder.finished or will_refit:
         _check_code_given(folder, config, values)
+        optimiser_class(config, outside)
+    if folder.finished and will_refit:  # A refit reads how many epochs were kept, and any starting weights.
+        load_training_state(folder.kept_training())
+        with_start_settled(config)
     for key in values.keys() - {"guided"} if is_unguidable(config, manifest.critic is not None) else values:
         check_same(key, getattr(config, key), getattr(changed, key))
     if request.dataset is None:
@@ -201,5 +212,7 @@ def _check_options(request: Request, kind: type[Forecaster], task: Task) -> None
         )
     if request.refit and task.has_own_splits:
         raise UserError(f"A run for the {task.name} task cannot be refitted. Leave out --refit.")
+    if request.critic is not None and task.has_own_splits:
+        raise UserError(f"A run for the {task.name} task cannot take a critic. Leave out --critic.")
     if request.baselines and not task.has_baselines:
         raise UserError(f"Recurrency and popularity do not have the {task.name} task. Leave out --baselines.")

@@ -11,7 +11,7 @@ from tkgrl.agents.config import LearningConfig
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.start import start_of, start_weights, why_not_pretrained
 from tkgrl.agents.stepping import SteppingAgent
-from tkgrl.agents.training import wrappers_of
+from tkgrl.agents.training import queries_at_once, wrappers_of
 from tkgrl.agents.walking import (
     ALGORITHM_OF,
     CriticConfig,
@@ -26,11 +26,13 @@ from tkgrl.algorithms.base import Algorithm, WalksMerged
 from tkgrl.algorithms.log_reward import check_not_negative
 from tkgrl.core import limits
 from tkgrl.core.arrays import Floats
-from tkgrl.core.errors import UserError, choose, quoted
+from tkgrl.core.distributed import process_group
+from tkgrl.core.errors import UserError, choose, quoted, spelled
 from tkgrl.core.outside import code_name
 from tkgrl.core.settings import build_config, field_types, is_own, own_setting
 from tkgrl.data.dataset import Dataset
-from tkgrl.envs.rewards import EndRewards, pays_misses, pays_paths
+from tkgrl.envs.rewards import PathRewards, Walked, pays_misses, pays_paths
+from tkgrl.fitting.idle_settings import idle_settings
 from tkgrl.fitting.torch_optimisers import optimiser_class
 from tkgrl.interfaces.forecaster import Config, Forecaster
 from tkgrl.registry import ALGORITHMS
@@ -83,6 +85,12 @@ def completed(
     values = {**below, **given}
     if not issubclass(config_class, CriticConfig):
         return values
+    if (
+        issubclass(config_class, PathSumConfig)
+        and is_own(config_class, "optimiser")
+        and "optimiser" in values
+    ):
+        values.setdefault("muon", False)  # It would keep nine in ten weights from that optimiser.
     if is_own(config_class, "algorithm"):
         # The two name one choice, so either one beats both from below.
         choosing = given if given.keys() & {"algorithm", "objective"} else below
@@ -155,18 +163,48 @@ def training_notes(
     config: Config, values: Mapping[str, Any], outside: Mapping[str, Any], has_critic: bool
 ) -> list[str]:
     """What the user should know of the choices that were made for them, given the `values` that they set."""
-    notes = []
+    idle = idle_settings(config, has_critic)  # Any that are left come from a config file.
+    notes = [f"the config's {key} has no effect without {idle[key]}" for key in values if key in idle]
     if has_critic and isinstance(config, CriticConfig):
         note = f"the critic's use in training is: {critic_use(config)}"
         if is_on_trial(config):
             note += ", if that validates better. To find out, the agent trains without it and then with it"
         notes.append(note)
+        if algorithm_name(config) == "grpo" and critic_use(config) in ("potential", "baseline"):
+            notes.append(f"grpo compares the whole walks of one query, so a {critic_use(config)} cancels out")
+    if isinstance(config, PathSumConfig) and not config.muon and "muon" not in values:
+        notes.append(f"{config.optimiser} steps all weights. To leave the matrices to Muon, add --muon")
+    wants_sparse = is_own(type(config), "sparse_updates") and own_setting(config, "sparse_updates")
+    if wants_sparse and (process_group().size > 1 or optimiser_class(config, outside) is not None):
+        notes.append("updates are not sparse, since only the built-in adam in one process has those")
     if isinstance(config, LearningConfig) and values.get("guided", type(config).guided):
         reason = _why_unguided(config, outside, has_critic)
         notes += [f"guided sampling is off, since {reason}. For a fair control, use --no-guided"] * bool(
             reason
         )
     return notes
+
+
+def check_none_idle(config: Config, keys: Iterable[str], has_critic: bool) -> None:
+    """Refuse any setting among `keys` that would have no effect, and say what it needs."""
+    idle = idle_settings(config, has_critic)
+    if faults := [f"{_flag(key)} has no effect without {idle[key]}" for key in keys if key in idle]:
+        raise UserError(f"{'; '.join(faults)}. Add that, or leave the setting out.")
+
+
+def check_discount_known(config: Config, values: Mapping[str, Any]) -> None:
+    """A potential cancels only under the discount of the returns, which outside code may set for itself."""
+    if not isinstance(config, LearningConfig) or critic_use(config) != "potential":
+        return
+    if (name := algorithm_name(config)) not in ALGORITHMS and "discount" not in values:
+        raise UserError(
+            f"A potential must be discounted as {name} discounts its returns. Say how with "
+            f"{_flag('discount')} (1 if it does not), or in that algorithm's defaults."
+        )
+
+
+def _flag(setting: str) -> str:
+    return spelled(f"--{setting.replace('_', '-')}", setting)
 
 
 def check_parts(
@@ -202,12 +240,14 @@ def check_parts(
             raise UserError(
                 f"{agent} under {name} cannot take {what}. Use titer or an Agent, under {_ON_PATHS}."
             )
-    if not pays_paths(reward):
-        paid = _sample_payments(reward, data)
-        if name == "log-reward":
-            check_not_negative(paid)
+    paid = _sample_payments(reward, data, getattr(config, "hops", 1))
+    if name == "log-reward":
+        check_not_negative(paid)
     if isinstance(config, LearningConfig) and issubclass(kind, SteppingAgent):
         _check_algorithm(agent, kind, config, algorithm)
+        pays_on_the_way = pays_paths(reward) or critic_use(config) == "potential"
+        if pays_on_the_way or needs["wrappers"] or not issubclass(algorithm, WalksMerged):
+            _check_environment_size(config, data)
 
 
 def _check_algorithm(
@@ -222,20 +262,34 @@ def _check_algorithm(
         )
     if algorithm.needs_values and not has_values:
         raise UserError(f"{name} needs a value function. Leave value_function on.")
-    if algorithm.epoch is not Algorithm.epoch and not issubclass(algorithm, WalksMerged):
-        slots = config.batch_size * config.rollouts * config.rules.most_actions
-        if slots > limits.ACTION_SLOTS:
-            raise UserError(
-                f"batch_size, rollouts and first_actions multiply to {slots:,}, past the environment's limit "
-                f"of {limits.ACTION_SLOTS:,}. Lower one of them."
-            )
+    if algorithm.epoch is Algorithm.epoch and not issubclass(algorithm, WalksMerged):
+        raise UserError(f"The algorithm {name} has no method `epoch`. Write one that yields its updates.")
+    if name == "grpo" and own_setting(config, "group_scale") == "mean" and critic_use(config) == "baseline":
+        raise UserError(
+            "A critic as a baseline would shift the mean return by which grpo divides. "
+            f"Use it as a teacher, or leave out {_flag('group_scale')}."
+        )
 
 
-def _sample_payments(reward: Any, data: Dataset) -> Floats:
+def _check_environment_size(config: LearningConfig, data: Dataset) -> None:
+    widest = "first_actions" if config.first_actions >= config.max_actions else "max_actions"
+    queries, actions = queries_at_once(2 * len(data.train), config.batch_size), config.rules.most_actions
+    if (slots := queries * config.rollouts * actions) > limits.ACTION_SLOTS:
+        raise UserError(
+            f"{queries:,} queries ({_flag('batch_size')}) times {config.rollouts:,} walks "
+            f"({_flag('rollouts')}) times {actions:,} actions ({_flag(widest)}) is {slots:,}, past the "
+            f"environment's limit of {limits.ACTION_SLOTS:,}. Lower one of them."
+        )
+
+
+def _sample_payments(reward: Any, data: Dataset, hops: int) -> Floats:
     """What `reward` pays for a few hits and misses, so that a fault shows before a run is started."""
     facts = np.tile(data.train[-8:], (2, 1))
     ends = (facts[:, 2] + np.arange(2).repeat(len(facts) // 2)) % data.num_entities
-    return EndRewards((reward,))(facts, ends, np.ones(len(facts), dtype=np.int64), np.random.default_rng(0))
+    hop = np.column_stack([facts[:, 1], ends, np.ones_like(ends)])
+    paths = np.repeat(hop[:, None], hops, axis=1)  # [walks, hops, 3]
+    walked = Walked(facts, paths, True, 2 * data.num_relations, np.random.default_rng(0))
+    return PathRewards.of(reward)(walked)
 
 
 def with_start_settled(config: Config) -> tuple[Config, list[str]]:

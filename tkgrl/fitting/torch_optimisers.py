@@ -39,11 +39,34 @@ def optimiser_class(config: Any, outside: Mapping[str, Any]) -> Callable[..., to
         raise UserError(
             f"{kind.__name__} cannot step on one dense gradient. Use another, such as adamw or sgd."
         )
+    for keyword in found.keywords if isinstance(found, partial) else ():
+        if keyword == "lr" or (keyword == "weight_decay" and hasattr(config, keyword)):
+            setting = "learning_rate" if keyword == "lr" else keyword
+            raise UserError(
+                f"The run sets the optimiser's {keyword}. Give it as the setting {setting} instead."
+            )
     return found
 
 
+def made_optimiser(
+    make: Callable[..., torch.optim.Optimizer],
+    parameters: list[torch.nn.Parameter],
+    rate: float,
+    penalty: float,
+) -> torch.optim.Optimizer:
+    """What `make` gives for `parameters`, with an L2 `penalty` in place of its class's default decay."""
+    keywords = {"lr": rate}
+    has_own_decay = isinstance(make, partial) and "weight_decay" in make.keywords
+    if penalty or ("weight_decay" in inspect.signature(make).parameters and not has_own_decay):
+        keywords["weight_decay"] = penalty
+    try:
+        return make(parameters, **keywords)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"The optimiser {code_name(make)} cannot train this model: {error}") from None
+
+
 class TorchOptimiser(Optimiser):
-    """The schedule, the clipping and any Muon steps are as under Adam. Its other settings are its own."""
+    """The schedule, the clipping, decoupled decay and any Muon steps are as under Adam."""
 
     def __init__(
         self, make: Callable[..., torch.optim.Optimizer], settings: Optimisation, epochs: int, batches: int
@@ -54,14 +77,9 @@ class TorchOptimiser(Optimiser):
             for parameter, by_muon in zip(self._parameters, self._by_muon, strict=True)
             if not by_muon
         ]
-        takes_decay = settings.weight_decay or "weight_decay" in inspect.signature(make).parameters
-        given = {"lr": settings.learning_rate} | (
-            {"weight_decay": settings.weight_decay} if takes_decay else {}
-        )
-        try:
-            self._inner = make(own, **given)
-        except (TypeError, ValueError) as error:
-            raise UserError(f"The optimiser {code_name(make)} cannot train this model: {error}") from None
+        # Most classes would add the decay to the gradient, where an adaptive rate makes it far stronger.
+        penalty = 0.0 if settings.decoupled_decay else settings.weight_decay
+        self._inner = made_optimiser(make, own, settings.learning_rate, penalty)
 
     def state(self) -> dict[str, torch.Tensor]:
         """With the inner optimiser's tensors, and the rest of its state as the bytes of a JSON text."""
@@ -89,7 +107,10 @@ class TorchOptimiser(Optimiser):
         return sparse.to_dense()
 
     def _update(self, present: dict[int, torch.Tensor], rate: float, excess: torch.Tensor | None) -> None:
+        decays_itself = self._inner.param_groups[0].get("weight_decay")
         for number, gradient in present.items():
+            if self._settings.decoupled_decay and not decays_itself:
+                self._parameters[number].mul_(1 - rate * self._settings.weight_decay)
             self._parameters[number].grad = gradient if excess is None else gradient / excess
         for group in self._inner.param_groups:
             group["lr"] = rate

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -141,6 +141,25 @@ class RunFolder:
     def _undo_start(self) -> None:
         for path in filter(Path.exists, self._starting_paths):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    def discard(self) -> None:
+        """Remove the files of a run that has learnt nothing. Any others stay."""
+        by_steps = self.path / "environment_steps"
+        events = [
+            file for place in (self.path, by_steps) for file in place.glob("events.out.tfevents.*.tkgrl")
+        ]
+        for file in (self.state_file, self.weights_file, self.mix_file, *events, self.manifest_file):
+            file.unlink(missing_ok=True)
+        shutil.rmtree(self.trial_path, ignore_errors=True)
+        with suppress(OSError):
+            by_steps.rmdir()
+        self._undo_start()
+
+    def remove_if_empty(self) -> None:
+        """Remove a folder that holds nothing but its lock, which must not be held."""
+        with suppress(OSError):
+            if all(path.name == ".lock" for path in self.path.iterdir()):
+                shutil.rmtree(self.path)
 
     def check_unused(self) -> None:
         """Refuse a folder in which a new run would replace anything."""

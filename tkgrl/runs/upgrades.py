@@ -72,7 +72,14 @@ def upgraded_settings(config_class: type, saved: Mapping[str, Any]) -> dict[str,
     """The `saved` settings of a run, with the former value of each one that it lacks."""
     former = (FORMER_SETTINGS.get(name, {}) for name in _class_names(config_class))
     pairs = (pair for values in former for pair in values.items())
-    return {key: value(saved) if callable(value) else value for key, value in pairs} | dict(saved)
+    settings = {key: value(saved) if callable(value) else value for key, value in pairs} | dict(saved)
+    # Before format 3, which added `critic_trial`, these were saved with values that had no effect.
+    if "tkgrl.agents.config.LearningConfig" in _class_names(config_class) and "critic_trial" not in saved:
+        if saved.get("algorithm") == "grpo":
+            settings["discount"] = 1.0
+        if saved.get("entropy_bonus") == 0:
+            settings["entropy_decay"] = 1.0
+    return settings
 
 
 def upgraded_weights(

@@ -31,7 +31,7 @@ class PathSumConfig(CriticConfig):
     batch_size: int = setting(256, "most training queries in an update", 1, 4096)
     learning_rate: float = setting(5e-3, "the peak learning rate", 0, 10)
     weight_decay: float = setting(0.1, "decoupled weight decay", 0, 10)
-    muon: bool = setting(True, "step the layers' matrices by Muon, and only the rest by AdamW")
+    muon: bool = setting(True, "step the layers' matrices by Muon; off if you name an optimiser")
 
     review: bool = setting(True, "train a second network that shares out the top answers' probability again")
     review_share: float = setting(0.65, "its weight against the policy's, in a geometric mean", 0, 1)
