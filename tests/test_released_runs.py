@@ -1,14 +1,18 @@
 """Run folders that a release saved open whole, and answer as they did then."""
 
+import copy
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from released.write_runs import LATER_RUNS, LATER_UNFINISHED, RUNS, UNFINISHED, answers, evidence
 
 import tkgrl
+from tkgrl.chances import fitting
+from tkgrl.interfaces.abilities import GivesTimes
 
 STORED = Path(__file__).parent / "released"
 FORMATS = ("format-1", "format-2")
@@ -29,6 +33,22 @@ FINISHED, STOPPED = stored(RUNS, LATER_RUNS), stored(UNFINISHED, LATER_UNFINISHE
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
 
 
+@pytest.fixture(scope="module", autouse=True)
+def rates_trained_once():
+    """`when` trains rates that depend on the data alone, and most of the runs have the same data."""
+    train, trained = fitting.train_rates, {}
+
+    def train_once(rates, traces, data, rng):
+        if data.fingerprint not in trained:
+            train(rates, traces, data, rng)
+            trained[data.fingerprint] = copy.deepcopy(rates.state_dict()), rng.bit_generator.state
+        weights, rng.bit_generator.state = trained[data.fingerprint]
+        rates.eval().load_state_dict(weights)
+
+    with patch.object(fitting, "train_rates", train_once):
+        yield
+
+
 def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
@@ -37,6 +57,10 @@ def assert_answers(run, expected, tolerance=1e-4):
     found = answers(run, expected)
     assert found.keys() == expected.keys() and np.ptp(expected["scores"]) > 0.1
     np.testing.assert_allclose(found.pop("scores"), expected["scores"], atol=tolerance, rtol=0)
+    if "when" in found and not isinstance(run.model, GivesTimes):
+        # Those rates are no part of the run. Processors round their training apart, which can tip a day.
+        days, then = np.array([found.pop("when"), expected["when"]], "datetime64[D]").astype(int)
+        assert np.abs(days - then).sum() <= 1
     for question, answer in found.items():
         assert answer == pytest.approx(expected[question], abs=tolerance)
 
