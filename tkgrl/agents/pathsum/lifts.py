@@ -68,10 +68,15 @@ class Lifts(Counts):
         """The sorted pairs that were met, and [periods, those and then each r for any other q, 2 * LIFTS]."""
         period, q, r = values(self.pairs).T
         codes, rows = np.unique(np.append(q * _MARKS + r, 0), return_inverse=True)  # Never none.
-        counts = np.zeros((period.max(initial=-1) + 2, len(codes), 2 * LIFTS))
-        counts[period + 1, rows[:-1]] = values(self.counts)
-        logs = np.stack([_log_lifts(*np.divmod(codes, _MARKS), own) for own in counts.cumsum(axis=0)])
-        return codes, np.concatenate([logs, np.exp(logs)], axis=2, dtype=np.float32)
+        pairs, counts = np.divmod(codes, _MARKS), np.zeros((len(codes), 2 * LIFTS))
+        shape = period.max(initial=-1) + 2, len(codes) + pairs[1].max() + 2, 2 * LIFTS
+        lifts = np.empty(shape, dtype=np.float32)
+        for number, after in enumerate(lifts):  # One at a time, since many relations make many pairs.
+            added = period == number - 1
+            counts[rows[:-1][added]] += values(self.counts)[added]
+            after[:, :LIFTS] = logs = _log_lifts(*pairs, counts)
+            after[:, LIFTS:] = np.exp(logs)
+        return codes, lifts
 
 
 def sums(codes: Ints, rows: Floats) -> tuple[Ints, Floats]:
