@@ -1,5 +1,6 @@
 """Busy machines, and other systems and builds of torch. All but the first are only simulated."""
 
+import math
 import os
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import torch
 from graphs import TwoPhase, dataset_of, random_facts
 
 import tkgrl
-from tkgrl.core import cores, files
+from tkgrl.core import allowances, cores, files
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="It needs GNU OpenMP and /proc")
 
@@ -90,6 +91,44 @@ def test_on_crowded_cores_threads_sleep_between_operations(two_threads, monkeypa
         assert resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw - before > 150
     assert not watchers()
     assert not cores.no_second_core.is_set()
+
+
+@on_linux
+@pytest.mark.parametrize(("quota", "is_crowded"), [(1.5, True), (2, False)])
+def test_a_quota_crowds_idle_cores(quota, is_crowded, two_threads, monkeypatch):
+    monkeypatch.setattr(cores, "allowed_cores", lambda: quota)
+    acted = pretend_free_cores(monkeypatch, 8)
+    with cores.sharing_cores():
+        assert acted.wait(30)
+        assert cores.no_second_core.is_set() == is_crowded
+
+
+@pytest.mark.parametrize(
+    ("memberships", "files", "allowed"),
+    [
+        ("0::/", {"memory.max": "max", "cpu.max": "max 100000"}, (math.inf, math.inf)),
+        ("0::/", {"memory.max": "123", "cpu.max": "150000 100000"}, (123, 1.5)),
+        ("0::/job/step", {"job/memory.max": "45", "job/step/memory.max": "67"}, (45, math.inf)),
+        ("0::/job", {"other/memory.max": "45"}, (math.inf, math.inf)),
+        (
+            "4:memory:/job\n1:cpu,cpuacct:/unseen",
+            {
+                "memory/job/memory.limit_in_bytes": "89",
+                "cpu/cpu.cfs_quota_us": "2",
+                "cpu/cpu.cfs_period_us": "1",
+            },
+            (89, 2),
+        ),
+        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "1"}, (math.inf, math.inf)),
+    ],
+)
+def test_the_limits_of_a_container_or_a_job_are_read(memberships, files, allowed, monkeypatch, tmp_path):
+    for name, text in (files | {"memberships": memberships}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(allowances, "_MEMBERSHIPS", tmp_path / "memberships")
+    monkeypatch.setattr(allowances, "_GROUPS", tmp_path)
+    assert (allowances.allowed_bytes(), allowances.allowed_cores()) == allowed
 
 
 @pytest.mark.parametrize("variable", ["OMP_WAIT_POLICY", "GOMP_SPINCOUNT"])

@@ -19,6 +19,8 @@ from contextvars import ContextVar
 from itertools import groupby
 from pathlib import Path
 
+from tkgrl.core.allowances import allowed_cores
+
 _CORE_TIMES = Path("/proc/stat")
 _SECONDS_BETWEEN_LOOKS = 0.25
 _TOLERATED_CORES = 0.3  # Of use by others. A busy program gets half a core even beside a spinning thread.
@@ -65,7 +67,9 @@ def on_one_thread() -> Iterator[None]:
 
 def _watch(threads: int, ended: threading.Event) -> None:
     cores = os.sched_getaffinity(0)
-    for is_crowded, looks in groupby(_free_cores(cores, ended), lambda free: free < threads):
+    quota = allowed_cores()  # Spinning uses up a container's quota, though other cores stand idle.
+    usable = (min(free, quota) for free in _free_cores(cores, ended))
+    for is_crowded, looks in groupby(usable, lambda free: free < threads):
         if not is_crowded:
             continue
         with _spare_threads(threads, len(cores)):
