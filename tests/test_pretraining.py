@@ -149,6 +149,25 @@ def test_pretraining_resumes_exactly_and_charts_its_validation(weights, tmp_path
     assert [point.step for point in events.Scalars(f"valid/mrr/{SMALL.name}")] == [3, 6]
 
 
+def test_held_out_tables_of_one_name_each_count(tmp_path):
+    held = [replace(generate_world(number, 0, 600), name="events") for number in (0, 1)]
+    once = BRIEF | {"worlds": 1, "updates": 1}
+    best = tkgrl.pretrain_weights(out=tmp_path / "weights.safetensors", hold_out=held, **once)["best"]
+    assert best["mean"] == pytest.approx((best["mrr"]["events-1"] + best["mrr"]["events-2"]) / 2)
+
+
+def test_a_held_out_file_is_not_learnt_as_part_of_a_larger_table(tmp_path):
+    for month in (1, 2, 3):
+        rows = (f"e{day % 5},meets,e{day % 7},2024-0{month}-{day:02}\n" for day in range(1, 29))
+        (tmp_path / f"{month}.csv").write_text("subject,relation,object,time\n" + "".join(rows))
+    given = (
+        {"out": tmp_path / "weights.safetensors", "hold_out": [tmp_path / "1.csv"]} | BRIEF | {"worlds": 0}
+    )
+    with pytest.raises(UserError, match="is held out, but"):
+        tkgrl.pretrain_weights([tmp_path / "*.csv"], **given)
+    assert tkgrl.pretrain_weights([[tmp_path / "2.csv", tmp_path / "3.csv"]], **given)["best"]["mrr"]
+
+
 def test_a_second_pretraining_on_one_file_is_refused_at_any_moment(tmp_path, monkeypatch):
     out, learn = tmp_path / "weights.safetensors", pretraining._Pretrainer._learn
     once = BRIEF | {"worlds": 1, "updates": 1}

@@ -14,7 +14,7 @@ from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.evaluation.ranks import Ranker
 from tkgrl.graph.history import History
 
-_MOST_FACTS = 80_000  # Of a table: the latest of its training period.
+MOST_FACTS = 80_000  # Of a table: the latest of its training period.
 _REPLAYS, _LEAD_QUERIES, _VALID_QUERIES = 4_000, 15_000, 2_000
 _QUERIES_A_LESSON = 64
 _EARLY_SHARE = 0.1  # Of queries, drawn on a log scale of the facts before them, as if from smaller tables.
@@ -24,12 +24,8 @@ class Lesson:
     """One dataset's training period, as a `network` that others share reads it."""
 
     def __init__(self, data: Dataset, network: PortableNetwork, validates: bool = False) -> None:
-        train = data.train[-_MOST_FACTS:]
-        self.name, self._facts, self._time_scales = (
-            data.name,
-            with_inverses(train, data.num_relations),
-            TimeScales(),
-        )
+        train = data.train[-MOST_FACTS:]
+        self._facts, self._time_scales = with_inverses(train, data.num_relations), TimeScales()
         self._time_scales.fit(train)
         self._valid = with_inverses(data.valid, data.num_relations) if validates else train[:0]
         history = History.of(

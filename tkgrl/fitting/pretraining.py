@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -16,6 +16,7 @@ from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.portable import PortableNetwork
 from tkgrl.agents.pathsum.start import WEIGHTS_FORMAT
 from tkgrl.core import limits
+from tkgrl.core.arrays import Ints
 from tkgrl.core.cores import sharing_cores
 from tkgrl.core.devices import Device, choose_device
 from tkgrl.core.errors import UserError, as_list
@@ -27,7 +28,7 @@ from tkgrl.data.dataset import Dataset
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.tables.options import OPTIONS
 from tkgrl.data.worlds.generating import generate_world
-from tkgrl.fitting.lessons import Lesson
+from tkgrl.fitting.lessons import MOST_FACTS, Lesson
 from tkgrl.fitting.optimiser import Optimiser
 from tkgrl.fitting.tensorboard_writer import TensorBoardWriter
 from tkgrl.graph.splits import check_forecastable
@@ -91,6 +92,7 @@ def pretrain_weights(
     learnt = [
         data for data in _loaded(tables, reading) if data.fingerprint not in {d.fingerprint for d in held}
     ]
+    _check_held_apart(learnt, held)
     if not (learnt or config.worlds):
         raise UserError("There is nothing to learn from. Give a table, or some --worlds.")
     with RunFolder(state.parent).locked(), showing(progress), sharing_cores():
@@ -112,6 +114,26 @@ def _check_output(file: Path, state: Path, resume: bool) -> None:
         raise UserError(f"There is no {state} to go on from, and {file} is finished. Choose another name.")
     if not state.parent.is_dir():
         raise UserError(f"There is no {state} to go on from. Leave out --resume.")
+
+
+def _check_held_apart(learnt: list[Dataset], held: list[Dataset]) -> None:
+    """Refuse to learn the events that choose the weights, as when a pattern takes in a held-out file."""
+    for judge, data in product(held, learnt):
+        if set(judge.entities.names).isdisjoint(data.entities.names):
+            continue
+        judged = _named(judge, judge.valid)
+        if 2 * len(judged & _named(data, data.train[-MOST_FACTS:])) > len(judged):
+            raise UserError(
+                f"{judge.name} is held out, but its validation events are among those of {data.name}, which "
+                "would be learnt. Leave them out of that table, or hold out another."
+            )
+
+
+def _named(data: Dataset, facts: Ints) -> set[tuple[str, str, str, str | int]]:
+    times = {step: data.timeline.label(step) for step in np.unique(facts[:, 3]).tolist()}
+    return {
+        (data.entities[s], data.relations[r], data.entities[o], times[t]) for s, r, o, t in facts.tolist()
+    }
 
 
 def _loaded(given: Sequence[DatasetSource], reading: dict[str, Any]) -> list[Dataset]:
@@ -150,7 +172,11 @@ class _Pretrainer:
         report(f"Reading {len(learnt)} table(s) and {config.worlds} synthetic world(s)")
         worlds = (generate_world(number, config.seed, config.world_facts) for number in range(config.worlds))
         self._lessons = [Lesson(data, network) for data in chain(learnt, worlds)]
-        self._judges = [Lesson(data, network, validates=True) for data in held]
+        names = [data.name for data in held]
+        labels = (f"{name}-{n}" if names.count(name) > 1 else name for n, name in enumerate(names, 1))
+        self._judges = {
+            label: Lesson(data, network, validates=True) for label, data in zip(labels, held, strict=True)
+        }
         shares = (
             np.array(
                 [(1 - config.world_share) / max(len(learnt), 1)] * len(learnt)
@@ -189,7 +215,7 @@ class _Pretrainer:
                 continue
             loss = self._learn(range(at["updates"], end), events)
             self._network.eval()
-            scores = {judge.name: judge.validation_mrr() for judge in self._judges}
+            scores = {label: judge.validation_mrr() for label, judge in self._judges.items()}
             mean = fmean(scores.values()) if scores else None
             at = at | {"updates": end}
             if mean is None or mean > at.get("best", {}).get("mean", -1):
