@@ -267,10 +267,17 @@ def test_sb3_s_normaliser_applies_and_its_other_wrappers_are_not_left_out():
         tkgrl.evaluate_policy(by_relation, Unknown(envs))
 
 
-@pytest.mark.parametrize("given", [{"split": "valid"}, {"split": "test", "history": "multi-step"}])
-def test_ranking_another_split_or_history_than_the_environments_is_warned_of(given):
-    env = gymnasium.make(ID, **TINY | given)
+def test_ranking_another_split_than_the_environments_is_warned_of():
+    env = gymnasium.make(ID, **TINY, split="valid")
     with pytest.warns(tkgrl.DataWarning, match="The environment has the"):
         assert tkgrl.evaluate_policy(by_relation, env)["ranked"]["split"] == "test"
     with warnings.catch_warnings(action="error"):
-        tkgrl.evaluate_policy(by_relation, env, **given)
+        tkgrl.evaluate_policy(by_relation, env, split="valid")
+
+
+def test_a_policy_is_shown_no_more_history_than_its_environment_shows():
+    single, multi = gymnasium.make(ID, **TINY), gymnasium.make(ID, **TINY, split="test", history="multi-step")
+    ranked = partial(tkgrl.evaluate_policy, by_relation)
+    assert ranked(multi) == ranked(single, history="multi-step")
+    assert ranked(single) == ranked(multi, history="single-step")
+    assert ranked(single)["test"] != ranked(multi)["test"]

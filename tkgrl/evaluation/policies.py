@@ -37,7 +37,7 @@ def evaluate_policy(
     env: Any,
     split: str = "test",
     filter: Filter = "time-aware",
-    history: HistoryMode = "single-step",
+    history: HistoryMode | None = None,
     beam: int = 100,
     progress: bool = False,
     by: Breakdown | Sequence[Breakdown] = (),
@@ -53,6 +53,7 @@ def evaluate_policy(
         split: `valid` or `test`.
         filter: Which other true answers are removed: `time-aware`, `static`, `raw` or `tgb`.
         history: `single-step` shows all earlier facts, `multi-step` only those before the split.
+            By default the environment's own.
         beam: The walks that are kept after each hop.
         progress: Report on standard error.
         by: Breakdowns to add under `by`: `relation`, `repeated`, `month` or `horizon`.
@@ -64,12 +65,20 @@ def evaluate_policy(
     episodes = getattr(getattr(env, "unwrapped", env), "episodes", None)
     if not isinstance(episodes, Episodes):
         raise UserError("env must be one of tkgrl's environments, as gymnasium.make or make_vec gives it.")
+    if history is None:
+        history = episodes.history if isinstance(episodes.history, str) else "single-step"
     evaluator, rules = Evaluator(episodes.dataset, split, Protocol(filter, history)), episodes.walker.rules
     by, file = (
         checked_breakdowns(by, episodes.dataset),
         None if per_query is None else checked_target(per_query),
     )
-    _warn_of_differences(episodes, split, history)
+    if episodes.split not in (split, "train"):
+        warnings.warn(
+            f"The environment has the split {episodes.split!r}, but {split!r} is ranked. "
+            f"For its own, give split={episodes.split!r}.",
+            DataWarning,
+            stacklevel=2,
+        )
     wrapped = WrappedPolicy(policy, env)
     ranks = evaluator.ranks_in_detail(BeamScorer(wrapped, rules, beam), _log_shares, progress)
     metrics = split_metrics(ranks, episodes.dataset) | details(ranks, evaluator, by, file)
@@ -78,19 +87,6 @@ def evaluate_policy(
     return PolicyResult(
         result | {"ranked": search}, code_name(policy).partition(":")[2], episodes.dataset, ranks.mean
     )
-
-
-def _warn_of_differences(episodes: Episodes, split: str, history: HistoryMode) -> None:
-    """The training split is never ranked, so an environment that asks it does not differ in that."""
-    pairs = {"split": (episodes.split, split), "history": (episodes.history, history)}
-    for name, (own, ranked) in pairs.items():
-        if isinstance(own, str) and own not in (ranked, "train"):
-            warnings.warn(
-                f"The environment has the {name} {own!r}, but {ranked!r} is ranked. "
-                f"For its own, give {name}={own!r}.",
-                DataWarning,
-                stacklevel=3,
-            )
 
 
 def _log_shares(weights: Floats) -> Floats:
