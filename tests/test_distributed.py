@@ -42,10 +42,11 @@ with distributed.joined() as group:
         own = [torch.tensor([4.0 * group.rank]), torch.ones(2) if group.rank else None, None]
         mean = group.mean_gradients([torch.zeros(1), torch.zeros(2), torch.zeros(1)], own, 1 + 2 * group.rank)
         assert [part if part is None else part.tolist() for part in mean] == [[3.0], [0.75, 0.75], None]
-        try:
-            tkgrl.fit("regcn", data, out="refused")
-        except tkgrl.UserError as error:
-            print(error, file=sys.stderr)
+        for agent, facts, seed in [("regcn", 0, 0), ("titer", group.rank, 0), ("titer", 0, group.rank)]:
+            try:
+                tkgrl.fit(agent, dataset_of(random_facts(facts)), out="refused", seed=seed)
+            except tkgrl.UserError as error:
+                print(error, file=sys.stderr)
         tkgrl.fit("titer", data, out="unbroken", **settings)
         least = dataset_of([[0, 0, 1, 0], [0, 0, 1, 14], [1, 1, 2, 17]])
         tkgrl.fit("pathsum", least, out="least", progress=False)
@@ -100,6 +101,10 @@ def test_one_rank_writes_and_a_model_that_cannot_share_is_refused(job):
         len(list((folder / "titer").glob("events.*"))) == 1 and (folder / "least" / "metrics.json").exists()
     )
     assert "regcn trains in one process" in errors and not (folder / "refused").exists()
+
+
+def test_processes_with_other_data_or_settings_are_refused(job):
+    assert "differ in their data" in job[1] and "differ in their settings" in job[1]
 
 
 @pytest.mark.parametrize("agent", ["titer", "pathsum"])

@@ -43,6 +43,7 @@ def main(arguments: Sequence[str]) -> None:
     add_json(parser)
     options = parser.read(arguments)
     from tkgrl.core.distributed import joined
+    from tkgrl.runs.folder import RunFolder
 
     as_json, sample = options.pop("json"), options.pop("sample")
     page, is_outlook = target(options.pop("html"), ".html", ".htm"), options["task"] == "outlook"
@@ -60,6 +61,8 @@ def main(arguments: Sequence[str]) -> None:
         raise UserError("--facts is for --faithfulness. Add that, or leave it out.")
     with joined() as group:
         run = open_run(options)
+        if group.size > 1:
+            group.check_same("run", RunFolder(run.path).checksum())
         found = {
             name: getattr(run, name)(**scope, **own[name], progress=True) for name in checks if group.is_main
         }

@@ -55,6 +55,17 @@ class ProcessGroup:
             dist.broadcast_object_list(box, 0)
         return box[0]
 
+    def check_same(self, what: str, value: object) -> None:
+        """Refuse in every process, unless all have the same `value`. Each machine reads its own files."""
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value)
+        if others := [rank for rank, own in enumerate(values) if own != values[0]]:
+            raise UserError(
+                f"Processes 0 and {others[0]} differ in their {what}. "
+                "Give every machine the same command and the same files."
+            )
+
     def mean_gradients(
         self, parameters: Sequence[torch.Tensor], gradients: Sequence[torch.Tensor | None], queries: int
     ) -> Sequence[torch.Tensor | None]:
@@ -81,6 +92,10 @@ def process_group() -> ProcessGroup:
     return _CURRENT.get()
 
 
+def processes_on_this_machine() -> int:
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1)) if process_group().size > 1 else 1
+
+
 def restarts() -> int:
     """How often `torchrun` has started this command again, after losing a worker."""
     return int(os.environ.get("TORCHELASTIC_RESTART_COUNT", 0))
@@ -103,7 +118,7 @@ def _take_card() -> str:
 
 
 def _sharing_on_this_machine(store: "dist.Store") -> AbstractContextManager[None]:
-    if (processes := int(os.environ.get("LOCAL_WORLD_SIZE", 1))) == 1:
+    if (processes := processes_on_this_machine()) == 1:
         return nullcontext()
     key = f"folder-{os.environ['GROUP_RANK']}"
     if os.environ["LOCAL_RANK"] == "0":

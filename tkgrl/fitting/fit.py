@@ -1,6 +1,7 @@
 """`fit`: from an agent's name and a dataset to a finished run folder."""
 
 import os
+from dataclasses import asdict
 from typing import Any
 
 from tkgrl.core.cores import sharing_cores
@@ -11,6 +12,7 @@ from tkgrl.data.loading import DatasetSource
 from tkgrl.fitting.execution import carry_out
 from tkgrl.fitting.mirror import own_folder
 from tkgrl.fitting.plan import AgentSource, Request, plan_run
+from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.run import Run
 
 
@@ -52,4 +54,9 @@ def fit(
         out, resume = own_folder(out, resume)
     request = Request(agent, dataset, task, critic, settings, out, resume, refit, baselines, plugin, device)
     with showing(progress and process_group().is_main), sharing_cores():
-        return carry_out(plan_run(request if config is None else request.over(config)))
+        plan = plan_run(request if config is None else request.over(config))
+        if (group := process_group()).size > 1:
+            group.check_same("data", plan.data.fingerprint)
+            group.check_same("settings", (plan.agent, plan.task.name, asdict(plan.config), plan.refit))
+            group.check_same("critic", plan.critic and RunFolder(plan.critic.path).checksum())
+        return carry_out(plan)
