@@ -43,7 +43,7 @@ CASES = {
     "targcn-paper": Case("targcn-paper", "icews14-interpolation"),
     "ftag-paper": Case("ftag-paper", "icews14"),
 }
-_OWN_TASKS = {"targcn-paper": "interpolation", "ftag-paper": "one-shot"}
+OWN_TASKS = {"targcn-paper": "interpolation", "ftag-paper": "one-shot"}
 
 
 def train(name: str, out: Path, ledger: Ledger) -> None:
@@ -59,13 +59,13 @@ def train(name: str, out: Path, ledger: Ledger) -> None:
         reached["cut_short"] |= over
         return not over
 
-    given: dict[str, Any] = {"epochs": case.epochs, "task": _OWN_TASKS.get(name)}
+    given: dict[str, Any] = {"epochs": case.epochs, "task": OWN_TASKS.get(name)}
     given = {key: value for key, value in given.items() if value is not None}
     with patch.object(Trainer, "_goes_on", goes_on_within_budget):
         run = tkgrl.fit(config=case.config, dataset=case.dataset, out=out / name, progress=True, **given)
     minutes = (time.process_time() - started) / 60
     peak = peak_gigabytes(resource.getrusage(resource.RUSAGE_SELF))
-    multi_step = None if name in _OWN_TASKS else run.evaluate(history="multi-step")["test"]["mrr"]
+    multi_step = None if name in OWN_TASKS else run.evaluate(history="multi-step")["test"]["mrr"]
     ledger.add(
         {"case": name},
         run.metrics,
@@ -87,7 +87,7 @@ def markdown(ledger: Ledger) -> tuple[str, str]:
             if name.removesuffix("-icews14") in FORECASTERS:
                 multi_step[name.removesuffix("-icews14")] = row["multi_step_mrr"]
                 continue
-            data = f"`{case.dataset}`" + (f", {_OWN_TASKS[name]}" if name in _OWN_TASKS else "")
+            data = f"`{case.dataset}`" + (f", {OWN_TASKS[name]}" if name in OWN_TASKS else "")
             epochs = row["epochs"] + ", **cut short**" * (row["cut_short"] == "True")
             figures = (
                 row[key] for key in ("hits@1", "hits@10", "multi_step_mrr", "processor_minutes", "gigabytes")

@@ -30,7 +30,7 @@ _STEPS, _RELATIONS, _UPDATES, _FORECASTS = 1000, 100, 60, 30
 _ROUNDS, _RANKED_FACTS = 3, 200
 
 
-def synthetic_facts(count: int, entities: int) -> Ints:
+def synthetic_facts(count: int, entities: int, relations: int = _RELATIONS) -> Ints:
     """Zipf's law picks the entities, relations and triples, so there are hubs and facts that recur."""
     rng = np.random.default_rng(0)
 
@@ -38,23 +38,23 @@ def synthetic_facts(count: int, entities: int) -> Ints:
         bounds = (np.arange(1, size + 1) ** -power).cumsum()
         return bounds.searchsorted(rng.random(draws) * bounds[-1])
 
-    triples = np.column_stack([skewed(size, count // 2, 1.0) for size in (entities, _RELATIONS, entities)])
+    triples = np.column_stack([skewed(size, count // 2, 1.0) for size in (entities, relations, entities)])
     return np.column_stack([triples[skewed(len(triples), count, 0.5)], np.arange(count) * _STEPS // count])
 
 
-def synthetic_dataset(count: int, entities: int) -> tkgrl.Dataset:
+def synthetic_dataset(count: int, entities: int, relations: int = _RELATIONS) -> tkgrl.Dataset:
     """The last two steps give a few facts each to validate and test on."""
-    facts = synthetic_facts(count, entities)
+    facts = synthetic_facts(count, entities, relations)
     train, valid, test = np.split(facts, np.searchsorted(facts[:, 3], [_STEPS - 2, _STEPS - 1]))
-    names = _names(entities)
+    names = _names(entities, relations)
     splits = train, valid[:_RANKED_FACTS], test[:_RANKED_FACTS]
     return tkgrl.Dataset(
         "synthetic", names.entities, names.relations, names.timeline, *splits, synthetic=True
     )
 
 
-def _names(entities: int) -> Names:
-    sizes = {"entity": entities, "relation": _RELATIONS}
+def _names(entities: int, relations: int = _RELATIONS) -> Names:
+    sizes = {"entity": entities, "relation": relations}
     of_entities, of_relations = (
         Vocabulary(what, (f"{what[0]}{i}" for i in range(n))) for what, n in sizes.items()
     )

@@ -91,9 +91,19 @@ def test_a_full_disk_stops_the_study_and_costs_it_no_trial(tmp_path, monkeypatch
     assert tune(tmp_path, 2)["trials"] == 2
 
 
-def test_trials_that_cannot_fit_fail_with_their_cause(tmp_path, monkeypatch):
+def test_a_study_that_cannot_fit_is_refused_before_it_spends_a_trial(tmp_path, monkeypatch):
     monkeypatch.setenv("TKGRL_MEMORY_GB", "0.01")
-    with pytest.raises(tkgrl.UserError, match=r"Every trial.*TKGRL_MEMORY_GB"):
+    with pytest.raises(tkgrl.UserError, match="TKGRL_MEMORY_GB"):
+        tune(tmp_path / "study", 2)
+    assert not (tmp_path / "study").exists()
+
+
+def test_a_study_whose_trials_all_fail_gives_their_cause(tmp_path, monkeypatch):
+    def diverge(*_):
+        raise tkgrl.UserError("Training diverged.")
+
+    monkeypatch.setattr(tuning, "_validation_mrr", diverge)
+    with pytest.raises(tkgrl.UserError, match=r"Every trial.*Training diverged"):
         tune(tmp_path, 2)
 
 

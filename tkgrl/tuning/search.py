@@ -87,6 +87,7 @@ def tune_settings(
     suited = base.defaults_for(data.train) | settings
     base = build_config(kind.config_class, suited)
     check_parts(name, kind, base, outside, data)
+    check_memory(name, base, data)
     protocol = validator_for(data, task, base).describe()
     about = {"agent": name, "task": task, "data": data.fingerprint, "settings": asdict(base), "space": varied}
     defaults = {
