@@ -98,8 +98,3 @@ def refused(cli):
         return message
 
     return run
-
-
-@pytest.fixture
-def as_if_large(monkeypatch):
-    monkeypatch.setattr("tkgrl.data.tables.text._LARGE_BYTES", 0)

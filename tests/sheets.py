@@ -9,7 +9,7 @@ import pytest
 import tkgrl
 
 HEADER = ("subject", "relation", "object", "time")
-NAMES = ("NA", "null", "042", "Côte d'Ivoire", "Korea, South", 'The "Reds"', "東京", "a;b")
+NAMES = ("None", "nil", "042", "Côte d'Ivoire", "Korea, South", 'The "Reds"', "東京", "a;b")
 ROWS = [
     (NAMES[i % 8], ("meets", "07")[i % 2], NAMES[(3 * i + 1) % 8], str(date(2024, 3, 1) + timedelta(i // 2)))
     for i in range(40)

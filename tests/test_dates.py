@@ -4,11 +4,15 @@ import numpy as np
 import pytest
 
 import tkgrl
-from tkgrl.data.dates import parse_dates
-from tkgrl.data.tables.times import read_times
+from tkgrl.data.dates import read_dates
 from tkgrl.data.timeline import moment_of
+from tkgrl.data.times import read_times
 
 DAYS = [datetime(2014, 2, 3), datetime(2014, 2, 18), datetime(2015, 9, 1)]
+
+
+def events_at(times, **options):
+    return tkgrl.load_dataset([("a", "r", "b", time) for time in times], **options)
 
 
 def moments(texts, *how):
@@ -31,6 +35,7 @@ def moments(texts, *how):
         *("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d. %m. %Y", "%m-%d-%Y", "%d/%m/%y", "%m/%d/%y", "%d-%b-%y"),
         *("%d %B %Y", "%B %d, %Y", "%b. %d %Y", "%A, %B %d, %Y", "%a %dth of %B %Y", "%d-%b-%Y"),
         *("%Y-%m-%d 00:00:00", "%Y-%m-%dT00:00:00.000Z", "%m/%d/%Y 0:00", "%m/%d/%Y 12:00:00 AM"),
+        *("%a %b %d 00:00:00 %Y +0100", "%a %b %d 00:00:00 UTC %Y"),
         *("%Y-%m-%d 00:00+01:00", "%a, %d %b %Y 00:00:00 GMT", "%Y-%m-%d 00:00:00 UTC"),
     ],
 )
@@ -91,8 +96,8 @@ def test_a_known_order_settles_only_what_is_open():
 
 
 def test_plain_numbers_stay_numbers():
-    times = read_times(["0", "24", "5760", "-24"])
-    assert not times.dated and times.timeline(None).steps(times.values).tolist() == [1, 2, 241, 0]
+    data = events_at(["0", "24", "5760", "-24"])
+    assert data.timeline.unit is None and data.facts[:, 3].tolist() == [0, 1, 2, 241]
     assert not read_times([str(step) for step in range(900, 3000, 24)]).dated
 
 
@@ -113,9 +118,9 @@ def test_plain_numbers_stay_numbers():
     ],
 )
 def test_the_unit_is_inferred_or_given(texts, unit, step, steps):
-    times = read_times(texts.split())
-    timeline = times.timeline(unit)
-    assert (timeline.step_name, timeline.steps(times.values).tolist()) == (step, steps)
+    data = events_at(texts.split(), time_unit=unit)
+    timeline = data.timeline
+    assert (timeline.step_name, data.facts[:, 3].tolist()) == (step, steps)
     assert [timeline.step(timeline.label(number)) for number in steps] == steps
 
 
@@ -124,7 +129,7 @@ def test_scraps_of_dates_are_read_or_refused_without_a_crash():
     pieces = ["2014", "02", "3", "18", "99", "Feb", "/", "/", "-", ".", " ", ":", "T", "pm", "+", "²", "0"]
     for _ in range(3000):
         try:
-            read += len(parse_dates(["".join(rng.choice(pieces, rng.integers(1, 8)))]))
+            read += len(read_dates(["".join(rng.choice(pieces, rng.integers(1, 8)))]).moments)
         except tkgrl.UserError:
             continue
     assert 0 < read < 300

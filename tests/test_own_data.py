@@ -173,8 +173,9 @@ def test_a_spell_keeps_its_cells_at_each_step():
 def test_a_corrected_table_is_noticed_and_can_replace_the_known_events(raids, tmp_path, cli):
     corrected = [*RAIDS[20:58], *((s, r, "Dock", t, "recoded") for s, r, _, t, _ in RAIDS[58:])]
     file = saved(tmp_path / "corrected.csv", [HEADER, *corrected])
-    with pytest.warns(DataWarning, match="2 known event.* are missing.*replace=True"):
-        both = raids.with_events(file)
+    with pytest.raises(UserError, match=r"lacks 2 of its period.*overlap='merge'.*overlap='replace'"):
+        raids.with_events(file)
+    both = raids.with_events(file, overlap="merge")
     assert len(both.dataset.facts) == 62 and cited(both.explain("Reds"))["Dock", DAYS[56]] == ["report 56"]
     newer = raids.with_events(file, replace=True)
     assert named_facts(newer.dataset) == sorted(row[:4] for row in RAIDS[:20] + corrected)

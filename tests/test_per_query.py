@@ -26,7 +26,8 @@ ROWS = [
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    return tkgrl.fit("cygnet", ROWS, out=tmp_path_factory.mktemp("run"), progress=False, **SMALL["cygnet"])
+    data = tkgrl.load_dataset(ROWS, missing="none")
+    return tkgrl.fit("cygnet", data, out=tmp_path_factory.mktemp("run"), progress=False, **SMALL["cygnet"])
 
 
 @pytest.fixture
@@ -52,7 +53,7 @@ def test_each_row_has_the_rank_and_probability_that_predict_gives(run, table):
 
 @pytest.mark.parametrize("name", ["relation", "time", "interpolation", "one-shot"])
 def test_every_task_has_per_query_results(name, tmp_path):
-    run = tkgrl.load_run(STORED / name)
+    run = tkgrl.load_run(STORED / "format-1" / name)
     result = run.evaluate(by="repeated", per_query=tmp_path / "ranks.parquet")["test"]
     table = read(tmp_path / "ranks.parquet")
     assert result.pop("by") and result == run.evaluate()["test"]
@@ -110,7 +111,9 @@ def test_another_programs_files_are_paired_by_query_whatever_their_order(run, ta
         tmp_path / "all.csv", index=False
     )
     assert "--dataset" in cli("compare", *files)[2]
-    assert cli("compare", *files, "--dataset", tmp_path / "all.csv", "--names", "A,B")[0] == 0
+    assert (
+        cli("compare", *files, "--dataset", tmp_path / "all.csv", "--missing=none", "--names", "A,B")[0] == 0
+    )
 
 
 @pytest.mark.parametrize(
@@ -122,7 +125,7 @@ def test_another_programs_files_are_paired_by_query_whatever_their_order(run, ta
         (lambda table: table.assign(rank=np.nan), "is no number"),
         (lambda table: table.drop(columns="side"), "no column 'side'"),
         (lambda table: table.assign(filter="raw"), "filter 'raw'"),
-        (lambda table: table.assign(subject="Nobody"), "Row 1 of.*Unknown entity"),
+        (lambda table: table.assign(subject="Nobody"), "(row 1|line 2): Unknown entity"),
     ],
 )
 def test_a_file_that_does_not_fit_is_refused(change, words, run, table, tmp_path):

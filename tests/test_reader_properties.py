@@ -21,9 +21,6 @@ import pytest
 from sheets import NAMES, named_facts, saved
 
 import tkgrl
-from tkgrl.data.tables import text
-from tkgrl.data.tables.options import TableOptions
-from tkgrl.data.tables.source import Layout, Source, cleaned
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
 
@@ -108,11 +105,8 @@ def random_table(rng):
     return expected, out.getvalue(), ".txt", options | ({"delimiter": " "} if delimiter == " " else {})
 
 
-@pytest.mark.parametrize("large", [False, True])
-def test_any_spelling_reads_back_the_same_facts(large, tmp_path, request):
-    if large:
-        request.getfixturevalue("as_if_large")
-    for seed in range(40 if large else 200):
+def test_any_spelling_reads_back_the_same_facts(tmp_path):
+    for seed in range(100):
         expected, content, suffix, options = random_table(random.Random(seed))
         file = saved(tmp_path / f"events{suffix}", content)
         if not seed % 5:
@@ -120,47 +114,16 @@ def test_any_spelling_reads_back_the_same_facts(large, tmp_path, request):
         assert named_facts(tkgrl.load_dataset(file, **options)) == expected, (seed, content)
 
 
-def test_duckdb_and_the_row_by_row_reader_agree_on_odd_rows(tmp_path, as_if_large, monkeypatch):
-    rng, layout, rejecting = random.Random(0), Layout((0, 1, 2), 1, 4), Counter()
-    cells = [
-        *"aaaabbbb",
-        "",
-        "",
-        " ",
-        " a",
-        '"a"',
-        '"a,b"',
-        '"a""b"',
-        '"a" ',
-        ' "a"',
-        'a"b',
-        '"a"b',
-        '"',
-        "#a",
-        "# a",
-        "\\",
-        '"a\nb"',
-    ]
-
-    def outcome(read, delimiter):
-        source = text.TextFile(tmp_path / "odd.csv", TableOptions(delimiter=delimiter), 4)
-        source.faults = Counter()
-        return [
-            [cleaned(texts[code]) for code in codes] for texts, codes in read(source, layout)
-        ], source.faults
-
-    def counted(source, *given, real=text.TextFile._columns_by_duckdb):
-        columns = real(source, *given)
-        rejecting[bool(columns and source.faults)] += 1
-        return columns
-
-    monkeypatch.setattr(text.TextFile, "_columns_by_duckdb", counted)
-    for _ in range(80):
-        end, delimiter = rng.choice(["\n", "\r\n"]), rng.choice([",", ",", " ", "::"])
-        odd = end.join(delimiter.join(rng.choices(cells, k=rng.choice([2, 3, 4, 4, 5, 6]))) for _ in range(2))
-        saved(tmp_path / "odd.csv", (delimiter.join("abcd") + end) * 250 + odd + rng.choice([end, ""]))
-        assert outcome(text.TextFile.columns, delimiter) == outcome(Source.columns, delimiter), odd
-    assert rejecting[True] > 5
+def test_any_cells_that_python_writes_are_read_back(tmp_path):
+    """The standard library's writer is the oracle for quotes and line breaks within cells."""
+    pieces = [*"abc", '"', '""', ",", ";", "\t", "\n", "\n\n", " ", "#", "\\", "'", "é"]
+    for seed in range(30):
+        rng = random.Random(seed)
+        names = [f"{rng.choice('ab')}{''.join(rng.choices(pieces, k=3))}z" for _ in range(8)]
+        rows = [(rng.choice(names), "r", rng.choice(names), f"2024-01-{day:02}") for day in range(1, 29)]
+        delimiter = rng.choice(",;\t|")
+        file = saved(tmp_path / "a.csv", [HEADERS[0], *rows], delimiter=delimiter)
+        assert named_facts(tkgrl.load_dataset(file, delimiter=delimiter)) == sorted(rows), seed
 
 
 def damaged(content, rng):
@@ -183,6 +146,9 @@ def fuzz(seed, rounds, folder):
         {"keep": "1,2"},
         {"two_sided": True},
         {"blank_actor": "-"},
+        {"undirected": True},
+        {"missing": "a,b"},
+        {"columns": "1,2,3+4"},
         {"columns": None},
         {"columns": None},
     ]

@@ -54,10 +54,8 @@ def noted(data, words):
     ],
     ids=lambda value: None if isinstance(value, dict) else value[:30],
 )
-def test_an_edge_list(text, options, file, request):
+def test_an_edge_list(text, options, file):
     assert named_facts(load_dataset(saved(file, text), **options)) == EDGE_FACTS
-    request.getfixturevalue("as_if_large")
-    assert named_facts(load_dataset(file, **options)) == EDGE_FACTS
 
 
 def test_a_hashtag_is_a_name_and_a_comment_is_counted(file):
@@ -70,8 +68,8 @@ def test_a_hashtag_is_a_name_and_a_comment_is_counted(file):
     [
         (text_of((100 + i, 200 + i % 11, i % 3 - 1, 1_700_000_000 + i) for i in range(20)), "1,3,2,4"),
         (text_of((f"p{i}", f"p{15 + i % 11}", "ab"[i % 2], 2000 + i) for i in range(20)), "1,3,2,4"),
-        (text_of((s, o, (7 * n) % 5 + 1) for n, (s, o, _) in enumerate(EDGES)), "Which columns"),
-        (text_of((20 * n, s, o) for n, (s, o, _) in enumerate(EDGES)), "Which columns"),
+        (text_of((s, o, (7 * n) % 5 + 1) for n, (s, o, _) in enumerate(EDGES)), "static graph"),
+        (text_of((20 * n, s, o) for n, (s, o, _) in enumerate(EDGES)), "2,3,1 if the time comes first"),
         ("source,target,weight,time\n" + text_of((s, o, 1, t) for s, o, t in EDGES), "Which columns"),
         ("actor,action,date\n" + text_of(EDGES), "Which columns"),
     ],
@@ -178,7 +176,7 @@ def test_a_spell_is_a_fact_at_each_step(file, cli, monkeypatch):
     assert "line 6: it ends before" in refusal(saved(file, SPELLS + "Di,at,X,2004,2003\n"), **options)
     assert "line 6: the end 'soon'" in refusal(saved(file, SPELLS + "Di,at,X,2004,soon\n"), **options)
     assert f"limit is {limits.ROWS:,}" in refusal(
-        saved(file, SPELLS + "Di,at,X,2004,2100\n"), time_unit="minute", **options
+        saved(file, SPELLS + "Di,at,X,1904,2100\n"), time_unit="minute", **options
     )
 
 
@@ -211,11 +209,10 @@ BAD = [
 ]
 
 
-@pytest.mark.parametrize("bad", [BAD, BAD[:-1]], ids=["row by row", "by DuckDB"])
-def test_bad_rows_are_all_counted_and_can_be_skipped(bad, file, cli, as_if_large):
-    saved(file, text_of([HEADER, *ROWS]) + "\n".join(bad) + "\n")
+def test_bad_rows_are_all_counted_and_can_be_skipped(file, cli):
+    saved(file, text_of([HEADER, *ROWS]) + "\n".join(BAD) + "\n")
     message = refusal(file)
-    assert f"{len(bad)} of {40 + len(bad)} row(s)" in message and "skip_bad_rows=True" in message
+    assert "7 of 47 row(s)" in message and "skip_bad_rows=True" in message
     assert all(f"line {line}: " in message for line in range(42, 47)) and "; and more" in message
     with pytest.warns(DataWarning, match="2 with a time that cannot be read"):
         data = load_dataset(file, skip_bad_rows=True)
@@ -226,8 +223,9 @@ def test_bad_rows_are_all_counted_and_can_be_skipped(bad, file, cli, as_if_large
         "a time that cannot be read": 2,
         "too few cells": 1,
         "too many cells": 1,
+        "a quote that is not closed": 1,
     }
-    assert data.table.bad_rows == causes | ({"a quote that is not closed": 1} if bad == BAD else {})
+    assert data.table.bad_rows == causes
     assert "+ 1 with too many cells" in cli("describe", file, "--skip-bad-rows")[1]
 
 

@@ -67,10 +67,8 @@ SAVED = {
 
 
 @pytest.mark.parametrize("form", SAVED)
-def test_a_file_as_people_save_it(form, file, request):
+def test_a_file_as_people_save_it(form, file):
     assert_whole(saved(file, SAVED[form]))
-    request.getfixturevalue("as_if_large")
-    assert_whole(file)
 
 
 @pytest.mark.parametrize("columns", ["home,cup,away,date", " Home, CUP ,away,1", "2,5,3,1", [2, "cup", 3, 1]])
@@ -97,7 +95,7 @@ def test_quotes_inside_a_bare_name_stay(file):
     assert set(tkgrl.load_dataset(file).entities) == {*names, "B"}
 
 
-def test_gzip_and_a_name_that_looks_like_a_pattern(tmp_path, as_if_large):
+def test_gzip_and_a_name_that_looks_like_a_pattern(tmp_path):
     (tmp_path / "year=1").mkdir()
     saved(tmp_path / "year=1" / "events1.csv.gz", "not this one")
     (packed := tmp_path / "year=1" / "events[1].csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
@@ -167,7 +165,8 @@ def test_python_tables():
 
 def test_describe_accounts_for_every_row(file, cli):
     saved(
-        file, [HEADER, *ROWS, ("", "meets", "NA", ROWS[0][3]), HEADER, ROWS[0], ("NA", "", " ", ROWS[0][3])]
+        file,
+        [HEADER, *ROWS, ("", "meets", "None", ROWS[0][3]), HEADER, ROWS[0], ("None", "", " ", ROWS[0][3])],
     )
     status, output, errors = cli("describe", file)
     assert status == 0 and "skipped 2 of 44" in errors
@@ -185,14 +184,14 @@ def lines_changed(text, line, new):
 @pytest.mark.parametrize(
     ("text", "options", "cause"),
     [
-        (lines_changed(CLEAN, 7, "Korea, South,meets,NA,2024-03-02"), {}, "line 7: 5 cells where 4"),
-        (lines_changed(CLEAN, 7, "NA,meets,2024-03-02"), {}, "line 7: 3 cell(s) where 4"),
-        (lines_changed(BODY, 1, "NA,meets,2024-03-02"), {}, "line 1: 3 cell(s)"),
-        (lines_changed(BODY, 1, "NA,meets,null,unknown"), {}, "line 1: the time 'unknown'"),
-        (lines_changed(text_of(WIDE), 9, "2024-03-02,NA,null,meets,x"), BY_NAME, "line 9: 5 cell(s)"),
-        (lines_changed(text_of(WIDE), 9, '2024-03-02,NA,null,1,meets,"x'), BY_NAME, "line 9: a quote"),
-        (lines_changed(CLEAN, 7, "NA,,null,2024-03-02"), {}, "line 7: the relation is empty"),
-        ("Title\n\n" + lines_changed(CLEAN, 7, "\nNA,meets,null,"), {}, "line 10: the time is empty"),
+        (lines_changed(CLEAN, 7, "Korea, South,meets,None,2024-03-02"), {}, "line 7: 5 cells where 4"),
+        (lines_changed(CLEAN, 7, "None,meets,2024-03-02"), {}, "line 7: 3 cell(s) where 4"),
+        (lines_changed(BODY, 1, "None,meets,2024-03-02"), {}, "line 1: 3 cell(s)"),
+        (lines_changed(BODY, 1, "None,meets,nil,unknown"), {}, "line 1: the time 'unknown'"),
+        (lines_changed(text_of(WIDE), 9, "2024-03-02,None,nil,meets,x"), BY_NAME, "line 9: 5 cell(s)"),
+        (lines_changed(text_of(WIDE), 9, '2024-03-02,None,nil,1,meets,"x'), BY_NAME, "line 9: a quote"),
+        (lines_changed(CLEAN, 7, "None,,nil,2024-03-02"), {}, "line 7: the relation is empty"),
+        ("Title\n\n" + lines_changed(CLEAN, 7, "\nNone,meets,nil,"), {}, "line 10: the time is empty"),
         ("Report,made,on,2024-01-01\n" + CLEAN, {}, "line 1: this looks like an event"),
         (CLEAN + "Total: 40\n", {}, "line 42: 1 cell(s)"),
         (CLEAN + "a,b,c,2024-03-02,d\n", {}, "line 42: 5 cells"),
@@ -248,13 +247,13 @@ def test_limits(limit, file, monkeypatch):
 
 
 def test_names_that_differ_only_in_case_are_pointed_out():
-    data = tkgrl.load_dataset([*ROWS, ("Null", "meets", "NA", ROWS[0][3])])
-    assert {"null", "Null"} <= set(data.entities) and any("'Null' and 'null'" in note for note in data.notes)
+    data = tkgrl.load_dataset([*ROWS, ("Nil", "meets", "None", ROWS[0][3])])
+    assert {"nil", "Nil"} <= set(data.entities) and any("'Nil' and 'nil'" in note for note in data.notes)
 
 
-def test_a_stray_date_is_pointed_out(file):
-    with pytest.warns(tkgrl.DataWarning, match="line 42: '9999-01-01' lies far"):
-        assert len(tkgrl.load_dataset(saved(file, CLEAN + "a,b,c,9999-01-01\n")).facts) == 41
+def test_an_early_stray_date_is_pointed_out(file):
+    with pytest.warns(tkgrl.DataWarning, match="line 42: '1024-01-01' lies far"):
+        assert len(tkgrl.load_dataset(saved(file, CLEAN + "a,b,c,1024-01-01\n")).facts) == 41
 
 
 @pytest.mark.parametrize(
@@ -296,7 +295,11 @@ def test_real_exports_match_what_pandas_reads(name, columns, positions, header):
         file, sep="," if name.endswith(".csv") else "\t", header=header, dtype=str, keep_default_na=False
     )
     rows = frame.iloc[:, positions].itertuples(index=False)
-    expected = [(s, r, o, str(date.fromisoformat(t))) for s, r, o, t in rows if s and o]
+    expected = [
+        (s or "(no other actor)", r, o or "(no other actor)", str(date.fromisoformat(t)))
+        for s, r, o, t in rows
+        if s or o
+    ]
     data = tkgrl.load_dataset(file, columns=columns)
     assert named_facts(data) == sorted(expected)
     assert data.table.rows == len(frame) == len(expected) + data.table.empty_actor_rows

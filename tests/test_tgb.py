@@ -13,6 +13,7 @@ from tgb.linkproppred.dataset import PROJ_DIR, LinkPropPredDataset
 from tgb.linkproppred.evaluate import Evaluator as TGBEvaluator
 
 import tkgrl
+from tkgrl.data import tgb
 
 
 @pytest.fixture(autouse=True)
@@ -20,6 +21,8 @@ def offline(tmp_path, monkeypatch):
     monkeypatch.setenv("TKGRL_DATA", str(tmp_path))
     monkeypatch.setenv("TKGRL_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(LinkPropPredDataset, "download", lambda self: pytest.fail("it tried to download"))
+    for name in tgb.PUBLISHED_FACTS:
+        monkeypatch.setitem(tgb.PUBLISHED_FACTS, name, len(random_facts(0)))
 
 
 def written(root, name, seed=0, stamp=lambda step: 1990 + 2 * step):
@@ -85,6 +88,22 @@ def test_local_midnights_are_daily_steps_and_still_find_their_negative_sets(tmp_
     assert sorted(run.dataset.facts[:, 3]) == sorted(random_facts(0)[:, 3])
     assert run.dataset.timeline.label(10) == "2021-03-15"
     assert run.evaluate(filter="tgb")["test"]["mrr"] == run.metrics["test"]["mrr"]
+
+
+def test_a_file_that_is_cut_short_does_not_pass_as_the_benchmark(tmp_path, refused):
+    folder, _ = written(tmp_path, "tkgl-polecat")
+    file, facts = folder / "tkgl-polecat_edgelist.csv", len(random_facts(0))
+    file.write_text("\n".join(file.read_text().splitlines()[:-1]))
+    assert f"{facts - 1} facts where tkgl-polecat has {facts}" in refused("describe", "tkgl-polecat")
+
+
+def test_the_data_may_be_on_another_drive_than_py_tgb(tmp_path, monkeypatch):
+    def no_relative_path(*_):
+        raise ValueError("path is on mount 'D:', start on mount 'C:'")
+
+    written(tmp_path, "tkgl-polecat")
+    monkeypatch.setattr(os.path, "relpath", no_relative_path)
+    assert tkgrl.load_dataset("tkgl-polecat").num_facts == len(random_facts(0))
 
 
 class Greeting:

@@ -14,8 +14,10 @@ def _row_lines(summary: dict[str, Any]) -> list[str]:
     if "rows" not in summary:
         return []
     skipped = summary["skipped_rows"]
-    used = "spells" if "spells" in summary else "facts"
+    used = next(kind for kind in ("spells", "events", "facts") if kind in summary)
     bad = "".join(f" + {rows:,} with {cause}" for cause, rows in summary["bad_rows"].items())
+    if "overlap" in skipped:
+        bad += f" + {skipped['overlap']:,} that give way to a newer file"
     return [
         f"rows       {summary['rows']:,} = {summary[used]:,} {used} + {skipped['empty_actor']:,} with an "
         f"empty subject or object + {skipped['repeated_header']:,} repeated headers{bad}"
@@ -39,7 +41,8 @@ def _lines(summary: dict[str, Any]) -> list[str]:
         shares = f"{split['repeated_share']:>10.1%}{split['unseen_entity_share']:>12.1%}"
         lines.append(f"{name:<6}{split['facts']:>12,}{shares}  {split['from']} to {split['to']}")
     overlap = [] if summary["split_by_time"] else ["the splits overlap in time, so it cannot test forecasts"]
-    return lines + [f"note: {note}" for note in summary["notes"] + overlap]
+    lines += [f"note: {note}" for note in summary["notes"] + overlap]
+    return lines + [f"caution: {caution}" for caution in summary["cautions"]]
 
 
 @command

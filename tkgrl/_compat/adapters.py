@@ -21,8 +21,6 @@ from tkgrl.algorithms.policy import Policy
 from tkgrl.core.arrays import Ints
 from tkgrl.core.progress import showing
 from tkgrl.data.dataset import Dataset
-from tkgrl.data.tables.newer import changed_by_events
-from tkgrl.data.tables.options import TableOptions
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.envs.rewards import Reward
 from tkgrl.envs.walk import Walker
@@ -58,10 +56,6 @@ def data_for(task: str, dataset: Dataset, config: Config) -> Dataset:
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return compiled(function)
-
-
-def with_newer_events(known: Dataset, given: Any, options: TableOptions) -> Dataset:
-    return changed_by_events(known, given, options)[0]
 
 
 def gated_log_softmax(

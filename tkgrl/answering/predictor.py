@@ -14,6 +14,7 @@ from tkgrl.answering.known_facts import KnownFacts
 from tkgrl.answering.outlooks import Outlooks
 from tkgrl.answering.queries import PartialQuery, Question, incomplete_event
 from tkgrl.answering.selection import Facts, Selection
+from tkgrl.answering.watchlist import Watched, read_watchlist
 from tkgrl.answering.what_if import Changes, changed
 from tkgrl.answering.when import TimeForecast
 from tkgrl.chances.dates import timing
@@ -23,9 +24,8 @@ from tkgrl.core.arrays import Floats, Ints, distinct_queries
 from tkgrl.core.errors import UserError
 from tkgrl.core.progress import showing
 from tkgrl.data.dataset import Dataset
-from tkgrl.data.tables.newer import changed_by_events
+from tkgrl.data.newer import changed_by_events
 from tkgrl.data.tables.options import TableOptions
-from tkgrl.data.tables.watchlist import Watched, read_watchlist
 from tkgrl.data.timeline import Time
 from tkgrl.evaluation.batches import scored_batches
 from tkgrl.evaluation.waits import INTERVAL, checked_hazard, wait_quantiles

@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tkgrl.answering.name_list import read_names
 from tkgrl.core import limits
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.core.errors import UserError, as_list, spelled
-from tkgrl.data.tables.name_list import read_names
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.evidence.records import Answer
 from tkgrl.interfaces.paths import FACTS_SHOWN

@@ -7,8 +7,8 @@ import numpy as np
 
 from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError, quoted
-from tkgrl.data.dataset import Dataset, among, facts_from, rewritten_from
-from tkgrl.data.tables.newer import facts_in
+from tkgrl.data.dataset import Dataset, among, facts_from, mirrored, rewritten_from
+from tkgrl.data.newer import facts_in
 from tkgrl.data.tables.options import ROLES, TableOptions
 from tkgrl.evidence.records import Fact
 from tkgrl.outputs.text import fact_text
@@ -73,4 +73,5 @@ def _read(data: Dataset, given: Any, options: TableOptions, new_names: bool = Tr
         facts.append(
             [subject, data.relations.find(row["relation"]), object_, data.timeline.step(row["time"])]
         )
-    return data, np.array(facts, dtype=np.int64).reshape(-1, 4)
+    stated = np.array(facts, dtype=np.int64).reshape(-1, 4)
+    return data, mirrored(stated) if data.undirected else stated

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from tkgrl.answering.predictor import Predictor
 
 FOLLOW_UPS = ("answer", "among", "new_only", "suppose", "without")
-_FOR_EVENTS = ("blank_actor", "end", "keep")
+_FOR_EVENTS = ("blank_actor", "end", "keep", "overlap")
 _TABLES = ("events", "queries", "suppose", "without")
 _SELECTING = ("top", "paths", "answer", "among", "new_only", "facts")
 _OF_A_RUN = ("run.json", "weights.safetensors", "facts.safetensors", "names.json", ".lock")
@@ -145,6 +145,8 @@ def opened(options: dict[str, Any]) -> Iterator["Predictor"]:
 
 def _read_data(options: dict[str, Any]) -> "Predictor":
     reading = {name: options.pop(name) for name in table_options(options)}
+    if "overlap" in reading:  # It says how two tables go together, so it holds for the events as well.
+        options["overlap"] = reading["overlap"]
     untrained = tkgrl.without_training(Path(options["run"]), device=options["device"], **reading)
     say_notes(untrained.dataset.notes)
     return untrained

@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 WINDOW_HELP = "steps, or a length such as 7d, 4w or 3m (default: a quarter of the validation period)"
 _TABLE_FLAGS = {
-    "columns": ("S,R,O,T", "subject, any relation, object and time, by header name or by position from 1"),
+    "columns": (
+        "S,R,O,T",
+        "subject, any relation, object and time, by header name or position; + joins a time's parts",
+    ),
     "time_unit": ("UNIT", "the length of a step: minute, hour, day, week, month or year"),
     "date_format": ("CODES", "strftime codes such as %%d/%%m/%%Y; or %%s, unix-ms, excel or number"),
     "delimiter": ("CHAR", "such as ::, or tab, semicolon, bar, comma or space"),
@@ -34,6 +37,15 @@ _TABLE_FLAGS = {
     "end": ("COLUMN", "rows are spells: a fact at each step from the time to this end"),
     "keep": ("COLUMN,...", "show these cells of a fact's row wherever the fact is cited"),
     "entities": ("FILE", "a table of entities: name, and type and group if known"),
+    "undirected": ("", "the order of subject and object means nothing, as in contacts"),
+    "missing": (
+        "TOKEN,...",
+        "the texts that count as an empty cell, or none (default: NA, NULL and the like)",
+    ),
+    "overlap": (
+        "HOW",
+        "rows that two tables share: merge them, replace the older table's period, or add all",
+    ),
 }
 
 

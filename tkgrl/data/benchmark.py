@@ -1,6 +1,7 @@
 """Loading a benchmark folder: `train.txt`, `test.txt`, and whatever else it has."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,16 +11,17 @@ from tkgrl.core import limits
 from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError, quoted
 from tkgrl.data.dataset import SPLITS, Dataset
+from tkgrl.data.dates import BadTime
 from tkgrl.data.kept import renumbered
 from tkgrl.data.name_files import FolderFile, is_id, line_error, read_counts, read_names, read_rows
+from tkgrl.data.splitting import split_facts
 from tkgrl.data.tables.accounting import Rows
 from tkgrl.data.tables.events import Events
 from tkgrl.data.tables.layout import find_layout
 from tkgrl.data.tables.options import EDGE_ROLES, TableOptions
-from tkgrl.data.tables.source import Column
-from tkgrl.data.tables.splitting import split_facts
-from tkgrl.data.tables.times import BadTime, read_times
-from tkgrl.data.timeline import Timeline, local_days, whole_number
+from tkgrl.data.tables.source import Layout
+from tkgrl.data.timeline import local_days, whole_number
+from tkgrl.data.times import read_times
 from tkgrl.data.vocabulary import Vocabulary
 
 _SUFFIXES = (".txt", ".tsv", ".csv", "", ".json")
@@ -44,11 +46,11 @@ def read_benchmark(folder: Path, options: TableOptions | None = None) -> Dataset
     """The dataset in `folder`, which keeps its own ids. Its own splits hold too, but for spells."""
     options = options or TableOptions()
     options.refuse("two_sided", "sheet", because="a folder has text files, with one list of entity ids")
-    rows = _fact_rows(folder, options)
+    rows = Rows(_fact_files(folder, options))
     if options.date_format is None and not _map_times(rows, _find(folder, *_TIME_MAPS), options):
         options = replace(options, date_format=_format(rows))
     events = Events(rows, options)
-    sizes = rows.used_by_table()
+    sizes = [int(used.sum()) for used in np.split(rows.used, rows.starts[1:-1])]
     for (source, _), size in zip(rows.tables, sizes, strict=True):
         if not size:
             raise UserError(f"{source.name} holds no facts. Copy the file again if it is cut short.")
@@ -58,8 +60,7 @@ def read_benchmark(folder: Path, options: TableOptions | None = None) -> Dataset
         _vocabulary(events, kind, _find(folder, f"{kind}2id"), count, options.encoding)
         for kind, count in zip(("entity", "relation"), counts, strict=True)
     )
-    times, unit = events.times, options.time_unit or events.times.unit
-    timeline = Timeline.of_minutes(times.values, unit) if times.dated else times.timeline(unit)
+    timeline = events.stamps.timeline(options.time_unit, may_coarsen=False)
     facts, kept = renumbered(events.facts(timeline), entity_ids, relation_ids), events.kept(timeline)
     if events.are_spells:  # They reach across the folder's splits.
         splits, note = split_facts(facts, timeline, None)
@@ -75,26 +76,28 @@ def read_benchmark(folder: Path, options: TableOptions | None = None) -> Dataset
     kept = kept and kept.renumbered(entity_ids, relation_ids)
     train, valid, test = splits
     return Dataset(
-        folder.resolve().name, entities, relations, timeline, train, valid, test, notes=notes, kept=kept
+        *(folder.resolve().name, entities, relations, timeline, train, valid, test),
+        notes=notes,
+        kept=kept,
+        left_out=tuple(rows.left_out),
+        latest_place=events.latest_place,
     )
 
 
-def _fact_rows(folder: Path, options: TableOptions) -> Rows:
-    tables = []
-    for split in SPLITS:
-        if path := _find(folder, split):
-            file = FolderFile(path, options, len(EDGE_ROLES))
-            tables.append((file, layout := find_layout(file, options, in_folder=True)))
-            time = layout.positions[layout.roles.index("time")]
-            _check_last_row(path, file, time)
+def _fact_files(folder: Path, options: TableOptions) -> Iterator[tuple[FolderFile, Layout]]:
+    paths = {split: _find(folder, split) for split in SPLITS}
+    if lacking := [split for split in ("train", "test") if paths[split] is None]:
+        raise UserError(f"{folder} has no {lacking[0]}.txt. A benchmark folder needs train.txt and test.txt.")
+    for path in filter(None, paths.values()):
+        with ExitStack() as opened:
+            file = FolderFile(path, options, len(EDGE_ROLES), opened)
+            layout = find_layout(file, options, in_folder=True)
+            _check_last_row(path, file, time := layout.positions["time"])
             later = file.top[-1][1][time + 1 : time + 2]
             if options.end is None and later and "-" in later[0][1:] and layout.header is None:
-                file.notes.append(
-                    f"column {time + 2} is ignored; if it holds the ends of spells, give --end {time + 2}"
-                )
-        elif split != "valid":
-            raise UserError(f"{folder} has no {split}.txt. A benchmark folder needs train.txt and test.txt.")
-    return Rows(tables)
+                hint = f"if it holds the ends of spells, give --end {time + 2}"
+                file.notes.append(f"column {time + 2} is ignored; {hint}")
+            yield file, layout
 
 
 def _check_last_row(path: Path, file: FolderFile, time: int) -> None:
@@ -117,14 +120,13 @@ def _check_last_row(path: Path, file: FolderFile, time: int) -> None:
 
 def _map_times(rows: Rows, path: Path | None, options: TableOptions) -> bool:
     """Put the dates that the file `path` gives in place of the ids of times, if it has them all."""
-    texts, codes = rows.columns["time"]
-    if path is None or not (ids := set(filter(is_id, texts))):
+    if path is None or not (ids := set(filter(is_id, rows.columns["time"].texts))):
         return False
     pairs = [cells[:2] for _, cells in read_rows(path, 2, options.encoding) if cells[1:]]
     for dates in ({id_: date for date, id_ in pairs}, {pair[0]: pair[1] for pair in pairs}):
         with suppress(KeyError, BadTime):
             if read_times([dates[id_] for id_ in ids]).dated:
-                rows.columns["time"] = Column([dates.get(text, text) for text in texts], codes)
+                rows.rename("time", dates)
                 rows.notes.append(f"the dates are those of {path.name}")
                 return True
     rows.warn(f"{path} does not give one clear date for each time of the facts, so it is not used")

@@ -49,8 +49,10 @@ def in_time_order(facts: Ints) -> Ints:
         return facts[sorting_order(object_, relation, subject, step)]
     # Sorting one number a fact is several times as fast.
     keys = np.sort(np.ravel_multi_index((step, subject, relation, object_), sizes))
-    step, subject, relation, object_ = np.unravel_index(keys, sizes)
-    return np.stack([subject, relation, object_, step], axis=1)
+    ordered = np.empty((len(keys), 4), dtype=np.int64)
+    for column, size in zip((2, 1, 0, 3), reversed(sizes), strict=True):
+        np.divmod(keys, size, out=(keys, ordered[:, column]))
+    return ordered
 
 
 def with_inverses(facts: Ints, num_relations: int) -> Ints:
@@ -63,6 +65,13 @@ def with_inverses(facts: Ints, num_relations: int) -> Ints:
     inverses[:, 0], inverses[:, 2] = facts[:, 2], facts[:, 0]
     inverses[:, 1] += num_relations
     return both
+
+
+def mirrored(facts: Ints) -> Ints:
+    """`facts`, then each that joins two entities with their places changed. Further columns are copied."""
+    mirrors = facts[facts[:, 0] != facts[:, 2]]
+    mirrors[:, [0, 2]] = mirrors[:, [2, 0]]
+    return np.concatenate([facts, mirrors])
 
 
 def among(facts: Ints, others: Ints) -> Bools:
@@ -96,7 +105,8 @@ class Dataset:
         table: How it was read, if it came from an event table.
         kept: The cells of the columns that `keep` named. `kept.of(fact)` gives those of a fact's rows.
         left_out: A sentence for each kind of row that was read and is no fact.
-        stray_place: The file and line of the first fact that lies far past all others, if one does.
+        latest_place: The file and line of the latest fact, for a message about it.
+        undirected: Whether each fact is there from both of its ends, since their order means nothing.
     """
 
     name: str
@@ -111,7 +121,8 @@ class Dataset:
     table: TableRecord | None = None
     kept: KeptCells | None = None
     left_out: tuple[str, ...] = ()
-    stray_place: str | None = None
+    latest_place: str | None = None
+    undirected: bool = False
 
     def __post_init__(self) -> None:
         for split in SPLITS:
@@ -163,7 +174,7 @@ class Dataset:
         if self.forecast_step == self.num_steps:
             return self.left_out
         strays = facts_from(self, self.forecast_step)[:, 3]
-        place = f" ({self.stray_place})" if self.stray_place else ""
+        place = f" (see {self.latest_place})" if self.latest_place else ""
         return (
             *self.left_out,
             f"{len(strays):,} fact(s) from {self.timeline.label(strays.min())} on{place} lie far past all "
@@ -186,7 +197,12 @@ class Dataset:
     def fingerprint(self) -> str:
         """A checksum of the facts, splits, names and timeline, whatever the files looked like."""
         # Fields are named one by one, so that a new one does not change the fingerprints of saved runs.
-        times = (self.timeline.origin, self.timeline.unit, self.timeline.stride)
+        times = (
+            self.timeline.origin,
+            self.timeline.unit,
+            self.timeline.stride,
+            *filter(None, [self.timeline.decimals]),
+        )
         parts = [self.entities.names, self.relations.names, times, *filter(None, [self.entities.details])]
         text = json.dumps([*parts, [digest(self.split(split)) for split in SPLITS]])
         return hashlib.sha256(text.encode()).hexdigest()[:16]
@@ -206,6 +222,17 @@ class Dataset:
         """`queries` as ints [Q, 3], refused if an id is not one of this dataset's."""
         bounds = {"subject": self.num_entities, "relation": 2 * self.num_relations, "step": limits.STEPS}
         return checked_rows(queries, "queries", bounds)
+
+
+def both_ways(data: Dataset) -> Dataset:
+    """`data` as an undirected graph."""
+    if data.entities.sides:
+        raise UserError(f"{data.name} is two-sided, so it cannot be undirected.")
+    if data.undirected:
+        return data
+    splits: dict[str, Any] = {split: mirrored(data.split(split)) for split in SPLITS}
+    notes = (*data.notes, "each event is a fact from both of its ends (--undirected)")
+    return replace(data, undirected=True, notes=notes, kept=data.kept and data.kept.both_ways(), **splits)
 
 
 def facts_from(data: Dataset, step: int) -> Ints:

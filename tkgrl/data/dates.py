@@ -1,58 +1,53 @@
-"""Reading dates in their common spellings, without guessing between day and month."""
+"""Reading dates in their common spellings. dateutil knows those, and is kept from guessing."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, time, timedelta, timezone
+from datetime import UTC, datetime, time
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from dateutil import parser
 
 from tkgrl.core.errors import UserError, quoted
 
-_MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:size]: month for month, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, 9)}
-_FILLERS = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=[0-9])(st|nd|rd|th)\b|\bof\b")
-_SEPARATORS = re.compile(r"[\s./,年月日-]+")
-_CLOCK = re.compile(
-    r"(?:,?\s+(?:at\s+)?|T)([0-9]{1,2}):([0-5][0-9])(?::[0-5][0-9](?:[.,][0-9]+)?)?\s*(?:([ap])\.?m\.?)?"
-    r"\s*(Z|UTC|GMT)?(?:([+-])([01][0-9]):?([0-5][0-9])?)?$",
-    re.IGNORECASE,
-)
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_CLOCK = re.compile(r"(?i)(?:T|,?\s+(?:at\s+)?)(\d\d?:\d\d)(?::[0-5]\d(?:[.,]\d+)?)?(\s*[ap]\.?m\b\.?)?")
+_ZONE = re.compile(r"(?i)\s*(Z|UTC|GMT)?([+-]\d\d?(?::?\d\d)?)?(?: \([^()]*\))?(?=$| \d{4}$)")
 _LAST_OF_THIS_CENTURY, _FIRST_OF_THE_LAST = 49, 70  # Two-digit years. Those between could be of either.
 
 
-class NotADate(UserError):
-    """`text` is not a date, or not one in the spelling of the others.
+class BadTime(UserError):
+    """`text` is no time, or not one in the spelling of the others.
 
-    `alike` has all texts with that fault, if leaving them out would leave the others' meaning sure.
+    `alike` has all texts with that fault, if it is theirs alone and not a doubt about the whole column.
     """
 
-    def __init__(self, text: str, cause: str = "is not a date", alike: Sequence[str] = ()) -> None:
-        super().__init__(f"{quoted(text)} {cause}. Write it as YYYY-MM-DD.")
+    def __init__(self, text: str, cause: str, alike: Sequence[str] = ()) -> None:
+        super().__init__(f"the time {quoted(text)} {cause}")
         self.text, self.cause, self.alike = text, cause, alike
 
 
-def refuse_dates(texts: Sequence[str], date_format: str | None = None) -> None:
-    """Raise `NotADate` for all of `texts`, if there are any."""
+def refuse_times(texts: Sequence[str], cause: str) -> None:
+    """Raise `BadTime` for all of `texts`, if there are any."""
     if texts:
-        cause = f"does not fit the date format {quoted(date_format)}" if date_format else "is not a date"
-        raise NotADate(texts[0], cause, texts)
-
-
-class UnclearDate(NotADate):
-    """`text` is a different date under each of the strftime `formats`, and no other date settles it."""
-
-    def __init__(self, text: str, day: str, orders: Sequence[str]) -> None:
-        super().__init__(text, "could be " + " or ".join(ORDERS[order] for order in orders))
-        self.formats = [_format_of(day, order) for order in orders]
+        raise BadTime(texts[0], cause, texts)
 
 
 class Dates(NamedTuple):
-    moments: list[datetime]  # Without time zones.
+    moments: list[datetime]  # With any time zone that they state.
     order: str | None = None  # Of day, month and year, if any date depended on it.
-    in_utc: bool = False  # Whether any was moved from its own time zone.
+
+
+class _English(parser.parserinfo):
+    def convertyear(self, year: int, century_specified: bool = False) -> int:
+        """dateutil's own century would depend on today's date."""
+        if year >= 100 or century_specified:
+            return year
+        return year + (2000 if year <= _LAST_OF_THIS_CENTURY else 1900)
+
+
+_ENGLISH = _English()
 
 
 def naive_utc(moment: datetime) -> datetime:
@@ -60,9 +55,12 @@ def naive_utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
 
 
-def parse_dates(texts: Sequence[str]) -> list[datetime]:
-    """The moments of `read_dates`."""
-    return read_dates(texts).moments
+def read_date(text: str) -> datetime:
+    """A date that a user typed."""
+    try:
+        return read_dates([text]).moments[0]
+    except BadTime as error:
+        raise UserError(f"{quoted(text)} {error.cause.split('. ')[0]}. Write it as YYYY-MM-DD.") from None
 
 
 def read_dates(texts: Sequence[str], date_format: str | None = None, order: str | None = None) -> Dates:
@@ -70,25 +68,17 @@ def read_dates(texts: Sequence[str], date_format: str | None = None, order: str 
 
     If none does, `order` may. A `date_format` of strftime codes need not cover the time of day.
     """
-    read = list(map(_iso, texts)) if date_format is None else _formatted(texts, date_format)
-    others = {row: _without_clock(texts[row]) for row, moment in enumerate(read) if moment is None}
-    spellings = defaultdict[str, list[str]](list)
-    for row, (day, _) in others.items():
-        spellings[day].append(texts[row])
-    days, order = _days(spellings, order)
-    moments = [
-        moment or datetime.combine(days[others[row][0]], others[row][1]) for row, moment in enumerate(read)
-    ]
-    if not any(moment.tzinfo for moment in moments):
-        return Dates(moments, order)
-    if all(moment.time() == time() for moment in moments):  # Days, written as local midnights.
-        return Dates([moment.replace(tzinfo=None) for moment in moments], order)
-    for row, moment in enumerate(moments):
-        try:
-            moments[row] = naive_utc(moment)
-        except OverflowError:
-            refuse_dates([texts[row]])
-    return Dates(moments, order, in_utc=True)
+    if date_format is not None:
+        return Dates(_formatted(texts, date_format))
+    moments = {text: _iso(text) for text in texts}
+    # dateutil is slow, so it reads each day and each time of day once, and not each pair.
+    parts = {text: _day_and_clock(text) for text, moment in moments.items() if moment is None}
+    readings = {day: _readings(day) for day in {day for day, _ in parts.values()}}
+    refuse_times([text for text, (day, _) in parts.items() if not readings[day]], "is not a date")
+    days, order = _days(readings, {day: text for text, (day, _) in reversed(parts.items())}, order)
+    return Dates(
+        [moments[text] or datetime.combine(days[parts[text][0]], parts[text][1]) for text in texts], order
+    )
 
 
 def _iso(text: str) -> datetime | None:
@@ -98,20 +88,25 @@ def _iso(text: str) -> datetime | None:
         return None
 
 
-def _without_clock(text: str) -> tuple[str, time]:
-    """The day's part of `text`, and its time of day to the minute."""
-    match = _CLOCK.search(text)
-    if match is None or int(match[1]) > (12 if match[3] else 23):
-        return text, time()
-    hour, minute, half, utc, sign, hours, minutes = match.groups()
-    zone = UTC if utc else None
-    if sign:
-        zone = timezone(int(f"{sign}1") * timedelta(hours=int(hours), minutes=int(minutes or 0)))
-    hour = int(hour) % 12 + 12 * (half.lower() == "p") if half else int(hour)
-    return text[: match.start()], time(hour, int(minute), tzinfo=zone)
+def _day_and_clock(text: str) -> tuple[str, time]:
+    """The day's part of `text`, and its time of day to the minute. Some programs put the year after that."""
+    if clock := _CLOCK.search(text):
+        zone = _ZONE.search(text, clock.end())
+        offset = (zone[2] or (zone[1] and "+00") or "") if zone else ""
+        with suppress(ValueError):
+            rest = text[clock.end() : zone.start()] + text[zone.end() :] if zone else text[clock.end() :]
+            return text[: clock.start()] + rest, _time_of_day(f"{clock[1]}{clock[2] or ''} {offset}")
+    return text, time()
 
 
-def _formatted(texts: Sequence[str], date_format: str) -> list[datetime | None]:
+@cache
+def _time_of_day(text: str) -> time:
+    moment = parser.parse(text)
+    moment.utcoffset()  # Raises ValueError if it is a day or more.
+    return moment.timetz()
+
+
+def _formatted(texts: Sequence[str], date_format: str) -> list[datetime]:
     @cache
     def read(text: str) -> datetime | None:
         with suppress(ValueError, re.error):
@@ -119,76 +114,72 @@ def _formatted(texts: Sequence[str], date_format: str) -> list[datetime | None]:
         return None
 
     def moment(text: str) -> datetime | None:
-        day, clock = _without_clock(text)
+        day, clock = _day_and_clock(text)
         if day != text and (midnight := read(day)):
             return datetime.combine(midnight, clock)
         # A cell that holds a true date, as in a workbook, comes as an ISO stamp whatever its look.
         return read(text) or (_iso(text) if text[10:11] == "T" else None)
 
     moments = list(map(moment, texts))
-    refuse_dates([text for text, found in zip(texts, moments, strict=True) if found is None], date_format)
-    return moments
+    unfit = [text for text, moment in zip(texts, moments, strict=True) if moment is None]
+    refuse_times(unfit, f"does not fit the date format {quoted(date_format)}")
+    return list(filter(None, moments))
 
 
-def _parts(day: str) -> list[str]:
-    return [part for part in _SEPARATORS.split(_FILLERS.sub("", day.lower())) if part]
+def _readings(day: str) -> dict[str, datetime]:
+    """What `day` means under each order in which it is a date."""
+    day = re.sub("[年月日]", " ", day)
+    numbers, words = re.findall(r"\d+", day), re.findall("[A-Za-z]+", day)
+    names_month, full_year = any(map(_ENGLISH.month, words)), any(len(number) == 4 for number in numbers)
+    is_month = len(numbers) + names_month == 2 and full_year
+    if ":" in day or any(len(number) not in (1, 2, 4) for number in numbers):
+        return {}
+    readings = {}
+    for order in ORDERS:
+        with suppress(ValueError, OverflowError):
+            first: dict[str, Any] = {"dayfirst": order == "dmy", "yearfirst": order == "ymd"}
+            date = parser.parse(day, _ENGLISH, default=datetime(1, 1, 1), ignoretz=True, **first)
+            # dateutil takes an order as a mere hint, and fills in whatever is missing.
+            stated = [part for part in order if (part, True) not in (("m", names_month), ("d", is_month))]
+            values = [{"d": date.day, "m": date.month, "y": date.year}[part] for part in stated]
+            fits = [value % 100 for value in values] == [int(number) % 100 for number in numbers]
+            if fits and len(numbers[stated.index("y")]) == (4 if full_year else 2) and date.time() == time():
+                readings[order] = date
+    shows_order = is_month or (names_month and not day[0].isdigit())
+    if readings and (shows_order or (full_year and (names_month or "ymd" in readings))):
+        return dict.fromkeys(ORDERS, readings.get("mdy") or next(iter(readings.values())))
+    return readings
 
 
-def _reading(parts: list[str], order: str) -> datetime | None:
-    """The day that `parts` spell. `order` decides only what their own look leaves open."""
-    if len(parts) == 2 and any(len(part) == 4 and part.isdigit() for part in parts):  # A whole month.
-        parts, order = ([*parts, "1"], "ymd") if parts[0][2:].isdigit() else (["1", *parts], "dmy")
-    if len(parts) != 3:
-        return None
-    if parts[0] in _MONTHS:
-        order = "mdy"
-    elif len(parts[0]) == 4:
-        order = "ymd"
-    elif parts[1] in _MONTHS and (order == "mdy" or len(parts[2]) == 4):
-        order = "dmy"
-    day, month, year = (parts[order.index(field)] for field in "dmy")
-    if len(day) > 2 or len(year) not in (2, 4):
-        return None
-    try:
-        century = 0 if len(year) == 4 else 2000 if int(year) <= _LAST_OF_THIS_CENTURY else 1900
-        return datetime(century + int(year), _MONTHS.get(month) or int(month), int(day))
-    except (ValueError, OverflowError):
-        return None
-
-
-def _days(texts: dict[str, list[str]], hint: str | None) -> tuple[dict[str, datetime], str | None]:
-    """What each key of `texts` means, and the order that this took. The values are for messages."""
-    parts = {day: _parts(day) for day in texts}
-    readings = {
-        order: {day: date for day in parts if (date := _reading(parts[day], order))} for order in ORDERS
-    }
-    best = max(ORDERS, key=lambda order: len(readings[order]))
-    refuse_dates(
-        [text for day in parts if not any(day in r for r in readings.values()) for text in texts[day]]
-    )
-    for day in parts:
-        if day not in readings[best]:
-            raise NotADate(texts[day][0], "has its day and month in another order than most dates here")
-    if all(reading == readings[best] for reading in readings.values()):
-        fitting = []
+def _days(
+    readings: dict[str, dict[str, datetime]], examples: dict[str, str], hint: str | None
+) -> tuple[dict[str, datetime], str | None]:
+    """What each day of `readings` means, and the order that this took. `examples` has a cell for each."""
+    by_order = {order: {d: readings[d][order] for d in examples if order in readings[d]} for order in ORDERS}
+    best = max(ORDERS, key=lambda order: len(by_order[order]))
+    mend = "Mend it, or give its spelling with --date-format, such as %d/%m/%Y."
+    for day in sorted(examples.keys() - by_order[best].keys()):
+        raise BadTime(examples[day], f"has its day and month in another order than most dates here. {mend}")
+    if all(days == by_order[best] for days in by_order.values()):
+        orders = []
     else:
-        fitting = _fitting_orders({o: days for o, days in readings.items() if len(days) == len(parts)}, hint)
-    days = readings[fitting[0] if fitting else best]
-    for day in parts:
-        if len({readings[order][day] for order in fitting}) > 1:
-            distinct = {readings[order][day]: order for order in reversed(fitting)}.values()
-            raise UnclearDate(texts[day][0], day, sorted(distinct))
-        unclear_century = _LAST_OF_THIS_CENTURY < days[day].year % 100 < _FIRST_OF_THE_LAST
-        if unclear_century and str(days[day].year).zfill(4) not in parts[day]:
-            raise NotADate(texts[day][0], "has a two-digit year that could be of either century")
-    return days, fitting[0] if fitting else None
+        orders = _believable({o: days for o, days in by_order.items() if len(days) == len(examples)}, hint)
+    days = by_order[orders[0] if orders else best]
+    for day, example in reversed(examples.items()):
+        if len(rivals := sorted({by_order[order][day]: order for order in reversed(orders)}.values())) > 1:
+            meanings = " or ".join(ORDERS[order] for order in rivals)
+            flags = " or ".join(f"--date-format {quoted(_format_of(day, order))}" for order in rivals)
+            raise BadTime(example, f"could be {meanings}. Say which, with {flags}.")
+        if _LAST_OF_THIS_CENTURY < days[day].year % 100 < _FIRST_OF_THE_LAST and not re.search(r"\d{4}", day):
+            raise BadTime(example, f"has a two-digit year that could be of either century. {mend}")
+    return days, orders[0] if orders else None
 
 
-def _fitting_orders(readings: dict[str, dict[str, datetime]], hint: str | None) -> list[str]:
-    """Those orders of `readings` that are believable. Nearly any 25/12/14 can also be read year first."""
-    if hint in readings:
+def _believable(by_order: dict[str, dict[str, datetime]], hint: str | None) -> list[str]:
+    """Nearly any 25/12/14 can also be read year first, which counts only if it brings the dates closer."""
+    if hint in by_order:
         return [str(hint)]
-    spans = {order: max(days.values()) - min(days.values()) for order, days in readings.items()}
+    spans = {order: max(days.values()) - min(days.values()) for order, days in by_order.items()}
     rivals = [span for order, span in spans.items() if order != "ymd"]
     return [order for order in spans if order != "ymd" or all(spans[order] < span for span in rivals)]
 

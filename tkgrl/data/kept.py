@@ -31,6 +31,12 @@ class KeptCells:
     def renumbered(self, entity_ids: Ints, relation_ids: Ints) -> Self:
         return replace(self, spans=renumbered(self.spans, entity_ids, relation_ids))
 
+    def both_ways(self) -> Self:
+        """With each row also stating its fact from the other end."""
+        mirrors = self.only(self.spans[:, 0] != self.spans[:, 2])
+        spans = np.vstack([self.spans, mirrors.spans[:, [2, 1, 0, 3, 4]]])
+        return replace(self, spans=spans, cells=np.vstack([self.cells, mirrors.cells]))
+
     def only(self, rows: Bools) -> Self:
         return replace(self, spans=self.spans[rows], cells=self.cells[rows])
 

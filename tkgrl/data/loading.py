@@ -9,12 +9,12 @@ from typing import Any
 from tkgrl.core.errors import UserError, unknown
 from tkgrl.data import tgb
 from tkgrl.data.catalog import benchmarks, recognised
-from tkgrl.data.dataset import Dataset
+from tkgrl.data.dataset import Dataset, both_ways
 from tkgrl.data.demo import generate_demo
-from tkgrl.data.tables.entity_list import with_entity_list
+from tkgrl.data.entity_list import with_entity_list
+from tkgrl.data.splitting import split_facts
 from tkgrl.data.tables.loading import read_table
 from tkgrl.data.tables.options import OPTIONS, TableOptions
-from tkgrl.data.tables.splitting import split_facts
 
 DatasetSource = str | os.PathLike[str] | Dataset | Iterable[Any]
 
@@ -27,8 +27,9 @@ def load_dataset(source: DatasetSource = "demo", **options: Any) -> Dataset:
             frame, or a list of tuples. A name is looked for in `$TKGRL_DATA`, and a published benchmark that
             is not there is downloaded. Write a folder that is called like one as a path: `./icews14`.
         options: How to read an event table: `columns`, `time_unit`, `date_format`, `delimiter`, `encoding`,
-            `sheet`, `header_row`, `split`, `skip_bad_rows`, `two_sided`, `blank_actor`, `end`, `keep` and
-            `entities`. A folder takes them too. Any dataset takes `split` and `entities`.
+            `sheet`, `header_row`, `split`, `skip_bad_rows`, `two_sided`, `blank_actor`, `end`, `keep`,
+            `entities`, `undirected`, `missing` and `overlap`. A folder takes them too. Any dataset takes
+            `split`, `entities` and `undirected`.
     """
     table = TableOptions.of(options)
     if isinstance(source, list | tuple) and len(source) == 1 and isinstance(source[0], str | os.PathLike):
@@ -37,13 +38,14 @@ def load_dataset(source: DatasetSource = "demo", **options: Any) -> Dataset:
         dataset = read_table(source, table)
     else:
         if isinstance(source, Dataset) or (isinstance(source, str) and source.lower() in _names()):
-            reading = (name for name in OPTIONS if name not in ("split", "entities"))
+            reading = (name for name in OPTIONS if name not in ("split", "entities", "undirected", "overlap"))
             table.refuse(
                 *reading,
                 because="it is for reading files, and this is already a dataset",
             )
         dataset = source if isinstance(source, Dataset) else _named(source, table)
         dataset = dataset if table.split is None else _split_again(dataset, table.split)
+    dataset = both_ways(dataset) if table.undirected else dataset
     return dataset if table.entities is None else with_entity_list(dataset, table)
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 from tkgrl.core.errors import UserError, quoted
@@ -16,11 +16,8 @@ _ID = re.compile("[0-9]{1,18}")
 class FolderFile(TextFile):
     """Published names have stray quotes, and one ends in a no-break space."""
 
-    quotes_span_lines = False
-
-    @staticmethod
-    def clean(cell: str) -> str:
-        return cell.strip(" \t\r\n\ufeff")
+    names_hold_quotes = True
+    padding = " \t\r\n\ufeff"
 
 
 def line_error(path: Path, line: int, cause: str) -> UserError:
@@ -33,23 +30,26 @@ def is_id(text: str) -> bool:
     return _ID.fullmatch(text) is not None
 
 
-def read_rows(path: Path, columns: int, encoding: str | None = None) -> Iterator[Row]:
+def read_rows(path: Path, columns: int, encoding: str | None = None) -> list[Row]:
     """The line and the cells of each row. Spaces separate them if nothing else gives that many `columns`."""
     if path.suffix.lower() == ".json":
         try:
             pairs = json.loads(path.read_text(encoding=encoding or "utf-8-sig")).items()
         except (ValueError, AttributeError, RecursionError):
             raise UserError(f"{path} is no JSON object of names and their ids. Copy it again.") from None
-        return enumerate(([key, cell_text(value)] for key, value in pairs), 1)
-    file = FolderFile(path, TableOptions(encoding=encoding), columns)
-    if 2 * sum(len(cells) >= columns for _, cells in file.top) < len(file.top):
-        file = FolderFile(path, TableOptions(encoding=encoding, delimiter=" "), columns)
-    return ((line, list(map(file.clean, cells))) for line, cells in file.rows())
+        return list(enumerate(([key, cell_text(value)] for key, value in pairs), 1))
+    with ExitStack() as opened:
+        file = FolderFile(path, TableOptions(encoding=encoding), columns, opened)
+        if 2 * sum(len(cells) >= columns for _, cells in file.top) < len(file.top):
+            file = FolderFile(path, TableOptions(encoding=encoding, delimiter=" "), columns, opened)
+        rows = list(file.rows())
+    file.check_undamaged()
+    return rows
 
 
 def read_names(path: Path, limit: int, encoding: str | None = None) -> dict[int, str]:
     """The name of each id in a file of `name id` or `id name` rows. Further columns are ignored."""
-    rows = list(read_rows(path, 2, encoding))
+    rows = read_rows(path, 2, encoding)
     # Above the names may stand a title, a header or their count: none pairs a name with an id.
     while len(rows) > 1 and rows[0][0] <= 3 and not (len(rows[0][1]) > 1 and any(map(is_id, rows[0][1][:2]))):
         del rows[0]

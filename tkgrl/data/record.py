@@ -21,6 +21,9 @@ class TableRecord:
     end: str | int | None = None
     keep: tuple[str | int, ...] = ()
     bad_rows: Mapping[str, int] = field(default_factory=dict, hash=False)  # By cause.
+    overlapping_rows: int = 0  # That gave way to those of a newer file.
+    missing: tuple[str, ...] | None = None  # What `--missing` named, if it was given.
+    last_time: int | None = None  # Of any row, which may lie within a step. In minutes since 1970, if dated.
 
     @classmethod
     def of(cls, saved: Mapping[str, Any]) -> Self:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tkgrl.core.arrays import unique_rows
 from tkgrl.core.errors import UserError
-from tkgrl.data.dataset import Dataset, among
+from tkgrl.data.dataset import Dataset, among, mirrored
 
 _HELD_OUT = 10  # One fact in so many goes to validation, and one to the test.
 
@@ -25,9 +25,13 @@ def for_interpolation(dataset: Dataset) -> Dataset:
                 "answers would be known. Keep each fact in one split."
             )
         return dataset
-    facts = np.random.default_rng(0).permutation(unique_rows(dataset.facts)[0])
+    facts = unique_rows(dataset.facts)[0]
+    if dataset.undirected:  # A fact must go with its mirror image, which would give it away.
+        facts = facts[facts[:, 0] <= facts[:, 2]]
+    facts = np.random.default_rng(0).permutation(facts)
     if not (size := len(facts) // _HELD_OUT):
         raise UserError(f"{dataset.name} has too few facts to interpolate: at least {_HELD_OUT} are needed.")
-    valid, test, train = np.split(facts, [size, 2 * size])
+    parts = np.split(facts, [size, 2 * size])
+    valid, test, train = map(mirrored, parts) if dataset.undirected else parts
     notes = (*dataset.notes, "For interpolation, the distinct facts were dealt out 80/10/10 at random.")
     return replace(dataset, name=f"{dataset.name}-shuffled", train=train, valid=valid, test=test, notes=notes)

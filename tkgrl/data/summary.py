@@ -35,9 +35,13 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
     table, rows = dataset.table, {}
     if table is not None:
         skipped = {"empty_actor": table.empty_actor_rows, "repeated_header": table.repeated_headers}
+        if table.overlapping_rows:
+            skipped["overlap"] = table.overlapping_rows
         rows = {"rows": table.rows, "skipped_rows": skipped, "bad_rows": dict(table.bad_rows)}
-        if table.end is not None:
-            rows["spells"] = table.rows - sum(skipped.values()) - sum(table.bad_rows.values())
+        if table.end is not None or dataset.undirected:  # A row is then more than one fact.
+            rows["events" if table.end is None else "spells"] = (
+                table.rows - sum(skipped.values()) - sum(table.bad_rows.values())
+            )
     return {
         "name": dataset.name,
         "synthetic": dataset.synthetic,
@@ -57,4 +61,5 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         "split_by_time": dataset.split_by_time,
         "splits": splits,
         "notes": list(dataset.notes),
+        "cautions": list(dataset.cautions),
     }

@@ -19,6 +19,13 @@ from tkgrl.data.timeline import Timeline, local_days
 from tkgrl.data.vocabulary import Vocabulary
 
 NAMES = ("tkgl-smallpedia", "tkgl-polecat", "tkgl-icews", "tkgl-wikidata", "tkgl-yago")
+# Without inverses, as the TGB 2.0 paper counts them. It does not cover tkgl-yago.
+PUBLISHED_FACTS = {
+    "tkgl-smallpedia": 550_376,
+    "tkgl-polecat": 1_779_610,
+    "tkgl-icews": 15_513_446,
+    "tkgl-wikidata": 9_856_203,
+}
 _ARRAY_PARTS = {"ndarray", "dtype", "scalar", "_reconstruct", "_frombuffer"}
 
 
@@ -53,6 +60,11 @@ class TGBSource:
         facts = np.column_stack(
             [rows[key][stated] for key in ("sources", "edge_type", "destinations", "timestamps")]
         )
+        if len(facts) != (published := PUBLISHED_FACTS.get(self._name, len(facts))):
+            raise UserError(
+                f"{self._folder} has {len(facts):,} facts where {self._name} has {published:,}: it is "
+                "truncated or another variant. Download it again, or load its edge list as a table."
+            )
         entities, relations = int(facts[:, [0, 2]].max()) + 1, len(np.unique(facts[:, 1]))
         if facts[:, 1].min() != 0 or facts[:, 1].max() != relations - 1:
             raise UserError(
@@ -68,7 +80,8 @@ class TGBSource:
             Vocabulary("entity", map(str, range(entities))),
             Vocabulary("relation", map(str, range(relations))),
         )
-        return Dataset(self._name, *names, timeline, train, valid, test)
+        notes = () if self._name in PUBLISHED_FACTS else ("no published count is known to check it against",)
+        return Dataset(self._name, *names, timeline, train, valid, test, notes=notes)
 
     def stamps(self) -> dict[int, int]:
         """TGB's own time for each step that has facts."""
@@ -111,10 +124,7 @@ def _folder(name: str) -> Path:
 def _loader(name: str, folder: Path, files: dict[str, Any] | None) -> Any:
     """Without `files`, it downloads them into `folder`."""
     module = extra("tgb.linkproppred.dataset", "tgb")
-    root = os.path.relpath(
-        folder.resolve().parent, Path(module.PROJ_DIR).resolve()
-    )  # It adds its own in front.
+    # It puts its own folder in front of a root, which may be on another drive. A whole path as the name wins.
+    settings = {"dir_name": str(folder.resolve()), **(files or {})}
     with redirect_stdout(sys.stderr):
-        return module.LinkPropPredDataset(
-            name, root, {"dir_name": folder.name, **(files or {})}, download=not files
-        )
+        return module.LinkPropPredDataset(name, "", settings, download=not files)

@@ -3,26 +3,33 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from typing import Self
 
 import numpy as np
 
 from tkgrl.core import limits
-from tkgrl.core.arrays import Ints
+from tkgrl.core.arrays import Floats, Ints
 from tkgrl.core.errors import UserError, quoted
-from tkgrl.data.dates import naive_utc, parse_dates
+from tkgrl.data.dates import naive_utc, read_date
 
 Time = str | int | date
 
-_MINUTES_IN = {"minute": 1, "hour": 60, "day": 1440, "week": 10080}
+DAY = 1440  # In minutes.
+_MINUTES_IN = {"minute": 1, "hour": 60, "day": DAY, "week": 7 * DAY}
 _MONTHS_IN = {"month": 1, "year": 12}
 UNITS = (*_MINUTES_IN, *_MONTHS_IN)
 MEAN_MINUTES = {**_MINUTES_IN, "month": 43_829.1, "year": 525_949.2}
-_SHORTEST_SEASON, _LEAST_A_SEASON = 60 * 1440, 3  # In minutes, and in times.
+_SHORTEST_SEASON, _LEAST_A_SEASON = 60 * DAY, 3  # In minutes, and in times.
 _EPOCH = datetime(1970, 1, 1)
 _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,18}(\.0*)?")
+NUMBER = re.compile(r"[+-]?[0-9]{1,19}(\.[0-9]*)?([eE][+-]?[0-9]{1,2})?")
+
+
+def scaled(numbers: Floats, decimals: int) -> Ints:
+    """`numbers` in whole units of their last kept decimal."""
+    return np.floor(np.round(numbers * 10.0**decimals, 3)).astype(np.int64)
 
 
 def whole_number(text: str) -> int | None:
@@ -33,7 +40,7 @@ def whole_number(text: str) -> int | None:
 def minutes_of(moment: datetime) -> int:
     """Whole minutes since 1970."""
     since = moment - _EPOCH
-    return since.days * 1440 + since.seconds // 60
+    return since.days * DAY + since.seconds // 60
 
 
 def moment_of(minutes: int) -> datetime:
@@ -43,7 +50,7 @@ def moment_of(minutes: int) -> datetime:
 def local_days(minutes: Ints) -> Ints | None:
     """The start of each time's own day, if all are at one local hour, which daylight saving moves."""
     times = np.unique(minutes)
-    clocks = (times - times[:1] + 60) % _MINUTES_IN["day"]  # 60 for the first, so 0 or 120 after a change.
+    clocks = (times - times[:1] + 60) % DAY  # 60 for the first, so 0 or 120 after a change.
     changes = times[1:][np.diff(clocks) != 0]
     if set(np.unique(clocks)) not in ({0, 60}, {60, 120}) or len(times) < _LEAST_A_SEASON * (
         len(changes) + 1
@@ -51,9 +58,9 @@ def local_days(minutes: Ints) -> Ints | None:
         return None
     if (np.diff(changes) < _SHORTEST_SEASON).any():
         return None
-    winter = times[clocks.argmax()] % _MINUTES_IN["day"]
-    shift = (winter + 720) % _MINUTES_IN["day"] - 720  # East of Greenwich, midnight is on the day before.
-    return (minutes - shift + 60) // _MINUTES_IN["day"] * _MINUTES_IN["day"]
+    winter = times[clocks.argmax()] % DAY
+    shift = (winter + 720) % DAY - 720  # East of Greenwich, midnight is on the day before.
+    return (minutes - shift + 60) // DAY * DAY
 
 
 def _months(minutes: Ints) -> Ints:
@@ -64,34 +71,35 @@ def _months(minutes: Ints) -> Ints:
 class Timeline:
     """Step k lies `k * stride` units after `origin`.
 
-    With a `unit`, the origin is an ISO date. Without one, times are the plain numbers of the files.
+    With a `unit`, the origin is an ISO date. Without one, times are the plain numbers of the files, and the
+    origin and the stride count in units of their last kept decimal. With `utc`, its dates are those of UTC.
     """
 
     origin: str | int = 0
     unit: str | None = None
     stride: int = 1
+    decimals: int = 0
+    utc: bool = field(default=False, compare=False)
 
     @classmethod
-    def of_numbers(cls, times: Sequence[int]) -> Self:
+    def of_numbers(cls, times: Sequence[int], decimals: int = 0) -> Self:
         """The coarsest timeline on which each of `times` is a step."""
         first = min(times)
-        return cls(first, None, math.gcd(*(time - first for time in times)) or 1)
-
-    @classmethod
-    def of_dates(cls, dates: Sequence[datetime]) -> Self:
-        """The timeline of the largest unit that separates `dates`. Seconds are dropped."""
-        return cls.of_minutes(np.array([minutes_of(moment) for moment in dates]))
+        return cls(first, None, math.gcd(*(time - first for time in times)) or 1, decimals)
 
     @classmethod
     def of_minutes(cls, times: Ints, unit: str | None = None) -> Self:
-        """`of_dates` for minutes since 1970, or steps of `unit`. A week starts on the first time's day."""
+        """For minutes since 1970: steps of `unit`, or of the largest that separates them.
+
+        A week starts on the first time's day.
+        """
         first = moment_of(times.min())
         if unit is not None:
             code = {"minute": "m", "hour": "h", "month": "M", "year": "Y"}.get(unit, "D")
             start = np.datetime64(first).astype(f"datetime64[{code}]")
             return cls(str(start.astype("datetime64[s]")), unit)
         minutes = int(np.gcd.reduce(times - times.min()))
-        if minutes % _MINUTES_IN["day"]:
+        if minutes % DAY:
             return cls(first.isoformat(), *(("minute", minutes) if minutes % 60 else ("hour", minutes // 60)))
         days = times.astype("datetime64[m]").astype("datetime64[D]")
         if minutes and (days == days.astype("datetime64[M]")).all():
@@ -99,10 +107,15 @@ class Timeline:
         return cls(first.isoformat(), "week" if minutes and not minutes % _MINUTES_IN["week"] else "day")
 
     @property
+    def moves_to_utc(self) -> bool:
+        """Whether a time with a zone is moved to UTC. Among mere days, it means the day that it names."""
+        return self.utc or self.unit in ("minute", "hour")
+
+    @property
     def step_name(self) -> str:
         """How long a step is, in words."""
         if self.unit is None:
-            return f"{self.stride} (no calendar unit known)"
+            return f"{self._number(self.stride)} (no calendar unit known)"
         return f"{self.stride} {self.unit}{'s' if self.stride > 1 else ''}"
 
     @property
@@ -114,7 +127,7 @@ class Timeline:
         """The time of `step` as users see it: a date as fine as the unit, or a plain number."""
         units = int(step) * self.stride
         if self.unit is None:
-            return int(self.origin) + units
+            return self._number(int(self.origin) + units)
         start = datetime.fromisoformat(str(self.origin))
         try:
             if self.unit in _MONTHS_IN:
@@ -146,7 +159,7 @@ class Timeline:
         if self.unit in _MONTHS_IN:
             return (_months(times) - _months(start)) // (_MONTHS_IN[self.unit] * self.stride)
         if self.unit in ("day", "week"):
-            start -= start % _MINUTES_IN["day"]
+            start -= start % DAY
         return (times - start) // (_MINUTES_IN[self.unit] * self.stride)
 
     def duration(self, steps: int) -> str:
@@ -154,20 +167,28 @@ class Timeline:
         units = steps * self.stride if self.unit else steps
         return f"{units:,} {self.unit or 'step'}{'s' * (units != 1)}"
 
+    def _number(self, units: int) -> str | int:
+        return f"{units / 10**self.decimals:.{self.decimals}f}" if self.decimals else units
+
     def _value(self, time: Time) -> int:
+        text = str(time).strip()
         if self.unit is not None:
-            return minutes_of(self._moment(time))
-        if (number := whole_number(str(time).strip())) is None:
+            return minutes_of(self._moment(time if isinstance(time, datetime) else text))
+        if self.decimals and NUMBER.fullmatch(text) and abs(float(text)) * 10**self.decimals < 1e18:
+            return int(scaled(np.array(float(text)), self.decimals))
+        if self.decimals or (number := whole_number(text)) is None:
             raise UserError(
-                f"This dataset has no dates: give the time as a whole number from {self.origin}, "
-                f"not {quoted(time)}."
+                f"This dataset has no dates: give the time as a {'' if self.decimals else 'whole '}number "
+                f"from {self.label(0)}, not {quoted(time)}."
             )
         return number
 
-    def _moment(self, time: Time) -> datetime:
-        if isinstance(time, datetime):
-            return naive_utc(time)
-        text = str(time).strip()
-        if self.unit == "year" and re.fullmatch("[0-9]{4}", text):
-            text += datetime.fromisoformat(str(self.origin)).strftime("-%m")
-        return parse_dates([text])[0]
+    def _moment(self, time: datetime | str) -> datetime:
+        if isinstance(time, str):
+            if self.unit == "year" and re.fullmatch("[0-9]{4}([/\u2013-][0-9]{4}|/[0-9]{2})?", time):
+                time = time[:4] + datetime.fromisoformat(str(self.origin)).strftime("-%m")  # Or a season.
+            time = read_date(time)
+        try:
+            return naive_utc(time) if self.moves_to_utc else time.replace(tzinfo=None)
+        except OverflowError:
+            raise UserError(f"{quoted(time)} lies outside the calendar. Check the year.") from None

@@ -6,10 +6,30 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
+from tkgrl.core import limits
 from tkgrl.core.errors import UserError, quoted
 
 SIDES = ("subject", "object")
 _SUGGESTIONS, _UNKNOWN_SHOWN = 3, 5
+_LOOK_ALIKES: dict[int, int | str | None] = {
+    **{code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)},  # Full-width letters, digits and signs.
+    **dict.fromkeys([0xA0, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000], " "),
+    **dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF]),  # These have no width.
+}
+
+
+def usual_form(name: str) -> str:
+    """The one spelling of all that a reader cannot tell from `name`."""
+    return unicodedata.normalize("NFC", name.translate(_LOOK_ALIKES)).strip() or name
+
+
+def check_name_counts(name: str, entities: int, relations: int) -> None:
+    for kind, count, limit in (
+        ("entity", entities, limits.ENTITIES),
+        ("relation", relations, limits.RELATIONS),
+    ):
+        if count > limit:
+            raise UserError(f"{name} has {count:,} {kind} names; the limit is {limit:,}. Check --columns.")
 
 
 def plain_name(name: str) -> str:
@@ -23,7 +43,7 @@ def plain_name(name: str) -> str:
 def _spellings(name: str) -> tuple[str, str]:
     """`name`, and the one form of all that only a program's way of saving tells from it."""
     whole = name.removesuffix(".0")
-    return name, whole if whole.isdigit() else unicodedata.normalize("NFC", name)
+    return name, whole if whole.isdigit() else name if name.isascii() else usual_form(name)
 
 
 class Vocabulary:

@@ -4,7 +4,7 @@ import csv
 import io
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -12,13 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from tkgrl.core import limits
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.core.cells import as_text
 from tkgrl.core.distributed import process_group
 from tkgrl.core.errors import UserError, choose, quoted
 from tkgrl.core.files import checked_path, write_atomically
 from tkgrl.data.dataset import Dataset
+from tkgrl.data.tables.accounting import Rows
+from tkgrl.data.tables.opening import open_tables
+from tkgrl.data.tables.options import TableOptions
+from tkgrl.data.tables.source import Layout, Source
 from tkgrl.data.vocabulary import SIDES, Vocabulary
 from tkgrl.evaluation.breakdowns import Breakdown, breakdown_metrics, is_new
 from tkgrl.evaluation.evaluator import Evaluator
@@ -34,7 +37,7 @@ def checked_target(path: object) -> Path:
     file = checked_path(path, "A per-query file")
     if file.suffix.lower() not in SUFFIXES or not file.parent.is_dir():
         raise UserError(f"{file} must end in {' or '.join(SUFFIXES)}, and be in a folder that exists.")
-    if file.is_file() and file.stat().st_size and not {*_KEY, "rank"} <= set(_header(file)):
+    if file.is_file() and file.stat().st_size and not _is_per_query(file):
         raise UserError(
             f"{file} exists and is no per-query file, so it is not replaced. Choose another name."
         )
@@ -72,7 +75,7 @@ def write_per_query(file: Path, ranks: Ranks, evaluator: Evaluator) -> None:
     from tkgrl.data.tables import duck  # DuckDB is slow to import, and every `Run` imports this module.
 
     with duck.connect() as database, tempfile.TemporaryDirectory() as folder:
-        database.register(
+        database.execute("SET enable_progress_bar = false").register(
             "ranks",
             {
                 name: np.array(column, object if isinstance(column[0], str) else None)
@@ -83,33 +86,27 @@ def write_per_query(file: Path, ranks: Ranks, evaluator: Evaluator) -> None:
         return write_atomically(file, scratch.read_bytes())
 
 
-def _table(file: Path, rows: int) -> dict[str, list[Any]]:
-    """The first `rows` of each column as text, by its header in lower case."""
-    import duckdb
+def _layout(source: Source) -> Layout:
+    line, names = source.top[0] if source.top else (0, [])
+    found = {name.lower(): position for position, name in enumerate(names)}
+    if missing := [name for name in (*_KEY, "rank") if name not in found]:
+        raise UserError(
+            f"{source.name} has no column {missing[0]!r}. A per-query file needs {', '.join(_KEY)} and rank."
+        )
+    source.padding = ""  # A name may end in a space.
+    wanted = {name: found[name] for name in (*_KEY, "rank", *_OF_PROTOCOL) if name in found}
+    return Layout(wanted, line + 1, len(names), (line, names))
 
-    from tkgrl.data.tables import duck
 
-    source = (
-        "read_parquet(?)"
-        if file.suffix.lower() == ".parquet"
-        else "read_csv(?, all_varchar = true, header = true)"
-    )
+def _tables(file: Path) -> Iterator[tuple[Source, Layout]]:
+    return open_tables(file, TableOptions(), len(_KEY), _layout)
+
+
+def _is_per_query(file: Path) -> bool:
     try:
-        with duck.connect() as database:
-            found = database.execute(
-                f"SELECT columns(*)::VARCHAR FROM {source} LIMIT {rows}", [duck.literal(file)]
-            )
-            cells = found.fetchall()
-            return {
-                name.strip().lower(): [row[i] for row in cells]
-                for i, (name, *_) in enumerate(found.description)
-            }
-    except duckdb.Error as error:
-        raise UserError(f"{file} cannot be read as a table: {str(error).splitlines()[0]}") from None
-
-
-def _header(file: Path) -> list[str]:
-    return list(_table(file, 0))
+        return bool(list(_tables(file)))
+    except UserError:
+        return False
 
 
 def read_per_query(file: Path, evaluator: Evaluator) -> tuple[Floats, bool]:
@@ -118,14 +115,13 @@ def read_per_query(file: Path, evaluator: Evaluator) -> tuple[Floats, bool]:
     Rows may be in any order, but there must be one for each query.
     """
     data, asked = evaluator.dataset, evaluator.asked
-    table = _table(file, limits.ROWS)
-    if missing := [name for name in (*_KEY, "rank") if name not in table]:
-        raise UserError(
-            f"{file} has no column {missing[0]!r}. A per-query file needs {', '.join(_KEY)} and rank."
-        )
+    rows = Rows(_tables(file))
+    if rows.bad:
+        raise rows.doubt(f"{file} cannot be read whole.")
+    table = {name: rows.column(name) for name in rows.columns}
     about = evaluator.describe() | {"split": evaluator.split}
     for key in filter(table.__contains__, _OF_PROTOCOL):
-        if other := set(table[key]) - {about[key]}:
+        if other := {text.strip() for text in table[key].texts} - {about[key]}:
             raise UserError(
                 f"{file} was ranked with the {key} {quoted(other.pop())}, not {quoted(about[key])}. "
                 "Compare results of one protocol and dataset."
@@ -137,19 +133,23 @@ def read_per_query(file: Path, evaluator: Evaluator) -> tuple[Floats, bool]:
     as_subject, as_object = (_finder(data.entities, side) for side in SIDES)
     relation, step = _finder(data.relations), cache(data.timeline.step)
     ranks, most = np.zeros(len(asked)), max(data.num_entities, 2 * data.num_relations)
-    for number, cells in enumerate(zip(*(table[name] for name in (*_KEY, "rank")), strict=True), 1):
-        subject, kind, object_, time, side, rank = (cell or "" for cell in cells)
+    columns = (
+        np.array(texts, dtype=object)[codes] for texts, codes in map(table.__getitem__, (*_KEY, "rank"))
+    )
+    for row, subject, kind, object_, time, side, rank in zip(
+        np.flatnonzero(rows.used), *columns, strict=True
+    ):
         try:
             choose("side", side := side.strip().lower(), ("object", "subject"))
             ends = (as_subject(subject), as_object(object_))[:: 1 if side == "object" else -1]
-            rows = waiting[
+            places = waiting[
                 ends[0], relation(kind) + (side == "subject") * data.num_relations, ends[1], step(time)
             ]
-            if not rows:
+            if not places:
                 raise UserError(f"The {evaluator.split} split has no such query, or has it less often.")
-            ranks[rows.pop(0)] = _checked_rank(rank, most)
+            ranks[places.pop(0)] = _checked_rank(rank, most)
         except UserError as error:
-            raise UserError(f"Row {number:,} of {file}: {error}") from None
+            raise UserError(f"{rows.place(row)}: {error}") from None
     if len(absent := np.flatnonzero(ranks == 0)):
         first = ", ".join(
             f"{name} {quoted(cell)}" for name, [cell] in _stated(asked[absent[:1]], data).items()

@@ -10,7 +10,7 @@ from tkgrl.answering.predictor import Predictor
 from tkgrl.core.arrays import Ints
 from tkgrl.core.locks import Lock
 from tkgrl.data.dataset import Dataset, rewritten_from, with_more_names
-from tkgrl.data.tables.splitting import split_facts
+from tkgrl.data.splitting import split_facts
 from tkgrl.evaluation.evaluator import EvaluationFacts, Evaluator
 from tkgrl.evaluation.metrics import split_metrics
 from tkgrl.fitting.baselines import baseline_metrics, new_answers

@@ -25,7 +25,8 @@ def write_dataset(dataset: Dataset, names_file: Path, facts_file: Path) -> None:
         "synthetic": dataset.synthetic,
         "notes": dataset.notes,
         "left_out": dataset.left_out,
-        "stray_place": dataset.stray_place,
+        "latest_place": dataset.latest_place,
+        "undirected": dataset.undirected,
         "table": asdict(dataset.table) if dataset.table else None,
         "entities": dataset.entities.names,
         "relations": dataset.relations.names,
@@ -48,7 +49,7 @@ def read_dataset(manifest: Manifest, names_file: Path, facts_file: Path) -> Data
             manifest.dataset,
             Vocabulary("entity", names["entities"], **names.get("entity_details", {})),
             Vocabulary("relation", names["relations"]),
-            Timeline(**names["timeline"]),
+            Timeline(**{"utc": _in_utc_by_notes(names)} | names["timeline"]),
             facts["train"].numpy(),
             facts["valid"].numpy(),
             facts["test"].numpy(),
@@ -57,13 +58,19 @@ def read_dataset(manifest: Manifest, names_file: Path, facts_file: Path) -> Data
             TableRecord.of(names["table"]) if names.get("table") else None,
             _kept(names["kept"], facts) if "kept" in names else None,
             tuple(names.get("left_out", _left_out_by_notes(names["notes"]))),
-            names.get("stray_place"),
+            names.get("latest_place"),
+            bool(names.get("undirected")),
         )
     except (KeyError, TypeError, ValueError, AttributeError):
         raise damaged(names_file, f"does not fit {facts_file.name}") from None
     if dataset.fingerprint != manifest.fingerprint:
         raise damaged(names_file, f"or {facts_file.name} does not match the run's fingerprint")
     return dataset
+
+
+def _in_utc_by_notes(names: Mapping[str, Any]) -> bool:
+    """Formats 1 and 2 tell only among their notes that times with a zone were moved."""
+    return any("moved to UTC" in note for note in names["notes"])
 
 
 def _left_out_by_notes(notes: list[str]) -> list[str]:

@@ -2,89 +2,104 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import partial
-from itertools import chain, compress, islice
+from collections.abc import Callable, Collection, Iterable
+from itertools import chain
 
 import numpy as np
 
 from tkgrl.core import limits
 from tkgrl.core.arrays import Bools, Ints
-from tkgrl.core.errors import DataWarning, UserError, quoted, spelled
-from tkgrl.data.tables.naming import whole_ids
-from tkgrl.data.tables.source import Column, Layout, Source, too_many_rows
-from tkgrl.data.tables.times import BadTime, Times
+from tkgrl.core.errors import DataWarning, UserError, spelled
+from tkgrl.data.tables.source import Column, Layout, Source, filled_with, joined, too_many_rows
+from tkgrl.data.tables.time_parts import with_whole_times
+
+_SHORT_SHARE = 0.02  # Of the rows that do without their last cells, from which that is meant.
 
 
 class Rows:
-    """Row i of `columns` is the i-th that fits its table's layout. It stays `used` until it is left out.
+    """The rows of `tables` that are not blank, end to end. Each stays `used` until it is left out.
 
-    A role that one of the `tables` lacks is empty there. An error lists the first `shown` bad rows.
+    A role that one of the tables lacks is empty there. An error lists the first `shown` bad rows.
     """
 
-    def __init__(self, tables: Sequence[tuple[Source, Layout]], shown: int = 5) -> None:
-        self.tables, self._shown = tables, shown
-        self.name = tables[0][0].name + (f" and {len(tables) - 1} more" if tables[1:] else "")
-        self.bad, self._details, self.notes = Counter[str](), dict[int, str](), list[str]()
-        parts, headers = zip(*(self._read(*table) for table in tables), strict=True)
-        self._sizes, self.used = list(map(len, headers)), ~np.concatenate(headers)
-        self.total, self.repeated_headers = len(self.used) + self.bad.total(), int((~self.used).sum())
-        if self.total > limits.ROWS:
-            raise too_many_rows(self.name)
-        self._mend_float_ids(parts)
+    def __init__(self, tables: Iterable[tuple[Source, Layout]], shown: int = 5) -> None:
+        self.tables, self.starts, self._shown = list[tuple[Source, Layout]](), [0], shown
+        self.notes, self.left_out = list[str](), list[str]()
+        self.bad, self._details, self.repeated_headers = Counter[str](), dict[int, str](), 0
+        self.used, self._lines = np.zeros(0, dtype=bool), np.zeros(0, dtype=np.int32)
+        parts = [self._add(source, layout) for source, layout in tables]
+        self.total, self.name = len(self.used), self.tables[0][0].name
+        if len(parts) > 1:
+            self.name += f" and {len(parts) - 1} more"
+        sized = list(zip(parts, np.diff(self.starts).tolist(), strict=True))
         self.columns = {
-            role: joined(
-                [part.get(role) or filled_with("", n) for part, n in zip(parts, self._sizes, strict=True)]
-            )
+            role: joined([part.get(role) or filled_with("", size) for part, size in sized])
             for role in dict.fromkeys(chain.from_iterable(parts))
         }
 
-    def _read(self, source: Source, layout: Layout) -> tuple[dict[str, Column], Bools]:
-        """The cleaned columns of one table, and which of its rows repeat the header."""
-        source.faults = Counter()
-        columns = [Column(list(map(source.clean, texts)), codes) for texts, codes in source.columns(layout)]
-        self.bad += source.faults
+    def _add(self, source: Source, layout: Layout) -> dict[str, Column]:
+        """The cleaned columns of one more table. Its repeated headers and misshapen rows are left out."""
+        cells, start = source.cells(layout), self.starts[-1]
+        is_stated = (cells.filled != 0) & (cells.lines >= layout.first_line)
+        stated = slice(None) if is_stated.all() else is_stated  # Which copies nothing.
+        lines, columns = cells.lines[stated], {}
+        repeats_header = np.full(len(lines), layout.header is not None)
+        if start + len(lines) > limits.ROWS:
+            raise too_many_rows(source.name)
+        for (role, position), (texts, codes) in zip(layout.positions.items(), cells.columns, strict=True):
+            columns[role] = Column(list(map(source.clean, texts)), codes[stated])
+            if layout.header and repeats_header.any():
+                repeats_header &= columns[role].holding([layout.header[1][position]])
+        self.tables.append((source, layout))
+        self.starts.append(start + len(lines))
         self.notes += source.notes
-        if comments := len(source.comments.keys() - {layout.header and layout.header[0]}):
-            self.notes.append(f"{comments:,} comment line(s) are skipped")
-        headers = np.full(len(columns[0].codes), layout.header is not None)
-        for column, position in zip(columns, layout.positions, strict=True):
-            if layout.header and headers.any():
-                headers &= _holding(column, {layout.header[1][position]})
-        return dict(zip(layout.roles, columns, strict=True)), headers
+        self.repeated_headers += int(repeats_header.sum())
+        self.used, self._lines = np.append(self.used, ~repeats_header), np.append(self._lines, lines)
 
-    def _mend_float_ids(self, parts: Sequence[dict[str, Column]]) -> None:
-        for roles in (("subject", "object"), ("relation",)):
-            places = [(part, role) for part in parts for role in roles if role in part]
-            for part, role in places:
-                elsewhere = (text for other, name in places for text in other[name].texts)
-                if (whole := whole_ids(part[role].texts, elsewhere)) is not part[role].texts:
-                    part[role] = Column(whole, part[role].codes)
-                    self.notes.append(
-                        f"the {role} ids end in .0, which is dropped so that they match the others"
-                    )
+        for cause in dict.fromkeys(fault.cause for fault in source.faults.values()):
+            damaged = np.isin(lines, [line for line, fault in source.faults.items() if fault.cause == cause])
+            self.reject(
+                start + np.flatnonzero(damaged), cause, lambda row: source.faults[self._lines[row]].detail
+            )
+        if cells.sizes is not None:
+            self._reject_other_widths(start, layout, cells.filled[stated], cells.sizes[stated])
+        return with_whole_times(columns)
+
+    def _reject_other_widths(self, start: int, layout: Layout, filled: Ints, sizes: Ints) -> None:
+        """A row may stop short only of last cells that other rows do without too."""
+        expected, rows = f"where {layout.width} are expected", len(sizes)
+        if not layout.open_ended:
+            wide, hint = start + np.flatnonzero(filled > layout.width), "(a name may need quotes)"
+            self.reject(wide, "too many cells", lambda row: f"{filled[row - start]} cells {expected} {hint}")
+        short = np.flatnonzero(sizes < layout.width)
+        if len(short) and not layout.ragged:
+            no_longer = np.bincount(filled, minlength=layout.width).cumsum()[sizes[short]]
+            is_rare = no_longer < min(max(2, _SHORT_SHARE * rows), rows)
+            short = start + short[is_rare | (sizes[short] <= layout.positions.get("time", 0))]
+            self.reject(short, "too few cells", lambda row: f"{sizes[row - start]} cell(s) {expected}")
 
     def holding(self, role: str, texts: Collection[str]) -> Bools:
         """The used rows in which `role` is one of `texts`."""
-        return _holding(self.columns[role], set(texts)) & self.used
+        return self.columns[role].holding(texts) & self.used
 
     def cell(self, role: str, row: int) -> str:
         return self.columns[role].texts[self.columns[role].codes[row]]
 
     def column(self, *roles: str) -> Column:
-        """The cells of the used rows, one role after another, without the texts that none of them holds."""
-        chosen = slice(None) if self.used.all() else self.used
-        texts, codes = joined(
-            [Column(texts, codes[chosen]) for texts, codes in map(self.columns.__getitem__, roles)]
-        )
-        held = np.zeros(len(texts), dtype=bool)
-        held[codes] = True
-        if held.all():
-            return Column(texts, codes)
-        return Column(list(compress(texts, held.tolist())), (np.cumsum(held, dtype=np.int32) - 1)[codes])
+        """The cells of the used rows, one role after another."""
+        return joined([self.columns[role].at(self.used) for role in roles])
 
-    def used_by_table(self) -> list[int]:
-        return [int(part.sum()) for part in np.split(self.used, np.cumsum(self._sizes)[:-1])]
+    def rename(self, role: str, names: dict[str, str]) -> None:
+        texts, codes = self.columns[role]
+        self.columns[role] = Column([names.get(text, text) for text in texts], codes)
+
+    def place(self, row: int) -> str:
+        """The file and line of a row."""
+        return self._source(row).place(int(self._lines[row]))
+
+    def first_place(self, roles: Iterable[str], text: str) -> str:
+        """That of the first used row in which one of `roles` is `text`."""
+        return self.place(int(np.logical_or.reduce([self.holding(role, [text]) for role in roles]).argmax()))
 
     def reject(self, rows: Bools | Ints, cause: str, detail: Callable[[int], str]) -> None:
         """Leave out the used ones of `rows` as bad. `detail` says what is wrong with one."""
@@ -94,83 +109,41 @@ class Rows:
         self.bad += Counter({cause: len(numbers)})
         self.used[numbers] = False
 
+    def doubt(self, question: str) -> UserError:
+        """The error for a doubt about the whole table, which also tells of the bad rows so far."""
+        return UserError(f"{question} Also, {self._bad_rows()}" if self.bad else question)
+
     def settle(self, skip_bad_rows: bool, most: float = 0.5) -> None:
-        """Refuse the bad rows or, if they may be skipped and are at `most` that share, warn of them."""
+        """Refuse the bad rows or, if they may be skipped and are at `most` that share, tell of them."""
         if not (count := self.bad.total()):
             return
-        share, tolerable = (
-            f"{count:,} of {self.total:,} row(s)",
-            count <= most * self.total and self.used.any(),
-        )
-        if skip_bad_rows and tolerable:
-            causes = ", ".join(f"{rows:,} with {cause}" for cause, rows in self.bad.most_common())
-            return self.warn(f"skipped {share} of {self.name} as bad: {causes}")
-        listed, last = [], None
-        for source, line, detail in islice(filter(lambda row: row[2], self.lines()), min(count, self._shown)):
-            listed.append(
-                f"{f'{source.line_word} {line}' if source is last else source.place(line)}: {detail}"
-            )
-            last = source
-        remedy = f"Mend them, or leave them out with {spelled('--skip-bad-rows', 'skip_bad_rows=True')}."
-        if not tolerable:
-            remedy = "That is too many to skip. Mend them, or check --columns, --delimiter and --date-format."
-        listing = "; ".join(item.rstrip(".") for item in listed) + "; and more" * (count > len(listed))
-        raise UserError(f"{share} are bad. {listing}{'.' * (listing[-1] != '?')} {remedy}")
+        if count > most * self.total or not self.used.any():
+            check = "check --columns, --delimiter and --date-format"
+            raise UserError(f"{self._bad_rows()} That is too many to skip. Mend them, or {check}.")
+        if not skip_bad_rows:
+            flag = spelled("--skip-bad-rows", "skip_bad_rows=True")
+            raise UserError(f"{self._bad_rows()} Mend them, or leave them out with {flag}.")
+        causes = ", ".join(f"{rows:,} with {cause}" for cause, rows in self.bad.most_common())
+        self.tell_of_skipped(count, f"as bad: {causes}")
 
-    def lines(self) -> Iterator[tuple[Source, int, str]]:
-        """Each row's table and line, and what is wrong with it, if anything. It reads the tables again."""
-        row = 0
-        for source, layout in self.tables:
-            for line, cells in source.rows(layout.first_line):
-                fault = source.misfit(layout, cells)
-                yield source, line, fault.detail if fault else self._details.get(row, "")
-                row += fault is None
-
-    def place(self, row: int) -> str:
-        """The file and line of a row."""
-        table = int(np.searchsorted(np.cumsum(self._sizes), row, side="right"))
-        source, layout = self.tables[table]
-        return source.place(source.line_of(layout, row - sum(self._sizes[:table])))
-
-    def first_place(self, roles: Sequence[str], text: str) -> str:
-        """That of the first used row in which one of `roles` is `text`."""
-        return self.place(int(np.logical_or.reduce([self.holding(role, {text}) for role in roles]).argmax()))
+    def tell_of_skipped(self, count: int, why: str) -> None:
+        self.left_out.append(f"Reading skipped {count:,} of {self.total:,} row(s) of {self.name} {why}.")
+        warnings.warn(self.left_out[-1], DataWarning, stacklevel=6)
 
     def warn(self, caution: str) -> None:
         self.notes.append(caution)
         warnings.warn(caution, DataWarning, stacklevel=6)
 
-    def read_times(self, roles: Sequence[str], read: Callable[[list[str]], Times]) -> tuple[Column, Times]:
-        """The cells of `roles`, and what `read` makes of their texts once the bad ones are left out."""
-        while True:
-            stamps = self.column(*roles)
-            try:
-                return stamps, read(stamps.texts)
-            except BadTime as error:
-                if not error.alike:
-                    raise UserError(f"{self.first_place(roles, error.text)}: {error}") from None
-                for role in roles:
-                    detail = partial(self._cell_fault, role, error.cause)
-                    self.reject(self.holding(role, error.alike), "a time that cannot be read", detail)
+    def _source(self, row: int) -> Source:
+        return self.tables[int(np.searchsorted(self.starts, row, side="right")) - 1][0]
 
-    def _cell_fault(self, role: str, cause: str, row: int) -> str:
-        return f"the {role} {quoted(self.cell(role, row))} {cause}"
-
-
-def _holding(column: Column, texts: set[str]) -> Bools:
-    if texts.isdisjoint(column.texts):
-        return np.zeros(len(column.codes), dtype=bool)
-    return np.array([cell in texts for cell in column.texts])[column.codes]
-
-
-def filled_with(text: str, rows: int) -> Column:
-    return Column([text], np.zeros(rows, dtype=np.int32))
-
-
-def joined(columns: Sequence[Column]) -> Column:
-    """`columns` end to end."""
-    if len(columns) == 1:
-        return columns[0]
-    starts = np.cumsum([0, *(len(column.texts) for column in columns)], dtype=np.int32)
-    codes = np.concatenate([column.codes + start for column, start in zip(columns, starts, strict=False)])
-    return Column(list(chain.from_iterable(column.texts for column in columns)), codes)
+    def _bad_rows(self) -> str:
+        listed, last = [], None
+        for row in sorted(self._details)[: self._shown]:
+            source = self._source(row)
+            place = f"{source.line_word} {self._lines[row]}" if source is last else self.place(row)
+            listed.append(f"{place}: {self._details[row].rstrip('.')}")
+            last = source
+        listing = "; ".join([*listed, "and more"] if self.bad.total() > len(listed) else listed)
+        end = "" if listing.endswith("?") else "."
+        return f"{self.bad.total():,} of {self.total:,} row(s) are bad. {listing}{end}"

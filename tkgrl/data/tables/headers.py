@@ -4,13 +4,16 @@ import re
 from collections.abc import Sequence
 from functools import cache, lru_cache
 
-Positions = tuple[int, ...]
+from tkgrl.data.tables.time_parts import part_roles
 
+Positions = dict[str, int]  # By role, from 0.
+
+# The subject, relation and object of each, and then its times, the best first.
 _EXPORTS = {
     "ICEWS": "sourcename eventtext targetname eventdate",
     "ACLED": "actor1 eventtype actor2 eventdate",
-    "GDELT": "actor1name eventcode actor2name sqldate",
-    "GDELT 2": "actor1name eventcode actor2name day",
+    "GDELT": "actor1name eventcode actor2name dateadded sqldate day",
+    "UCDP": "sidea typeofviolence sideb datestart year+month+day",
 }
 # In pairs, so that the "subject" of an e-mail is not read beside its "to".
 _ENDS = (
@@ -30,32 +33,28 @@ ROLE_WORDS = {
 }
 
 
+@lru_cache(maxsize=1000)  # Each row that might be the header is searched for dozens of words in turn.
 def plain(cell: str) -> str:
     """What is left of a header cell without case, spacing and punctuation."""
     return re.sub(r"[\W_]+", "", cell.casefold())
 
 
-def word_positions(header: Sequence[str], words: str) -> list[int]:
-    """The columns that go by one of `words`, or else by one of them with "name" or "id" after it."""
-    cells = _plain_cells(tuple(header))
-    for wanted in _with_endings(words):
-        if not wanted.isdisjoint(cells):
-            return [position for position, cell in enumerate(cells) if cell in wanted]
-    return []
-
-
-@lru_cache(maxsize=1)  # Each row that might be the header is searched for dozens of words in turn.
-def _plain_cells(header: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(map(plain, header))
+def word_positions(header: Sequence[str], *tiers: str) -> list[int]:
+    """The columns that go by a word of the first tier that has any. A word may end in "name" or "id"."""
+    cells = list(map(plain, header))
+    wanted = next((words for words in _with_endings(tiers) if not words.isdisjoint(cells)), set[str]())
+    return [position for position, cell in enumerate(cells) if cell in wanted]
 
 
 @cache
-def _with_endings(words: str) -> list[set[str]]:
-    return [{word + ending for word in words.split()} for ending in ("", "name", "id")]
+def _with_endings(tiers: tuple[str, ...]) -> list[set[str]]:
+    return [{word + ending for word in words.split()} for words in tiers for ending in ("", "name", "id")]
 
 
-def tier_positions(header: Sequence[str], tiers: Sequence[str]) -> list[int]:
-    return next(filter(None, (word_positions(header, words) for words in tiers)), [])
+def named_positions(header: Sequence[str], name: str) -> list[int]:
+    """The columns called `name`. An exact spelling wins."""
+    exact = [position for position, cell in enumerate(header) if cell == name]
+    return exact or [position for position, cell in enumerate(header) if plain(cell) == plain(name) != ""]
 
 
 def end_positions(header: Sequence[str]) -> list[list[int]] | None:
@@ -65,31 +64,38 @@ def end_positions(header: Sequence[str]) -> list[list[int]] | None:
     return ends[0] if len(ends) == 1 else None
 
 
-def obvious_positions(header: Sequence[str]) -> Positions | None:
-    """Where the four stand, if `header` is a known export's or leaves no doubt."""
+def known_export(header: Sequence[str]) -> tuple[str, Positions] | None:
+    """The publisher whose `header` it is, and where its events stand."""
     cells = list(map(plain, header))
-    for names in map(str.split, _EXPORTS.values()):
-        if all(cells.count(name) == 1 for name in names):
-            return tuple(map(cells.index, names))
-    if (ends := end_positions(header)) is None:
+    for publisher, words in _EXPORTS.items():
+        subject, relation, object_, *times = words.split()
+        for names in ([subject, relation, object_, *time.split("+")] for time in times):
+            if all(cells.count(name) == 1 for name in names):
+                found = list(map(cells.index, names))
+                return publisher, dict(zip(list(ROLE_WORDS)[:3], found, strict=False)) | part_roles(
+                    "time", found[3:]
+                )
+    return None
+
+
+def obvious_positions(header: Sequence[str]) -> Positions | None:
+    """Where the events stand, if `header` leaves no doubt. Without a relation it may have no other column."""
+    times, relations = word_positions(header, *TIME_WORDS), word_positions(header, *RELATION_WORDS)
+    calendar = [position for word in ("year", "month", "day") for position in word_positions(header, word)]
+    if len(times) > 1 and [plain(header[p]) for p in calendar] == ["year", "month", "day"][: len(times)]:
+        times = calendar
+    elif len(times) != 1:
         return None
-    return _only(ends[0], tier_positions(header, RELATION_WORDS), ends[1], tier_positions(header, TIME_WORDS))
-
-
-def edge_positions(header: Sequence[str]) -> Positions | None:
-    """Where subject, object and time stand, if `header` names a time, two more and no relation."""
-    times, named = tier_positions(header, TIME_WORDS), [p for p, cell in enumerate(header) if plain(cell)]
-    others = [[position] for position in named if position not in times]
-    if len(others) != 2 or tier_positions(header, RELATION_WORDS):
+    ends, others = (
+        end_positions(header),
+        [[p] for p, cell in enumerate(header) if plain(cell) and p not in times],
+    )
+    if ends and relations:
+        found = {"subject": ends[0], "relation": relations, "object": ends[1]}
+    elif len(others) == 2 and not relations:
+        found = dict(zip(("subject", "object"), ends or others, strict=True))
+    else:
         return None
-    return _only(*end_positions(header) or others, times)
-
-
-def _only(*found: list[int]) -> Positions | None:
-    return tuple(only for [only] in found) if all(len(positions) == 1 for positions in found) else None
-
-
-def named_positions(header: Sequence[str], name: str) -> list[int]:
-    """The columns called `name`. An exact spelling wins."""
-    exact = [position for position, cell in enumerate(header) if cell == name]
-    return exact or [position for position, cell in enumerate(header) if plain(cell) == plain(name) != ""]
+    if any(len(positions) > 1 for positions in found.values()):
+        return None
+    return {role: only for role, [only] in found.items()} | part_roles("time", times)

@@ -6,46 +6,52 @@ from typing import Any
 from tkgrl.core import limits
 from tkgrl.core.errors import quoted
 from tkgrl.data.tables.source import (
-    Column,
+    SAMPLE_ROWS,
+    Cells,
     Layout,
     Row,
     Source,
     cell_text,
     coded,
-    has_blank_row,
+    numbered,
     too_many_rows,
 )
 
-_BATCH = 1024
-
 
 class Frame(Source):
-    """A data frame of pandas or polars. Neither is imported."""
+    """A data frame of pandas or polars. Neither is imported. A named or dated index adds columns."""
 
     def __init__(self, frame: Any) -> None:
         super().__init__("the data frame")
         if len(frame) > limits.ROWS:
             raise too_many_rows(self.name)
-        self._header = list(map(cell_text, frame.columns))
+        self._header, self._rows = list(map(cell_text, frame.columns)), len(frame)
         self.named_columns = self._header != list(map(str, range(len(self._header))))
-        self._cells, self._length = getattr(frame, "iloc", frame), len(frame)
+        self._columns = [getattr(frame, "iloc", frame)[:, position] for position in range(len(self._header))]
+        for level, name in enumerate(frame.index.names if hasattr(frame, "index") else ()):
+            values = frame.index.get_level_values(level)
+            if is_dated := values.inferred_type in ("datetime64", "datetime", "date", "period"):
+                self.time_position = len(self._columns)
+            if (is_dated or name is not None) and name not in frame.columns:
+                self._header.append(cell_text(name) or "index")
+                self._columns.append(values.to_series())
+            elif is_dated:
+                self.time_position = self._header.index(cell_text(name))
 
     def all_rows(self) -> Iterator[Row]:
         if self.named_columns:
             yield 0, self._header
-        for start in range(0, self._length, _BATCH):
-            columns = (self._cells[start : start + _BATCH, p].to_list() for p in range(len(self._header)))
-            for number, row in enumerate(zip(*columns, strict=True), start + 1):
+        for start in range(0, self._rows, SAMPLE_ROWS):
+            parts = (getattr(column, "iloc", column)[start : start + SAMPLE_ROWS] for column in self._columns)
+            for number, row in enumerate(zip(*(part.to_list() for part in parts), strict=True), start + 1):
                 yield number, list(map(cell_text, row))
 
-    def columns(self, layout: Layout) -> list[Column]:
-        if layout.first_line > 1:
-            return super().columns(layout)
+    def cells(self, layout: Layout) -> Cells:
         try:
-            columns = [coded(self._cells[:, position].to_list()) for position in layout.positions]
+            columns = [coded(self._columns[position].to_list()) for position in layout.positions.values()]
         except TypeError:
             raise self.error(1, "a column holds lists or the like. Give one name a cell.") from None
-        return super().columns(layout) if has_blank_row(columns) else columns
+        return numbered(columns)
 
 
 class Tuples(Source):

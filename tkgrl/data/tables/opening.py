@@ -3,18 +3,19 @@
 import glob
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
 from tkgrl.core.errors import UserError, quoted
-from tkgrl.data.tables.json_lines import JsonLines
 from tkgrl.data.tables.memory import Frame, Tuples
 from tkgrl.data.tables.options import TableOptions
 from tkgrl.data.tables.source import Source
 
 _Found = TypeVar("_Found")
 
+_FILES_SHOWN = 3
 _UNREAD = {
     (".xls", ".xlsb", ".ods", ".numbers"): "Save it as .xlsx or CSV",
     (".zip", ".bz2", ".xz", ".7z", ".tar", ".tgz", ".zst"): "Unpack it first",
@@ -41,17 +42,26 @@ def files_named(given: Any) -> list[Path] | None:
 
 def open_tables(
     given: Any, options: TableOptions, least_cells: int, examine: Callable[[Source], _Found]
-) -> list[tuple[Source, _Found]]:
-    """Each table of `given`, with what `examine` finds in it. Of a workbook, the one sheet that passes."""
-    if (files := files_named(given)) is not None:
-        return [_only(_tables_in(path, options, least_cells), examine, path) for path in files]
-    if not isinstance(given, Iterable):
-        raise UserError(f"Give files, a data frame or a list of tuples, not {quoted(given)}.")
-    source = Frame(given) if hasattr(given, "columns") and hasattr(given, "dtypes") else Tuples(given)
-    return [(source, examine(source))]
+) -> Iterator[tuple[Source, _Found]]:
+    """Each table of `given`, with what `examine` finds in it. It is open until the next is asked for."""
+    if (files := files_named(given)) is None:
+        if not isinstance(given, Iterable):
+            raise UserError(f"Give files, a data frame or a list of tuples, not {quoted(given)}.")
+        source = Frame(given) if hasattr(given, "columns") and hasattr(given, "dtypes") else Tuples(given)
+        yield source, examine(source)
+    faults = []
+    for path in files or ():
+        with ExitStack() as opened:
+            try:
+                yield _only(_tables_in(path, options, least_cells, opened), examine, path)
+            except UserError as error:
+                faults.append(str(error))
+    if faults:
+        more = [f"{len(faults) - _FILES_SHOWN:,} more file(s) are at fault."] if faults[_FILES_SHOWN:] else []
+        raise UserError(" ".join([*faults[:_FILES_SHOWN], *more]))
 
 
-def _tables_in(path: Path, options: TableOptions, least_cells: int) -> dict[str, Source]:
+def _tables_in(path: Path, options: TableOptions, least_cells: int, opened: ExitStack) -> dict[str, Source]:
     """By sheet. Each reader is imported only when needed, since their libraries are slow to load."""
     suffix = path.suffix.lower()
     for suffixes, remedy in _UNREAD.items():
@@ -60,27 +70,26 @@ def _tables_in(path: Path, options: TableOptions, least_cells: int) -> dict[str,
     if suffix in (".xlsx", ".xlsm"):
         from tkgrl.data.tables.workbook import sheets
 
-        return {sheet.title: sheet for sheet in sheets(path, options.sheet)}
+        return {sheet.title: sheet for sheet in sheets(path, options.sheet, opened)}
+    from tkgrl.data.tables import json_lines, parquet, text
+
     if suffix in (".parquet", ".pq"):
-        from tkgrl.data.tables.parquet import ParquetFile
-
-        return {"": ParquetFile(path)}
+        return {"": parquet.ParquetFile(path)}
     if re.search(r"\.(jsonl?|ndjson)(\.gz)?$", path.name.lower()):
-        return {"": JsonLines(path, options.encoding)}
-    from tkgrl.data.tables.text import TextFile
-
-    return {"": TextFile(path, options, least_cells)}
+        return {"": json_lines.JsonLines(path, options.encoding, opened)}
+    return {"": text.TextFile(path, options, least_cells, opened)}
 
 
 def _only(
     tables: dict[str, Source], examine: Callable[[Source], _Found], path: Path
 ) -> tuple[Source, _Found]:
+    """The one sheet that passes."""
     passed, errors = {}, {}
     for title, table in tables.items():
         try:
             passed[title] = table, examine(table)
         except UserError as error:
-            errors[error] = len(table.top)
+            errors[error] = len(table.top) if len(tables) > 1 else 0
     if not passed:
         raise max(errors, key=errors.__getitem__)  # That of the fullest sheet.
     if len(passed) > 1:

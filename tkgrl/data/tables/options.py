@@ -42,16 +42,23 @@ class TableOptions:
     end: str | int | None = None
     keep: str | Sequence[str | int] | None = None
     entities: Any = None
+    undirected: bool = False
+    missing: str | Sequence[str] | None = None
+    overlap: str | None = None
 
     def __post_init__(self) -> None:
         for name in ("time_unit", "date_format", "delimiter", "encoding", "blank_actor"):
             if not isinstance(getattr(self, name), str | None):
                 raise UserError(f"{name} must be text, not {quoted(getattr(self, name))}.")
-        for name in ("skip_bad_rows", "two_sided"):
+        for name in ("skip_bad_rows", "two_sided", "undirected"):
             if not isinstance(getattr(self, name), bool):
                 raise UserError(f"{name} must be true or false, not {quoted(getattr(self, name))}.")
-        if self.blank_actor is not None and not self.blank_actor.strip():
+        if self.blank_actor and self.blank_actor.isspace():
             raise UserError("--blank-actor takes a name for the missing actor, such as Nobody.")
+        if self.undirected and self.two_sided:
+            raise UserError("Give --undirected or --two-sided, not both: two sides cannot change places.")
+        if self.overlap is not None:
+            choose("overlap", self.overlap, ("merge", "replace", "add"))
         if self.columns is not None and not (
             "time" in self.roles and self.roles.keys() & {"subject", "object"}
         ):
@@ -90,6 +97,13 @@ class TableOptions:
         return {
             role: column for role, column in zip(roles, columns, strict=False) if column not in ("", None)
         }
+
+    @property
+    def missing_marks(self) -> tuple[str, ...] | None:
+        """The texts that count as an empty cell, unless that is left to be guessed."""
+        if self.missing is None:
+            return None
+        return () if self.missing == "none" else tuple(map(str, listed(self.missing)))
 
     @property
     def separator(self) -> str | None:

@@ -1,25 +1,21 @@
 """What every kind of table offers: numbered rows of text, and some of its columns as codes."""
 
-from array import array
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cached_property
-from itertools import count, dropwhile, islice
+from itertools import chain, compress, count, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tkgrl.core import limits
-from tkgrl.core.arrays import Ints
+from tkgrl.core.arrays import Bools, Ints
 from tkgrl.core.errors import UserError
-from tkgrl.data.tables.options import ROLES
 
 Row = tuple[int, list[str]]  # Its line, and its cells.
-
-_SAMPLE_ROWS = 200
-_OPTIONAL_SHARE = 0.02  # Of rows without it, from which a last column counts as optional.
+SAMPLE_ROWS = 200
 
 
 class Column(NamedTuple):
@@ -28,19 +24,53 @@ class Column(NamedTuple):
     texts: list[str]
     codes: Ints
 
+    def at(self, rows: Bools) -> "Column":
+        """Only `rows`, without the texts that none of them holds."""
+        codes = self.codes if rows.all() else self.codes[rows]
+        held = np.zeros(len(self.texts), dtype=bool)
+        held[codes] = True
+        if held.all():
+            return Column(self.texts, codes)
+        return Column(list(compress(self.texts, held.tolist())), (np.cumsum(held, dtype=np.int32) - 1)[codes])
+
+    def holding(self, texts: Collection[str]) -> Bools:
+        """The rows that hold one of `texts`."""
+        if (wanted := set(texts)).isdisjoint(self.texts):
+            return np.zeros(len(self.codes), dtype=bool)
+        return np.array([text in wanted for text in self.texts])[self.codes]
+
+
+class Cells(NamedTuple):
+    """Some columns of a table's rows. Where cells can slip out of place, each row's are counted."""
+
+    columns: list[Column]
+    lines: Ints
+    filled: Ints  # How many cells a row has up to its last one that is not empty. 0 for a blank row.
+    sizes: Ints | None = None  # How many it has in all.
+
 
 @dataclass(frozen=True)
 class Layout:
     """Where the wanted cells are."""
 
-    positions: tuple[int, ...]  # From 0.
+    positions: dict[str, int]  # By role, from 0.
     first_line: int
     width: int
     header: Row | None = None
     ragged: bool = False  # Whether any row may stop short.
-    roles: tuple[str, ...] = ROLES  # Of the positions.
     open_ended: bool = False  # Whether rows go on past the header.
     guessed: bool = False  # Whether nothing but their order says what the columns are.
+    export: str | None = None  # The publisher whose layout it is.
+
+    def name(self, position: int) -> str | int:
+        """A column as `--columns` could name it."""
+        return (self.header[1][position] if self.header else "") or position + 1
+
+    def column_of(self, role: str) -> str:
+        """The same for a role, which may be made of several."""
+        return "+".join(
+            str(self.name(p)) for own, p in self.positions.items() if own.partition("+")[0] == role
+        )
 
 
 class Fault(NamedTuple):
@@ -50,17 +80,64 @@ class Fault(NamedTuple):
     detail: str
 
 
-class Unreadable(list[str]):
-    """What could be made out of a row that has a `fault`."""
+class Source:
+    """One table.
 
-    def __init__(self, cells: Iterable[str], fault: Fault) -> None:
-        super().__init__(cells)
-        self.fault = fault
+    notes: what was guessed in opening it.
+    comments: the words of the lines that are no rows, by line.
+    faults: the lines that are damaged. Their rows have whatever could be made out.
+    """
 
+    line_word = "row"
+    counts_cells = False  # Whether a row of another width has its cells in the wrong places.
+    named_columns = False  # Whether row 0 is sure to be the header.
+    time_position: int | None = None  # The column that is sure to be the time, unless the user names one.
+    zoneless: Collection[int] = ()  # The columns of instants whose time zone was not stored.
+    padding: str | None = None  # What is stripped from a cell, if not all white space.
 
-def cleaned(cell: str) -> str:
-    """`cell` without padding, or the byte-order mark that joining files leaves inside one."""
-    return cell.strip().lstrip("\ufeff")
+    def __init__(self, name: str) -> None:
+        self.name, self.notes = name, list[str]()
+        self.comments, self.faults = dict[int, list[str]](), dict[int, Fault]()
+
+    def all_rows(self) -> Iterator[Row]:
+        raise NotImplementedError
+
+    def clean(self, cell: str) -> str:
+        """`cell` without padding, or the byte-order mark that joining files leaves inside one."""
+        return cell.strip(self.padding).lstrip("\ufeff")
+
+    def rows(self, first_line: int = 0) -> Iterator[Row]:
+        """The cleaned rows from `first_line` on that are not blank."""
+        for line, cells in self.all_rows():
+            if line > limits.ROWS + 1:
+                raise too_many_rows(self.name)
+            if line >= first_line and any(cleaned := list(map(self.clean, cells))):
+                yield line, cleaned
+
+    @cached_property
+    def top(self) -> list[Row]:
+        return list(islice(self.rows(), SAMPLE_ROWS))
+
+    def cells(self, layout: Layout) -> Cells:
+        """The cells that `layout` wants, not yet cleaned."""
+        rows = list(self.rows(layout.first_line))
+        columns = [
+            coded(cells[position] if position < len(cells) else "" for _, cells in rows)
+            for position in layout.positions.values()
+        ]
+        counts = [(line, filled_cells(cells), len(cells)) for line, cells in rows]
+        lines, filled, sizes = np.array(counts, dtype=np.int32).reshape(-1, 3).T
+        return Cells(columns, lines, filled, sizes if self.counts_cells else None)
+
+    def check_undamaged(self) -> None:
+        for line, fault in self.faults.items():
+            raise self.error(line, f"{fault.detail}.")
+
+    def place(self, line: int) -> str:
+        return f"{self.name}, {self.line_word} {line}"
+
+    def error(self, line: int, cause: str) -> UserError:
+        return UserError(f"{self.place(line)}: {cause}")
 
 
 def cell_text(value: Any) -> str:
@@ -76,125 +153,18 @@ def cell_text(value: Any) -> str:
 
 
 def filled_cells(cells: Sequence[str]) -> int:
-    """How many `cells` there are, less any blank ones at the end."""
-    used = len(cells)
-    while used and not cells[used - 1].strip():
-        used -= 1
-    return used
+    """How many `cells` there are, less any empty ones at the end."""
+    return max((number for number, cell in enumerate(cells, 1) if cell), default=0)
 
 
 def too_many_rows(name: str) -> UserError:
     return UserError(f"{name} has more than {limits.ROWS:,} rows, which is the limit.")
 
 
-class Source:
-    """One table.
-
-    notes: what was guessed in opening it.
-    comments: the words of the lines that are no rows, by line.
-    faults: if set, rows that do not fit are counted in it by cause, and left out. Otherwise they are errors.
-    """
-
-    line_word = "row"
-    counts_cells = False  # Whether a row of another width has its cells in the wrong places.
-    named_columns = False  # Whether row 0 is sure to be the header.
-    clean = staticmethod(cleaned)
-
-    def __init__(self, name: str) -> None:
-        self.name, self.notes, self.comments = name, list[str](), dict[int, list[str]]()
-        self.faults: Counter[str] | None = None
-        self._cut_sizes = set[int]()  # Rows of these numbers of cells have lost one.
-
-    def all_rows(self) -> Iterator[Row]:
-        raise NotImplementedError
-
-    def rows(self, first_line: int = 0) -> Iterator[Row]:
-        """The rows from `first_line` on that are not blank."""
-        for line, cells in dropwhile(lambda row: row[0] < first_line, self.all_rows()):
-            if line > limits.ROWS + 1:
-                raise too_many_rows(self.name)
-            if any(map(cleaned, cells)):
-                yield line, cells
-
-    def sample(self, first_line: int = 0) -> list[Row]:
-        """The first few of `rows`, cleaned."""
-        rows = islice(self.rows(first_line), _SAMPLE_ROWS)
-        return [(line, list(map(self.clean, cells))) for line, cells in rows]
-
-    @cached_property
-    def top(self) -> list[Row]:
-        return self.sample()
-
-    def columns(self, layout: Layout) -> list[Column]:
-        """The wanted cells of each row, not yet cleaned."""
-        numberings = [defaultdict[str, int](count().__next__) for _ in layout.positions]
-        wanted, codes = list(zip(numberings, layout.positions, strict=True)), array("i")
-        cut_before = set(self._cut_sizes)
-        for _, cells in self.full_rows(layout):
-            codes.extend([numbering[cells[position]] for numbering, position in wanted])
-        if self._cut_sizes != cut_before:  # Some rows turned out to be cut short only at the end.
-            self.faults = Counter()
-            return Source.columns(self, layout)
-        table = np.array(codes, dtype=np.int32).reshape(-1, len(wanted))
-        return [Column(list(texts), column) for texts, column in zip(numberings, table.T, strict=True)]
-
-    def full_rows(self, layout: Layout) -> Iterator[Row]:
-        """The rows below the header that fit `layout`, each at least as wide as it."""
-        filled, short = Counter[int](), dict[int, Row]()
-        for line, cells in self.rows(layout.first_line):
-            filled[filled_cells(cells)] += 1
-            if fault := self.misfit(layout, cells):
-                if self.faults is None:
-                    raise self.error(line, f"{fault.detail}.")
-                self.faults[fault.cause] += 1
-            elif len(cells) < layout.width:
-                short.setdefault(len(cells), (line, cells))
-                yield line, cells + [""] * (layout.width - len(cells))
-            else:
-                yield line, cells
-        self._find_cut_sizes(layout, short, filled)
-        for line, cells in short.values() if self.faults is None else ():
-            if fault := self.misfit(layout, cells):
-                raise self.error(line, f"{fault.detail}.")
-
-    def misfit(self, layout: Layout, cells: list[str]) -> Fault | None:
-        """Why the `cells` of a row cannot be trusted to be in their places, if they cannot."""
-        size, width = len(cells), layout.width
-        if isinstance(cells, Unreadable):
-            return cells.fault
-        if size in self._cut_sizes:
-            return Fault("too few cells", f"{size} cell(s) where {width} are expected")
-        if (
-            size > width
-            and self.counts_cells
-            and not layout.open_ended
-            and (used := filled_cells(cells)) > width
-        ):
-            return Fault(
-                "too many cells", f"{used} cells where {width} are expected (a name may need quotes)"
-            )
-        return None
-
-    def _find_cut_sizes(self, layout: Layout, short: Iterable[int], filled: Counter[int]) -> None:
-        """A row may stop `short` only of last columns that other rows do without too.
-
-        Otherwise it may have lost a cell from anywhere. `filled` counts all rows by their `filled_cells`.
-        """
-        least = min(max(2, _OPTIONAL_SHARE * filled.total()), filled.total())
-        for size in short if self.counts_cells and not layout.ragged else ():
-            if sum(rows for used, rows in filled.items() if used <= size) < least:
-                self._cut_sizes.add(size)
-
-    def line_of(self, layout: Layout, row: int) -> int:
-        """The line of the row that `columns` gave at index `row`."""
-        lines = (line for line, cells in self.rows(layout.first_line) if not self.misfit(layout, cells))
-        return next(islice(lines, row, None))
-
-    def place(self, line: int) -> str:
-        return f"{self.name}, {self.line_word} {line}"
-
-    def error(self, line: int, cause: str) -> UserError:
-        return UserError(f"{self.place(line)}: {cause}")
+def numbered(columns: list[Column]) -> Cells:
+    """The rows of a table whose cells cannot slip. One is blank if all that is wanted of it is empty."""
+    is_blank = np.logical_and.reduce([column.holding([""]) for column in columns])
+    return Cells(columns, np.arange(1, len(is_blank) + 1, dtype=np.int32), (~is_blank).view(np.int8))
 
 
 def coded(values: Iterable[Any]) -> Column:
@@ -204,10 +174,14 @@ def coded(values: Iterable[Any]) -> Column:
     return Column(list(map(cell_text, numbering)), codes)
 
 
-def has_blank_row(columns: Sequence[Column]) -> bool:
-    """Whether all of `columns` are empty in some row."""
-    blank = np.ones(len(columns[0].codes), dtype=bool)
-    for texts, codes in columns:
-        if blank.any():
-            blank &= np.array([not cleaned(text) for text in texts], dtype=bool)[codes]
-    return bool(blank.any())
+def filled_with(text: str, rows: int) -> Column:
+    return Column([text], np.zeros(rows, dtype=np.int32))
+
+
+def joined(columns: Sequence[Column], axis: int = 0) -> Column:
+    """`columns` end to end."""
+    if len(columns) == 1:
+        return columns[0]
+    starts = np.cumsum([0, *(len(column.texts) for column in columns)], dtype=np.int32)
+    codes = np.concatenate([own + start for (_, own), start in zip(columns, starts, strict=False)], axis)
+    return Column(list(chain.from_iterable(column.texts for column in columns)), codes)

@@ -1,162 +1,132 @@
 """Tables of delimited text."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 
-import duckdb
+import numpy as np
 
-from tkgrl.core import limits
-from tkgrl.data.tables.delimiters import guess_delimiter, loosely_quoted, marked, row_widths, split_rows
-from tkgrl.data.tables.duck import connect, literal, read_columns
+from tkgrl.data.tables.duck import sql_text
 from tkgrl.data.tables.lines import LineSource
 from tkgrl.data.tables.options import DELIMITERS, TableOptions
-from tkgrl.data.tables.source import Column, Fault, Layout, Row, Unreadable, filled_cells, has_blank_row
+from tkgrl.data.tables.quotes import LINE_BREAK, Quotes
+from tkgrl.data.tables.source import SAMPLE_ROWS, Cells, Column, Layout, Row
 
-_SAMPLE_LINES = 200
-_CHUNK = 1 << 22
-_LARGE_BYTES = 200_000  # A smaller file is read before DuckDB has started.
-_REJECT_CHARACTERS = 9_000  # DuckDB cuts the text of a longer row that it rejects.
-_COMMENT = re.compile(r"[#%]+(?=[ \r\n]|$)")  # Unlike a hashtag, which is a name.
-_OPEN_QUOTE = Fault("a quote that is not closed", "a quote opens here and is not closed")
+_COMMENT = "[#%]+( |$)"  # Unlike a hashtag, which is a name.
+_SPARE_CELLS = 3  # Read past the widest row of the sample, to see that a later one has too many.
 
 
 class TextFile(LineSource):
-    """Its delimiter is the one that gives most lines at least `least_cells` cells.
-
-    Rows are as `all_rows` splits them. DuckDB reads a large file instead, unless it could split it otherwise.
-    """
+    """Its delimiter is the one that gives most lines at least `least_cells` cells."""
 
     counts_cells = True
-    quotes_span_lines = True
+    names_hold_quotes = False  # Whether a stray quote is part of a name, whatever the delimiter.
 
-    def __init__(self, path: Path, options: TableOptions, least_cells: int) -> None:
-        super().__init__(path, options.encoding)
-        uncommented = (line for line in self._lines() if line.strip() and not _COMMENT.match(line))
-        lines = list(islice(uncommented, _SAMPLE_LINES))
-        if not self.quotes_span_lines or "".join(lines).count('"') % 2:  # A stray one would hide the others.
-            lines = [line.replace('"', "") if line.count('"') % 2 else line for line in lines]
-        self._delimiter = options.separator or guess_delimiter(lines, least_cells)
-        [(self._usual_width, _)] = row_widths(lines, self._delimiter).most_common(1) or [(0, 0)]
+    def __init__(self, path: Path, options: TableOptions, least_cells: int, opened: ExitStack) -> None:
+        super().__init__(path, options.encoding, "text", opened)
+        all_lines = (line for _, block in self.blocks() for line in block[:-1].split("\n"))
+        lines = islice(all_lines, (options.header_row or 1) - 1, None)
+        sample = list(islice((t for t in lines if t.strip() and not re.match(_COMMENT, t)), SAMPLE_ROWS))
+        self._delimiter = delimiter = options.separator or _guess_delimiter(sample, least_cells)
         if options.separator is None:
-            word = next(word for word, character in DELIMITERS.items() if character == self._delimiter)
+            word = next(word for word, characters in DELIMITERS.items() if characters == delimiter)
             self.notes.append(f"cells are separated by a {word} (--delimiter)")
+        [(self._usual_width, _)] = _widths(sample, delimiter).most_common(1) or [(1, 0)]
+        self._width = max((line.count(delimiter) for line in sample), default=0) + 1 + _SPARE_CELLS
+
+        blocks, quotes = self.blocks(), Quotes(delimiter, sample, self._usual_width)
+        if delimiter == " ":
+            blocks = ((line, _single_spaced(block)) for line, block in blocks)
+        self._file = self.copied(quotes.mended(blocks), delimiter)
+        if delimiter != "\t" and not self.names_hold_quotes:
+            self.faults |= quotes.strays
+        elif quotes.strays:  # No cell needs quotes between tabs, so many programs write them as they are.
+            count, first = len(quotes.strays), min(quotes.strays)
+            self.notes.append(f"{count:,} lone quote(s) are read as text, the first on line {first}")
 
     def all_rows(self) -> Iterator[Row]:
-        lines, again = enumerate(self._lines(), 1), list[tuple[int, str]]()
-        taken: list[tuple[int, str]] = []  # The lines of the row being read.
+        rows = self.query(f"SELECT {self._is_comment()}, * FROM {self._table(0)}")
+        for line, (is_comment, *padded) in enumerate(rows, 1):
+            cells = [cell.replace(LINE_BREAK, "\n") for cell in padded if cell is not None]
+            if not is_comment:
+                yield line, cells
+                continue
+            self.faults.pop(line, None)
+            words = [cell.lstrip("#% ").strip() for cell in cells]
+            self.comments[line] = words[1:] if self._delimiter == " " and not words[0] else words
 
-        def feed() -> Iterator[str]:
-            while (self.quotes_span_lines or not taken) and (
-                pair := again.pop() if again else next(lines, None)
-            ):
-                if taken or pair[1][0] not in "#%" or not self._is_comment(*pair):
-                    taken.append(pair)
-                    yield marked(pair[1], self._delimiter)
+    def cells(self, layout: Layout) -> Cells:
+        places = list(reversed(range(self._width)))
+        size = " ".join(f"WHEN cell{place} IS NOT NULL THEN {place + 1}" for place in places)
+        filled = " ".join(
+            f"WHEN cell{place} <> '' AND (cell{place} >= '!' OR regexp_matches(cell{place}, '\\S')) "
+            f"THEN {place + 1}"
+            for place in places
+        )
+        counts = [f"CASE WHEN {self._is_comment()} THEN -1 {filled} ELSE 0 END", f"CASE {size} END"]
+        texts = [f"cell{position}" for position in layout.positions.values()]
+        columns, (filled_counts, sizes) = self.select(texts, counts, self._table(layout.first_line - 1))
+        lines = np.arange(len(sizes), dtype=np.int32) + layout.first_line
+        comments = {line for line in self.comments if line < layout.first_line}
+        comments |= set(lines[filled_counts < 0].tolist())
+        self.faults = {line: fault for line, fault in self.faults.items() if line not in comments}
+        if skipped := len(comments - {layout.header and layout.header[0]}):
+            self.notes.append(f"{skipped:,} comment line(s) are skipped")
+        columns = [Column([t.replace(LINE_BREAK, "\n") for t in texts], codes) for texts, codes in columns]
+        return Cells(columns, lines, filled_counts.clip(0), sizes)
 
-        while True:
-            try:
-                for cells in split_rows(feed(), self._delimiter):
-                    yield taken[0][0], cells
-                    taken.clear()
-                return
-            except csv.Error:
-                (number, line), *later = taken
-                cells = loosely_quoted(line, self._delimiter)
-                is_open = later or any(cell[:1] == '"' and cell.count('"') % 2 for cell in cells)
-                yield number, Unreadable(cells, _OPEN_QUOTE) if is_open and self.quotes_span_lines else cells
-                again += reversed(later)
-                taken.clear()
+    def _table(self, skipped_lines: int) -> str:
+        """In SQL. A cell that a row lacks is NULL, and an empty one is not: no cell is a line break."""
+        columns = ", ".join(f"cell{place}: 'VARCHAR'" for place in range(self._width))
+        return f"""read_csv(
+            {self._file}, columns = {{{columns}}}, delim = {sql_text(self._delimiter)}, quote = '"',
+            escape = '"', new_line = '\\n', skip = {skipped_lines}, header = false, auto_detect = false,
+            null_padding = true, nullstr = chr(13), strict_mode = false, hive_partitioning = false,
+            buffer_size = 4000000)"""
 
-    def _is_comment(self, number: int, line: str) -> bool:
-        """Whether a line that starts with # or % is one, and no row. If so, it is added to `comments`."""
-        cells, spaced = loosely_quoted(line.lstrip("#% "), self._delimiter), self._delimiter == " "
-        if _COMMENT.match(line):
-            found = spaced or len(cells) != self._usual_width
+    def _is_comment(self) -> str:
+        """In SQL. A line that has the cells of a row is one, except between spaces."""
+        marked, width = f"regexp_matches(cell0, '^{_COMMENT}')", self._usual_width
+        if self._delimiter == " ":
+            others = ", ".join(f"cell{place}" for place in range(self._width))
+            unlike_a_row = f"{marked} OR NOT regexp_matches(concat_ws(' ', {others}), ' [0-9]')"
         else:
-            at_top = number == 1 or number - 1 in self.comments
-            only_words = not any(cell[:1].isdigit() for cell in cells[1:])
-            found = at_top and only_words and (spaced or len(cells) < 3 <= self._usual_width)
-        if found:
-            self.comments[number] = [cell.strip() for cell in cells]
-        return found
+            unlike_a_row = f"{marked} AND (cell{width - 1} IS NULL OR cell{width} IS NOT NULL)"
+        return f"CASE WHEN starts_with(cell0, '#') OR starts_with(cell0, '%') THEN {unlike_a_row} END"
 
-    def columns(self, layout: Layout) -> list[Column]:
-        large = self._path.stat().st_size >= _LARGE_BYTES and self._encoding == "utf-8"
-        if large and self._is_plain(layout):
-            with suppress(duckdb.Error, UnicodeError, csv.Error), connect() as database:
-                if columns := self._columns_by_duckdb(layout, database):
-                    return columns
-        return super().columns(layout)
 
-    def _is_plain(self, layout: Layout) -> bool:
-        """Whether it is free of what DuckDB reads otherwise: comments among the rows, and padding.
+def _single_spaced(text: str) -> str:
+    """With one space for each run of spaces and tabs outside quotes, and none at the ends of a line."""
+    if not (text.startswith(" ") or any(padding in text for padding in ("  ", "\t", " \n", "\n "))):
+        return text
+    text = re.sub(r'("[^"\n]*")|[ \t]{2,}|\t', lambda found: found[1] or " ", text)
+    return re.sub("(?m)^ | $", "", text)
 
-        Reading it all also finds a gzip file that is cut short, and bytes that are not UTF-8, in any column.
-        """
-        signs = (
-            ["  ", "\t", "\n ", "\r ", '"']
-            if self._delimiter == " "
-            else ['"'] * (not self.quotes_span_lines)
-        )
-        patterns = {' "': f'[\r\n"{re.escape(self._delimiter)}] +"'}
-        patterns |= {mark: f"[\r\n]{mark}{_COMMENT.pattern.replace('+', '*')}" for mark in "#%"}
-        with self._opened() as file:
-            for _ in range(layout.first_line - 1):
-                file.readline()
-            while len(chunk := "\n" + file.read(_CHUNK) + file.readline(limits.LINE_CHARACTERS)) > 1:
-                suspects = (
-                    pattern for sign, pattern in patterns.items() if sign[-1] in chunk and sign in chunk
-                )
-                if any(sign in chunk for sign in signs) or any(re.search(each, chunk) for each in suspects):
-                    return False
-        return True
 
-    def _columns_by_duckdb(self, layout: Layout, database: duckdb.DuckDBPyConnection) -> list[Column] | None:
-        """None unless the rows that DuckDB rejects are just those that do not fit `layout`."""
-        size, sample = (
-            self._usual_width if layout.open_ended else layout.width,
-            self.sample(layout.first_line),
-        )
-        regular = [cells for _, cells in sample if filled_cells(cells) <= size <= len(cells)]
-        if len(regular) < 0.8 * len(sample):  # Rejecting a row costs DuckDB more than reading it costs us.
-            return None
-        table = (
-            "read_csv(?, delim = ?, skip = ?, columns = ?, compression = ?, store_rejects = ?, "
-            """auto_detect = false, header = false, quote = '"', escape = '"', strict_mode = true, """
-            "hive_partitioning = false)"
-        )
-        types = {f"cell{position}": "VARCHAR" for position in range(size)}
-        compression = "gzip" if self._gzipped else "none"
-        given = [literal(self._path), self._delimiter, layout.first_line - 1, types, compression, True]
-        columns = read_columns(self.name, [f"cell{p}" for p in layout.positions], table, given, database)
-        top = [[self.clean(texts[code]) for code in codes[: len(regular)]] for texts, codes in columns]
-        if top != [[cells[p] for cells in regular] for p in layout.positions] or has_blank_row(columns):
-            return None
+def _widths(sample: list[str], delimiter: str) -> Counter[int]:
+    """About how many of the lines have each number of cells."""
+    text = "\n".join(sample)
+    text = re.sub(r'"[^"\n]*"' if text.count('"') % 2 else '"[^"]*"', "_", text)  # A stray would hide rows.
+    lines = (_single_spaced(text + "\n") if delimiter == " " else text).split("\n")
+    return Counter(line.count(delimiter) + 1 for line in lines if line)
 
-        other_kind = "error_type NOT IN ('MISSING COLUMNS', 'TOO MANY COLUMNS')"
-        doubtful = f"bool_or({other_kind} OR length(csv_line) > {_REJECT_CHARACTERS})"
-        query = f"SELECT any_value(csv_line), {doubtful} FROM reject_errors GROUP BY line"
-        rejects = database.execute(query).fetchall()
-        if rejects and (self.faults is None or any(doubt for _, doubt in rejects)):
-            return None
-        lines = (marked(text.strip("\r\n"), self._delimiter) for text, _ in rejects)
-        rejected = [cells for cells in split_rows(lines, self._delimiter) if filled_cells(cells)]
-        if short := {len(cells) for cells in rejected if len(cells) < layout.width}:
-            # Only those rows need telling apart that could be as short.
-            last = (f"WHEN trim(cell{p}) <> '' THEN {p + 1}" for p in reversed(range(min(short), size)))
-            query = f"SELECT CASE {' '.join(last)} ELSE 0 END, count(*) FROM {table} GROUP BY 1"
-            accepted = database.execute(query.replace("store_rejects", "ignore_errors"), given).fetchall()
-            self._find_cut_sizes(
-                layout, short, Counter(dict(accepted)) + Counter(map(filled_cells, rejected))
-            )
-        faults = [fault.cause for cells in rejected if (fault := self.misfit(layout, cells))]
-        if len(faults) < len(rejected):
-            return None
-        if self.faults is not None:
-            self.faults.update(faults)
-        return columns
+
+def _guess_delimiter(sample: list[str], least_cells: int) -> str:
+    def merit(delimiter: str) -> tuple[bool, int, int, int]:
+        widths = _widths(sample, delimiter)
+        enough = [rows for width, rows in widths.items() if width >= least_cells]
+        # Four columns beat three, of which a list within one cell could be the cause.
+        has_four = least_cells > 2 and 2 * sum(n for width, n in widths.items() if width >= 4) > len(sample)
+        return has_four, sum(enough), max(enough, default=0), widths.total() - widths[1]
+
+    merits = {delimiter: merit(delimiter) for delimiter in DELIMITERS.values()}
+    best = max((delimiter for delimiter in merits if delimiter != " "), key=merits.__getitem__)
+    # Names have spaces, so those separate only where nothing else does, or tabs and spaces part numbers.
+    numbers = all(re.fullmatch(r"[\s0-9.+-]*", line) for line in sample[-1:])
+    unsplit = 2 * merits[best][3] < len(sample) or (numbers and merits[best][:2] < merits[" "][:2])
+    if unsplit and len(sample) <= 2 * merits[" "][3] and least_cells > 2:
+        return " "
+    return best if any(merits[best]) else ","

@@ -4,7 +4,7 @@ import numpy as np
 
 from tkgrl.core.arrays import unique_rows
 from tkgrl.data.dataset import Dataset
-from tkgrl.data.tables.splitting import split_facts
+from tkgrl.data.splitting import split_facts
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.data.worlds.draws import Happenings, log_uniform, together

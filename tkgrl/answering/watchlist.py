@@ -15,8 +15,8 @@ from tkgrl.data.tables.accounting import Rows
 from tkgrl.data.tables.opening import open_tables
 from tkgrl.data.tables.options import EDGE_ROLES, ROLES, TableOptions
 from tkgrl.data.tables.source import Layout, Source
-from tkgrl.data.tables.times import Times, times_as_before
-from tkgrl.data.timeline import Time, moment_of
+from tkgrl.data.tables.stamps import Stamps
+from tkgrl.data.timeline import Time
 
 _TITLE_ROWS, _BAD_ROWS_SHOWN, _OPEN = 10, 50, ("", "?")
 
@@ -43,30 +43,19 @@ def read_watchlist(
     rows = Rows(open_tables(given, options, 2, partial(_layout, data=data)), _BAD_ROWS_SHOWN)
     if not 0 < rows.total <= limits.QUERIES:
         raise UserError(f"{rows.name} must hold from 1 to {limits.QUERIES:,} queries.")
-    meanings: dict[str, Any] = {}
-
-    def read(texts: list[str]) -> Times:
-        times = times_as_before(
-            stated := [t for t in texts if t not in _OPEN], options.date_format, data.table
-        )
-        meanings.update(zip(stated, map(moment_of if times.dated else int, times.values), strict=True))
-        return times
-
+    stamps = None
     if "time" in rows.columns:
-        rows.read_times(["time"], read)
-    places = [
-        source.place(line)
-        for source, layout in rows.tables
-        for line, cells in source.rows(layout.first_line)
-        if not source.misfit(layout, cells)
-    ]
+        rows.rename("time", dict.fromkeys(_OPEN, ""))
+        stamps = Stamps(rows, ["time"], options.date_format, data)
     watched, faults = [], {}
     for row in np.flatnonzero(rows.used).tolist():
         asked: dict[str, Any] = {
             role: text for role in rows.columns if (text := rows.cell(role, row)) not in _OPEN
         }
-        query = Watched(places[row], **asked | {"time": meanings.get(asked.get("time", ""))})
+        if stamps and "time" in asked:
+            asked["time"] = stamps.times.moment(stamps.codes[0, row])
         try:
+            query = Watched(rows.place(row), **asked)
             if check is not None:
                 check(query)
             watched.append(query)
@@ -86,14 +75,14 @@ def _layout(source: Source, data: Dataset) -> Layout:
         if not source.named_columns and known.intersection(cells):
             break
         found = {}
-        for role in ROLES:
+        for role in dict.fromkeys([*ROLES, *before]):
             own = headers.named_positions(cells, before[role]) if role in before else []
-            if positions := own or headers.tier_positions(cells, headers.ROLE_WORDS[role]):
+            if positions := own or headers.word_positions(cells, *headers.ROLE_WORDS.get(role, ())):
                 if positions[1:]:
                     raise source.error(line, f"several columns could hold the {role}. Keep one.")
                 found[role] = positions[0]
         if found.keys() & {"subject", "object"}:
-            return Layout(tuple(found.values()), line + 1, len(cells), (line, cells), True, tuple(found))
+            return Layout(found, line + 1, len(cells), (line, cells), ragged=True)
     width = max(len(cells) for _, cells in source.top)
     if source.named_columns or width > len(ROLES):
         raise UserError(f"{source.name} needs a header that names a subject or an object, and a relation.")
@@ -105,4 +94,4 @@ def _layout(source: Source, data: Dataset) -> Layout:
     if "relation" not in before and before and width < len(ROLES):
         open_side = any({*_OPEN} & {*cells[:2]} for _, cells in source.top)
         roles = EDGE_ROLES if width == 3 or open_side else ("subject", "time")
-    return Layout(tuple(range(width)), source.top[0][0], width, None, True, roles[:width])
+    return Layout(dict(zip(roles, range(width), strict=False)), source.top[0][0], width, ragged=True)

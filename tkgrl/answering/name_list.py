@@ -6,7 +6,7 @@ from typing import Any
 
 from tkgrl.core import limits
 from tkgrl.core.errors import UserError, as_list
-from tkgrl.data.tables.headers import tier_positions
+from tkgrl.data.tables.headers import word_positions
 from tkgrl.data.tables.opening import open_tables
 from tkgrl.data.tables.options import TableOptions
 from tkgrl.data.tables.source import Source
@@ -29,8 +29,9 @@ def _names(source: Source) -> list[str]:
     if not source.top:
         return []
     line, cells = source.top[0]
-    column = tier_positions(cells, _HEADINGS)[:1]
+    column = word_positions(cells, *_HEADINGS)[:1]
     rows = [(number, row) for number, row in source.rows(line + len(column)) if any(row)]
+    source.check_undamaged()
     for number, row in rows:
         if not column and any(row[1:]):
             raise source.error(number, "several cells. Give one name a row, in quotes if it has a comma.")

@@ -9,13 +9,12 @@ from tkgrl.core import limits
 from tkgrl.core.errors import UserError, quoted
 from tkgrl.data.dataset import SPLITS, Dataset
 from tkgrl.data.kept import renumbered
-from tkgrl.data.tables.accounting import Rows, filled_with
-from tkgrl.data.tables.events import check_name_counts
-from tkgrl.data.tables.headers import tier_positions
+from tkgrl.data.tables.accounting import Rows
+from tkgrl.data.tables.headers import word_positions
 from tkgrl.data.tables.opening import open_tables
 from tkgrl.data.tables.options import TableOptions
-from tkgrl.data.tables.source import Layout, Source
-from tkgrl.data.vocabulary import SIDES, Vocabulary
+from tkgrl.data.tables.source import Layout, Source, filled_with
+from tkgrl.data.vocabulary import SIDES, Vocabulary, check_name_counts
 
 _WORDS = {"name": ("name", "entity id"), "type": ("type",), "group": ("group",), "side": ("side",)}
 
@@ -61,10 +60,9 @@ def with_entity_list(data: Dataset, options: TableOptions) -> Dataset:
     places = {key: id_ for id_, key in enumerate(keys)}
     ids = np.array([places[key] for key in old]), np.arange(data.num_relations)
     splits: dict[str, Any] = {split: renumbered(data.split(split), *ids) for split in SPLITS}
-    notes = (*data.notes, note, *rows.notes[-1:] * bool(rows.bad))
-    return replace(
-        data, entities=entities, notes=notes, kept=data.kept and data.kept.renumbered(*ids), **splits
-    )
+    notes = (*data.notes, note, *(each for each in rows.notes if each.endswith("(--entities)")))
+    kept, left_out = data.kept and data.kept.renumbered(*ids), (*data.left_out, *rows.left_out)
+    return replace(data, entities=entities, notes=notes, kept=kept, left_out=left_out, **splits)
 
 
 def _entity(known: Vocabulary, name: str, side: str) -> tuple[str, str]:
@@ -80,9 +78,11 @@ def _entity(known: Vocabulary, name: str, side: str) -> tuple[str, str]:
 
 def _layout(source: Source) -> Layout:
     for line, cells in source.top:
-        found = {
-            role: places[0] for role, words in _WORDS.items() if (places := tier_positions(cells, words))
-        }
+        found = {role: own[0] for role, words in _WORDS.items() if (own := word_positions(cells, *words))}
         if "name" in found:
-            return Layout(tuple(found.values()), line + 1, len(cells), (line, cells), True, tuple(found))
+            if unread := [quoted(cell) for p, cell in enumerate(cells) if cell and p not in found.values()]:
+                source.notes.append(
+                    f"of the entities' columns, {', '.join(unread)} are not read (--entities)"
+                )
+            return Layout(found, line + 1, len(cells), (line, cells), ragged=True)
     raise UserError(f"{source.name} needs a header with the column name, and with type and group if known.")
