@@ -12,8 +12,7 @@ OPENING = """# Python reference
 
 This is the public API: the names in the `__all__` of the three modules below, with the members listed here.
 Every later release keeps them working, as it does the commands, their flags and the
-[Gymnasium environments](environment.md). Whatever else 0.1.0 had without a leading underscore also stays
-importable from its old path. Any other name is private, and may change."""
+[Gymnasium environments](environment.md). Any other name is private, and may change."""
 
 # The members that are public, for each class that has others too.
 MEMBERS = {
