@@ -11,7 +11,7 @@ import pytest
 from graphs import TwoPhase, dataset_of, edges_of, random_facts
 
 import tkgrl
-from tkgrl.comparison.statistics import interval
+from tkgrl.comparison.statistics import lead_with_interval
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.evaluation.breakdowns import parts
 from tkgrl.evaluation.resampling import resampled_means
@@ -52,11 +52,13 @@ def test_the_bootstrap_pairs_models_and_draws_whole_steps():
     rng, steps = np.random.default_rng(0), np.repeat(np.arange(100), 20)
     shared, by_step = rng.random(2000), rng.normal(0, 0.1, 100)
     mrrs = resampled_means(np.stack([shared, shared + 0.01, shared + by_step[steps]]), steps)
-    assert interval(mrrs[:, 1] - mrrs[:, 0]) == pytest.approx([0.01, 0.01])
-    margin = 1.96 * by_step.std() / 10  # Drawing queries would give under a quarter of this.
-    assert interval(mrrs[:, 2] - mrrs[:, 0]) == pytest.approx(
-        by_step.mean() + np.array([-margin, margin]), abs=0.002
+    steady, varying = (
+        lead_with_interval(lead, mrrs[:, row] - mrrs[:, 0], 100)["interval"]
+        for row, lead in ((1, 0.01), (2, by_step.mean()))
     )
+    assert steady == pytest.approx([0.01, 0.01])
+    margin = 1.96 * by_step.std() / 10  # Drawing queries would give under a quarter of this.
+    assert varying == pytest.approx(by_step.mean() + np.array([-margin, margin]), abs=0.002)
 
 
 def test_the_parts_of_a_split():

@@ -5,7 +5,7 @@ from graphs import dataset_of, edges_of, random_facts
 from tkgrl import Dataset, UserError
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.protocol import Protocol
-from tkgrl.evaluation.resampling import errors_by_step
+from tkgrl.evaluation.resampling import errors_by_step, margin
 from tkgrl.evaluation.temperature import fit_temperature
 from tkgrl.evaluation.verdict import verdict_text
 from tkgrl.fitting.baselines import baseline_metrics
@@ -123,6 +123,19 @@ def test_the_error_of_a_mean_counts_steps_and_not_rows():
     assert errors_by_step(np.array([[0.0, 1.0]]), np.array([7, 7])) == [None]
 
 
+@pytest.mark.parametrize(("steps", "t"), [(2, 12.706), (3, 4.303), (11, 2.228), (10**7, 1.96)])
+def test_a_margin_follows_the_published_table_of_students_t(steps, t):
+    assert margin(1, steps) == pytest.approx(t, rel=0.002)
+
+
+@pytest.mark.parametrize("count", [2, 3, 10])
+def test_a_margin_holds_the_true_mean_95_times_in_100_however_few_the_steps(count):
+    rng, steps = np.random.default_rng(0), np.arange(count).repeat(20)
+    samples = rng.normal(size=(1000, count))[:, steps] + rng.normal(size=(1000, len(steps)))
+    margins = margin(1, count) * np.array(errors_by_step(samples, steps))
+    assert np.mean(np.abs(samples.mean(axis=1)) < margins) == pytest.approx(0.95, abs=0.02)
+
+
 def test_repeated_rows_leave_the_margin_of_a_verdict_as_it_is():
     def margins(copies):
         tester = Evaluator(dataset_of(random_facts(0).repeat(copies, axis=0), 8, 10), "test")
@@ -136,12 +149,12 @@ def test_repeated_rows_leave_the_margin_of_a_verdict_as_it_is():
     ("steps", "error", "words"),
     [
         (1, None, "too few to tell"),
-        (3, 0.01, "too few to tell"),
-        (6, 0.01, "a rough margin"),
+        (2, 0.01, "take 12.7, which could be chance"),
+        (6, 0.01, "take 2.6."),
         (40, 0.01, "take 2.0."),
     ],
 )
-def test_a_verdict_says_how_few_steps_it_rests_on(steps, error, words):
+def test_fewer_steps_widen_the_margin_of_a_verdict(steps, error, words):
     row = {"mrr": 0.3, "hits@1": 0.2, "hits@3": 0.3, "hits@10": 0.5, "queries": 600}
     baselines = {"recurrency": row | {"lead": 0.1, "lead_error": error, "steps": steps}}
     assert words in verdict_text({"agent": "titer", "test": row, "baselines": baselines}).replace("\n", " ")

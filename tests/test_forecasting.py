@@ -98,7 +98,7 @@ def test_a_run_remembers_the_columns_and_the_order_of_dates(tmp_path, file, cli)
     status, output, errors = cli(
         "predict", out, "--events", file, "--subject=NA", "--relation=meets", "--time=2024-04-04", "--json"
     )
-    assert json.loads(output)["known_until"] == "2024-04-03"
+    assert "The history is" not in " ".join(json.loads(output)["cautions"])  # It would be 15 days old.
     assert "added 1 event(s)" in errors and "40 more were known" in errors and "'Na' (not 'NA'?)" in errors
     assert len(tkgrl.load_run(out).with_events(saved(file, table([]))).dataset.facts) == 40
 

@@ -248,6 +248,7 @@ def test_where_every_target_is_new_both_verdicts_say_so(tmp_path):
     [
         (0.03, 0.01, "It is better"),
         (0.01, 0.01, "no better"),
+        (0.0205, 0.01, "no better"),  # Twenty windows need 2.09 errors.
         (-0.03, 0.01, "worse"),
         (0.03, None, "One window"),
     ],
@@ -259,6 +260,7 @@ def test_the_verdict_goes_by_the_strongest_rule(lead, error, words):
     }
     metrics = {
         "events": 100,
+        "windows": 20,
         "with_new_names": 0,
         "precision@10": 0.5,
         "average_precision": 0.3,

@@ -3,8 +3,8 @@
 from typing import Any
 
 from tkgrl.chances.baselines import ABOUT
+from tkgrl.evaluation.resampling import margin
 
-_ERRORS = 2  # A lead of fewer standard errors could be chance.
 _FEW_EVENTS, _BAND_EVENTS = 30, 30
 _FEWEST_EVENTS = 5  # It takes few to see that every event has a new name.
 _USELESS = 0.05  # The share of the top ten that happened.
@@ -53,8 +53,9 @@ def _against_rules(metrics: dict[str, Any]) -> str:
     rule = f"the best simple rule ({ABOUT[name]}), with an average precision of {figures}"
     if rival["lead_error"] is None:
         return f"One window cannot show whether it differs from {rule}."
-    if rival["lead"] > _ERRORS * rival["lead_error"]:
+    by_chance = margin(rival["lead_error"], metrics["windows"])
+    if rival["lead"] > by_chance:
         return f"It is better than {rule}."
-    if rival["lead"] < -_ERRORS * rival["lead_error"]:
+    if rival["lead"] < -by_chance:
         return f"It is worse than {rule}. Trust the rule."
     return f"It is no better than {rule}: the difference could be chance."

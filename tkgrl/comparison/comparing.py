@@ -9,7 +9,7 @@ import numpy as np
 
 from tkgrl.comparison.entries import BASELINE, Entry, baseline_entry
 from tkgrl.comparison.sources import Result, evaluator_of, named_entries, with_distinct_labels
-from tkgrl.comparison.statistics import LEVEL, interval, over_seeds
+from tkgrl.comparison.statistics import lead_with_interval, over_seeds
 from tkgrl.core import limits
 from tkgrl.core.devices import Device
 from tkgrl.core.errors import UserError, as_list, choose
@@ -21,7 +21,7 @@ from tkgrl.evaluation.per_query import SUFFIXES
 from tkgrl.evaluation.policies import PolicyResult
 from tkgrl.evaluation.protocol import Filter
 from tkgrl.evaluation.report import data_cautions
-from tkgrl.evaluation.resampling import RESAMPLES, resampled_means
+from tkgrl.evaluation.resampling import LEVEL, RESAMPLES, resampled_means
 from tkgrl.fitting.config_file import read_config
 from tkgrl.fitting.fit import fit
 from tkgrl.graph.history import HistoryMode
@@ -95,10 +95,7 @@ def compare_runs(
         | ({"protocol_assumed": True} if entry.unstated else {})
         | {
             "leads": {
-                label: {
-                    "mrr": float(mrrs[i] - mrrs[j]),
-                    "interval": interval(resampled[:, i] - resampled[:, j]) if steps > 1 else None,
-                }
+                label: lead_with_interval(float(mrrs[i] - mrrs[j]), resampled[:, i] - resampled[:, j], steps)
                 for j, label in enumerate(labels)
                 if j != i
             }

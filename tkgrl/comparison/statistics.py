@@ -6,8 +6,7 @@ import numpy as np
 
 from tkgrl.core.arrays import Floats
 from tkgrl.evaluation.metrics import METRICS, rank_metrics
-
-LEVEL = 0.95
+from tkgrl.evaluation.resampling import margin, resampled_error
 
 
 def over_seeds(ranks: Floats) -> dict[str, Any]:
@@ -19,5 +18,9 @@ def over_seeds(ranks: Floats) -> dict[str, Any]:
     }
 
 
-def interval(leads: Floats) -> list[float]:
-    return np.quantile(leads, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]).tolist()
+def lead_with_interval(lead: float, resampled: Floats, steps: int) -> dict[str, Any]:
+    """`resampled` has the same lead in each resample of the `steps`. One step gives no interval."""
+    if steps == 1:
+        return {"mrr": lead, "interval": None}
+    half = margin(resampled_error(resampled, steps), steps)
+    return {"mrr": lead, "interval": [lead - half, lead + half]}

@@ -11,7 +11,6 @@ from tkgrl.core.errors import choose, printable
 from tkgrl.evaluation.breakdowns import HEADINGS
 from tkgrl.evaluation.metrics import METRICS
 from tkgrl.evaluation.report import protocol_lines
-from tkgrl.evaluation.resampling import FEW_STEPS
 
 Format = Literal["table", "markdown", "latex", "csv"]
 
@@ -53,11 +52,10 @@ def comparison_text(comparison: dict[str, Any], format: Format = "table") -> str
 def notes(comparison: dict[str, Any]) -> list[str]:
     """What must stand beside the figures."""
     bootstrap = comparison["bootstrap"]
-    caution = " So few steps make the interval rough." * (bootstrap["steps"] < FEW_STEPS)
     return [
         f"Split: {comparison['split']}, {comparison['queries']:,} queries. Mean ± deviation over seeds.",
         f"Lead in MRR, with its {bootstrap['level']:.0%} interval from a paired bootstrap over "
-        f"{bootstrap['steps']:,} time step(s).{caution}",
+        f"{bootstrap['steps']:,} time step(s).",
         *(f"{line}." for line in protocol_lines(comparison["protocol"])),
         *(f"Caution: {caution}" for caution in comparison.get("cautions", ())),
         *(

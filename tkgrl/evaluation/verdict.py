@@ -4,13 +4,11 @@ import textwrap
 from typing import Any
 
 from tkgrl.core.errors import printable
-from tkgrl.evaluation.resampling import FEW_STEPS
+from tkgrl.evaluation.resampling import margin
 
 UNTRAINED = "PathSum is untrained: it has only its pretrained weights."
 _ABOUT = {"recurrency": "recurrency: the past repeats", "popularity": "popularity: the busiest names"}
-_ERRORS = 2  # A lead of fewer standard errors could be chance.
 _FEW_FACTS = 30
-_FEWEST_STEPS = 5  # With fewer, even a lead in every step is often chance.
 _FEWEST_FACTS = 5  # It takes few to see that every answer is new.
 _USELESS = 0.1  # Hits@10
 _LINE = 100
@@ -66,20 +64,18 @@ def _conclusion(agent: str, baselines: dict[str, Any], facts: int) -> str:
         return "So few test events cannot tell these apart. Add more events."
     rivals = {name: result for name, result in baselines.items() if name != agent}
     name = min(rivals, key=lambda name: rivals[name]["lead"])
-    lead, steps = rivals[name]["lead"], rivals[name].get("steps", FEW_STEPS)
-    if steps < _FEWEST_STEPS:
+    lead, steps = rivals[name]["lead"], rivals[name].get("steps", facts)  # Earlier runs counted facts.
+    if steps == 1:
         place = "behind" if lead < 0 else "ahead of"
         return (
             f"Here {agent} is {100 * abs(lead):.1f} points {place} {name}, but the test events fall in "
-            f"{steps} time step(s), which is too few to tell that from chance."
+            "one time step, which is too few to tell that from chance."
         )
-    margin = _ERRORS * rivals[name]["lead_error"]
-    by = f"{100 * abs(lead):.1f} points, give or take {100 * margin:.1f}"
-    if steps < FEW_STEPS:
-        by += f" (a rough margin, from only {steps} time steps)"
-    if lead > margin:
+    by_chance = margin(rivals[name]["lead_error"], steps)
+    by = f"{100 * abs(lead):.1f} points, give or take {100 * by_chance:.1f}"
+    if lead > by_chance:
         which = f"both baselines: it leads the stronger one, {name}," if len(rivals) > 1 else name
         return f"Here {agent} is better than {which} by {by}."
-    if lead < -margin:
+    if lead < -by_chance:
         return f"Here {agent} is worse than {name}, by {by}. Trust the simple rule, or add more history."
     return f"Here {agent} is no better than {name}: they differ by {by}, which could be chance."
