@@ -41,6 +41,17 @@ def test_every_default_time_is_before_the_stray_row(run):
     assert run.outlook(2, "2024-03-25").events == run.outlook(2).events
 
 
+def test_a_stray_row_does_not_stretch_the_period_that_is_measured(run, tmp_path):
+    data = tkgrl.load_dataset(SOUND, split="2024-03-13,2024-03-17")
+    sound = tkgrl.fit("recurrency", data, out=tmp_path, progress=False)
+    assert run.backtest_outlook(2)["test"] == sound.backtest_outlook(2)["test"]
+    dates, expected = (own.evaluate(task="time")["test"] for own in (run, sound))
+    assert dates["time"] == expected["time"]
+    assert dates["slices"][:3] == expected["slices"][:3]
+    horizons = run.evaluate(by="horizon")["test"]["by"]["horizon"]
+    assert [part["part"] for part in horizons] == ["1", "2", "3", "4", "358"]
+
+
 def test_a_supposed_fact_is_no_stray():
     forecast = tkgrl.without_training(SOUND).what_if([STRAY]).predict("port 0")
     assert (forecast.known_until, forecast.query.time) == ("2025-03-09", "2025-03-10")

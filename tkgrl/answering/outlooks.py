@@ -24,7 +24,7 @@ from tkgrl.data.dataset import Dataset
 from tkgrl.data.timeline import Time
 from tkgrl.evaluation.report import data_cautions
 from tkgrl.evidence.support import check_gives
-from tkgrl.graph.splits import check_forecastable
+from tkgrl.graph.splits import check_forecastable, without_strays
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.paths import GivesPaths
 from tkgrl.tasks.base import task_named
@@ -128,7 +128,7 @@ class Outlooks:
             prospect, result = self._prospect(within, time, wanted), None
             likeliest = prospect.likeliest(wanted, top, paths)
             first_time = prospect.likeliest(wanted._replace(new_only=True), top, paths)
-        if window_starts(self.without_events.dataset.test, prospect.within):
+        if window_starts(without_strays(self.without_events.dataset, "test"), prospect.within):
             result = self.backtest_outlook(prospect.within, progress=progress)
         else:
             untested = "The test period is shorter than this window, so there is no backtest."
@@ -152,8 +152,8 @@ class Outlooks:
         (steps, cautions), data = self._window(within), saved.dataset
         for caution in cautions:
             warnings.warn(caution, DataWarning, stacklevel=2)
-        if not window_starts(data.split(split), steps):
-            length = data.timeline.duration(int(np.ptp(data.split(split)[:, 3])) + 1)
+        if not window_starts(facts := without_strays(data, split), steps):
+            length = data.timeline.duration(int(np.ptp(facts[:, 3])) + 1)
             raise UserError(f"The {split} period of {data.name} is only {length}. Give a shorter window.")
 
         model = saved._outlook_model(0)

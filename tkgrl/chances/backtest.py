@@ -14,7 +14,7 @@ from tkgrl.core.arrays import Bools, Floats, Ints
 from tkgrl.core.progress import bar
 from tkgrl.data.dataset import Dataset
 from tkgrl.evaluation.metrics import standard_error
-from tkgrl.graph.splits import split_history
+from tkgrl.graph.splits import split_history, without_strays
 from tkgrl.interfaces.forecaster import Forecaster
 
 BANDS = (0.01, 0.03, 0.1, 0.3, 0.5, 1.0)
@@ -31,7 +31,7 @@ def window_starts(facts: Ints, within: int, most: int = _MOST_WINDOWS) -> list[i
 
 def backtest(chances: Chances, model: Forecaster, data: Dataset, split: str, within: int) -> dict[str, Any]:
     """The metrics of one split. Those of a ranking are means over the windows in which anything happened."""
-    starts, history = window_starts(data.split(split), within), split_history(data, split)
+    starts, history = window_starts(without_strays(data, split), within), split_history(data, split)
     known, traces = Occurrences(history), chances.rates.traces(history, model.names)
     rules, budget = _tuned(data, known, within), min(_QUERIES // len(starts), BUDGET)
     scores: dict[str, list[_Scores]] = {name: [] for name in ("model", "first_time", *rules)}

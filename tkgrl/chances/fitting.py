@@ -24,7 +24,7 @@ from tkgrl.data.dataset import Dataset
 from tkgrl.graph.splits import split_history
 from tkgrl.interfaces.forecaster import Forecaster
 
-_METHOD = 1  # Goes up whenever a change would make what is cached wrong.
+_METHOD = 2  # Goes up whenever a change would make what is cached wrong.
 _QUERIES, _EVENTS = 36_000, 150_000  # Shared among the origins in validation.
 _DEEPER = 16  # Every fifth origin lists so many times more, or nothing would hold down the small chances.
 _ORIGINS, _TRIPLES = (

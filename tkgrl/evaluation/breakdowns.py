@@ -43,14 +43,12 @@ def parts(by: Breakdown, asked: Ints, data: Dataset) -> dict[str, Ints]:
         groups, labels = numbers[places], dict(enumerate(months.tolist()))
     else:
         ahead = asked[:, 3] - asked[:, 3].min()
-        width = int(ahead.max()) // _HORIZONS + 1
-        groups = ahead // width
-        ends = [
-            (start + 1, min(start + width, int(ahead.max()) + 1))
-            for start in range(0, int(ahead.max()) + 1, width)
-        ]
+        # Stray facts, which lie far past all others, must not widen the parts.
+        width = int(ahead[asked[:, 3] < data.forecast_step].max(initial=0)) // _HORIZONS + 1
+        groups, end = ahead // width, int(ahead.max()) + 1
+        spans = {n: (n * width + 1, min((n + 1) * width, end)) for n in np.unique(groups).tolist()}
         labels = {
-            n: f"{first} to {last}" if last > first else str(first) for n, (first, last) in enumerate(ends)
+            n: f"{first} to {last}" if last > first else str(first) for n, (first, last) in spans.items()
         }
     return {label: rows for number, label in labels.items() if len(rows := np.flatnonzero(groups == number))}
 

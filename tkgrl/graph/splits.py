@@ -5,6 +5,7 @@ from typing import get_args
 
 import numpy as np
 
+from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError, choose
 from tkgrl.data.dataset import LEAST_STEPS, SPLITS, Dataset
 from tkgrl.graph.appended import continued
@@ -31,6 +32,12 @@ def check_forecastable(dataset: Dataset) -> None:
             f"The splits of {dataset.name} overlap in time, so training would see the future. "
             "Split the facts again by time with --split 80,10,10, or give --task interpolation."
         )
+
+
+def without_strays(dataset: Dataset, split: str) -> Ints:
+    """The facts of `split`, less any strays that would stretch its period. If it has no others, all."""
+    facts = dataset.split(split)
+    return facts[: np.searchsorted(facts[:, 3], dataset.forecast_step) or len(facts)]
 
 
 def common_base(dataset: Dataset) -> History | None:

@@ -16,6 +16,7 @@ from tkgrl.evaluation.metrics import rank_metrics, split_metrics
 from tkgrl.evaluation.ranks import Ranks
 from tkgrl.evaluation.waits import calibrated, checked_hazard, likeliest_scale, wait_quantiles
 from tkgrl.graph.history import History
+from tkgrl.graph.splits import without_strays
 from tkgrl.interfaces.abilities import GivesTimes, Hazard
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.models.hawkes import hawkes_hazard
@@ -90,7 +91,7 @@ class TimeEvaluator(Evaluator):
                 hazard = ChanceTimes(cached_chances(model, self.dataset), model).hazard
         ranks, asked = (
             self.ranks(model.log_probabilities, show_progress=show_progress),
-            Waits.of(self.dataset.split(self.split)),
+            Waits.of(without_strays(self.dataset, self.split)),
         )
         times = {
             "model": asked.measure(asked.hazard(hazard, self.history)),
@@ -112,7 +113,8 @@ class TimeEvaluator(Evaluator):
 
     def _slices(self, ranks: Ranks) -> list[dict[str, Any]]:
         steps, label, slices = ranks.asked[:, 3], self.dataset.timeline.label, []
-        numbers = (steps - steps.min()) * _SLICES // (np.ptp(steps) + 1)
+        length = np.ptp(without_strays(self.dataset, self.split)[:, 3]) + 1
+        numbers = ((steps - steps.min()) * _SLICES // length).clip(max=_SLICES - 1)
         for number in np.unique(numbers):
             dates, own = steps[numbers == number], ranks.mean[numbers == number]
             spread = {"mean_rank": float(own.mean()), "rank_deviation": float(own.std())}
