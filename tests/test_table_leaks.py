@@ -1,4 +1,4 @@
-"""A table without a run, asked about some time, answers as if it had no row from then on. All synthetic."""
+"""A table, or a run with newer events, answers as if it had no row from the asked time on. All synthetic."""
 
 import json
 import pickle
@@ -68,6 +68,33 @@ def test_later_rows_change_nothing(question, later):
     expected = list(ask(table()))
     assert expected[0].answers
     assert list(ask(table(later))) == expected
+
+
+@pytest.fixture(scope="module", params=["pathsum", "titer"])
+def updated(request, tmp_path_factory):
+    """A run that was given the last earlier rows as newer events: alone, and with later ones."""
+    first = [row for row in EARLIER if row[3] < NOW - 1]
+    out = tmp_path_factory.mktemp(request.param)
+    run = tkgrl.fit(request.param, first, out=out, epochs=0, progress=False, baselines=False)
+    return run.with_events(EARLIER), run.with_events(EARLIER + LATER["new names"])
+
+
+@pytest.mark.parametrize("question", ["object", "subject", "narrowed", "watchlist", "what if"])
+def test_later_events_of_a_run_change_nothing(question, updated):
+    cut, whole = ([forecast.to_dict() for forecast in QUESTIONS[question](run)] for run in updated)
+    assert cut[0]["answers"]
+    assert cut == whole
+
+
+def test_a_run_knows_a_newer_name_once_it_has_appeared(updated):
+    subject, relation, newcomer, step = min(
+        (row for row in LATER["new names"] if row[2] in NEWCOMERS), key=lambda row: row[3]
+    )
+    then, after = (
+        {answer.entity for answer in updated[1].predict(subject, relation, time=time, top=99).answers}
+        for time in (step, step + 1)
+    )
+    assert newcomer in after - then
 
 
 def test_an_earlier_row_does_change_the_forecast():

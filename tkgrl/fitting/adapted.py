@@ -6,26 +6,21 @@ from typing import Any, Self, cast
 import numpy as np
 
 from tkgrl.agents.pathsum.agent import PathSum
-from tkgrl.answering.predictor import Predictor
-from tkgrl.core.arrays import Ints
+from tkgrl.answering.as_of import Renumbered
+from tkgrl.answering.numbering import Numbering, facts_between
 from tkgrl.core.locks import Lock
-from tkgrl.data.dataset import Dataset, rewritten_from, with_more_names
+from tkgrl.data.dataset import Dataset
 from tkgrl.data.splitting import split_facts
 from tkgrl.evaluation.evaluator import EvaluationFacts, Evaluator
 from tkgrl.evaluation.metrics import split_metrics
 from tkgrl.fitting.baselines import baseline_metrics, new_answers
-from tkgrl.fitting.numbering import Numbering, facts_between
 from tkgrl.graph.history import History
-from tkgrl.graph.index import NEVER
 
 _BACKTEST_FACTS, _TUNING_FACTS = 500, 200
 
 
-class Adapted(Predictor):
-    """Answers from the facts of `table` before the step `end`. It holds no later fact, and no later name.
-
-    Its dataset has ids of its own, which `numbering` maps to the table's.
-    """
+class Adapted(Renumbered):
+    """Answers from the facts of `table` before the step `end`. It holds no later fact, and no later name."""
 
     agent = "untrained pathsum"
 
@@ -41,28 +36,9 @@ class Adapted(Predictor):
         self._backtest: dict[str, Any] | None = None
         self._backtesting = Lock()
 
-    def continued(self, table: Dataset, since: int, end: int) -> Self:
-        """A copy, adapted no further, whose facts from the step `since` are those of `table` before `end`."""
-        facts = facts_between(table, since, end)
-        numbering = self.numbering.including_facts(table, facts)
-        entities, relations = numbering.vocabularies(table)
-        changes = {"entities": entities, "relations": relations, "kept": numbering.kept(table, end)}
-        longer = rewritten_from(self.dataset, since, numbering.facts(table, facts), **changes)
-        return self._renumbered(longer, since, numbering)
-
-    def asked_about(self, table: Dataset, entities: Ints, relations: Ints) -> Self:
-        """One that can be asked about these names of `table` too. No walk ends on one that is new to it."""
-        numbering = self.numbering.including(table, entities, relations, known_from=NEVER)
-        sizes = len(numbering.entities), len(numbering.relations)
-        if sizes == (self.dataset.num_entities, self.dataset.num_relations):
-            return self
-        _ = self._known.history  # The copy goes on from it.
-        wider = with_more_names(self.dataset, *numbering.vocabularies(table))
-        return self._renumbered(wider, self.dataset.num_steps, numbering)
-
     def _renumbered(self, data: Dataset, since: int, numbering: Numbering) -> Self:
-        newer = self._knowing(data, since)
-        newer.numbering = numbering
+        """No walk ends on a name before it is known."""
+        newer = super()._renumbered(data, since, numbering)
         if data.num_entities > self.dataset.num_entities:  # Otherwise they share one model.
             cast(PathSum, newer._model_at(0)).known_from = numbering.known_from
         return newer

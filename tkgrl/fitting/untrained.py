@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, Self, cast
@@ -14,14 +13,13 @@ import torch
 from tkgrl.agents.pathsum.agent import PathSum
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.start import start_weights
-from tkgrl.answering.forecast import Forecast
-from tkgrl.answering.predictor import Predictor
+from tkgrl.answering.as_of import AsOf
 from tkgrl.answering.queries import Question, too_early
 from tkgrl.answering.recent import Recent
 from tkgrl.answering.selection import Selection
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.core.devices import Device, choose_device
-from tkgrl.core.errors import UserError, quoted
+from tkgrl.core.errors import UserError
 from tkgrl.core.files import checked_path
 from tkgrl.data.dataset import SPLITS, Dataset, rewritten_from
 from tkgrl.data.loading import DatasetSource, load_dataset
@@ -37,7 +35,7 @@ _GROWTH = 1.1  # It is adapted again each time that the history has grown so muc
 _MOST_KEPT, _FACTS_KEPT = 16, 1_000_000  # Each time that is kept ready has an index of its own.
 
 
-class Untrained(Predictor):
+class Untrained(AsOf):
     """The pretrained PathSum on a table, as `without_training` returns it. It answers as a `Run` does.
 
     Each forecast is that of a table with only the rows before its time.
@@ -124,56 +122,6 @@ class Untrained(Predictor):
 
         return self._continued.get(step, build)
 
-    def _translated(self, question: Question, answers: Ints) -> tuple[Adapted, Question]:
-        """What can answer `question` and list `answers`, and the question in its ids."""
-        table, ids, example = self.dataset, question.ids.copy(), question.example
-        inverse, relation = divmod(int(ids[1]), table.num_relations)
-        entities, relations = [ids[0]], []
-        if question.for_relation:
-            entities, relations = [*ids[:2]], [*answers]
-        elif example is None:
-            entities, relations = [ids[0], *answers], [relation]
-        else:
-            entities = [ids[0], *answers, *example[:2]]
-        adapted = self._as_of(question.step).asked_about(
-            table, np.array(entities, dtype=np.int64), np.array(relations, dtype=np.int64)
-        )
-        entity_ids, relation_ids = adapted.numbering.new_ids(table)
-        ids[0] = entity_ids[ids[0]]
-        if question.for_relation:
-            ids[1] = entity_ids[ids[1]]
-        elif example is None:
-            ids[1] = relation_ids[relation] + inverse * adapted.dataset.num_relations
-        else:  # The relation only says which side is asked.
-            ids[1] = inverse * adapted.dataset.num_relations
-            example = np.append(entity_ids[example[:2]], example[2])
-        return adapted, Question(ids, question.for_relation, example)
-
-    def _scores(self, question: Question) -> Floats:
-        adapted, translated = self._translated(question, np.zeros(0, dtype=np.int64))
-        scores = np.full(len(question.candidates(self.dataset)[0]), -np.inf)
-        scores[_candidate_ids(adapted, question)] = adapted._scores(translated)
-        return scores
-
-    def _answer(self, question: Question, selection: Selection, before: Floats | None) -> Forecast:
-        names, side = question.candidates(self.dataset)
-        named = selection.ids(names, side)
-        answers = np.zeros(0, dtype=np.int64) if named is None else named
-        if before is not None:
-            answers = np.append(answers, np.flatnonzero(before > -np.inf))
-        adapted, translated = self._translated(question, answers)
-        if before is not None:
-            before = before[_candidate_ids(adapted, question)]
-        forecast = adapted._answer(translated, selection, before)
-        if named is None or not selection.named or question.for_relation:
-            return forecast
-        unknown = np.setdiff1d(named, self._as_of(question.step).numbering.entities)
-        newcomers = [
-            f"{quoted(name)} has no facts before {forecast.query.time}, so it cannot be foreseen."
-            for name in sorted(names[id_] for id_ in unknown)
-        ]
-        return replace(forecast, cautions=(*forecast.cautions, *newcomers))
-
     def _scored_batches(self, queries: Ints, facts: Ints | None) -> Iterator[tuple[slice, Floats]]:
         """A name that has not appeared by a query's step gets minus infinity."""
         table = self.dataset
@@ -201,11 +149,6 @@ def _steps_of_growth(data: Dataset) -> Ints:
     steps = np.sort(np.concatenate([data.split(split)[:, 3] for split in SPLITS]), kind="stable")
     counts = (_GROWTH ** np.arange(math.log(len(steps) + 1, _GROWTH) + 1)).astype(np.int64)
     return np.unique(steps[counts[counts <= len(steps)] - 1]) + 1
-
-
-def _candidate_ids(adapted: Adapted, question: Question) -> Ints:
-    """The table's ids of all that `adapted` could answer."""
-    return adapted.numbering.relations if question.for_relation else adapted.numbering.entities
 
 
 def _standing_of(adapted: Adapted) -> str:

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from tkgrl.agents.reranked import Reranked
-from tkgrl.answering.predictor import Predictor
+from tkgrl.answering.as_of import AsOf, Renumbered
+from tkgrl.answering.numbering import Numbering, facts_between
+from tkgrl.answering.recent import Recent
 from tkgrl.answering.selection import Facts, facts_listed
 from tkgrl.core import limits
 from tkgrl.core.arrays import Ints
@@ -28,8 +30,10 @@ from tkgrl.registry import DEFAULT_TASK
 from tkgrl.runs.folder import RunFolder
 from tkgrl.tasks.base import evaluator_for, task_named
 
+_STEPS_KEPT = 4
 
-class Run(Predictor):
+
+class Run(AsOf):
     """A trained forecaster with its data, as `fit` and `load_run` return it. Threads may share one.
 
     If the run was refitted, that model has seen every fact, so it answers only for times after the last.
@@ -49,6 +53,7 @@ class Run(Predictor):
         manifest = folder.manifest()
         super().__init__(dataset, {0: model.eval(), **later}, manifest.task)
         self._folder, self.model, self._finished = folder, model, folder.finished
+        self._saved_until = dataset.num_steps  # Before this step, its facts are those that were saved.
         self.agent = f"{manifest.agent}+{manifest.critic}" if isinstance(model, Reranked) else manifest.agent
 
     def __repr__(self) -> str:
@@ -123,8 +128,27 @@ class Run(Predictor):
 
     def _knowing(self, data: Dataset, since: int) -> Self:
         newer = super()._knowing(data, since)
-        newer.model = newer._model_at(0)
+        newer.model, newer._saved_until = newer._model_at(0), min(self._saved_until, since)
         return newer
+
+    def _as_of(self, step: int) -> Renumbered | None:
+        """The saved run with the newer events before `step`, if only later ones have some of the names."""
+        data, saved, since = self.dataset, self.without_events, self._saved_until
+        if data.num_entities + data.num_relations == saved.dataset.num_entities + saved.dataset.num_relations:
+            return None
+        if task_named(self.task).sees_later_facts:
+            return None
+        end = min(max(step, since), data.num_steps)
+
+        def build() -> Renumbered | None:
+            known = Numbering.of_all(saved.dataset).including_facts(data, facts_between(data, since, end))
+            if (len(known.entities), len(known.relations)) == (data.num_entities, data.num_relations):
+                return None
+            _ = saved._known.history  # Each time that is asked goes on from it.
+            return Renumbered.of(saved).continued(data, since, end)
+
+        recent: Recent[Renumbered | None] = self._known.once("as of", lambda: Recent(_STEPS_KEPT))
+        return recent.get(end, build)
 
     def check_task(self, task: str) -> None:
         """Refuse a task that the model lacks, or whose held-out facts this run may have trained on."""

@@ -30,6 +30,12 @@ class Numbering:
     known_from: Ints  # For each entity.
 
     @classmethod
+    def of_all(cls, data: Dataset) -> Self:
+        """Every name under the id that it has, as known from the start."""
+        entities = np.arange(data.num_entities)
+        return cls(entities, np.arange(data.num_relations), np.zeros_like(entities))
+
+    @classmethod
     def of_listed(cls, data: Dataset) -> Self:
         """The entities that the user gave a type or a group. Those are known before any event."""
         details = [texts for texts in (data.entities.types, data.entities.groups) if texts]
