@@ -11,7 +11,7 @@ MODULES = ("tkgrl", "tkgrl.extend", "tkgrl.envs.sb3")
 OPENING = """# Python reference
 
 This is the public API: the names in the `__all__` of the three modules below, with the members listed here.
-Every later release keeps them working, as it does the commands, their flags and the
+Every later release keeps them working, as it does the commands, the flags that this manual shows and the
 [Gymnasium environments](environment.md). Any other name is private, and may change."""
 
 # The members that are public, for each class that has others too.

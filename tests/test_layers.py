@@ -26,7 +26,7 @@ LAYERS = [
     "runs",
     "fitting",
     "tuning checks comparison server",
-    "cli _compat",
+    "cli",
     "train evaluate predict explain outlook serve compare tune pretrain describe __main__",
 ]
 HEIGHTS = {name: height for height, line in enumerate(LAYERS) for name in line.split()}
@@ -69,11 +69,6 @@ def test_imports_point_one_way():
 
 def test_no_modules_import_each_other_in_a_circle():
     assert set(graphlib.TopologicalSorter(IMPORTS).static_order()) >= set(IMPORTS)
-
-
-def test_nothing_is_imported_from_a_former_path_or_from_the_adapters():
-    used = {other for others in IMPORTS.values() for other in others if other.startswith("tkgrl.")}
-    assert used <= FILES.keys() and not any(layer(other) == "_compat" for other in used)
 
 
 def test_only_the_kernels_import_numba():

@@ -10,16 +10,14 @@ import subprocess
 import sys
 
 import pytest
+import torch
 from released.write_runs import SMALL, events, stopping_after
-from test_released_names import RELEASED
 from test_released_runs import STORED, contents
 
 import tkgrl
 from tkgrl import UserError
-from tkgrl.registry import forecaster_class
+from tkgrl.registry import FORECASTERS, forecaster_class
 from tkgrl.runs import upgrades
-from tkgrl.runs.folder import RunFolder
-from tkgrl.runs.opening import saved_config
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
 
@@ -184,27 +182,27 @@ def test_a_full_disk_at_the_start_does_not_advise_resuming(tmp_path, monkeypatch
         fit(tmp_path)
 
 
-@pytest.mark.parametrize("agent", RELEASED["defaults"])
-def test_a_setting_that_a_run_lacks_has_the_value_of_its_release(agent):
-    """If this fails for a new setting or a new default, list its former value in `FORMER_SETTINGS`."""
-    kind = forecaster_class(agent).config_class
-    former, released = upgrades.upgraded_settings(kind, {}), RELEASED["defaults"][agent]
-    now = dataclasses.asdict(kind(**former))
-    assert now.items() >= released.items() and now.keys() - released.keys() <= former.keys()
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("agent", FORECASTERS)
+def test_each_setting_that_a_stored_run_lacks_has_a_former_value(agent, version):
+    """If this fails for a new setting, list its former value in `ADDED_SETTINGS`."""
+    saved = json.loads((STORED / f"format-{version}" / agent / "run.json").read_text())["config"]
+    wanted = {field.name for field in dataclasses.fields(forecaster_class(agent).config_class)}
+    assert upgrades.upgraded_settings(saved, wanted).keys() == wanted
 
 
-def test_a_former_value_fills_in_only_what_a_run_lacks(tmp_path, monkeypatch):
-    folder, kind = shutil.copytree(STORED / "titer", tmp_path / "run"), forecaster_class("titer")
-    edit(folder / "run.json", lambda run: run | {"config": {"beam": 8}})
-    monkeypatch.setitem(
-        upgrades.FORMER_SETTINGS, "tkgrl.interfaces.forecaster.Config", {"patience": 7, "beam": 1}
-    )
-    config = saved_config(RunFolder(folder), kind)
-    assert (config.patience, config.beam) == (7, 8)
+def test_a_former_value_fills_in_only_what_a_run_lacks_and_its_model_has():
+    assert upgrades.upgraded_settings({"clip": 0.5}, ["clip", "passes", "beam"]) == {"clip": 0.5, "passes": 2}
+
+
+def test_a_plug_in_keeps_a_weight_that_has_a_former_name():
+    saved = {"wanted": torch.ones(1), "network.wanted.weight": torch.zeros(1)}
+    fresh = dict.fromkeys(["wanted", "network.expected_action.weight"], torch.empty(1))
+    assert upgrades.upgraded_weights(saved, 1, fresh).keys() == fresh.keys()
 
 
 def test_a_released_run_gets_the_new_format_only_when_it_gets_new_weights(tmp_path):
-    folder = shutil.copytree(STORED / "titer", tmp_path / "run")
+    folder = shutil.copytree(STORED / "format-1" / "titer", tmp_path / "run")
     for refit, version in ((False, 1), (True, upgrades.FORMAT)):
         tkgrl.fit(out=folder, resume=True, refit=refit, progress=False)
         assert json.loads((folder / "run.json").read_text())["format"] == version

@@ -5,11 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
-from tkgrl._compat import importing as _importing
-
-_importing.install()  # Before any other module of tkgrl is loaded.
-
-from tkgrl.core.errors import DataWarning, UserError  # noqa: E402
+from tkgrl.core.errors import DataWarning, UserError
 
 if TYPE_CHECKING:
     from tkgrl.answering.forecast import Forecast
@@ -84,7 +80,7 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
-        return _importing.released(__name__, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)
 
 

@@ -10,7 +10,7 @@ from tkgrl.core.devices import Device, choose_device
 from tkgrl.core.distributed import process_group
 from tkgrl.core.errors import UserError, quoted, spelled
 from tkgrl.core.files import checked_path
-from tkgrl.core.settings import build_config, check_savable, is_own
+from tkgrl.core.settings import build_config, check_savable, field_types, is_own
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.tables.options import OPTIONS, TableOptions, options_beside
@@ -168,7 +168,8 @@ def _resumed(request: Request, critic: Run | None) -> Plan:
     values = {**request.file_settings, **given}
     if given.keys() & {"algorithm", "objective"} and is_own(kind.config_class, "algorithm"):
         values = {key: values[key] for key in values if key in given or key not in ("algorithm", "objective")}
-    changed = build_config(kind.config_class, upgraded_settings(kind.config_class, manifest.config) | values)
+    saved = upgraded_settings(manifest.config, field_types(kind.config_class))
+    changed = build_config(kind.config_class, saved | values)
     will_refit = folder.refit_due or (request.refit and not folder.refit_path.exists())
     if not folder.finished or will_refit:
         _check_code_given(folder, config, values)

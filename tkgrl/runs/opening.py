@@ -8,7 +8,7 @@ from tkgrl.agents.walking import CriticConfig
 from tkgrl.core.devices import Device, choose_device
 from tkgrl.core.errors import DataWarning, UserError, quoted
 from tkgrl.core.seeding import seeded
-from tkgrl.core.settings import build_config
+from tkgrl.core.settings import build_config, field_types
 from tkgrl.data.dataset import Dataset
 from tkgrl.interfaces.forecaster import Config, Forecaster, Names
 from tkgrl.registry import FORECASTERS, forecaster_class
@@ -40,7 +40,7 @@ def saved_class(folder: RunFolder, plugin: str | type[Forecaster] | None) -> typ
 
 def saved_config(folder: RunFolder, kind: type[Forecaster]) -> Config:
     """The settings of the run in `folder`, whose class is `kind`."""
-    values = upgraded_settings(kind.config_class, folder.manifest().config)
+    values = upgraded_settings(folder.manifest().config, field_types(kind.config_class))
     try:
         return build_config(kind.config_class, values)
     except UserError as error:

@@ -1,9 +1,10 @@
 """The format version of run folders, and all that it takes to read those of earlier releases.
 
-A folder is never changed by being read. `tests/test_released_runs.py` opens stored runs of each version.
+Each upgrade is a function on plain data, so that classes can move and settings can go. It works in memory,
+after the checksums of the stored bytes have been verified. A plug-in that builds on an agent gets it too.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,32 +15,15 @@ from tkgrl.runs.storage import damaged
 
 FORMAT = 3
 
-# For each format version, and each class by name: the attributes with weights that it renamed.
-RENAMED_WEIGHTS: dict[int, dict[str, dict[str, str]]] = {
+# The settings that each format added, at the values under which an earlier run behaves as it did.
+ADDED_SETTINGS: dict[int, dict[str, Any]] = {
     2: {
-        "tkgrl.agents.pathsum.agent.PathSum": {"pace": "time_scales"},
-        "tkgrl.agents.titer.network.TiterNetwork": {
-            "wanted": "expected_action",
-            "wanted_bias": "expected_action_bias",
-        },
-        "tkgrl.agents.cluster.searcher.Searcher": {"wanted": "expected_action"},
-    },
-}
-
-# For each config class by name: the value that a setting has in a run that lacks it. Every setting that is
-# added or given another default after a release needs the value here under which a model behaves as it did,
-# or a function that gives it from the saved settings.
-FORMER_SETTINGS: dict[str, dict[str, Any]] = {
-    "tkgrl.interfaces.forecaster.Config": {"optimiser": "adam"},
-    "tkgrl.agents.walking.CriticConfig": {
+        "optimiser": "adam",
+        # Of the agents:
         "critic_use": "auto",
-        "critic_trial": False,
         "teacher_share": 0.75,
-        "algorithm": lambda saved: {"reward": "reinforce"}.get(saved.get("objective"), "log-reward"),
         "reward": "sparse",
-    },
-    "tkgrl.agents.walking.ShapingConfig": {"reward_weight": 0.1},
-    "tkgrl.agents.config.LearningConfig": {
+        "reward_weight": 0.1,
         "wrappers": "",
         "value_function": False,
         "value_weight": 0.5,
@@ -48,9 +32,9 @@ FORMER_SETTINGS: dict[str, dict[str, Any]] = {
         "passes": 2,
         "minibatches": 2,
         "group_scale": "spread",
-    },
-    "tkgrl.agents.titer.config.TiterConfig": {"sparse_updates": False},
-    "tkgrl.agents.pathsum.config.PathSumConfig": {
+        "sparse_updates": False,
+        "estimator": "exact",
+        # Of PathSum:
         "start": "random",
         "statistics": False,
         "count_rows": False,
@@ -59,22 +43,21 @@ FORMER_SETTINGS: dict[str, dict[str, Any]] = {
         "least_facts": 50,
         "most_facts": 500,
     },
-    "tkgrl.agents.cluster.config.ClusterConfig": {"estimator": "exact"},
+    3: {"critic_trial": False},
+}
+# The parts of weights' names that each format renamed.
+_RENAMED_WEIGHTS = {
+    2: {"pace": "time_scales", "wanted": "expected_action", "wanted_bias": "expected_action_bias"},
 }
 
 
-def _class_names(kind: type) -> list[str]:
-    """The full names of `kind` and its bases, the most general first."""
-    return [f"{base.__module__}.{base.__qualname__}" for base in reversed(kind.__mro__)]
-
-
-def upgraded_settings(config_class: type, saved: Mapping[str, Any]) -> dict[str, Any]:
-    """The `saved` settings of a run, with the former value of each one that it lacks."""
-    former = (FORMER_SETTINGS.get(name, {}) for name in _class_names(config_class))
-    pairs = (pair for values in former for pair in values.items())
-    settings = {key: value(saved) if callable(value) else value for key, value in pairs} | dict(saved)
+def upgraded_settings(saved: Mapping[str, Any], wanted: Collection[str]) -> dict[str, Any]:
+    """The `saved` settings of a run of any format, for a model whose settings today are those `wanted`."""
+    former = {name: value for added in ADDED_SETTINGS.values() for name, value in added.items()}
+    former["algorithm"] = "reinforce" if saved.get("objective") == "reward" else "log-reward"
+    settings = {name: value for name, value in former.items() if name in wanted} | dict(saved)
     # Before format 3, which added `critic_trial`, these were saved with values that had no effect.
-    if "tkgrl.agents.config.LearningConfig" in _class_names(config_class) and "critic_trial" not in saved:
+    if "critic_trial" not in saved and {"critic_trial", "discount", "entropy_decay"} <= set(wanted):
         if saved.get("algorithm") == "grpo":
             settings["discount"] = 1.0
         if saved.get("entropy_bonus") == 0:
@@ -83,25 +66,19 @@ def upgraded_settings(config_class: type, saved: Mapping[str, Any]) -> dict[str,
 
 
 def upgraded_weights(
-    model: torch.nn.Module, saved: Mapping[str, torch.Tensor], version: int
+    saved: Mapping[str, torch.Tensor], version: int, fresh: Mapping[str, torch.Tensor]
 ) -> dict[str, torch.Tensor]:
-    """Weights that were `saved` in format `version`, under the names that `model` has for them now."""
+    """Weights that were `saved` in format `version`, under the names of today's `fresh` ones."""
     weights = dict(saved)
     for later in range(version + 1, FORMAT + 1):
-        for path, module in model.named_modules(remove_duplicate=False):
-            prefix = f"{path}." if path else ""
-            for name in _class_names(type(module)):
-                for old, new in RENAMED_WEIGHTS.get(later, {}).get(name, {}).items():
-                    weights = {_renamed(key, prefix + old, prefix + new): own for key, own in weights.items()}
+        renamed = _RENAMED_WEIGHTS.get(later, {})
+        for name in weights.keys() - fresh.keys():
+            weights[".".join(renamed.get(part, part) for part in name.split("."))] = weights.pop(name)
     if version < 3:  # One temperature served all relations.
-        for name, buffer in model.named_buffers():
+        for name in fresh.keys() - weights.keys():
             if name.rpartition(".")[2] == "relation_temperatures":
-                weights.setdefault(name, torch.ones_like(buffer))
+                weights[name] = torch.ones_like(fresh[name])
     return weights
-
-
-def _renamed(key: str, old: str, new: str) -> str:
-    return new + key.removeprefix(old) if f"{key}.".startswith(f"{old}.") else key
 
 
 def restore(
@@ -109,7 +86,7 @@ def restore(
 ) -> None:
     """Put `weights`, which were read from `source` and are of format `version` or later, into `model`."""
     try:
-        model.load_state_dict(upgraded_weights(model, weights, version))
+        model.load_state_dict(upgraded_weights(weights, version, model.state_dict()))
     except RuntimeError as error:
         if is_out_of_memory(error):
             raise

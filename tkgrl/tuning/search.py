@@ -18,7 +18,7 @@ from tkgrl.core.devices import Device, choose_device
 from tkgrl.core.errors import OUT_OF_MEMORY, UserError, extra, is_out_of_memory, quoted
 from tkgrl.core.files import checked_path
 from tkgrl.core.progress import say, showing
-from tkgrl.core.settings import build_config, check_savable
+from tkgrl.core.settings import build_config, check_savable, field_types
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.tables.options import options_beside
@@ -97,7 +97,7 @@ def tune_settings(
     }
 
     def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
-        values = upgraded_settings(kind.config_class, saved)
+        values = upgraded_settings(saved, field_types(kind.config_class))
         return (
             values if values == saved else completed(kind.config_class, values, {}, outside, has_critic=False)
         )

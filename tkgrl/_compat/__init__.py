@@ -1,1 +1,0 @@
-"""Keeps released import paths working. Nothing else in tkgrl imports a name through it."""
