@@ -36,7 +36,7 @@ def asked(run, number):
 
 @pytest.mark.parametrize("name", RUNS)
 def test_threads_get_the_answers_of_one_alone(name, hasty_threads):
-    alone, shared = (tkgrl.load_run(STORED / name) for _ in range(2))
+    alone, shared = (tkgrl.load_run(STORED / "format-1" / name) for _ in range(2))
     with ThreadPoolExecutor(6) as pool:
         found = list(pool.map(lambda number: asked(shared, number), range(24)))
     for number, answers in enumerate(found):
@@ -45,7 +45,7 @@ def test_threads_get_the_answers_of_one_alone(name, hasty_threads):
 
 @pytest.mark.parametrize("name", ["pathsum", "titer", "reranked"])
 def test_a_used_run_can_be_copied_and_pickled(name):
-    expected = asked(run := tkgrl.load_run(STORED / name), 1)
+    expected = asked(run := tkgrl.load_run(STORED / "format-1" / name), 1)
     assert asked(pickle.loads(pickle.dumps(run)), 1) == asked(copy.deepcopy(run), 1) == expected
 
 
@@ -79,7 +79,7 @@ def test_forked_workers_give_the_parents_answers(agent, trained, no_card):
 
 @pytest.mark.parametrize(("other_scales", "tables"), [(False, 1), (True, 2)])
 def test_two_pathsums_on_one_index_build_their_tables_once(other_scales, tables, monkeypatch):
-    first, second = (tkgrl.load_run(STORED / "pathsum") for _ in range(2))
+    first, second = (tkgrl.load_run(STORED / "format-1" / "pathsum") for _ in range(2))
     second.model.time_scales.constants *= 1 + other_scales
     built, build = [], Tables.__init__
     monkeypatch.setattr(Tables, "__init__", lambda *given: built.append(build(*given)))

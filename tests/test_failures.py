@@ -28,9 +28,9 @@ ASKED = ("--subject", ENTITIES[1], "--relation", "meets")
 @pytest.mark.parametrize(
     ("command", "name"),
     [
-        (("explain", STORED / "titer", *ASKED, "--html"), "page.html"),
-        (("explain", STORED / "titer", *ASKED, "--graphml"), "paths.graphml"),
-        (("compare", STORED / "titer", "--plot"), "plot.svg"),
+        (("explain", STORED / "format-1" / "titer", *ASKED, "--html"), "page.html"),
+        (("explain", STORED / "format-1" / "titer", *ASKED, "--graphml"), "paths.graphml"),
+        (("compare", STORED / "format-1" / "titer", "--plot"), "plot.svg"),
     ],
 )
 def test_a_full_disk_leaves_the_old_file_whole(command, name, tmp_path, monkeypatch, cli):
@@ -82,10 +82,10 @@ def test_a_card_out_of_memory_is_too_but_another_fault_is_not_hidden(monkeypatch
         monkeypatch.setattr(tkgrl.Run, "evaluate", lambda *_, **__: (_ for _ in ()).throw(error))
 
     failing(torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB"))
-    assert "Out of memory" in refused("evaluate", STORED / "titer")
+    assert "Out of memory" in refused("evaluate", STORED / "format-1" / "titer")
     failing(RuntimeError("a bug"))
     with pytest.raises(RuntimeError, match="a bug"):
-        cli("evaluate", STORED / "titer")
+        cli("evaluate", STORED / "format-1" / "titer")
 
 
 @pytest.mark.parametrize("form", ["csv", "html", "markdown", "latex"])
@@ -153,14 +153,14 @@ def test_a_huge_setting_trains_or_is_named(agent, name, tmp_path):
 
 
 def test_one_run_or_breakdown_stands_for_a_list_of_one():
-    assert tkgrl.compare_runs(str(STORED / "titer"), by="relation") == tkgrl.compare_runs(
-        [STORED / "titer"], by=["relation"]
+    assert tkgrl.compare_runs(str(STORED / "format-1" / "titer"), by="relation") == tkgrl.compare_runs(
+        [STORED / "format-1" / "titer"], by=["relation"]
     )
 
 
 def test_when_works_with_newer_events_and_no_horizon(tmp_path, cli):
     (newer := tmp_path / "new.csv").write_text("subject,relation,object,time\nAsh,meets,Birch,2024-04-02\n")
-    run, asked = tkgrl.load_run(STORED / "time"), ("Ash", "meets", "Birch")
+    run, asked = tkgrl.load_run(STORED / "format-1" / "time"), ("Ash", "meets", "Birch")
     forecast = run.with_events(newer).when(*asked)
     steps = len(set(run.dataset.valid[:, 3]))
     assert forecast.query.time == "2024-04-03" and forecast == run.with_events(newer).when(
@@ -171,6 +171,6 @@ def test_when_works_with_newer_events_and_no_horizon(tmp_path, cli):
 
 
 def test_a_caution_names_the_flag_in_a_command_and_the_method_in_python(cli):
-    run = tkgrl.load_run(STORED / "titer")
+    run = tkgrl.load_run(STORED / "format-1" / "titer")
     assert "with with_events." in run.predict(ENTITIES[1], "meets", time="2025-01-01").cautions[0]
     assert "with --events." in cli("predict", run.path, *ASKED, "--time=2025-01-01", "--json")[1]

@@ -113,13 +113,15 @@ def switched_off(switch, monkeypatch):
 
 @pytest.mark.parametrize("name", RUNS)
 def test_without_kernels_a_stored_run_answers_the_same(name, switched_off):
-    assert_answers(tkgrl.load_run(STORED / name), ANSWERS[name])
+    assert_answers(tkgrl.load_run(STORED / "format-1" / name), ANSWERS[f"format-1/{name}"])
 
 
 @pytest.mark.parametrize("name", ["unfinished-titer", "unfinished-pathsum"])
 def test_without_kernels_training_ends_the_same(name, switched_off, tmp_path):
-    resumed = tkgrl.fit(out=shutil.copytree(STORED / name, tmp_path / name), resume=True, progress=False)
-    assert_answers(resumed, ANSWERS[f"{name}, resumed"], 1e-2)
+    resumed = tkgrl.fit(
+        out=shutil.copytree(STORED / "format-1" / name, tmp_path / name), resume=True, progress=False
+    )
+    assert_answers(resumed, ANSWERS[f"format-1/{name}, resumed"], 1e-2)
 
 
 def test_a_mistyped_switch_is_refused(switch):
