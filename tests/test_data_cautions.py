@@ -3,6 +3,8 @@
 import json
 from dataclasses import replace
 
+import gymnasium
+import numpy as np
 import pytest
 from sheets import HEADER, ROWS, saved
 from test_server import call, serving
@@ -104,6 +106,12 @@ def test_each_report_has_the_cautions_once(command, run, cli, tmp_path):
     shown = errors if "csv" in command else output + errors if is_text else output
     assert shown.count(LEFT_OUT) == 1
     assert shown.count("far past") == 1
+
+
+def test_an_outside_policys_result_has_the_cautions(run):
+    env = gymnasium.make("tkgrl/TemporalWalk-v0", dataset=run.dataset, hops=1)
+    result = tkgrl.evaluate_policy(lambda seen: np.zeros(seen["mask"].shape), env, beam=2)
+    assert result["cautions"] == list(run.dataset.cautions)
 
 
 def test_training_ends_with_the_cautions(tmp_path, cli):

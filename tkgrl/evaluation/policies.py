@@ -21,6 +21,7 @@ from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.metrics import split_metrics
 from tkgrl.evaluation.per_query import checked_target, details
 from tkgrl.evaluation.protocol import Filter, Protocol
+from tkgrl.evaluation.report import data_cautions
 from tkgrl.graph.history import HistoryMode
 
 
@@ -85,7 +86,10 @@ def evaluate_policy(
     search = {"split": split, "beam": beam, "rules": asdict(rules), "wrappers": wrapped.names}
     result = {split: metrics, "agent": f"a policy, with a beam of {beam}", "protocol": evaluator.describe()}
     return PolicyResult(
-        result | {"ranked": search}, code_name(policy).partition(":")[2], episodes.dataset, ranks.mean
+        result | data_cautions(episodes.dataset) | {"ranked": search},
+        code_name(policy).partition(":")[2],
+        episodes.dataset,
+        ranks.mean,
     )
 
 
