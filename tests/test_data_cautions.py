@@ -118,6 +118,8 @@ def test_training_ends_with_the_cautions(tmp_path, cli):
     table = saved(tmp_path / "events.csv", [HEADER, *SOUND, STRAY])
     _, output, _ = cli("train", "--agent=recurrency", "--dataset", table, "--out", tmp_path / "run")
     assert output.count("far past") == 1
+    [caution] = tkgrl.load_run(tmp_path / "run").metrics["cautions"]
+    assert "far past" in caution
 
 
 def test_the_explorer_has_the_cautions_once_on_each_page(run):

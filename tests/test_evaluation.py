@@ -6,7 +6,7 @@ from tkgrl import Dataset, UserError
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.protocol import Protocol
 from tkgrl.evaluation.resampling import errors_by_step, margin
-from tkgrl.evaluation.temperature import fit_temperature
+from tkgrl.evaluation.temperature import fit_temperatures
 from tkgrl.evaluation.verdict import verdict_text
 from tkgrl.fitting.baselines import baseline_metrics
 from tkgrl.graph.history import History
@@ -113,7 +113,8 @@ def test_the_fitted_temperature_is_the_one_that_drew_the_answers():
     chances = np.exp(-np.arange(12) / 2.5)
     asked = np.zeros((20_000, 4), dtype=int)
     asked[:, 2] = np.random.default_rng(0).choice(12, len(asked), p=chances / chances.sum())
-    assert fit_temperature(low_ids_first, History.of(asked[:0], 12, 3), asked) == pytest.approx(2.5, rel=0.03)
+    temperature, _ = fit_temperatures(low_ids_first, History.of(asked[:0], 12, 3), asked)
+    assert temperature == pytest.approx(2.5, rel=0.03)
 
 
 def test_the_error_of_a_mean_counts_steps_and_not_rows():

@@ -20,7 +20,7 @@ from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.paths import Support, jump_path, over_all_dates
 from tkgrl.interfaces.training import Context, Phase
 from tkgrl.nn.indexing import put_rows, take, values
-from tkgrl.nn.transfers import gives_numpy, like, tensor_form, to_device
+from tkgrl.nn.transfers import applied, gives_numpy, like, tensor_form, to_device
 
 _JUMP_DECAY = 1.0
 _JUMP_ANYWHERE = 1e-3  # The part of a jump that is spread evenly, so that no entity is impossible.
@@ -81,6 +81,9 @@ class SteppingAgent(Forecaster):
     @torch.no_grad()
     def reached(self, history: History, queries: Ints) -> torch.Tensor:
         def shares(part: Ints, walked: torch.Tensor) -> torch.Tensor:
+            if not self.normalised:
+                walked = torch.as_tensor(applied(self.calibrated_by_relation, _log_(walked), part[:, 1]))
+                walked = walked.exp_().float()
             return walked * (like(walked, history.degree(part[:, 0]) > 0) / walked.sum(dim=1))[:, None]
 
         return self._walked(history, queries, shares)

@@ -12,6 +12,7 @@ from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.evaluation.metrics import split_metrics
 from tkgrl.evaluation.protocol import Protocol, task_description
 from tkgrl.evaluation.ranks import Ranker, Ranks
+from tkgrl.evaluation.temperature import calibrating
 from tkgrl.graph.history import History
 from tkgrl.graph.splits import split_history
 from tkgrl.interfaces.forecaster import Forecaster
@@ -62,7 +63,9 @@ class Evaluator:
     def final_scorer(self, model: Forecaster) -> Scorer:
         """The scores of a finished model as users get them, since a temperature can merge raw ones."""
         scorer = self.scorer(model)
-        return model.log_probabilities if scorer == model.checked_score else scorer
+        if self._ranks_relations:
+            return scorer
+        return model.log_probabilities if scorer == model.checked_score else calibrating(model, scorer)
 
     def measure(self, model: Forecaster, show_progress: bool = False) -> dict[str, Any]:
         """All that is reported of a finished model."""
@@ -73,11 +76,7 @@ class Evaluator:
     ) -> tuple[dict[str, Any], Ranks]:
         """What `measure` gives, and the rank and the probability of each answer."""
         scorer = self.final_scorer(model)
-        normalise: Callable[[Floats], Floats] = model.calibrated
-        if self._ranks_relations:
-            normalise = _log_softmax
-        elif scorer == model.log_probabilities:
-            normalise = _as_they_are
+        normalise = _log_softmax if self._ranks_relations else _as_they_are
         ranks = self.ranks_in_detail(scorer, normalise, show_progress)
         if type(self).measure is not Evaluator.measure:
             return self.measure(model, show_progress), ranks

@@ -8,9 +8,10 @@ import torch
 from tkgrl.core.arrays import Floats, Ints, distinct_queries
 from tkgrl.evaluation.batches import scored_batches
 from tkgrl.graph.history import History
+from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.training import Scorer
 from tkgrl.nn.indexing import take, values
-from tkgrl.nn.transfers import tensor_form, to_device
+from tkgrl.nn.transfers import applied, gives_numpy, tensor_form, to_device
 
 _CELLS = 16_000_000
 _LOG_RANGE = math.log(1e6)
@@ -20,9 +21,39 @@ _LOG_FACTORS = np.linspace(-5, 5, 31) * math.log(2)
 _SPREADS = (0.01, 0.125, 0.25, 0.5, 1.0, 2.0)
 
 
-def fit_temperature(scorer: Scorer, history: History, asked: Ints) -> float:
-    """The temperature under which an evenly spaced sample of the facts `asked` [Q, 4] is likeliest."""
-    _, scores, of_answers = _scored_sample(scorer, history, asked)
+def calibrating(model: Forecaster, scorer: Scorer) -> Scorer:
+    """The log-probabilities that the temperatures of `model` make of its raw `scorer`."""
+    return gives_numpy(
+        lambda history, queries: applied(
+            model.calibrated_by_relation, tensor_form(scorer)(history, queries), queries[:, 1]
+        )
+    )
+
+
+def fit_temperatures(scorer: Scorer, history: History, asked: Ints) -> tuple[float, Floats]:
+    """One for all queries, and a factor on it [2 * relations], that suit the facts `asked` [Q, 4]."""
+    relations, scores, of_answers = _scored_sample(scorer, history, asked)
+    of_answers = _with_one_miss(scores, of_answers)
+    temperature = _likeliest_temperature(scores, of_answers)
+    sums = np.zeros((2 * history.num_relations, len(_LOG_FACTORS)))
+    for column, tried in enumerate(temperature * np.exp(_LOG_FACTORS)):
+        log_likelihoods = values(of_answers / tried - (scores / tried).logsumexp(dim=1))
+        sums[:, column] = np.bincount(relations, log_likelihoods, len(sums))
+    return temperature, _relation_factors(torch.from_numpy(sums))
+
+
+def _with_one_miss(scores: torch.Tensor, of_answers: torch.Tensor) -> torch.Tensor:
+    """The answers' scores, as if the sample's closest call had come once more and been lost.
+
+    A few facts that are all forecast rightly would otherwise be likeliest under certainty.
+    """
+    below_top = scores[scores.isfinite() & (scores < 0)]
+    if not len(below_top):
+        return of_answers
+    return of_answers.lerp(below_top.max(), 1 / (len(scores) + 1))
+
+
+def _likeliest_temperature(scores: torch.Tensor, of_answers: torch.Tensor) -> float:
     finite = scores.nan_to_num(neginf=0)
     if not finite.any():
         return 1.0
@@ -35,18 +66,13 @@ def fit_temperature(scorer: Scorer, history: History, asked: Ints) -> float:
     return math.exp((low + high) / 2)
 
 
-def fit_relation_temperatures(scorer: Scorer, history: History, asked: Ints, temperature: float) -> Floats:
-    """[2 * relations]: the factor on `temperature` for each relation and inverse, from the facts `asked`.
+def _relation_factors(log_likelihoods: torch.Tensor) -> Floats:
+    """Each relation's factor on the temperature, from the `log_likelihoods` [relations, factors tried].
 
     A model can be sure and right about one relation, and just as sure and wrong about another. Each factor is
     drawn towards 1 by a prior whose spread is the likeliest for all relations together (empirical Bayes). So
     it stays near 1 for a relation with few facts, and for all of them if one temperature is enough.
     """
-    relations, scores, of_answers = _scored_sample(scorer, history, asked)
-    log_likelihoods = torch.zeros(2 * history.num_relations, len(_LOG_FACTORS), dtype=torch.float64)
-    for column, tried in enumerate(temperature * np.exp(_LOG_FACTORS)):
-        of_facts = values(of_answers / tried - (scores / tried).logsumexp(dim=1))
-        log_likelihoods[:, column] = torch.from_numpy(np.bincount(relations, of_facts, len(log_likelihoods)))
     grid = torch.from_numpy(_LOG_FACTORS)
     joints = (log_likelihoods + (-0.5 * (grid / spread) ** 2).log_softmax(dim=0) for spread in _SPREADS)
     likeliest = max(joints, key=lambda joint: joint.logsumexp(dim=1).sum().item())

@@ -9,6 +9,7 @@ from tkgrl.core.progress import report
 from tkgrl.data.catalog import benchmarks
 from tkgrl.evaluation.metrics import split_metrics
 from tkgrl.evaluation.protocol import Protocol
+from tkgrl.evaluation.report import data_cautions
 from tkgrl.fitting.baselines import baseline_metrics, new_answers
 from tkgrl.fitting.critics import paired, refit_predictions, training_predictions, trial_outcome
 from tkgrl.fitting.loop import Trainer
@@ -146,8 +147,7 @@ def _ranked_metrics(run: Run, valid: dict[str, Any] | None, with_baselines: bool
     ranks = tester.ranks(tester.final_scorer(run.model))
     metrics: dict[str, Any] = {"valid": valid, "test": split_metrics(ranks, run.dataset), "agent": run.agent}
     metrics["protocol"] = tester.describe()
-    if run.dataset.cautions:
-        metrics["cautions"] = list(run.dataset.cautions)
+    metrics |= data_cautions(run.dataset)
     if with_baselines:
         report("Ranking the baselines")
         metrics["baselines"] = baseline_metrics(ranks, tester)

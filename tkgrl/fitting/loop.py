@@ -15,7 +15,6 @@ from tkgrl.core.settings import divergence
 from tkgrl.data.dataset import Dataset
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.evaluation.metrics import METRICS
-from tkgrl.evaluation.temperature import fit_relation_temperatures, fit_temperature
 from tkgrl.fitting.curves import Curves
 from tkgrl.fitting.optimiser import Diverged, Optimiser
 from tkgrl.fitting.samples import sample_evidence
@@ -26,7 +25,7 @@ from tkgrl.interfaces.paths import GivesPaths
 from tkgrl.interfaces.training import Context, Phase, Scorer, Update, Validation
 from tkgrl.runs.checkpoint import TrainingState, load_checkpoint, save_checkpoint
 from tkgrl.runs.folder import RunFolder
-from tkgrl.tasks.base import tasks_of, validator_for
+from tkgrl.tasks.base import calibrate, validator_for
 
 
 class Trainer:
@@ -121,15 +120,7 @@ class Trainer:
             self._folder.load_weights(self._model)
 
     def _calibrate(self) -> None:
-        model, validator = self._model, self._validator
-        if not model.normalised:
-            scorer, history, asked = validator.scorer(model), validator.history, validator.asked
-            temperature = fit_temperature(scorer, history, asked)
-            factors = fit_relation_temperatures(scorer, history, asked, temperature)
-            model.temperature.fill_(temperature)
-            model.relation_temperatures.copy_(torch.from_numpy(factors))
-        for task in tasks_of(model):
-            task.calibrate(model, validator)
+        calibrate(self._model, self._validator)
 
     def _run_epoch(self, phase: Phase, optimiser: Optimiser | None, rng: np.random.Generator) -> str:
         """Take one epoch's steps, and return a few words about them."""

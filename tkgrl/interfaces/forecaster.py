@@ -153,9 +153,14 @@ class Forecaster(torch.nn.Module):
     def log_probabilities(self, history: History, queries: Ints) -> Scores:
         """The distribution over entities [Q, entities] for `queries` of one step, from `history`."""
         scores = tensor_form(self.checked_score)(history, queries)
+        return applied(self.calibrated_by_relation, scores, queries[:, 1])
+
+    @gives_numpy
+    def calibrated_by_relation(self, scores: Scores, relations: Ints) -> Scores:
+        """`calibrated`, with the factor on the temperature that each query's relation has."""
         if not self.normalised:
             scores = torch.as_tensor(scores)
-            scores = scores / take(self.relation_temperatures, queries[:, 1]).to(scores.device)[:, None]
+            scores = scores / take(self.relation_temperatures, relations).to(scores.device)[:, None]
         return applied(self.calibrated, scores)
 
     @gives_numpy

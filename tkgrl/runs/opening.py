@@ -16,6 +16,7 @@ from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.run import Run
 from tkgrl.runs.storage import damaged
 from tkgrl.runs.upgrades import upgraded_settings
+from tkgrl.tasks.base import calibrate, validator_for
 
 
 def build_model(kind: type[Forecaster], config: Config, dataset: Dataset, device: Device) -> Forecaster:
@@ -73,6 +74,8 @@ def load_run(
         return Reranked(model, critic.model, folder.critic_share()) if critic else model
 
     model, refitted = model_in(folder), folder.refit().weights_file.exists()
+    if not folder.finished and (manifest := folder.manifest()).started_as >= 3:
+        calibrate(model.eval(), validator_for(dataset, manifest.task, config))  # Training does this last.
     if not folder.finished or folder.refit_due:
         warnings.warn(caution, DataWarning, stacklevel=2)
     return Run(folder, model, dataset, model_in(folder.refit()) if refitted else None)

@@ -9,6 +9,7 @@ from tkgrl.core.arrays import Ints
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.shuffled import for_interpolation
 from tkgrl.evaluation.evaluator import EvaluationFacts, Evaluator
+from tkgrl.evaluation.temperature import calibrating
 from tkgrl.graph.history import History
 from tkgrl.graph.surroundings import Surroundings
 from tkgrl.interfaces.forecaster import Config, Forecaster
@@ -57,4 +58,4 @@ class InterpolationTask(Task):
 
     def scorer(self, model: Forecaster, facts: Ints) -> Scorer:
         raw = interpolating(model, Surroundings.of(facts, model.num_entities, model.num_relations))
-        return lambda history, queries: model.calibrated(raw(history, queries))
+        return calibrating(model, raw)
