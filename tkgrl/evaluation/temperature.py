@@ -42,6 +42,11 @@ def fit_temperatures(scorer: Scorer, history: History, asked: Ints) -> tuple[flo
     return temperature, _relation_factors(torch.from_numpy(sums))
 
 
+def fit_one_temperature(scorer: Scorer, history: History, asked: Ints) -> float:
+    """The likeliest for all relations together, as in runs of formats 1 and 2."""
+    return _likeliest_temperature(*_scored_sample(scorer, history, asked)[1:])
+
+
 def _with_one_miss(scores: torch.Tensor, of_answers: torch.Tensor) -> torch.Tensor:
     """The answers' scores, as if the sample's closest call had come once more and been lost.
 

@@ -23,9 +23,10 @@ from tkgrl.fitting.torch_optimisers import TorchOptimiser, optimiser_class
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.paths import GivesPaths
 from tkgrl.interfaces.training import Context, Phase, Scorer, Update, Validation
+from tkgrl.runs.calibration import calibrate
 from tkgrl.runs.checkpoint import TrainingState, load_checkpoint, save_checkpoint
 from tkgrl.runs.folder import RunFolder
-from tkgrl.tasks.base import calibrate, validator_for
+from tkgrl.tasks.base import validator_for
 
 
 class Trainer:
@@ -120,7 +121,7 @@ class Trainer:
             self._folder.load_weights(self._model)
 
     def _calibrate(self) -> None:
-        calibrate(self._model, self._validator)
+        calibrate(self._model, self._validator, self._folder.manifest())
 
     def _run_epoch(self, phase: Phase, optimiser: Optimiser | None, rng: np.random.Generator) -> str:
         """Take one epoch's steps, and return a few words about them."""

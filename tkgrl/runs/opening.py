@@ -12,11 +12,12 @@ from tkgrl.core.settings import build_config, field_types
 from tkgrl.data.dataset import Dataset
 from tkgrl.interfaces.forecaster import Config, Forecaster, Names
 from tkgrl.registry import FORECASTERS, forecaster_class
+from tkgrl.runs.calibration import calibrate
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.run import Run
 from tkgrl.runs.storage import damaged
 from tkgrl.runs.upgrades import upgraded_settings
-from tkgrl.tasks.base import calibrate, validator_for
+from tkgrl.tasks.base import validator_for
 
 
 def build_model(kind: type[Forecaster], config: Config, dataset: Dataset, device: Device) -> Forecaster:
@@ -75,7 +76,7 @@ def load_run(
 
     model, refitted = model_in(folder), folder.refit().weights_file.exists()
     if not folder.finished and (manifest := folder.manifest()).started_as >= 3:
-        calibrate(model.eval(), validator_for(dataset, manifest.task, config))  # Training does this last.
+        calibrate(model.eval(), validator_for(dataset, manifest.task, config), manifest)
     if not folder.finished or folder.refit_due:
         warnings.warn(caution, DataWarning, stacklevel=2)
     return Run(folder, model, dataset, model_in(folder.refit()) if refitted else None)

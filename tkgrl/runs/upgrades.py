@@ -50,6 +50,9 @@ _RENAMED_WEIGHTS = {
     2: {"pace": "time_scales", "wanted": "expected_action", "wanted_bias": "expected_action_bias"},
 }
 
+# Before format 3, these took their scores for log-probabilities under any settings.
+FORMERLY_WITHOUT_TEMPERATURE = ("titer", "cluster", "cygnet", "lgh-hkf")
+
 
 def upgraded_settings(saved: Mapping[str, Any], wanted: Collection[str]) -> dict[str, Any]:
     """The `saved` settings of a run of any format, for a model whose settings today are those `wanted`."""

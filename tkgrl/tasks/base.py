@@ -2,15 +2,12 @@
 
 from typing import ClassVar, cast
 
-import torch
-
 from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError
 from tkgrl.data.dataset import Dataset
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.negative_sets import NegativeSetEvaluator
 from tkgrl.evaluation.protocol import Protocol, TaskDescription, task_description
-from tkgrl.evaluation.temperature import fit_temperatures
 from tkgrl.graph.splits import check_forecastable
 from tkgrl.interfaces.forecaster import Config, Forecaster
 from tkgrl.interfaces.training import Scorer
@@ -82,16 +79,6 @@ def task_named(name: str) -> Task:
 def tasks_of(model: Forecaster) -> list[Task]:
     """The registered tasks that `model` can take on."""
     return [task for task in map(task_named, TASK_CLASSES) if task.suits(type(model))]
-
-
-def calibrate(model: Forecaster, validator: Evaluator) -> None:
-    """Fit on validation what turns the scores of a trained `model` into probabilities, for all its tasks."""
-    if not model.normalised:
-        temperature, factors = fit_temperatures(validator.scorer(model), validator.history, validator.asked)
-        model.temperature.fill_(temperature)
-        model.relation_temperatures.copy_(torch.from_numpy(factors))
-    for task in tasks_of(model):
-        task.calibrate(model, validator)
 
 
 def evaluator_for(dataset: Dataset, split: str, protocol: Protocol, config: Config) -> Evaluator:
