@@ -30,7 +30,7 @@ CASES = {agent: (agent, {}) for agent in FORECASTERS} | {
     "interpolation": ("targcn", {"task": "interpolation"}),
     "sampled pathsum": ("pathsum", {"estimator": "reinforce", "critic": "regcn"}),
     **{name: ("titer", {"algorithm": name, "rollouts": 2}) for name in ("actor-critic", "ppo", "grpo")},
-    "sampled titer": ("titer", {"objective": "reward", "entropy_bonus": 0.1}),
+    "sampled titer": ("titer", {"algorithm": "reinforce", "entropy_bonus": 0.1}),
 }
 SAMPLING = ("titer", "sampled titer", "grpo")
 BRIEF = {"pathsum": {"epoch_queries": 48, "review_queries": 48}}  # Each operation here is slow.

@@ -126,7 +126,7 @@ def test_the_policy_is_the_papers_dot_product():
 def test_a_beam_that_holds_every_path_gives_the_exact_expected_reward(hops):
     partner = next(o for s, _, o, _ in edges_of(FACTS) if s == 3)
     model, facts = (
-        build(hops=hops, beam=500, objective="reward", distinct_clues=False),
+        build(hops=hops, beam=500, algorithm="reinforce", distinct_clues=False),
         [[0, 0, 5, 20], [3, 4, partner, 20]],
     )
     stages = model.stages(HISTORY, QUERIES[:2])
@@ -146,7 +146,7 @@ def test_a_beam_that_holds_every_path_gives_the_exact_expected_reward(hops):
 
 
 def test_a_confident_miss_earns_nothing_and_the_answer_is_never_put_in_the_beam():
-    model, beyond_reach = build(objective="reward"), [[0, 0, 11, 20]]
+    model, beyond_reach = build(algorithm="reinforce"), [[0, 0, 11, 20]]
     assert loss_of(model, beyond_reach, True, False).item() == 0
     ends = Walker(HISTORY, WalkRules()).start(np.array([[0, 0, 5]] * 2))._replace(entity=np.array([1, 2]))
     assert beam_probability(np.array([[0.0, 9, 0]] * 2), ends, np.array([1, 1])).tolist() == [1, 0]
@@ -177,12 +177,12 @@ def test_sampled_reinforce_climbs_the_log_probability_of_the_beams_hits(demo):
         found = ClusterTraining(model, context).update(facts, True, False, np.random.default_rng(seed)).loss
         return model, found.item()
 
-    model, sampled = loss(0, objective="reward", estimator="reinforce")
+    model, sampled = loss(0, algorithm="reinforce", estimator="reinforce")
     beam, chosen = model.search(context.history, facts[:, [0, 1, 3]], np.random.default_rng(0))
     ends = beam.walker.step(beam.levels[-1], beam.actions, chosen)
     hits, sizes = ends.entity == facts[ends.query, 2], np.bincount(ends.query)[ends.query]
     assert sampled == pytest.approx(
         -(np.log(beam.policy[chosen]) * hits / sizes).sum() / len(facts), rel=1e-4
     )
-    assert sampled != loss(1, objective="reward", estimator="reinforce")[1] and loss(0)[1] == loss(1)[1]
+    assert sampled != loss(1, algorithm="reinforce", estimator="reinforce")[1] and loss(0)[1] == loss(1)[1]
     assert read_config("cluster-paper")["estimator"] == "reinforce"

@@ -110,7 +110,7 @@ def test_names_that_escape_alike_stay_two_nodes(tmp_path):
     assert len(graph) == 4 and len(graph["hub"]) == 3
 
 
-@pytest.mark.parametrize("name", ["refit", "json", "help", "columns", "no_baselines", "progress"])
+@pytest.mark.parametrize("name", ["refit", "json", "help", "columns", "keep", "no_baselines", "progress"])
 def test_a_plugins_setting_with_a_taken_name_is_named(name, monkeypatch, refused, tmp_path):
     config = make_dataclass("Odd", [(name, int, 1)], bases=(tkgrl.Config,), frozen=True)
     monkeypatch.setattr(Greedy, "config_class", config)
@@ -118,6 +118,14 @@ def test_a_plugins_setting_with_a_taken_name_is_named(name, monkeypatch, refused
     assert f"setting {name} has the name" in refused(
         "train", "--agent=test_failures:Greedy", *given, "--out", tmp_path
     )
+
+
+@pytest.mark.parametrize("name", ["entities", "optimiser"])
+def test_a_plugins_setting_cannot_change_what_one_of_ours_means(name, monkeypatch, tmp_path):
+    config = make_dataclass("Odd", [(name, int, 1)], bases=(tkgrl.Config,), frozen=True)
+    monkeypatch.setattr(Greedy, "config_class", config)
+    with pytest.raises(tkgrl.UserError, match=f"setting {name} has the name"):
+        tkgrl.fit(Greedy, DATA, out=tmp_path / "run")
 
 
 def test_a_setting_that_cannot_be_saved_is_named_before_anything_is_written(monkeypatch, tmp_path):

@@ -96,12 +96,9 @@ def test_ppo_passes_the_checks_for_leaks(agent):
     assert "future" in tkgrl.check_forecaster(agent, algorithm="ppo", **small)
 
 
-def test_the_objective_and_the_algorithm_name_one_choice(fit):
-    usual = {name: getattr(TiterConfig, name) for name in ("rollouts", "entropy_bonus", "entropy_decay")}
-    assert_same_run(by_objective := fit(objective="reward"), fit(algorithm="reinforce", **usual))
-    assert (by_objective.config.algorithm, by_objective.config.guided) == ("reinforce", False)
+def test_a_given_algorithm_beats_that_of_a_config(fit):
     ppo = fit(config="titer-paper", algorithm="ppo", epochs=0).config
-    assert (ppo.objective, ppo.rollouts, ppo.value_function) == ("own", 1, True)
+    assert (ppo.algorithm, ppo.rollouts, ppo.value_function) == ("ppo", 1, True)
     assert fit(**asdict(ppo)).config == ppo
 
 
@@ -288,7 +285,6 @@ class WithoutValues(Agent):
         ("titer", {"reward": "length"}, "log-reward cannot take a reward for the path.*ppo"),
         ("titer", {"wrappers": OnlyTheLatest}, "cannot take wrappers"),
         ("titer", {"wrappers": gymnasium.wrappers.ClipReward, "algorithm": "ppo"}, "not wrap a vector"),
-        ("titer", {"algorithm": "ppo", "objective": "reward"}, "not that of the algorithm"),
         ("titer", {"algorithm": "poo"}, "Did you mean 'ppo'"),
         ("titer", {"algorithm": hit}, "not a subclass of"),
         ("titer", {"algorithm": "grpo", "rollouts": 1}, "rollouts to 2"),

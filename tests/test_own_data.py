@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import shutil
-from dataclasses import dataclass
 from datetime import date, timedelta
 
 import numpy as np
@@ -13,7 +12,7 @@ from released.write_runs import SMALL
 from sheets import named_facts, refusal, saved
 
 import tkgrl
-from tkgrl import Config, DataWarning, Forecaster, UserError, load_dataset
+from tkgrl import DataWarning, Forecaster, UserError, load_dataset
 from tkgrl.data.attributes import Attributes
 from tkgrl.registry import FORECASTERS
 
@@ -202,26 +201,3 @@ def test_a_watchlist_reports_all_bad_rows_or_answers_the_rest(raids, tmp_path, c
     assert all(part in message for part in ("3 of 4", "3: Unknown entity 'Greens'", "4: the time", "'Greys'"))
     _, output, errors = cli("predict", raids.path, "--queries", file, "--skip-bad-rows", "--json")
     assert json.loads(output)["query"]["subject"] == "Reds" and "skipped 3 of 4" in errors
-
-
-@dataclass(frozen=True)
-class KeepingConfig(Config):
-    keep: bool = False
-    entities: int = 1
-
-
-class Keeping(Uniform):
-    config_class = KeepingConfig
-
-
-def test_a_plug_in_keeps_its_setting_of_an_options_name(tmp_path, cli):
-    file, agent = saved(tmp_path / "a.csv", DEALS), f"{__name__}:Keeping"
-    assert (
-        cli(
-            "train", "--agent", agent, "--dataset", file, "--keep", "--entities=3", "--out", tmp_path / "run"
-        )[0]
-        == 0
-    )
-    assert tkgrl.load_run(tmp_path / "run", plugin=agent).config == KeepingConfig(keep=True, entities=3)
-    with pytest.raises(UserError, match="There is no file"):
-        fit(Uniform, DEALS, tmp_path / "other", entities="missing.csv")

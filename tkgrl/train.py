@@ -8,7 +8,6 @@ import tkgrl
 from tkgrl.cli.command import Parser, command, print_json
 from tkgrl.cli.options import add_dataset, add_device, add_json, add_settings, add_table, check_not_given
 from tkgrl.core.errors import printable
-from tkgrl.data.tables.options import ADDED_OPTIONS, OPTIONS, options_beside
 from tkgrl.evaluation.report import metrics_table
 from tkgrl.evaluation.verdict import verdict_text
 from tkgrl.fitting.config_file import read_config
@@ -44,8 +43,7 @@ def _parser(config_class: type | None) -> Parser:
     parser.add_argument("--baselines", action=argparse.BooleanOptionalAction, help=beside)
     add_device(parser)
     add_json(parser)
-    taken = ADDED_OPTIONS if config_class is None else set(OPTIONS) - set(options_beside(config_class))
-    add_table(parser, "reading event tables", leave_out=taken)
+    add_table(parser, "reading event tables")
     return parser
 
 

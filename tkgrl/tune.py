@@ -8,7 +8,6 @@ from tkgrl.cli.command import Parser, command, print_json
 from tkgrl.cli.options import add_dataset, add_device, add_json, add_settings, add_table, check_not_given
 from tkgrl.core import limits
 from tkgrl.core.errors import printable
-from tkgrl.data.tables.options import ADDED_OPTIONS, OPTIONS, options_beside
 from tkgrl.evaluation.report import protocol_lines
 from tkgrl.registry import DEFAULT, DEFAULT_TASK, TASK_CLASSES, forecaster_class
 
@@ -25,8 +24,7 @@ def _parser(config_class: type | None) -> Parser:
     parser.add_argument("--workers", type=int, default=1, metavar="N", help="processes (default: 1)")
     add_device(parser)
     add_json(parser)
-    taken = ADDED_OPTIONS if config_class is None else set(OPTIONS) - set(options_beside(config_class))
-    add_table(parser, "reading event tables", leave_out=taken)
+    add_table(parser, "reading event tables")
     return parser
 
 

@@ -12,7 +12,6 @@ from tkgrl.algorithms.policy import Decision, Policy
 from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError
 from tkgrl.core.outside import code_name
-from tkgrl.core.settings import own_setting
 from tkgrl.envs.observations import Observation, legal_actions
 
 
@@ -46,7 +45,7 @@ class Agent(SteppingAgent):
     def _decide(self, observation: Observation) -> Decision:
         tensors, legal, value = self._tensors(observation), legal_actions(observation), None
         log_policy = legal_log_policy(self.logits, self.logits(tensors), legal, self.device)
-        if own_setting(self.config, "value_function"):
+        if self.config.value_function:
             value = self.value(tensors)
             if not (
                 isinstance(value, torch.Tensor) and value.shape == (len(legal),) and value.isfinite().all()

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tkgrl.agents.beam import Pooling
-from tkgrl.agents.walking import Objective, ShapingConfig, algorithm_name
+from tkgrl.agents.walking import ShapingConfig
 from tkgrl.core import limits
 from tkgrl.core.errors import UserError
-from tkgrl.core.settings import added_setting, redefault, setting
+from tkgrl.core.settings import redefault, setting
 from tkgrl.envs.walk import TimeRule, WalkRules
 
 
@@ -30,9 +30,6 @@ class WalkConfig(ShapingConfig):
 class LearningConfig(WalkConfig):
     algorithms = None
 
-    objective: Objective = setting(
-        "log-reward", "the same as the algorithm: `reward` is `reinforce`, and `own` any other"
-    )
     rollouts: int = setting(32, "walks sampled for each training query", 1, limits.BEAM)
     guided: bool = setting(True, "under `log-reward`, spend those walks where the answer may be in reach")
     reward_floor: float = setting(1e-3, "added to the expected reward under that log", 1e-12, 1)
@@ -50,21 +47,21 @@ class LearningConfig(WalkConfig):
     pooling: Pooling = setting("sum", "score an entity by the sum of its paths, or by its best one")
     jump: float = setting(0.05, "share of the forecast that goes to the relation's recent objects", 0, 0.99)
 
-    wrappers: str = added_setting("", "Gymnasium vector wrappers to train within, as MODULE:CLASS,...")
-    value_function: bool = added_setting(False, "learn a value function; on if the algorithm needs one")
-    value_weight: float = added_setting(0.5, "weight of the value function's loss", 0, 1000)
-    gae_lambda: float = added_setting(0.95, "under `ppo`, the lambda of the advantage estimate", 0, 1)
-    clip: float = added_setting(0.2, "under `ppo` and `grpo`, how far a probability ratio may move", 0, 10)
-    passes: int = added_setting(2, "under `ppo` and `grpo`, the updates on each batch of walks", 1, 1000)
-    group_scale: Literal["spread", "mean"] = added_setting(
+    wrappers: str = setting("", "Gymnasium vector wrappers to train within, as MODULE:CLASS,...")
+    value_function: bool = setting(False, "learn a value function; on if the algorithm needs one")
+    value_weight: float = setting(0.5, "weight of the value function's loss", 0, 1000)
+    gae_lambda: float = setting(0.95, "under `ppo`, the lambda of the advantage estimate", 0, 1)
+    clip: float = setting(0.2, "under `ppo` and `grpo`, how far a probability ratio may move", 0, 10)
+    passes: int = setting(2, "under `ppo` and `grpo`, the updates on each batch of walks", 1, 1000)
+    group_scale: Literal["spread", "mean"] = setting(
         "spread", "under `grpo`, divide advantages by the spread of a group's returns, or by their mean size"
     )
-    minibatches: int = added_setting(2, "under `ppo`, the batches that are walked between updates", 1, 1000)
+    minibatches: int = setting(2, "under `ppo`, the batches that are walked between updates", 1, 1000)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if algorithm_name(self) == "log-reward" and self.rollouts < 2:
-            raise UserError("The objective 'log-reward' compares walks: set rollouts to 2 or more.")
+        if self.algorithm == "log-reward" and self.rollouts < 2:
+            raise UserError("The algorithm log-reward compares walks: set rollouts to 2 or more.")
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ import torch
 from tkgrl.agents.beam import Beam, beam_search, search_parts
 from tkgrl.agents.config import LearningConfig
 from tkgrl.agents.training import PolicyTraining
-from tkgrl.agents.walking import algorithm_name
 from tkgrl.algorithms.policy import Decision, Policy
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.core.workers import side_by_side
@@ -40,7 +39,7 @@ class SteppingAgent(Forecaster):
 
         Any other policy is paid for backing its best guess, however unsure, so temperatures are fitted to it.
         """
-        return algorithm_name(self.config) == "log-reward" and self.config.pooling == "sum"
+        return self.config.algorithm == "log-reward" and self.config.pooling == "sum"
 
     def phases(self, context: Context) -> list[Phase]:
         training = PolicyTraining(

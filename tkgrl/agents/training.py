@@ -13,7 +13,7 @@ import torch
 from gymnasium.vector import VectorEnv
 
 from tkgrl.agents.config import LearningConfig
-from tkgrl.agents.walking import algorithm_class, algorithm_name, reward_parts, taught
+from tkgrl.agents.walking import algorithm_class, reward_parts, taught
 from tkgrl.algorithms.base import WalksMerged
 from tkgrl.algorithms.merged_walks import MergedWalks
 from tkgrl.algorithms.policy import Actor, Policy
@@ -21,7 +21,6 @@ from tkgrl.core.arrays import Ints
 from tkgrl.core.distributed import process_group
 from tkgrl.core.errors import UserError, quoted
 from tkgrl.core.outside import code_name, imported
-from tkgrl.core.settings import own_setting
 from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.envs.rewards import PathRewards
 from tkgrl.envs.vector import TemporalWalkVectorEnv
@@ -35,7 +34,7 @@ _DETAIL_EVERY = 16  # Updates. Charting each hop of merged walks takes a pass of
 
 def wrappers_of(config: LearningConfig, outside: Mapping[str, Any]) -> list[Callable[[VectorEnv], VectorEnv]]:
     """The wrappers that `config` names, innermost first. Those given as objects are in `outside`."""
-    names = filter(None, map(str.strip, own_setting(config, "wrappers").split(",")))
+    names = filter(None, map(str.strip, config.wrappers.split(",")))
     found = (
         list(outside["wrappers"]) if "wrappers" in outside else [imported("wrapper", name) for name in names]
     )
@@ -77,7 +76,7 @@ class PolicyTraining:
     ) -> None:
         self._config, self._names, self._context = config, names, context
         self._policy_for, self._actor, self._takes_ragged = policy_for, actor, takes_ragged
-        self._algorithm = algorithm_class(algorithm_name(config), context.outside)(config)
+        self._algorithm = algorithm_class(config.algorithm, context.outside)(config)
         self._reward = PathRewards.of(*reward_parts(config, context))
         self._wrappers = wrappers_of(config, context.outside)
         self._facts = with_inverses(context.facts, len(names.relations))
@@ -153,8 +152,7 @@ class PolicyTraining:
             asked=facts,
             reward=self._reward,
             # Wrappers and outside algorithms get the observations that the observation space describes.
-            padded=bool(self._wrappers)
-            or not (self._takes_ragged and algorithm_name(self._config) in ALGORITHMS),
+            padded=bool(self._wrappers) or not (self._takes_ragged and self._config.algorithm in ALGORITHMS),
             **asdict(self._config.rules),
         )
         for wrapper in self._wrappers:

@@ -11,7 +11,7 @@ from tkgrl.core import limits
 from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError, choose, quoted
 from tkgrl.core.outside import imported
-from tkgrl.core.settings import added_setting, own_setting, setting
+from tkgrl.core.settings import setting
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.envs.dirichlet import fit_gap_dirichlets
 from tkgrl.envs.path_rewards import PATH_REWARDS, CriticPotential
@@ -29,10 +29,7 @@ from tkgrl.interfaces.forecaster import Config
 from tkgrl.interfaces.training import Context
 from tkgrl.registry import ALGORITHMS, registered
 
-Objective = Literal["log-reward", "reward", "own"]
 CriticUse = Literal["auto", "teacher", "reward", "potential", "baseline", "none"]
-
-ALGORITHM_OF = {"log-reward": "log-reward", "reward": "reinforce"}  # By objective. Any other has its own.
 
 
 @dataclass(frozen=True)
@@ -48,17 +45,17 @@ class CriticConfig(Config):
         CRITIC_TOP, "answers of each query that the critic pays for", 1, limits.CRITIC_ANSWERS
     )
     rerank: bool = setting(False, "mix the critic into the forecasts, by a share chosen on validation")
-    critic_use: CriticUse = added_setting(
+    critic_use: CriticUse = setting(
         "auto", "what a critic does in training; auto is teacher, if that validates better than no critic"
     )
-    critic_trial: bool = added_setting(
+    critic_trial: bool = setting(
         False, "train without the critic too, and keep what validates better; on unless you choose its use"
     )
-    teacher_share: float = added_setting(0.75, "share of training answers that a teacher draws", 0, 1)
-    algorithm: str = added_setting(
-        "", "log-reward (if left out), reinforce, actor-critic, ppo, grpo, or your MODULE:CLASS"
+    teacher_share: float = setting(0.75, "share of training answers that a teacher draws", 0, 1)
+    algorithm: str = setting(
+        "log-reward", "log-reward, reinforce, actor-critic, ppo, grpo, or your MODULE:CLASS"
     )
-    reward: str = added_setting("sparse", "sparse, length, recency, diversity, or your MODULE:FUNCTION")
+    reward: str = setting("sparse", "sparse, length, recency, diversity, or your MODULE:FUNCTION")
 
 
 @dataclass(frozen=True)
@@ -66,16 +63,7 @@ class ShapingConfig(CriticConfig):
     shaping: bool = setting(True, "add the Dirichlet bonus for the time of the last hop to the reward")
     shaping_steps: int = setting(300, "gaps that the Dirichlet distribution covers", 1, limits.SHAPING_STEPS)
     shaping_strength: float = setting(1.0, "factor on the Dirichlet bonus", 0)
-    reward_weight: float = added_setting(
-        0.1, "size of the length, recency or diversity term of the reward", 0, 100
-    )
-
-
-def algorithm_name(config: CriticConfig) -> str:
-    """The algorithm that `config` names, or else the one that its objective stands for."""
-    return own_setting(config, "algorithm") or ALGORITHM_OF.get(
-        getattr(config, "objective", ""), "log-reward"
-    )
+    reward_weight: float = setting(0.1, "size of the length, recency or diversity term of the reward", 0, 100)
 
 
 def algorithm_class(name: str, outside: Mapping[str, Any]) -> type[Algorithm]:
@@ -90,8 +78,7 @@ def algorithm_class(name: str, outside: Mapping[str, Any]) -> type[Algorithm]:
 
 def critic_use(config: CriticConfig) -> CriticUse:
     """What a critic does in training. `fit` has replaced `auto`, so only a config made by hand has that."""
-    use: CriticUse = own_setting(config, "critic_use")
-    use = "reward" if use == "auto" else use
+    use: CriticUse = "reward" if config.critic_use == "auto" else config.critic_use
     return "none" if use == "reward" and not config.critic_weight else use
 
 
@@ -99,19 +86,17 @@ def is_on_trial(config: Config) -> bool:
     """Whether training with a critic has to validate better than training without it, to be kept."""
     if not isinstance(config, CriticConfig):
         return False
-    return own_setting(config, "critic_trial") and critic_use(config) != "none"
+    return config.critic_trial and critic_use(config) != "none"
 
 
 def chosen_reward(config: ShapingConfig, outside: Mapping[str, Any]) -> Any:
     """The reward that `config` names, before any bonus. A class stands for an instance of it."""
-    name = own_setting(config, "reward")
+    name = config.reward
     if "reward" in outside or ":" in name:
         found = outside["reward"] if "reward" in outside else imported("reward", name)
         return found() if isinstance(found, type) else found
     choose("reward", name, ("sparse", *PATH_REWARDS))
-    return (
-        PATH_REWARDS[name](own_setting(config, "reward_weight")) if name in PATH_REWARDS else SparseReward()
-    )
+    return PATH_REWARDS[name](config.reward_weight) if name in PATH_REWARDS else SparseReward()
 
 
 def reward_parts(config: ShapingConfig, context: Context) -> list[Any]:
@@ -141,4 +126,4 @@ def taught(
     """The training `facts` [F, 4] for one epoch. A `critic` that teaches draws some of their objects."""
     if critic is None or critic_use(config) != "teacher":
         return facts
-    return critic.drawn_answers(facts, own_setting(config, "teacher_share"), rng)
+    return critic.drawn_answers(facts, config.teacher_share, rng)

@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import tkgrl
 from tkgrl.cli.command import Parser
-from tkgrl.core.errors import UserError
-from tkgrl.core.settings import field_types
-from tkgrl.data.tables.options import ADDED_OPTIONS
+from tkgrl.core.settings import field_types, name_taken
 from tkgrl.evaluation.breakdowns import Breakdown
 from tkgrl.evaluation.protocol import Filter
 from tkgrl.graph.history import HistoryMode
@@ -115,8 +113,8 @@ def add_settings(parser: Parser, title: str, config_class: type) -> None:
     """A flag for each field of `config_class`. One that is not given stays out of the options."""
     group, kinds = parser.add_argument_group(title), field_types(config_class)
     for field in dataclasses.fields(config_class):
-        if field.name in _TABLE_FLAGS and field.name not in ADDED_OPTIONS:
-            raise _taken(field.name)
+        if field.name in _TABLE_FLAGS:
+            raise name_taken(field.name)
         kind, details = kinds[field.name], dict[str, Any]()
         if kind is bool:
             details["action"] = argparse.BooleanOptionalAction
@@ -133,14 +131,10 @@ def add_settings(parser: Parser, title: str, config_class: type) -> None:
                 f"--{field.name.replace('_', '-')}", default=argparse.SUPPRESS, help=about, **details
             )
         except argparse.ArgumentError:
-            raise _taken(field.name) from None
+            raise name_taken(field.name) from None
 
 
 def check_not_given(options: dict[str, Any], *keywords: str) -> None:
     """Refuse the flag of a plug-in's setting that would be taken for one of these `keywords` of tkgrl's."""
     for name in options.keys() & keywords:
-        raise _taken(name)
-
-
-def _taken(name: str) -> UserError:
-    return UserError(f"The setting {name} has the name of one of tkgrl's own flags or keywords. Rename it.")
+        raise name_taken(name)

@@ -6,9 +6,9 @@ from dataclasses import asdict
 from typing import Any
 
 from tkgrl.agents.config import LearningConfig
-from tkgrl.agents.walking import CriticConfig, algorithm_name, critic_use
+from tkgrl.agents.walking import CriticConfig, critic_use
 from tkgrl.core.errors import UserError
-from tkgrl.core.settings import build_config, is_own
+from tkgrl.core.settings import build_config
 from tkgrl.fitting.config_file import read_shipped, shipped_configs
 from tkgrl.fitting.settings import completed
 from tkgrl.registry import ALGORITHMS
@@ -22,13 +22,11 @@ _OWN = "tkgrl's settings"
 def settings_of(run: Run) -> dict[str, Any]:
     """All that makes a run another model, and not another seed of one."""
     settings: dict[str, Any] = asdict(run.config) | {"critic": RunFolder(run.path).manifest().critic}
-    if isinstance(run.config, CriticConfig) and is_own(type(run.config), "critic_use"):
+    if isinstance(run.config, CriticConfig):
         # A run of an earlier release recorded neither of these as it ran.
         settings["critic_use"] = critic_use(run.config) if settings["critic"] else "none"
         if isinstance(run.config, LearningConfig):
-            settings["guided"] &= (
-                algorithm_name(run.config) == "log-reward" and settings["critic_use"] != "reward"
-            )
+            settings["guided"] &= run.config.algorithm == "log-reward" and settings["critic_use"] != "reward"
     return {key: value for key, value in settings.items() if key != "seed"}
 
 
@@ -38,7 +36,7 @@ def _departures(run: Run, base: Mapping[str, Any]) -> dict[str, Any]:
     base = {key: value for key, value in base.items() if key in own}
     chosen = (
         {"algorithm": own["algorithm"]}
-        if is_own(kind, "algorithm") and own["algorithm"] in ALGORITHMS
+        if issubclass(kind, CriticConfig) and own["algorithm"] in ALGORITHMS
         else {}
     )
     expected = asdict(build_config(kind, completed(kind, base, {}, {}, has_critic=False))) | {"critic": None}
@@ -46,7 +44,7 @@ def _departures(run: Run, base: Mapping[str, Any]) -> dict[str, Any]:
         with suppress(UserError):  # The base may not suit that algorithm.
             under_it = build_config(kind, completed(kind, base, chosen, {}, has_critic=False))
             expected |= asdict(under_it) | {"algorithm": expected["algorithm"]}
-    if is_own(kind, "critic_use"):
+    if issubclass(kind, CriticConfig):
         expected["critic_use"] = "none"
     return {key: value for key, value in own.items() if value != expected[key] and key != "validate_every"}
 

@@ -16,42 +16,13 @@ _Config = TypeVar("_Config")
 
 def setting(default: _Value, help: str, low: float | None = None, high: float | None = None) -> _Value:
     """A config field with its `default`, its `help` text, and the bounds `low` and `high`."""
-    return dataclasses.field(default=default, metadata={"help": help, "low": low, "high": high})
+    return dataclasses.field(default=default, kw_only=True, metadata={"help": help, "low": low, "high": high})
 
 
 def redefault(config_class: type, name: str, default: _Value) -> _Value:
     """The field `name` of `config_class` with another default, for a subclass."""
     [inherited] = (field for field in dataclasses.fields(config_class) if field.name == name)
-    return dataclasses.field(default=default, metadata=inherited.metadata, kw_only=bool(inherited.kw_only))
-
-
-def added_setting(default: _Value, help: str, low: float | None = None, high: float | None = None) -> _Value:
-    """A `setting` for a config class that has been released.
-
-    It is given by keyword, so that the others keep their places. Read it with `own_setting`.
-    """
-    about = {"help": help, "low": low, "high": high, "own_default": default}
-    return dataclasses.field(default=default, metadata=about, kw_only=True)
-
-
-def as_added(config_class: type, name: str) -> Any:
-    """The `setting` `name` of another `config_class`, as an `added_setting`."""
-    [field] = (field for field in dataclasses.fields(config_class) if field.name == name)
-    return added_setting(field.default, **field.metadata)
-
-
-def is_own(config_class: type, name: str) -> bool:
-    """Whether `name` is tkgrl's `added_setting`, and not a plug-in's own setting of that name."""
-    found = getattr(config_class, "__dataclass_fields__", {}).get(name)
-    return found is not None and "own_default" in found.metadata
-
-
-def own_setting(config: Any, name: str) -> Any:
-    """The value of the `added_setting` `name`, or its default where a plug-in has taken that name."""
-    if is_own(type(config), name):
-        return getattr(config, name)
-    kind = next(base for base in type(config).__mro__ if is_own(base, name))
-    return vars(kind)["__dataclass_fields__"][name].metadata["own_default"]
+    return dataclasses.field(default=default, kw_only=True, metadata=inherited.metadata)
 
 
 def field_types(config_class: type) -> dict[str, Any]:
@@ -95,6 +66,10 @@ def build_config(config_class: type[_Config], values: Mapping[str, Any]) -> _Con
         if key not in known:
             raise unknown("setting", key, known)
     return config_class(**values)
+
+
+def name_taken(name: str) -> UserError:
+    return UserError(f"The setting {name} has the name of one of tkgrl's own flags or keywords. Rename it.")
 
 
 def changed_settings(config: Any) -> str:

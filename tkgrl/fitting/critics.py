@@ -10,7 +10,6 @@ from tkgrl.agents.reranked import SHARES, Reranked
 from tkgrl.agents.walking import CriticConfig, critic_use
 from tkgrl.core.errors import UserError
 from tkgrl.core.progress import report
-from tkgrl.core.settings import own_setting
 from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.evaluation.critics import check_critic, top_predictions
@@ -37,7 +36,7 @@ def admit_critic(critic: Run | None, agent: str, config: Config, data: Dataset) 
     if critic is None:
         if _reranks(config):
             raise UserError("Re-ranking needs a critic. Name a trained run with --critic.")
-        if isinstance(config, CriticConfig) and own_setting(config, "critic_use") not in ("auto", "none"):
+        if isinstance(config, CriticConfig) and config.critic_use not in ("auto", "none"):
             raise UserError(
                 f"There is no critic to use as a {config.critic_use}. Name a trained run with --critic."
             )

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from tkgrl.agents.config import LearningConfig
 from tkgrl.agents.pathsum.config import PathSumConfig
-from tkgrl.agents.walking import CriticConfig, ShapingConfig, algorithm_name
-from tkgrl.core.settings import own_setting
+from tkgrl.agents.walking import CriticConfig, ShapingConfig
 from tkgrl.envs.path_rewards import PATH_REWARDS
 from tkgrl.interfaces.forecaster import Config
 from tkgrl.models.ftag.config import FTAGConfig
@@ -49,7 +48,7 @@ def _unmet_needs(config: Config, has_critic: bool) -> Iterator[tuple[str, str]]:
     if isinstance(config, ShapingConfig):
         if config.shaping_strength and not config.shaping:
             yield "shaping_strength", "shaping"
-        if own_setting(config, "reward") not in PATH_REWARDS:
+        if config.reward not in PATH_REWARDS:
             yield "reward_weight", f"the reward {' or '.join(PATH_REWARDS)}"
     if isinstance(config, LearningConfig):
         yield from _unmet_by_algorithm(config)
@@ -62,7 +61,7 @@ def _unmet_needs(config: Config, has_critic: bool) -> Iterator[tuple[str, str]]:
 
 
 def _unmet_by_critic(config: CriticConfig, has_critic: bool) -> Iterator[tuple[str, str]]:
-    use = own_setting(config, "critic_use") if has_critic else "none"
+    use = config.critic_use if has_critic else "none"
     if config.critic_weight and use not in ("reward", "auto"):
         yield "critic_weight", "a critic whose use is reward"
     if use != "teacher":
@@ -75,10 +74,10 @@ def _unmet_by_critic(config: CriticConfig, has_critic: bool) -> Iterator[tuple[s
 def _unmet_by_algorithm(config: LearningConfig) -> Iterator[tuple[str, str]]:
     if not config.entropy_bonus:
         yield "entropy_decay", "an entropy bonus"
-    if (algorithm := algorithm_name(config)) not in ALGORITHMS:
+    if (algorithm := config.algorithm) not in ALGORITHMS:
         return
     for name, readers in _READ_BY.items():
         if algorithm not in readers:
             yield name, f"the algorithm {' or '.join(readers)}"
-    if algorithm == "grpo" and own_setting(config, "passes") == 1:
+    if algorithm == "grpo" and config.passes == 1:
         yield "clip", "two passes or more"  # In the first, every probability ratio is 1.

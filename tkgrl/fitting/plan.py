@@ -10,19 +10,20 @@ from tkgrl.core.devices import Device, choose_device
 from tkgrl.core.distributed import process_group
 from tkgrl.core.errors import UserError, quoted, spelled
 from tkgrl.core.files import checked_path
-from tkgrl.core.settings import build_config, check_savable, field_types, is_own
+from tkgrl.core.settings import build_config, check_savable, field_types
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.loading import DatasetSource, load_dataset
-from tkgrl.data.tables.options import OPTIONS, TableOptions, options_beside
+from tkgrl.data.tables.options import OPTIONS, TableOptions
 from tkgrl.fitting.config_file import UNNAMED_DATA, read_config
 from tkgrl.fitting.critics import admit_critic, check_same_critic
 from tkgrl.fitting.memory import check_memory
 from tkgrl.fitting.settings import (
-    CODE_SETTINGS,
     check_discount_known,
     check_none_idle,
     check_parts,
+    check_setting_names,
     check_takes,
+    code_settings,
     completed,
     is_unguidable,
     named_code,
@@ -105,14 +106,10 @@ def plan_run(request: Request) -> Plan:
     return (_resumed if request.resume else _fresh)(request, critic)
 
 
-def _without_reading(request: Request, kind: type[Forecaster]) -> tuple[Request, dict[str, Any]]:
+def _without_reading(request: Request) -> tuple[Request, dict[str, Any]]:
     """`request` with only the settings of the model, and apart from it the options for reading a table."""
-    below, given, options = (
-        dict(request.file_settings),
-        dict(request.settings),
-        options_beside(kind.config_class),
-    )
-    reading = {key: layer.pop(key) for layer in (below, given) for key in options if key in layer}
+    below, given = dict(request.file_settings), dict(request.settings)
+    reading = {key: layer.pop(key) for layer in (below, given) for key in OPTIONS if key in layer}
     return replace(request, file_settings=below, settings=given), reading
 
 
@@ -121,7 +118,7 @@ def _fresh(request: Request, critic: Run | None) -> Plan:
     kind, task = forecaster_class(agent), task_named(DEFAULT_TASK if request.task is None else request.task)
     task.check(kind)
     _check_options(request, kind, task)
-    request, reading = _without_reading(request, kind)
+    request, reading = _without_reading(request)
     name, (given, outside) = forecaster_name(agent), named_code(kind.config_class, request.settings)
     check_takes(name, kind.config_class, [*request.file_settings, *given])
     values = completed(kind.config_class, request.file_settings, given, outside, critic is not None)
@@ -162,12 +159,10 @@ def _resumed(request: Request, critic: Run | None) -> Plan:
         check_same("the task", manifest.task, request.task)
     kind, task = saved_class(folder, request.agent), task_named(manifest.task)
     _check_options(request, kind, task)
-    request, reading = _without_reading(request, kind)
+    request, reading = _without_reading(request)
     config = saved_config(folder, kind)
     given, outside = named_code(kind.config_class, request.settings)
     values = {**request.file_settings, **given}
-    if given.keys() & {"algorithm", "objective"} and is_own(kind.config_class, "algorithm"):
-        values = {key: values[key] for key in values if key in given or key not in ("algorithm", "objective")}
     saved = upgraded_settings(manifest.config, field_types(kind.config_class))
     changed = build_config(kind.config_class, saved | values)
     will_refit = folder.refit_due or (request.refit and not folder.refit_path.exists())
@@ -198,8 +193,8 @@ def _resumed(request: Request, critic: Run | None) -> Plan:
 
 def _check_code_given(folder: RunFolder, config: Config, values: Mapping[str, Any]) -> None:
     """A run holds only the names of outside code, and nothing is imported unless the user names it."""
-    for key in CODE_SETTINGS:
-        if is_own(type(config), key) and ":" in (name := getattr(config, key)) and key not in values:
+    for key in code_settings(type(config)):
+        if ":" in (name := getattr(config, key)) and key not in values:
             raise UserError(
                 f"{folder.path} is trained with the {key} {quoted(name)}, which is not part of tkgrl. "
                 f"If you trust that code, give it again with {spelled(f'--{key}', f'{key}=')}."
@@ -207,6 +202,7 @@ def _check_code_given(folder: RunFolder, config: Config, values: Mapping[str, An
 
 
 def _check_options(request: Request, kind: type[Forecaster], task: Task) -> None:
+    check_setting_names(kind.config_class)
     if process_group().size > 1 and not kind.shares_batches:
         raise UserError(
             f"{forecaster_name(kind)} trains in one process. Leave out torchrun, or train titer or pathsum."

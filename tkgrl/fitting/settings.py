@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any, Literal, get_args, get_origin
 
 import numpy as np
 
@@ -11,13 +11,12 @@ from tkgrl.agents.config import LearningConfig
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.start import start_of, start_weights, why_not_pretrained
 from tkgrl.agents.stepping import SteppingAgent
+from tkgrl.agents.titer.config import TiterConfig
 from tkgrl.agents.training import queries_at_once, wrappers_of
 from tkgrl.agents.walking import (
-    ALGORITHM_OF,
     CriticConfig,
     ShapingConfig,
     algorithm_class,
-    algorithm_name,
     chosen_reward,
     critic_use,
     is_on_trial,
@@ -29,26 +28,32 @@ from tkgrl.core.arrays import Floats
 from tkgrl.core.distributed import process_group
 from tkgrl.core.errors import UserError, choose, quoted, spelled
 from tkgrl.core.outside import code_name
-from tkgrl.core.settings import build_config, field_types, is_own, own_setting
+from tkgrl.core.settings import build_config, field_types, name_taken
 from tkgrl.data.dataset import Dataset
+from tkgrl.data.tables.options import OPTIONS
 from tkgrl.envs.rewards import PathRewards, Walked, pays_misses, pays_paths
 from tkgrl.fitting.idle_settings import idle_settings
 from tkgrl.fitting.torch_optimisers import optimiser_class
 from tkgrl.interfaces.forecaster import Config, Forecaster
 from tkgrl.registry import ALGORITHMS
 
-# The settings that name code. In Python they may be given as the code itself.
-CODE_SETTINGS = ("algorithm", "reward", "wrappers", "optimiser")
 _OF_AGENTS = ("algorithm", "reward", "wrappers", "critic_use")
 _USE_OF_SETTING = {"critic_weight": "reward", "teacher_share": "teacher"}
 _ON_PATHS = "reinforce, actor-critic, ppo or grpo"
 
 
+def code_settings(config_class: type) -> list[str]:
+    """Those of its settings that name code. In Python they may be given as the code itself."""
+    if issubclass(config_class, LearningConfig):
+        return ["algorithm", "reward", "wrappers", "optimiser"]
+    return ["algorithm", "reward", "optimiser"] if issubclass(config_class, CriticConfig) else ["optimiser"]
+
+
 def named_code(config_class: type, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """`given` with a name in place of any function, class or object; and those themselves, by setting."""
     values, outside = dict(given), {}
-    for key in CODE_SETTINGS:
-        if key in given and is_own(config_class, key) and not isinstance(given[key], str):
+    for key in code_settings(config_class):
+        if key in given and not isinstance(given[key], str):
             several = key == "wrappers" and isinstance(given[key], list | tuple)
             parts = list(given[key]) if several else [given[key]]
             if not all(map(callable, parts)):
@@ -57,12 +62,26 @@ def named_code(config_class: type, given: Mapping[str, Any]) -> tuple[dict[str, 
                 ",".join(map(code_name, parts)),
                 parts if key == "wrappers" else parts[0],
             )
-    if is_own(config_class, "start") and isinstance(given.get("start"), os.PathLike):
+    if issubclass(config_class, PathSumConfig) and isinstance(given.get("start"), os.PathLike):
         values["start"] = os.fspath(given["start"])
-    for known, home in ALGORITHMS.items() if is_own(config_class, "algorithm") else ():
+    for known, home in ALGORITHMS.items() if issubclass(config_class, CriticConfig) else ():
         if values.get("algorithm") in (home, known.upper()):
             values["algorithm"] = known
     return values, outside
+
+
+def check_setting_names(config_class: type) -> None:
+    """Refuse a plug-in's setting that would be taken for one of tkgrl's, which means something else."""
+    types = field_types(config_class)
+    ours = next(base for base in config_class.__mro__ if base.__module__.startswith("tkgrl."))
+    retyped = [name for name, kind in field_types(ours).items() if _plain(types[name]) is not _plain(kind)]
+    for name in [*retyped, *(types.keys() & OPTIONS)]:
+        raise name_taken(name)
+
+
+def _plain(kind: Any) -> Any:
+    """The type of the values of a `Literal`, or else `kind` itself."""
+    return type(get_args(kind)[0]) if get_origin(kind) is Literal else kind
 
 
 def check_takes(agent: str, config_class: type, keys: Iterable[str]) -> None:
@@ -85,22 +104,13 @@ def completed(
     values = {**below, **given}
     if not issubclass(config_class, CriticConfig):
         return values
-    if (
-        issubclass(config_class, PathSumConfig)
-        and is_own(config_class, "optimiser")
-        and "optimiser" in values
-    ):
+    if issubclass(config_class, PathSumConfig) and "optimiser" in values:
         values.setdefault("muon", False)  # It would keep nine in ten weights from that optimiser.
-    if is_own(config_class, "algorithm"):
-        # The two name one choice, so either one beats both from below.
-        choosing = given if given.keys() & {"algorithm", "objective"} else below
-        values |= _algorithm(config_class, choosing)
-        # An objective alone keeps the agent's own defaults, under which it was released.
-        if issubclass(config_class, LearningConfig) and (
-            choosing.get("algorithm") or values["objective"] == "own"
-        ):
-            values = _defaults_of(algorithm_class(values["algorithm"], outside), config_class) | values
-    if has_critic and is_own(config_class, "critic_use") and values.get("critic_use", "auto") == "auto":
+    if ":" not in str(algorithm := values.get("algorithm", config_class.algorithm)):
+        choose("algorithm", algorithm, ALGORITHMS)
+    if issubclass(config_class, LearningConfig):
+        values = _defaults_of(algorithm_class(algorithm, outside), config_class) | values
+    if has_critic and values.get("critic_use", "auto") == "auto":
         # A setting of just one use chooses that use. Otherwise validation has the last word.
         uses = [use for key, use in _USE_OF_SETTING.items() if key in values]
         if len(uses) == 1:
@@ -111,26 +121,6 @@ def completed(
         config = build_config(config_class, values)
         values["guided"] = config.guided and _why_unguided(config, outside, has_critic) is None
     return values
-
-
-def _algorithm(config_class: type[CriticConfig], values: Mapping[str, Any]) -> dict[str, Any]:
-    """The algorithm and the objective, from whichever of them `values` has."""
-    has_objective = issubclass(config_class, ShapingConfig) and "objective" in field_types(config_class)
-    objective = values.get("objective") if has_objective else None
-    if objective is not None:
-        choose("objective", objective, get_args(field_types(config_class)["objective"]))
-    usual = getattr(config_class, "algorithm", "") or ALGORITHM_OF.get(getattr(config_class, "objective", ""))
-    name = values.get("algorithm") or (ALGORITHM_OF.get(objective) if objective else usual or "log-reward")
-    if not isinstance(name, str):
-        raise UserError("The objective 'own' is that of an algorithm. Name one.")
-    if ":" not in name:
-        choose("algorithm", name, ALGORITHMS)
-    implied = next((key for key, known in ALGORITHM_OF.items() if known == name), "own")
-    if objective not in (None, implied):
-        raise UserError(
-            f"The objective {quoted(objective)} is not that of the algorithm {quoted(name)}. Give only one."
-        )
-    return {"algorithm": name} | ({"objective": implied} if has_objective else {})
 
 
 def _defaults_of(algorithm: type[Algorithm], config_class: type) -> dict[str, Any]:
@@ -147,12 +137,12 @@ def is_unguidable(config: Config, has_critic: bool) -> bool:
     """Whether a saved run may have been given `guided` and yet have recorded that it was off."""
     if not isinstance(config, LearningConfig) or config.guided:
         return False
-    return own_setting(config, "reward") != "sparse" or _why_unguided(config, {}, has_critic) is not None
+    return config.reward != "sparse" or _why_unguided(config, {}, has_critic) is not None
 
 
 def _why_unguided(config: LearningConfig, outside: Mapping[str, Any], has_critic: bool) -> str | None:
     """Why guided sampling cannot run: None if it can, and "" if the algorithm has no such thing."""
-    if algorithm_name(config) != "log-reward":
+    if config.algorithm != "log-reward":
         return ""
     if has_critic and critic_use(config) == "reward":
         return "the critic pays for misses"
@@ -170,18 +160,17 @@ def training_notes(
         if is_on_trial(config):
             note += ", if that validates better. To find out, the agent trains without it and then with it"
         notes.append(note)
-        if algorithm_name(config) == "grpo" and critic_use(config) in ("potential", "baseline"):
+        if config.algorithm == "grpo" and critic_use(config) in ("potential", "baseline"):
             notes.append(f"grpo compares the whole walks of one query, so a {critic_use(config)} cancels out")
     if isinstance(config, PathSumConfig) and not config.muon and "muon" not in values:
         notes.append(f"{config.optimiser} steps all weights. To leave the matrices to Muon, add --muon")
-    wants_sparse = is_own(type(config), "sparse_updates") and own_setting(config, "sparse_updates")
+    wants_sparse = isinstance(config, TiterConfig) and config.sparse_updates
     if wants_sparse and (process_group().size > 1 or optimiser_class(config, outside) is not None):
         notes.append("updates are not sparse, since only the built-in adam in one process has those")
-    if isinstance(config, LearningConfig) and values.get("guided", type(config).guided):
+    if isinstance(config, LearningConfig):
         reason = _why_unguided(config, outside, has_critic)
-        notes += [f"guided sampling is off, since {reason}. For a fair control, use --no-guided"] * bool(
-            reason
-        )
+        if reason and values.get("guided", type(config).guided):
+            notes.append(f"guided sampling is off, since {reason}. For a fair control, use --no-guided")
     return notes
 
 
@@ -196,7 +185,7 @@ def check_discount_known(config: Config, values: Mapping[str, Any]) -> None:
     """A potential cancels only under the discount of the returns, which outside code may set for itself."""
     if not isinstance(config, LearningConfig) or critic_use(config) != "potential":
         return
-    if (name := algorithm_name(config)) not in ALGORITHMS and "discount" not in values:
+    if (name := config.algorithm) not in ALGORITHMS and "discount" not in values:
         raise UserError(
             f"A potential must be discounted as {name} discounts its returns. Say how with "
             f"{_flag('discount')} (1 if it does not), or in that algorithm's defaults."
@@ -214,14 +203,14 @@ def check_parts(
     optimiser_class(config, outside)
     if not isinstance(config, CriticConfig):
         return
-    name, steps = algorithm_name(config), isinstance(config, LearningConfig)
+    name, steps = config.algorithm, isinstance(config, LearningConfig)
     if config.algorithms is not None and name not in config.algorithms:
         raise UserError(
             f"{agent} is trained by {' or '.join(config.algorithms)}, not by {name}. "
             "For that, use --agent titer or an Agent of your own."
         )
     if not isinstance(config, ShapingConfig):
-        if own_setting(config, "reward") != "sparse" or critic_use(config) in ("potential", "baseline"):
+        if config.reward != "sparse" or critic_use(config) in ("potential", "baseline"):
             raise UserError(
                 f"{agent} is paid only for hits, with a critic as its teacher or reward. "
                 "For another reward, use --agent titer or an Agent of your own."
@@ -253,7 +242,7 @@ def check_parts(
 def _check_algorithm(
     agent: str, kind: type[SteppingAgent], config: LearningConfig, algorithm: type[Algorithm]
 ) -> None:
-    name, has_values = algorithm_name(config), own_setting(config, "value_function")
+    name, has_values = config.algorithm, config.value_function
     if config.rollouts < algorithm.least_rollouts:
         raise UserError(f"{name} compares walks: set rollouts to {algorithm.least_rollouts} or more.")
     if (algorithm.needs_values or has_values) and not kind._has_values():
@@ -264,7 +253,7 @@ def _check_algorithm(
         raise UserError(f"{name} needs a value function. Leave value_function on.")
     if algorithm.epoch is Algorithm.epoch and not issubclass(algorithm, WalksMerged):
         raise UserError(f"The algorithm {name} has no method `epoch`. Write one that yields its updates.")
-    if name == "grpo" and own_setting(config, "group_scale") == "mean" and critic_use(config) == "baseline":
+    if name == "grpo" and config.group_scale == "mean" and critic_use(config) == "baseline":
         raise UserError(
             "A critic as a baseline would shift the mean return by which grpo divides. "
             f"Use it as a teacher, or leave out {_flag('group_scale')}."
@@ -294,8 +283,9 @@ def _sample_payments(reward: Any, data: Dataset, hops: int) -> Floats:
 
 def with_start_settled(config: Config) -> tuple[Config, list[str]]:
     """`config` with PathSum's start in place of `auto`, and any note. Refuses weights that do not fit."""
-    if not isinstance(config, PathSumConfig) or not is_own(type(config), "start"):
+    if not isinstance(config, PathSumConfig):
         return config, []
     start_weights(config)
     cause = why_not_pretrained(config) if config.start == "auto" else None
-    return replace(config, start=start_of(config)), [f"PathSum starts at random, since {cause}"] * bool(cause)
+    notes = [f"PathSum starts at random, since {cause}"] if cause else []
+    return replace(config, start=start_of(config)), notes

@@ -11,7 +11,6 @@ from torch.utils._pytree import tree_map_only
 
 from tkgrl.core.errors import UserError, choose, quoted
 from tkgrl.core.outside import code_name, imported
-from tkgrl.core.settings import is_own
 from tkgrl.fitting.optimiser import Optimiser
 from tkgrl.interfaces.training import Optimisation
 
@@ -22,7 +21,7 @@ _UNFIT = (torch.optim.LBFGS, torch.optim.SparseAdam)
 
 def optimiser_class(config: Any, outside: Mapping[str, Any]) -> Callable[..., torch.optim.Optimizer] | None:
     """What makes the optimiser of `config`, or None for tkgrl's Adam. Any given object is in `outside`."""
-    name = config.optimiser if is_own(type(config), "optimiser") else "adam"
+    name = config.optimiser
     if "optimiser" in outside or ":" in name:
         found = outside["optimiser"] if "optimiser" in outside else imported("optimiser", name)
     elif name.lower() == "adam":

@@ -10,7 +10,7 @@ from tkgrl.core.arrays import Floats, Ints
 from tkgrl.core.devices import keep_forks_to_one_thread
 from tkgrl.core.errors import UserError
 from tkgrl.core.locks import Lock
-from tkgrl.core.settings import added_setting, check_fields, divergence, setting
+from tkgrl.core.settings import check_fields, divergence, setting
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.graph.history import History
@@ -39,7 +39,7 @@ class Config:
     epochs: int = setting(1, "passes over the training facts, in each phase", 0, 100_000)
     validate_every: int = setting(1, "epochs between validations; the last epoch is always validated", 1)
     patience: int = setting(3, "stop a phase after this many validations without a gain; 0 never stops", 0)
-    optimiser: str = added_setting("adam", "or any class of torch.optim, such as sgd, or your MODULE:CLASS")
+    optimiser: str = setting("adam", "or any class of torch.optim, such as sgd, or your MODULE:CLASS")
 
     def __post_init__(self) -> None:
         check_fields(self)

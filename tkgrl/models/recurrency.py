@@ -11,7 +11,7 @@ import torch
 from tkgrl._kernels.recurrency import add_repeats, to_log_shares
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.core.errors import UserError
-from tkgrl.core.settings import own_setting, setting
+from tkgrl.core.settings import setting
 from tkgrl.graph.history import Answers, History
 from tkgrl.interfaces.forecaster import Config, Forecaster, Names, Space
 from tkgrl.interfaces.growth import Growth
@@ -31,7 +31,7 @@ class RecurrencyConfig(Config):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if own_setting(self, "optimiser") != "adam":
+        if self.optimiser != "adam":
             raise UserError("Recurrency takes no gradient steps. Leave out the optimiser.")
 
 

@@ -20,6 +20,7 @@ ADDED_SETTINGS: dict[int, dict[str, Any]] = {
     2: {
         "optimiser": "adam",
         # Of the agents:
+        "algorithm": "log-reward",
         "critic_use": "auto",
         "teacher_share": 0.75,
         "reward": "sparse",
@@ -57,8 +58,12 @@ FORMERLY_WITHOUT_TEMPERATURE = ("titer", "cluster", "cygnet", "lgh-hkf")
 def upgraded_settings(saved: Mapping[str, Any], wanted: Collection[str]) -> dict[str, Any]:
     """The `saved` settings of a run of any format, for a model whose settings today are those `wanted`."""
     former = {name: value for added in ADDED_SETTINGS.values() for name, value in added.items()}
-    former["algorithm"] = "reinforce" if saved.get("objective") == "reward" else "log-reward"
     settings = {name: value for name, value in former.items() if name in wanted} | dict(saved)
+    if "objective" in saved and "objective" not in wanted:  # Format 1 had no other name for the algorithm.
+        by_objective = "reinforce" if settings.pop("objective") == "reward" else "log-reward"
+        settings["algorithm"] = saved.get("algorithm") or by_objective
+    if settings.get("algorithm") == "" and "critic_use" in wanted:  # Format 2 left the default unnamed.
+        settings["algorithm"] = "log-reward"
     # Before format 3, which added `critic_trial`, these were saved with values that had no effect.
     if "critic_trial" not in saved and {"critic_trial", "discount", "entropy_decay"} <= set(wanted):
         if saved.get("algorithm") == "grpo":

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tkgrl.core.arrays import Ints
-from tkgrl.core.settings import is_own
 from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.data.one_shot import OneShotSettings, one_shot_periods, period_length
 from tkgrl.evaluation.evaluator import EvaluationFacts, Evaluator
@@ -118,7 +117,4 @@ class OneShotTask(Task):
 
 
 def _settings(config: Config) -> OneShotSettings:
-    if isinstance(config, OneShotSettings):
-        return config
-    names = (field.name for field in fields(OneShotSettings))
-    return OneShotSettings(**{name: getattr(config, name) for name in names if is_own(type(config), name)})
+    return config if isinstance(config, OneShotSettings) else OneShotSettings()

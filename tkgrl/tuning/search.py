@@ -21,7 +21,7 @@ from tkgrl.core.progress import say, showing
 from tkgrl.core.settings import build_config, check_savable, field_types
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.loading import DatasetSource, load_dataset
-from tkgrl.data.tables.options import options_beside
+from tkgrl.data.tables.options import OPTIONS
 from tkgrl.fitting.config_file import absolute, data_keys
 from tkgrl.fitting.loop import Trainer
 from tkgrl.fitting.memory import check_memory
@@ -72,7 +72,7 @@ def tune_settings(
     folder = checked_path(out, "The folder of a study")
     kind, name = forecaster_class(agent), forecaster_name(agent)
     task_named(task).check(kind)
-    reading = {key: settings.pop(key) for key in options_beside(kind.config_class) if key in settings}
+    reading = {key: settings.pop(key) for key in OPTIONS if key in settings}
     fixed, outside = named_code(kind.config_class, settings)
     check_takes(name, kind.config_class, fixed)
     settings = completed(kind.config_class, {}, fixed, outside, has_critic=False)

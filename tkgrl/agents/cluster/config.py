@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tkgrl.agents.walking import Objective, ShapingConfig, algorithm_name
+from tkgrl.agents.walking import ShapingConfig
 from tkgrl.core import limits
 from tkgrl.core.errors import UserError
-from tkgrl.core.settings import added_setting, own_setting, setting
+from tkgrl.core.settings import setting
 from tkgrl.envs.walk import WalkRules
 
 
@@ -39,8 +39,7 @@ class ClusterConfig(ShapingConfig):
         "mixed", "weigh both stages by validation, or let the second order the beam's ends and then the rest"
     )
 
-    objective: Objective = setting("log-reward", "maximise the beam's expected reward, or each query's log")
-    estimator: Literal["exact", "reinforce"] = added_setting(
+    estimator: Literal["exact", "reinforce"] = setting(
         "exact", "weigh paths by their probability, or take the randomised beam's as REINFORCE's samples"
     )
     entropy_bonus: float = setting(0.0, "weight of the first hop's entropy", 0)
@@ -53,7 +52,7 @@ class ClusterConfig(ShapingConfig):
         super().__post_init__()
         if self.width % 2:
             raise UserError(f"width must be even, not {self.width}.")
-        if own_setting(self, "estimator") == "reinforce" and algorithm_name(self) != "reinforce":
+        if self.estimator == "reinforce" and self.algorithm != "reinforce":
             raise UserError("CluSTeR samples its paths only under the algorithm reinforce. Choose that too.")
 
     @property

@@ -10,10 +10,9 @@ from torch import nn
 
 from tkgrl.agents.cluster.clues import clue_graphs
 from tkgrl.agents.cluster.model import ClusterModel
-from tkgrl.agents.walking import algorithm_name, taught, training_reward
+from tkgrl.agents.walking import taught, training_reward
 from tkgrl.algorithms.log_reward import check_not_negative
 from tkgrl.core.arrays import Floats, Ints
-from tkgrl.core.settings import own_setting
 from tkgrl.data.dataset import with_inverses
 from tkgrl.envs.walk import Walks
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
@@ -85,7 +84,7 @@ class ClusterTraining:
             if searches:
                 reasoned = beam_probability(values(logits), ends, answers)
         if searches:
-            takes_log = algorithm_name(config) == "log-reward"
+            takes_log = config.algorithm == "log-reward"
             if takes_log:  # Every last hop counts, in the beam or not.
                 chosen = np.arange(len(beam.policy))
                 ends = beam.walker.step(beam.levels[-1], beam.actions, chosen)
@@ -98,7 +97,7 @@ class ClusterTraining:
             payments = like(log_chances, rewards[paid])
             earned = group_sums(log_chances.exp() * payments, ends.query[paid], len(facts))
             gain = (earned + _REWARD_FLOOR).log() if takes_log else earned
-            if own_setting(config, "estimator") == "reinforce":  # The mean over a beam of R log P.
+            if config.estimator == "reinforce":  # The mean over a beam of R log P.
                 sizes = like(payments, np.bincount(ends.query))
                 gain = group_sums(log_chances * payments, ends.query[paid], len(facts)) / sizes
             entropy = -(beam.log_policies[0].exp() @ beam.log_policies[0]) / len(facts)

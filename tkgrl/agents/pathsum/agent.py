@@ -19,7 +19,6 @@ from tkgrl.agents.pathsum.time_scales import TimeScales
 from tkgrl.agents.pathsum.traces.appended import traces_of
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.core.arrays import Floats, Ints
-from tkgrl.core.settings import own_setting
 from tkgrl.data.attributes import Attributes
 from tkgrl.data.dataset import with_inverses
 from tkgrl.graph.history import History
@@ -55,7 +54,7 @@ class PathSum(Forecaster):
         # If set, the step from which each entity is known, in rising order. No walk ends on one before then.
         self.known_from: Ints | None = None
         self.policy: EitherPolicy
-        if own_setting(config, "statistics"):
+        if config.statistics:
             network = PortableNetwork(self.num_relations, config.width)
             self.policy = PortablePolicy(
                 network, config.partners, self.num_relations, self.attributes.informative
@@ -160,6 +159,4 @@ class PathSum(Forecaster):
         return with_inverses(facts.astype(np.int32), self.num_relations)
 
     def _traces(self, history: History) -> Traces:
-        return traces_of(
-            history, self.time_scales.scheme(self.attributes, own_setting(self.config, "count_rows"))
-        )
+        return traces_of(history, self.time_scales.scheme(self.attributes, self.config.count_rows))

@@ -7,7 +7,7 @@ from tkgrl.agents.walking import CriticConfig
 from tkgrl.core import limits
 from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError
-from tkgrl.core.settings import added_setting, as_added, own_setting, setting
+from tkgrl.core.settings import setting
 from tkgrl.data.one_shot import OneShotSettings
 
 Estimator = Literal["exact", "reinforce"]
@@ -15,7 +15,7 @@ _MANY_FACTS = 50_000
 
 
 @dataclass(frozen=True)
-class PathSumConfig(CriticConfig):
+class PathSumConfig(OneShotSettings, CriticConfig):
     epochs: int = setting(3, "passes over the training facts in each phase; 2 from 50,000 facts", 0, 100_000)
 
     partners: int = setting(
@@ -40,20 +40,12 @@ class PathSumConfig(CriticConfig):
     review_candidates: int = setting(64, "top answers that it looks at; it trains on half as many", 4, 1024)
     review_queries: int = setting(300_000, "most training queries that it learns from", 1, 2_000_000)
 
-    start: str = added_setting(
+    start: str = setting(
         "auto", "pretrained, random or a FILE from pretrain; auto is pretrained if that fits"
     )
-    statistics: bool = added_setting(
-        True, "know a relation by statistics of the history, as pretraining needs"
-    )
-    count_rows: bool = added_setting(True, "a fact that several rows state at one step counts as often")
-    review_bound: float = added_setting(
-        2.0, "the most by which it may scale an answer; 0 for no bound", 0, 1e6
-    )
-
-    assignment: int = as_added(OneShotSettings, "assignment")
-    least_facts: int = as_added(OneShotSettings, "least_facts")
-    most_facts: int = as_added(OneShotSettings, "most_facts")
+    statistics: bool = setting(True, "know a relation by statistics of the history, as pretraining needs")
+    count_rows: bool = setting(True, "a fact that several rows state at one step counts as often")
+    review_bound: float = setting(2.0, "the most by which it may scale an answer; 0 for no bound", 0, 1e6)
 
     @classmethod
     def defaults_for(cls, facts: Ints) -> dict[str, Any]:
@@ -61,7 +53,7 @@ class PathSumConfig(CriticConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if 0 < own_setting(self, "review_bound") <= 1:
+        if 0 < self.review_bound <= 1:
             raise UserError(
                 "review_bound must be above 1, or 0 for no bound. To do without it, give --no-review."
             )

@@ -15,7 +15,6 @@ from tkgrl.agents.pathsum.policy import Choices
 from tkgrl.agents.pathsum.time_scales import TimedQueries
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.core.arrays import Bools, Floats, Ints, owners, ragged_rows
-from tkgrl.core.settings import own_setting
 from tkgrl.nn.indexing import group_sums, take, values
 from tkgrl.nn.transfers import like
 
@@ -68,7 +67,7 @@ class Review(nn.Module):
     def __init__(self, config: PathSumConfig, num_relations: int, has_attributes: bool) -> None:
         super().__init__()
         self.candidates, self._share = config.review_candidates, config.review_share
-        self._bound = own_setting(config, "review_bound")
+        self._bound = config.review_bound
         self.reader = Reader.of(has_attributes, ("s e", "e"), neighbours.NUMBERS)
         self.network = Network(self.reader, num_relations, config.review_width, 0, 1)
         self.register_buffer("trained", torch.zeros((), dtype=torch.bool))

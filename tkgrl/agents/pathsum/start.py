@@ -8,7 +8,6 @@ import torch
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.portable import PortableNetwork
 from tkgrl.core.errors import DataWarning, UserError, quoted
-from tkgrl.core.settings import own_setting
 from tkgrl.core.tensor_files import DamagedTensors, unpacked_tensors
 
 WEIGHTS_FORMAT = 2  # Goes up whenever the inputs or the layers of `PortableNetwork` change.
@@ -17,7 +16,7 @@ SHIPPED = Path(__file__).with_name("pretrained.safetensors")
 
 def why_not_pretrained(config: PathSumConfig) -> str | None:
     """Why the shipped weights cannot be the start under `config`, if they cannot."""
-    if not own_setting(config, "statistics"):
+    if not config.statistics:
         return "pretrained weights need the statistics"
     if config.width != PathSumConfig.width:
         return f"the shipped weights have the width {PathSumConfig.width}"
@@ -26,7 +25,7 @@ def why_not_pretrained(config: PathSumConfig) -> str | None:
 
 def start_of(config: PathSumConfig) -> str:
     """`pretrained`, `random` or the name of a file."""
-    if (start := own_setting(config, "start")) == "auto":
+    if (start := config.start) == "auto":
         return "random" if why_not_pretrained(config) else "pretrained"
     return str(start)
 
@@ -35,9 +34,7 @@ def start_weights(config: PathSumConfig) -> dict[str, torch.Tensor] | None:
     """The `portable_weights` to start from, or None for a random start. Refused unless they fit `config`."""
     if (start := start_of(config)) == "random":
         return None
-    if (start == "pretrained" or not own_setting(config, "statistics")) and (
-        cause := why_not_pretrained(config)
-    ):
+    if (start == "pretrained" or not config.statistics) and (cause := why_not_pretrained(config)):
         raise UserError(f"PathSum cannot start from {quoted(start)}, since {cause}. Give --start random.")
     path = SHIPPED if start == "pretrained" else Path(start).expanduser()
     remedy = "--start takes pretrained, random, or a file that this version's tkgrl pretrain wrote."

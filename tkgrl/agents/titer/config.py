@@ -6,7 +6,7 @@ from typing import Any, Literal
 from tkgrl.agents.config import LearningConfig, WalkConfig
 from tkgrl.core import limits
 from tkgrl.core.arrays import Ints
-from tkgrl.core.settings import added_setting, is_own, setting
+from tkgrl.core.settings import setting
 
 _MANY_ENTITIES = 100_000
 
@@ -34,13 +34,11 @@ class _NetworkConfig(WalkConfig):
 class TiterConfig(LearningConfig, _NetworkConfig):
     inductive_mean: bool = setting(True, "estimate embeddings of entities absent from training")
     inductive_keep: float = setting(0.1, "share of its own embedding that such an entity keeps (mu)", 0, 1)
-    sparse_updates: bool = added_setting(
+    sparse_updates: bool = setting(
         False, "step only the embeddings that a batch used; the default from 100,000 entities"
     )
 
     @classmethod
     def defaults_for(cls, facts: Ints) -> dict[str, Any]:
-        many = facts[:, ::2].max(initial=0) + 1 >= _MANY_ENTITIES
-        return super().defaults_for(facts) | (
-            {"sparse_updates": True} if many and is_own(cls, "sparse_updates") else {}
-        )
+        entities = facts[:, ::2].max(initial=0) + 1
+        return {"sparse_updates": True} if entities >= _MANY_ENTITIES else {}

@@ -13,7 +13,6 @@ from tkgrl._kernels.lstm import lstm_step
 from tkgrl._kernels.renumbering import compact
 from tkgrl.agents.titer.config import TiterConfig
 from tkgrl.core.arrays import Ints
-from tkgrl.core.settings import own_setting
 from tkgrl.envs.walk import Actions, Walks
 from tkgrl.nn.indexing import take, take_sparsely
 from tkgrl.nn.layers import TimeCode, dropout, uniform_parameter
@@ -52,8 +51,8 @@ class TiterNetwork(nn.Module):
         self.gate_query = uniform_parameter(state + 2 * action, action)
         self.gate_bias = uniform_parameter(state + 2 * action, 1)
 
-        self.value_head = nn.Linear(hidden, 1) if own_setting(config, "value_function") else None
-        self.sparse = own_setting(config, "sparse_updates")
+        self.value_head = nn.Linear(hidden, 1) if config.value_function else None
+        self.sparse = config.sparse_updates
 
 
 class TiterPolicy:

@@ -124,10 +124,3 @@ class TableOptions:
 
 
 OPTIONS = tuple(field.name for field in fields(TableOptions))
-ADDED_OPTIONS = OPTIONS[OPTIONS.index("skip_bad_rows") :]
-
-
-def options_beside(config_class: type) -> list[str]:
-    """The options that can be given with a config's settings. A plug-in's setting wins over an added one."""
-    taken = {field.name for field in fields(config_class)}.intersection(ADDED_OPTIONS)
-    return [name for name in OPTIONS if name not in taken]
