@@ -182,7 +182,7 @@ def test_help(verb, cli, capsys):
         ("train --config titer_paper", "Did you mean 'titer-paper'?"),
         ("train --config missing.toml", "no config file"),
         ("train --epoch 3", "Did you mean --epochs?"),
-        ("train --model recurrency --beam 3", "Unknown flag '--beam'"),
+        ("train --agent recurrency --beam 3", "Unknown flag '--beam'"),
         ("train --epochs many", "--epochs"),
         ("train --seed -1", "seed must be"),
         ("train --agent titer --beam 1000000000", "up to 10,000"),

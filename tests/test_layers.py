@@ -2,8 +2,12 @@
 
 import ast
 import graphlib
+import re
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from itertools import chain
 from pathlib import Path
 
 import tkgrl
@@ -93,3 +97,13 @@ assert not {"torch", "optuna", "matplotlib", "tgb"} & set(sys.modules)
 def test_opening_a_run_does_not_wait_for_duckdb():
     script = "import sys, tkgrl.runs.opening; print(*{'torch', 'duckdb'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "torch\n"
+
+
+def test_every_package_that_the_source_imports_is_declared():
+    project = tomllib.loads((ROOT.parent / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    requirements = chain(project["dependencies"], *project["optional-dependencies"].values())
+    declared = {re.match(r"[\w-]+", requirement)[0] for requirement in requirements}
+    used = {module.partition(".")[0] for file in FILES.values() for module in imported(file)}
+    providers = packages_distributions()
+    for package in used - sys.stdlib_module_names - {"tkgrl"}:
+        assert declared & {name.lower().replace("_", "-") for name in providers[package]}, package

@@ -17,9 +17,9 @@ DATA = dataset_of(random_facts(0))
 
 
 class CountEvaluator(Evaluator):
-    def measure(self, model, show_progress=False):
+    def measure(self, model):
         error = abs(model.count() - len(self.dataset.split(self.split)))
-        return super().measure(model, show_progress) | {"count_error": error}
+        return super().measure(model) | {"count_error": error}
 
 
 class CountTask(Task):

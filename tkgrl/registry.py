@@ -1,10 +1,11 @@
 """Forecasters, algorithms, tasks and outputs by name. An entry is imported only when it is used."""
 
 from collections.abc import Mapping
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from tkgrl.core.errors import UserError, choose, quoted, unknown
+from tkgrl.core.outside import imported
 
 if TYPE_CHECKING:
     from tkgrl.interfaces.forecaster import Forecaster
@@ -57,8 +58,7 @@ OUTPUTS = {
 def registered(kind: str, name: str, entries: Mapping[str, str]) -> Any:
     """What `entries` lists under `name`. An unknown name is refused as one of that `kind`."""
     choose(kind, name, entries)
-    module, _, attribute = entries[name].partition(":")
-    return getattr(import_module(module), attribute)
+    return resolve_name(entries[name])
 
 
 def forecaster_name(agent: "str | type[Forecaster]") -> str:
@@ -73,21 +73,11 @@ def forecaster_name(agent: "str | type[Forecaster]") -> str:
 
 def forecaster_class(agent: "str | type[Forecaster]") -> "type[Forecaster]":
     """The class for a registered name or a `package.module:Class`. Pass only what the user named."""
-    from tkgrl.interfaces.forecaster import (
-        Forecaster,  # Brings in torch, which listing the names does not need.
-    )
+    # This brings in torch, which listing the names does not need.
+    from tkgrl.interfaces.forecaster import Forecaster
 
-    name, found = forecaster_name(agent), agent
-    if isinstance(agent, str):
-        module, _, attribute = FORECASTERS.get(name, name).partition(":")
-        if not all(part.isidentifier() for part in (*module.split("."), attribute)):
-            raise UserError(f"Write the plug-in {quoted(name)} as package.module:Class.")
-        try:
-            found = getattr(import_module(module), attribute, "")
-        except ImportError as error:
-            raise UserError(
-                f"Could not import {quoted(name)}: {error}. Install it, or set PYTHONPATH."
-            ) from None
+    name = forecaster_name(agent)
+    found = imported("plug-in", FORECASTERS.get(name, name)) if isinstance(agent, str) else agent
     if not (isinstance(found, type) and issubclass(found, Forecaster)):
         raise UserError(f"{quoted(name)} is not a subclass of tkgrl.Forecaster. Check the name of the class.")
     return found

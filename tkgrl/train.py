@@ -19,7 +19,7 @@ def _parser(config_class: type | None) -> Parser:
     add_help = config_class is not None
     parser = Parser("train", __doc__, add_help)
     agents = f"{', '.join(FORECASTERS)}, or your own package.module:Class (default: {DEFAULT})"
-    parser.add_argument("--agent", "--model", metavar="NAME", help=agents)
+    parser.add_argument("--agent", metavar="NAME", help=agents)
     add_dataset(parser)
     parser.add_argument(
         "--task", choices=tuple(TASK_CLASSES), help="what to train and measure for (default: entity)"

@@ -16,7 +16,7 @@ def _parser(config_class: type | None) -> Parser:
     """Without the agent's `config_class`, only enough to find the agent."""
     add_help = config_class is not None
     parser = Parser("tune", __doc__, add_help)
-    parser.add_argument("--agent", "--model", default=DEFAULT, metavar="NAME", help="as in train")
+    parser.add_argument("--agent", default=DEFAULT, metavar="NAME", help="as in train")
     add_dataset(parser)
     parser.add_argument("--task", choices=tuple(TASK_CLASSES), default=DEFAULT_TASK, help="as in train")
     parser.add_argument("--out", required=add_help, metavar="DIR", help="the folder of the study")

@@ -97,8 +97,3 @@ def ask(
 ) -> Forecast:
     """The `top` answers to `(subject, relation, step)`, each with its likeliest `paths` if that is given."""
     return Asking(model, history, scorer=scorer).entities(query, Selection.of(top, paths))
-
-
-def ask_relation(model: Forecaster, history: History, pair: Ints, top: int) -> Forecast:
-    """The `top` relations for `(subject, object, step)`."""
-    return Asking(model, history).relations(pair, Selection.of(top))

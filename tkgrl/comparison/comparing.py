@@ -14,6 +14,7 @@ from tkgrl.core import limits
 from tkgrl.core.devices import Device
 from tkgrl.core.errors import UserError, as_list, choose
 from tkgrl.core.files import checked_path
+from tkgrl.core.progress import showing
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.evaluation.breakdowns import Breakdown, checked_breakdowns, parts
@@ -75,11 +76,10 @@ def compare_runs(
         sources, None if dataset is None else load_dataset(dataset), split, filter, history
     )
     by, asked = checked_breakdowns(by, evaluator.dataset), evaluator.asked
-    entries = named_entries(sources, None if names is None else as_list("names", names), evaluator, progress)
-    if baseline:
-        entries += baseline_entry(
-            [source for source in sources if isinstance(source, Run)], evaluator, progress
-        )
+    with showing(progress):
+        entries = named_entries(sources, None if names is None else as_list("names", names), evaluator)
+        if baseline:
+            entries += baseline_entry([source for source in sources if isinstance(source, Run)], evaluator)
     entries = with_distinct_labels(entries)
     labels = [entry.label for entry in entries]
     against = _row_called(against, entries, sources)

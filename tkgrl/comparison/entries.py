@@ -10,7 +10,7 @@ import numpy as np
 from tkgrl.comparison.labels import model_names, settings_of
 from tkgrl.core.arrays import Floats
 from tkgrl.core.errors import UserError, quoted
-from tkgrl.core.progress import say
+from tkgrl.core.progress import report
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.protocol import Protocol
 from tkgrl.fitting.baselines import tuned_recurrency
@@ -52,7 +52,7 @@ def shared_evaluator(runs: Sequence[Run], split: str, filter: Any, history: Any)
     return evaluator_for(first.dataset, split, Protocol(filter, history, first.task), first.config)
 
 
-def entries_of(runs: Sequence[Run], evaluator: Evaluator, baseline: bool, progress: bool) -> list[Entry]:
+def entries_of(runs: Sequence[Run], evaluator: Evaluator) -> list[Entry]:
     groups: dict[tuple[str, str], dict[int, Run]] = defaultdict(dict)
     for run in runs:
         seeds = groups[run.agent, repr(settings_of(run))]
@@ -64,22 +64,18 @@ def entries_of(runs: Sequence[Run], evaluator: Evaluator, baseline: bool, progre
         seeds[run.config.seed] = run
     firsts, entries = [next(iter(seeds.values())) for seeds in groups.values()], []
     for (label, shown_as), seeds in zip(model_names(firsts), groups.values(), strict=True):
-        if progress:
-            say(f"Ranking {label}")
-        ranks = [
-            evaluator.ranks(evaluator.final_scorer(run.model), None, progress).mean for run in seeds.values()
-        ]
+        report(f"Ranking {label}")
+        ranks = [evaluator.ranks(evaluator.final_scorer(run.model)).mean for run in seeds.values()]
         entries.append(Entry(label, np.stack(ranks), [str(run.path) for run in seeds.values()], shown_as))
-    return entries + (baseline_entry(runs, evaluator, progress) if baseline else [])
+    return entries
 
 
-def baseline_entry(runs: Sequence[Run], evaluator: Evaluator, progress: bool) -> list[Entry]:
+def baseline_entry(runs: Sequence[Run], evaluator: Evaluator) -> list[Entry]:
     """A row for recurrency, unless it is among `runs` or lacks their task."""
     task, entries = task_named(evaluator.protocol.task), []
     forecasts_entities = not (task.has_own_splits or task.ranks_relations)
     if forecasts_entities and all(run.agent != BASELINE for run in runs):
-        if progress:
-            say(f"Ranking {BASELINE}")
+        report(f"Ranking {BASELINE}")
         model = tuned_recurrency(evaluator.dataset)
-        entries.append(Entry(BASELINE, evaluator.ranks(model.checked_score, None, progress).mean[None], []))
+        entries.append(Entry(BASELINE, evaluator.ranks(model.checked_score).mean[None], []))
     return entries

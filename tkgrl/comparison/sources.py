@@ -57,7 +57,7 @@ def _outside_entry(source: PolicyResult | Path, evaluator: Evaluator) -> Entry:
 
 
 def named_entries(
-    sources: Sequence[Result], names: Sequence[str] | None, evaluator: Evaluator, progress: bool
+    sources: Sequence[Result], names: Sequence[str] | None, evaluator: Evaluator
 ) -> list[Entry]:
     """The rows, in the order of their first sources. `names` has a label for each source, or for each row."""
     rows: dict[object, list[Result]] = defaultdict(list)
@@ -74,7 +74,7 @@ def named_entries(
 
     outside = {id(each): _outside_entry(each, evaluator) for each in sources if not isinstance(each, Run)}
     runs = [source for source in sources if isinstance(source, Run)]
-    of_runs = iter(entries_of(runs, evaluator, False, progress) if names is None else ())
+    of_runs = iter(entries_of(runs, evaluator) if names is None else ())
     entries: list[Entry] = []
     for key, members in rows.items():
         if not isinstance(members[0], Run):
@@ -82,7 +82,7 @@ def named_entries(
             ranks, paths = np.concatenate([part.ranks for part in parts]), [part.runs[0] for part in parts]
             entry = Entry(parts[0].label, ranks, paths, unstated=any(part.unstated for part in parts))
         else:
-            entry = next(of_runs, None) or entries_of(cast(list[Run], members), evaluator, False, progress)[0]
+            entry = next(of_runs, None) or entries_of(cast(list[Run], members), evaluator)[0]
         if names is not None:
             entry = replace(entry, label=str(key), shown_as="")
         entries.append(entry)

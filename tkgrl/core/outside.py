@@ -1,7 +1,7 @@
 """Code from outside the package, which users name as `package.module:object`."""
 
 from functools import partial
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 from tkgrl.core.errors import UserError, quoted
@@ -21,11 +21,8 @@ def imported(kind: str, name: str) -> Any:
     if not all(part.isidentifier() for part in (*module.split("."), *attributes.split("."))):
         raise UserError(f"Write the {kind} {quoted(name)} as package.module:name.")
     try:
-        found = import_module(module)
+        return resolve_name(name)
     except ImportError as error:
         raise UserError(f"Could not import {quoted(name)}: {error}. Install it, or set PYTHONPATH.") from None
-    for attribute in attributes.split("."):
-        if not hasattr(found, attribute):
-            raise UserError(f"{module} has no {kind} called {quoted(attributes)}. Check the name.")
-        found = getattr(found, attribute)
-    return found
+    except AttributeError as error:
+        raise UserError(f"Could not find the {kind} {quoted(name)}: {error}. Check the name.") from None

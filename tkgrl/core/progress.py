@@ -23,10 +23,9 @@ def showing(shown: bool) -> Iterator[None]:
         _SHOWN.reset(token)
 
 
-def bar(description: str, total: int, unit: str, shown: bool = False) -> "tqdm[Any]":
-    """A bar that clears itself. It is drawn only on a terminal, and only if `shown` or within `showing`."""
-    drawn = shown or _SHOWN.get()
-    return tqdm(desc=description, total=total, unit=unit, leave=False, disable=None if drawn else True)
+def bar(description: str, total: int, unit: str) -> "tqdm[Any]":
+    """A bar that clears itself. It is drawn only on a terminal, and only within `showing`."""
+    return tqdm(desc=description, total=total, unit=unit, leave=False, disable=None if _SHOWN.get() else True)
 
 
 def report(message: str) -> None:

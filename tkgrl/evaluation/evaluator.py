@@ -42,18 +42,18 @@ class Evaluator:
         self.asked = with_inverses(facts, relations)
         self._ranker = self._new_ranker(true)
 
-    def ranks(self, scorer: Scorer, batch_size: int | None = None, show_progress: bool = False) -> Ranks:
+    def ranks(self, scorer: Scorer, batch_size: int | None = None) -> Ranks:
         """The rank of each fact of the split from its subject, then of each from its object."""
-        with progress.bar(self.split, len(self.asked), " queries", show_progress) as bar:
+        with progress.bar(self.split, len(self.asked), " queries") as bar:
             return self._ranker.rank(scorer, self.history, batch_size, bar.update)
 
     def mrrs(self, scorings: Callable[[History, Ints], Iterable[Floats]]) -> list[float]:
         """The MRR under each of several ways of scoring that share their work."""
         return [float((1 / ranks.mean).mean()) for ranks in self._ranker.rank_each(scorings, self.history)]
 
-    def metrics(self, scorer: Scorer, show_progress: bool = False) -> dict[str, Any]:
+    def metrics(self, scorer: Scorer) -> dict[str, Any]:
         """MRR and Hits@k of `scorer`, overall and for the parts of the split."""
-        ranks = self.ranks(scorer, show_progress=show_progress)
+        ranks = self.ranks(scorer)
         return split_metrics(ranks, self.dataset, by_side=not self._ranks_relations)
 
     def scorer(self, model: Forecaster) -> Scorer:
@@ -67,26 +67,22 @@ class Evaluator:
             return scorer
         return model.log_probabilities if scorer == model.checked_score else calibrating(model, scorer)
 
-    def measure(self, model: Forecaster, show_progress: bool = False) -> dict[str, Any]:
+    def measure(self, model: Forecaster) -> dict[str, Any]:
         """All that is reported of a finished model."""
-        return self.metrics(self.final_scorer(model), show_progress)
+        return self.metrics(self.final_scorer(model))
 
-    def measure_in_detail(
-        self, model: Forecaster, show_progress: bool = False
-    ) -> tuple[dict[str, Any], Ranks]:
+    def measure_in_detail(self, model: Forecaster) -> tuple[dict[str, Any], Ranks]:
         """What `measure` gives, and the rank and the probability of each answer."""
         scorer = self.final_scorer(model)
         normalise = _log_softmax if self._ranks_relations else _as_they_are
-        ranks = self.ranks_in_detail(scorer, normalise, show_progress)
+        ranks = self.ranks_in_detail(scorer, normalise)
         if type(self).measure is not Evaluator.measure:
-            return self.measure(model, show_progress), ranks
+            return self.measure(model), ranks
         return split_metrics(ranks, self.dataset, by_side=not self._ranks_relations), ranks
 
-    def ranks_in_detail(
-        self, scorer: Scorer, normalise: Callable[[Floats], Floats], show_progress: bool = False
-    ) -> Ranks:
+    def ranks_in_detail(self, scorer: Scorer, normalise: Callable[[Floats], Floats]) -> Ranks:
         """`ranks`, with each answer's probability. `normalise` turns scores into log-probabilities."""
-        with progress.bar(self.split, len(self.asked), " queries", show_progress) as bar:
+        with progress.bar(self.split, len(self.asked), " queries") as bar:
             return self._ranker.rank(scorer, self.history, None, bar.update, normalise)
 
     def training_view(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from tkgrl.core import limits
 from tkgrl.core.arrays import Floats
 from tkgrl.core.errors import DataWarning, UserError, quoted
 from tkgrl.core.outside import code_name
+from tkgrl.core.progress import showing
 from tkgrl.data.dataset import Dataset
 from tkgrl.envs.episodes import Episodes
 from tkgrl.envs.wrapped import WrappedPolicy
@@ -81,7 +82,8 @@ def evaluate_policy(
             stacklevel=2,
         )
     wrapped = WrappedPolicy(policy, env)
-    ranks = evaluator.ranks_in_detail(BeamScorer(wrapped, rules, beam), _log_shares, progress)
+    with showing(progress):
+        ranks = evaluator.ranks_in_detail(BeamScorer(wrapped, rules, beam), _log_shares)
     metrics = split_metrics(ranks, episodes.dataset) | details(ranks, evaluator, by, file)
     search = {"split": split, "beam": beam, "rules": asdict(rules), "wrappers": wrapped.names}
     result = {split: metrics, "agent": f"a policy, with a beam of {beam}", "protocol": evaluator.describe()}

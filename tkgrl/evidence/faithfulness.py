@@ -32,7 +32,6 @@ def faithfulness(
     history: History,
     asked: Ints,
     sample: int,
-    show_progress: bool = False,
     facts: int | None = None,
 ) -> dict[str, Any]:
     """The first answer's probability under `DELETIONS` and `KEEPINGS`, for a `sample` of `asked` [Q, 4].
@@ -42,7 +41,7 @@ def faithfulness(
     """
     rng, rows = np.random.default_rng(0), []
     queries = asked[rng.permutation(len(asked))[:sample]][:, [0, 1, 3]]
-    with progress.bar("faithfulness", len(queries), " queries", show_progress) as bar:
+    with progress.bar("faithfulness", len(queries), " queries") as bar:
         for query in queries:
             rows.append(_measured(model, history.until(query[2]), query, facts, rng))
             bar.update()

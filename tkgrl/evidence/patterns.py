@@ -22,9 +22,7 @@ _Pattern = tuple[int | str, ...]  # For each step its relation or inverse, or el
 
 
 @torch.no_grad()
-def patterns(
-    model: Forecaster, history: History, asked: Ints, sample: int, show_progress: bool = False
-) -> list[dict[str, Any]]:
+def patterns(model: Forecaster, history: History, asked: Ints, sample: int) -> list[dict[str, Any]]:
     """For each relation of `asked` [Q, 4], commonest first, the patterns behind a `sample` of its queries.
 
     A pattern's `share` is of the probability on the top paths of the top answers, and `right` is the part
@@ -32,7 +30,7 @@ def patterns(
     """
     rng, summaries, half = np.random.default_rng(0), [], history.num_relations
     relations, counts = np.unique(asked[:, 1], return_counts=True)
-    with progress.bar("patterns", int(np.minimum(counts, sample).sum()), " queries", show_progress) as bar:
+    with progress.bar("patterns", int(np.minimum(counts, sample).sum()), " queries") as bar:
         for relation in relations[np.lexsort((relations % half, -counts))].tolist():
             facts = asked[asked[:, 1] == relation]
             queries = rng.permutation(facts)[:sample, [0, 1, 3]]

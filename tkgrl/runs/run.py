@@ -118,11 +118,12 @@ class Run(AsOf):
             checked_breakdowns(by, saved.dataset),
             None if per_query is None else checked_target(per_query),
         )
-        if by or file:
-            metrics, ranks = evaluator.measure_in_detail(saved.model, progress)
-            metrics |= details(ranks, evaluator, by, file)
-        else:
-            metrics = evaluator.measure(saved.model, progress)
+        with showing(progress):
+            if by or file:
+                metrics, ranks = evaluator.measure_in_detail(saved.model)
+                metrics |= details(ranks, evaluator, by, file)
+            else:
+                metrics = evaluator.measure(saved.model)
         result = {split: metrics, "agent": self.agent, "protocol": evaluator.describe(), **timing}
         return result | data_cautions(saved.dataset)
 
@@ -177,7 +178,8 @@ class Run(AsOf):
             facts: How many of each step's facts are its evidence: `all`, or so many that weighed most.
         """
         model, listed = self.without_events.model, facts_listed(facts)
-        return faithfulness(model, *self._sampled(split, history, sample), sample, progress, listed)
+        with showing(progress):
+            return faithfulness(model, *self._sampled(split, history, sample), sample, listed)
 
     def patterns(
         self,
@@ -194,7 +196,8 @@ class Run(AsOf):
             sample: How many queries of each relation to explain.
             progress: Report on standard error.
         """
-        return patterns(self.without_events.model, *self._sampled(split, history, sample), sample, progress)
+        with showing(progress):
+            return patterns(self.without_events.model, *self._sampled(split, history, sample), sample)
 
     def beliefs(
         self, dataset: Dataset, split: str, history: HistoryMode, top: int, progress: bool = False

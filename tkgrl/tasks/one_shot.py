@@ -34,7 +34,7 @@ class OneShotEvaluator(Evaluator):
         period = self._periods["train"]
         return {"facts": period.facts, "history": self._view(period.background)}
 
-    def measure(self, model: Forecaster, show_progress: bool = False) -> dict[str, Any]:
+    def measure(self, model: Forecaster) -> dict[str, Any]:
         """The metrics, and two controls: the model with another relation's example, and a simple rule."""
         supports = self._periods[self.split].supports
         controls: dict[str, Scorer] = {"recent_partners": recent_partners}
@@ -42,7 +42,7 @@ class OneShotEvaluator(Evaluator):
             swapped = np.roll(supports, 1, axis=0)
             swapped[:, 1] = supports[:, 1]
             controls["swapped_support"] = self._scorer(model, swapped)
-        ranks, train = self.ranks(self.scorer(model), show_progress=show_progress), self._periods["train"]
+        ranks, train = self.ranks(self.scorer(model)), self._periods["train"]
         metrics = split_metrics(
             ranks, replace(self.dataset, train=np.concatenate([train.background, train.facts]))
         )

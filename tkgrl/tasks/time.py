@@ -10,7 +10,6 @@ import torch
 from tkgrl.chances.dates import ChanceTimes
 from tkgrl.chances.fitting import cached_chances
 from tkgrl.core.arrays import Floats, Ints, by_step, unique_rows
-from tkgrl.core.progress import showing
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.metrics import rank_metrics, split_metrics
 from tkgrl.evaluation.ranks import Ranks
@@ -83,14 +82,13 @@ def calibrate_hazard(model: GivesTimes, history: History, facts: Ints) -> None:
 class TimeEvaluator(Evaluator):
     """Ranks entities as usual, adds those ranks by slice of time, and then measures forecasts of dates."""
 
-    def measure(self, model: Forecaster, show_progress: bool = False) -> dict[str, Any]:
+    def measure(self, model: Forecaster) -> dict[str, Any]:
         if isinstance(model, GivesTimes):
             hazard: Callable[[History, Ints], Hazard] = partial(checked_hazard, model)
         else:
-            with showing(show_progress):
-                hazard = ChanceTimes(cached_chances(model, self.dataset), model).hazard
+            hazard = ChanceTimes(cached_chances(model, self.dataset), model).hazard
         ranks, asked = (
-            self.ranks(model.log_probabilities, show_progress=show_progress),
+            self.ranks(model.log_probabilities),
             Waits.of(without_strays(self.dataset, self.split)),
         )
         times = {

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tkgrl.agents.config import LearningConfig, WalkConfig
+from tkgrl.agents.config import LearningConfig
 from tkgrl.core import limits
 from tkgrl.core.arrays import Ints
 from tkgrl.core.settings import setting
@@ -12,7 +12,7 @@ _MANY_ENTITIES = 100_000
 
 
 @dataclass(frozen=True)
-class _NetworkConfig(WalkConfig):
+class TiterConfig(LearningConfig):
     entity_width: int = setting(80, "width of an entity's embedding", 1, limits.WIDTH)
     time_width: int = setting(20, "width of the time code", 1, limits.WIDTH)
     relation_width: int = setting(100, "width of a relation's embedding", 1, limits.WIDTH)
@@ -29,9 +29,6 @@ class _NetworkConfig(WalkConfig):
     )
     subject_dropout: float = setting(0.2, "chance of hiding the subject's whole embedding", 0, 1)
 
-
-@dataclass(frozen=True)
-class TiterConfig(LearningConfig, _NetworkConfig):
     inductive_mean: bool = setting(True, "estimate embeddings of entities absent from training")
     inductive_keep: float = setting(0.1, "share of its own embedding that such an entity keeps (mu)", 0, 1)
     sparse_updates: bool = setting(
