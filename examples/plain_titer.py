@@ -2,15 +2,8 @@
 
 From this folder: tkgrl train --agent plain_titer:PlainTiter --algorithm ppo
 
-For a query (s, q, ?, t), the agent stands at entity e_l after l hops, and came there by a fact of time t_l:
-
-    Phi(gap)  = cos(w * gap + b)                             the time code
-    x(e, t')  = [E[e]; Phi(t - t')]                          an entity at a time
-    h_l       = LSTM(h_{l-1}, [R[r_{l-1}]; x(e_l, t_l)])     the path so far
-    c         = [h_l; R[q]; x(s, t)]                         the state
-    [r~; e~]  = W2 relu(W1 c)                                the relation and entity that it expects next
-    beta      = sigmoid(W_beta [R[r]; x(e, t'); c])          for each action (r, e, t')
-    score     = beta <e~, x(e, t')> + (1 - beta) <r~, R[r]>  and the policy is their softmax
+It follows the equations at the top of `tkgrl/agents/titer/policy.py`, on the padded observations that any
+`Agent` gets.
 
 `--agent titer` computes the same function many times as fast, and a test holds the two equal. It adds
 dropout, and the inductive mean for entities that are absent from training.

@@ -2,17 +2,17 @@
 
 import threading
 
+import numba
 import numpy as np
 import pytest
 import torch
 
 from tkgrl._kernels.bags import bag_sums, plain_bag_sums
 from tkgrl._kernels.gated_scores import gated_log_policy, plain_gated_log_policy
-from tkgrl._kernels.lstm import lstm_step, plain_lstm_step
+from tkgrl._kernels.lstm import lstm_loops
 from tkgrl._kernels.modulation import modulate, plain_modulate
 from tkgrl._kernels.renumbering import compact
 from tkgrl._kernels.threads import in_parallel
-from tkgrl._kernels.turns import turns
 from tkgrl.core.workers import one_ahead, side_by_side
 from tkgrl.fitting.muon import muon_direction
 
@@ -45,15 +45,46 @@ def test_gated_scores_match_plain_torch(widths, scale):
     np.testing.assert_allclose(np.add.reduceat(fused.exp().detach().numpy(), offsets[:-1]), 1, rtol=1e-5)
 
 
+def plain_lstm_step(tables, rows, cells):
+    admit, keep, candidate, show = sum(table[row] for table, row in zip(tables, rows, strict=True)).chunk(
+        4, 1
+    )
+    cell = keep.sigmoid() * cells[rows[3]] + admit.sigmoid() * candidate.tanh()
+    return torch.stack([show.sigmoid() * cell.tanh(), cell])
+
+
+def fused_lstm_step(tables, rows, cells, kept_gates):
+    """The new hidden and cell states, and the gates that the backward pass reads."""
+    width = cells.shape[1]
+    gates, new = (
+        np.empty((kept_gates, 4 * width), np.float32),
+        np.empty((2, rows.shape[1], width), np.float32),
+    )
+    lstm_loops(width)[0](
+        tuple(table.detach().numpy() for table in tables), rows, cells.detach().numpy(), gates, *new
+    )
+    return new, gates
+
+
 @pytest.mark.parametrize(("width", "scale"), [(100, 0.5), (100, 30.0), (7, 1.0)])
 def test_lstm_step_matches_plain_torch(width, scale):
     rng, sizes = np.random.default_rng(0), (5, 30, 4, 11)
-    rows = np.stack([rng.integers(0, size, 150) for size in sizes])
+    rows = np.stack([rng.integers(0, size, 150) for size in sizes]).astype(np.int32)
     *tables, cells = inputs = random_tensors(*((size, 4 * width) for size in sizes), (11, width), scale=scale)
-    fused, plain = (torch.cat(step(tables, rows, cells)) for step in (lstm_step, plain_lstm_step))
-    assert_same_values_and_gradients(fused, plain, inputs, 1e-4)
-    without_gradients = lstm_step([table.detach() for table in tables], rows, cells.detach())
-    assert torch.equal(torch.cat(without_gradients), fused)
+    plain = plain_lstm_step(tables, rows, cells)
+    fused, gates = fused_lstm_step(tables, rows, cells, kept_gates=150)
+    torch.testing.assert_close(torch.from_numpy(fused), plain, atol=1e-4, rtol=1e-4)
+    assert np.array_equal(fused_lstm_step(tables, rows, cells, kept_gates=3)[0], fused)
+
+    [weights] = random_tensors(plain.shape)
+    *d_tables, d_cells = gradients = [np.zeros(tensor.shape, np.float32) for tensor in inputs]
+    given = rows, cells.detach().numpy(), gates, fused[1], *weights.detach().numpy()
+    lstm_loops(width)[1](*given, d_cells, tuple(d_tables))
+    for ours, expected in zip(gradients, torch.autograd.grad((plain * weights).sum(), inputs), strict=True):
+        assert expected.abs().max() > 0
+        torch.testing.assert_close(
+            torch.from_numpy(ours), expected, atol=1e-4 * expected.abs().max(), rtol=1e-4
+        )
 
 
 @pytest.mark.parametrize("width", [32, 5])
@@ -86,8 +117,8 @@ def test_muon_keeps_the_singular_vectors_and_evens_out_their_values(shape):
 def test_nan_reaches_the_output():
     tables = [torch.zeros(1, 400) for _ in range(4)]
     tables[1][0, 3] = torch.nan
-    hidden, _ = lstm_step(tables, np.zeros((4, 1), dtype=int), torch.zeros(1, 100))
-    assert hidden.isnan().nonzero().tolist() == [[0, 3]]
+    (hidden, _), _ = fused_lstm_step(tables, np.zeros((4, 1), np.int32), torch.zeros(1, 100), kept_gates=1)
+    assert np.argwhere(np.isnan(hidden)).tolist() == [[0, 3]]
 
 
 @pytest.mark.parametrize(("bound", "count"), [(3, 500), (1000, 50), (10**8, 50), (5, 0)])
@@ -99,10 +130,10 @@ def test_compact_is_short_and_loses_nothing(bound, count):
 
 
 @in_parallel
-def _mark(turn_counts, sharers, share):
-    for turn in turns(len(turn_counts), share):
+def _mark(turn_counts, threads):
+    for turn in numba.prange(len(turn_counts)):
         turn_counts[turn] += 1
-        sharers[turn] = share
+        threads[turn] = numba.get_thread_id()
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -110,7 +141,8 @@ def _mark(turn_counts, sharers, share):
 def test_each_turn_of_a_shared_loop_is_taken_once(count, threads, monkeypatch):
     monkeypatch.setattr("tkgrl._kernels.threads._wanted_threads", lambda: threads)
     _mark(*(marks := np.zeros((2, count), dtype=np.int64)))
-    assert marks[0].tolist() == [1] * count and len(set(marks[1])) == min(count, threads)
+    assert marks[0].tolist() == [1] * count
+    assert len(set(marks[1])) == min(count, threads)
 
 
 def test_work_side_by_side_leaves_torchs_threads_as_they_were():

@@ -7,12 +7,10 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
-from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-import numba
 import numpy as np
 import pytest
 from released.write_runs import RUNS, SMALL, events
@@ -22,8 +20,6 @@ import tkgrl
 from tkgrl import _kernels
 from tkgrl._kernels import compiling, scans
 from tkgrl._kernels.compiling import Kernel
-from tkgrl.agents.titer.config import TiterConfig
-from tkgrl.cli.rehearsal import TITER_WIDTHS, compiling_ahead, rehearse
 from tkgrl.graph.history import History
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
@@ -166,29 +162,3 @@ def test_without_any_place_for_the_cache_it_runs_with_a_note(installed, tmp_path
     homes = {"HOME": blocked, "XDG_CACHE_HOME": blocked}
     done = run(BEST_TWO + "from tkgrl.describe import main; main(['demo'])", **homes)
     assert done.stdout.startswith("[1 3]\ndemo") and done.stderr.count("NUMBA_CACHE_DIR") == 1
-
-
-@pytest.mark.parametrize("agent", ["titer", "pathsum"])
-def test_a_rehearsal_compiles_only_what_training_then_uses(agent, demo, tmp_path, monkeypatch):
-    calls = []
-
-    def noted(kernel, *arguments):
-        calls.append((kernel.source.__name__, tuple(map(numba.typeof, arguments))))
-        return kernel.compiled(*arguments)
-
-    monkeypatch.setattr(Kernel, "__call__", noted)
-    rehearse(agent)
-    rehearsed = set(calls)
-    calls.clear()
-    few = {"epoch_queries": 50, "review": False} if agent == "pathsum" else {"rollouts": 2}
-    small = replace(demo, train=demo.train[-1500:], valid=demo.valid[:5], test=demo.test[:5])
-    tkgrl.fit(agent, small, out=tmp_path, epochs=1, progress=False, baselines=False, **few)
-    assert len(rehearsed) > 10 and not rehearsed - set(calls)
-    monkeypatch.setattr(subprocess, "Popen", lambda *_, **__: pytest.fail("All is cached by now"))
-    with compiling_ahead(agent):
-        pass
-
-
-def test_the_rehearsal_has_titers_widths():
-    config = TiterConfig()
-    assert (config.relation_width, config.entity_width, config.time_width, config.state_width) == TITER_WIDTHS

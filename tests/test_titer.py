@@ -13,11 +13,11 @@ from graphs import dataset_of, names, random_facts
 
 import tkgrl
 from tkgrl.agents.beam import beam_search, search_parts
+from tkgrl.agents.titer._fused.policy import FusedPolicy
 from tkgrl.agents.titer.agent import Titer
 from tkgrl.agents.titer.config import TiterConfig
-from tkgrl.agents.titer.fused import FusedPolicy
 from tkgrl.agents.titer.inductive import InductiveMean
-from tkgrl.agents.titer.network import TiterPolicy
+from tkgrl.agents.titer.policy import TiterPolicy
 from tkgrl.envs.vector import TemporalWalkVectorEnv
 from tkgrl.envs.walk import Walker, Walks
 from tkgrl.fitting.optimiser import Optimiser

@@ -73,16 +73,9 @@ def _settings_of(options: dict[str, Any]) -> tuple[str, type]:
 
 @command
 def main(arguments: Sequence[str]) -> None:
-    from tkgrl.cli.rehearsal import compiling_ahead
-
-    first = vars(_parser(None).parse_known_args(arguments)[0])
-    with compiling_ahead(None if first["resume"] else _agent_of(first) or DEFAULT):
-        _train(first, arguments)
-
-
-def _train(first: dict[str, Any], arguments: Sequence[str]) -> None:
     from tkgrl.core.distributed import joined
 
+    first = vars(_parser(None).parse_known_args(arguments)[0])
     with joined() as group:
         agent, config_class = _settings_of(first)
         from tkgrl.fitting.settings import check_takes

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from numba import prange
 
 from tkgrl._kernels.lanes import add_to, load, store
 from tkgrl._kernels.threads import fuses, in_parallel
-from tkgrl._kernels.turns import turns
 from tkgrl.core.arrays import Floats, Ints, owners
 from tkgrl.nn.indexing import group_sums, take, values
 from tkgrl.nn.transfers import like
@@ -33,8 +33,8 @@ def bag_sums(table: torch.Tensor, offsets: Ints, ids: Ints, weights: Floats) -> 
 @cache
 def _kernels(kinds: int, width: int) -> tuple[Callable[..., None], Callable[..., None]]:
     @in_parallel
-    def forward(table: Floats, offsets: Ints, ids: Ints, weights: Floats, out: Floats, share: int) -> None:
-        for bag in turns(len(out), share):
+    def forward(table: Floats, offsets: Ints, ids: Ints, weights: Floats, out: Floats) -> None:
+        for bag in prange(len(out)):
             total = 0 * load(table, 0, 0, width)
             for item in range(np.uint64(offsets[bag]), np.uint64(offsets[bag + 1])):
                 for kind in range(kinds):
@@ -42,10 +42,8 @@ def _kernels(kinds: int, width: int) -> tuple[Callable[..., None], Callable[...,
             store(out, bag, 0, total)
 
     @in_parallel
-    def backward(
-        d_out: Floats, offsets: Ints, ids: Ints, weights: Floats, d_tables: Floats, share: int
-    ) -> None:
-        for part in turns(_PARTS, share):
+    def backward(d_out: Floats, offsets: Ints, ids: Ints, weights: Floats, d_tables: Floats) -> None:
+        for part in prange(_PARTS):
             for bag in range(part * len(d_out) // _PARTS, (part + 1) * len(d_out) // _PARTS):
                 d_bag = load(d_out, bag, 0, width)
                 for item in range(np.uint64(offsets[bag]), np.uint64(offsets[bag + 1])):

@@ -19,7 +19,7 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-_OPTIONS = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
 
 
 @functools.cache
@@ -55,16 +55,13 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
     )
     functools.update_wrapper(own, function)
     own.__qualname__ += f"_{_source_digest()}"
+    if options.get("parallel"):  # Nor does numba tell this form from the serial one.
+        own.__qualname__ += "_parallel"
     try:
         return numba.njit(own, cache=True, **_OPTIONS, **options)
     except RuntimeError:  # Neither the package's folder nor the user's cache can be written to.
         _note_no_cache()
         return numba.njit(own, **_OPTIONS, **options)
-
-
-def without_allocating(function: Callable[..., Any]) -> Any:
-    """`compiled`, for a function that makes no array. It counts no references, and so compiles sooner."""
-    return compiled(function, _nrt=False)
 
 
 def subroutine(function: _Function) -> _Function:
@@ -86,12 +83,6 @@ class Kernel(Generic[_Arguments, _Result]):
     @functools.cached_property
     def compiled(self) -> Callable[_Arguments, _Result]:
         return self._compiler(self.source)
-
-    def awaits_caching(self) -> bool:
-        """Whether there is a cache for its machine code, and that does not hold it yet."""
-        kernel: Any = self.compiled
-        folder = kernel.stats.cache_path
-        return folder is not None and not any(Path(folder).glob(f"*{kernel.__qualname__}*"))
 
     def __call__(self, *arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
         return (self.compiled if kernels_enabled() else self.plain)(*arguments, **keywords)

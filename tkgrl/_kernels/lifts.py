@@ -1,10 +1,10 @@
 """Summing up the lifts of the relations in a bag."""
 
 import numpy as np
+from numba import prange
 
 from tkgrl._kernels.compiling import kernel
 from tkgrl._kernels.threads import in_parallel
-from tkgrl._kernels.turns import turns
 from tkgrl.core.arrays import Floats, Ints, owners
 
 # For each lift, the kind of a bag's weight that goes with it.
@@ -26,14 +26,12 @@ def _plain_write_lifts(
 
 
 @kernel(_plain_write_lifts, in_parallel)
-def write_lifts(
-    offsets: Ints, rows: Ints, weights: Floats, lifts: Floats, out: Floats, column: int, share: int = -1
-) -> None:
+def write_lifts(offsets: Ints, rows: Ints, weights: Floats, lifts: Floats, out: Floats, column: int) -> None:
     """For each bag and lift: the weighted sum of its logs, the log of its weighted sum, and their peak.
 
     Item i has the logs `lifts[rows[i], :LIFTS]`, and after them the lifts themselves.
     """
-    for bag in turns(len(out), share):
+    for bag in prange(len(out)):
         for lift in range(LIFTS):
             total, odds, peak = np.float32(0), np.float32(_FLOOR), np.float32(0)
             for item in range(offsets[bag], offsets[bag + 1]):

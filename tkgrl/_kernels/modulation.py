@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 import torch
+from numba import prange
 
 from tkgrl._kernels.threads import fuses, in_parallel
-from tkgrl._kernels.turns import turns
 from tkgrl.core.arrays import Floats, Ints, owners
 from tkgrl.nn.indexing import take, values
 
@@ -29,10 +29,8 @@ def modulate(
 
 
 @in_parallel
-def _forward(
-    rows: Floats, gain: Floats, shift: Floats, offsets: Ints, floor: float, out: Floats, share: int
-) -> None:
-    for owner in turns(len(gain), share):
+def _forward(rows: Floats, gain: Floats, shift: Floats, offsets: Ints, floor: float, out: Floats) -> None:
+    for owner in prange(len(gain)):
         for row in range(np.uint64(offsets[owner]), np.uint64(offsets[owner + 1])):
             for k in range(np.uint64(rows.shape[1])):
                 value = rows[row, k] * gain[owner, k] + shift[owner, k]
@@ -50,9 +48,8 @@ def _backward(
     d_rows: Floats,
     d_gain: Floats,
     d_shift: Floats,
-    share: int,
 ) -> None:
-    for owner in turns(len(gain), share):
+    for owner in prange(len(gain)):
         for row in range(np.uint64(offsets[owner]), np.uint64(offsets[owner + 1])):
             for k in range(np.uint64(rows.shape[1])):
                 d_value = d_out[row, k] * np.float32(out[row, k] > floor)

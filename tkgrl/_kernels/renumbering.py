@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tkgrl._kernels.compiling import kernel, without_allocating
+from tkgrl._kernels.compiling import kernel
 from tkgrl.core.arrays import Ints
 
 
@@ -14,7 +14,7 @@ def _plain_renumber(ids: Ints, slots: Ints, distinct: Ints, positions: Ints) -> 
     return len(found)
 
 
-@kernel(_plain_renumber, without_allocating)
+@kernel(_plain_renumber)
 def _renumber(ids: Ints, slots: Ints, distinct: Ints, positions: Ints) -> int:
     """Count and write the `distinct` ids as they come, and their places there. `slots` start as zeros."""
     found = 0

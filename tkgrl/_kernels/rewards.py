@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tkgrl._kernels.compiling import kernel, without_allocating
+from tkgrl._kernels.compiling import kernel
 from tkgrl._kernels.ranges import items_of
 from tkgrl.core.arrays import Floats, Ints
 
@@ -29,7 +29,7 @@ def _plain_maximise_likelihood(above: Floats, totals_above: Floats, alpha: Float
         precision = moved
 
 
-@kernel(_plain_maximise_likelihood, without_allocating)
+@kernel(_plain_maximise_likelihood)
 def maximise_likelihood(above: Floats, totals_above: Floats, alpha: Floats) -> None:
     """Write the maximum-likelihood `alpha` of a Dirichlet-multinomial.
 
@@ -79,7 +79,7 @@ def _plain_add_observations(
     np.add.at(entries, (steps[ends[observation]] - steps[earlier] - 1, counts[earlier]), copies[observation])
 
 
-@kernel(_plain_add_observations, without_allocating)
+@kernel(_plain_add_observations)
 def add_observations(
     steps: Ints, counts: Ints, firsts: Ints, ends: Ints, copies: Ints, entries: Floats
 ) -> None:

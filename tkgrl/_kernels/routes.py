@@ -1,13 +1,13 @@
 """PathSum's routes and bags of relations: from counts of facts to weights."""
 
 import numpy as np
+from numba import prange
 
 from tkgrl._kernels.compiling import kernel
 from tkgrl._kernels.lanes import load, total
 from tkgrl._kernels.ranges import items_of
 from tkgrl._kernels.threads import in_parallel
 from tkgrl._kernels.traces import LANES, PLAIN, RECENCY
-from tkgrl._kernels.turns import turns
 from tkgrl.core.arrays import Floats, Ints, owners
 
 SPEEDS = np.array([0, 2, 4])  # The time constants under which a route may weigh its facts.
@@ -50,13 +50,12 @@ def spread_mass(
     objects: Ints,
     counts: Floats,
     out: Floats,
-    share: int = -1,
 ) -> None:
     """Add each row's `mass` [rows, LANES] times its objects' `counts` to its query's row of `out`.
 
     The objects of row r are `bounds[lists[r]]:bounds[lists[r] + 1]`.
     """
-    for query in turns(len(out), share):
+    for query in prange(len(out)):
         for row in range(offsets[query], offsets[query + 1]):
             carried = load(mass, row, 0, LANES)
             for item in range(np.uint64(bounds[lists[row]]), np.uint64(bounds[lists[row] + 1])):

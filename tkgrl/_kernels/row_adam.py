@@ -1,10 +1,10 @@
 """Adam's step on some rows of a table, in place and in one pass."""
 
 import numpy as np
+from numba import prange
 
 from tkgrl._kernels.compiling import kernel
 from tkgrl._kernels.threads import in_parallel
-from tkgrl._kernels.turns import turns
 from tkgrl.core.arrays import Floats, Ints
 
 BETAS, EPSILON = (0.9, 0.999), 1e-8
@@ -21,9 +21,7 @@ def _plain_step_rows(state: tuple[Floats, ...], rows: Ints, gradient: Floats, fa
 
 
 @kernel(_plain_step_rows, in_parallel)
-def step_rows(
-    state: tuple[Floats, ...], rows: Ints, gradient: Floats, factors: Floats, share: int = -1
-) -> None:
+def step_rows(state: tuple[Floats, ...], rows: Ints, gradient: Floats, factors: Floats) -> None:
     """Step the distinct `rows` of the weights and of Adam's two means, which are the `state`.
 
     The five `factors` are the gradient's, the L2 penalty, the weights' own, the rate over the mean's bias
@@ -31,7 +29,7 @@ def step_rows(
     """
     weights, means, squares = state
     scale, penalty, keep, rate, correction = factors[0], factors[1], factors[2], factors[3], factors[4]
-    for item in turns(len(rows), share):
+    for item in prange(len(rows)):
         row = np.uint64(rows[item])
         for k in range(np.uint64(weights.shape[1])):
             slope = gradient[item, k] * scale + penalty * weights[row, k]

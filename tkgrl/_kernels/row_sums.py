@@ -1,14 +1,14 @@
 """Sums of table rows for TITer's layers, each in one pass where torch would make several."""
 
 import numpy as np
+from numba import prange
 
-from tkgrl._kernels.compiling import kernel, without_allocating
+from tkgrl._kernels.compiling import kernel
 from tkgrl._kernels.threads import in_parallel
-from tkgrl._kernels.turns import turns
 from tkgrl.core.arrays import Floats, Ints
 
 
-@kernel(np.add.at, without_allocating)
+@kernel(np.add.at)
 def add_rows(table: Floats, rows: Ints, terms: Floats) -> None:
     """Add each row of `terms` to the row of `table` that `rows` gives."""
     for item in range(len(rows)):
@@ -32,11 +32,10 @@ def rectified_sums(
     second_rows: Ints,
     out: Floats,
     lasts: Floats,
-    share: int = -1,
 ) -> None:
     """The ReLU of sums of two tables' rows. The last column goes to `lasts` as it is, and is 1 in `out`."""
     last = np.uint64(out.shape[1] - 1)
-    for item in turns(len(out), share):
+    for item in prange(len(out)):
         one, other = np.uint64(first_rows[item]), np.uint64(second_rows[item])
         for k in range(last):
             total = first[one, k] + second[other, k]
@@ -51,7 +50,7 @@ def _plain_add_product_gradients(
     d_vector += d_products @ table
 
 
-@kernel(_plain_add_product_gradients, without_allocating)
+@kernel(_plain_add_product_gradients)
 def add_product_gradients(
     table: Floats, vector: Floats, d_products: Floats, d_table: Floats, d_vector: Floats
 ) -> None:

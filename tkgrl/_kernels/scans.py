@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tkgrl._kernels.compiling import kernel, without_allocating
+from tkgrl._kernels.compiling import kernel
 from tkgrl._kernels.heap import keep_largest
 from tkgrl._kernels.prefetching import prefetch
 from tkgrl._kernels.ranges import first_failing, items_of
@@ -72,7 +72,7 @@ def _plain_copy_windows(
         )
 
 
-@kernel(_plain_copy_windows, without_allocating)
+@kernel(_plain_copy_windows)
 def copy_windows(
     edges: Edges,
     starts: Ints,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numba
 
-from tkgrl._kernels.compiling import kernels_enabled, without_allocating
+from tkgrl._kernels.compiling import compiled, kernels_enabled
 from tkgrl.core.cores import no_second_core
 
 if TYPE_CHECKING:
@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 
 # One of numba's threading layers aborts the process if two Python threads enter it at once.
 _ONE_AT_A_TIME = threading.Lock()
+# Numba's other ways to parallelise find nothing to do in these kernels, and take time to look.
+_ONLY_PRANGE = {"prange": True} | dict.fromkeys(
+    ("comprehension", "numpy", "reduction", "setitem", "stencil", "fusion", "inplace_binop"), False
+)
 _FORKED: list[int] = []  # Not empty in a child of a process that had started its threads.
 
 
@@ -48,23 +52,23 @@ def _start_threads() -> None:
         os.register_at_fork(after_in_child=lambda: _FORKED.append(os.getpid()))
 
 
-def on_threads(work: Callable[[int], None]) -> None:
-    """Call `work` with the number of numba's threads that it may use."""
-    _start_threads()
-    if (threads := _wanted_threads()) == 1:
-        return work(1)
-    with _ONE_AT_A_TIME:
-        return work(threads)
-
-
 def in_parallel(function: Callable[..., None]) -> Callable[..., None]:
-    """Compile `function` on first use, with its loop over `turns` spread over as many threads as torch uses.
+    """Compile `function` on first use, with its `prange` loop spread over as many threads as torch uses.
 
-    Callers leave out its last argument, `share`. No two turns may write to the same place, and none allocate.
+    No two turns of that loop may write to the same place. One thread gets a form of its own that never
+    enters the threading layer, so that it can run beside other threads and in a forked process.
     """
-    kernel = cache(lambda: without_allocating(function))
+    serial = cache(lambda: compiled(function))
+    parallel = cache(lambda: compiled(function, parallel=_ONLY_PRANGE.copy()))
 
     def run(*arguments: Any) -> None:
-        on_threads(lambda threads: kernel()(*arguments, -threads))
+        _start_threads()
+        threads = _wanted_threads()
+        if threads == 1:
+            serial()(*arguments)
+            return
+        with _ONE_AT_A_TIME:
+            numba.set_num_threads(threads)
+            parallel()(*arguments)
 
     return run

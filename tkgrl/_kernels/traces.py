@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import prange
 
 from tkgrl._kernels.compiling import kernel, subroutine
 from tkgrl._kernels.lanes import exp, load, plain_exp, plain_rough_log2, rough_log2, store
 from tkgrl._kernels.ranges import first_failing
 from tkgrl._kernels.threads import in_parallel
-from tkgrl._kernels.turns import scratch, turns
 from tkgrl.core.arrays import Floats, Ints
 
 FIELDS = ("s", "q", "e", "Gs", "Ge", "Rs", "Re", "same", "~q")
@@ -118,11 +118,11 @@ def _plain_locate_in(steps: Ints, before: Ints, found: Ints) -> None:
 
 
 @kernel(_plain_locate_in, in_parallel)
-def locate_in(steps: Ints, before: Ints, found: Ints, share: int = -1) -> None:
+def locate_in(steps: Ints, before: Ints, found: Ints) -> None:
     """Replace each packed range in `found` by its last position that is earlier than `before`, or by 0."""
-    for block in turns((len(found) + _BLOCK - 1) // _BLOCK, share):
+    for block in prange((len(found) + _BLOCK - 1) // _BLOCK):
         rows = slice(block * _BLOCK, (block + 1) * _BLOCK)
-        _last_before(steps, found[rows], before[rows], scratch(_BLOCK))
+        _last_before(steps, found[rows], before[rows], np.empty(_BLOCK, dtype=np.uint64))
 
 
 def _plain_locate(slots: Ints, steps: Ints, places: Ints, values: Ints, before: Ints, found: Ints) -> None:
@@ -133,15 +133,13 @@ def _plain_locate(slots: Ints, steps: Ints, places: Ints, values: Ints, before: 
 
 
 @kernel(_plain_locate, in_parallel)
-def locate(
-    slots: Ints, steps: Ints, places: Ints, values: Ints, before: Ints, found: Ints, share: int = -1
-) -> None:
+def locate(slots: Ints, steps: Ints, places: Ints, values: Ints, before: Ints, found: Ints) -> None:
     """The last position before `before` in the range of each probe's code, or 0."""
-    for block in turns((len(values) + _BLOCK - 1) // _BLOCK, share):
+    for block in prange((len(values) + _BLOCK - 1) // _BLOCK):
         first = block * _BLOCK
         rows = slice(first, first + _BLOCK)
         ranges, probes, mask = found[rows], values[rows], np.uint64(len(slots) - 1)
-        codes, tried, pending, missed = scratch(_BLOCK), scratch(_BLOCK), scratch(_BLOCK), scratch(_BLOCK)
+        codes, tried, pending, missed = np.empty((4, _BLOCK), dtype=np.uint64)
         count = len(ranges)
         for row in range(np.uint64(count)):
             code = 0
@@ -179,11 +177,10 @@ def write_traces(
     now: Ints,
     out: Floats,
     column: int,
-    share: int = -1,
 ) -> None:
     """Write the trace of each entry to `out[:, column:]`."""
     _, steps, state = table
-    for row in turns(len(entries), share):
+    for row in prange(len(entries)):
         entry = np.uint64(entries[row])
         counts = load(state, entry, 0, LANES) * exp(
             (steps[entry] + 1 - before[row]) * load(rates, 0, 0, LANES)
@@ -200,10 +197,10 @@ def _plain_write_counts(table: Table, rates: Floats, entries: Ints, at: Ints, ou
 
 
 @kernel(_plain_write_counts, in_parallel)
-def write_counts(table: Table, rates: Floats, entries: Ints, at: Ints, out: Floats, share: int = -1) -> None:
+def write_counts(table: Table, rates: Floats, entries: Ints, at: Ints, out: Floats) -> None:
     """Write each entry's counts as they stand just after the step `at`."""
     _, steps, state = table
-    for row in turns(len(entries), share):
+    for row in prange(len(entries)):
         entry = np.uint64(entries[row])
         # The floor keeps what is later multiplied by these from being subnormal, which is slow.
         decay = exp((steps[entry] - at[row]) * load(rates, 0, 0, LANES)) + 1e-20

@@ -127,20 +127,17 @@ def opened(options: dict[str, Any]) -> Iterator["Predictor"]:
     It has only been read, so a bad name is still refused at once. The flags for reading are a table's alone.
     """
     is_data = check_source(options)
-    from tkgrl.cli.rehearsal import compiling_ahead
-
-    with compiling_ahead("pathsum" if is_data else None):
-        in_reports: list[str] = []
-        try:
-            with warnings.catch_warnings(record=True) as caught:
-                first = _read_data(options) if is_data else open_run(options)
-                predictor = with_newer(first, options)
-            in_reports += [*first.dataset.cautions, *predictor.dataset.cautions]
-        finally:
-            for warning in caught:
-                if str(warning.message) not in in_reports:
-                    warnings.warn(warning.message, stacklevel=1)
-        yield predictor
+    in_reports: list[str] = []
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            first = _read_data(options) if is_data else open_run(options)
+            predictor = with_newer(first, options)
+        in_reports += [*first.dataset.cautions, *predictor.dataset.cautions]
+    finally:
+        for warning in caught:
+            if str(warning.message) not in in_reports:
+                warnings.warn(warning.message, stacklevel=1)
+    yield predictor
 
 
 def _read_data(options: dict[str, Any]) -> "Predictor":

@@ -9,10 +9,11 @@ import torch
 
 from tkgrl._kernels.threads import fuses
 from tkgrl.agents.stepping import SteppingAgent
+from tkgrl.agents.titer._fused.policy import FusedPolicy
 from tkgrl.agents.titer.config import TiterConfig
-from tkgrl.agents.titer.fused import FusedPolicy
 from tkgrl.agents.titer.inductive import InductiveMean
-from tkgrl.agents.titer.network import TiterNetwork, TiterPolicy
+from tkgrl.agents.titer.network import TiterNetwork
+from tkgrl.agents.titer.policy import TiterPolicy
 from tkgrl.algorithms.policy import Decision, Policy
 from tkgrl.core.arrays import Ints, ragged_rows, run_starts, unique_rows
 from tkgrl.envs.observations import Observation, offered_actions

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from tkgrl._kernels.gated_loops import gated_loops
-from tkgrl._kernels.lstm_loops import BLOCK, lstm_loops
+from tkgrl._kernels.gated_scores import gated_loops
+from tkgrl._kernels.lstm import BLOCK, lstm_loops
 from tkgrl._kernels.row_sums import add_product_gradients, add_rows, rectified_sums
 from tkgrl.core.arrays import Floats, Ints
 

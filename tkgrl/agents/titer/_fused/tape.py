@@ -5,7 +5,7 @@ import torch
 
 from tkgrl._kernels.renumbering import compact
 from tkgrl._kernels.row_sums import add_rows
-from tkgrl.agents.titer.fused_layers import Choice, Linear, Lstm, LstmStep, Reading, Table, rows_of, zeros
+from tkgrl.agents.titer._fused.layers import Choice, Linear, Lstm, LstmStep, Reading, Table, rows_of, zeros
 from tkgrl.agents.titer.network import TiterNetwork
 from tkgrl.core.arrays import Floats, Ints, unique_rows
 from tkgrl.envs.walk import Actions, Walks

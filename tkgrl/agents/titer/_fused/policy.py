@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
+from tkgrl.agents.titer._fused.tape import Tape, parameters_of
 from tkgrl.agents.titer.network import TiterNetwork
-from tkgrl.agents.titer.tape import Tape, parameters_of
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.envs.walk import Actions, Walks
 from tkgrl.nn.indexing import values

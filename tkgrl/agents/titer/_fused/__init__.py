@@ -1,0 +1,1 @@
+"""TITer's policy for the CPU: the function of `titer/policy.py`, with a backward pass written by hand."""
