@@ -46,6 +46,43 @@ def test_a_full_disk_leaves_the_old_file_whole(command, name, tmp_path, monkeypa
     assert cli(*command, file)[0] == 0 and file.read_text().startswith("<")
 
 
+FILLS_THE_DISK = """
+import errno, sys
+from tensorboard.summary.writer.record_writer import RecordWriter
+from tkgrl.__main__ import main
+
+def write(writer, event, write=RecordWriter.write):
+    if b"valid/mrr" in event and (validations.append(1) or len(validations) > 2):
+        raise OSError(errno.ENOSPC, "No space left on device")
+    write(writer, event)
+
+validations, RecordWriter.write = [], write
+sys.exit(main(sys.argv[1:]))
+"""
+
+
+def test_a_disk_that_fills_under_tensorboards_thread_is_one_line_and_the_run_resumes(tmp_path, cli):
+    train = [
+        "train",
+        "--agent",
+        "titer",
+        "--epochs",
+        "2",
+        "--rollouts",
+        "2",
+        "--no-baselines",
+        "--out",
+        tmp_path,
+    ]
+    stopped = subprocess.run([sys.executable, "-c", FILLS_THE_DISK, *train], capture_output=True, text=True)
+    assert stopped.returncode == 2
+    assert "Traceback" not in stopped.stderr
+    assert "No space left on device" in stopped.stderr.splitlines()[-1]
+    status, _, errors = cli(*train, "--resume")
+    assert status == 0
+    assert "Resuming after" in errors
+
+
 @pytest.mark.skipif(os.name != "posix", reason="It needs links, modes and pipes")
 def test_an_atomic_write_treats_links_modes_and_pipes_as_an_ordinary_one_does(tmp_path):
     (private := tmp_path / "private").touch(0o600)

@@ -24,7 +24,7 @@ from tkgrl.agents.titer.config import TiterConfig
 from tkgrl.algorithms.merged_walks import MergedWalks
 from tkgrl.algorithms.rollouts import Rollout
 from tkgrl.extend import Agent, Algorithm, Optimisation, collect
-from tkgrl.fitting.torch_optimisers import TorchOptimiser
+from tkgrl.fitting.optimiser import Optimiser
 from tkgrl.registry import ALGORITHMS
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
@@ -229,7 +229,7 @@ def test_a_named_optimiser_steps_all_of_pathsums_weights_unless_muon_is_asked_fo
 
 def test_decoupled_decay_stays_so_under_another_optimiser():
     weights = torch.nn.Parameter(torch.ones(3))
-    optimiser = TorchOptimiser(torch.optim.RMSprop, Optimisation([weights], 0.1, weight_decay=0.5), 1, 1)
+    optimiser = Optimiser(Optimisation([weights], 0.1, weight_decay=0.5), 1, 1, torch.optim.RMSprop)
     optimiser.step(0 * weights.sum(), 0)
     torch.testing.assert_close(weights.detach(), torch.full((3,), 1 - 0.1 * 0.5))
 

@@ -14,6 +14,7 @@ from graphs import TwoPhase, dataset_of, random_facts
 
 import tkgrl
 from tkgrl.core import allowances, cores, files
+from tkgrl.fitting import tensorboard_writer
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="It needs GNU OpenMP and /proc")
 
@@ -206,17 +207,15 @@ def hold_files(monkeypatch, refusals):
         tries = []
 
         def attempt(path, *arguments, **keywords):
-            if method is not open_file or arguments[:1] == ("ab",):
-                tries.append(path)
-                if len(tries) % (refusals + 1):
-                    raise PermissionError(13, "The file is being used by another process")
+            tries.append(path)
+            if len(tries) % (refusals + 1):
+                raise PermissionError(13, "The file is being used by another process")
             return method(path, *arguments, **keywords)
 
         return attempt
 
-    open_file = Path.open
     monkeypatch.setattr(Path, "replace", held(Path.replace))
-    monkeypatch.setattr(Path, "open", held(open_file))
+    monkeypatch.setattr(tensorboard_writer, "SummaryWriter", held(tensorboard_writer.SummaryWriter))
     monkeypatch.setattr(files, "sys", type("Windows", (), {"platform": "win32"}))
     monkeypatch.setattr(files, "_WAITS_FOR_A_HELD_FILE", (0, 0, 0))
 

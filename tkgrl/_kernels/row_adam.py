@@ -11,8 +11,8 @@ BETAS, EPSILON = (0.9, 0.999), 1e-8
 
 
 def _plain_step_rows(state: tuple[Floats, ...], rows: Ints, gradient: Floats, factors: Floats) -> None:
-    (weights, means, squares), (scale, penalty, keep, rate, correction) = state, factors
-    slope = gradient * scale + penalty * weights[rows]
+    (weights, means, squares), (penalty, keep, rate, correction) = state, factors
+    slope = gradient + penalty * weights[rows]
     means[rows] += (1 - BETAS[0]) * (slope - means[rows])
     squares[rows] += (1 - BETAS[1]) * (slope * slope - squares[rows])
     weights[rows] = keep * weights[rows] - rate * means[rows] / (
@@ -24,15 +24,15 @@ def _plain_step_rows(state: tuple[Floats, ...], rows: Ints, gradient: Floats, fa
 def step_rows(state: tuple[Floats, ...], rows: Ints, gradient: Floats, factors: Floats) -> None:
     """Step the distinct `rows` of the weights and of Adam's two means, which are the `state`.
 
-    The five `factors` are the gradient's, the L2 penalty, the weights' own, the rate over the mean's bias
-    correction, and one over the square's.
+    The four `factors` are the L2 penalty, the share of each weight that decay keeps, the rate over the mean's
+    bias correction, and one over the square's.
     """
     weights, means, squares = state
-    scale, penalty, keep, rate, correction = factors[0], factors[1], factors[2], factors[3], factors[4]
+    penalty, keep, rate, correction = factors[0], factors[1], factors[2], factors[3]
     for item in prange(len(rows)):
         row = np.uint64(rows[item])
         for k in range(np.uint64(weights.shape[1])):
-            slope = gradient[item, k] * scale + penalty * weights[row, k]
+            slope = gradient[item, k] + penalty * weights[row, k]
             mean = means[row, k] + np.float32(1 - BETAS[0]) * (slope - means[row, k])
             square = squares[row, k] + np.float32(1 - BETAS[1]) * (slope * slope - squares[row, k])
             step = rate * mean / (np.sqrt(square * correction) + np.float32(EPSILON))

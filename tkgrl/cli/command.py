@@ -7,7 +7,9 @@ import gc
 import io
 import json
 import os
+import re
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
@@ -31,12 +33,13 @@ class Parser(argparse.ArgumentParser):
 
     def read(self, arguments: Sequence[str]) -> dict[str, Any]:
         """The value of each option. An unknown flag is refused, with the nearest known one."""
+        known = ["--help", *re.findall(r"--[\w-]+", self.format_usage())]
         for argument in arguments:
             flag = argument.partition("=")[0]
             if argument == "--":
                 break
-            if flag.startswith("--") and " " not in flag and flag not in self._option_string_actions:
-                near = difflib.get_close_matches(flag, self._option_string_actions, n=1, cutoff=0.75)
+            if flag.startswith("--") and " " not in flag and flag not in known:
+                near = difflib.get_close_matches(flag, known, n=1, cutoff=0.75)
                 remedy = f"Did you mean {near[0]}?" if near else f"See: {self.prog} --help"
                 raise UserError(f"Unknown flag {quoted(flag)}. {remedy}")
         options, extra = self.parse_known_args(arguments)
@@ -60,6 +63,12 @@ def _complain(kind: str, message: object) -> None:
     print(printable(f"{kind}: {message}"), file=sys.stderr)
 
 
+def _leave_disk_errors_to_the_command(failure: threading.ExceptHookArgs) -> None:
+    """TensorBoard's thread hands such an error to its caller, and then raises it as well."""
+    if not isinstance(failure.exc_value, OSError):
+        threading.__excepthook__(failure)
+
+
 def command(action: Callable[[Sequence[str]], None]) -> Command:
     """Turn `action` into a `main` that returns the exit status."""
 
@@ -70,6 +79,7 @@ def command(action: Callable[[Sequence[str]], None]) -> Command:
         if "" not in sys.path:
             sys.path.append("")  # So that `tkgrl` finds a plug-in in this folder, as `python -m` does.
         token, thresholds = IN_COMMAND.set(True), gc.get_threshold()
+        thread_hook, threading.excepthook = threading.excepthook, _leave_disk_errors_to_the_command
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         try:
             with warnings.catch_warnings():
@@ -97,6 +107,7 @@ def command(action: Callable[[Sequence[str]], None]) -> Command:
             return 0
         finally:
             IN_COMMAND.reset(token)
+            threading.excepthook = thread_hook
             gc.set_threshold(*thresholds)
         return 2
 

@@ -2,16 +2,20 @@
 
 import dataclasses
 import json
-import math
 import typing
 from collections.abc import Mapping
-from numbers import Integral, Real
-from typing import Any, Literal, TypeVar
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar
+
+import numpy as np
+from pydantic import Field, TypeAdapter, ValidationError
 
 from tkgrl.core.errors import UserError, choose, quoted, unknown
 
 _Value = TypeVar("_Value")
 _Config = TypeVar("_Config")
+
+_TYPES_IN_WORDS = {bool: "true or false", str: "text", int: "a whole number", float: "a number"}
 
 
 def setting(default: _Value, help: str, low: float | None = None, high: float | None = None) -> _Value:
@@ -31,32 +35,44 @@ def field_types(config_class: type) -> dict[str, Any]:
     return {field.name: hints[field.name] for field in dataclasses.fields(config_class)}
 
 
+@cache
+def _validator(kind: Any, low: float | None, high: float | None) -> TypeAdapter[Any]:
+    finite = Field(allow_inf_nan=False) if kind is float else Field()
+    return TypeAdapter(Annotated[kind, Field(strict=True, ge=low, le=high), finite])
+
+
+def _allowed_values(kind: type, low: float | None, high: float | None) -> str:
+    words = _TYPES_IN_WORDS[kind]
+    if low is not None:
+        words += f" from {low:,}"
+    if high is not None:
+        words += f" up to {high:,}"
+    return words
+
+
 def _checked(field: dataclasses.Field[Any], kind: Any, value: Any) -> Any:
+    """`value` as the plain type `kind`. A plug-in's lists and tables are its own to check."""
+    if isinstance(value, np.generic):
+        value = value.item()
     if typing.get_origin(kind) is Literal:
         choose(field.name, value, typing.get_args(kind))
-    elif kind in (bool, str) and not isinstance(value, kind):
+    if kind not in _TYPES_IN_WORDS:
+        return value
+    bounds = field.metadata.get("low"), field.metadata.get("high")
+    try:
+        return _validator(kind, *bounds).validate_python(value)
+    except ValidationError:
         raise UserError(
-            f"{field.name} must be {'text' if kind is str else 'true or false'}, not {quoted(value)}."
-        )
-    elif kind in (int, float):
-        low, high = field.metadata.get("low"), field.metadata.get("high")
-        is_number = isinstance(value, Integral if kind is int else Real) and not isinstance(value, bool)
-        in_range = is_number and (low is None or value >= low) and (high is None or value <= high)
-        if not in_range or not -math.inf < value < math.inf:
-            bounds = ("" if low is None else f" from {low:,}") + ("" if high is None else f" up to {high:,}")
-            number = "whole number" if kind is int else "number"
-            raise UserError(f"{field.name} must be a {number}{bounds}, not {quoted(value)}.")
-        return kind(value)
-    return value
+            f"{field.name} must be {_allowed_values(kind, *bounds)}, not {quoted(value)}."
+        ) from None
 
 
 def check_fields(config: Any) -> None:
     """Refuse a config with a field of the wrong type or out of range. NumPy numbers become plain ones."""
     kinds = field_types(type(config))
     for field in dataclasses.fields(config):
-        object.__setattr__(
-            config, field.name, _checked(field, kinds[field.name], getattr(config, field.name))
-        )
+        value = _checked(field, kinds[field.name], getattr(config, field.name))
+        object.__setattr__(config, field.name, value)  # The dataclass is frozen.
 
 
 def build_config(config_class: type[_Config], values: Mapping[str, Any]) -> _Config:

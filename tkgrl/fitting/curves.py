@@ -4,7 +4,6 @@ import math
 import warnings
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 
@@ -21,18 +20,18 @@ class Curves:
     """Gathers the figures of each update, and writes their means a few times an epoch."""
 
     def __init__(self, folder: Path, at: TrainingState) -> None:
-        self._folder, self._at = folder, at
+        self._at = at
         self.events = TensorBoardWriter(folder, at.updates + 1 if at.updates else 0)
         # A series with another x axis needs a folder of its own, or resuming would cut it at the wrong step.
-        self._first_step = at.environment_steps + 1 if at.environment_steps else 0
+        first_step = at.environment_steps + 1 if at.environment_steps else 0
+        self._by_steps = TensorBoardWriter(folder / "environment_steps", first_step)
         self._figures: dict[str, list[float]] = defaultdict(list)  # Of each update of this epoch.
         self._written: dict[str, int] = {}
         self._histograms: dict[str, tuple[Ints, Floats]] = {}
 
-    @cached_property
-    def _by_steps(self) -> TensorBoardWriter:
-        (folder := self._folder / "environment_steps").mkdir(exist_ok=True)
-        return TensorBoardWriter(folder, self._first_step)
+    def close(self) -> None:
+        self.events.close()
+        self._by_steps.close()
 
     def start_epoch(self, phase: Phase) -> None:
         self._phase, self._period, self._updates = phase.name, max(phase.batches // _POINTS_AN_EPOCH, 1), 0

@@ -19,7 +19,7 @@ from tkgrl.fitting.curves import Curves
 from tkgrl.fitting.optimiser import Diverged, Optimiser
 from tkgrl.fitting.samples import sample_evidence
 from tkgrl.fitting.stopwatch import Stopwatch
-from tkgrl.fitting.torch_optimisers import TorchOptimiser, optimiser_class
+from tkgrl.fitting.torch_optimisers import optimiser_class
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.paths import GivesPaths
 from tkgrl.interfaces.training import Context, Phase, Scorer, Update, Validation
@@ -60,15 +60,17 @@ class Trainer:
     def train(self) -> TrainingState:
         """Leave the best weights in the model and the folder, and return where training ended."""
         model, at = self._model, self._at
-        if at.updates:
-            progress.report(f"Resuming after {at.updates:,} updates")
-        else:
-            self._curves.events.settings(asdict(model.config))
         try:
+            if at.updates:
+                progress.report(f"Resuming after {at.updates:,} updates")
+            else:
+                self._curves.events.settings(asdict(model.config))
             while at.phase < len(self._phases):
                 self._run_phase(self._phases[at.phase])
         except Diverged:
             raise divergence("Training diverged: a gradient is not finite.", model.config) from None
+        finally:
+            self._curves.close()
         model.eval()
         self._calibrate()
         self._folder.save_weights(model)
@@ -159,15 +161,8 @@ class Trainer:
     def _optimiser(self, phase: Phase) -> Optimiser | None:
         if phase.optimisation is None:
             return None
-        make, sizes = (
-            optimiser_class(self._model.config, self._outside),
-            (phase.epochs, phase.batches),
-        )
-        return (
-            Optimiser(phase.optimisation, *sizes)
-            if make is None
-            else TorchOptimiser(make, phase.optimisation, *sizes)
-        )
+        factory = optimiser_class(self._model.config, self._outside)
+        return Optimiser(phase.optimisation, phase.epochs, phase.batches, factory)
 
     def _validate(self, phase: Phase) -> str:
         """Rank the validation split, and keep the weights if they are the phase's best."""

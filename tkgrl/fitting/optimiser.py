@@ -1,20 +1,21 @@
-"""Adam with a schedule, clipping and a weight average, its state kept as plainly named tensors."""
+"""The steps of one phase of training: `torch.optim`, with a schedule, clipping and a weight average."""
 
+import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-import numpy as np
 import torch
-from torch.optim.adam import adam
 
-from tkgrl._kernels.row_adam import BETAS, EPSILON, step_rows
-from tkgrl._kernels.threads import fuses
 from tkgrl.core.distributed import process_group
 from tkgrl.core.errors import UserError
-from tkgrl.fitting.muon import muon_direction
+from tkgrl.core.outside import code_name
+from tkgrl.fitting.adam import RowAdam
+from tkgrl.fitting.muon import Muon
+from tkgrl.fitting.torch_optimisers import OptimiserFactory, made_optimiser
 from tkgrl.interfaces.training import Optimisation
-from tkgrl.nn.indexing import numbers, values
+from tkgrl.nn.indexing import numbers
+from tkgrl.runs.upgrades import upgraded_optimiser_state
 
 
 class Diverged(UserError):
@@ -22,38 +23,35 @@ class Diverged(UserError):
 
 
 class Optimiser:
-    """Takes the steps of one phase.
+    """Steps the weights by Adam, or by what `factory` makes. Muon steps any matrices that are its own.
 
-    It calls torch's fused Adam directly: making a `torch.optim.Adam` imports the compiler, which takes
-    longer than loading a benchmark.
+    Attributes:
+        latest_loss: That of the latest step, if it had a loss and a gradient.
     """
 
-    def __init__(self, settings: Optimisation, epochs: int, batches: int) -> None:
-        self._settings, self._updates = settings, max(epochs * batches, 1)
-        self._average_rate = 1 / max(settings.average * batches, 1) if settings.average else 0.0
+    def __init__(
+        self, settings: Optimisation, epochs: int, batches: int, factory: OptimiserFactory | None = None
+    ) -> None:
+        self._settings = settings
+        self._updates = max(epochs * batches, 1)
         self._parameters = list(settings.parameters)
-        self.latest_loss: float | None = None  # Of the latest step, if it had a loss and a gradient.
-        self._by_muon = [
-            any(parameter is matrix for matrix in settings.muon) for parameter in self._parameters
-        ]
-        self._state = {
-            "mean": [torch.zeros_like(parameter) for parameter in self._parameters],
-            "square": [torch.zeros_like(parameter) for parameter in self._parameters],
-            "peak": [torch.zeros_like(parameter) for parameter in self._parameters if settings.amsgrad],
-            "steps": [parameter.new_zeros((), dtype=torch.float32) for parameter in self._parameters],
-            "average": [parameter.detach().clone() for parameter in self._parameters if settings.average],
-        }
+        self.latest_loss: float | None = None
 
-    def state(self) -> dict[str, torch.Tensor]:
-        """The live tensors by name."""
-        return {
-            f"{kind}.{i}": tensor for kind, group in self._state.items() for i, tensor in enumerate(group)
-        }
+        muon_ids = set(map(id, settings.muon))
+        self._uses_muon = [id(parameter) in muon_ids for parameter in self._parameters]
+        matrices = [parameter for parameter in self._parameters if id(parameter) in muon_ids]
+        others = [parameter for parameter in self._parameters if id(parameter) not in muon_ids]
+        self._optimisers: dict[str, torch.optim.Optimizer] = {}
+        if others:
+            self._optimisers["main"] = _main_optimiser(others, settings, factory)
+        if matrices:
+            self._optimisers["muon"] = Muon(matrices, settings.learning_rate, settings.weight_decay)
+        self._takes_sparse = factory is None and process_group().size == 1
 
-    def restore(self, saved: Mapping[str, torch.Tensor]) -> None:
-        """Go on from what `state` gave."""
-        for name, tensor in Optimiser.state(self).items():
-            tensor.copy_(saved[name])
+        self._averages: list[torch.Tensor] = []
+        if settings.average:
+            self._averages = [parameter.detach().clone() for parameter in self._parameters]
+        self._average_rate = 1 / max(settings.average * batches, 1)
 
     def learning_rate(self, update: int) -> float:
         settings = self._settings
@@ -69,102 +67,60 @@ class Optimiser:
         Under `torchrun`, a process may have no `loss`, but must still call this.
         """
         self.latest_loss = None
-        own: Sequence[torch.Tensor | None] = [None] * len(self._parameters)
-        if loss is not None:
-            own = torch.autograd.grad(loss, self._parameters, allow_unused=True)
-        own = [
-            self._usable(gradient) if gradient is not None and gradient.is_sparse else gradient
-            for gradient in own
-        ]
-        gradients = process_group().mean_gradients(self._parameters, own, queries)
-        found = {i: gradient for i, gradient in enumerate(gradients) if gradient is not None}
-        rows = {i: gradient.indices()[0] for i, gradient in found.items() if gradient.is_sparse}
-        present = {
-            i: (gradient.values() if i in rows else gradient).contiguous() for i, gradient in found.items()
-        }
-        if not present:
+        gradients = self._gradients(loss, queries)
+        if all(gradient is None for gradient in gradients):
             return 0.0
-        norm = torch.stack([part.view(-1).dot(part.view(-1)) for part in present.values()]).sum().sqrt()
+
         # One wait for the device, before the step is queued. The next batch is then made while it steps.
-        read = numbers({"norm": norm} | ({} if loss is None else {"loss": loss.reshape(())}))
-        self.latest_loss = read.get("loss")
-        if not math.isfinite(size := read["norm"]):
+        figures = {"norm": _norm(gradients)}
+        if loss is not None:
+            figures["loss"] = loss.reshape(())
+        read = numbers(figures)
+        self.latest_loss, norm = read.get("loss"), read["norm"]
+        if not math.isfinite(norm):
             raise Diverged("Training diverged: a gradient is not finite. Lower the learning rate.")
-        settings, rate = self._settings, self.learning_rate(update)
-        excess = norm / settings.max_gradient_norm if size > settings.max_gradient_norm else None
+
+        excess = norm / self._settings.max_gradient_norm
+        for parameter, gradient, uses_muon in zip(self._parameters, gradients, self._uses_muon, strict=True):
+            if gradient is not None and excess > 1 and not uses_muon:  # Muon's steps have one size anyway.
+                gradient = gradient / excess
+            parameter.grad = gradient
+
         with torch.no_grad():
-            for i in [i for i in present if self._by_muon[i]]:
-                direction = muon_direction(present.pop(i), self._state["mean"][i])
-                self._parameters[i].mul_(1 - rate * settings.weight_decay).sub_(direction, alpha=rate)
-            for i, used in rows.items():
-                self._update_rows(i, used, present.pop(i), rate, excess)
-            self._update(present, rate, excess)
-            for average, parameter in zip(self._state["average"], self._parameters, strict=False):
+            for optimiser in self._optimisers.values():
+                self._step_with(optimiser, self.learning_rate(update))
+            for average, parameter in zip(self._averages, self._parameters, strict=False):
                 average.lerp_(parameter, max(self._average_rate, 1 / (update + 1)))
-        return size
+        return norm
 
-    def _usable(self, sparse: torch.Tensor) -> torch.Tensor:
-        """A gradient of some rows, with each row once. Processes exchange only whole ones."""
-        return sparse.coalesce() if process_group().size == 1 else sparse.to_dense()
+    def _gradients(self, loss: torch.Tensor | None, queries: int) -> Sequence[torch.Tensor | None]:
+        """One for each parameter, over the batches of all processes. An unused parameter has None."""
+        gradients: list[torch.Tensor | None] = [None] * len(self._parameters)
+        if loss is not None:
+            gradients = list(torch.autograd.grad(loss, self._parameters, allow_unused=True))
+        for number, gradient in enumerate(gradients):
+            if gradient is None:
+                continue
+            if gradient.is_sparse and self._takes_sparse and not self._uses_muon[number]:
+                gradients[number] = gradient.coalesce()
+            else:
+                gradients[number] = gradient.to_dense().contiguous()
+        return process_group().mean_gradients(self._parameters, gradients, queries)
 
-    def _tensors(self, i: int) -> list[torch.Tensor]:
-        """A parameter, and Adam's state of its shape."""
-        kinds = ("mean", "square", "peak")[: 2 + self._settings.amsgrad]
-        return [self._parameters[i], *(self._state[kind][i] for kind in kinds)]
-
-    def _update(self, present: dict[int, torch.Tensor], rate: float, excess: torch.Tensor | None) -> None:
-        """Step the parameters with these numbers by their gradients, divided by any `excess` of the norm."""
-        self._adam(list(map(self._tensors, present)), present, rate, excess)
-
-    def _update_rows(
-        self, i: int, rows: torch.Tensor, gradient: torch.Tensor, rate: float, excess: torch.Tensor | None
-    ) -> None:
-        """Step only some `rows` of a parameter. The others neither decay nor coast."""
-        settings, state = self._settings, self._tensors(i)
-        if (
-            fuses(gradient)
-            and gradient.ndim == 2
-            and gradient.dtype == torch.float32
-            and not settings.amsgrad
-        ):
-            steps, decay = self._state["steps"][i].add_(1).item(), settings.weight_decay
-            decays = (0, 1 - rate * decay) if settings.decoupled_decay else (decay, 1)
-            corrected = rate / (1 - BETAS[0] ** steps), 1 / (1 - BETAS[1] ** steps)
-            factors = np.array([1 if excess is None else 1 / excess.item(), *decays, *corrected], np.float32)
-            step_rows(tuple(own.detach().numpy() for own in state), values(rows), values(gradient), factors)
-            return
-        parts = [whole.index_select(0, rows) for whole in state]
-        self._adam([parts], {i: gradient}, rate, excess)
-        for whole, part in zip(state, parts, strict=True):
-            whole.index_copy_(0, rows, part)
-
-    def _adam(
-        self,
-        tensors: list[list[torch.Tensor]],
-        gradients: dict[int, torch.Tensor],
-        rate: float,
-        excess: torch.Tensor | None,
-    ) -> None:
-        settings = self._settings
-        parameters, means, squares, peaks = ([own[n] for own in tensors if n < len(own)] for n in range(4))
-        adam(
-            parameters,
-            list(gradients.values()),
-            means,
-            squares,
-            peaks,
-            [self._state["steps"][i] for i in gradients],
-            fused=True,
-            grad_scale=excess,
-            decoupled_weight_decay=settings.decoupled_decay,
-            amsgrad=settings.amsgrad,
-            beta1=BETAS[0],
-            beta2=BETAS[1],
-            lr=rate,
-            weight_decay=settings.weight_decay,
-            eps=EPSILON,
-            maximize=False,
-        )
+    def _step_with(self, optimiser: torch.optim.Optimizer, rate: float) -> None:
+        for group in optimiser.param_groups:
+            group["lr"] = rate
+            if (
+                self._settings.decoupled_decay
+                and self._settings.weight_decay
+                and not group.get("weight_decay")
+            ):
+                # Most classes would add the decay to the gradient, where an adaptive rate magnifies it.
+                for parameter in group["params"]:
+                    if parameter.grad is not None:
+                        parameter.mul_(1 - rate * self._settings.weight_decay)
+        optimiser.step()
+        optimiser.zero_grad()
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
@@ -177,5 +133,68 @@ class Optimiser:
 
     def swap_average(self) -> None:
         """Swap the live weights with the averaged ones, if there are any."""
-        for i, average in enumerate(self._state["average"]):
-            self._state["average"][i], self._parameters[i].data = self._parameters[i].data, average
+        for number, average in enumerate(self._averages):
+            parameter = self._parameters[number]
+            self._averages[number], parameter.data = parameter.data, average
+
+    def state(self) -> dict[str, torch.Tensor]:
+        """All that a resume needs, as named tensors.
+
+        Each optimiser's `state_dict` is the bytes of a JSON text, in which a tensor stands as its name.
+        """
+        tensors = {f"average.{number}": average for number, average in enumerate(self._averages)}
+
+        def set_aside(value: object) -> dict[str, str]:
+            if not isinstance(value, torch.Tensor):
+                raise TypeError(f"it holds a {type(value).__name__}")
+            name = f"tensor.{len(tensors)}"
+            tensors[name] = value
+            return {"tensor": name}
+
+        for role, optimiser in self._optimisers.items():
+            try:
+                text = json.dumps(optimiser.state_dict(), default=set_aside)
+            except TypeError as error:
+                raise UserError(f"The state of {code_name(optimiser)} cannot be saved: {error}.") from None
+            tensors[role] = torch.tensor(list(text.encode()), dtype=torch.uint8)
+        return tensors
+
+    def restore(self, saved: Mapping[str, torch.Tensor]) -> None:
+        """Go on from what `state` gave."""
+        tensors = upgraded_optimiser_state(saved, self._uses_muon)
+        for number, average in enumerate(self._averages):
+            average.copy_(tensors[f"average.{number}"])
+
+        def fetch(table: dict[str, str]) -> object:
+            return tensors[table["tensor"]] if "tensor" in table else table
+
+        for role, optimiser in self._optimisers.items():
+            state = json.loads(tensors[role].numpy().tobytes(), object_hook=fetch)
+            state["state"] = {int(number): entry for number, entry in state["state"].items()}
+            optimiser.load_state_dict(optimiser.state_dict() | state)
+
+
+def _main_optimiser(
+    parameters: list[torch.nn.Parameter], settings: Optimisation, factory: OptimiserFactory | None
+) -> torch.optim.Optimizer:
+    if factory is not None:
+        penalty = 0.0 if settings.decoupled_decay else settings.weight_decay
+        return made_optimiser(factory, parameters, settings.learning_rate, penalty)
+    return RowAdam(
+        parameters,
+        settings.learning_rate,
+        weight_decay=settings.weight_decay,
+        decoupled_weight_decay=settings.decoupled_decay,
+        amsgrad=settings.amsgrad,
+        fused=True,
+    )
+
+
+def _norm(gradients: Sequence[torch.Tensor | None]) -> torch.Tensor:
+    """Of all gradients together. On a CPU, dot products are several times as fast as torch's own norms."""
+    squares = []
+    for gradient in gradients:
+        if gradient is not None:
+            entries = (gradient.values() if gradient.is_sparse else gradient).reshape(-1)
+            squares.append(entries.dot(entries))
+    return torch.stack(squares).sum().sqrt()

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from itertools import chain, product
 from pathlib import Path
@@ -206,8 +207,11 @@ class _Pretrainer:
             self._optimiser.restore(saved)
 
     def train(self, file: Path) -> dict[str, Any]:
+        with closing(TensorBoardWriter(self._state.parent, self._saved_about["updates"] + 1)) as events:
+            return self._train(file, events)
+
+    def _train(self, file: Path, events: TensorBoardWriter) -> dict[str, Any]:
         config, at = self._config, self._saved_about
-        events = TensorBoardWriter(self._state.parent, at["updates"] + 1)
         for end in sorted(
             {math.ceil(config.updates * (n + 1) / config.checkpoints) for n in range(config.checkpoints)}
         ):

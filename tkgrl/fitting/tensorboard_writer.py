@@ -1,17 +1,13 @@
 """TensorBoard events. docs/runs.md explains each tag."""
 
 import json
-import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tensorboard.compat.proto.event_pb2 import Event, SessionLog
-from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
-from tensorboard.plugins.hparams.summary_v2 import hparams_pb
-from tensorboard.plugins.text.summary_v2 import text_pb
-from tensorboard.summary.writer.record_writer import RecordWriter
+from torch.utils.tensorboard import SummaryWriter, summary
 
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.core.errors import printable
@@ -22,40 +18,40 @@ _SINGLE_BINS = 16
 
 
 class TensorBoardWriter:
-    """Appends events as they happen, on the caller's thread, so that a full disk is an ordinary error."""
+    """A `SummaryWriter` that waits for each event to be written, so that a full disk is an ordinary error.
+
+    TensorBoard drops whatever an interrupted run had logged from `first_step` on.
+    """
 
     def __init__(self, folder: Path, first_step: int) -> None:
-        self._path = folder / f"events.out.tfevents.{time.time_ns()}.tkgrl"
-        self._write(Event(file_version="brain.Event:2"))
-        # Makes TensorBoard drop what an interrupted run logged after its last checkpoint.
-        self._write(Event(step=first_step, session_log=SessionLog(status=SessionLog.START)))
+        self._folder = folder
+        self._purge_step: int | None = first_step
+        self._writer: SummaryWriter | None = None
 
     def scalars(self, figures: Mapping[str, float], step: int) -> None:
-        values = [Summary.Value(tag=tag, simple_value=value) for tag, value in figures.items()]
-        self._write(Event(step=step, summary=Summary(value=values)))
+        def add(writer: SummaryWriter) -> None:
+            for tag, value in figures.items():
+                writer.add_scalar(tag, value, step)
+
+        self._write(add)
 
     def histogram(self, tag: str, values: Ints, weights: Floats, step: int) -> None:
         """Whole `values` from 0 up, in bins of one at first and then ever wider ones."""
-        if not (total := float(weights.sum())):
+        if not weights.sum():
             return
-        top = int(values.max())
-        edges = (
-            np.unique(np.append(np.arange(min(top, _SINGLE_BINS) + 1), np.geomspace(1, top + 1, 30).round()))
-            - 0.5
-        )
-        edges = np.append(edges[edges < top], top + 0.5)
-        shares = np.histogram(values, edges, weights=weights.astype(float))[0] / total
-        mean, square = (float(weights @ values.astype(float) ** power) / total for power in (1, 2))
-        bins = HistogramProto(
-            min=edges[0],
-            max=edges[-1],
-            num=1,
-            sum=mean,
-            sum_squares=square,
-            bucket_limit=edges[1:],
-            bucket=shares,
-        )
-        self._write(Event(step=step, summary=Summary(value=[Summary.Value(tag=tag, histo=bins)])))
+        top, weights = int(values.max()), weights / weights.sum(dtype=float)
+        starts = np.union1d(np.arange(min(top, _SINGLE_BINS) + 1), np.geomspace(1, top + 1, 30).round())
+        edges = np.append(starts[starts <= top], top + 1) - 0.5
+        bins = {
+            "min": edges[0],
+            "max": edges[-1],
+            "num": 1,
+            "sum": weights @ values,
+            "sum_squares": weights @ values.astype(float) ** 2,
+            "bucket_limits": edges[1:].tolist(),
+            "bucket_counts": np.histogram(values, edges, weights=weights)[0].tolist(),
+        }
+        self._write(lambda writer: writer.add_histogram_raw(tag, **bins, global_step=step))
 
     def settings(self, settings: Mapping[str, Any]) -> None:
         """Show `settings` as text, and in the HParams tab."""
@@ -64,17 +60,39 @@ class TensorBoardWriter:
             key: value if isinstance(value, int | float | str) else str(value)
             for key, value in settings.items()
         }
-        self._write(Event(step=0, summary=hparams_pb(plain, trial_id=str(self._path.parent))))
+        # `add_hparams` would start a run of its own, without this one's curves.
+        _, session_start, _ = summary.hparams(plain, {})
+        self._add_summary(session_start, 0)
 
     def text(self, tag: str, text: str, step: int) -> None:
         """Show `text` as it is: as an indented block, so that no name is read as Markdown or HTML."""
         block = "\n".join(f"    {printable(line)}" for line in text.split("\n"))
-        self._write(Event(step=step, summary=text_pb(tag, block)))
+        shown = summary.text(tag, block)
+        shown.value[0].tag = tag  # Without the suffix that torch gives it.
+        self._add_summary(shown, step)
 
-    def _write(self, event: Event) -> None:
-        event.wall_time = time.time()
+    def close(self) -> None:
+        writer, self._writer = self._writer, None
+        if writer is not None:
+            with suppress(OSError):  # `_write` has reported it.
+                writer.close()
+
+    def _add_summary(self, content: Any, step: int) -> None:
+        self._write(lambda writer: writer.file_writer.add_summary(content, step))
+
+    def _write(self, add: Callable[[Any], None]) -> None:
+        def attempt() -> None:
+            try:
+                if self._writer is None:
+                    self._writer = SummaryWriter(str(self._folder), purge_step=self._purge_step)
+                add(self._writer)
+                self._writer.flush()
+            except OSError:
+                self.close()  # Its thread has ended, so another try needs a new one.
+                raise
+            self._purge_step = None
+
         try:
-            with once_released(lambda: self._path.open("ab")) as file:
-                RecordWriter(file).write(event.SerializeToString())
+            once_released(attempt)
         except OSError as error:
-            raise not_written(self._path, error) from error
+            raise not_written(self._folder / "events.out.tfevents.*", error) from error

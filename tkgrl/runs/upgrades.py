@@ -4,7 +4,8 @@ Each upgrade is a function on plain data, so that classes can move and settings 
 after the checksums of the stored bytes have been verified. A plug-in that builds on an agent gets it too.
 """
 
-from collections.abc import Collection, Mapping
+import json
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,9 @@ ADDED_SETTINGS: dict[int, dict[str, Any]] = {
 _RENAMED_WEIGHTS = {
     2: {"pace": "time_scales", "wanted": "expected_action", "wanted_bias": "expected_action_bias"},
 }
-
+# What an optimiser's tensors were called before format 3.
+_FORMER_ADAM_NAMES = {"step": "steps", "exp_avg": "mean", "exp_avg_sq": "square", "max_exp_avg_sq": "peak"}
+_FORMER_MUON_NAMES = {"momentum": "mean"}
 # Before format 3, these took their scores for log-probabilities under any settings.
 FORMERLY_WITHOUT_TEMPERATURE = ("titer", "cluster", "cygnet", "lgh-hkf")
 
@@ -87,6 +90,32 @@ def upgraded_weights(
             if name.rpartition(".")[2] == "relation_temperatures":
                 weights[name] = torch.ones_like(fresh[name])
     return weights
+
+
+def upgraded_optimiser_state(
+    saved: Mapping[str, torch.Tensor], uses_muon: Sequence[bool]
+) -> dict[str, torch.Tensor]:
+    """An optimiser's `saved` state of any format, as `Optimiser.state` gives it today.
+
+    Before format 3, the moments of Adam and Muon stood under the number of their parameter, and only another
+    optimiser had a `state_dict`, called "inner".
+    """
+    tensors = dict(saved)
+    if "mean.0" not in saved:
+        return tensors
+    adam: list[dict[str, Any]] = []
+    muon: list[dict[str, Any]] = []
+    for number, is_muons in enumerate(uses_muon):
+        former_names = _FORMER_MUON_NAMES if is_muons else _FORMER_ADAM_NAMES
+        stored = {key: f"{former}.{number}" for key, former in former_names.items()}
+        entry = {key: {"tensor": name} for key, name in stored.items() if name in saved}
+        (muon if is_muons else adam).append(entry)
+    for role, entries in (("main", adam), ("muon", muon)):
+        text = json.dumps({"state": dict(enumerate(entries))})
+        tensors[role] = torch.tensor(list(text.encode()), dtype=torch.uint8)
+    if "inner" in saved:
+        tensors["main"] = saved["inner"]
+    return tensors
 
 
 def restore(
