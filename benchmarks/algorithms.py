@@ -17,7 +17,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import tkgrl
 from benchmarks.ledger import Ledger
 from benchmarks.targets import Target, Verdicts
-from tkgrl.agents.walking import algorithm_class
+from tkgrl.algorithms.base import algorithm_class
 from tkgrl.extend import Floats, Ints
 from tkgrl.registry import ALGORITHMS
 

@@ -9,7 +9,7 @@ import torch
 from graphs import dataset_of, random_facts
 from test_titer import HISTORY, QUERIES, every_walk, policy_of, small_titer
 
-from tkgrl.agents.walking import algorithm_class
+from tkgrl.algorithms.base import algorithm_class
 from tkgrl.algorithms.merged_walks import MergedWalks
 from tkgrl.algorithms.policy import Decision
 from tkgrl.algorithms.ppo import clipped_loss, generalised_advantages

@@ -16,7 +16,7 @@ from .fitting.fit import fit as fit
 from .fitting.pretraining import pretrain_weights as pretrain_weights
 from .fitting.untrained import Untrained as Untrained
 from .fitting.untrained import without_training as without_training
-from .interfaces.forecaster import Config as Config
+from .interfaces.config import Config as Config
 from .interfaces.forecaster import Forecaster as Forecaster
 from .interfaces.forecaster import Names as Names
 from .runs.opening import load_run as load_run

@@ -6,7 +6,15 @@ from typing import Any, cast
 
 import tkgrl
 from tkgrl.cli.command import Parser, command, print_json
-from tkgrl.cli.options import add_dataset, add_device, add_json, add_settings, add_table, check_not_given
+from tkgrl.cli.options import (
+    add_dataset,
+    add_device,
+    add_json,
+    add_settings,
+    add_table,
+    algorithm_among,
+    check_not_given,
+)
 from tkgrl.core.errors import printable
 from tkgrl.evaluation.report import metrics_table
 from tkgrl.evaluation.verdict import verdict_text
@@ -47,28 +55,24 @@ def _parser(config_class: type | None) -> Parser:
     return parser
 
 
-def _agent_of(options: dict[str, Any]) -> Any:
-    """The agent that these options name, if any."""
-    if options["agent"] is None and options["config"] is not None:
-        return read_config(options["config"]).get("agent")
-    return options["agent"]
+def _settings_of(options: dict[str, Any], algorithm: str | None) -> tuple[str, type]:
+    """The agent that these options will train, and a config class with all of its flags."""
+    file = {} if options["config"] is None else read_config(options["config"])
+    agent, algorithm = options["agent"] or file.get("agent"), algorithm or file.get("algorithm")
+    if not options["resume"]:
+        agent = agent or DEFAULT
+        return agent, forecaster_class(agent).config_class.class_of_flags(algorithm)
 
+    from tkgrl.core.distributed import process_group
+    from tkgrl.runs.folder import RunFolder
+    from tkgrl.runs.opening import saved_class
 
-def _settings_of(options: dict[str, Any]) -> tuple[str, type]:
-    """The agent that these options will train and its config class, which decides the other flags."""
-    agent = _agent_of(options)
-    if options["resume"]:
-        from tkgrl.core.distributed import process_group
-        from tkgrl.runs.folder import RunFolder
-        from tkgrl.runs.opening import saved_class
-
-        saved = None
-        if process_group().is_main:  # The others may be on machines that lack the folder.
-            folder = RunFolder.latest() if options["out"] is None else RunFolder(options["out"])
-            saved = folder.manifest().agent, saved_class(folder, agent).config_class
-        return cast(tuple[str, type], process_group().broadcast(saved))
-    agent = DEFAULT if agent is None else agent
-    return agent, forecaster_class(agent).config_class
+    saved = None
+    if process_group().is_main:  # The others may be on machines that lack the folder.
+        folder = RunFolder.latest() if options["out"] is None else RunFolder(options["out"])
+        saved = folder.manifest().agent, saved_class(folder, agent).config_class
+    name, config_class = cast(tuple[str, Any], process_group().broadcast(saved))
+    return name, config_class.class_of_flags(algorithm)
 
 
 @command
@@ -77,7 +81,7 @@ def main(arguments: Sequence[str]) -> None:
 
     first = vars(_parser(None).parse_known_args(arguments)[0])
     with joined() as group:
-        agent, config_class = _settings_of(first)
+        agent, config_class = _settings_of(first, algorithm_among(arguments))
         from tkgrl.fitting.settings import check_takes
 
         flags = (argument.partition("=")[0] for argument in arguments if argument.startswith("--"))

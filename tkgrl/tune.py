@@ -5,7 +5,15 @@ from collections.abc import Sequence
 
 import tkgrl
 from tkgrl.cli.command import Parser, command, print_json
-from tkgrl.cli.options import add_dataset, add_device, add_json, add_settings, add_table, check_not_given
+from tkgrl.cli.options import (
+    add_dataset,
+    add_device,
+    add_json,
+    add_settings,
+    add_table,
+    algorithm_among,
+    check_not_given,
+)
 from tkgrl.core import limits
 from tkgrl.core.errors import printable
 from tkgrl.evaluation.report import protocol_lines
@@ -31,7 +39,9 @@ def _parser(config_class: type | None) -> Parser:
 @command
 def main(arguments: Sequence[str]) -> None:
     agent = _parser(None).parse_known_args(arguments)[0].agent
-    parser = _parser(config_class := forecaster_class(agent).config_class)
+    parser = _parser(
+        config_class := forecaster_class(agent).config_class.class_of_flags(algorithm_among(arguments))
+    )
     add_settings(parser, f"settings of {agent}, which are held fixed if given", config_class)
     options = parser.read(arguments)
     check_not_given(options, "progress", "space")

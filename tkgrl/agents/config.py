@@ -1,19 +1,43 @@
 """The settings of any agent that steps through the walk: its rules, its training and its beam search."""
 
-from dataclasses import dataclass
-from typing import Literal
+import inspect
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import gymnasium
 
 from tkgrl.agents.beam import Pooling
-from tkgrl.agents.walking import ShapingConfig
+from tkgrl.agents.critic_config import critic_use
+from tkgrl.agents.reward_config import ShapingConfig, chosen_reward
+from tkgrl.algorithms.base import Algorithm, algorithm_class
+from tkgrl.algorithms.episodes import Wrapper, queries_at_once
+from tkgrl.algorithms.settings import (
+    built_in_readers,
+    setting_names,
+    settings_classes,
+    stored_settings,
+    with_settings,
+)
 from tkgrl.core import limits
 from tkgrl.core.errors import UserError
-from tkgrl.core.settings import redefault, setting
+from tkgrl.core.outside import code_name, imported
+from tkgrl.core.settings import build_config, field_types, flag, redefault, setting
+from tkgrl.data.dataset import Dataset
+from tkgrl.envs.rewards import pays_misses
 from tkgrl.envs.walk import TimeRule, WalkRules
+from tkgrl.interfaces.config import UserChoices
+from tkgrl.registry import ALGORITHMS
 
 
 @dataclass(frozen=True)
-class WalkConfig(ShapingConfig):
-    epochs: int = setting(4, "passes over the training facts", 0, 100_000)
+class SteppingConfig(ShapingConfig):
+    """A run's config is of a subclass that also has the settings of its algorithm."""
+
+    code_settings = ("algorithm", "reward", "wrappers", "optimiser")
+    algorithms = None
+
+    # The walk
 
     hops: int = setting(2, "length of a walk", 1, limits.HOPS)
     first_actions: int = setting(1000, "latest facts offered on the first hop", 1, limits.ACTIONS)
@@ -21,18 +45,9 @@ class WalkConfig(ShapingConfig):
     time_rule: TimeRule = setting("any", "the time of a hop against that of the hop before it")
     distinct: bool = setting(True, "later hops offer only the latest fact of each (relation, entity) pair")
 
-    @property
-    def rules(self) -> WalkRules:
-        return WalkRules(self.hops, self.max_actions, self.first_actions, self.time_rule, self.distinct)
-
-
-@dataclass(frozen=True)
-class LearningConfig(WalkConfig):
-    algorithms = None
-
+    # Training
+    epochs: int = setting(4, "passes over the training facts", 0, 100_000)
     rollouts: int = setting(32, "walks sampled for each training query", 1, limits.BEAM)
-    guided: bool = setting(True, "under `log-reward`, spend those walks where the answer may be in reach")
-    reward_floor: float = setting(1e-3, "added to the expected reward under that log", 1e-12, 1)
     discount: float = setting(0.95, "discount of returns, under any algorithm but `log-reward`", 0, 1)
     entropy_bonus: float = setting(0.0, "weight of the entropy bonus", 0)
     entropy_decay: float = setting(1.0, "factor on that weight after each update; 1 holds it", 0, 1)
@@ -43,29 +58,156 @@ class LearningConfig(WalkConfig):
     weight_decay: float = setting(0.0, "L2 penalty, as Adam's weight decay", 0)
     max_gradient_norm: float = setting(10.0, "norm at which gradients are clipped", 1e-6)
 
+    wrappers: str = setting("", "Gymnasium vector wrappers to train within, as MODULE:CLASS,...")
+    value_function: bool = setting(False, "learn a value function; on if the algorithm needs one")
+    value_weight: float = setting(0.5, "weight of the value function's loss", 0, 1000)
+
+    # Forecasting
     beam: int = setting(100, "walks kept after each hop when forecasting", 1, limits.BEAM)
     pooling: Pooling = setting("sum", "score an entity by the sum of its paths, or by its best one")
     jump: float = setting(0.05, "share of the forecast that goes to the relation's recent objects", 0, 0.99)
 
-    wrappers: str = setting("", "Gymnasium vector wrappers to train within, as MODULE:CLASS,...")
-    value_function: bool = setting(False, "learn a value function; on if the algorithm needs one")
-    value_weight: float = setting(0.5, "weight of the value function's loss", 0, 1000)
-    gae_lambda: float = setting(0.95, "under `ppo`, the lambda of the advantage estimate", 0, 1)
-    clip: float = setting(0.2, "under `ppo` and `grpo`, how far a probability ratio may move", 0, 10)
-    passes: int = setting(2, "under `ppo` and `grpo`, the updates on each batch of walks", 1, 1000)
-    group_scale: Literal["spread", "mean"] = setting(
-        "spread", "under `grpo`, divide advantages by the spread of a group's returns, or by their mean size"
-    )
-    minibatches: int = setting(2, "under `ppo`, the batches that are walked between updates", 1, 1000)
+    @property
+    def rules(self) -> WalkRules:
+        return WalkRules(self.hops, self.max_actions, self.first_actions, self.time_rule, self.distinct)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.algorithm == "log-reward" and self.rollouts < 2:
-            raise UserError("The algorithm log-reward compares walks: set rollouts to 2 or more.")
+    @classmethod
+    def from_choices(cls, choices: UserChoices, defaults: Mapping[str, Any]) -> Self:
+        algorithm = algorithm_class(str(choices.settings.get("algorithm", cls.algorithm)), choices.code)
+        combined = with_settings(cls, *settings_classes(algorithm))
+        # `unmet_needs` reports any settings of the other algorithms.
+        others = setting_names(settings_classes(None)) - field_types(combined).keys()
+        settings = {name: value for name, value in choices.settings.items() if name not in others}
+        # The algorithm's defaults give way to any that the agent's own class has chosen.
+        wishes = {**algorithm.defaults, "value_function": algorithm.needs_values}
+        suited = {
+            name: value
+            for name, value in wishes.items()
+            if getattr(cls, name, None) == getattr(SteppingConfig, name, None)
+        }
+        config = super(SteppingConfig, combined).from_choices(
+            replace(choices, settings=settings), {**defaults, **suited}
+        )
+        if getattr(config, "guided", False) and config._why_unguided(choices):
+            return replace(config, guided=False)  # type: ignore[call-arg]
+        return config
+
+    @classmethod
+    def from_saved(cls, settings: Mapping[str, Any]) -> Self:
+        name = str(settings.get("algorithm", cls.algorithm))
+        if ":" not in name:
+            return build_config(with_settings(cls, *settings_classes(algorithm_class(name, {}))), settings)
+        stored: list[Any] = [(key, type(settings[key])) for key in settings if key not in field_types(cls)]
+        return build_config(with_settings(cls, stored_settings(*stored)), settings)
+
+    @classmethod
+    def class_of_flags(cls, algorithm: str | None) -> type[Self]:
+        own = settings_classes(algorithm_class(algorithm, {})) if algorithm and ":" in algorithm else ()
+        return with_settings(cls, *own, *settings_classes(None))
+
+    def unmet_needs(self, choices: UserChoices) -> Iterator[tuple[str, str]]:
+        yield from super().unmet_needs(choices)
+        if not self.entropy_bonus:
+            yield "entropy_decay", "an entropy bonus"
+        for name in algorithm_class(self.algorithm, choices.code).unused_settings:
+            users = (other for other in ALGORITHMS if name not in algorithm_class(other, {}).unused_settings)
+            yield name, f"the algorithm {' or '.join(users)}"
+        for name in sorted(setting_names(settings_classes(None)) - field_types(type(self)).keys()):
+            yield name, f"the algorithm {' or '.join(built_in_readers(name))}"
+        if self.algorithm == "grpo" and getattr(self, "passes", None) == 1:
+            yield "clip", "two passes or more"  # In the first, every probability ratio is 1.
+
+    def overruled_settings(self, has_critic: bool) -> set[str]:
+        may_pay_misses = self.reward != "sparse" or (has_critic and critic_use(self) == "reward")
+        return {"guided"} if may_pay_misses and not getattr(self, "guided", True) else set()
+
+    def training_notes(self, choices: UserChoices) -> Iterator[str]:
+        yield from super().training_notes(choices)
+        if self.algorithm == "grpo" and critic_use(self) in ("potential", "baseline"):
+            yield f"grpo compares the whole walks of one query, so a {critic_use(self)} cancels out"
+        reason = self._why_unguided(choices)
+        if reason and choices.settings.get("guided", getattr(type(self), "guided", False)):
+            yield f"guided sampling is off, since {reason}. For a fair control, use --no-guided"
+
+    def _why_unguided(self, choices: UserChoices) -> str | None:
+        """Guided sampling skips the walks that cannot hit, so nothing may pay for those."""
+        if self.algorithm != "log-reward":
+            return None
+        if choices.has_critic and critic_use(self) == "reward":
+            return "the critic pays for misses"
+        return "the reward may pay for misses" if pays_misses(chosen_reward(self, choices.code)) else None
+
+    def can_step_environment(self, choices: UserChoices) -> bool:
+        return algorithm_class(self.algorithm, choices.code).steps_environment
+
+    def environment_needs(self, choices: UserChoices) -> Iterator[str]:
+        yield from super().environment_needs(choices)
+        if wrappers_of(self, choices.code):
+            yield "wrappers"
+
+    def check_training(self, agent: str, choices: UserChoices, data: Dataset) -> None:
+        super().check_training(agent, choices, data)
+        algorithm = algorithm_class(self.algorithm, choices.code)
+        self._check_algorithm(algorithm, choices)
+        needs_environment = bool(list(self.environment_needs(choices)))
+        if needs_environment or not algorithm.merges_walks:
+            self._check_environment_size(data)
+
+    def _check_algorithm(self, algorithm: type[Algorithm], choices: UserChoices) -> None:
+        name, use = self.algorithm, critic_use(self)
+        if self.rollouts < algorithm.least_rollouts:
+            raise UserError(f"{name} compares walks: set rollouts to {algorithm.least_rollouts} or more.")
+        if algorithm.needs_values and not self.value_function:
+            raise UserError(f"{name} needs a value function. Leave value_function on.")
+        if name == "grpo" and getattr(self, "group_scale", None) == "mean" and use == "baseline":
+            raise UserError(
+                "A critic as a baseline would shift the mean return by which grpo divides. "
+                f"Use it as a teacher, or leave out {flag('group_scale')}."
+            )
+        # A potential cancels only under the discount of the returns, which outside code may set for itself.
+        states_discount = "discount" in choices.settings or "discount" in algorithm.defaults
+        if use == "potential" and name not in ALGORITHMS and not states_discount:
+            raise UserError(
+                f"A potential must be discounted as {name} discounts its returns. Say how with "
+                f"{flag('discount')} (1 if it does not), or in that algorithm's defaults."
+            )
+
+    def _check_environment_size(self, data: Dataset) -> None:
+        widest = "first_actions" if self.first_actions >= self.max_actions else "max_actions"
+        queries, actions = queries_at_once(2 * len(data.train), self.batch_size), self.rules.most_actions
+        slots = queries * self.rollouts * actions
+        if slots > limits.ACTION_SLOTS:
+            raise UserError(
+                f"{queries:,} queries ({flag('batch_size')}) times {self.rollouts:,} walks "
+                f"({flag('rollouts')}) times {actions:,} actions ({flag(widest)}) is {slots:,}, past the "
+                f"environment's limit of {limits.ACTION_SLOTS:,}. Lower one of them."
+            )
 
 
 @dataclass(frozen=True)
-class AgentConfig(LearningConfig):
+class AgentConfig(SteppingConfig):
     """The settings of an `Agent`. `tkgrl train --agent MODULE:CLASS --help` lists them."""
 
-    first_actions: int = redefault(LearningConfig, "first_actions", 200)  # Each is padded to this many.
+    first_actions: int = redefault(SteppingConfig, "first_actions", 200)  # Each is padded to this many.
+
+
+def wrappers_of(config: SteppingConfig, outside: Mapping[str, Any]) -> list[Wrapper]:
+    """The wrappers that `config` names, innermost first. Those given as objects are in `outside`."""
+    names = filter(None, map(str.strip, config.wrappers.split(",")))
+    found = (
+        list(outside["wrappers"]) if "wrappers" in outside else [imported("wrapper", name) for name in names]
+    )
+    for wrapper in found:
+        if not callable(wrapper) or (isinstance(wrapper, type) and issubclass(wrapper, gymnasium.Env)):
+            raise UserError(
+                f"{code_name(wrapper)} does not wrap a vector environment. "
+                "Give one like those of gymnasium.wrappers.vector."
+            )
+        try:
+            inspect.signature(wrapper).bind("the environment")
+        except (TypeError, ValueError) as error:
+            raise UserError(
+                f"The wrapper {code_name(wrapper)} cannot be made from the environment alone ({error}). "
+                "Name a function of yours that takes the environment and returns it wrapped."
+            ) from None
+    return found

@@ -7,10 +7,11 @@ import numpy as np
 import torch
 
 from tkgrl.agents.beam import Beam, beam_search, search_parts
-from tkgrl.agents.config import LearningConfig
+from tkgrl.agents.config import SteppingConfig
 from tkgrl.agents.training import PolicyTraining
 from tkgrl.algorithms.policy import Decision, Policy
 from tkgrl.core.arrays import Floats, Ints
+from tkgrl.core.errors import UserError
 from tkgrl.core.workers import side_by_side
 from tkgrl.envs.observations import Observation
 from tkgrl.envs.walk import Walker
@@ -29,7 +30,7 @@ class SteppingAgent(Forecaster):
     """A subclass supplies its policy in two forms: over the walk core, and over observations."""
 
     shares_batches = True
-    config: LearningConfig
+    config: SteppingConfig
     _takes_ragged: ClassVar[bool] = False  # Whether `_decide` also reads observations that are not padded.
     _searches_side_by_side: ClassVar[bool] = False  # Whether several threads may run its policies at once.
 
@@ -40,6 +41,14 @@ class SteppingAgent(Forecaster):
         Any other policy is paid for backing its best guess, however unsure, so temperatures are fitted to it.
         """
         return self.config.algorithm == "log-reward" and self.config.pooling == "sum"
+
+    @classmethod
+    def check_config(cls, agent: str, config: SteppingConfig) -> None:
+        if config.value_function and not cls._has_values():
+            raise UserError(
+                f"{agent} has no value function. Give it a method `value`, "
+                "or use log-reward, reinforce or grpo."
+            )
 
     def phases(self, context: Context) -> list[Phase]:
         training = PolicyTraining(

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from tkgrl.algorithms.base import KEEP_EXPLORING, Algorithm
+from tkgrl.algorithms.base import KEEP_EXPLORING, Algorithm, NoSettings
 from tkgrl.algorithms.policy import Actor
 from tkgrl.algorithms.rollouts import collect, explained_variance, standardised
 from tkgrl.core.arrays import Ints
@@ -14,6 +14,7 @@ from tkgrl.interfaces.training import Update
 
 
 class ActorCritic(Algorithm):
+    settings_class = NoSettings
     needs_values = True
     defaults: ClassVar = {"rollouts": 8, "epochs": 7, "discount": 1.0, **KEEP_EXPLORING}
 

@@ -6,7 +6,8 @@ expected reward, so that hard queries count as much as easy ones.
 """
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -17,12 +18,24 @@ from tkgrl.algorithms.policy import Actor
 from tkgrl.algorithms.ppo import clipped_loss
 from tkgrl.algorithms.rollouts import collect
 from tkgrl.core.arrays import Ints
+from tkgrl.core.settings import setting
 from tkgrl.interfaces.training import Update
 
 
+@dataclass(frozen=True)
+class GRPOSettings:
+    clip: float = setting(0.2, "how far a probability ratio may move, from the second pass on", 0, 10)
+    passes: int = setting(1, "the updates on each batch of walks", 1, 1000)
+    group_scale: Literal["spread", "mean"] = setting(
+        "spread", "under grpo, divide advantages by the spread of a group's returns, or by their mean size"
+    )
+
+
 class GRPO(Algorithm):
+    settings_class = GRPOSettings
+    unused_settings = ("value_function", "value_weight")
     least_rollouts = 2
-    defaults: ClassVar = {"rollouts": 16, "epochs": 6, "passes": 1, "discount": 1.0, **KEEP_EXPLORING}
+    defaults: ClassVar = {"rollouts": 16, "epochs": 6, "discount": 1.0, **KEEP_EXPLORING}
 
     def __init__(self, config: Any) -> None:
         super().__init__(config)

@@ -5,22 +5,44 @@ query's other walks. The last hop is averaged over exactly, which an environment
 algorithm takes neither wrappers nor rewards for the path.
 """
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import numpy as np
 
 from tkgrl.algorithms.base import Algorithm
+from tkgrl.algorithms.episodes import TrainingEpisodes
 from tkgrl.algorithms.merged_walks import MergedWalks
 from tkgrl.core.arrays import Floats
 from tkgrl.core.errors import UserError
+from tkgrl.core.settings import setting
 from tkgrl.envs.rewards import Reward, pays_misses
 from tkgrl.interfaces.training import Update
 
+REWARD_FLOOR = 1e-3
+
+
+@dataclass(frozen=True)
+class LogRewardSettings:
+    guided: bool = setting(True, "under log-reward, spend the walks where the answer may be in reach")
+    reward_floor: float = setting(REWARD_FLOOR, "under log-reward, added to the expected reward", 1e-12, 1)
+
 
 class LogReward(Algorithm):
+    settings_class = LogRewardSettings
     least_rollouts = 2
+    steps_environment = False
+    merges_walks = True
+    unused_settings = ("discount", "value_function", "value_weight")
+
+    def updates(self, episodes: TrainingEpisodes) -> Iterator[Update]:
+        return episodes.merged(self.merged_update)
 
     def merged_update(self, walks: MergedWalks, reward: Reward) -> Update:
         guided = self.config.guided and not pays_misses(reward) and walks.hops > 1
-        for _ in range(walks.hops - 1 - guided):
+        # The last hop is averaged over, and the one before it may be guided. All others are sampled freely.
+        free_hops = walks.hops - 2 if guided else walks.hops - 1
+        for _ in range(free_hops):
             walks.sample_hop()
         if guided:
             walks.sample_hop_towards_answers()
@@ -32,7 +54,7 @@ class LogReward(Algorithm):
         scale, weights = 1 / (mean + self.config.reward_floor), []
         for hop, (level, earned) in enumerate(zip(walks.levels, through, strict=True)):
             query = level.walks.query
-            if hop < walks.hops - 1 - guided:
+            if hop < free_hops:
                 weights.append((earned - level.counts * mean[query]) * scale[query] / (walks.rollouts - 1))
             else:  # An exact average needs no baseline. Nor may a guided hop have one: it leaves out actions.
                 weights.append(earned * scale[query] / walks.rollouts)

@@ -5,6 +5,7 @@ is replayed with the dropout that it was walked with, so a ratio moves only when
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,11 +16,21 @@ from tkgrl.algorithms.base import KEEP_EXPLORING, Algorithm
 from tkgrl.algorithms.policy import Actor
 from tkgrl.algorithms.rollouts import Rollout, collect, explained_variance, standardised
 from tkgrl.core.arrays import Ints
+from tkgrl.core.settings import setting
 from tkgrl.interfaces.training import Update
 from tkgrl.nn.transfers import like
 
 
+@dataclass(frozen=True)
+class PPOSettings:
+    clip: float = setting(0.2, "under ppo and grpo, how far a probability ratio may move", 0, 10)
+    passes: int = setting(2, "under ppo and grpo, the updates on each batch of walks", 1, 1000)
+    minibatches: int = setting(2, "under ppo, the batches that are walked between updates", 1, 1000)
+    gae_lambda: float = setting(0.95, "under ppo, the lambda of the advantage estimate", 0, 1)
+
+
 class PPO(Algorithm):
+    settings_class = PPOSettings
     needs_values = True
     defaults: ClassVar = {"rollouts": 4, "epochs": 4, "batch_size": 256, "discount": 1.0, **KEEP_EXPLORING}
 

@@ -6,7 +6,9 @@ from typing import ClassVar
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from tkgrl.algorithms.base import KEEP_EXPLORING, Algorithm
+from tkgrl.algorithms.base import KEEP_EXPLORING, Algorithm, NoSettings
+from tkgrl.algorithms.episodes import TrainingEpisodes
+from tkgrl.algorithms.log_reward import REWARD_FLOOR
 from tkgrl.algorithms.merged_walks import MergedWalks
 from tkgrl.algorithms.policy import Actor
 from tkgrl.algorithms.rollouts import collect, standardised
@@ -16,6 +18,9 @@ from tkgrl.interfaces.training import Update
 
 
 class Reinforce(Algorithm):
+    settings_class = NoSettings
+    merges_walks = True
+    unused_settings = ("value_function", "value_weight")
     defaults: ClassVar = {"epochs": 8, **KEEP_EXPLORING}
 
     def epoch(
@@ -27,6 +32,11 @@ class Reinforce(Algorithm):
             entropies = rollout.entropies()
             loss = -(advantages * rollout.log_probabilities()).mean() - self.entropy_bonus * entropies.mean()
             yield rollout.update(loss, entropies)
+
+    def updates(self, episodes: TrainingEpisodes) -> Iterator[Update]:
+        if episodes.needs_environment:
+            return super().updates(episodes)
+        return episodes.merged(self.merged_update)
 
     def merged_update(self, walks: MergedWalks, reward: Reward) -> Update:
         """The same estimate, several times as fast, for a reward that is paid only at the end."""
@@ -47,5 +57,5 @@ class Reinforce(Algorithm):
         ]
         figures = {"reward": float(mean.mean())}
         if mean.min() >= 0:
-            figures["log_reward"] = float(np.log(mean + self.config.reward_floor).mean())
+            figures["log_reward"] = float(np.log(mean + REWARD_FLOOR).mean())
         return walks.update(weights, self.entropy_bonus, figures)

@@ -17,7 +17,7 @@ from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.fitting.fit import fit
 from tkgrl.fitting.plan import AgentSource
 from tkgrl.graph.history import History
-from tkgrl.interfaces.forecaster import Config
+from tkgrl.interfaces.config import Config
 from tkgrl.models.popularity import Popularity
 from tkgrl.runs.opening import load_run
 from tkgrl.runs.run import Run

@@ -3,7 +3,7 @@
 import argparse
 import dataclasses
 import typing
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import tkgrl
@@ -107,6 +107,13 @@ def add_table(parser: Parser, title: str, leave_out: Collection[str] = ()) -> No
 
 def table_options(options: dict[str, Any]) -> dict[str, Any]:
     return {name: options[name] for name in _TABLE_FLAGS if name in options}
+
+
+def algorithm_among(arguments: Sequence[str]) -> str | None:
+    """The value of any --algorithm. It is read first, since an algorithm may bring flags of its own."""
+    parser = Parser("train", None, add_help=False)
+    parser.add_argument("--algorithm")
+    return parser.parse_known_args(arguments)[0].algorithm
 
 
 def add_settings(parser: Parser, title: str, config_class: type) -> None:

@@ -5,12 +5,11 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from tkgrl.agents.config import LearningConfig
-from tkgrl.agents.walking import CriticConfig, critic_use
+from tkgrl.agents.critic_config import CriticConfig, critic_use
+from tkgrl.agents.reranked import Reranked
 from tkgrl.core.errors import UserError
-from tkgrl.core.settings import build_config
 from tkgrl.fitting.config_file import read_shipped, shipped_configs
-from tkgrl.fitting.settings import completed
+from tkgrl.interfaces.config import UserChoices
 from tkgrl.registry import ALGORITHMS
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.run import Run
@@ -23,30 +22,28 @@ def settings_of(run: Run) -> dict[str, Any]:
     """All that makes a run another model, and not another seed of one."""
     settings: dict[str, Any] = asdict(run.config) | {"critic": RunFolder(run.path).manifest().critic}
     if isinstance(run.config, CriticConfig):
-        # A run of an earlier release recorded neither of these as it ran.
         settings["critic_use"] = critic_use(run.config) if settings["critic"] else "none"
-        if isinstance(run.config, LearningConfig):
-            settings["guided"] &= run.config.algorithm == "log-reward" and settings["critic_use"] != "reward"
     return {key: value for key, value in settings.items() if key != "seed"}
 
 
 def _departures(run: Run, base: Mapping[str, Any]) -> dict[str, Any]:
     """The settings of `run` that are not those which the config `base` gives under the same algorithm."""
-    kind, own = type(run.config), settings_of(run)
-    base = {key: value for key, value in base.items() if key in own}
-    chosen = (
-        {"algorithm": own["algorithm"]}
-        if issubclass(kind, CriticConfig) and own["algorithm"] in ALGORITHMS
-        else {}
-    )
-    expected = asdict(build_config(kind, completed(kind, base, {}, {}, has_critic=False))) | {"critic": None}
-    if chosen and chosen["algorithm"] != expected["algorithm"]:
-        with suppress(UserError):  # The base may not suit that algorithm.
-            under_it = build_config(kind, completed(kind, base, chosen, {}, has_critic=False))
-            expected |= asdict(under_it) | {"algorithm": expected["algorithm"]}
-    if issubclass(kind, CriticConfig):
+    kind = type(run.model.agent if isinstance(run.model, Reranked) else run.model).config_class
+    settings = settings_of(run)
+    base = {key: value for key, value in base.items() if key in settings}
+    expected = asdict(kind.from_choices(UserChoices(base), {})) | {"critic": None}
+    if isinstance(run.config, CriticConfig):
+        if run.config.algorithm in ALGORITHMS:
+            with suppress(UserError):  # The base may not suit that algorithm.
+                under_it = kind.from_choices(UserChoices(base | {"algorithm": run.config.algorithm}), {})
+                expected |= asdict(under_it) | {"algorithm": expected["algorithm"]}
         expected["critic_use"] = "none"
-    return {key: value for key, value in own.items() if value != expected[key] and key != "validate_every"}
+    flags = kind.class_of_flags(None)  # It has the defaults of the settings of other algorithms.
+    return {
+        key: value
+        for key, value in settings.items()
+        if value != expected.get(key, getattr(flags, key, None)) and key != "validate_every"
+    }
 
 
 def _paper_of(run: Run) -> tuple[str, dict[str, Any]] | None:

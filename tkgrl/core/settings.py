@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import numpy as np
 from pydantic import Field, TypeAdapter, ValidationError
 
-from tkgrl.core.errors import UserError, choose, quoted, unknown
+from tkgrl.core.errors import UserError, choose, quoted, spelled, unknown
 
 _Value = TypeVar("_Value")
 _Config = TypeVar("_Config")
@@ -82,6 +82,11 @@ def build_config(config_class: type[_Config], values: Mapping[str, Any]) -> _Con
         if key not in known:
             raise unknown("setting", key, known)
     return config_class(**values)
+
+
+def flag(setting: str) -> str:
+    """A setting's name as the reader of a message would write it."""
+    return spelled(f"--{setting.replace('_', '-')}", setting)
 
 
 def name_taken(name: str) -> UserError:

@@ -12,7 +12,8 @@ from tkgrl.evaluation.metrics import rank_metrics
 from tkgrl.evaluation.ranks import Ranks
 from tkgrl.evaluation.resampling import errors_by_step
 from tkgrl.graph.history import Windows
-from tkgrl.interfaces.forecaster import Config, Forecaster, Names
+from tkgrl.interfaces.config import Config
+from tkgrl.interfaces.forecaster import Forecaster, Names
 from tkgrl.interfaces.training import Context, Scorer, Validation
 from tkgrl.models.popularity import Popularity
 from tkgrl.models.recurrency import Recurrency, RecurrencyConfig

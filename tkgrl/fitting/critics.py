@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from tkgrl.agents.critic_config import CriticConfig, critic_use
 from tkgrl.agents.reranked import SHARES, Reranked
-from tkgrl.agents.walking import CriticConfig, critic_use
 from tkgrl.core.errors import UserError
 from tkgrl.core.progress import report
 from tkgrl.data.dataset import Dataset, with_inverses
@@ -15,7 +15,8 @@ from tkgrl.envs.critic import CriticPredictions
 from tkgrl.evaluation.critics import check_critic, top_predictions
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.graph.splits import split_history
-from tkgrl.interfaces.forecaster import Config, Forecaster
+from tkgrl.interfaces.config import Config
+from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.registry import DEFAULT_TASK, FORECASTERS
 from tkgrl.runs.checkpoint import TrainingState
 from tkgrl.runs.folder import RunFolder

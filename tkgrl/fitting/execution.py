@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from tkgrl.agents.walking import is_on_trial
+from tkgrl.agents.critic_config import is_on_trial
 from tkgrl.core.errors import UserError, is_out_of_memory
 from tkgrl.core.progress import report
 from tkgrl.data.catalog import benchmarks

@@ -5,7 +5,8 @@ import torch
 
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.inputs import Inputs
-from tkgrl.agents.pathsum.portable import PortableNetwork, PortablePolicy
+from tkgrl.agents.pathsum.policy import PathSumPolicy
+from tkgrl.agents.pathsum.portable import PortableNetwork
 from tkgrl.agents.pathsum.time_scales import TimedQueries, TimeScales
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.core.arrays import Floats, Ints
@@ -33,7 +34,7 @@ class Lesson:
         )
         attributes = Attributes.of_entities(data.entities)
         self._traces = Traces(history, self._time_scales.scheme(attributes, counts_rows=True))
-        self.policy = PortablePolicy(
+        self.policy = PathSumPolicy(
             network, PathSumConfig.partners, data.num_relations, attributes.informative
         )
         self.policy.to(network.trust.device)

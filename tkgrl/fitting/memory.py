@@ -18,7 +18,8 @@ from tkgrl.core.errors import UserError, quoted, spelled
 from tkgrl.core.seeding import seeded
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.vocabulary import Vocabulary
-from tkgrl.interfaces.forecaster import Config, Names
+from tkgrl.interfaces.config import Config
+from tkgrl.interfaces.forecaster import Names
 from tkgrl.registry import FORECASTERS, forecaster_class
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,28 +16,22 @@ from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.tables.options import OPTIONS, TableOptions
 from tkgrl.fitting.config_file import UNNAMED_DATA, read_config
 from tkgrl.fitting.critics import admit_critic, check_same_critic
-from tkgrl.fitting.memory import check_memory
 from tkgrl.fitting.settings import (
-    check_discount_known,
-    check_none_idle,
-    check_parts,
     check_setting_names,
     check_takes,
-    code_settings,
-    completed,
-    is_unguidable,
+    check_trainable,
+    idle_settings,
     named_code,
-    training_notes,
-    with_start_settled,
+    refuse_idle,
 )
 from tkgrl.fitting.torch_optimisers import optimiser_class
-from tkgrl.interfaces.forecaster import Config, Forecaster
+from tkgrl.interfaces.config import Config, UserChoices
+from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.registry import DEFAULT, DEFAULT_TASK, forecaster_class, forecaster_name
 from tkgrl.runs.checkpoint import load_training_state
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.opening import load_run, saved_class, saved_config
 from tkgrl.runs.run import Run
-from tkgrl.runs.upgrades import upgraded_settings
 from tkgrl.tasks.base import Task, task_named
 
 AgentSource = str | type[Forecaster]
@@ -119,28 +113,39 @@ def _fresh(request: Request, critic: Run | None) -> Plan:
     task.check(kind)
     _check_options(request, kind, task)
     request, reading = _without_reading(request)
-    name, (given, outside) = forecaster_name(agent), named_code(kind.config_class, request.settings)
-    check_takes(name, kind.config_class, [*request.file_settings, *given])
-    values = completed(kind.config_class, request.file_settings, given, outside, critic is not None)
-    config = build_config(kind.config_class, values)
+    name = forecaster_name(agent)
+    given, code = named_code(kind.config_class, request.settings)
+    choices = UserChoices({**request.file_settings, **given}, code, has_critic=critic is not None)
+    check_takes(name, kind.config_class, choices.settings)
+    config = kind.config_class.from_choices(choices, {})  # A bad setting is refused before the data is read.
     check_savable(config)
     folder = None if request.out is None else RunFolder(request.out)
     if folder is not None:
         folder.check_unused()
 
-    loaded = load_dataset("demo" if request.dataset is None else request.dataset, **reading)
-    data = task.data(loaded, config)
-    config = build_config(kind.config_class, config.defaults_for(data.train) | values)
-    config, start_notes = with_start_settled(config)
+    data = task.data(load_dataset("demo" if request.dataset is None else request.dataset, **reading), config)
+    config = kind.config_class.from_choices(choices, config.defaults_for(data.train))
     admit_critic(critic, name, config, data)
-    check_parts(name, kind, config, outside, data)
-    check_discount_known(config, values)
-    check_none_idle(config, given, critic is not None)
-    check_memory(name, config, data)
-    notes = (*data.notes, *start_notes)
-    notes += tuple(training_notes(config, {**request.file_settings, **given}, outside, critic is not None))
-    options = (request.refit, request.baselines, request.device, outside, request.file_name)
-    return Plan(name, kind, config, task, data, critic, folder, False, *options, notes)
+    check_trainable(name, kind, config, choices, data)
+    idle = idle_settings(kind.config_class, config, choices)
+    refuse_idle(idle, given)
+    notes = [f"the config's {setting} has no effect without {need}" for setting, need in idle.items()]
+    return Plan(
+        agent=name,
+        kind=kind,
+        config=config,
+        task=task,
+        data=data,
+        critic=critic,
+        folder=folder,
+        resume=False,
+        refit=request.refit,
+        baselines=request.baselines,
+        device=request.device,
+        outside=code,
+        config_name=request.file_name,
+        notes=(*data.notes, *notes, *config.training_notes(choices)),
+    )
 
 
 def _resumed(request: Request, critic: Run | None) -> Plan:
@@ -163,16 +168,18 @@ def _resumed(request: Request, critic: Run | None) -> Plan:
     config = saved_config(folder, kind)
     given, outside = named_code(kind.config_class, request.settings)
     values = {**request.file_settings, **given}
-    saved = upgraded_settings(manifest.config, field_types(kind.config_class))
-    changed = build_config(kind.config_class, saved | values)
+    # A setting of another algorithm was not saved, since it had no effect.
+    unsaved = field_types(kind.config_class.class_of_flags(None)).keys() - field_types(type(config)).keys()
+    compared = {name: value for name, value in values.items() if name not in unsaved}
+    changed = build_config(type(config), asdict(config) | compared)
     will_refit = folder.refit_due or (request.refit and not folder.refit_path.exists())
     if not folder.finished or will_refit:
         _check_code_given(folder, config, values)
         optimiser_class(config, outside)
     if folder.finished and will_refit:  # A refit reads how many epochs were kept, and any starting weights.
         load_training_state(folder.kept_training())
-        with_start_settled(config)
-    for key in values.keys() - {"guided"} if is_unguidable(config, manifest.critic is not None) else values:
+        kind.check_config(manifest.agent, config)
+    for key in compared.keys() - config.overruled_settings(manifest.critic is not None):
         check_same(key, getattr(config, key), getattr(changed, key))
     if request.dataset is None:
         TableOptions.of(reading).refuse(*OPTIONS, because="a run that is resumed has its own facts")
@@ -193,7 +200,7 @@ def _resumed(request: Request, critic: Run | None) -> Plan:
 
 def _check_code_given(folder: RunFolder, config: Config, values: Mapping[str, Any]) -> None:
     """A run holds only the names of outside code, and nothing is imported unless the user names it."""
-    for key in code_settings(type(config)):
+    for key in config.code_settings:
         if ":" in (name := getattr(config, key)) and key not in values:
             raise UserError(
                 f"{folder.path} is trained with the {key} {quoted(name)}, which is not part of tkgrl. "

@@ -10,44 +10,18 @@ from tkgrl.core.arrays import Floats, Ints
 from tkgrl.core.devices import keep_forks_to_one_thread
 from tkgrl.core.errors import UserError
 from tkgrl.core.locks import Lock
-from tkgrl.core.settings import check_fields, divergence, setting
+from tkgrl.core.settings import divergence
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.graph.history import History
 from tkgrl.interfaces.admissible import admissible_answers
+from tkgrl.interfaces.config import Config
 from tkgrl.interfaces.training import Context, Phase
 from tkgrl.nn.indexing import take
 from tkgrl.nn.transfers import Scores, applied, as_numpy, gives_numpy, is_off_cpu, tensor_form
 
 # For each setting, a list of choices or a pair for a range. A range is on a log scale unless it starts at 0.
 Space = dict[str, tuple[float, float] | list[Any]]
-
-
-@dataclass(frozen=True)
-class Config:
-    """The settings that every forecaster has. Each field of a subclass becomes a flag and a config key.
-
-    Attributes:
-        seed: The seed of every random choice.
-        epochs: Passes over the training facts, in each phase.
-        validate_every: Epochs between validations.
-        patience: Validations without a gain after which a phase stops, or 0 never to stop.
-        optimiser: `adam`, the name of another class of `torch.optim`, or a `module:Class` like those.
-    """
-
-    seed: int = setting(0, "seed of every random choice", 0, 2**32 - 1)
-    epochs: int = setting(1, "passes over the training facts, in each phase", 0, 100_000)
-    validate_every: int = setting(1, "epochs between validations; the last epoch is always validated", 1)
-    patience: int = setting(3, "stop a phase after this many validations without a gain; 0 never stops", 0)
-    optimiser: str = setting("adam", "or any class of torch.optim, such as sgd, or your MODULE:CLASS")
-
-    def __post_init__(self) -> None:
-        check_fields(self)
-
-    @classmethod
-    def defaults_for(cls, facts: Ints) -> dict[str, Any]:
-        """Settings that suit the training `facts` better than the defaults. Given ones still win."""
-        return {}
 
 
 @dataclass(frozen=True)
@@ -98,6 +72,10 @@ class Forecaster(torch.nn.Module):
             self.register_buffer("relation_temperatures", ones)
         self._answering, self._admissible = Lock(), admissible_answers(names.entities)
         keep_forks_to_one_thread()
+
+    @classmethod
+    def check_config(cls, agent: str, config: Any) -> None:
+        """Refuse settings that ask for something that this class, called `agent`, does not have."""
 
     @property
     def device(self) -> torch.device:

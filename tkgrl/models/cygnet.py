@@ -14,7 +14,8 @@ from tkgrl.core.arrays import Ints, by_step, distinct_queries
 from tkgrl.core.settings import setting
 from tkgrl.data.dataset import with_inverses
 from tkgrl.graph.history import History
-from tkgrl.interfaces.forecaster import Config, Forecaster, Names, Space
+from tkgrl.interfaces.config import Config
+from tkgrl.interfaces.forecaster import Forecaster, Names, Space
 from tkgrl.interfaces.paths import Hop, Path, Support
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
 from tkgrl.nn.indexing import group_sums, put_rows, take

@@ -13,7 +13,8 @@ from tkgrl.core.arrays import Floats, Ints
 from tkgrl.core.errors import UserError
 from tkgrl.core.settings import setting
 from tkgrl.graph.history import Answers, History
-from tkgrl.interfaces.forecaster import Config, Forecaster, Names, Space
+from tkgrl.interfaces.config import Config
+from tkgrl.interfaces.forecaster import Forecaster, Names, Space
 from tkgrl.interfaces.growth import Growth
 from tkgrl.interfaces.paths import Hop, Path, Support, jump_path, over_all_dates
 from tkgrl.interfaces.training import Context, Phase, Update

@@ -16,7 +16,8 @@ from tkgrl.core.settings import setting
 from tkgrl.data.dataset import with_inverses
 from tkgrl.graph.history import History, Windows
 from tkgrl.graph.surroundings import Surroundings
-from tkgrl.interfaces.forecaster import Config, Forecaster, Names, Space
+from tkgrl.interfaces.config import Config
+from tkgrl.interfaces.forecaster import Forecaster, Names, Space
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
 from tkgrl.models.entity_sample import EntitySample
 from tkgrl.nn.indexing import bag_means, group_logsumexp, take

@@ -3,14 +3,15 @@
 import os
 import warnings
 
+from tkgrl.agents.critic_config import CriticConfig
 from tkgrl.agents.reranked import Reranked
-from tkgrl.agents.walking import CriticConfig
 from tkgrl.core.devices import Device, choose_device
 from tkgrl.core.errors import DataWarning, UserError, quoted
 from tkgrl.core.seeding import seeded
-from tkgrl.core.settings import build_config, field_types
+from tkgrl.core.settings import field_types
 from tkgrl.data.dataset import Dataset
-from tkgrl.interfaces.forecaster import Config, Forecaster, Names
+from tkgrl.interfaces.config import Config
+from tkgrl.interfaces.forecaster import Forecaster, Names
 from tkgrl.registry import FORECASTERS, forecaster_class
 from tkgrl.runs.calibration import calibrate
 from tkgrl.runs.folder import RunFolder
@@ -42,9 +43,11 @@ def saved_class(folder: RunFolder, plugin: str | type[Forecaster] | None) -> typ
 
 def saved_config(folder: RunFolder, kind: type[Forecaster]) -> Config:
     """The settings of the run in `folder`, whose class is `kind`."""
-    values = upgraded_settings(folder.manifest().config, field_types(kind.config_class))
+    manifest = folder.manifest()
+    wanted = field_types(kind.config_class)
+    settings = upgraded_settings(manifest.config, manifest.started_as, wanted, manifest.critic is not None)
     try:
-        return build_config(kind.config_class, values)
+        return kind.config_class.from_saved(settings)
     except UserError as error:
         raise damaged(folder.manifest_file, f"has a bad config ({str(error).rstrip('.')})") from None
 

@@ -25,7 +25,8 @@ from tkgrl.evidence.faithfulness import faithfulness
 from tkgrl.evidence.patterns import patterns
 from tkgrl.graph.history import History, HistoryMode
 from tkgrl.graph.splits import split_history
-from tkgrl.interfaces.forecaster import Config, Forecaster
+from tkgrl.interfaces.config import Config
+from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.registry import DEFAULT_TASK
 from tkgrl.runs.folder import RunFolder
 from tkgrl.tasks.base import evaluator_for, task_named

@@ -29,11 +29,6 @@ ADDED_SETTINGS: dict[int, dict[str, Any]] = {
         "wrappers": "",
         "value_function": False,
         "value_weight": 0.5,
-        "gae_lambda": 0.95,
-        "clip": 0.2,
-        "passes": 2,
-        "minibatches": 2,
-        "group_scale": "spread",
         "sparse_updates": False,
         "estimator": "exact",
         # Of PathSum:
@@ -47,6 +42,16 @@ ADDED_SETTINGS: dict[int, dict[str, Any]] = {
     },
     3: {"critic_trial": False},
 }
+# Before format 3, an agent had the settings of all algorithms. These are the algorithms that read each.
+_READERS_OF_SETTINGS = {
+    "guided": ("log-reward",),
+    "reward_floor": ("log-reward",),
+    "clip": ("ppo", "grpo"),
+    "passes": ("ppo", "grpo"),
+    "minibatches": ("ppo",),
+    "gae_lambda": ("ppo",),
+    "group_scale": ("grpo",),
+}
 # The parts of weights' names that each format renamed.
 _RENAMED_WEIGHTS = {
     2: {"pace": "time_scales", "wanted": "expected_action", "wanted_bias": "expected_action_bias"},
@@ -58,22 +63,40 @@ _FORMER_MUON_NAMES = {"momentum": "mean"}
 FORMERLY_WITHOUT_TEMPERATURE = ("titer", "cluster", "cygnet", "lgh-hkf")
 
 
-def upgraded_settings(saved: Mapping[str, Any], wanted: Collection[str]) -> dict[str, Any]:
-    """The `saved` settings of a run of any format, for a model whose settings today are those `wanted`."""
-    former = {name: value for added in ADDED_SETTINGS.values() for name, value in added.items()}
-    settings = {name: value for name, value in former.items() if name in wanted} | dict(saved)
-    if "objective" in saved and "objective" not in wanted:  # Format 1 had no other name for the algorithm.
-        by_objective = "reinforce" if settings.pop("objective") == "reward" else "log-reward"
-        settings["algorithm"] = saved.get("algorithm") or by_objective
-    if settings.get("algorithm") == "" and "critic_use" in wanted:  # Format 2 left the default unnamed.
-        settings["algorithm"] = "log-reward"
-    # Before format 3, which added `critic_trial`, these were saved with values that had no effect.
-    if "critic_trial" not in saved and {"critic_trial", "discount", "entropy_decay"} <= set(wanted):
-        if saved.get("algorithm") == "grpo":
-            settings["discount"] = 1.0
-        if saved.get("entropy_bonus") == 0:
-            settings["entropy_decay"] = 1.0
+def upgraded_settings(
+    saved: Mapping[str, Any], version: int, wanted: Collection[str], has_critic: bool
+) -> dict[str, Any]:
+    """Settings that were `saved` in format `version`, for a model whose own settings today are `wanted`."""
+    settings = dict(saved)
+    for later in range(version + 1, FORMAT + 1):
+        settings = {name: value for name, value in ADDED_SETTINGS[later].items() if name in wanted} | settings
+    if version < 3 and "critic_use" in wanted:
+        _upgrade_agent_to_3(settings, saved, wanted, has_critic)
     return settings
+
+
+def _upgrade_agent_to_3(
+    settings: dict[str, Any], saved: Mapping[str, Any], wanted: Collection[str], has_critic: bool
+) -> None:
+    """Make an agent's `settings` say what ran. Earlier formats saved some values that had no effect."""
+    objective = None if "objective" in wanted else settings.pop("objective", None)
+    if not saved.get("algorithm"):
+        settings["algorithm"] = "reinforce" if objective == "reward" else "log-reward"
+    algorithm = settings["algorithm"]
+
+    if has_critic and settings["critic_use"] == "auto":
+        settings["critic_use"] = "reward"
+    if settings.get("guided") and settings["critic_use"] == "reward" and settings["critic_weight"]:
+        settings["guided"] = False
+    if algorithm == "grpo":
+        settings["discount"] = 1.0
+    if "entropy_decay" in settings and settings["entropy_bonus"] == 0:
+        settings["entropy_decay"] = 1.0
+
+    is_outside = ":" in algorithm  # It may read any.
+    for name, readers in _READERS_OF_SETTINGS.items():
+        if name not in wanted and algorithm not in readers and not is_outside:
+            settings.pop(name, None)
 
 
 def upgraded_weights(
@@ -85,7 +108,11 @@ def upgraded_weights(
         renamed = _RENAMED_WEIGHTS.get(later, {})
         for name in weights.keys() - fresh.keys():
             weights[".".join(renamed.get(part, part) for part in name.split("."))] = weights.pop(name)
-    if version < 3:  # One temperature served all relations.
+    if version < 3:
+        leads = "policy.leads"  # Of PathSum. A single lead had no row of its own.
+        if leads in weights and leads in fresh and weights[leads].ndim == fresh[leads].ndim - 1:
+            weights[leads] = weights[leads][None]
+        # One temperature served all relations.
         for name in fresh.keys() - weights.keys():
             if name.rpartition(".")[2] == "relation_temperatures":
                 weights[name] = torch.ones_like(fresh[name])

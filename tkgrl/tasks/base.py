@@ -9,7 +9,8 @@ from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.negative_sets import NegativeSetEvaluator
 from tkgrl.evaluation.protocol import Protocol, TaskDescription, task_description
 from tkgrl.graph.splits import check_forecastable
-from tkgrl.interfaces.forecaster import Config, Forecaster
+from tkgrl.interfaces.config import Config
+from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.training import Scorer
 from tkgrl.registry import DEFAULT_TASK, FORECASTERS, TASK_CLASSES, forecaster_class, forecaster_name
 

@@ -12,7 +12,8 @@ from tkgrl.evaluation.evaluator import EvaluationFacts, Evaluator
 from tkgrl.evaluation.temperature import calibrating
 from tkgrl.graph.history import History
 from tkgrl.graph.surroundings import Surroundings
-from tkgrl.interfaces.forecaster import Config, Forecaster
+from tkgrl.interfaces.config import Config
+from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.training import Scorer
 from tkgrl.nn.transfers import gives_numpy, tensor_form
 from tkgrl.tasks.base import Task

@@ -13,7 +13,8 @@ from tkgrl.evaluation.metrics import rank_metrics, split_metrics
 from tkgrl.evaluation.protocol import Protocol
 from tkgrl.evaluation.ranks import Ranks
 from tkgrl.graph.history import History
-from tkgrl.interfaces.forecaster import Config, Forecaster
+from tkgrl.interfaces.config import Config
+from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.training import Scorer
 from tkgrl.models.recent_partners import recent_partners
 from tkgrl.nn.transfers import gives_numpy, tensor_form

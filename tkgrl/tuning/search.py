@@ -18,20 +18,20 @@ from tkgrl.core.devices import Device, choose_device
 from tkgrl.core.errors import OUT_OF_MEMORY, UserError, extra, is_out_of_memory, quoted
 from tkgrl.core.files import checked_path
 from tkgrl.core.progress import say, showing
-from tkgrl.core.settings import build_config, check_savable, field_types
+from tkgrl.core.settings import check_savable, field_types
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.tables.options import OPTIONS
 from tkgrl.fitting.config_file import absolute, data_keys
 from tkgrl.fitting.loop import Trainer
-from tkgrl.fitting.memory import check_memory
-from tkgrl.fitting.settings import check_parts, check_takes, completed, named_code
-from tkgrl.interfaces.forecaster import Config, Forecaster, Space
+from tkgrl.fitting.settings import check_takes, check_trainable, named_code
+from tkgrl.interfaces.config import Config, UserChoices
+from tkgrl.interfaces.forecaster import Forecaster, Space
 from tkgrl.registry import DEFAULT, forecaster_class, forecaster_name
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.opening import build_model
 from tkgrl.runs.storage import NotWritten
-from tkgrl.runs.upgrades import upgraded_settings
+from tkgrl.runs.upgrades import FORMAT, upgraded_settings
 from tkgrl.tasks.base import task_named, validator_for
 from tkgrl.tuning.study import FAILURE, HOW_TO_GO_ON, due_trials, open_study, save_best
 
@@ -73,41 +73,42 @@ def tune_settings(
     kind, name = forecaster_class(agent), forecaster_name(agent)
     task_named(task).check(kind)
     reading = {key: settings.pop(key) for key in OPTIONS if key in settings}
-    fixed, outside = named_code(kind.config_class, settings)
+    fixed, code = named_code(kind.config_class, settings)
     check_takes(name, kind.config_class, fixed)
-    settings = completed(kind.config_class, {}, fixed, outside, has_critic=False)
-    base = build_config(kind.config_class, settings)
+
+    def config_with(varied: Mapping[str, Any], defaults: Mapping[str, Any]) -> Config:
+        return kind.config_class.from_choices(UserChoices({**fixed, **varied}, code), defaults)
+
+    base = config_with({}, {})
     whole = _checked_space(space or kind.search_space or {})
     if not (varied := {key: values for key, values in whole.items() if key not in fixed}):
         raise UserError(f"{name} has no setting left to vary. Fix fewer, or give its class a search_space.")
     check_savable(base)
     for key, values in varied.items():
-        build_config(kind.config_class, settings | {key: values[0]})
+        config_with({key: values[0]}, {})
     data = task_named(task).data(load_dataset(dataset, **reading), base)
-    suited = base.defaults_for(data.train) | settings
-    base = build_config(kind.config_class, suited)
-    check_parts(name, kind, base, outside, data)
-    check_memory(name, base, data)
+    suited = base.defaults_for(data.train)
+    base = config_with({}, suited)
+    check_trainable(name, kind, base, UserChoices(fixed, code), data)
     protocol = validator_for(data, task, base).describe()
     about = {"agent": name, "task": task, "data": data.fingerprint, "settings": asdict(base), "space": varied}
     defaults = {
         key: getattr(base, key)
         for key, values in varied.items()
-        if not isinstance(values, list) or getattr(base, key) in values
+        if hasattr(base, key) and (not isinstance(values, list) or getattr(base, key) in values)
     }
 
     def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
-        values = upgraded_settings(saved, field_types(kind.config_class))
-        return (
-            values if values == saved else completed(kind.config_class, values, {}, outside, has_critic=False)
-        )
+        version = FORMAT if "critic_trial" in saved else 1  # A study does not record its format.
+        settings = upgraded_settings(saved, version, field_types(kind.config_class), has_critic=False)
+        if settings == saved or settings.get("algorithm") != getattr(base, "algorithm", None):
+            return settings
+        return asdict(kind.config_class.from_choices(UserChoices(settings, code), {}))
 
     def validation_mrr(chosen: dict[str, Any]) -> float:
-        tried = completed(kind.config_class, fixed, chosen, outside, has_critic=False)
-        config = build_config(kind.config_class, base.defaults_for(data.train) | tried)
-        check_parts(name, kind, config, outside, data)
-        check_memory(name, config, data)
-        return _validation_mrr(kind, config, data, task, device, outside)
+        config = config_with(chosen, suited)
+        check_trainable(name, kind, config, UserChoices(fixed | chosen, code), data)
+        return _validation_mrr(kind, config, data, task, device, code)
 
     study = open_study(folder, json.loads(json.dumps(about)), upgraded)
     with closing(due_trials(study, folder, trials, defaults)) as due, sharing_cores():

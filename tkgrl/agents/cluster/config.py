@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tkgrl.agents.walking import ShapingConfig
+from tkgrl.agents.reward_config import ShapingConfig
 from tkgrl.core import limits
 from tkgrl.core.errors import UserError
 from tkgrl.core.settings import setting

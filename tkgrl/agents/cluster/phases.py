@@ -10,7 +10,8 @@ from torch import nn
 
 from tkgrl.agents.cluster.clues import clue_graphs
 from tkgrl.agents.cluster.model import ClusterModel
-from tkgrl.agents.walking import taught, training_reward
+from tkgrl.agents.critic_config import taught
+from tkgrl.agents.reward_config import training_reward
 from tkgrl.algorithms.log_reward import check_not_negative
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.data.dataset import with_inverses

@@ -5,16 +5,17 @@ from typing import ClassVar, Self
 import numpy as np
 import torch
 
+from tkgrl.agents.pathsum.choices import Choices
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.evidence import support
 from tkgrl.agents.pathsum.examples import mixed_support, stand_ins
 from tkgrl.agents.pathsum.network import Network
 from tkgrl.agents.pathsum.phases import PathSumTraining
-from tkgrl.agents.pathsum.policy import Choices, PathSumPolicy
-from tkgrl.agents.pathsum.portable import EitherPolicy, PortableNetwork, PortablePolicy
+from tkgrl.agents.pathsum.policy import PathSumPolicy
+from tkgrl.agents.pathsum.portable import PortableNetwork
 from tkgrl.agents.pathsum.relations import RelationWalk
 from tkgrl.agents.pathsum.review import Review
-from tkgrl.agents.pathsum.start import start_of
+from tkgrl.agents.pathsum.start import start_weights
 from tkgrl.agents.pathsum.time_scales import TimeScales
 from tkgrl.agents.pathsum.traces.appended import traces_of
 from tkgrl.agents.pathsum.traces.reading import Traces
@@ -53,17 +54,14 @@ class PathSum(Forecaster):
         self.time_scales = TimeScales()
         # If set, the step from which each entity is known, in rising order. No walk ends on one before then.
         self.known_from: Ints | None = None
-        self.policy: EitherPolicy
-        if config.statistics:
-            network = PortableNetwork(self.num_relations, config.width)
-            self.policy = PortablePolicy(
-                network, config.partners, self.num_relations, self.attributes.informative
-            )
-        else:
-            self.policy = PathSumPolicy(config, self.num_relations, self.attributes.informative)
+        self.policy = PathSumPolicy.of(config, self.num_relations, self.attributes.informative)
         self.review = (
             Review(config, self.num_relations, self.attributes.informative) if config.review else None
         )
+
+    @classmethod
+    def check_config(cls, agent: str, config: PathSumConfig) -> None:
+        start_weights(config)
 
     def phases(self, context: Context) -> list[Phase]:
         facts, known = context.facts, context.history.facts()
@@ -75,7 +73,7 @@ class PathSum(Forecaster):
             self.config, self.time_scales, self._traces(context.history), facts, context.beliefs
         )
         phases = [training.policy_phase(self.policy, context.rng)]
-        if isinstance(self.policy, PortablePolicy) and start_of(self.config) != "random":
+        if self.config.settled_start != "random":
             phases.insert(0, training.start_phase(self.policy))
         if self.review is not None:
             phases.append(training.review_phase(self.review, self.policy, context.rng))
@@ -86,7 +84,6 @@ class PathSum(Forecaster):
 
         Time scales and leads come from `facts`, and the statistics from all of `history`.
         """
-        assert isinstance(self.policy, PortablePolicy)
         self.time_scales.fit(facts)
         traces, directed = self._traces(history), with_inverses(facts[-_ADAPTING_FACTS:], self.num_relations)
         self.policy.choose_leads(
@@ -147,10 +144,10 @@ class PathSum(Forecaster):
             for bag in range(len(network.bag_relations)):
                 growth.add_relations(network.bag_relations, str(bag), row)
         own = torch.arange(2 * model.num_relations, device=self.device)
-        model.policy.leads = own.repeat(*self.policy.leads.shape[:-1], 1)
+        model.policy.leads = own.repeat(len(self.policy.leads), 1)
         old = torch.arange(2 * self.num_relations, device=self.device)
-        model.policy.leads[..., growth.relation_ids(old)] = growth.relation_ids(self.policy.leads)
-        if isinstance(model.policy, PortablePolicy):
+        model.policy.leads[:, growth.relation_ids(old)] = growth.relation_ids(self.policy.leads)
+        if model.policy.statistics is not None:
             model.policy.statistics.renumber(growth.relation_ids, 2 * model.num_relations)
         return model
 

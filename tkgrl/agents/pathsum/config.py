@@ -1,14 +1,17 @@
 """PathSum's settings."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
-from tkgrl.agents.walking import CriticConfig
+from tkgrl.agents.critic_config import CriticConfig, critic_use
 from tkgrl.core import limits
 from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError
 from tkgrl.core.settings import setting
+from tkgrl.data.dataset import Dataset
 from tkgrl.data.one_shot import OneShotSettings
+from tkgrl.interfaces.config import UserChoices
 
 Estimator = Literal["exact", "reinforce"]
 _MANY_FACTS = 50_000
@@ -56,4 +59,48 @@ class PathSumConfig(OneShotSettings, CriticConfig):
         if 0 < self.review_bound <= 1:
             raise UserError(
                 "review_bound must be above 1, or 0 for no bound. To do without it, give --no-review."
+            )
+
+    @property
+    def why_not_pretrained(self) -> str | None:
+        """Why the shipped weights cannot be the start, if they cannot."""
+        if not self.statistics:
+            return "pretrained weights need the statistics"
+        if self.width != PathSumConfig.width:
+            return f"the shipped weights have the width {PathSumConfig.width}"
+        return None
+
+    @property
+    def settled_start(self) -> str:
+        """`pretrained`, `random` or the name of a file."""
+        if self.start != "auto":
+            return self.start
+        return "random" if self.why_not_pretrained else "pretrained"
+
+    @classmethod
+    def from_choices(cls, choices: UserChoices, defaults: Mapping[str, Any]) -> Self:
+        settings = dict(choices.settings)
+        if "optimiser" in settings:
+            settings.setdefault("muon", False)  # It would keep nine in ten weights from that optimiser.
+        config = super().from_choices(replace(choices, settings=settings), defaults)
+        return replace(config, start=config.settled_start)
+
+    def unmet_needs(self, choices: UserChoices) -> Iterator[tuple[str, str]]:
+        yield from super().unmet_needs(choices)
+        if self.estimator != "reinforce":
+            yield "rollouts", "the estimator reinforce"
+
+    def training_notes(self, choices: UserChoices) -> Iterator[str]:
+        if choices.settings.get("start", "auto") == "auto" and self.why_not_pretrained:
+            yield f"PathSum starts at random, since {self.why_not_pretrained}"
+        yield from super().training_notes(choices)
+        if not self.muon and "muon" not in choices.settings:
+            yield f"{self.optimiser} steps all weights. To leave the matrices to Muon, add --muon"
+
+    def check_training(self, agent: str, choices: UserChoices, data: Dataset) -> None:
+        super().check_training(agent, choices, data)
+        if self.reward != "sparse" or critic_use(self) in ("potential", "baseline"):
+            raise UserError(
+                f"{agent} is paid only for hits, with a critic as its teacher or reward. "
+                "For another reward, use --agent titer or an Agent of your own."
             )

@@ -11,7 +11,7 @@ import numpy as np
 
 from tkgrl._kernels.routes import SPEEDS
 from tkgrl._kernels.traces import FIELDS
-from tkgrl.agents.pathsum.policy import Choices
+from tkgrl.agents.pathsum.choices import Choices
 from tkgrl.agents.pathsum.routes import Route
 from tkgrl.agents.pathsum.traces.reading import Probes
 from tkgrl.core.arrays import Bools, Floats, Ints

@@ -10,11 +10,6 @@ _PARTNERS = 8
 _MEDIUM = 2  # The time constant under which facts are weighed.
 
 
-def choose_leads(traces: Traces, asked: TimedQueries, answers: Ints) -> Ints:
-    """The best of `ranked_leads` for each relation."""
-    return ranked_leads(traces, asked, answers, 1)[0]
-
-
 def ranked_leads(traces: Traces, asked: TimedQueries, answers: Ints, count: int) -> Ints:
     """[count, relations]: the other r by which "s to m, then m r e" most often found each q's answer e.
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from tkgrl._kernels.nearness import Ties, measure_nearness
 from tkgrl._kernels.traces import LANES
-from tkgrl.agents.pathsum.policy import Choices
+from tkgrl.agents.pathsum.choices import Choices
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.core.arrays import Floats, Ints, owners
 

@@ -8,18 +8,18 @@ from typing import TypeVar
 import numpy as np
 import torch
 
+from tkgrl.agents.critic_config import critic_use, taught
+from tkgrl.agents.pathsum.choices import Choices
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.inputs import Inputs
 from tkgrl.agents.pathsum.network import Network
-from tkgrl.agents.pathsum.policy import Choices
-from tkgrl.agents.pathsum.portable import EitherPolicy, PortablePolicy
+from tkgrl.agents.pathsum.policy import PathSumPolicy
 from tkgrl.agents.pathsum.review import Review
 from tkgrl.agents.pathsum.review_examples import ReviewExamples, gather_examples
 from tkgrl.agents.pathsum.sampling import sampled_reward
-from tkgrl.agents.pathsum.start import start_of, start_weights
+from tkgrl.agents.pathsum.start import start_weights
 from tkgrl.agents.pathsum.time_scales import TimedQueries, TimeScales
 from tkgrl.agents.pathsum.traces.reading import Traces
-from tkgrl.agents.walking import critic_use, taught
 from tkgrl.core.arrays import Ints, distinct_queries
 from tkgrl.core.distributed import process_group
 from tkgrl.core.workers import one_ahead
@@ -46,7 +46,7 @@ class PathSumTraining:
     facts: Ints
     critic: CriticPredictions | None
 
-    def start_phase(self, policy: PortablePolicy) -> Phase:
+    def start_phase(self, policy: PathSumPolicy) -> Phase:
         """It takes no step, but is validated, so that the policy's phase has to beat it."""
 
         def prepare() -> None:
@@ -54,14 +54,13 @@ class PathSumTraining:
 
         return Phase("start", 1, 0, lambda epoch, rng: iter(()), prepare=prepare)
 
-    def policy_phase(self, policy: EitherPolicy, rng: np.random.Generator) -> Phase:
+    def policy_phase(self, policy: PathSumPolicy, rng: np.random.Generator) -> Phase:
         config, facts = self.config, self.facts
-        most = _LEAD_QUERIES_BESIDE_STATISTICS if isinstance(policy, PortablePolicy) else _LEAD_QUERIES
+        most = _LEAD_QUERIES_BESIDE_STATISTICS if config.statistics else _LEAD_QUERIES
         sample = facts[rng.permutation(len(facts))[:most]].astype(np.int64)
         asked = self._asked(sample[:, [0, 1, 3]], rng)
         policy.choose_leads(self.traces, asked, sample[:, 2])
-        if isinstance(policy, PortablePolicy):
-            policy.gather(self.traces, self.time_scales, facts)
+        policy.gather(self.traces, self.time_scales, facts)
         first = np.arange(min(len(sample), _STANDARDISING_QUERIES))
         policy.network.standardise(policy.read(self.traces, asked.take(first))[1])
         queries = min(len(facts), config.epoch_queries)
@@ -81,10 +80,15 @@ class PathSumTraining:
 
         optimisation = self._optimisation(policy.network, config.weight_decay)
         return Phase(
-            "policy", config.epochs, batches, run_epoch, optimisation, optional=start_of(config) != "random"
+            "policy",
+            config.epochs,
+            batches,
+            run_epoch,
+            optimisation,
+            optional=config.settled_start != "random",
         )
 
-    def review_phase(self, review: Review, policy: EitherPolicy, rng: np.random.Generator) -> Phase:
+    def review_phase(self, review: Review, policy: PathSumPolicy, rng: np.random.Generator) -> Phase:
         config, traces = self.config, self.traces
         queries = distinct_queries(self.facts[:, [0, 1, 3]])[0]
         queries = queries[rng.permutation(len(queries))[: config.review_queries]].astype(np.int64)

@@ -1,7 +1,8 @@
-"""PathSum's policy: one softmax over all first actions, and the exact distribution of where they end."""
+"""PathSum's policy: what it reads about a query, and how it weighs the first actions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial
+from typing import Self
 
 import numpy as np
 import torch
@@ -9,145 +10,153 @@ from torch import nn
 
 from tkgrl._kernels.routes import SPEEDS
 from tkgrl._kernels.traces import LANES
-from tkgrl.agents.pathsum.actions import ActionTable
+from tkgrl.agents.pathsum.choices import Choices, open_choices, weighed
 from tkgrl.agents.pathsum.config import PathSumConfig
-from tkgrl.agents.pathsum.inputs import Inputs, Reader
-from tkgrl.agents.pathsum.leads import choose_leads
+from tkgrl.agents.pathsum.inputs import Inputs, Reader, relation_bags, trace_rows
+from tkgrl.agents.pathsum.leads import ranked_leads
 from tkgrl.agents.pathsum.network import Network
+from tkgrl.agents.pathsum.portable import (
+    ACTIONS,
+    HEAD_START,
+    LEADS,
+    OF_SUBJECT,
+    QUERY_EXTRA,
+    PortableNetwork,
+    portable_reader,
+)
 from tkgrl.agents.pathsum.routes import LEAD_ROUTES, PARTNER_ROUTES, SUBJECT_ROUTES
-from tkgrl.agents.pathsum.time_scales import TimedQueries
+from tkgrl.agents.pathsum.states import STATE_KEYS, states
+from tkgrl.agents.pathsum.statistics import Replay, Statistics
+from tkgrl.agents.pathsum.time_scales import TimedQueries, TimeScales
 from tkgrl.agents.pathsum.traces.keys import usable
 from tkgrl.agents.pathsum.traces.reading import Traces
-from tkgrl.core.arrays import Floats, Ints, owners
-from tkgrl.nn.indexing import group_sums, take, values
-from tkgrl.nn.transfers import like
+from tkgrl.core.arrays import Ints, owners
+from tkgrl.nn.indexing import group_sums, values
+from tkgrl.nn.transfers import to_device
 
-_LOGIT_BOUND = 25.0
-HEAD_START = 3.0  # Of stopping at a partner over its many routes, before training.
-
-
-@dataclass(frozen=True)
-class Choices:
-    """The policy's first actions for Q queries, with their probabilities."""
-
-    traces: Traces
-    asked: TimedQueries
-    leads: Ints  # [Q]
-    offsets: Ints
-    partners: Ints
-    actions: tuple[ActionTable, ActionTable]  # From the subjects, and by way of the partners.
-
-    def probability(self, answers: Ints) -> torch.Tensor:
-        """[Q]: the summed probability of all paths to each query's answer."""
-        return self.expected([part.chances(answers) for part in self.actions])
-
-    def payouts(self, entities: Ints, amounts: Floats) -> list[Floats]:
-        """What each action earns on average if ending on `entities` [Q, K] pays `amounts` [Q, K]."""
-        return [
-            np.sum(
-                [
-                    part.chances(e) * paid[part.query, None]
-                    for e, paid in zip(entities.T, amounts.T, strict=True)
-                ],
-                axis=0,
-            )
-            for part in self.actions
-        ]
-
-    def expected(self, tables: list[Floats]) -> torch.Tensor:
-        """[Q]: the mean, under the policy, of a number for each action."""
-        pairs = zip(self.actions, tables, strict=True)
-        return self.totals(*(part.policy * like(part.policy, table) for part, table in pairs))
-
-    def totals(self, at_subjects: torch.Tensor, at_partners: torch.Tensor) -> torch.Tensor:
-        """[Q]: the sum of a number for each of a query's actions."""
-        return at_subjects.sum(dim=1) + group_sums(
-            at_partners.sum(dim=1), self.actions[1].query, len(at_subjects)
-        )
-
-    def distribution(self) -> Floats:
-        """[Q, entities]: `probability` for every entity."""
-        (at_subjects, at_partners), entities = self.actions, self.traces.history.num_entities
-        anywhere = values(at_subjects.policy)[:, :1] / self.traces.jump_targets
-        out = np.repeat(anywhere, entities, axis=1)
-        at_subjects.spread(out)
-        at_partners.spread(out)
-        out[at_subjects.query, self.asked.subject] = anywhere[:, 0]
-        out[at_partners.query, self.partners] += values(at_partners.policy)[:, 0]
-        out[:, self.traces.jump_targets :] = 0
-        return out
-
-
-def open_choices(
-    traces: Traces,
-    asked: TimedQueries,
-    offsets: Ints,
-    partners: Ints,
-    routes: tuple[list[str], list[str]],
-    leads: Ints,
-) -> Choices:
-    """The `routes` from the subjects and from the `partners`, and one for each row of `leads`."""
-    direct, leads = [(routes[0], asked.relation)], leads[:, asked.relation]
-    onward = [(routes[1], asked.relation), *((LEAD_ROUTES, lead) for lead in leads)]
-    actions = (
-        ActionTable(traces, asked, np.arange(len(asked.subject) + 1), asked.subject, direct, stops=False),
-        ActionTable(traces, asked, offsets, partners, onward, stops=True),
-    )
-    return Choices(traces, asked, leads[0], offsets, partners, actions)
-
-
-def weighed(choices: Choices, logits: Sequence[torch.Tensor]) -> Choices:
-    """`choices`, with one softmax over the `logits` of each query's open actions."""
-    weights = [
-        own.clamp(-_LOGIT_BOUND, _LOGIT_BOUND).exp() * like(own, part.open())
-        for part, own in zip(choices.actions, logits, strict=True)
-    ]
-    share = 1 / choices.totals(*weights)[:, None]
-    for part, weight in zip(choices.actions, weights, strict=True):
-        part.policy = weight * take(share, part.query)
-    return choices
+REPLAYS = 12_000  # Queries of each period, from which the statistics are counted.
 
 
 class PathSumPolicy(nn.Module):
-    """The policy that knows a relation only by weights of its own."""
+    """One dataset's leads and statistics, with a network that weighs its actions.
 
-    leads: torch.Tensor  # [2 * relations]
+    A `PortableNetwork` knows a relation by the statistics, so that several datasets can share it. Any other
+    knows a relation only by weights of its own, and its policy has no statistics and a single lead.
+    """
 
-    def __init__(self, config: PathSumConfig, num_relations: int, has_attributes: bool) -> None:
+    leads: torch.Tensor  # [leads, 2 * relations]
+
+    def __init__(self, network: Network, partners: int, num_relations: int, has_attributes: bool) -> None:
         super().__init__()
-        self.partners, self.reader = config.partners, Reader.of(has_attributes, ("s e",), LANES)
-        self._subject_routes = usable(SUBJECT_ROUTES, has_attributes)
-        self._partner_routes = usable(PARTNER_ROUTES, has_attributes)
-        routes = len(self._subject_routes), len(self._partner_routes) + len(LEAD_ROUTES)
-        self.network = Network(
-            self.reader, num_relations, config.width, *(1 + count * len(SPEEDS) for count in routes)
-        )
-        self.network.entity_out.bias.data[1:] -= HEAD_START
-        self.register_buffer("leads", torch.arange(2 * num_relations))
+        self.network, self.partners = network, partners
+        self._has_attributes = has_attributes
+        self._routes = usable(SUBJECT_ROUTES, has_attributes), usable(PARTNER_ROUTES, has_attributes)
+        is_portable = isinstance(network, PortableNetwork)
+        self.reader = portable_reader(has_attributes) if is_portable else _plain_reader(has_attributes)
+        self.statistics = Statistics(2 * num_relations, ACTIONS) if is_portable else None
+        self.register_buffer("leads", torch.arange(2 * num_relations).repeat(LEADS if is_portable else 1, 1))
+        # Of a portable network's logits at a subject and at a partner, those of the routes that the data has.
+        self._columns = [
+            _usable_columns(SUBJECT_ROUTES, has_attributes),
+            _usable_columns((*PARTNER_ROUTES, *LEAD_ROUTES * LEADS), has_attributes),
+        ]
 
-    def choose_leads(self, traces: Traces, asked: TimedQueries, answers: Ints) -> None:
-        self.leads.copy_(torch.from_numpy(choose_leads(traces, asked, answers)))
+    @classmethod
+    def of(cls, config: PathSumConfig, num_relations: int, has_attributes: bool) -> Self:
+        """With the network that `config` asks for."""
+        network: Network
+        if config.statistics:
+            network = PortableNetwork(num_relations, config.width)
+        else:
+            at_subject = len(usable(SUBJECT_ROUTES, has_attributes))
+            at_partner = len(usable(PARTNER_ROUTES, has_attributes)) + len(LEAD_ROUTES)
+            logits = 1 + at_subject * len(SPEEDS), 1 + at_partner * len(SPEEDS)
+            network = Network(_plain_reader(has_attributes), num_relations, config.width, *logits)
+            network.entity_out.bias.data[1:] -= HEAD_START
+        return cls(network, config.partners, num_relations, has_attributes)
 
-    def read(self, traces: Traces, asked: TimedQueries) -> tuple[Ints, Inputs]:
-        """The partners that are weighed, and the network's inputs. Those end with a trace of the lead."""
-        offsets, partners = traces.history.strongest_partners(
-            asked.subject, asked.relation, asked.before, self.partners, traces.scheme.constants[0]
-        )
-        inputs, of = self.reader.read(traces, asked, offsets, partners), asked.take(owners(offsets))
-        onward = traces.find(
-            "s q", traces.probes(partners, values(self.leads)[of.relation], partners, of.before)
-        )
-        traces.write(onward, of.before, of.now, inputs.entity, self.reader.entity_width - LANES)
+    def forward(self, traces: Traces, queries: TimedQueries) -> Choices:
+        return self.weigh(*self.features(traces, queries))
+
+    def features(self, traces: Traces, queries: TimedQueries) -> tuple[Choices, Inputs]:
+        """The actions, and what the network reads to weigh them. No weight that learns goes into either."""
+        partners, inputs = self.read(traces, queries)
+        choices = open_choices(traces, queries, inputs.offsets, partners, self._routes, values(self.leads))
+        return choices, inputs
+
+    def read(self, traces: Traces, queries: TimedQueries) -> tuple[Ints, Inputs]:
+        """The partners that are weighed, and the network's inputs."""
+        offsets, partners = self._partners(traces, queries)
+        inputs = self.reader.read(traces, queries, offsets, partners)
+
+        # A partner's row ends with a trace of each lead, and then with any statistics.
+        by_partner, column = queries.take(owners(offsets)), self.reader.entity_width - self.reader.extra
+        for leads in values(self.leads):
+            probes = traces.probes(partners, leads[by_partner.relation], partners, by_partner.before)
+            traces.write(traces.find("s q", probes), by_partner.before, by_partner.now, inputs.entity, column)
+            column += LANES
+        if self.statistics is not None:
+            inputs.query[:, -QUERY_EXTRA:-1] = self.statistics.of_queries(queries)
+            inputs.query[:, -1] = self._has_attributes
+            cells = states(inputs.entity)
+            self.statistics.write_lifts(queries, offsets, inputs.bags[0], cells, inputs.entity, column)
         return partners, inputs
 
-    def features(self, traces: Traces, asked: TimedQueries) -> tuple[Choices, Inputs]:
-        """The actions, and what the network reads to weigh them. No weight that learns goes into either."""
-        partners, inputs = self.read(traces, asked)
-        routes, leads = (self._subject_routes, self._partner_routes), values(self.leads)[None]
-        return open_choices(traces, asked, inputs.offsets, partners, routes, leads), inputs
-
     def weigh(self, choices: Choices, inputs: Inputs) -> Choices:
-        return weighed(choices, self.network(inputs))
+        logits = list(self.network(inputs))
+        if self.statistics is not None and not self._has_attributes:
+            logits = [
+                table.index_select(1, to_device(columns, table.device))
+                for table, columns in zip(logits, self._columns, strict=True)
+            ]
+        return weighed(choices, logits)
 
-    def forward(self, traces: Traces, asked: TimedQueries) -> Choices:
-        return self.weigh(*self.features(traces, asked))
+    def choose_leads(self, traces: Traces, queries: TimedQueries, answers: Ints) -> None:
+        self.leads.copy_(torch.from_numpy(ranked_leads(traces, queries, answers, len(self.leads))))
+
+    def gather(self, traces: Traces, time_scales: TimeScales, facts: Ints, most: int = REPLAYS) -> None:
+        """Count any statistics of `facts`, which have inverses, under the present leads."""
+        if self.statistics is not None:
+            in_order = facts[np.argsort(facts[:, 3], kind="stable")]
+            self.statistics.gather(in_order, partial(self._replay, traces, time_scales), most)
+
+    def _replay(self, traces: Traces, time_scales: TimeScales, facts: Ints) -> Replay:
+        """How each action would have done on the queries of `facts`."""
+        queries = time_scales.asked(traces.history, facts[:, [0, 1, 3]])
+        offsets, partners = self._partners(traces, queries)
+        choices = open_choices(traces, queries, offsets, partners, self._routes, values(self.leads))
+        direct, onward = (table.chances(facts[:, 2]) for table in choices.actions)
+
+        onward_sums = values(group_sums(torch.from_numpy(onward), owners(offsets), len(facts)))
+        shares = np.zeros((len(facts), ACTIONS), dtype=np.float32)
+        shares[:, self._columns[0]] = direct
+        shares[:, OF_SUBJECT + self._columns[1]] = onward_sums / np.diff(offsets).clip(1)[:, None]
+
+        # For each lift, whether the partner was the answer, or how well one of its routes led there.
+        by_route = onward[:, 2 :: len(SPEEDS)]  # At the medium speed.
+        same_relation = self._routes[1].index("s q")
+        hits = np.column_stack([*[onward[:, 0]] * 4, by_route[:, [-2, -2, -1, same_relation]]])
+
+        by_partner = queries.take(owners(offsets))
+        pairs = traces.probes(by_partner.subject, by_partner.relation, partners, by_partner.before)
+        rows = trace_rows(traces, STATE_KEYS, pairs, by_partner.now, [], len(STATE_KEYS) * LANES)
+        bags = relation_bags(traces, "s e", pairs)
+        return Replay(
+            offsets, bags, states(rows, STATE_KEYS), hits, shares / shares.sum(axis=1, keepdims=True)
+        )
+
+    def _partners(self, traces: Traces, queries: TimedQueries) -> tuple[Ints, Ints]:
+        fastest = traces.scheme.constants[0]
+        return traces.history.strongest_partners(
+            queries.subject, queries.relation, queries.before, self.partners, fastest
+        )
+
+
+def _plain_reader(has_attributes: bool) -> Reader:
+    return Reader.of(has_attributes, ("s e",), LANES)
+
+
+def _usable_columns(routes: Sequence[str], has_attributes: bool) -> Ints:
+    """The first logit is for stopping or jumping. Then each route has one for each speed."""
+    is_usable = [bool(usable([route], has_attributes)) for route in routes]
+    return np.flatnonzero([True, *np.repeat(is_usable, len(SPEEDS))])

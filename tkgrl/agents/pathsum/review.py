@@ -8,10 +8,10 @@ import torch
 from torch import nn
 
 from tkgrl.agents.pathsum import neighbours
+from tkgrl.agents.pathsum.choices import Choices
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.inputs import Inputs, Reader
 from tkgrl.agents.pathsum.network import Network
-from tkgrl.agents.pathsum.policy import Choices
 from tkgrl.agents.pathsum.time_scales import TimedQueries
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.core.arrays import Bools, Floats, Ints, owners, ragged_rows

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tkgrl.agents.pathsum.neighbours import NUMBERS
-from tkgrl.agents.pathsum.portable import EitherPolicy
+from tkgrl.agents.pathsum.policy import PathSumPolicy
 from tkgrl.agents.pathsum.review import Shortlist
 from tkgrl.agents.pathsum.time_scales import TimedQueries
 from tkgrl.agents.pathsum.traces.reading import Traces
@@ -34,7 +34,7 @@ def _chunks(before: Ints, size: int) -> Iterator[Ints]:
 
 
 def gather_examples(
-    policy: EitherPolicy, traces: Traces, asked: TimedQueries, steps: Ints, size: int
+    policy: PathSumPolicy, traces: Traces, asked: TimedQueries, steps: Ints, size: int
 ) -> ReviewExamples:
     """The shortlists that hold both an answer and a rival, for the queries `asked` at `steps`."""
     parts, labels, filled = [], [], 0

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from tkgrl._kernels.on_device import items_at
-from tkgrl.agents.pathsum.policy import Choices
+from tkgrl.agents.pathsum.choices import Choices
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.nn.indexing import take
 from tkgrl.nn.transfers import like

@@ -14,27 +14,11 @@ WEIGHTS_FORMAT = 2  # Goes up whenever the inputs or the layers of `PortableNetw
 SHIPPED = Path(__file__).with_name("pretrained.safetensors")
 
 
-def why_not_pretrained(config: PathSumConfig) -> str | None:
-    """Why the shipped weights cannot be the start under `config`, if they cannot."""
-    if not config.statistics:
-        return "pretrained weights need the statistics"
-    if config.width != PathSumConfig.width:
-        return f"the shipped weights have the width {PathSumConfig.width}"
-    return None
-
-
-def start_of(config: PathSumConfig) -> str:
-    """`pretrained`, `random` or the name of a file."""
-    if (start := config.start) == "auto":
-        return "random" if why_not_pretrained(config) else "pretrained"
-    return str(start)
-
-
 def start_weights(config: PathSumConfig) -> dict[str, torch.Tensor] | None:
     """The `portable_weights` to start from, or None for a random start. Refused unless they fit `config`."""
-    if (start := start_of(config)) == "random":
+    if (start := config.settled_start) == "random":
         return None
-    if (start == "pretrained" or not config.statistics) and (cause := why_not_pretrained(config)):
+    if (start == "pretrained" or not config.statistics) and (cause := config.why_not_pretrained):
         raise UserError(f"PathSum cannot start from {quoted(start)}, since {cause}. Give --start random.")
     path = SHIPPED if start == "pretrained" else Path(start).expanduser()
     remedy = "--start takes pretrained, random, or a file that this version's tkgrl pretrain wrote."

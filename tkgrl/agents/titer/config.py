@@ -1,18 +1,21 @@
 """TITer's settings. The defaults are this project's; `configs/titer-paper.toml` has the authors'."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tkgrl.agents.config import LearningConfig
+from tkgrl.agents.config import SteppingConfig
 from tkgrl.core import limits
 from tkgrl.core.arrays import Ints
+from tkgrl.core.distributed import process_group
 from tkgrl.core.settings import setting
+from tkgrl.interfaces.config import UserChoices
 
 _MANY_ENTITIES = 100_000
 
 
 @dataclass(frozen=True)
-class TiterConfig(LearningConfig):
+class TiterConfig(SteppingConfig):
     entity_width: int = setting(80, "width of an entity's embedding", 1, limits.WIDTH)
     time_width: int = setting(20, "width of the time code", 1, limits.WIDTH)
     relation_width: int = setting(100, "width of a relation's embedding", 1, limits.WIDTH)
@@ -39,3 +42,8 @@ class TiterConfig(LearningConfig):
     def defaults_for(cls, facts: Ints) -> dict[str, Any]:
         entities = facts[:, ::2].max(initial=0) + 1
         return {"sparse_updates": True} if entities >= _MANY_ENTITIES else {}
+
+    def training_notes(self, choices: UserChoices) -> Iterator[str]:
+        yield from super().training_notes(choices)
+        if self.sparse_updates and (process_group().size > 1 or self.optimiser.lower() != "adam"):
+            yield "updates are not sparse, since only the built-in adam in one process has those"

@@ -6,7 +6,7 @@ from typing import Literal
 from tkgrl.core import limits
 from tkgrl.core.errors import UserError
 from tkgrl.core.settings import setting
-from tkgrl.interfaces.forecaster import Config
+from tkgrl.interfaces.config import Config
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """FTAG's settings. `configs/ftag-paper.toml` has the paper's, as far as they are known."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,7 +8,7 @@ from tkgrl.core import limits
 from tkgrl.core.errors import UserError
 from tkgrl.core.settings import setting
 from tkgrl.data.one_shot import OneShotSettings
-from tkgrl.interfaces.forecaster import Config
+from tkgrl.interfaces.config import Config, UserChoices
 
 
 @dataclass(frozen=True)
@@ -38,3 +39,7 @@ class FTAGConfig(OneShotSettings, Config):
         super().__post_init__()
         if 2 * self.width % self.heads:
             raise UserError(f"heads must divide twice the width, {2 * self.width}; {self.heads} does not.")
+
+    def unmet_needs(self, choices: UserChoices) -> Iterator[tuple[str, str]]:
+        if self.loss != "margin":
+            yield "margin", "the loss margin"

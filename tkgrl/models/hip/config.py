@@ -1,12 +1,13 @@
 """HIP's settings. `configs/hip-paper.toml` has its authors'."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from tkgrl.core import limits
 from tkgrl.core.errors import UserError
 from tkgrl.core.settings import setting
-from tkgrl.interfaces.forecaster import Config
+from tkgrl.interfaces.config import Config, UserChoices
 
 
 @dataclass(frozen=True)
@@ -43,3 +44,7 @@ class HIPConfig(Config):
         super().__post_init__()
         if self.width % self.channels:
             raise UserError(f"width must be a multiple of the {self.channels} channels, not {self.width}.")
+
+    def unmet_needs(self, choices: UserChoices) -> Iterator[tuple[str, str]]:
+        if self.repeats != "count":
+            yield "count_cap", "repeats set to count"

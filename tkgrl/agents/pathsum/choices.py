@@ -1,0 +1,99 @@
+"""One softmax over all of a query's first actions, and the exact distribution of where they end."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from tkgrl.agents.pathsum.actions import ActionTable
+from tkgrl.agents.pathsum.routes import LEAD_ROUTES
+from tkgrl.agents.pathsum.time_scales import TimedQueries
+from tkgrl.agents.pathsum.traces.reading import Traces
+from tkgrl.core.arrays import Floats, Ints
+from tkgrl.nn.indexing import group_sums, take, values
+from tkgrl.nn.transfers import like
+
+_LOGIT_BOUND = 25.0
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The policy's first actions for Q queries, with their probabilities."""
+
+    traces: Traces
+    asked: TimedQueries
+    leads: Ints  # [Q]
+    offsets: Ints
+    partners: Ints
+    actions: tuple[ActionTable, ActionTable]  # From the subjects, and by way of the partners.
+
+    def probability(self, answers: Ints) -> torch.Tensor:
+        """[Q]: the summed probability of all paths to each query's answer."""
+        return self.expected([part.chances(answers) for part in self.actions])
+
+    def payouts(self, entities: Ints, amounts: Floats) -> list[Floats]:
+        """What each action earns on average if ending on `entities` [Q, K] pays `amounts` [Q, K]."""
+        return [
+            np.sum(
+                [
+                    part.chances(e) * paid[part.query, None]
+                    for e, paid in zip(entities.T, amounts.T, strict=True)
+                ],
+                axis=0,
+            )
+            for part in self.actions
+        ]
+
+    def expected(self, tables: list[Floats]) -> torch.Tensor:
+        """[Q]: the mean, under the policy, of a number for each action."""
+        pairs = zip(self.actions, tables, strict=True)
+        return self.totals(*(part.policy * like(part.policy, table) for part, table in pairs))
+
+    def totals(self, at_subjects: torch.Tensor, at_partners: torch.Tensor) -> torch.Tensor:
+        """[Q]: the sum of a number for each of a query's actions."""
+        return at_subjects.sum(dim=1) + group_sums(
+            at_partners.sum(dim=1), self.actions[1].query, len(at_subjects)
+        )
+
+    def distribution(self) -> Floats:
+        """[Q, entities]: `probability` for every entity."""
+        (at_subjects, at_partners), entities = self.actions, self.traces.history.num_entities
+        anywhere = values(at_subjects.policy)[:, :1] / self.traces.jump_targets
+        out = np.repeat(anywhere, entities, axis=1)
+        at_subjects.spread(out)
+        at_partners.spread(out)
+        out[at_subjects.query, self.asked.subject] = anywhere[:, 0]
+        out[at_partners.query, self.partners] += values(at_partners.policy)[:, 0]
+        out[:, self.traces.jump_targets :] = 0
+        return out
+
+
+def open_choices(
+    traces: Traces,
+    asked: TimedQueries,
+    offsets: Ints,
+    partners: Ints,
+    routes: tuple[list[str], list[str]],
+    leads: Ints,
+) -> Choices:
+    """The `routes` from the subjects and from the `partners`, and one for each row of `leads`."""
+    direct, leads = [(routes[0], asked.relation)], leads[:, asked.relation]
+    onward = [(routes[1], asked.relation), *((LEAD_ROUTES, lead) for lead in leads)]
+    actions = (
+        ActionTable(traces, asked, np.arange(len(asked.subject) + 1), asked.subject, direct, stops=False),
+        ActionTable(traces, asked, offsets, partners, onward, stops=True),
+    )
+    return Choices(traces, asked, leads[0], offsets, partners, actions)
+
+
+def weighed(choices: Choices, logits: Sequence[torch.Tensor]) -> Choices:
+    """`choices`, with one softmax over the `logits` of each query's open actions."""
+    weights = [
+        own.clamp(-_LOGIT_BOUND, _LOGIT_BOUND).exp() * like(own, part.open())
+        for part, own in zip(choices.actions, logits, strict=True)
+    ]
+    share = 1 / choices.totals(*weights)[:, None]
+    for part, weight in zip(choices.actions, weights, strict=True):
+        part.policy = weight * take(share, part.query)
+    return choices
