@@ -14,8 +14,8 @@ from benchmarks.scale import clocked, synthetic_dataset
 from benchmarks.targets import Target, Verdicts
 from tkgrl.agents.pathsum.agent import PathSum
 from tkgrl.answering.predictor import Predictor
+from tkgrl.interfaces.forecaster import build_model
 from tkgrl.registry import forecaster_class
-from tkgrl.runs.opening import build_model
 
 _FACTS, _ENTITIES, _EVENTS, _ROUNDS = 10**7, 50_000, 1000, 3
 Event = tuple[str, str, str, int]

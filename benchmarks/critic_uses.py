@@ -25,9 +25,9 @@ from tkgrl.evaluation.critics import top_predictions
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.fitting import critics
 from tkgrl.graph.splits import split_history
+from tkgrl.interfaces.forecaster import build_model
 from tkgrl.runs.checkpoint import load_checkpoint
 from tkgrl.runs.folder import RunFolder
-from tkgrl.runs.opening import build_model
 
 LEDGER = Ledger("critic_uses")
 _BRIEF = {"epochs": 2}

@@ -14,10 +14,10 @@ from tkgrl.chances.baselines import baselines
 from tkgrl.chances.calibration import REPEAT, Calibration, Estimates
 from tkgrl.chances.fitting import fit_chances
 from tkgrl.chances.occurrences import NEVER, Occurrences
-from tkgrl.chances.origin import Chances, Origin
+from tkgrl.chances.origin import Chances, ForecastOrigin
 from tkgrl.chances.products import largest_products
 from tkgrl.chances.rates import at_window
-from tkgrl.chances.search import Wanted, likeliest
+from tkgrl.chances.search import EventFilter, likeliest
 from tkgrl.chances.windows import window_steps
 from tkgrl.data.timeline import Timeline
 from tkgrl.graph.history import History
@@ -25,7 +25,7 @@ from tkgrl.graph.history import History
 
 def origin_of(chances, model, facts, step):
     history = History.of(facts, model.num_entities, model.num_relations)
-    return Origin(chances, model, chances.rates.traces(history, model.names), step)
+    return ForecastOrigin(chances, model, chances.rates.traces(history, model.names), step)
 
 
 def popularity(data):
@@ -82,13 +82,13 @@ def test_a_window_lies_on_lines_between_edges_and_in_proportion_after_them():
 @pytest.mark.parametrize(
     "wanted",
     [
-        Wanted(),
-        Wanted(new_only=True),
-        Wanted(3),
-        Wanted(30, 1),
-        Wanted(object=2),
-        Wanted(None, 2),
-        Wanted(1, None, 4),
+        EventFilter(),
+        EventFilter(new_only=True),
+        EventFilter(3),
+        EventFilter(30, 1),
+        EventFilter(object=2),
+        EventFilter(None, 2),
+        EventFilter(1, None, 4),
     ],
     ids=str,
 )
@@ -114,9 +114,9 @@ def test_the_search_asks_few_queries_and_says_when_it_is_cut_short(skewed, monke
     origin, asked, answer = origin_of(chances, model, data.facts, 55), [], model.log_probabilities
     monkeypatch.setattr("tkgrl.chances.search._FIRST_ROUND", 8)
     monkeypatch.setattr(model, "log_probabilities", lambda h, q: asked.extend(q) or answer(h, q))
-    likeliest(origin, 2, 3, Wanted())
+    likeliest(origin, 2, 3, EventFilter())
     assert len(asked) < 120  # Half of all.
-    whole, short = (likeliest(origin, 2, 50, Wanted(), budget) for budget in (1000, 6))
+    whole, short = (likeliest(origin, 2, 50, EventFilter(), budget) for budget in (1000, 6))
     left_out = [
         own
         for triple, own in zip(whole.triples.tolist(), whole.chance, strict=True)
@@ -135,7 +135,7 @@ def test_a_chance_never_falls_as_the_window_grows(skewed):
 def test_later_facts_change_no_rate_chance_or_candidate(skewed):
     data, chances, model = skewed
     whole, cut = (
-        likeliest(origin_of(chances, model, facts, 45), 5, 300, Wanted(), budget=60)
+        likeliest(origin_of(chances, model, facts, 45), 5, 300, EventFilter(), budget=60)
         for facts in (data.facts, data.facts[data.facts[:, 3] < 45])
     )
     assert np.array_equal(whole.triples, cut.triples) and len(cut.triples) > 100

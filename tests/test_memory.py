@@ -19,8 +19,8 @@ from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.fitting import memory
 from tkgrl.fitting.plan import Request
 from tkgrl.graph.history import History
+from tkgrl.interfaces.forecaster import build_model
 from tkgrl.registry import FORECASTERS, forecaster_class
-from tkgrl.runs.opening import build_model
 
 
 def test_too_many_entities_are_refused_with_the_setting_that_shrinks_them(demo, monkeypatch, tmp_path):

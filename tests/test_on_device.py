@@ -1,7 +1,5 @@
 """What keeps a network's output on its device, against the kernels and against hand-worked cases."""
 
-from functools import wraps
-
 import numpy as np
 import pytest
 import torch
@@ -9,10 +7,7 @@ import torch
 from tkgrl._kernels import on_device, rivals, walks
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.interfaces.forecaster import Names
-from tkgrl.models.ftag.model import FTAG
-from tkgrl.models.ftag.similarity import Similarity
 from tkgrl.models.regcn import REGCN
-from tkgrl.nn.transfers import applied, gives_numpy, tensor_form
 
 each_seed = pytest.mark.parametrize("seed", range(8))
 
@@ -84,24 +79,6 @@ def test_the_same_rivals_are_counted(seed, monkeypatch):
     sound = given[0] != 5
     np.testing.assert_array_equal(found[sound], expected[sound])
     assert (found[~sound, 0] == -1).all() and not sound.all()
-
-
-def test_only_the_tensor_form_skips_the_conversion():
-    doubled = gives_numpy(lambda numbers: 2 * torch.as_tensor(numbers))
-    wrapped = wraps(doubled)(lambda numbers: doubled(numbers) + isinstance(numbers, np.ndarray))
-    assert isinstance(doubled(np.ones(1)), np.ndarray)
-    assert isinstance(tensor_form(doubled)(torch.ones(1)), torch.Tensor)
-    assert applied(wrapped, torch.ones(1)).tolist() == [3]
-    assert isinstance(applied(doubled, torch.ones(1)), torch.Tensor)
-
-
-def test_an_override_that_takes_tensors_is_given_tensors(demo, monkeypatch):
-    names, everyone = Names(demo.entities, demo.relations, demo.timeline), Similarity.everyone
-    model, history = FTAG(FTAG.config_class(), names).eval(), Evaluator(demo, "test").history
-    asked = history.until(demo.test[0, 3]), demo.test[:1, [0, 1, 3]]
-    expected = model.checked_score(*asked)
-    monkeypatch.setattr(Similarity, "everyone", lambda *given: everyone(*given) + 1)
-    np.testing.assert_allclose(model.checked_score(*asked), expected + 1)
 
 
 @pytest.mark.parametrize(

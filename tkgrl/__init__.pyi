@@ -1,6 +1,7 @@
 # The public names. `lazy_loader` reads this file, and so do type checkers.
 from .answering.forecast import Forecast as Forecast
 from .answering.outlook import Brief as Brief
+from .answering.outlook import Event as Event
 from .answering.outlook import Outlook as Outlook
 from .answering.when import TimeForecast as TimeForecast
 from .checks.contract import ContractError as ContractError
@@ -11,7 +12,6 @@ from .core.errors import UserError as UserError
 from .data.dataset import Dataset as Dataset
 from .data.loading import load_dataset as load_dataset
 from .evaluation.policies import evaluate_policy as evaluate_policy
-from .evidence.outlooks import Event as Event
 from .fitting.fit import fit as fit
 from .fitting.pretraining import pretrain_weights as pretrain_weights
 from .fitting.untrained import Untrained as Untrained

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from tkgrl.answering.forecast import Forecast
+from tkgrl.answering.forecast import Forecast, Report
 from tkgrl.cli.command import Parser, command
 from tkgrl.cli.forecasting import (
     add_forecasting,
@@ -15,7 +15,6 @@ from tkgrl.cli.forecasting import (
 )
 from tkgrl.cli.options import add_facts
 from tkgrl.cli.saving import target
-from tkgrl.evidence.records import Report
 
 
 @command

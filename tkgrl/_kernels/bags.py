@@ -11,8 +11,8 @@ from numba import prange
 from tkgrl._kernels.lanes import add_to, load, store
 from tkgrl._kernels.threads import fuses, in_parallel
 from tkgrl.core.arrays import Floats, Ints, owners
-from tkgrl.nn.indexing import group_sums, take, values
-from tkgrl.nn.transfers import like
+from tkgrl.nn.indexing import group_sums, take
+from tkgrl.nn.transfers import as_numpy, like
 
 _PARTS = 2  # Of the backward pass. Fixed, so that its sums do not depend on the number of threads.
 
@@ -58,12 +58,12 @@ class _FusedBags(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, table: torch.Tensor, *items: Any) -> torch.Tensor:
         out = table.new_empty(len(items[0]) - 1, table.shape[2])
-        _kernels(*table.shape[1:])[0](values(table).reshape(len(table), -1), *items, out.numpy())
+        _kernels(*table.shape[1:])[0](as_numpy(table).reshape(len(table), -1), *items, out.numpy())
         ctx.items, ctx.shape = items, table.shape
         return out
 
     @staticmethod
     def backward(ctx: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         d_tables = d_out.new_zeros(_PARTS, *ctx.shape)
-        _kernels(*ctx.shape[1:])[1](values(d_out), *ctx.items, d_tables.flatten(0, 1).flatten(1).numpy())
+        _kernels(*ctx.shape[1:])[1](as_numpy(d_out), *ctx.items, d_tables.flatten(0, 1).flatten(1).numpy())
         return d_tables.sum(dim=0), None, None, None

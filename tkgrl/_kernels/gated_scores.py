@@ -13,8 +13,8 @@ from tkgrl._kernels.lanes import add_to, exp, load, sigmoid, store, total
 from tkgrl._kernels.prefetching import prefetch
 from tkgrl._kernels.threads import fuses, in_parallel
 from tkgrl.core.arrays import Floats, Ints, owners
-from tkgrl.nn.indexing import take, values
-from tkgrl.nn.transfers import to_device
+from tkgrl.nn.indexing import take
+from tkgrl.nn.transfers import as_numpy, to_device
 
 _Three = tuple[Floats, Floats, Floats]
 _Four = tuple[Floats, Floats, Floats, Floats]
@@ -67,7 +67,7 @@ def gated_log_policy(
 class _FusedScores(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, offsets: Ints, rows: _Rows, *inputs: torch.Tensor) -> torch.Tensor:
-        expected, *arrays = map(values, inputs)
+        expected, *arrays = map(as_numpy, inputs)
         tables, gates = tuple(arrays[:3]), tuple(arrays[3:])
         forward, ctx.backward_kernel = gated_loops(*(table.shape[1] for table in tables))
         out = tuple(np.empty((4, offsets[-1]), dtype=np.float32))
@@ -78,8 +78,8 @@ class _FusedScores(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         gradients = [d_out.new_empty(ctx.shapes[0]), *map(d_out.new_zeros, ctx.shapes[1:])]
-        d_expected, *arrays = map(values, gradients)
-        ctx.backward_kernel(*ctx.given, values(d_out), d_expected, tuple(arrays[:3]), tuple(arrays[3:]))
+        d_expected, *arrays = map(as_numpy, gradients)
+        ctx.backward_kernel(*ctx.given, as_numpy(d_out), d_expected, tuple(arrays[:3]), tuple(arrays[3:]))
         return None, None, *gradients
 
 

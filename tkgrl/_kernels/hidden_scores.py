@@ -9,7 +9,7 @@ import torch
 from tkgrl._kernels.compiling import compiled
 from tkgrl._kernels.threads import fuses
 from tkgrl.core.arrays import Floats
-from tkgrl.nn.indexing import values
+from tkgrl.nn.transfers import as_numpy
 
 _OBJECTS_A_BLOCK = 64  # Their hidden rows stay in the cache while every query passes.
 
@@ -28,7 +28,7 @@ def add_hidden_scores(
     """Add `weights[q] . relu(subjects[q] + objects[o])` to each of `scores` [Q, O], without a gradient."""
     if not fuses(scores):
         return plain_add_hidden_scores(scores, weights, subjects, objects)
-    return _kernel()(*map(values, (scores, weights, subjects, objects)))
+    return _kernel()(*map(as_numpy, (scores, weights, subjects, objects)))
 
 
 @cache

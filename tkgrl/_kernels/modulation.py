@@ -8,7 +8,8 @@ from numba import prange
 
 from tkgrl._kernels.threads import fuses, in_parallel
 from tkgrl.core.arrays import Floats, Ints, owners
-from tkgrl.nn.indexing import take, values
+from tkgrl.nn.indexing import take
+from tkgrl.nn.transfers import as_numpy
 
 
 def plain_modulate(
@@ -62,7 +63,7 @@ class _FusedModulation(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: torch.Tensor, gain: torch.Tensor, shift: torch.Tensor, *rest: Any) -> Any:
         out, ctx.rest = rows.new_empty(rows.shape), rest
-        _forward(values(rows), values(gain), values(shift), *rest, out.numpy())
+        _forward(as_numpy(rows), as_numpy(gain), as_numpy(shift), *rest, out.numpy())
         ctx.save_for_backward(rows, gain, out)
         return out
 
@@ -70,5 +71,5 @@ class _FusedModulation(torch.autograd.Function):
     def backward(ctx: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         rows, gain, _ = saved = ctx.saved_tensors
         gradients = rows.new_empty(rows.shape), gain.new_zeros(gain.shape), gain.new_zeros(gain.shape)
-        _backward(*map(values, (*saved, d_out)), *ctx.rest, *map(values, gradients))
+        _backward(*map(as_numpy, (*saved, d_out)), *ctx.rest, *map(as_numpy, gradients))
         return *gradients, None, None

@@ -8,8 +8,8 @@ import torch
 
 from tkgrl._kernels.ranges import items_of
 from tkgrl.core.arrays import Floats, Ints, owners, run_starts
-from tkgrl.nn.indexing import take, values
-from tkgrl.nn.transfers import like, to_device
+from tkgrl.nn.indexing import take
+from tkgrl.nn.transfers import as_numpy, like, to_device
 
 _CELLS_AT_ONCE = 2**24
 
@@ -18,7 +18,7 @@ def items_at(offsets: Ints, weights: torch.Tensor, rows: Ints, shares: Floats) -
     """In each of `rows`, the item at which the running sum of `weights` passes that share of the row's."""
     running = torch.nn.functional.pad(weights.detach().cumsum(dim=0, dtype=torch.float64), (1, 0))
     low, high = take(running, offsets[rows]), take(running, offsets[rows + 1])
-    found = values(torch.searchsorted(running, low + (high - low) * like(running, shares), right=True))
+    found = as_numpy(torch.searchsorted(running, low + (high - low) * like(running, shares), right=True))
     return np.clip(found - 1, offsets[rows], offsets[rows + 1] - 1)
 
 
@@ -39,7 +39,7 @@ def largest(offsets: Ints, scores: torch.Tensor, width: int) -> Ints:
     places = bounds[:-1] + torch.arange(int(sizes.max()), device=scores.device)
     padded = scores.detach()[places.clamp(max=len(scores) - 1)].masked_fill_(places >= bounds[1:], -np.inf)
     # Not topk: of equals, the first must stay, and so must a real item before the padding.
-    best = values(padded.argsort(dim=1, descending=True, stable=True)[:, :width])
+    best = as_numpy(padded.argsort(dim=1, descending=True, stable=True)[:, :width])
     return np.sort((best + offsets[:-1, None])[best < sizes[:, None]])
 
 
@@ -69,4 +69,4 @@ def count_rivals(scores: torch.Tensor, rows: Ints, answers: Ints, ranges: Ints, 
         rivals.view(-1).index_fill_(0, to_device(cells, table.device), False)
         higher = ((table > own) & rivals).sum(dim=1).masked_fill_(table.isnan().any(dim=1), -1)
         counts.append(torch.stack([higher, ((table == own) & rivals).sum(dim=1)], dim=1))
-    return values(torch.cat(counts))
+    return as_numpy(torch.cat(counts))

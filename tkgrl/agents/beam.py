@@ -13,8 +13,8 @@ from tkgrl.algorithms.policy import Policy
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.envs.walk import Actions, Walker, WalkRules, Walks
 from tkgrl.interfaces.paths import Hop, Path
-from tkgrl.nn.indexing import take, values
-from tkgrl.nn.transfers import Scores, as_numpy, gives_numpy, like
+from tkgrl.nn.indexing import take
+from tkgrl.nn.transfers import Scores, as_numpy, like
 
 Pooling = Literal["sum", "best"]
 
@@ -43,7 +43,6 @@ class Beam:
             rows = self.levels[hop + 1].parent[rows]
         return total
 
-    @gives_numpy
     def entity_weights(self, pooling: Pooling) -> torch.Tensor:
         """[queries, entities]: the summed or the best probability of the paths that end at each entity."""
         shape = len(self.levels[0].query), self.walker.history.num_entities
@@ -118,18 +117,18 @@ def beam_search(
     for _ in range(walker.rules.hops - 1):
         reach, latest = np.repeat(log_reach, np.diff(actions.offsets)), log_policies[-1].detach()
         if latest.is_cpu or rng is not None:
-            candidates = reach + values(latest)
+            candidates = reach + as_numpy(latest)
             taken.append(randomised_top(actions.offsets, levels[-1], candidates, width, greedy_share, rng))
             log_reach = candidates[taken[-1]]
         else:
             paths = like(latest, reach) + latest
             taken.append(on_device.largest(_by_query(actions.offsets, levels[-1]), paths, width))
-            log_reach = values(take(paths, taken[-1]))
+            log_reach = as_numpy(take(paths, taken[-1]))
         levels.append(walker.step(levels[-1], actions, taken[-1]))
         actions = walker.actions(levels[-1])
         log_policies.append(policy(levels[-1], actions))
     last = log_policies[-1].detach().exp()
-    chances = last if stays_on_device and not last.is_cpu else values(last)
+    chances = last if stays_on_device and not last.is_cpu else as_numpy(last)
     return Beam(walker, levels, log_reach, actions, chances, log_policies, taken)
 
 

@@ -15,6 +15,7 @@ from tkgrl.envs.observations import Observation, action_masks, last_hops, observ
 from tkgrl.envs.walk import Actions, Walker, WalkRules, Walks
 from tkgrl.graph.history import History
 from tkgrl.nn.indexing import take
+from tkgrl.nn.transfers import as_numpy
 
 # From a batch of observations to logits [batch, actions], as an array or a tensor. Masked ones are ignored.
 ObservationPolicy = Callable[[Observation], Any]
@@ -78,4 +79,4 @@ class BeamScorer:
             )
             for part in search_parts(queries, self.rules, self.width)
         )
-        return np.concatenate([beam.entity_weights("sum") for beam in beams])
+        return np.concatenate([as_numpy(beam.entity_weights("sum")) for beam in beams])

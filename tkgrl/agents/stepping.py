@@ -19,8 +19,8 @@ from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.paths import Support, jump_path, over_all_dates
 from tkgrl.interfaces.training import Context, Phase
-from tkgrl.nn.indexing import put_rows, take, values
-from tkgrl.nn.transfers import applied, gives_numpy, like, tensor_form, to_device
+from tkgrl.nn.indexing import put_rows, take
+from tkgrl.nn.transfers import Scores, as_numpy, as_scores, like, to_device
 
 _JUMP_DECAY = 1.0
 _JUMP_ANYWHERE = 1e-3  # The part of a jump that is spread evenly, so that no entity is impossible.
@@ -75,33 +75,34 @@ class SteppingAgent(Forecaster):
     def _decide(self, observation: Observation) -> Decision:
         raise NotImplementedError
 
-    @gives_numpy
-    def score(self, history: History, queries: Ints) -> torch.Tensor:
+    def score(self, history: History, queries: Ints) -> Scores:
         def log_shares(part: Ints, weights: torch.Tensor) -> torch.Tensor:
             if self.config.jump:
                 jumping = like(weights, self._jump_shares(history, part))[:, None]
                 weights.lerp_(self._jumps(history, part[:, 1]), jumping)
             return _log_(weights.div_(weights.sum(dim=1, keepdim=True)))
 
-        return self._walked(history, queries, log_shares)
+        return as_scores(self._walked(history, queries, log_shares))
 
-    @gives_numpy
     @torch.no_grad()
-    def reached(self, history: History, queries: Ints) -> torch.Tensor:
+    def reached(self, history: History, queries: Ints) -> Floats:
         def shares(part: Ints, walked: torch.Tensor) -> torch.Tensor:
             if not self.normalised:
-                walked = torch.as_tensor(applied(self.calibrated_by_relation, _log_(walked), part[:, 1]))
+                walked = torch.as_tensor(self.calibrated_by_relation(_log_(walked), part[:, 1]))
                 walked = walked.exp_().float()
             return walked * (like(walked, history.degree(part[:, 0]) > 0) / walked.sum(dim=1))[:, None]
 
-        return self._walked(history, queries, shares)
+        return as_numpy(self._walked(history, queries, shares))
 
     @torch.no_grad()
     def support(self, history: History, query: Ints, answers: Ints, limit: int) -> list[Support]:
         queries, pooling = query[None], self.config.pooling
         beam = self._search(history)(queries)
         share = float(self._jump_shares(history, queries)[0]) if self.config.jump else 0.0
-        walked, jumped = beam.entity_weights(pooling)[0], values(self._jumps(history, queries[:, 1]))[0]
+        walked, jumped = (
+            as_numpy(beam.entity_weights(pooling))[0],
+            as_numpy(self._jumps(history, queries[:, 1]))[0],
+        )
         supports = []
         for answer in answers.tolist():
             paths = [path.scaled(1 - share) for path in over_all_dates(beam.paths(answer, None, pooling))]
@@ -135,7 +136,7 @@ class SteppingAgent(Forecaster):
 
         def fill(rows: Ints) -> None:
             part = queries[rows]
-            weights = torch.as_tensor(tensor_form(search(part).entity_weights)(config.pooling))
+            weights = search(part).entity_weights(config.pooling)
             put_rows(out, rows, finish(part, weights))
 
         threads = torch.get_num_threads() if self._searches_side_by_side and self.device.type == "cpu" else 1

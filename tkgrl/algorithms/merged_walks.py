@@ -14,8 +14,8 @@ from tkgrl.core.arrays import Bools, Floats, Ints, owners
 from tkgrl.envs.rewards import Reward, pays_misses
 from tkgrl.envs.walk import Actions, Walker, Walks
 from tkgrl.interfaces.training import Update
-from tkgrl.nn.indexing import group_sums, ragged_sums, take, values
-from tkgrl.nn.transfers import like, to_device
+from tkgrl.nn.indexing import group_sums, ragged_sums, take
+from tkgrl.nn.transfers import as_numpy, like, to_device
 
 _NEGLIGIBLE_BONUS = 1e-8
 _SOME_CHANCE = 1e-30  # Of each action, since a state may have none that is allowed.
@@ -43,7 +43,7 @@ class Level:
         """Some gaps, and how many walkers the policy is expected to send over a fact of each."""
         gaps, rows = compact(self.actions.gap)
         expected = self.log_policy.exp() * like(self.log_policy, self.walkers_by_action())
-        return gaps, values(group_sums(expected, rows, len(gaps)))
+        return gaps, as_numpy(group_sums(expected, rows, len(gaps)))
 
 
 class Earnings(NamedTuple):
@@ -108,7 +108,7 @@ class MergedWalks:
         """Send each last action that could earn something its expected share of the walkers."""
         log_policy = self._policy(self._walks, self._actions)
         chosen = np.arange(len(log_policy)) if pays_misses(reward) else self._hits()
-        chances = np.exp(values(take(log_policy.detach(), chosen)))
+        chances = np.exp(as_numpy(take(log_policy.detach(), chosen)))
         self._take(log_policy, chosen, self._counts[self._states_of(chosen)] * chances)
 
     def paid(self, reward: Reward) -> Earnings:
@@ -157,7 +157,7 @@ class MergedWalks:
     def _drawn(self, chances: torch.Tensor) -> tuple[Ints, Floats]:
         offsets, uniforms = self._actions.offsets, self._rng.random(len(self._counts))
         if chances.is_cpu:
-            return draw_actions(offsets, values(chances), self._counts, uniforms)
+            return draw_actions(offsets, as_numpy(chances), self._counts, uniforms)
         return on_device.draw_actions(offsets, chances, self._counts, uniforms)
 
     def _take(self, log_policy: torch.Tensor, chosen: Ints, counts: Floats) -> None:
@@ -173,9 +173,9 @@ class MergedWalks:
 def _among(policy: torch.Tensor, allowed: Bools, offsets: Ints) -> tuple[torch.Tensor, Floats]:
     """The `policy` of each state given that it takes an `allowed` action, and the chance that it does."""
     if policy.is_cpu:
-        chances = values(policy) * allowed + _SOME_CHANCE
+        chances = as_numpy(policy) * allowed + _SOME_CHANCE
         mass = np.add.reduceat(chances, offsets[:-1])
         return torch.from_numpy(chances / np.repeat(mass, np.diff(offsets))), mass
     weights = policy * to_device(allowed, policy.device) + _SOME_CHANCE
     totals = ragged_sums(weights, offsets)
-    return weights / take(totals, owners(offsets)), values(totals)
+    return weights / take(totals, owners(offsets)), as_numpy(totals)

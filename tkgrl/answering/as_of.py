@@ -48,7 +48,7 @@ class Renumbered(Predictor):
         return self._renumbered(wider, self.dataset.num_steps, numbering)
 
     def _renumbered(self, data: Dataset, since: int, numbering: Numbering) -> Self:
-        newer = self._knowing(data, since)
+        newer = self._with_facts(data, since)
         newer.numbering = numbering
         return newer
 

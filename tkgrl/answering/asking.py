@@ -18,10 +18,11 @@ from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster, locked
 from tkgrl.interfaces.paths import GivesClues, GivesRelationPaths
 from tkgrl.interfaces.training import Scorer
+from tkgrl.nn.transfers import as_numpy
 
 
 @dataclass(frozen=True)
-class Asking:
+class Answerer:
     """Asks `model` from `history`, whose facts have `kept` cells and whose patterns have `records`.
 
     `scorer` gives the log-probabilities, if the task is not the forecast of entities. Where it knows the
@@ -37,11 +38,12 @@ class Asking:
 
     @torch.no_grad()
     def entity_scores(self, query: Ints) -> Floats:
-        return (self.scorer or self.model.log_probabilities)(self.history.until(query[2]), query[None])[0]
+        scorer = self.scorer or self.model.log_probabilities
+        return as_numpy(scorer(self.history.until(query[2]), query[None]))[0]
 
     def relation_scores(self, pair: Ints) -> Floats:
         """Given that the subject acts towards the object."""
-        logits = self.model.checked_relation_score(self.history.until(pair[2]), pair[None])
+        logits = as_numpy(self.model.checked_relation_score(self.history.until(pair[2]), pair[None]))
         return torch.from_numpy(logits[0, : self.model.num_relations]).double().log_softmax(dim=0).numpy()
 
     @torch.no_grad()
@@ -96,4 +98,4 @@ def ask(
     scorer: Scorer | None = None,
 ) -> Forecast:
     """The `top` answers to `(subject, relation, step)`, each with its likeliest `paths` if that is given."""
-    return Asking(model, history, scorer=scorer).entities(query, Selection.of(top, paths))
+    return Answerer(model, history, scorer=scorer).entities(query, Selection.of(top, paths))

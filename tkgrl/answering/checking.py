@@ -13,7 +13,7 @@ from tkgrl.core import limits
 from tkgrl.core.errors import DataWarning, UserError, spelled
 from tkgrl.core.files import checked_path
 from tkgrl.data.dataset import Dataset
-from tkgrl.evidence.outlooks import OutlookRecord
+from tkgrl.answering.outlook import Outlook
 
 _NAMES, _SHARES = ("subject", "relation", "object"), ("chance", "base_rate")
 
@@ -70,7 +70,7 @@ def read_outlook(saved: Any) -> Mapping[str, Any]:
     """An outlook as plain data, from itself, its `to_dict()` or a file of that."""
     name = "This"
     try:
-        if isinstance(saved, OutlookRecord):
+        if isinstance(saved, Outlook):
             saved = saved.to_dict()
         elif not isinstance(saved, Mapping):
             name = str(file := checked_path(saved, "A saved outlook"))

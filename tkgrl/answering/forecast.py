@@ -1,8 +1,10 @@
-"""A forecast as users get it: its record, and the ways to show that."""
+"""Forecasts as users get them."""
 
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
-from tkgrl.evidence.records import ForecastRecord
+from tkgrl.evidence.records import Answer, Clue, Query, plain_data
 from tkgrl.outputs import spreadsheet
 from tkgrl.outputs.notebooks import Displayed, frame
 from tkgrl.outputs.text import forecast_text
@@ -11,7 +13,8 @@ if TYPE_CHECKING:
     import networkx
 
 
-class Forecast(ForecastRecord, Displayed):
+@dataclass(frozen=True)
+class Forecast(Displayed):
     """The likeliest answers to a query. Printing it gives the commands' text, and a notebook its page.
 
     Attributes:
@@ -22,6 +25,29 @@ class Forecast(ForecastRecord, Displayed):
         cautions: Reasons to trust it less, such as an old history.
         notes: How the list of answers was narrowed, and what was supposed.
     """
+
+    query: Query
+    answers: list[Answer]
+    clues: list[Clue] | None = None
+    known_until: str | int | None = None
+    cautions: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def ranked(self) -> list[tuple[int, Answer]]:
+        """Each answer after its rank."""
+        return [(answer.rank or place, answer) for place, answer in enumerate(self.answers, 1)]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The data that `--json` prints."""
+        clues = {} if self.clues is None else {"clues": list(map(plain_data, self.clues))}
+        remarks = {key: list(own) for key in ("cautions", "notes") if (own := getattr(self, key))}
+        return {
+            "query": asdict(self.query),
+            "answers": list(map(plain_data, self.answers)),
+            **clues,
+            **remarks,
+        }
 
     # The other outputs are imported on use, since jinja2 and networkx are slow to load.
 
@@ -50,3 +76,19 @@ class Forecast(ForecastRecord, Displayed):
 
     def __str__(self) -> str:
         return forecast_text(self)
+
+
+@dataclass(frozen=True)
+class Report:
+    """What an output is written from.
+
+    forecasts: one for each query. They may be computed as they are read, so read them only once.
+    explained: whether their answers have paths.
+    origin: a line on what made them.
+    cautions: those about the data, which each forecast has too.
+    """
+
+    forecasts: Iterable[Forecast]
+    explained: bool
+    origin: str = ""
+    cautions: tuple[str, ...] = ()

@@ -1,6 +1,7 @@
 """The one object that answers questions, for the commands and for Python alike."""
 
 import copy
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -8,20 +9,25 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tkgrl.answering.asking import Asking
+from tkgrl.answering.asking import Answerer
+from tkgrl.answering.checking import checked_against, read_outlook
 from tkgrl.answering.forecast import Forecast
 from tkgrl.answering.known_facts import KnownFacts
-from tkgrl.answering.outlooks import Outlooks
-from tkgrl.answering.queries import PartialQuery, Question, incomplete_event
+from tkgrl.answering.outlook import Brief, Outlook
+from tkgrl.answering.prospect import Window, backtest_result, chances_fitted_on, event_filter, window_length
+from tkgrl.answering.queries import PartialQuery, Question, incomplete_event, too_early
 from tkgrl.answering.selection import Facts, Selection
 from tkgrl.answering.watchlist import Watched, read_watchlist
 from tkgrl.answering.what_if import Changes, changed
 from tkgrl.answering.when import TimeForecast
+from tkgrl.chances.backtest import window_starts
 from tkgrl.chances.dates import timing
+from tkgrl.chances.origin import Chances, ForecastOrigin
+from tkgrl.chances.search import EventFilter
 from tkgrl.chances.windows import window_steps
 from tkgrl.core import limits
 from tkgrl.core.arrays import Floats, Ints, distinct_queries
-from tkgrl.core.errors import UserError
+from tkgrl.core.errors import DataWarning, UserError, choose
 from tkgrl.core.progress import showing
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.newer import changed_by_events
@@ -32,19 +38,26 @@ from tkgrl.evaluation.waits import INTERVAL, checked_hazard, wait_quantiles
 from tkgrl.evidence.records import Query
 from tkgrl.evidence.support import check_gives
 from tkgrl.graph.history import History
+from tkgrl.graph.splits import without_strays
 from tkgrl.interfaces.abilities import GivesTimes
 from tkgrl.interfaces.forecaster import Forecaster, Names
 from tkgrl.interfaces.growth import with_names
 from tkgrl.interfaces.paths import FACTS_SHOWN, GivesOneShotPaths, GivesPaths, GivesRelationPaths
 from tkgrl.interfaces.training import Scorer
+from tkgrl.nn.transfers import Scores, as_numpy
 from tkgrl.tasks.base import task_named
 
+_BRIEF_PATHS = 2
 
-class Predictor(Outlooks):
+
+class Predictor:
     """Answers questions from a dataset's facts. Any number of threads may share one.
 
     `models` holds, for each first step, the model that answers from then on: one that never saw it.
+    What an outlook needs is fitted on first use, and kept in `$TKGRL_CACHE` or else the user's cache folder.
     """
+
+    agent = "forecaster"
 
     def __init__(self, dataset: Dataset, models: dict[int, Forecaster], task: str = "entity") -> None:
         self.dataset, self._models, self.task = dataset, models, task
@@ -163,7 +176,9 @@ class Predictor(Outlooks):
         model, chance = self._model_at(step), None
         event = np.array([[start, relation_id, data.entities.find(object, "object"), step]])
         if not isinstance(model, GivesTimes):
-            self._window(None)
+            window_length(
+                None, self.without_events.dataset, self.task
+            )  # Refuses a run that gives no chances.
         if within is None:
             within = int(np.ptp(self.without_events.dataset.valid[:, 3])) + 1
         elif isinstance(within, str):
@@ -181,7 +196,9 @@ class Predictor(Outlooks):
             data.timeline.label(step + wait - 1) for wait in (*waits, within, 1)
         )
         query = Query(data.entities[start], data.relations[relation_id], data.entities[event[0, 2]], first)
-        hindsight = self._learned_from(step) or ([] if chance is None else self._chances_fitted_on(step))
+        hindsight = self._learned_from(step)
+        if not hindsight and chance is not None:
+            hindsight = chances_fitted_on(step, self.without_events.dataset)
         of_history = self._known.cautions.warn(event[0, [0, 2]], step, 3)
         cautions = (*self._standing, *self._data_cautions, *of_history, *hindsight)
         return TimeForecast(query, median, earliest, latest, INTERVAL, horizon, cautions, chance)
@@ -230,6 +247,107 @@ class Predictor(Outlooks):
         read_watchlist(queries, reading, data, check)
         return self._forecasts(questions, selection)
 
+    def outlook(
+        self,
+        within: int | str | None = None,
+        time: Time | None = None,
+        subject: str | None = None,
+        relation: str | None = None,
+        object: str | None = None,
+        new_only: bool = False,
+        top: int = 10,
+        paths: int | None = None,
+        progress: bool = False,
+    ) -> Outlook:
+        """The likeliest events of a window, each with its chance of happening at least once.
+
+        Args:
+            within: Its length: steps, or text such as `7d`, `4w` or `3m`. By default a quarter of validation.
+            time: Its first step. Only earlier facts are used. By default the step after the last fact.
+            subject: Only events with this subject.
+            relation: Only events of this kind.
+            object: Only events with this object.
+            new_only: Only events that have never happened.
+            top: How many events to give.
+            paths: How many paths to give for each event. By default none.
+            progress: Report on standard error.
+        """
+        events = self._event_filter(subject, relation, object, new_only, top, paths)
+        with showing(progress):
+            return self._warned(self._window(within, time, events).likeliest(events, top, paths))
+
+    def brief(
+        self,
+        within: int | str | None = None,
+        time: Time | None = None,
+        subject: str | None = None,
+        relation: str | None = None,
+        object: str | None = None,
+        new_only: bool = False,
+        top: int = 10,
+        paths: int | None = None,
+        progress: bool = False,
+    ) -> Brief:
+        """An outlook with its rising and first-time events and a backtest, which is of all events.
+
+        Args:
+            within: As in `outlook`.
+            time: As there.
+            subject: As there.
+            relation: As there.
+            object: As there.
+            new_only: As there.
+            top: How many events to give in each list.
+            paths: How many paths to give for each event. By default two, for an agent.
+            progress: Report on standard error.
+        """
+        if paths is None and isinstance(self._model_at(0), GivesPaths):
+            paths = _BRIEF_PATHS
+        events = self._event_filter(subject, relation, object, new_only, top, paths)
+        with showing(progress):
+            window = self._window(within, time, events)
+            likeliest = window.likeliest(events, top, paths)
+            first_time = window.likeliest(events._replace(new_only=True), top, paths)
+        result = None
+        if window_starts(without_strays(self.without_events.dataset, "test"), window.within):
+            result = self.backtest_outlook(window.within, progress=progress)
+        else:
+            untested = "The test period is shorter than this window, so there is no backtest."
+            likeliest = replace(likeliest, cautions=(*likeliest.cautions, untested))
+        return Brief(self._warned(likeliest), window.rising(events, top, paths), first_time, result)
+
+    def backtest_outlook(
+        self, within: int | str | None = None, split: str = "test", progress: bool = False
+    ) -> dict[str, Any]:
+        """Set outlooks beside what happened, and beside simple rules, in up to 48 windows of a split.
+
+        Returns `{split: metrics, "verdict": sentences, "protocol": ...}`, as `evaluate(task="outlook")` does.
+
+        Args:
+            within: The length of a window, as in `outlook`.
+            split: `test`, or `valid`, on which the chances were calibrated.
+            progress: Report on standard error.
+        """
+        choose("split", split, ("valid", "test"))
+        saved = self.without_events
+        steps, cautions = window_length(within, saved.dataset, self.task)
+        for caution in cautions:
+            warnings.warn(caution, DataWarning, stacklevel=2)
+        with showing(progress):
+            return backtest_result(
+                self.agent, saved._outlook_model(0), self._chances, saved.dataset, split, steps
+            )
+
+    def check_outlook(self, saved: Any) -> dict[str, Any]:
+        """Score an outlook against the events that followed, which this run or its newer events must hold.
+
+        Returns its `events`, each with whether it `happened`, and the `brier` score beside the base rates'.
+
+        Args:
+            saved: An `Outlook`, its `to_dict()`, or a file of that as JSON.
+        """
+        return checked_against(read_outlook(saved), self.dataset, self._known.occurrences)
+
     def score(self, queries: ArrayLike, history: ArrayLike | None = None) -> Floats:
         """Log-probabilities [Q, entities] for queries in ids, each from the facts before its step.
 
@@ -263,7 +381,7 @@ class Predictor(Outlooks):
             replace: Drop the known events that the table lacks, within the period that it covers.
             options: How to read it, as in `load_dataset`.
         """
-        return self._knowing(*changed_by_events(self.dataset, events, TableOptions.of(options), replace))
+        return self._with_facts(*changed_by_events(self.dataset, events, TableOptions.of(options), replace))
 
     def what_if(self, suppose: Any = None, without: Any = None, **options: Any) -> Self:
         """A copy that answers from changed facts. Each answer also has its probability from `before`.
@@ -278,13 +396,13 @@ class Predictor(Outlooks):
             self.dataset.entities,
             self.dataset.relations,
         )
-        after = self._knowing(changes.after, changes.since)
-        before = self if same_names else self._knowing(changes.before, self.dataset.num_steps)
+        after = self._with_facts(changes.after, changes.since)
+        before = self if same_names else self._with_facts(changes.before, self.dataset.num_steps)
         after._known = before._known.beside(changes.after, changes.since)
         after._what_if = before, changes
         return after
 
-    def _knowing(self, data: Dataset, since: int) -> Self:
+    def _with_facts(self, data: Dataset, since: int) -> Self:
         """A copy that answers from `data`, which may have more names, and other facts from `since` on."""
         names, newer = Names(data.entities, data.relations, data.timeline), copy.copy(self)
         newer.dataset, newer._before_events = data, self.without_events
@@ -325,7 +443,8 @@ class Predictor(Outlooks):
             self._known.history if facts is None else History.of(facts, data.num_entities, data.num_relations)
         )
         of_task = task_named(self.task).scorer(self._model_at(0), data.train if facts is None else facts)
-        return scored_batches(of_task or self._log_probabilities, view, queries)
+        scorer = of_task or self._log_probabilities
+        return scored_batches(lambda history, batch: as_numpy(scorer(history, batch)), view, queries)
 
     def _log_probabilities(self, history: History, queries: Ints) -> Floats:
         return self._model_at(queries[0, 2]).log_probabilities(history, queries)
@@ -333,17 +452,17 @@ class Predictor(Outlooks):
     def _model_at(self, step: int) -> Forecaster:
         return self._models[max(first for first in self._models if first <= step)]
 
-    def _asking(self, step: int, example: Ints | None) -> Asking:
+    def _answerer(self, step: int, example: Ints | None) -> Answerer:
         known, model = self._known, self._model_at(step)
 
-        def like(history: History, queries: Ints) -> Floats:
+        def like(history: History, queries: Ints) -> Scores:
             assert example is not None
             return model.calibrated(
                 model.checked_extra("score_like", history, queries[:, [0, 2]], example[None])
             )
 
         scorer: Scorer | None = known.scorer(task_named(self.task), model) if example is None else like
-        return Asking(model, known.history, self.dataset.kept, known.track_records, scorer, example)
+        return Answerer(model, known.history, self.dataset.kept, known.track_records, scorer, example)
 
     def _question(self, asked: PartialQuery, selection: Selection) -> Question:
         pairs = selection.paths is None or self._explains_pairs
@@ -388,6 +507,11 @@ class Predictor(Outlooks):
             notes=(*notes, *forecast.notes),
         )
 
+    @property
+    def _standing(self) -> tuple[str, ...]:
+        """Cautions about the model itself."""
+        return ()
+
     def _standing_at(self, step: int) -> tuple[str, ...]:
         """Cautions about the model that answers at `step`."""
         return self._standing
@@ -400,14 +524,14 @@ class Predictor(Outlooks):
 
     def _scores(self, question: Question) -> Floats:
         """The log-probability of each of its candidates."""
-        asking = self._asking(question.step, question.example)
-        return (asking.relation_scores if question.for_relation else asking.entity_scores)(question.ids)
+        answerer = self._answerer(question.step, question.example)
+        return (answerer.relation_scores if question.for_relation else answerer.entity_scores)(question.ids)
 
     def _answer(self, question: Question, selection: Selection, before: Floats | None) -> Forecast:
         """The forecast, with the cautions that its history calls for. `before` is from a what-if."""
         (ids, for_relation, example), end = question, self._history_end(question)
-        asking, history_cautions = self._asking(question.step, example), self._known.cautions
-        forecast = (asking.relations if for_relation else asking.entities)(ids, selection, before)
+        answerer, history_cautions = self._answerer(question.step, example), self._known.cautions
+        forecast = (answerer.relations if for_relation else answerer.entities)(ids, selection, before)
         entities = ids[:2] if for_relation else ids[:1]
         relation = None if for_relation or example is not None else int(ids[1])
         cautions = list(history_cautions.warn(entities, end, 5))
@@ -428,3 +552,63 @@ class Predictor(Outlooks):
         forecast, names = self._forecast(question, selection), self.dataset.entities
         label = f"as {names[first]} to {names[second]}" if asked.relation is None else asked.relation
         return replace(forecast, query=replace(forecast.query, relation=label))
+
+    def _outlook_model(self, step: int) -> Forecaster:
+        """The one whose distributions are turned into chances from `step` on."""
+        return self._model_at(step)
+
+    def _chances(self) -> Chances:
+        saved = self.without_events
+        return saved._known.chances(saved._outlook_model(0))
+
+    def _event_filter(
+        self,
+        subject: str | None,
+        relation: str | None,
+        object_: str | None,
+        new_only: bool,
+        top: int,
+        paths: int | None,
+    ) -> EventFilter:
+        limits.check_count("top", top, 1, limits.TOP)
+        if paths is not None:
+            limits.check_count("paths", paths, 1, limits.PATHS)
+            check_gives(self._model_at(0), GivesPaths, "Leave out paths.")
+        return event_filter(self.dataset, subject, relation, object_, new_only)
+
+    def _origin(self, step: int) -> ForecastOrigin:
+        """A gap after the last fact is not taken for a silence, so a later step is seen from that end."""
+        chances = self._chances()
+        if step > self._default_step:
+            step = max(self._known.cautions.latest_step(step) + 1, self._default_step)
+        model = self._outlook_model(step)
+        return ForecastOrigin(chances, model, chances.rates.traces(self._known.history, model.names), step)
+
+    def _window(self, within: int | str | None, time: Time | None, events: EventFilter) -> Window:
+        data, known, saved = self.dataset, self._known, self.without_events.dataset
+        steps, cautions = window_length(within, saved, self.task)
+        start = self._default_step if time is None else data.timeline.step(time)
+        data.timeline.label(start + steps - 1)  # Refuses a window that ends after the calendar does.
+        if known.cautions.latest_step(start) < 0:
+            raise too_early()
+        origin = self._origin(start)
+
+        named = [entity for entity in (events.subject, events.object) if entity is not None]
+        cautions += known.cautions.about(np.array(named, dtype=np.int64), start)
+        cautions += known.cautions.about_last_step(start)
+        longest = int(origin.chances.edges[-1])
+        if steps > 2 * longest:
+            cautions.append(
+                f"The longest window that could be validated is {data.timeline.duration(longest)}. "
+                "These chances are extrapolated from that, and are probably too high."
+            )
+        cautions += chances_fitted_on(start, saved)
+        all_cautions = (*self._standing, *self._data_cautions, *cautions)
+        return Window(origin, data, known.occurrences, known.track_records, start, steps, all_cautions)
+
+    def _warned(self, outlook: Outlook) -> Outlook:
+        """The cautions about the data are left to the outlook, whose every form has them."""
+        for caution in outlook.cautions:
+            if caution not in self._data_cautions:
+                warnings.warn(caution, DataWarning, stacklevel=3)
+        return outlook

@@ -1,34 +1,45 @@
-"""Putting one window to a forecaster's chances, and naming what comes back."""
+"""Questions about a window of time, from names and dates to an `Outlook` or its backtest."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 
-from tkgrl.answering.outlook import Outlook
+from tkgrl.answering.outlook import Event, Outlook
+from tkgrl.chances.backtest import backtest, window_starts
+from tkgrl.chances.fitting import cached
 from tkgrl.chances.occurrences import Occurrences
-from tkgrl.chances.origin import Origin
+from tkgrl.chances.origin import Chances, ForecastOrigin
 from tkgrl.chances.rates import at_window
-from tkgrl.chances.search import Found, Wanted, likeliest
+from tkgrl.chances.search import EventFilter, Found, likeliest
+from tkgrl.chances.verdict import verdict
+from tkgrl.chances.windows import window_steps
 from tkgrl.core.arrays import Ints
+from tkgrl.core.errors import UserError
+from tkgrl.core.progress import report
 from tkgrl.data.dataset import Dataset
+from tkgrl.evaluation.report import data_cautions
 from tkgrl.evidence.naming import Naming
-from tkgrl.evidence.outlooks import Event
 from tkgrl.evidence.records import Answer
 from tkgrl.evidence.support import evidence_of
 from tkgrl.evidence.track_records import TrackRecords
+from tkgrl.graph.splits import check_forecastable, without_strays
+from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.outputs.outlook_text import chance_text
+from tkgrl.tasks.base import task_named
 
 _UNLIKELY = 0.02
 _RISING_AMONG = 2_000  # The likeliest events.
 
 
 @dataclass(frozen=True)
-class Prospect:
+class Window:
     """The window of `within` steps from `start`. That is after the `origin` only past the data's end."""
 
-    origin: Origin
+    origin: ForecastOrigin
     data: Dataset
     known: Occurrences
     records: TrackRecords
@@ -36,7 +47,7 @@ class Prospect:
     within: int
     cautions: tuple[str, ...]
 
-    def likeliest(self, wanted: Wanted, top: int, paths: int | None) -> Outlook:
+    def likeliest(self, wanted: EventFilter, top: int, paths: int | None) -> Outlook:
         found = likeliest(self.origin, self.within, top, wanted)
         cautions = []
         if found.missed and (not len(found.chance) or found.missed > max(found.chance[-1], 1e-3)):
@@ -44,14 +55,14 @@ class Prospect:
                 f"The search was cut short, so events of up to {chance_text(found.missed)} may be missing. "
                 "Ask for fewer, or name a subject, relation or object."
             )
-        if wanted == Wanted() and found.chance.max(initial=0) < _UNLIKELY:
+        if wanted == EventFilter() and found.chance.max(initial=0) < _UNLIKELY:
             cautions.append(
                 "No event is at all likely. The window may be too short, or most events may be of names that "
                 "had never appeared. The backtest tells which."
             )
         return self._named(found, np.arange(len(found.chance)), paths, cautions)
 
-    def rising(self, wanted: Wanted, top: int, paths: int | None) -> Outlook:
+    def rising(self, wanted: EventFilter, top: int, paths: int | None) -> Outlook:
         """The events that have happened before, and whose chance is furthest above their base rate."""
         found = likeliest(self.origin, self.within, max(top, _RISING_AMONG), wanted)
         rise = found.chance - self.known.base_rates(found.triples, self.origin.step, self.within)
@@ -90,3 +101,56 @@ class Prospect:
         naming = Naming(model.names, history, self.data.kept, track_record=record)
         answer = naming.explained(Answer(event.object, event.expected), *evidence)
         return replace(event, paths=answer.paths, remainder=answer.remainder)
+
+
+def event_filter(
+    data: Dataset, subject: str | None, relation: str | None, object_: str | None, new_only: bool
+) -> EventFilter:
+    """The filter, in ids, for events that have these names."""
+    return EventFilter(
+        None if subject is None else data.entities.find(str(subject), "subject"),
+        None if relation is None else data.relations.find(str(relation)),
+        None if object_ is None else data.entities.find(str(object_), "object"),
+        bool(new_only),
+    )
+
+
+def window_length(within: int | str | None, data: Dataset, task: str) -> tuple[int, list[str]]:
+    """Its steps, and any cautions. Refused if a run on `data` for `task` can give no outlook."""
+    if task_named(task).has_own_splits:
+        raise UserError(f"A run for the {task} task gives no chances. Train again with --task entity.")
+    check_forecastable(data)
+    if within is None:
+        return max((int(np.ptp(data.valid[:, 3])) + 1) // 4, 1), []
+    return window_steps(within, data.timeline)
+
+
+def chances_fitted_on(step: int, data: Dataset) -> list[str]:
+    """A caution if chances that were fitted on `data` have seen the events of `step`."""
+    if step >= data.test[0, 3]:
+        return []
+    return [
+        f"The chances were fitted on the events before {data.timeline.label(data.test[0, 3])}, "
+        "which include this window's. They may look better than a real forecast would."
+    ]
+
+
+def backtest_result(
+    agent: str, model: Forecaster, fit_chances: Callable[[], Chances], data: Dataset, split: str, within: int
+) -> dict[str, Any]:
+    """What `backtest_outlook` returns. The chances are fitted only if the user's cache lacks the result."""
+    facts, length = without_strays(data, split), data.timeline.duration(within)
+    if not window_starts(facts, within):
+        period = data.timeline.duration(int(np.ptp(facts[:, 3])) + 1)
+        raise UserError(f"The {split} period of {data.name} is only {period}. Give a shorter window.")
+
+    def measure() -> tuple[dict[str, Any], dict[str, Any]]:
+        chances = fit_chances()
+        report(f"Backtesting windows of {length}. This is done once for each length.")
+        return {}, backtest(chances, model, data, split, within)
+
+    metrics = dict(cached(model, data, f"{split}-{within}", measure)[1])
+    protocol = {"task": "outlook", "within": within, "length": length}
+    protocol |= {"dataset": data.name, "fingerprint": data.fingerprint, "synthetic": data.synthetic}
+    result = {split: metrics, "verdict": verdict(metrics), "agent": agent, "protocol": protocol}
+    return result | data_cautions(data)

@@ -8,8 +8,8 @@ import numpy as np
 
 from tkgrl.chances.baselines import LISTED, Ranking, baselines
 from tkgrl.chances.occurrences import Occurrences
-from tkgrl.chances.origin import Chances, Origin
-from tkgrl.chances.search import BUDGET, Wanted, likeliest
+from tkgrl.chances.origin import Chances, ForecastOrigin
+from tkgrl.chances.search import BUDGET, EventFilter, likeliest
 from tkgrl.core.arrays import Bools, Floats, Ints
 from tkgrl.core.progress import bar
 from tkgrl.data.dataset import Dataset
@@ -38,7 +38,9 @@ def backtest(chances: Chances, model: Forecaster, data: Dataset, split: str, wit
     said, happened, counts = [], [], np.zeros(3, dtype=int)
     with bar("backtest", len(starts), " windows") as shown:
         for step in starts:
-            found = likeliest(Origin(chances, model, traces, step), within, LISTED, Wanted(), budget)
+            found = likeliest(
+                ForecastOrigin(chances, model, traces, step), within, LISTED, EventFilter(), budget
+            )
             said.append(found.chance)
             happened.append(hits := known.happen(found.triples, step, within))
             true = np.unique(known.numbers[known.between(step, step + within)])

@@ -10,7 +10,8 @@ import torch
 from torch import nn
 
 from tkgrl.core.arrays import Bools, Floats, Ints
-from tkgrl.nn.indexing import take, values
+from tkgrl.nn.indexing import take
+from tkgrl.nn.transfers import as_numpy
 
 # The kinds of event: between strangers, a first between partners, and a repeat.
 STRANGERS, PARTNERS, REPEAT = range(3)
@@ -56,7 +57,7 @@ class Calibration(nn.Module):
     @torch.no_grad()
     def at_each_edge(self, estimates: Estimates) -> Floats:
         """`hazard`, before an edge is held to those before it."""
-        return np.pad(values(self._hazard(estimates)), ((0, 0), (1, 0)))
+        return np.pad(as_numpy(self._hazard(estimates)), ((0, 0), (1, 0)))
 
     @torch.enable_grad()
     def fit(self, estimates: Estimates, happened: Bools, observed: Bools, rng: np.random.Generator) -> None:

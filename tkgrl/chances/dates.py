@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from tkgrl.chances.calibration import Calibration, Estimates
-from tkgrl.chances.origin import Chances, Origin
+from tkgrl.chances.origin import Chances, ForecastOrigin
 from tkgrl.chances.rates import at_window
 from tkgrl.core.arrays import Ints
 from tkgrl.graph.history import History
@@ -23,7 +23,8 @@ class ChanceTimes:
         """That of `events` [Q, 4], which share one step: the first at which each could happen."""
         traces = self.chances.rates.traces(history, self.model.names)
         return timing(
-            self.chances, Origin(self.chances, self.model, traces, int(events[0, 3])).estimates(events[:, :3])
+            self.chances,
+            ForecastOrigin(self.chances, self.model, traces, int(events[0, 3])).estimates(events[:, :3]),
         )
 
 

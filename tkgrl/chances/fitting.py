@@ -12,8 +12,8 @@ import torch
 import tkgrl
 from tkgrl.chances.calibration import Estimates
 from tkgrl.chances.occurrences import Occurrences
-from tkgrl.chances.origin import Chances, Origin
-from tkgrl.chances.search import Wanted, likeliest
+from tkgrl.chances.origin import Chances, ForecastOrigin
+from tkgrl.chances.search import EventFilter, likeliest
 from tkgrl.chances.training import train_rates
 from tkgrl.core.errors import DataWarning
 from tkgrl.core.files import write_atomically
@@ -51,7 +51,9 @@ def fit_chances(model: Forecaster, data: Dataset) -> Chances:
             within = int(edges[observed][-1 - number % observed.sum()])
             top, budget = (most // max(len(steps), 3) for most in (_EVENTS, _QUERIES))
             top *= 1 if number % 5 else _DEEPER
-            found = likeliest(Origin(chances, model, traces, step), within, top, Wanted(), budget)
+            found = likeliest(
+                ForecastOrigin(chances, model, traces, step), within, top, EventFilter(), budget
+            )
             happened = known.next_step(found.triples, step)[:, None] < step + edges
             parts.append((*found.estimates, happened & observed, np.broadcast_to(observed, happened.shape)))
             shown.update()

@@ -40,7 +40,7 @@ def combined(first: Floats, second: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Origin:
+class ForecastOrigin:
     """Chances from the step `step` on, given only the facts before it. Triples may be inverses."""
 
     chances: Chances

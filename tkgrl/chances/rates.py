@@ -21,7 +21,8 @@ from tkgrl.data.attributes import Attributes
 from tkgrl.data.dataset import Dataset
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Names
-from tkgrl.nn.indexing import take, values
+from tkgrl.nn.indexing import take
+from tkgrl.nn.transfers import as_numpy
 
 _QUERY_KEYS = ("", "s", "q", "s q", "s ~q", "new s", "new s q", "Gs q", "Rs q")
 _TRIPLE_KEYS = ("", "s", "q", "e", "s q", "q e", "s e", "s q e", "s ~q e")
@@ -161,7 +162,7 @@ class Rates(nn.Module):
         for start in range(0, len(triples), _BATCH):
             own = triples[start : start + _BATCH]
             inputs, relation, share, volume = self.read(traces, own, np.full(len(own), origin), whole)
-            each = (share * volume)[:, None] * values(network(inputs, relation).exp()) * np.diff(self.edges)
+            each = (share * volume)[:, None] * as_numpy(network(inputs, relation).exp()) * np.diff(self.edges)
             out[start : start + _BATCH, 1:] = each.cumsum(axis=1)
         return out
 

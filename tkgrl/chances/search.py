@@ -10,7 +10,7 @@ import numpy as np
 
 from tkgrl._kernels.traces import COUNTS
 from tkgrl.chances.calibration import PARTNERS, STRANGERS, Estimates
-from tkgrl.chances.origin import CAP, Origin, combined
+from tkgrl.chances.origin import CAP, ForecastOrigin, combined
 from tkgrl.chances.products import largest_products
 from tkgrl.chances.rates import at_window
 from tkgrl.core.arrays import Floats, Ints, owners, unique_rows
@@ -23,7 +23,7 @@ _FIRST_ROUND, _LARGEST_ROUND = 64, 2048
 _ANSWERS_A_QUERY = 48  # That are kept of a round, on average, besides all earlier answers.
 
 
-class Wanted(NamedTuple):
+class EventFilter(NamedTuple):
     """Which events to look among. None is any."""
 
     subject: int | None = None
@@ -61,13 +61,15 @@ class _Candidates(NamedTuple):
         return Estimates(combined(self.near, self.far), self.returning, self.kind)
 
 
-def likeliest(origin: Origin, within: int, top: int, wanted: Wanted, budget: int = BUDGET) -> Found:
+def likeliest(
+    origin: ForecastOrigin, within: int, top: int, wanted: EventFilter, budget: int = BUDGET
+) -> Found:
     """The `top` events of the next `within` steps. One without any basis is not listed."""
     return _Search(origin, within, top, wanted).run(budget)
 
 
 class _Search:
-    def __init__(self, origin: Origin, within: int, top: int, wanted: Wanted) -> None:
+    def __init__(self, origin: ForecastOrigin, within: int, top: int, wanted: EventFilter) -> None:
         self._origin, self._within, self._top, self._wanted = origin, within, top, wanted
         self._backwards = wanted.subject is None and wanted.object is not None
         self._only = None if self._backwards else wanted.object

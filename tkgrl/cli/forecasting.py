@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import tkgrl
-from tkgrl.answering.forecast import Forecast
+from tkgrl.answering.forecast import Forecast, Report
 from tkgrl.answering.queries import PartialQuery
 from tkgrl.answering.selection import Selection
 from tkgrl.cli.command import Parser, print_as_utf8
@@ -21,7 +21,6 @@ from tkgrl.core.progress import say, say_notes
 from tkgrl.data.dataset import SPLITS
 from tkgrl.data.tables.opening import files_named
 from tkgrl.evaluation.verdict import UNTRAINED
-from tkgrl.evidence.records import Report
 from tkgrl.outputs.text import caution_lines
 from tkgrl.registry import OUTPUTS, registered
 

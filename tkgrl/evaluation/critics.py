@@ -11,8 +11,7 @@ from tkgrl.envs.critic import CriticPredictions
 from tkgrl.evaluation.batches import scored_batches
 from tkgrl.graph.history import History
 from tkgrl.interfaces.training import Scorer
-from tkgrl.nn.indexing import values
-from tkgrl.nn.transfers import tensor_form
+from tkgrl.nn.transfers import as_numpy
 
 
 def check_critic(own: Dataset, data: Dataset, label: str) -> None:
@@ -43,8 +42,8 @@ def top_predictions(critic: Scorer, history: History, asked: Ints, top: int) -> 
     entities = np.empty((len(queries), top), dtype=np.int32)
     probabilities = np.empty((len(queries), top), dtype=np.float32)
     with progress.bar("critic", len(queries), " queries") as bar:
-        for rows, scores in scored_batches(tensor_form(critic), history, queries):
+        for rows, scores in scored_batches(critic, history, queries):
             best = torch.as_tensor(scores).topk(top, dim=1, sorted=False)
-            entities[rows], probabilities[rows] = values(best.indices), values(best.values.exp())
+            entities[rows], probabilities[rows] = as_numpy(best.indices), as_numpy(best.values.exp())
             bar.update(len(scores))
     return CriticPredictions(queries, entities, probabilities)

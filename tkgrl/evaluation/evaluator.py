@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 
 from tkgrl.core import progress
-from tkgrl.core.arrays import Floats, Ints
+from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import choose
 from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.evaluation.metrics import split_metrics
@@ -17,7 +17,7 @@ from tkgrl.graph.history import History
 from tkgrl.graph.splits import split_history
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.training import Scorer
-from tkgrl.nn.transfers import Scores, gives_numpy
+from tkgrl.nn.transfers import Scores
 
 
 class EvaluationFacts(NamedTuple):
@@ -47,7 +47,7 @@ class Evaluator:
         with progress.bar(self.split, len(self.asked), " queries") as bar:
             return self._ranker.rank(scorer, self.history, batch_size, bar.update)
 
-    def mrrs(self, scorings: Callable[[History, Ints], Iterable[Floats]]) -> list[float]:
+    def mrrs(self, scorings: Callable[[History, Ints], Iterable[Scores]]) -> list[float]:
         """The MRR under each of several ways of scoring that share their work."""
         return [float((1 / ranks.mean).mean()) for ranks in self._ranker.rank_each(scorings, self.history)]
 
@@ -65,7 +65,9 @@ class Evaluator:
         scorer = self.scorer(model)
         if self._ranks_relations:
             return scorer
-        return model.log_probabilities if scorer == model.checked_score else calibrating(model, scorer)
+        return (
+            model.log_probabilities_on_device if scorer == model.checked_score else calibrating(model, scorer)
+        )
 
     def measure(self, model: Forecaster) -> dict[str, Any]:
         """All that is reported of a finished model."""
@@ -80,7 +82,7 @@ class Evaluator:
             return self.measure(model), ranks
         return split_metrics(ranks, self.dataset, by_side=not self._ranks_relations), ranks
 
-    def ranks_in_detail(self, scorer: Scorer, normalise: Callable[[Floats], Floats]) -> Ranks:
+    def ranks_in_detail(self, scorer: Scorer, normalise: Callable[[Scores], Scores]) -> Ranks:
         """`ranks`, with each answer's probability. `normalise` turns scores into log-probabilities."""
         with progress.bar(self.split, len(self.asked), " queries") as bar:
             return self._ranker.rank(scorer, self.history, None, bar.update, normalise)
@@ -108,11 +110,9 @@ class Evaluator:
         return Ranker(self.asked, known, filter, 2 * relations if self._ranks_relations else None)
 
 
-@gives_numpy
 def _as_they_are(scores: Scores) -> Scores:
     return scores
 
 
-@gives_numpy
 def _log_softmax(scores: Scores) -> Scores:
     return torch.as_tensor(scores).log_softmax(dim=1)

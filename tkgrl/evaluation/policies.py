@@ -95,6 +95,6 @@ def evaluate_policy(
     )
 
 
-def _log_shares(weights: Floats) -> Floats:
+def _log_shares(weights: Any) -> Floats:
     with np.errstate(divide="ignore"):
         return np.log(weights / weights.sum(axis=1, keepdims=True))

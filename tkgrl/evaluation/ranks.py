@@ -19,7 +19,7 @@ from tkgrl.evaluation.protocol import Filter
 from tkgrl.graph.history import History
 from tkgrl.interfaces.training import Scorer
 from tkgrl.nn.indexing import take
-from tkgrl.nn.transfers import Scores, applied, as_numpy, is_off_cpu, tensor_form
+from tkgrl.nn.transfers import Scores, as_numpy, is_off_cpu
 
 
 @dataclass(frozen=True)
@@ -81,15 +81,14 @@ class Ranker:
         history: History,
         batch_size: int | None = None,
         on_batch: Callable[[int], object] | None = None,
-        normalise: Callable[[Floats], Floats] | None = None,
+        normalise: Callable[[Scores], Scores] | None = None,
     ) -> Ranks:
         """Score each distinct query once. `on_batch` is told how many asked facts each batch settled.
 
         Given a way to `normalise` scores to log-probabilities, the ranks have each answer's probability too.
         """
-        score = tensor_form(scorer)
         return self.rank_each(
-            lambda view, queries: [score(view, queries)], history, batch_size, on_batch, normalise
+            lambda view, queries: [scorer(view, queries)], history, batch_size, on_batch, normalise
         )[0]
 
     @sharing_cores()
@@ -99,7 +98,7 @@ class Ranker:
         history: History,
         batch_size: int | None = None,
         on_batch: Callable[[int], object] | None = None,
-        normalise: Callable[[Floats], Floats] | None = None,
+        normalise: Callable[[Scores], Scores] | None = None,
     ) -> list[Ranks]:
         """`rank` for several ways of scoring that share their work."""
         counts: dict[int, Ints] = defaultdict(lambda: np.zeros((len(self.asked), 2), dtype=np.int64))
@@ -117,7 +116,7 @@ class Ranker:
                 if counts[way][rows].min() < 0:
                     raise UserError("A score is NaN, so nothing can be ranked. Check the model's arithmetic.")
                 if normalise:
-                    logs = applied(normalise, scores)
+                    logs = normalise(scores)
                     chances[way][rows] = np.exp(_cells(logs, places, self._answers[rows]))
             if on_batch:
                 on_batch(len(rows) * process_group().size)

@@ -10,8 +10,8 @@ from tkgrl.evaluation.batches import scored_batches
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.training import Scorer
-from tkgrl.nn.indexing import take, values
-from tkgrl.nn.transfers import applied, gives_numpy, tensor_form, to_device
+from tkgrl.nn.indexing import take
+from tkgrl.nn.transfers import as_numpy, to_device
 
 _CELLS = 16_000_000
 _LOG_RANGE = math.log(1e6)
@@ -23,11 +23,7 @@ _SPREADS = (0.01, 0.125, 0.25, 0.5, 1.0, 2.0)
 
 def calibrating(model: Forecaster, scorer: Scorer) -> Scorer:
     """The log-probabilities that the temperatures of `model` make of its raw `scorer`."""
-    return gives_numpy(
-        lambda history, queries: applied(
-            model.calibrated_by_relation, tensor_form(scorer)(history, queries), queries[:, 1]
-        )
-    )
+    return lambda history, queries: model.calibrated_by_relation(scorer(history, queries), queries[:, 1])
 
 
 def fit_temperatures(scorer: Scorer, history: History, asked: Ints) -> tuple[float, Floats]:
@@ -37,7 +33,7 @@ def fit_temperatures(scorer: Scorer, history: History, asked: Ints) -> tuple[flo
     temperature = _likeliest_temperature(scores, of_answers)
     sums = np.zeros((2 * history.num_relations, len(_LOG_FACTORS)))
     for column, tried in enumerate(temperature * np.exp(_LOG_FACTORS)):
-        log_likelihoods = values(of_answers / tried - (scores / tried).logsumexp(dim=1))
+        log_likelihoods = as_numpy(of_answers / tried - (scores / tried).logsumexp(dim=1))
         sums[:, column] = np.bincount(relations, log_likelihoods, len(sums))
     return temperature, _relation_factors(torch.from_numpy(sums))
 
@@ -91,11 +87,11 @@ def _scored_sample(scorer: Scorer, history: History, asked: Ints) -> tuple[Ints,
     """
     asked = asked[:: math.ceil(len(asked) * history.num_entities / _CELLS)]
     queries, rows = distinct_queries(asked[:, [0, 1, 3]])
-    batches = [batch for _, batch in scored_batches(tensor_form(scorer), history, queries)]
+    batches = [batch for _, batch in scored_batches(scorer, history, queries)]
     tensors = [batch if torch.is_tensor(batch) else torch.from_numpy(batch.copy()) for batch in batches]
     scores = take(torch.cat(tensors), rows)
     answers = to_device(asked[:, 2:3].copy(), scores.device)
     possible = scores.gather(1, answers)[:, 0] > -math.inf
     scores, answers = scores[possible], answers[possible]
     scores = scores.sub_(scores.amax(dim=1, keepdim=True)).float()
-    return asked[values(possible), 1], scores, scores.gather(1, answers)[:, 0]
+    return asked[as_numpy(possible), 1], scores, scores.gather(1, answers)[:, 0]

@@ -1,7 +1,6 @@
-"""A forecast and its evidence, in names and dates."""
+"""The parts of a forecast and of its evidence, in names and dates."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import KW_ONLY, asdict, dataclass, field, is_dataclass
+from dataclasses import KW_ONLY, dataclass, field, is_dataclass
 from typing import Any
 
 
@@ -115,64 +114,6 @@ class Clue:
 
     time: str | int
     facts: list[Fact]
-
-
-@dataclass(frozen=True)
-class ForecastRecord:
-    """The likeliest answers to a query, best first, and any `clues` behind them all, oldest first.
-
-    known_until: the time of the latest fact that it could use.
-    cautions: reasons to trust it less, such as an old history.
-    notes: how the list of answers was narrowed, and what was supposed.
-    """
-
-    query: Query
-    answers: list[Answer]
-    clues: list[Clue] | None = None
-    known_until: str | int | None = None
-    cautions: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-
-    @property
-    def ranked(self) -> list[tuple[int, Answer]]:
-        """Each answer after its rank."""
-        return [(answer.rank or place, answer) for place, answer in enumerate(self.answers, 1)]
-
-    def to_dict(self) -> dict[str, Any]:
-        """The data that `--json` prints."""
-        clues = {} if self.clues is None else {"clues": list(map(plain_data, self.clues))}
-        remarks = {key: list(own) for key in ("cautions", "notes") if (own := getattr(self, key))}
-        return {
-            "query": asdict(self.query),
-            "answers": list(map(plain_data, self.answers)),
-            **clues,
-            **remarks,
-        }
-
-
-@dataclass(frozen=True)
-class Report:
-    """What an output is written from.
-
-    forecasts: one for each query. They may be computed as they are read, so read them only once.
-    explained: whether their answers have paths.
-    origin: a line on what made them.
-    cautions: those about the data, which each forecast has too.
-    """
-
-    forecasts: Iterable[ForecastRecord]
-    explained: bool
-    origin: str = ""
-    cautions: tuple[str, ...] = ()
-
-
-def shared_cautions(forecasts: Sequence[ForecastRecord]) -> list[str]:
-    """Those that each of several `forecasts` has, so that they can be said once."""
-    if len(forecasts) < 2:
-        return []
-    return [
-        caution for caution in forecasts[0].cautions if all(caution in other.cautions for other in forecasts)
-    ]
 
 
 def plain_data(record: Any) -> Any:

@@ -7,7 +7,7 @@ import torch
 
 from tkgrl._kernels.row_adam import BETAS, EPSILON, step_rows
 from tkgrl._kernels.threads import fuses
-from tkgrl.nn.indexing import values
+from tkgrl.nn.transfers import as_numpy
 
 
 class RowAdam(torch.optim.Adam):
@@ -49,7 +49,10 @@ class RowAdam(torch.optim.Adam):
                 tensor.detach().numpy() for tensor in (table, state["exp_avg"], state["exp_avg_sq"])
             )
             step_rows(
-                arrays, values(rows), values(slope), np.array([penalty, keep, rate, correction], np.float32)
+                arrays,
+                as_numpy(rows),
+                as_numpy(slope),
+                np.array([penalty, keep, rate, correction], np.float32),
             )
             return
 

@@ -75,7 +75,9 @@ def training_predictions(
         return None, {}
     started = time.perf_counter()
     asked = with_inverses(data.train, data.num_relations)
-    predictions = top_predictions(critic.model.log_probabilities, split_history(data, "train"), asked, top)
+    predictions = top_predictions(
+        critic.model.log_probabilities_on_device, split_history(data, "train"), asked, top
+    )
     seconds = time.perf_counter() - started
     report(f"The critic's predictions took {seconds:.1f} s")
     return predictions, {"critic_seconds": seconds}
@@ -105,7 +107,7 @@ def refit_predictions(critic: Run | None, config: Config, data: Dataset) -> Crit
     if critic is None or not (top := paid_answers(config)):
         return None
     asked = with_inverses(data.facts, data.num_relations)
-    return top_predictions(critic.model.log_probabilities, split_history(data, "test"), asked, top)
+    return top_predictions(critic.model.log_probabilities_on_device, split_history(data, "test"), asked, top)
 
 
 def best_pair(agent: Forecaster, critic: Forecaster, data: Dataset) -> Reranked:

@@ -17,11 +17,10 @@ from tkgrl.fitting.plan import Plan
 from tkgrl.fitting.refit import Refitter
 from tkgrl.fitting.torch_optimisers import made_optimiser, optimiser_class
 from tkgrl.graph.splits import common_base
-from tkgrl.interfaces.forecaster import Forecaster
+from tkgrl.interfaces.forecaster import Forecaster, build_model
 from tkgrl.registry import FORECASTERS
 from tkgrl.runs.checkpoint import TrainingState, load_training_state
 from tkgrl.runs.folder import RunFolder
-from tkgrl.runs.opening import build_model
 from tkgrl.runs.run import Run
 from tkgrl.tasks.base import evaluator_for
 

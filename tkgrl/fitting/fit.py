@@ -10,7 +10,7 @@ from tkgrl.core.distributed import process_group
 from tkgrl.core.progress import showing
 from tkgrl.data.loading import DatasetSource
 from tkgrl.fitting.execution import carry_out
-from tkgrl.fitting.mirror import own_folder
+from tkgrl.fitting.mirror import folder_of_process
 from tkgrl.fitting.plan import AgentSource, Request, plan_run
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.run import Run
@@ -51,7 +51,7 @@ def fit(
             An `algorithm`, `reward`, `optimiser` or list of `wrappers` may be given as the code itself.
     """
     if process_group().size > 1:
-        out, resume = own_folder(out, resume)
+        out, resume = folder_of_process(out, resume)
     request = Request(agent, dataset, task, critic, settings, out, resume, refit, baselines, plugin, device)
     with showing(progress and process_group().is_main), sharing_cores():
         plan = plan_run(request if config is None else request.over(config))

@@ -21,7 +21,7 @@ _QUERIES_A_LESSON = 64
 _EARLY_SHARE = 0.1  # Of queries, drawn on a log scale of the facts before them, as if from smaller tables.
 
 
-class Lesson:
+class PretrainingData:
     """One dataset's training period, as a `network` that others share reads it."""
 
     def __init__(self, data: Dataset, network: PortableNetwork, validates: bool = False) -> None:

@@ -11,7 +11,7 @@ from tkgrl.core.errors import UserError
 from tkgrl.runs.folder import RunFolder
 
 
-def own_folder(out: str | os.PathLike[str] | None, resume: bool) -> tuple[Path, bool]:
+def folder_of_process(out: str | os.PathLike[str] | None, resume: bool) -> tuple[Path, bool]:
     """Where this process keeps the run that goes to `out`, and whether that is to be resumed."""
     if out is None:
         raise UserError("Under torchrun, name the run folder with --out, so that a restart can find it.")

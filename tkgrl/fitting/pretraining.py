@@ -29,7 +29,7 @@ from tkgrl.data.dataset import Dataset
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.tables.options import OPTIONS
 from tkgrl.data.worlds.generating import generate_world
-from tkgrl.fitting.lessons import MOST_FACTS, Lesson
+from tkgrl.fitting.lessons import MOST_FACTS, PretrainingData
 from tkgrl.fitting.optimiser import Optimiser
 from tkgrl.fitting.tensorboard_writer import TensorBoardWriter
 from tkgrl.graph.splits import check_forecastable
@@ -172,11 +172,12 @@ class _Pretrainer:
             self._network = network = PortableNetwork(0, config.width).to(device)
         report(f"Reading {len(learnt)} table(s) and {config.worlds} synthetic world(s)")
         worlds = (generate_world(number, config.seed, config.world_facts) for number in range(config.worlds))
-        self._lessons = [Lesson(data, network) for data in chain(learnt, worlds)]
+        self._lessons = [PretrainingData(data, network) for data in chain(learnt, worlds)]
         names = [data.name for data in held]
         labels = (f"{name}-{n}" if names.count(name) > 1 else name for n, name in enumerate(names, 1))
         self._judges = {
-            label: Lesson(data, network, validates=True) for label, data in zip(labels, held, strict=True)
+            label: PretrainingData(data, network, validates=True)
+            for label, data in zip(labels, held, strict=True)
         }
         shares = (
             np.array(

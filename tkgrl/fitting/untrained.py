@@ -26,9 +26,8 @@ from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.evaluation.verdict import UNTRAINED, uselessness
 from tkgrl.fitting.adapted import Adapted
 from tkgrl.fitting.memory import check_memory
-from tkgrl.interfaces.forecaster import Forecaster
+from tkgrl.interfaces.forecaster import Forecaster, build_model
 from tkgrl.interfaces.growth import with_names
-from tkgrl.runs.opening import build_model
 
 _FEW_FACTS = 200
 _GROWTH = 1.1  # It is adapted again each time that the history has grown so much.
@@ -87,8 +86,8 @@ class Untrained(AsOf):
     def _outlook_model(self, step: int) -> Forecaster:
         return self.model
 
-    def _knowing(self, data: Dataset, since: int) -> Self:
-        newer = super()._knowing(data, since)
+    def _with_facts(self, data: Dataset, since: int) -> Self:
+        newer = super()._with_facts(data, since)
         newer._adapted, newer._continued = self._adapted.until(since), self._continued.until(0)
         return newer
 
@@ -126,7 +125,7 @@ class Untrained(AsOf):
         """A name that has not appeared by a query's step gets minus infinity."""
         table = self.dataset
         if facts is not None:
-            yield from self._knowing(rewritten_from(table, 0, facts), 0)._scored_batches(queries, None)
+            yield from self._with_facts(rewritten_from(table, 0, facts), 0)._scored_batches(queries, None)
             return
         firsts = np.searchsorted(queries[:, 2], self._adaptation_steps).tolist()
         for start, end in pairwise([*firsts, len(queries)]):

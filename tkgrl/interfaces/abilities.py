@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from tkgrl.core.arrays import Floats, Ints
     from tkgrl.graph.history import History
     from tkgrl.graph.surroundings import Surroundings
+    from tkgrl.nn.transfers import Scores
 
 
 # For each of Q events and a number of steps from its own, the hazard that builds up in them.
@@ -18,7 +19,7 @@ Hazard = Callable[["Ints"], "Floats"]
 class GivesRelations(Protocol):
     """The extra interface of a forecaster that can say what one entity will do to another."""
 
-    def score_relations(self, history: "History", pairs: "Ints") -> "Floats":
+    def score_relations(self, history: "History", pairs: "Ints") -> "Scores":
         """Logits [Q, 2 * relations] for `(subject, object, step)` of one step. Inverses come second."""
 
 
@@ -39,13 +40,13 @@ class GivesTimes(Protocol):
 class Interpolates(Protocol):
     """The extra interface of a forecaster that can fill in a fact among known facts of all dates."""
 
-    def score_between(self, known: "Surroundings", queries: "Ints") -> "Floats":
+    def score_between(self, known: "Surroundings", queries: "Ints") -> "Scores":
         """Scores [Q, entities] for queries of one step, from facts before, at and after it."""
 
 
 class TakesSupport(Protocol):
     """The extra interface of a forecaster that can forecast a relation from one example of it."""
 
-    def score_like(self, history: "History", queries: "Ints", supports: "Ints") -> "Floats":
+    def score_like(self, history: "History", queries: "Ints", supports: "Ints") -> "Scores":
         """Scores [Q, entities] for `(subject, step)` of one step. Each asks for the relation of which the
         `(subject, object, step)` beside it in `supports` is an example."""

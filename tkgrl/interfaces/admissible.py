@@ -9,7 +9,7 @@ from tkgrl.core.arrays import Bools, Ints
 from tkgrl.data.dataset import with_inverses
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.graph.history import History
-from tkgrl.nn.transfers import Scores, gives_numpy, to_device
+from tkgrl.nn.transfers import Scores, to_device
 
 
 class AdmissibleAnswers:
@@ -28,7 +28,6 @@ class AdmissibleAnswers:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_history": None}  # A copy of a model does not take the facts along.
 
-    @gives_numpy
     def narrowed(
         self, scores: Scores, given: Ints, relations: Ints, history: History | None, normalised: bool
     ) -> Scores:

@@ -7,10 +7,12 @@ import numpy as np
 import torch
 
 from tkgrl.core.arrays import Floats, Ints
-from tkgrl.core.devices import keep_forks_to_one_thread
+from tkgrl.core.devices import Device, choose_device, keep_forks_to_one_thread
 from tkgrl.core.errors import UserError
 from tkgrl.core.locks import Lock
+from tkgrl.core.seeding import seeded
 from tkgrl.core.settings import divergence
+from tkgrl.data.dataset import Dataset
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.graph.history import History
@@ -18,7 +20,7 @@ from tkgrl.interfaces.admissible import admissible_answers
 from tkgrl.interfaces.config import Config
 from tkgrl.interfaces.training import Context, Phase
 from tkgrl.nn.indexing import take
-from tkgrl.nn.transfers import Scores, applied, as_numpy, gives_numpy, is_off_cpu, tensor_form
+from tkgrl.nn.transfers import Scores, as_numpy, as_scores, is_off_cpu
 
 # For each setting, a list of choices or a pair for a range. A range is on a log scale unless it starts at 0.
 Space = dict[str, tuple[float, float] | list[Any]]
@@ -89,7 +91,7 @@ class Forecaster(torch.nn.Module):
         """
         return []
 
-    def score(self, history: History, queries: Ints) -> Floats:
+    def score(self, history: History, queries: Ints) -> Scores:
         """Scores [Q, entities], higher for likelier answers. Minus infinity is allowed, NaN is not.
 
         The `queries` [Q, 3] share one step, and `history` ends before it. A tensor may be returned in place
@@ -97,58 +99,53 @@ class Forecaster(torch.nn.Module):
         """
         raise NotImplementedError
 
-    @gives_numpy
+    def log_probabilities(self, history: History, queries: Ints) -> Floats:
+        """The distribution over entities [Q, entities] for `queries` of one step, from `history`."""
+        return as_numpy(self.calibrated_by_relation(self.checked_score(history, queries), queries[:, 1]))
+
+    def log_probabilities_on_device(self, history: History, queries: Ints) -> Scores:
+        """`log_probabilities`, for a caller that can use them where they were computed."""
+        if self.device.type == "cpu":
+            return self.log_probabilities(history, queries)
+        return self.calibrated_by_relation(self.checked_score(history, queries), queries[:, 1])
+
     def checked_score(self, history: History, queries: Ints) -> Scores:
-        """`score` as a NumPy array, refused if it has the wrong shape or holds NaN or infinity."""
-        return tensor_form(self.checked_extra)("score", history, queries)
+        """`score`, refused if it has the wrong shape or holds NaN or infinity."""
+        return self.checked_extra("score", history, queries)
 
-    @gives_numpy
     def checked_relation_score(self, history: History, pairs: Ints) -> Scores:
-        """`score_relations` as a NumPy array, refused if it has the wrong shape or holds NaN or infinity."""
-        return tensor_form(self.checked_extra)("score_relations", history, pairs)
+        """The same for `score_relations`."""
+        return self.checked_extra("score_relations", history, pairs)
 
-    @gives_numpy
     @torch.no_grad()
     def checked_extra(self, method: str, view: object, queries: Ints, *more: Ints) -> Scores:
         """Call the scoring `method` of that name, and refuse scores of the wrong shape, NaN or infinity."""
-        shape = (len(queries), 2 * self.num_relations if method == "score_relations" else self.num_entities)
+        of_relations = method == "score_relations"
+        shape = (len(queries), 2 * self.num_relations if of_relations else self.num_entities)
         with locked(self):
-            given, relations = queries[:, :2].T.copy()
-            scores = self._checked(tensor_form(getattr(self, method))(view, queries, *more), method, shape)
-            if self._admissible is None or method == "score_relations":
+            subjects, relations = queries[:, :2].T.copy()  # The model may change its `queries`.
+            scores = self._checked(getattr(self, method)(view, queries, *more), method, shape)
+            if self._admissible is None or of_relations:
                 return scores
             history = view if method == "score" and isinstance(view, History) else None
-            return applied(
-                self._admissible.narrowed,
-                scores,
-                given,
-                relations,
-                history,
-                self.normalised and method == "score",
-            )
+            normalised = self.normalised and method == "score"
+            return as_scores(self._admissible.narrowed(scores, subjects, relations, history, normalised))
 
-    @gives_numpy
-    def log_probabilities(self, history: History, queries: Ints) -> Scores:
-        """The distribution over entities [Q, entities] for `queries` of one step, from `history`."""
-        scores = tensor_form(self.checked_score)(history, queries)
-        return applied(self.calibrated_by_relation, scores, queries[:, 1])
-
-    @gives_numpy
     def calibrated_by_relation(self, scores: Scores, relations: Ints) -> Scores:
         """`calibrated`, with the factor on the temperature that each query's relation has."""
-        if not self.normalised:
-            scores = torch.as_tensor(scores)
-            scores = scores / take(self.relation_temperatures, relations).to(scores.device)[:, None]
-        return applied(self.calibrated, scores)
+        if self.normalised:
+            return scores
+        logits = torch.as_tensor(scores)
+        factors = take(self.relation_temperatures, relations).to(logits.device)
+        return self.calibrated(as_scores(logits / factors[:, None]))
 
-    @gives_numpy
     def calibrated(self, scores: Scores) -> Scores:
         """Turn what `score` gave into log-probabilities, by the temperature that validation fitted."""
         if self.normalised:
             return scores
         logits = torch.as_tensor(scores).double() / self.temperature.item()
         no_opinion = logits.amax(dim=1, keepdim=True) == -np.inf  # Every entity ties.
-        return logits.masked_fill_(no_opinion, 0).log_softmax(dim=1)
+        return as_scores(logits.masked_fill_(no_opinion, 0).log_softmax(dim=1))
 
     def reached(self, history: History, queries: Ints) -> Floats:
         """The probability [Q, entities] that an agent's own walks give. A critic may fill in the rest."""
@@ -171,3 +168,10 @@ class Forecaster(torch.nn.Module):
 def locked(model: Any) -> Lock:
     """The lock under which `model` is asked anything. Models keep caches, so one thread may ask at a time."""
     return model._answering
+
+
+def build_model(kind: type[Forecaster], config: Config, dataset: Dataset, device: Device) -> Forecaster:
+    """A model with its first weights, which depend on the seed and not on the device."""
+    place = choose_device(device)
+    with seeded(config.seed, 0):
+        return kind(config, Names(dataset.entities, dataset.relations, dataset.timeline)).to(place)

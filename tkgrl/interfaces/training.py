@@ -11,8 +11,9 @@ from tkgrl.core.arrays import Floats, Ints
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.graph.history import History
 from tkgrl.graph.surroundings import Surroundings
+from tkgrl.nn.transfers import Scores
 
-Scorer = Callable[[History, Ints], Floats]
+Scorer = Callable[[History, Ints], Scores]
 
 
 @dataclass(frozen=True)

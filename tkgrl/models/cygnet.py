@@ -20,7 +20,7 @@ from tkgrl.interfaces.paths import Hop, Path, Support
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
 from tkgrl.nn.indexing import group_sums, put_rows, take
 from tkgrl.nn.layers import uniform_parameter, xavier_parameter
-from tkgrl.nn.transfers import gives_numpy, to_device
+from tkgrl.nn.transfers import Scores, as_scores, to_device
 
 _MASK = -100.0  # The log of the copy probability outside the vocabulary.
 _PENALTY = 0.01
@@ -137,13 +137,12 @@ class CyGNet(Forecaster):
         )
         return [Phase("model", self.config.epochs, len(batches), run_epoch, optimisation)]
 
-    @gives_numpy
-    def score(self, history: History, queries: Ints) -> torch.Tensor:
+    def score(self, history: History, queries: Ints) -> Scores:
         scores = torch.empty(len(queries), self.num_entities, dtype=torch.float32, device=self.device)
         backwards = queries[:, 1] >= self.num_relations
         for side in filter(np.any, (~backwards, backwards)):
             put_rows(scores, np.flatnonzero(side), self._mixed(*self._modes(history, queries[side])))
-        return scores
+        return as_scores(scores)
 
     @torch.no_grad()
     def support(self, history: History, query: Ints, answers: Ints, limit: int) -> list[Support]:

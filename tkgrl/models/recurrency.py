@@ -18,7 +18,7 @@ from tkgrl.interfaces.forecaster import Forecaster, Names, Space
 from tkgrl.interfaces.growth import Growth
 from tkgrl.interfaces.paths import Hop, Path, Support, jump_path, over_all_dates
 from tkgrl.interfaces.training import Context, Phase, Update
-from tkgrl.nn.indexing import values
+from tkgrl.nn.transfers import as_numpy
 
 _DECAYS = (0, 1e-4, 5e-4, 1e-3, 5e-3, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.5, 0.9, 1.0001)
 _STRICT_SHARES = (0, 1e-5, 1e-4, 1e-3, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999, 0.9999, 0.99999, 1)
@@ -114,17 +114,17 @@ class Recurrency(Forecaster):
     def _strict(self, history: History, queries: Ints) -> tuple[Answers, Floats]:
         """The past answers of `queries`, and the log of what each adds to its entity's score."""
         past, now = history.past_answers(queries[:, 0], queries[:, 1]), queries[:, 2]
-        rates = values(self.decays)[queries[:, 1]] * math.log(2)
+        rates = as_numpy(self.decays)[queries[:, 1]] * math.log(2)
         with np.errstate(divide="ignore", invalid="ignore"):
             # The geometric sum of exp(-rate * age) over all earlier steps, whose ages are 0 to now - 1.
             all_steps = np.where(rates > 0, np.expm1(-rates * now) / np.expm1(-rates), now)
-            scales = np.log(values(self.strict_shares)[queries[:, 1]] / all_steps)
+            scales = np.log(as_numpy(self.strict_shares)[queries[:, 1]] / all_steps)
         scales, rates, now = (np.repeat(column, np.diff(past.offsets)) for column in (scales, rates, now))
         return past, scales - rates * (now - 1 - past.step)
 
     def _relaxed(self, history: History, relations: Ints) -> Floats:
         """[relations, entities]: the log of each entity's weighted share of the relation's facts."""
-        weights = 1 - values(self.strict_shares)[relations]
+        weights = 1 - as_numpy(self.strict_shares)[relations]
         if not weights.any():
             return np.full((len(relations), self.num_entities), -np.inf)
         counts = history.object_counts(relations)

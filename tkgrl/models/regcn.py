@@ -19,7 +19,7 @@ from tkgrl.models.evolving.forecaster import Evolved, EvolvingForecaster, States
 from tkgrl.models.evolving.unit import SnapshotUnit
 from tkgrl.nn.indexing import take
 from tkgrl.nn.layers import xavier_parameter
-from tkgrl.nn.transfers import gives_numpy, to_device
+from tkgrl.nn.transfers import Scores, as_scores, to_device
 
 
 class Evolution(SnapshotUnit):
@@ -61,13 +61,11 @@ class REGCN(EvolvingForecaster):
     def evolved(self, start: torch.Tensor, window: list[Ints]) -> Evolved:
         return self.evolution(start, window)
 
-    @gives_numpy
-    def score(self, history: History, queries: Ints) -> torch.Tensor:
-        return self._entity_logits(self.all_states(history), *queries.T[:2])
+    def score(self, history: History, queries: Ints) -> Scores:
+        return as_scores(self._entity_logits(self.all_states(history), *queries.T[:2]))
 
-    @gives_numpy
-    def score_relations(self, history: History, pairs: Ints) -> torch.Tensor:
-        return self._relation_logits(self.all_states(history), *pairs.T[:2])
+    def score_relations(self, history: History, pairs: Ints) -> Scores:
+        return as_scores(self._relation_logits(self.all_states(history), *pairs.T[:2]))
 
     def update(self, history: History, facts: Ints, rng: np.random.Generator) -> Update:
         window = self.window(history)

@@ -22,7 +22,7 @@ from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
 from tkgrl.models.entity_sample import EntitySample
 from tkgrl.nn.indexing import bag_means, group_logsumexp, take
 from tkgrl.nn.layers import TimeCode, dropout
-from tkgrl.nn.transfers import gives_numpy, like, to_device
+from tkgrl.nn.transfers import Scores, as_scores, like, to_device
 
 _REACH = 2  # Times the sample size: how many edges on each side of a date can be drawn.
 
@@ -119,13 +119,11 @@ class TARGCN(Forecaster):
         weight, labels = (to_device(a, self.device) for a in (sample.stands_for, sample.rows(asked[:, 2])))
         return Update(cross_entropy(logits.add_(weight.log()), labels), len(asked))
 
-    @gives_numpy
-    def score(self, history: History, queries: Ints) -> torch.Tensor:
-        return self._scores(history, queries)
+    def score(self, history: History, queries: Ints) -> Scores:
+        return as_scores(self._scores(history, queries))
 
-    @gives_numpy
-    def score_between(self, known: Surroundings, queries: Ints) -> torch.Tensor:
-        return self._scores(known, queries)
+    def score_between(self, known: Surroundings, queries: Ints) -> Scores:
+        return as_scores(self._scores(known, queries))
 
     def neighbours(
         self,

@@ -21,7 +21,7 @@ def take_sparsely(table: torch.Tensor, rows: Ints) -> torch.Tensor:
 def put_rows(table: torch.Tensor, rows: Ints, new: torch.Tensor) -> None:
     """`table[rows] = new`, without a gradient. On a CPU, NumPy copies rows several times as fast."""
     if table.is_cpu:
-        table.numpy()[rows] = values(new)
+        table.numpy()[rows] = as_numpy(new)
     else:
         table.index_copy_(0, to_device(rows, table.device, torch.long), new.detach())
 
@@ -56,11 +56,6 @@ def group_logsumexp(terms: torch.Tensor, groups: Ints, count: int) -> torch.Tens
     index = to_device(groups, terms.device, torch.long)
     peaks = terms.new_zeros(count).scatter_reduce_(0, index, terms.detach(), "amax", include_self=False)
     return group_sums((terms - peaks[index]).exp(), groups, count).log() + peaks
-
-
-def values(tensor: torch.Tensor) -> np.ndarray:
-    """The numbers of `tensor` as a contiguous NumPy array, shared with it where possible."""
-    return as_numpy(tensor)
 
 
 def numbers(figures: dict[str, torch.Tensor]) -> dict[str, float]:

@@ -1,18 +1,22 @@
 """A forecast's paths as a networkx graph, and as GraphML."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from itertools import count
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import networkx
 
 from tkgrl.core.errors import printable
-from tkgrl.evidence.records import ForecastRecord, Report, shared_cautions
 from tkgrl.outputs.namesakes import with_sides_named
-from tkgrl.outputs.text import row_texts
+from tkgrl.outputs.text import row_texts, shared_cautions
+
+if TYPE_CHECKING:
+    from tkgrl.answering.forecast import Forecast, Report
 
 
-def evidence_graph(forecast: ForecastRecord) -> "networkx.MultiDiGraph[str]":
+def evidence_graph(forecast: Forecast) -> networkx.MultiDiGraph[str]:
     """Entities joined by the steps of the paths.
 
     A node has a `role` (`query`, `answer` or `other`), and an answer also a `probability`. A crossed fact is
@@ -48,7 +52,7 @@ def evidence_graph(forecast: ForecastRecord) -> "networkx.MultiDiGraph[str]":
     return graph
 
 
-def evidence_graphml(forecasts: Sequence[ForecastRecord]) -> str:
+def evidence_graphml(forecasts: Sequence[Forecast]) -> str:
     """The graphs of `forecasts` in one. A node's id is its `label`, after its query's number if many."""
     whole: networkx.MultiDiGraph[str] = networkx.MultiDiGraph()
     shared = shared_cautions(forecasts)

@@ -1,9 +1,12 @@
 """Forecasts as JSON."""
 
-import json
-from typing import IO
+from __future__ import annotations
 
-from tkgrl.evidence.records import Report
+import json
+from typing import IO, TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tkgrl.answering.forecast import Report
 
 
 def write_json_lines(report: Report, file: IO[str]) -> None:

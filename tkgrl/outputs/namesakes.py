@@ -1,16 +1,21 @@
 """Telling a subject from an object of the same name, in the evidence of two-sided data."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from tkgrl.evidence.records import Fact, ForecastRecord, Query, SidedStep, Step
+from tkgrl.evidence.records import Fact, Query, SidedStep, Step
+
+if TYPE_CHECKING:
+    from tkgrl.answering.forecast import Forecast
 
 _Statement = TypeVar("_Statement", Fact, Query)
 
 
-def with_sides_named(forecast: ForecastRecord) -> ForecastRecord:
+def with_sides_named(forecast: Forecast) -> Forecast:
     """`forecast`, with its side after each name that it has on both: "7 (subject)" and "7 (object)"."""
     paths = (path for answer in forecast.answers for path in answer.paths or [])
     if not any(isinstance(step, SidedStep) for path in paths for step in path.steps):
@@ -25,7 +30,7 @@ def with_sides_named(forecast: ForecastRecord) -> ForecastRecord:
     return _renamed(forecast, lambda name, side: f"{name} ({side})" if len(sides[name]) > 1 else name)
 
 
-def _renamed(forecast: ForecastRecord, rename: Callable[[str, str], str]) -> ForecastRecord:
+def _renamed(forecast: Forecast, rename: Callable[[str, str], str]) -> Forecast:
     def statement(fact: _Statement) -> _Statement:
         ends: dict[str, Any] = {"subject": fact.subject, "object": fact.object}
         return replace(fact, **{side: rename(name, side) for side, name in ends.items() if name is not None})

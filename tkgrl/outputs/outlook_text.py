@@ -1,18 +1,22 @@
 """Outlooks, backtests and checks as text for a terminal, and an outlook as CSV."""
 
+from __future__ import annotations
+
 import csv
 import textwrap
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from tkgrl.chances.baselines import ABOUT
 from tkgrl.core.cells import as_text
 from tkgrl.core.errors import printable
-from tkgrl.evidence.outlooks import Event, OutlookRecord
 from tkgrl.evidence.records import Query
 from tkgrl.outputs.sentences import shown_paths
 from tkgrl.outputs.spreadsheet import cited_facts
 from tkgrl.outputs.text import caution_lines, figure, path_lines, route_text
+
+if TYPE_CHECKING:
+    from tkgrl.answering.outlook import Event, Outlook
 
 _LINE = 100
 _COLUMNS = ("subject", "relation", "object", "chance", "expected", "base_rate", "first_time", "last_time")
@@ -30,12 +34,12 @@ def chance_text(chance: float) -> str:
     return f"{chance:.0%}" if chance >= 0.0995 else f"{chance:.1%}"
 
 
-def heading(outlook: OutlookRecord) -> str:
+def heading(outlook: Outlook) -> str:
     span = f"{outlook.time}" + f" to {outlook.until}" * (outlook.within > 1)
     return f"Outlook for {span} ({outlook.length})"
 
 
-def meaning(outlook: OutlookRecord) -> str:
+def meaning(outlook: Outlook) -> str:
     return (
         "A chance is that of happening at least once in the window. The base rate is the share of up to 52 "
         f"earlier windows of this length in which it did. Based on events up to {outlook.known_until}."
@@ -62,7 +66,7 @@ def query_of(event: Event) -> Query:
     return Query(event.subject, event.relation, None, "")
 
 
-def outlook_text(outlook: OutlookRecord) -> str:
+def outlook_text(outlook: Outlook) -> str:
     rows = [line for rank, event in enumerate(outlook.events, 1) for line in _event_lines(rank, event)]
     table = (
         [f"{'chance':>11}  {'base rate':>10}", *rows]
@@ -73,18 +77,18 @@ def outlook_text(outlook: OutlookRecord) -> str:
     return "\n".join([body, "", textwrap.fill(meaning(outlook), _LINE), *caution_lines(outlook.cautions)])
 
 
-def write_outlook_csv(outlook: OutlookRecord, file: IO[str]) -> None:
+def write_outlook_csv(outlook: Outlook, file: IO[str]) -> None:
     csv.writer(file, lineterminator="\n").writerow(outlook_columns(outlook))
     writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     writer.writerows(map(as_text, row) for row in outlook_rows(outlook))
 
 
-def outlook_columns(outlook: OutlookRecord) -> list[str]:
+def outlook_columns(outlook: Outlook) -> list[str]:
     explained = any(event.paths is not None for event in outlook.events)
     return ["time", "until", *_COLUMNS, *["path_expected", "path", "facts"] * explained, "cautions"]
 
 
-def outlook_rows(outlook: OutlookRecord) -> Iterator[list[Any]]:
+def outlook_rows(outlook: Outlook) -> Iterator[list[Any]]:
     """A row for each event or, if it has paths, for each of those and then its remainder."""
     for event in outlook.events:
         row = [outlook.time, outlook.until, *(getattr(event, column) for column in _COLUMNS)]

@@ -1,20 +1,25 @@
 """Forecasts as one HTML page that needs no script and no network."""
 
+from __future__ import annotations
+
 import base64
 import hashlib
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import jinja2
 from markupsafe import Markup
 
 from tkgrl.core.errors import printable
-from tkgrl.evidence.records import ForecastRecord, Report, shared_cautions
 from tkgrl.outputs import outlook_text, sentences, text
 from tkgrl.outputs.namesakes import with_sides_named
+from tkgrl.outputs.text import shared_cautions
 from tkgrl.outputs.timeline import draw_times
+
+if TYPE_CHECKING:
+    from tkgrl.answering.forecast import Forecast, Report
 
 _STYLE = files("tkgrl.outputs").joinpath("templates/page.css").read_text(encoding="utf-8")
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
@@ -49,7 +54,7 @@ def render(name: str, **values: Any) -> str:
     return _environment().get_template(name).render({"links": None, "policy": POLICY, "origin": ""} | values)
 
 
-def evidence_page(forecasts: Sequence[ForecastRecord], origin: str = "") -> str:
+def evidence_page(forecasts: Sequence[Forecast], origin: str = "") -> str:
     """The page of `forecasts`. `origin` is a line on what made them."""
     return render("page.html", forecasts=forecasts, origin=origin)
 

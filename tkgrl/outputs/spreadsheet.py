@@ -1,13 +1,18 @@
 """Forecasts as CSV in which no name can act as a formula."""
 
+from __future__ import annotations
+
 import csv
 from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from tkgrl.core.cells import as_text
-from tkgrl.evidence.records import EvidencePath, ForecastRecord, Report
+from tkgrl.evidence.records import EvidencePath
 from tkgrl.outputs.sentences import sentence
 from tkgrl.outputs.text import fact_text, route_text, row_texts
+
+if TYPE_CHECKING:
+    from tkgrl.answering.forecast import Forecast, Report
 
 _COLUMNS = ("subject", "relation", "object", "time", "rank", "answer", "probability")
 _PATH_COLUMNS = ("path_probability", "path", "facts", "sentence", "total", "cases", "right")
@@ -17,7 +22,7 @@ def write_spreadsheet(report: Report, file: IO[str]) -> None:
     write_csv(report.forecasts, file, report.explained)
 
 
-def write_csv(forecasts: Iterable[ForecastRecord], file: IO[str], with_paths: bool) -> None:
+def write_csv(forecasts: Iterable[Forecast], file: IO[str], with_paths: bool) -> None:
     """A row for each answer or, `with_paths`, for each of its paths and then its remainder."""
     writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     for number, forecast in enumerate(forecasts):
@@ -26,7 +31,7 @@ def write_csv(forecasts: Iterable[ForecastRecord], file: IO[str], with_paths: bo
         writer.writerows(map(as_text, row) for row in rows(forecast))
 
 
-def columns(forecast: ForecastRecord, with_paths: bool) -> list[str]:
+def columns(forecast: Forecast, with_paths: bool) -> list[str]:
     changed = any(answer.before is not None for answer in forecast.answers)
     return [*_COLUMNS, *_PATH_COLUMNS * with_paths, *("before", "rank_before") * changed, "cautions"]
 
@@ -36,7 +41,7 @@ def cited_facts(path: EvidencePath) -> str:
     return " | ".join(fact_text(fact) + "".join(f" [{cells}]" for cells in row_texts(fact)) for fact in facts)
 
 
-def rows(forecast: ForecastRecord) -> Iterator[list[Any]]:
+def rows(forecast: Forecast) -> Iterator[list[Any]]:
     query = forecast.query
     for rank, answer in forecast.ranked:
         row = [query.subject, query.relation, query.object, query.time, rank, answer.name, answer.probability]

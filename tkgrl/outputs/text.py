@@ -1,13 +1,18 @@
 """A forecast as text for a terminal."""
 
-from collections.abc import Iterable, Iterator
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from tkgrl.core.errors import printable
-from tkgrl.evidence.records import Answer, EvidencePath, Fact, ForecastRecord, Query, Report, SourcedFact
+from tkgrl.evidence.records import Answer, EvidencePath, Fact, Query, SourcedFact
 from tkgrl.outputs.namesakes import with_sides_named
 from tkgrl.outputs.sentences import sentence, shown_paths, tally, track_record
+
+if TYPE_CHECKING:
+    from tkgrl.answering.forecast import Forecast, Report
 
 _ROWS_SHOWN = 3
 _VISIBLE_SHARE = 0.005  # A remainder or a scaling smaller than this, relative to the answer, is not shown.
@@ -62,7 +67,7 @@ def figure(number: float) -> str:
     return f"{number:,.0f}" if number >= 100 else f"{number:.3g}" if number >= 1e-4 else "less than 0.0001"
 
 
-def unlisted(forecast: ForecastRecord) -> float:
+def unlisted(forecast: Forecast) -> float:
     """The probability of all answers that are not listed."""
     return max(1 - sum(answer.probability for answer in forecast.answers), 0.0)
 
@@ -86,7 +91,7 @@ def path_lines(path: EvidencePath, weight: str, query: Query, answer: str, inden
     return lines
 
 
-def meaning(forecast: ForecastRecord) -> str:
+def meaning(forecast: Forecast) -> str:
     """How to read the probabilities."""
     known = "" if forecast.known_until is None else f" Based on events up to {forecast.known_until}."
     return f"Each probability is conditional on such an event happening at that time.{known}"
@@ -102,13 +107,13 @@ def _evidence(answer: Answer, query: Query) -> list[str]:
     return lines + [f"{'':15}({words})" for words in [scaling(answer)] if words]
 
 
-def forecast_text(forecast: ForecastRecord) -> str:
+def forecast_text(forecast: Forecast) -> str:
     rest = f"All other answers together have {percent(unlisted(forecast))}."
     closing = [*map(printable, forecast.notes), rest, meaning(forecast), *caution_lines(forecast.cautions)]
     return "\n".join([answers_text(forecast), "", *closing])
 
 
-def answers_text(forecast: ForecastRecord) -> str:
+def answers_text(forecast: Forecast) -> str:
     """The query, then each answer above its paths and their facts."""
     forecast = with_sides_named(forecast)
     lines = [fact_text(forecast.query), ""]
@@ -132,3 +137,12 @@ def write_text(report: Report, file: IO[str]) -> None:
             unsaid = (caution for caution in forecast.cautions if caution not in report.cautions)
             forecast = replace(forecast, cautions=tuple(unsaid))
         print(forecast_text(forecast), file=file)
+
+
+def shared_cautions(forecasts: Sequence[Forecast]) -> list[str]:
+    """Those that each of several `forecasts` has, so that they can be said once."""
+    if len(forecasts) < 2:
+        return []
+    return [
+        caution for caution in forecasts[0].cautions if all(caution in other.cautions for other in forecasts)
+    ]

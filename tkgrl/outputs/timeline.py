@@ -1,11 +1,17 @@
 """Where the dates of a forecast's evidence go on an axis, in percent."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tkgrl.evidence.records import Answer, ForecastRecord
+from tkgrl.evidence.records import Answer
 from tkgrl.outputs.sentences import shown_paths
+
+if TYPE_CHECKING:
+    from tkgrl.answering.forecast import Forecast
 
 _BINS = 20
 
@@ -19,7 +25,7 @@ class Axis:
     logarithmic: bool = True
 
 
-def draw_times(forecast: ForecastRecord) -> Axis | None:
+def draw_times(forecast: Forecast) -> Axis | None:
     """Ages are on a log scale or an even one, whichever spreads them more widely."""
     now, times = forecast.query.time, list(map(_times, forecast.answers))
     if not (every := sorted({time for own in times for time in own})):

@@ -5,13 +5,11 @@ import warnings
 
 from tkgrl.agents.critic_config import CriticConfig
 from tkgrl.agents.reranked import Reranked
-from tkgrl.core.devices import Device, choose_device
+from tkgrl.core.devices import Device
 from tkgrl.core.errors import DataWarning, UserError, quoted
-from tkgrl.core.seeding import seeded
 from tkgrl.core.settings import field_types
-from tkgrl.data.dataset import Dataset
 from tkgrl.interfaces.config import Config
-from tkgrl.interfaces.forecaster import Forecaster, Names
+from tkgrl.interfaces.forecaster import Forecaster, build_model
 from tkgrl.registry import FORECASTERS, forecaster_class
 from tkgrl.runs.calibration import calibrate
 from tkgrl.runs.folder import RunFolder
@@ -19,13 +17,6 @@ from tkgrl.runs.run import Run
 from tkgrl.runs.storage import damaged
 from tkgrl.runs.upgrades import upgraded_settings
 from tkgrl.tasks.base import validator_for
-
-
-def build_model(kind: type[Forecaster], config: Config, dataset: Dataset, device: Device) -> Forecaster:
-    """A model with its first weights, which depend on the seed and not on the device."""
-    place = choose_device(device)
-    with seeded(config.seed, 0):
-        return kind(config, Names(dataset.entities, dataset.relations, dataset.timeline)).to(place)
 
 
 def saved_class(folder: RunFolder, plugin: str | type[Forecaster] | None) -> type[Forecaster]:

@@ -128,8 +128,8 @@ class Run(AsOf):
         result = {split: metrics, "agent": self.agent, "protocol": evaluator.describe(), **timing}
         return result | data_cautions(saved.dataset)
 
-    def _knowing(self, data: Dataset, since: int) -> Self:
-        newer = super()._knowing(data, since)
+    def _with_facts(self, data: Dataset, since: int) -> Self:
+        newer = super()._with_facts(data, since)
         newer.model, newer._saved_until = newer._model_at(0), min(self._saved_until, since)
         return newer
 
@@ -212,7 +212,7 @@ class Run(AsOf):
             with_inverses(dataset.split(split), dataset.num_relations),
         )
         with showing(progress):
-            return top_predictions(saved.model.log_probabilities, view, asked, top)
+            return top_predictions(saved.model.log_probabilities_on_device, view, asked, top)
 
     @property
     def _standing(self) -> tuple[str, ...]:

@@ -15,13 +15,12 @@ from tkgrl.graph.surroundings import Surroundings
 from tkgrl.interfaces.config import Config
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.training import Scorer
-from tkgrl.nn.transfers import gives_numpy, tensor_form
 from tkgrl.tasks.base import Task
 
 
 def interpolating(model: Forecaster, known: Surroundings) -> Scorer:
     """The model's scores from `known`, whatever history is passed."""
-    return gives_numpy(lambda _, queries: tensor_form(model.checked_extra)("score_between", known, queries))
+    return lambda _, queries: model.checked_extra("score_between", known, queries)
 
 
 class InterpolationEvaluator(Evaluator):

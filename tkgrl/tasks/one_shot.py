@@ -17,7 +17,7 @@ from tkgrl.interfaces.config import Config
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.training import Scorer
 from tkgrl.models.recent_partners import recent_partners
-from tkgrl.nn.transfers import gives_numpy, tensor_form
+from tkgrl.nn.transfers import Scores
 from tkgrl.tasks.base import Task
 
 
@@ -72,12 +72,11 @@ class OneShotEvaluator(Evaluator):
         supports = with_inverses(supports, self.dataset.num_relations)
         by_relation = np.full((2 * self.dataset.num_relations, 3), -1)
         by_relation[supports[:, 1]] = supports[:, [0, 2, 3]]
-        checked = tensor_form(model.checked_extra)
-        return gives_numpy(
-            lambda history, queries: checked(
-                "score_like", history, queries[:, [0, 2]], by_relation[queries[:, 1]]
-            )
-        )
+
+        def score(history: History, queries: Ints) -> Scores:
+            return model.checked_extra("score_like", history, queries[:, [0, 2]], by_relation[queries[:, 1]])
+
+        return score
 
     def _by_relation(self, ranks: Ranks) -> dict[str, Any]:
         """The mean of each relation's MRR, since a few large ones can dominate the mean over queries."""

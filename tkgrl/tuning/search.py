@@ -26,10 +26,9 @@ from tkgrl.fitting.config_file import absolute, data_keys
 from tkgrl.fitting.loop import Trainer
 from tkgrl.fitting.settings import check_takes, check_trainable, named_code
 from tkgrl.interfaces.config import Config, UserChoices
-from tkgrl.interfaces.forecaster import Forecaster, Space
+from tkgrl.interfaces.forecaster import Forecaster, Space, build_model
 from tkgrl.registry import DEFAULT, forecaster_class, forecaster_name
 from tkgrl.runs.folder import RunFolder
-from tkgrl.runs.opening import build_model
 from tkgrl.runs.storage import NotWritten
 from tkgrl.runs.upgrades import FORMAT, upgraded_settings
 from tkgrl.tasks.base import task_named, validator_for

@@ -15,7 +15,7 @@ from tkgrl.envs.walk import Walker
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster, Names, Space
 from tkgrl.interfaces.paths import ClueGraph, Hop, Path, Support, over_all_dates
-from tkgrl.nn.indexing import values
+from tkgrl.nn.transfers import as_numpy
 
 _UNREACHED = 1e-3  # What Stage 1 gives an entity besides its paths.
 
@@ -62,13 +62,13 @@ class ClusterModel(Forecaster):
         parts = []
         for part in search_parts(queries, self.config.rules, self.config.beam):
             beam, chosen = self.search(history, part)
-            searched = beam.entity_weights("sum")
+            searched = as_numpy(beam.entity_weights("sum"))
             candidates = np.zeros(searched.shape, dtype=bool)
             candidates[
                 beam.levels[-1].query[owners(beam.actions.offsets)[chosen]], beam.actions.entity[chosen]
             ] = True
             reasoned = self.reasoner(part, clue_graphs(beam, chosen, self.config.graphs))
-            parts.append((searched, candidates, values(reasoned)))
+            parts.append((searched, candidates, as_numpy(reasoned)))
         return Stages(*map(np.concatenate, zip(*parts, strict=True)))
 
     def score(self, history: History, queries: Ints) -> Floats:
@@ -92,7 +92,7 @@ class ClusterModel(Forecaster):
     @torch.no_grad()
     def support(self, history: History, query: Ints, answers: Ints, limit: int) -> list[Support]:
         beam, _ = self.search(history, query[None])
-        searched = beam.entity_weights("sum")[0]
+        searched = as_numpy(beam.entity_weights("sum"))[0]
         return [
             Support(
                 [

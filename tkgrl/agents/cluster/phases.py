@@ -17,8 +17,8 @@ from tkgrl.core.arrays import Floats, Ints
 from tkgrl.data.dataset import with_inverses
 from tkgrl.envs.walk import Walks
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
-from tkgrl.nn.indexing import group_sums, values
-from tkgrl.nn.transfers import like, to_device
+from tkgrl.nn.indexing import group_sums
+from tkgrl.nn.transfers import as_numpy, like, to_device
 
 _REWARD_FLOOR = 1e-3
 _FIRST_SHARE, _SHARES = 0.1, (0.04, 0.07, 0.1, 0.15, 0.25, 0.4, 0.7)  # Of Stage 2 in the score.
@@ -83,7 +83,7 @@ class ClusterTraining:
             loss = nn.functional.cross_entropy(logits, to_device(answers, model.device))
             figures["reasoning_loss"] = loss.item()
             if searches:
-                reasoned = beam_probability(values(logits), ends, answers)
+                reasoned = beam_probability(as_numpy(logits), ends, answers)
         if searches:
             takes_log = config.algorithm == "log-reward"
             if takes_log:  # Every last hop counts, in the beam or not.

@@ -10,7 +10,7 @@ from tkgrl.agents.pathsum.routes import Route
 from tkgrl.agents.pathsum.time_scales import TimedQueries
 from tkgrl.agents.pathsum.traces.reading import Probes, Traces
 from tkgrl.core.arrays import Bools, Floats, Ints, owners
-from tkgrl.nn.indexing import values
+from tkgrl.nn.transfers import as_numpy
 
 
 class ActionTable:
@@ -59,7 +59,7 @@ class ActionTable:
     def spread(self, out: Floats) -> None:
         """Add to `out` [Q, entities] where the routes end. The column of each query's subject is junk."""
         for route, mass in zip(
-            self.routes, np.split(values(self.policy)[:, 1:], len(self.routes), axis=1), strict=True
+            self.routes, np.split(as_numpy(self.policy)[:, 1:], len(self.routes), axis=1), strict=True
         ):
             route.spread(mass, self._offsets, out)
 

@@ -11,8 +11,8 @@ from tkgrl.agents.pathsum.routes import LEAD_ROUTES
 from tkgrl.agents.pathsum.time_scales import TimedQueries
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.core.arrays import Floats, Ints
-from tkgrl.nn.indexing import group_sums, take, values
-from tkgrl.nn.transfers import like
+from tkgrl.nn.indexing import group_sums, take
+from tkgrl.nn.transfers import as_numpy, like
 
 _LOGIT_BOUND = 25.0
 
@@ -59,12 +59,12 @@ class Choices:
     def distribution(self) -> Floats:
         """[Q, entities]: `probability` for every entity."""
         (at_subjects, at_partners), entities = self.actions, self.traces.history.num_entities
-        anywhere = values(at_subjects.policy)[:, :1] / self.traces.jump_targets
+        anywhere = as_numpy(at_subjects.policy)[:, :1] / self.traces.jump_targets
         out = np.repeat(anywhere, entities, axis=1)
         at_subjects.spread(out)
         at_partners.spread(out)
         out[at_subjects.query, self.asked.subject] = anywhere[:, 0]
-        out[at_partners.query, self.partners] += values(at_partners.policy)[:, 0]
+        out[at_partners.query, self.partners] += as_numpy(at_partners.policy)[:, 0]
         out[:, self.traces.jump_targets :] = 0
         return out
 

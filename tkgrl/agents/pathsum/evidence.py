@@ -16,7 +16,7 @@ from tkgrl.agents.pathsum.routes import Route
 from tkgrl.agents.pathsum.traces.reading import Probes
 from tkgrl.core.arrays import Bools, Floats, Ints
 from tkgrl.interfaces.paths import Hop, Path, Support
-from tkgrl.nn.indexing import values
+from tkgrl.nn.transfers import as_numpy
 
 _ASKED_WEIGHT = 8.0  # In the order of a pair's history, of a fact with the relation asked.
 
@@ -77,7 +77,7 @@ def support(choices: Choices, answer: int, limit: int) -> Support:
     """The `limit` likeliest paths of a single query to `answer`."""
     subject, asked = int(choices.asked.subject[0]), int(choices.asked.relation[0])
     facts, partners = _FactsInto(choices, answer), choices.partners
-    tables = [values(own.policy).astype(float) * own.chances(np.array([answer])) for own in choices.actions]
+    tables = [as_numpy(own.policy).astype(float) * own.chances(np.array([answer])) for own in choices.actions]
     at_subject, at_partner = (
         table[:, 1:].reshape(len(table), len(own.routes), len(SPEEDS))
         for table, own in zip(tables, choices.actions, strict=True)

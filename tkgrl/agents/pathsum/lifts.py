@@ -13,7 +13,8 @@ from torch import nn
 
 from tkgrl._kernels.lifts import LIFTS
 from tkgrl.core.arrays import Floats, Ints
-from tkgrl.nn.indexing import group_sums, values
+from tkgrl.nn.indexing import group_sums
+from tkgrl.nn.transfers import as_numpy
 
 _MARKS = 2**20  # More than there can be, so that a pair (q, r) is one number.
 
@@ -50,8 +51,8 @@ class Lifts(Counts):
 
     def merge(self) -> None:
         """Add up the rows of each period and pair."""
-        period, q, r = values(self.pairs).T
-        codes, totals = sums((period * _MARKS + q) * _MARKS + r, values(self.counts))
+        period, q, r = as_numpy(self.pairs).T
+        codes, totals = sums((period * _MARKS + q) * _MARKS + r, as_numpy(self.counts))
         pairs = np.column_stack([*np.divmod(codes // _MARKS, _MARKS), codes % _MARKS])
         self.load_state_dict({"pairs": torch.from_numpy(pairs), "counts": torch.from_numpy(totals)})
 
@@ -66,14 +67,14 @@ class Lifts(Counts):
     @cached_property
     def estimates(self) -> tuple[Ints, Floats]:
         """The sorted pairs that were met, and [periods, those and then each r for any other q, 2 * LIFTS]."""
-        period, q, r = values(self.pairs).T
+        period, q, r = as_numpy(self.pairs).T
         codes, rows = np.unique(np.append(q * _MARKS + r, 0), return_inverse=True)  # Never none.
         pairs, counts = np.divmod(codes, _MARKS), np.zeros((len(codes), 2 * LIFTS))
         shape = period.max(initial=-1) + 2, len(codes) + pairs[1].max() + 2, 2 * LIFTS
         lifts = np.empty(shape, dtype=np.float32)
         for number, after in enumerate(lifts):  # One at a time, since many relations make many pairs.
             added = period == number - 1
-            counts[rows[:-1][added]] += values(self.counts)[added]
+            counts[rows[:-1][added]] += as_numpy(self.counts)[added]
             after[:, :LIFTS] = logs = _log_lifts(*pairs, counts)
             after[:, LIFTS:] = np.exp(logs)
         return codes, lifts
@@ -86,7 +87,7 @@ def sums(codes: Ints, rows: Floats) -> tuple[Ints, Floats]:
 
 
 def _totals(groups: Ints, rows: Floats, size: int) -> Floats:
-    return values(group_sums(torch.from_numpy(np.ascontiguousarray(rows)), groups, size))
+    return as_numpy(group_sums(torch.from_numpy(np.ascontiguousarray(rows)), groups, size))
 
 
 def _log_lifts(q: Ints, r: Ints, counts: Floats) -> Floats:

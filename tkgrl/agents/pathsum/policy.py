@@ -31,8 +31,8 @@ from tkgrl.agents.pathsum.time_scales import TimedQueries, TimeScales
 from tkgrl.agents.pathsum.traces.keys import usable
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.core.arrays import Ints, owners
-from tkgrl.nn.indexing import group_sums, values
-from tkgrl.nn.transfers import to_device
+from tkgrl.nn.indexing import group_sums
+from tkgrl.nn.transfers import as_numpy, to_device
 
 REPLAYS = 12_000  # Queries of each period, from which the statistics are counted.
 
@@ -81,7 +81,7 @@ class PathSumPolicy(nn.Module):
     def features(self, traces: Traces, queries: TimedQueries) -> tuple[Choices, Inputs]:
         """The actions, and what the network reads to weigh them. No weight that learns goes into either."""
         partners, inputs = self.read(traces, queries)
-        choices = open_choices(traces, queries, inputs.offsets, partners, self._routes, values(self.leads))
+        choices = open_choices(traces, queries, inputs.offsets, partners, self._routes, as_numpy(self.leads))
         return choices, inputs
 
     def read(self, traces: Traces, queries: TimedQueries) -> tuple[Ints, Inputs]:
@@ -91,7 +91,7 @@ class PathSumPolicy(nn.Module):
 
         # A partner's row ends with a trace of each lead, and then with any statistics.
         by_partner, column = queries.take(owners(offsets)), self.reader.entity_width - self.reader.extra
-        for leads in values(self.leads):
+        for leads in as_numpy(self.leads):
             probes = traces.probes(partners, leads[by_partner.relation], partners, by_partner.before)
             traces.write(traces.find("s q", probes), by_partner.before, by_partner.now, inputs.entity, column)
             column += LANES
@@ -124,10 +124,10 @@ class PathSumPolicy(nn.Module):
         """How each action would have done on the queries of `facts`."""
         queries = time_scales.asked(traces.history, facts[:, [0, 1, 3]])
         offsets, partners = self._partners(traces, queries)
-        choices = open_choices(traces, queries, offsets, partners, self._routes, values(self.leads))
+        choices = open_choices(traces, queries, offsets, partners, self._routes, as_numpy(self.leads))
         direct, onward = (table.chances(facts[:, 2]) for table in choices.actions)
 
-        onward_sums = values(group_sums(torch.from_numpy(onward), owners(offsets), len(facts)))
+        onward_sums = as_numpy(group_sums(torch.from_numpy(onward), owners(offsets), len(facts)))
         shares = np.zeros((len(facts), ACTIONS), dtype=np.float32)
         shares[:, self._columns[0]] = direct
         shares[:, OF_SUBJECT + self._columns[1]] = onward_sums / np.diff(offsets).clip(1)[:, None]

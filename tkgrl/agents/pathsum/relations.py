@@ -16,7 +16,7 @@ from tkgrl.agents.pathsum.traces.reading import Probes, Traces
 from tkgrl.core.arrays import Floats, Ints, owners, ragged_rows
 from tkgrl.data.dataset import with_inverses
 from tkgrl.interfaces.paths import Hop, Path, Support
-from tkgrl.nn.indexing import values
+from tkgrl.nn.transfers import as_numpy
 
 # Each route's kind of step, and the key of the facts that it draws from.
 _ROUTES = {
@@ -92,7 +92,7 @@ class RelationWalk:
         """For each route, its draws and the probability of each."""
         probes = self._probes(pairs, np.full(len(pairs), self._before))
         routes, inputs = self._read(probes, self._sequels)
-        weights = values(_softmax(inputs @ self._gate, _closed(routes, len(pairs))))
+        weights = as_numpy(_softmax(inputs @ self._gate, _closed(routes, len(pairs))))
         return [(own, (own.chance * weights[own.row, n]).sum(axis=1)) for n, own in enumerate(routes)]
 
     def _probes(self, pairs: Ints, before: Ints) -> Probes:

@@ -15,8 +15,8 @@ from tkgrl.agents.pathsum.network import Network
 from tkgrl.agents.pathsum.time_scales import TimedQueries
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.core.arrays import Bools, Floats, Ints, owners, ragged_rows
-from tkgrl.nn.indexing import group_sums, take, values
-from tkgrl.nn.transfers import like
+from tkgrl.nn.indexing import group_sums, take
+from tkgrl.nn.transfers import as_numpy, like
 
 _LOGIT_BOUND = 30.0
 _START = -4.0  # Of a logit, since few candidates are answers.
@@ -40,7 +40,7 @@ class Shortlist(NamedTuple):
         That fades to nothing at the edge, so ties are left out and rounding cannot make a forecast jump.
         """
         traces, asked = choices.traces, choices.asked
-        top, entity = map(values, torch.from_numpy(shares).topk(min(size + 1, shares.shape[1]), dim=1))
+        top, entity = map(as_numpy, torch.from_numpy(shares).topk(min(size + 1, shares.shape[1]), dim=1))
         logs = np.log(top)
         fullness = np.minimum((logs - (logs[:, -1:] if top.shape[1] > size else -np.inf)) / _FADE, 1)
         seen = traces.history.degree(entity.ravel(), np.repeat(asked.before, top.shape[1])) > 0
@@ -110,7 +110,7 @@ class Review(nn.Module):
         """What scales each candidate: within the bound, and so that each query's sum of `given` is kept."""
         limit = math.log(self._bound)
         wanted = self._share * (nn.functional.logsigmoid(logits) - before.log()) / limit
-        shift = _neutral_shifts(values(wanted), values(given), owner, limit)
+        shift = _neutral_shifts(as_numpy(wanted), as_numpy(given), owner, limit)
         return (limit * (wanted - like(wanted, shift)).tanh()).exp()
 
     def revise(self, choices: Choices, shares: Floats) -> None:
@@ -120,11 +120,11 @@ class Review(nn.Module):
         before = shares[owner, shortlist.entity].astype(float)
         logits, given = self(choices.traces, shortlist).double().cpu(), before * fullness
         if self._bound:
-            claims = given * values(
+            claims = given * as_numpy(
                 self._factors(logits, torch.from_numpy(before), torch.from_numpy(given), owner)
             )
         else:
-            claims = values(logits.sigmoid()) ** self._share * before ** (1 - self._share) * fullness
+            claims = as_numpy(logits.sigmoid()) ** self._share * before ** (1 - self._share) * fullness
         taken = claims * np.bincount(owner, given)[owner] / np.bincount(owner, claims)[owner]
         shares[owner, shortlist.entity] = before - given + taken
 

@@ -19,7 +19,7 @@ from tkgrl.agents.pathsum.lifts import Counts, Lifts, sums
 from tkgrl.agents.pathsum.states import CELLS
 from tkgrl.agents.pathsum.time_scales import TimedQueries
 from tkgrl.core.arrays import Floats, Ints, owners
-from tkgrl.nn.indexing import values
+from tkgrl.nn.transfers import as_numpy
 
 PARTNER_STATISTICS = (SUMMARIES + 1) * LIFTS
 _FIRST_PERIOD, _GROWTH = 16, 3  # In facts so far, rounded up to whole steps.
@@ -51,7 +51,7 @@ class Statistics(Counts):
     def gather(self, facts: Ints, replay: Callable[[Ints], Replay], most: int) -> None:
         """Count `facts`, which have inverses and are in time order: at `most` so many of each period."""
         self.load_state_dict({name: own[:0] for name, own in self.state_dict().items()})
-        parts = {name: [values(own)] for name, own in self.named_buffers(recurse=False)}
+        parts = {name: [as_numpy(own)] for name, own in self.named_buffers(recurse=False)}
         for period, own in enumerate(_periods(facts)):
             rows = np.linspace(0, len(own) - 1, min(len(own), most)).astype(np.int64)
             sample, shares = own[rows].astype(np.int64), []
@@ -115,14 +115,14 @@ class Statistics(Counts):
         self.of_states.add(period, kinds[kind], cell, counts[met].astype(float))
 
     def _periods_before(self, asked: TimedQueries) -> Ints:
-        return np.searchsorted(values(self.ends), asked.before, side="right")
+        return np.searchsorted(as_numpy(self.ends), asked.before, side="right")
 
     @cached_property
     def estimates(self) -> Floats:
         """[periods, relations, 2 * actions + 1], after each number of periods from none."""
         shares = np.zeros((len(self.ends) + 1, self.relations, self.shares.shape[1]))
-        period, q = values(self.asked).T
-        shares[period + 1, q] = values(self.shares)
+        period, q = as_numpy(self.asked).T
+        shares[period + 1, q] = as_numpy(self.shares)
         shares = shares.cumsum(axis=0)
         usual = shares.sum(axis=1, keepdims=True) + 0.1
         usual, queries = usual / usual.sum(axis=2, keepdims=True), shares.sum(axis=2, keepdims=True)

@@ -22,8 +22,9 @@ from tkgrl.graph.history import History, Windows
 from tkgrl.interfaces.forecaster import Names, Space
 from tkgrl.interfaces.growth import Growth
 from tkgrl.interfaces.training import Context, Phase, Update
-from tkgrl.nn.indexing import take, values
+from tkgrl.nn.indexing import take
 from tkgrl.nn.layers import TimeCode
+from tkgrl.nn.transfers import as_numpy
 
 
 class Titer(SteppingAgent):
@@ -93,7 +94,7 @@ class Titer(SteppingAgent):
             if not self._is_fused:
                 return TiterPolicy(self.network, table, own, relations)
             # An untrained subject's embedding depends on the relation asked.
-            is_trained = values(self.inductive.trained)[subjects]
+            is_trained = as_numpy(self.inductive.trained)[subjects]
             alike = np.where(is_trained, subjects, subjects + self.num_entities * (1 + relations))
             return FusedPolicy(self.network, np.column_stack([alike, queries[:, 1:]]), table, own)
 

@@ -7,8 +7,8 @@ from torch import nn
 from tkgrl.core.arrays import Ints, owners, run_starts
 from tkgrl.data.dataset import with_inverses
 from tkgrl.graph.history import History
-from tkgrl.nn.indexing import group_sums, take, values
-from tkgrl.nn.transfers import like, to_device
+from tkgrl.nn.indexing import group_sums, take
+from tkgrl.nn.transfers import as_numpy, like, to_device
 
 _EDGES_READ = 64  # Of each entity. At the default mu, a step weighs a tenth of the one after it.
 
@@ -39,7 +39,7 @@ class InductiveMean(nn.Module):
 
     def table(self, history: History, embeddings: torch.Tensor) -> torch.Tensor:
         """`embeddings`, with each untrained entity moved towards its relations' means, step by step."""
-        new = np.flatnonzero(~values(self.trained))
+        new = np.flatnonzero(~as_numpy(self.trained))
         edges = history.latest_edges(new, history.cutoff, _EDGES_READ)
         if not len(edges.gap):
             return embeddings

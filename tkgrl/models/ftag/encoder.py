@@ -7,8 +7,8 @@ from torch import nn
 from tkgrl.core.arrays import Ints, owners, unique_rows
 from tkgrl.graph.history import History
 from tkgrl.models.ftag.config import FTAGConfig
-from tkgrl.nn.indexing import bag_means, take, values
-from tkgrl.nn.transfers import to_device
+from tkgrl.nn.indexing import bag_means, take
+from tkgrl.nn.transfers import as_numpy, to_device
 
 _SPREAD = 0.3
 
@@ -67,7 +67,7 @@ class Encoder(nn.Module):
     def snapshots(self, history: History, entities: Ints, steps: Ints) -> torch.Tensor:
         """[entities, window, width], oldest first. A snapshot without neighbours gives zero."""
         edges, window = history.recent_edges(entities, steps, self._window), self._window
-        kept = values(self.background)[edges.relation % len(self.background)]
+        kept = as_numpy(self.background)[edges.relation % len(self.background)]
         slots, sizes = np.unique((owners(edges.offsets) * window + edges.gap - 1)[kept], return_counts=True)
         offsets = np.append(0, sizes.cumsum())
         means = [

@@ -18,7 +18,7 @@ from tkgrl.models.ftag.encoder import Encoder
 from tkgrl.models.ftag.similarity import Similarity
 from tkgrl.models.view_cache import ViewCache
 from tkgrl.nn.indexing import take
-from tkgrl.nn.transfers import Scores, gives_numpy, like, tensor_form, to_device
+from tkgrl.nn.transfers import Scores, as_scores, like, to_device
 
 _POOL = 4  # Times the negatives of one query: how many a batch shares, so that few need encoding.
 _ENTITIES_AT_ONCE = 2048
@@ -90,16 +90,13 @@ class FTAG(Forecaster):
         leads = (leads - like(leads, np.log(count * chances[false]))).masked_fill(~usable, -math.inf)
         return Update(torch.nn.functional.pad(leads, (1, 0)).logsumexp(dim=1).mean(), len(asked))
 
-    @gives_numpy
     def score(self, history: History, queries: Ints) -> Scores:
-        return tensor_form(self.score_like)(history, queries[:, [0, 2]], history.latest_facts(queries[:, 1]))
+        return self.score_like(history, queries[:, [0, 2]], history.latest_facts(queries[:, 1]))
 
-    @gives_numpy
     def score_like(self, history: History, queries: Ints, supports: Ints) -> Scores:
         states, hidden = self.cache.get(history, self._all_states)
-        return tensor_form(self.similarity.everyone)(
-            self._supports(history, supports), take(states, queries[:, 0]), states, hidden
-        )
+        examples, subjects = self._supports(history, supports), take(states, queries[:, 0])
+        return as_scores(self.similarity.everyone(examples, subjects, states, hidden))
 
     def _supports(self, history: History, supports: Ints) -> torch.Tensor:
         """M of each support's pair at its own step, or zero where there is none."""

@@ -6,7 +6,6 @@ from torch import nn
 from tkgrl._kernels.hidden_scores import add_hidden_scores
 from tkgrl.core.arrays import Ints
 from tkgrl.nn.indexing import take
-from tkgrl.nn.transfers import gives_numpy
 
 
 class Similarity(nn.Module):
@@ -47,7 +46,6 @@ class Similarity(nn.Module):
         direct = own @ supports.chunk(2, dim=1)[1][:, :, None]
         return torch.baddbmm(direct, hidden, (supports @ self.output.weight)[:, :, None])[:, :, 0]
 
-    @gives_numpy
     def everyone(
         self, supports: torch.Tensor, subjects: torch.Tensor, objects: torch.Tensor, hidden: torch.Tensor
     ) -> torch.Tensor:

@@ -20,8 +20,8 @@ from tkgrl.models.hip.rollout import Rollout
 from tkgrl.models.hip.structure import Structure
 from tkgrl.models.hip.temporal import Temporal
 from tkgrl.models.view_cache import ViewCache
-from tkgrl.nn.indexing import numbers, take, values
-from tkgrl.nn.transfers import gives_numpy, to_device
+from tkgrl.nn.indexing import numbers, take
+from tkgrl.nn.transfers import Scores, as_numpy, as_scores, to_device
 
 _CELLS_AT_ONCE = 4_000_000
 _Encoding = tuple[list[torch.Tensor], torch.Tensor]
@@ -99,13 +99,11 @@ class HIP(Forecaster):
         loss = sum(losses.values(), self.repetition.penalty())
         return Update(loss, len(asked), numbers(losses))
 
-    @gives_numpy
-    def score(self, history: History, queries: Ints) -> torch.Tensor:
-        return self._entity_scores(self.rolled_out(history, queries[0, 2]), *queries.T[:2])
+    def score(self, history: History, queries: Ints) -> Scores:
+        return as_scores(self._entity_scores(self.rolled_out(history, queries[0, 2]), *queries.T[:2]))
 
-    @gives_numpy
-    def score_relations(self, history: History, pairs: Ints) -> torch.Tensor:
-        return self._relation_logits(self.rolled_out(history, pairs[0, 2]), pairs[:, :2])
+    def score_relations(self, history: History, pairs: Ints) -> Scores:
+        return as_scores(self._relation_logits(self.rolled_out(history, pairs[0, 2]), pairs[:, :2]))
 
     def rolled_out(self, history: History, step: int) -> History:
         """`history`, continued by generated snapshots if it ends well before `step`."""
@@ -134,8 +132,8 @@ class HIP(Forecaster):
         for part in np.array_split(
             pairs, min(math.ceil(len(pairs) * self.num_entities / _CELLS_AT_ONCE), len(pairs))
         ):
-            relations.append(values(self._relation_logits(history, part).argmax(dim=1)))
-            by_entity = values(self._entity_scores(history, part[:, 0], relations[-1]))
+            relations.append(as_numpy(self._relation_logits(history, part).argmax(dim=1)))
+            by_entity = as_numpy(self._entity_scores(history, part[:, 0], relations[-1]))
             scores.append(by_entity[np.arange(len(part)), part[:, 1]])
         return np.concatenate(relations), np.concatenate(scores)
 

@@ -18,8 +18,8 @@ from tkgrl.models.entity_sample import EntitySample
 from tkgrl.models.know_evolve.config import KnowEvolveConfig
 from tkgrl.models.know_evolve.dynamics import Dynamics, Memory, Replay, small_parameter
 from tkgrl.models.view_cache import ViewCache
-from tkgrl.nn.indexing import numbers, take, values
-from tkgrl.nn.transfers import gives_numpy, to_device
+from tkgrl.nn.indexing import numbers, take
+from tkgrl.nn.transfers import Scores, as_numpy, as_scores, to_device
 
 _STEEPEST = 5.0  # Past this log-hazard the exponential goes on as a straight line, so that nothing overflows.
 _OFFSET_SCALE = 10  # Adam moves all weights alike, and this one has the furthest to go.
@@ -111,25 +111,26 @@ class KnowEvolve(Forecaster):
         parts = {"event_loss": event_loss / len(facts), "survival_loss": survival_loss / len(facts)}
         return Update(parts["event_loss"] + parts["survival_loss"], 2 * len(facts), numbers(parts))
 
-    @gives_numpy
-    def score(self, history: History, queries: Ints) -> torch.Tensor:
+    def score(self, history: History, queries: Ints) -> Scores:
         (states, clocks), subjects = self._present(history), queries[:, 0]
         scores = (self._query_vectors(take(states, subjects), queries[:, 1]) @ states.T).add_(self._base)
         # Training never weighs a self-loop.
         scores.scatter_(1, to_device(subjects[:, None], self.device, torch.long), -math.inf)
         if self.config.ranking == "bilinear":
-            return scores
+            return as_scores(scores)
         log_gaps = self._log_gaps(clocks, queries[0, 2])
         gaps = torch.minimum(take(log_gaps, subjects)[:, None], log_gaps)  # Each candidate has its own.
         scores += gaps
-        return scores if self.config.ranking == "intensity" else scores - _tamed_exp(scores + gaps) / 2
+        return as_scores(
+            scores if self.config.ranking == "intensity" else scores - _tamed_exp(scores + gaps) / 2
+        )
 
     def hazard(self, history: History, events: Ints) -> Hazard:
         (states, clocks), (subject, relation, object_, step) = self._present(history), events.T
         scores = torch.linalg.vecdot(
             self._query_vectors(take(states, subject), relation), take(states, object_)
         )
-        rates = values((scores + self._base).double().exp())
+        rates = as_numpy((scores + self._base).double().exp())
         waited = (step - 1 - np.maximum(clocks[subject], clocks[object_])).astype(float)
 
         def integral(gaps: Floats) -> Floats:

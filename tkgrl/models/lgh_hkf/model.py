@@ -16,7 +16,7 @@ from tkgrl.models.lgh_hkf.config import LGHConfig
 from tkgrl.models.lgh_hkf.encoder import LocalEncoder
 from tkgrl.models.lgh_hkf.heads import Head, Question, TimeVectors
 from tkgrl.nn.indexing import take
-from tkgrl.nn.transfers import gives_numpy, to_device
+from tkgrl.nn.transfers import Scores, as_scores, to_device
 
 
 class LGHHKF(EvolvingForecaster):
@@ -46,15 +46,13 @@ class LGHHKF(EvolvingForecaster):
     def evolved(self, start: torch.Tensor, window: list[Ints]) -> Evolved:
         return self.encoder(start, window)
 
-    @gives_numpy
-    def score(self, history: History, queries: Ints) -> torch.Tensor:
+    def score(self, history: History, queries: Ints) -> Scores:
         seen = history.answer_counts(queries[:, 0], queries[:, 1])
-        return self.entity_head(self._for_entities(self.all_states(history), queries, seen))
+        return as_scores(self.entity_head(self._for_entities(self.all_states(history), queries, seen)))
 
-    @gives_numpy
-    def score_relations(self, history: History, pairs: Ints) -> torch.Tensor:
+    def score_relations(self, history: History, pairs: Ints) -> Scores:
         seen = history.relation_counts(pairs[:, 0], pairs[:, 1])
-        return self.relation_head(self._for_relations(self.all_states(history), pairs, seen))
+        return as_scores(self.relation_head(self._for_relations(self.all_states(history), pairs, seen)))
 
     def update(self, history: History, facts: Ints, rng: np.random.Generator) -> Update:
         window, asked = self.window(history), with_inverses(facts, self.num_relations)

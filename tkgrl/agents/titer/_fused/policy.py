@@ -12,7 +12,7 @@ from tkgrl.agents.titer._fused.tape import Tape, parameters_of
 from tkgrl.agents.titer.network import TiterNetwork
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.envs.walk import Actions, Walks
-from tkgrl.nn.indexing import values
+from tkgrl.nn.transfers import as_numpy
 
 
 class FusedPolicy:
@@ -85,7 +85,7 @@ class _Hop(torch.autograd.Function):
         ctx: Any, d_log_policy: torch.Tensor | None, d_hidden: torch.Tensor | None
     ) -> tuple[Any, ...]:
         ctx.tape.arrived[ctx.number] = (
-            values(torch.zeros(ctx.actions) if d_log_policy is None else d_log_policy),
-            None if d_hidden is None else values(d_hidden),
+            as_numpy(torch.zeros(ctx.actions) if d_log_policy is None else d_log_policy),
+            None if d_hidden is None else as_numpy(d_hidden),
         )
         return torch.zeros(()), None, None

@@ -9,8 +9,8 @@ from tkgrl.agents.titer._fused.layers import Choice, Linear, Lstm, LstmStep, Rea
 from tkgrl.agents.titer.network import TiterNetwork
 from tkgrl.core.arrays import Floats, Ints, unique_rows
 from tkgrl.envs.walk import Actions, Walks
-from tkgrl.nn.indexing import values
 from tkgrl.nn.layers import dropout_scales
+from tkgrl.nn.transfers import as_numpy
 
 _FEW_STEPS = 2048  # Up to this step, every possible gap is encoded once for the whole batch.
 
@@ -43,12 +43,14 @@ class Tape:
         # Where an action has its relation, its entity and its time.
         time_at = config.relation_width + config.entity_width
         self._parts = np.s_[: config.relation_width, config.relation_width : time_at, time_at:]
-        gate = values(network.gate_action)
+        gate = as_numpy(network.gate_action)
         relation_gate, self._entity_gate, self._time_gate = (gate[part] for part in self._parts)
         self._lay_out_layers()
 
-        self._relations = Table(values(network.relations), relation_gate)
-        self._entities = Table(values(network.entities if entities is None else entities), self._entity_gate)
+        self._relations = Table(as_numpy(network.relations), relation_gate)
+        self._entities = Table(
+            as_numpy(network.entities if entities is None else entities), self._entity_gate
+        )
         self._some_entities: list[tuple[Ints, Table]] = []  # For sparse updates, in place of all.
         self._times: list[tuple[Ints, Table]] = []
         latest = int(queries[:, 2].max(initial=0))
@@ -62,7 +64,9 @@ class Tape:
         if embeddings is None:
             subjects = Reading(*self._entity_rows(queries[:, 0]), scales)
         else:
-            subjects = Reading(Table(values(embeddings), self._entity_gate), np.arange(len(queries)), scales)
+            subjects = Reading(
+                Table(as_numpy(embeddings), self._entity_gate), np.arange(len(queries)), scales
+            )
         self._subjects = Table(subjects.vectors, self._entity_gate)
         # A path's state does not depend on the relation asked, so a subject's queries share their states.
         self._alike = _representatives(queries[:, 0]) if scales is None else None
@@ -143,10 +147,10 @@ class Tape:
         relation, entity, time, state = map(
             Linear, (net.lstm_relation, net.lstm_entity, net.lstm_time, net.lstm_state)
         )
-        self._lstm = Lstm(relation, entity, time, state, values(net.lstm_bias))
+        self._lstm = Lstm(relation, entity, time, state, as_numpy(net.lstm_bias))
         self._of_state = Linear(torch.column_stack([net.mlp_state, net.gate_state]))
         self._of_query = Linear(torch.column_stack([net.mlp_query, net.gate_query]))
-        self._bias = np.append(values(net.mlp_bias), values(net.gate_bias))
+        self._bias = np.append(as_numpy(net.mlp_bias), as_numpy(net.gate_bias))
         self._expect = Linear(torch.vstack([net.expected_action, net.expected_action_bias]))
 
     def _entities_gradient(self, d_gate: Floats) -> torch.Tensor:
