@@ -18,6 +18,7 @@ import tkgrl
 from benchmarks.ledger import Ledger
 from benchmarks.targets import Target, Verdicts
 from tkgrl.algorithms.base import algorithm_class
+from tkgrl.data.columns import OBJECT
 from tkgrl.extend import Floats, Ints
 from tkgrl.registry import ALGORITHMS
 
@@ -26,7 +27,7 @@ _POINTS = 4  # Validations in a run.
 
 
 def fine_for_a_miss(facts: Ints, entity: Ints, gap: Ints, rng: np.random.Generator) -> Floats:
-    return np.where(entity == facts[:, 2], 1.0, -0.1)
+    return np.where(entity == facts[:, OBJECT], 1.0, -0.1)
 
 
 # The defaults of the others take about five minutes on icews14, and log-reward gets as long.

@@ -19,6 +19,7 @@ import numpy as np
 import tkgrl
 from benchmarks.ledger import Ledger
 from benchmarks.targets import Target, Verdicts
+from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import with_inverses
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.evaluation.critics import top_predictions
@@ -65,7 +66,7 @@ POOR_CRITICS: dict[str, dict[str, Any]] = {
 
 def unseen_predictions(critic: tkgrl.Run, config: Any, data: tkgrl.Dataset) -> tuple[Any, dict[str, float]]:
     """Beliefs about the queries of each half of the training period, by a model that learnt on the other."""
-    late, parts = data.train[:, 3] >= np.median(data.train[:, 3]), []
+    late, parts = data.train[:, STEP] >= np.median(data.train[:, STEP]), []
     for half in (late, ~late):
         brief: dict[str, Any] = {"valid": data.valid[:1000], "test": data.test[:100]}
         with tempfile.TemporaryDirectory() as out:

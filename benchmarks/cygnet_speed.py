@@ -17,7 +17,8 @@ import torch
 
 import tkgrl
 from benchmarks.targets import Target, Verdicts
-from tkgrl.core.arrays import by_step, owners
+from tkgrl.core.arrays import owners
+from tkgrl.data.columns import RELATION, STEP, by_step
 from tkgrl.graph.splits import split_history
 
 _EVERY = 10
@@ -32,7 +33,7 @@ def their_seconds(checkout: Path, data: tkgrl.Dataset) -> float:
         model = network(data.num_entities, 200, data.num_relations, data.num_steps)
         adam = torch.optim.Adam(model.parameters(), lr=1e-3, amsgrad=True)
         for facts in snapshots[::_EVERY]:
-            past = history.until(facts[0, 3]).past_answers(facts[:, given], facts[:, 1] + shift)
+            past = history.until(facts[0, STEP]).past_answers(facts[:, given], facts[:, RELATION] + shift)
             vocabulary = torch.zeros(len(facts), data.num_entities)
             vocabulary[owners(past.offsets), past.entity] = 1
             started = time.perf_counter()

@@ -10,6 +10,7 @@ import numpy as np
 import tkgrl
 from benchmarks.targets import Target, Verdicts
 from tkgrl.core.arrays import Bools, Floats, distinct_queries
+from tkgrl.data.columns import OBJECT, queries_of
 from tkgrl.data.dataset import with_inverses
 from tkgrl.evaluation.batches import scored_batches
 from tkgrl.graph.splits import split_history
@@ -26,13 +27,13 @@ def calibration_error(confidence: Floats, right: Bools) -> float:
 def first_answers(run: tkgrl.Run) -> tuple[Floats, Bools]:
     """For each test query, the probability of the first answer, and whether it is that row's own."""
     asked = with_inverses(run.dataset.test, run.dataset.num_relations)
-    queries, rows = distinct_queries(asked[:, [0, 1, 3]])
+    queries, rows = distinct_queries(queries_of(asked))
     best, confidence = np.empty(len(queries), dtype=int), np.empty(len(queries))
     for batch, scores in scored_batches(
         run.model.log_probabilities, split_history(run.dataset, "test"), queries
     ):
         best[batch], confidence[batch] = scores.argmax(axis=1), np.exp(scores.max(axis=1))
-    return confidence[rows], best[rows] == asked[:, 2]
+    return confidence[rows], best[rows] == asked[:, OBJECT]
 
 
 def explain_seconds(run: tkgrl.Run) -> list[float]:

@@ -19,6 +19,7 @@ from benchmarks.pretrained import read
 from benchmarks.scale import synthetic_facts
 from benchmarks.targets import Target, Verdicts
 from tkgrl.answering.predictor import Predictor
+from tkgrl.data.columns import STEP
 
 _COUNTS = ("exponential", "power-law")
 _OVER_COUNTS = {"icews14": Target(1.11, 1.5), "football-results": Target(12, 25)}
@@ -35,7 +36,7 @@ def accuracy(source: Path, within: str | None, split: str, verdicts: Verdicts) -
     predictor = _opened(source)
     data = predictor.dataset
     result = predictor.backtest_outlook(
-        within or max((int(np.ptp(data.split(split)[:, 3])) + 1) // 4, 1), split
+        within or max((int(np.ptp(data.split(split)[:, STEP])) + 1) // 4, 1), split
     )
     metrics, name = result[split], data.name.partition(".")[0]
     rules = {rule: own["average_precision"] for rule, own in metrics["baselines"].items()}

@@ -13,6 +13,7 @@ import numpy as np
 
 import tkgrl
 from benchmarks.pretrained import read
+from tkgrl.data.columns import RELATION, STEP, SUBJECT
 from tkgrl.data.dataset import with_inverses
 from tkgrl.evaluation.ranks import Ranker
 from tkgrl.graph.history import History
@@ -44,8 +45,8 @@ def _validation_mrr(data: tkgrl.Dataset) -> float:
 
 
 def measure(data: tkgrl.Dataset) -> None:
-    question = data.entities[data.train[0, 0]], data.relations[data.train[0, 1]]
-    steps = np.unique(data.facts[:, 3])
+    question = data.entities[data.train[0, SUBJECT]], data.relations[data.train[0, RELATION]]
+    steps = np.unique(data.facts[:, STEP])
     tables: list[tkgrl.Untrained] = []
 
     def watch(dates: np.ndarray) -> None:

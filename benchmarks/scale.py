@@ -17,6 +17,7 @@ import tkgrl
 from benchmarks.accuracy import timed
 from benchmarks.targets import Target, Verdicts
 from tkgrl.core.arrays import Ints
+from tkgrl.data.columns import STEP
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.fitting.optimiser import Optimiser
@@ -45,7 +46,7 @@ def synthetic_facts(count: int, entities: int, relations: int = _RELATIONS) -> I
 def synthetic_dataset(count: int, entities: int, relations: int = _RELATIONS) -> tkgrl.Dataset:
     """The last two steps give a few facts each to validate and test on."""
     facts = synthetic_facts(count, entities, relations)
-    train, valid, test = np.split(facts, np.searchsorted(facts[:, 3], [_STEPS - 2, _STEPS - 1]))
+    train, valid, test = np.split(facts, np.searchsorted(facts[:, STEP], [_STEPS - 2, _STEPS - 1]))
     names = _names(entities, relations)
     splits = train, valid[:_RANKED_FACTS], test[:_RANKED_FACTS]
     return tkgrl.Dataset(

@@ -7,6 +7,7 @@ import numpy as np
 
 import tkgrl
 from benchmarks.targets import Target, Verdicts
+from tkgrl.data.columns import STEP, TRIPLE
 from tkgrl.data.dataset import SPLITS
 from tkgrl.data.timeline import Timeline
 
@@ -25,7 +26,7 @@ def training_rate(data: tkgrl.Dataset) -> float:
 def main() -> int:
     thick, rng, verdicts = tkgrl.load_dataset("icews14"), np.random.default_rng(0), Verdicts()
     train, valid, test = (
-        np.column_stack([facts[:, :3], facts[:, 3] * _PARTS + rng.integers(_PARTS, size=len(facts))])
+        np.column_stack([facts[:, TRIPLE], facts[:, STEP] * _PARTS + rng.integers(_PARTS, size=len(facts))])
         for facts in map(thick.split, SPLITS)
     )
     thin = replace(
@@ -33,7 +34,7 @@ def main() -> int:
     )
     rates = [training_rate(data) for data in (thick, thin)]
     for data, rate in zip((thick, thin), rates, strict=True):
-        verdicts.report(f"queries a second, {len(np.unique(data.train[:, 3])):,} steps", rate, None)
+        verdicts.report(f"queries a second, {len(np.unique(data.train[:, STEP])):,} steps", rate, None)
     verdicts.report("ratio", rates[1] / rates[0], Target(0.8, 1))
     return verdicts.exit_status
 

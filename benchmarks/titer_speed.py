@@ -20,6 +20,7 @@ from torch.utils.data import DataLoader, Subset
 
 import tkgrl
 from benchmarks.targets import Target, Verdicts
+from tkgrl.data.columns import queries_of
 from tkgrl.data.dataset import with_inverses
 
 _ROUNDS = 7
@@ -69,7 +70,7 @@ def our_rates(data: tkgrl.Dataset, seed: int) -> tuple[float, float]:
     """Queries a second in a first epoch, and in scoring every distinct test query against all entities."""
     with TemporaryDirectory() as out:
         run = tkgrl.fit(dataset=data, config="titer-paper", epochs=1, seed=seed, out=out, device="cpu")
-        distinct = len(np.unique(with_inverses(data.test, data.num_relations)[:, [0, 1, 3]], axis=0))
+        distinct = len(np.unique(queries_of(with_inverses(data.test, data.num_relations)), axis=0))
         return 2 * len(data.train) / run.metrics["train_seconds"], _rate(distinct, run.evaluate)
 
 

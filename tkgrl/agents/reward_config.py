@@ -13,6 +13,7 @@ from tkgrl.core.arrays import Floats
 from tkgrl.core.errors import UserError, choose
 from tkgrl.core.outside import imported
 from tkgrl.core.settings import setting
+from tkgrl.data.columns import OBJECT, RELATION
 from tkgrl.data.dataset import Dataset
 from tkgrl.envs.dirichlet import fit_gap_dirichlets
 from tkgrl.envs.path_rewards import PATH_REWARDS, CriticPotential
@@ -80,8 +81,8 @@ def _sample_payments(reward: Any, data: Dataset, hops: int) -> Floats:
     """What `reward` pays for a few hits, and for as many misses."""
     hits = data.train[-8:]
     facts = np.concatenate([hits, hits])
-    ends = np.concatenate([hits[:, 2], (hits[:, 2] + 1) % data.num_entities])
-    hop = np.column_stack([facts[:, 1], ends, np.ones_like(ends)])
+    ends = np.concatenate([hits[:, OBJECT], (hits[:, OBJECT] + 1) % data.num_entities])
+    hop = np.column_stack([facts[:, RELATION], ends, np.ones_like(ends)])
     paths = np.repeat(hop[:, None], hops, axis=1)  # [walks, hops, 3]
     walked = Walked(facts, paths, True, 2 * data.num_relations, np.random.default_rng(0))
     return PathRewards.of(reward)(walked)

@@ -13,6 +13,10 @@ from tkgrl.algorithms.policy import Decision, Policy
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.core.errors import UserError
 from tkgrl.core.workers import side_by_side
+from tkgrl.data.columns import (
+    RELATION,
+    SUBJECT,
+)
 from tkgrl.envs.observations import Observation
 from tkgrl.envs.walk import Walker
 from tkgrl.graph.history import History
@@ -79,7 +83,7 @@ class SteppingAgent(Forecaster):
         def log_shares(part: Ints, weights: torch.Tensor) -> torch.Tensor:
             if self.config.jump:
                 jumping = like(weights, self._jump_shares(history, part))[:, None]
-                weights.lerp_(self._jumps(history, part[:, 1]), jumping)
+                weights.lerp_(self._jumps(history, part[:, RELATION]), jumping)
             return _log_(weights.div_(weights.sum(dim=1, keepdim=True)))
 
         return as_scores(self._walked(history, queries, log_shares))
@@ -88,9 +92,9 @@ class SteppingAgent(Forecaster):
     def reached(self, history: History, queries: Ints) -> Floats:
         def shares(part: Ints, walked: torch.Tensor) -> torch.Tensor:
             if not self.normalised:
-                walked = torch.as_tensor(self.calibrated_by_relation(_log_(walked), part[:, 1]))
+                walked = torch.as_tensor(self.calibrated_by_relation(_log_(walked), part[:, RELATION]))
                 walked = walked.exp_().float()
-            return walked * (like(walked, history.degree(part[:, 0]) > 0) / walked.sum(dim=1))[:, None]
+            return walked * (like(walked, history.degree(part[:, SUBJECT]) > 0) / walked.sum(dim=1))[:, None]
 
         return as_numpy(self._walked(history, queries, shares))
 
@@ -101,18 +105,18 @@ class SteppingAgent(Forecaster):
         share = float(self._jump_shares(history, queries)[0]) if self.config.jump else 0.0
         walked, jumped = (
             as_numpy(beam.entity_weights(pooling))[0],
-            as_numpy(self._jumps(history, queries[:, 1]))[0],
+            as_numpy(self._jumps(history, queries[:, RELATION]))[0],
         )
         supports = []
         for answer in answers.tolist():
             paths = [path.scaled(1 - share) for path in over_all_dates(beam.paths(answer, None, pooling))]
-            jump = jump_path(history, int(query[1]), answer, share * float(jumped[answer]))
+            jump = jump_path(history, int(query[RELATION]), answer, share * float(jumped[answer]))
             supports.append(Support([*paths, jump], (1 - share) * float(walked[answer]) + jump.weight))
         return supports
 
     def _jump_shares(self, history: History, queries: Ints) -> Floats:
         """A subject without facts has nowhere to walk, so all of its forecast is the jump."""
-        return np.where(history.degree(queries[:, 0]) > 0, self.config.jump, 1).astype(np.float32)
+        return np.where(history.degree(queries[:, SUBJECT]) > 0, self.config.jump, 1).astype(np.float32)
 
     def _jumps(self, history: History, relations: Ints) -> torch.Tensor:
         """[Q, entities]: a distribution that favours whoever has lately been the object of each relation."""
@@ -140,7 +144,9 @@ class SteppingAgent(Forecaster):
             put_rows(out, rows, finish(part, weights))
 
         threads = torch.get_num_threads() if self._searches_side_by_side and self.device.type == "cpu" else 1
-        by_subject = queries[:, 0].argsort(kind="stable")  # A policy may share work among those of one part.
+        by_subject = queries[:, SUBJECT].argsort(
+            kind="stable"
+        )  # A policy may share work among those of one part.
         side_by_side(fill, search_parts(by_subject, config.rules, config.beam, threads), threads)
         return out
 

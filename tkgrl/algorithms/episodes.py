@@ -14,6 +14,7 @@ from tkgrl.core.arrays import Ints
 from tkgrl.core.distributed import process_group
 from tkgrl.core.errors import UserError
 from tkgrl.core.outside import code_name
+from tkgrl.data.columns import queries_of
 from tkgrl.data.dataset import Dataset
 from tkgrl.envs.rewards import PathRewards, Reward
 from tkgrl.envs.vector import TemporalWalkVectorEnv
@@ -117,7 +118,7 @@ class TrainingEpisodes:
             if not len(batch):
                 yield Update(None, 0)
                 continue
-            policy = self.policy_for(batch[:, [0, 1, 3]])
+            policy = self.policy_for(queries_of(batch))
             in_detail = number % _DETAIL_EVERY == 0
             walks = MergedWalks(policy, self.walker, batch, self.rollouts, self.rng, in_detail)
             yield update_for(walks, self.reward.at_end)

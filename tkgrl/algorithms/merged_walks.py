@@ -11,6 +11,7 @@ from tkgrl._kernels.renumbering import compact
 from tkgrl._kernels.walks import actions_reaching, draw_actions
 from tkgrl.algorithms.policy import Policy
 from tkgrl.core.arrays import Bools, Floats, Ints, owners
+from tkgrl.data.columns import OBJECT, queries_of
 from tkgrl.envs.rewards import Reward, pays_misses
 from tkgrl.envs.walk import Actions, Walker, Walks
 from tkgrl.interfaces.training import Update
@@ -70,7 +71,7 @@ class MergedWalks:
         self._policy, self._walker, self._facts, self._rng = policy, walker, facts, rng
         self.rollouts, self.hops, self._in_detail = rollouts, walker.rules.hops, in_detail
         self.levels: list[Level] = []
-        self._stand_at(walker.start(facts[:, [0, 1, 3]]), np.full(len(facts), float(rollouts)))
+        self._stand_at(walker.start(queries_of(facts)), np.full(len(facts), float(rollouts)))
         self._kept: Ints | None = None  # The rows of the level before the last that went on.
         self._in_reach = 0.0
 
@@ -146,7 +147,7 @@ class MergedWalks:
 
     @property
     def _answers(self) -> Ints:
-        return self._facts[self._walks.query, 2]
+        return self._facts[self._walks.query, OBJECT]
 
     def _hits(self) -> Ints:
         return actions_reaching(self._actions.offsets, self._actions.entity, self._answers)

@@ -12,6 +12,7 @@ from tkgrl.answering.queries import Question
 from tkgrl.answering.selection import Selection
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.core.errors import quoted
+from tkgrl.data.columns import QUERY_STEP
 from tkgrl.data.dataset import Dataset, rewritten_from, with_more_names
 from tkgrl.graph.index import NEVER
 
@@ -84,7 +85,7 @@ class AsOf(Predictor):
             ids[1] = relation_ids[relation] + inverse * earlier.dataset.num_relations
         else:  # The relation only says which side is asked.
             ids[1] = inverse * earlier.dataset.num_relations
-            example = np.append(entity_ids[example[:2]], example[2])
+            example = np.append(entity_ids[example[:2]], example[QUERY_STEP])
         return earlier, Question(ids, question.for_relation, example)
 
     def _scores(self, question: Question) -> Floats:

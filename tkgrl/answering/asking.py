@@ -9,6 +9,7 @@ import torch
 from tkgrl.answering.forecast import Forecast
 from tkgrl.answering.selection import Selection
 from tkgrl.core.arrays import Floats, Ints
+from tkgrl.data.columns import PAIR_OBJECT, QUERY_STEP, RELATION, SUBJECT
 from tkgrl.data.kept import KeptCells
 from tkgrl.evidence.naming import Naming
 from tkgrl.evidence.records import Query
@@ -39,19 +40,19 @@ class Answerer:
     @torch.no_grad()
     def entity_scores(self, query: Ints) -> Floats:
         scorer = self.scorer or self.model.log_probabilities
-        return as_numpy(scorer(self.history.until(query[2]), query[None]))[0]
+        return as_numpy(scorer(self.history.until(query[QUERY_STEP]), query[None]))[0]
 
     def relation_scores(self, pair: Ints) -> Floats:
         """Given that the subject acts towards the object."""
-        logits = as_numpy(self.model.checked_relation_score(self.history.until(pair[2]), pair[None]))
+        logits = as_numpy(self.model.checked_relation_score(self.history.until(pair[QUERY_STEP]), pair[None]))
         return torch.from_numpy(logits[0, : self.model.num_relations]).double().log_softmax(dim=0).numpy()
 
     @torch.no_grad()
     def entities(self, query: Ints, selection: Selection, before: Floats | None = None) -> Forecast:
         """The answers to `(subject, relation, step)`. Those that the model rules out are left out."""
-        model, names, history = self.model, self.model.names, self.history.until(query[2])
-        inverse, relation = divmod(int(query[1]), model.num_relations)
-        given, time = names.entities[query[0]], names.timeline.label(query[2])
+        model, names, history = self.model, self.model.names, self.history.until(query[QUERY_STEP])
+        inverse, relation = divmod(int(query[RELATION]), model.num_relations)
+        given, time = names.entities[query[SUBJECT]], names.timeline.label(query[QUERY_STEP])
         asked = Query(None if inverse else given, names.relations[relation], given if inverse else None, time)
         scores, known = self.entity_scores(query), history.past_answers(query[:1], query[1:2]).entity
         side = "subject" if inverse else "object"
@@ -59,7 +60,11 @@ class Answerer:
         if selection.paths is None:
             return Forecast(asked, answers, notes=tuple(notes))
         records = self.records if self.example is None else None
-        record = partial(records.of, relation=int(query[1]), now=int(query[2])) if records else None
+        record = (
+            partial(records.of, relation=int(query[RELATION]), now=int(query[QUERY_STEP]))
+            if records
+            else None
+        )
         naming = Naming(names, history, self.kept, selection.facts, record)
         evidence = evidence_of(model, history, query, best, scores, selection.paths, self.example)
         answers = [naming.explained(answer, *own) for answer, own in zip(answers, evidence, strict=True)]
@@ -70,12 +75,17 @@ class Answerer:
 
     def relations(self, pair: Ints, selection: Selection, before: Floats | None = None) -> Forecast:
         """The relations for `(subject, object, step)`."""
-        model, names, history = self.model, self.model.names, self.history.until(pair[2])
+        model, names, history = self.model, self.model.names, self.history.until(pair[QUERY_STEP])
         scores, known = self.relation_scores(pair), history.past_links(pair[:1], pair[1:2]).relation
         best, answers, notes = selection.choose(
             names.relations, None, scores, known[known < len(scores)], before
         )
-        query = Query(names.entities[pair[0]], None, names.entities[pair[1]], names.timeline.label(pair[2]))
+        query = Query(
+            names.entities[pair[SUBJECT]],
+            None,
+            names.entities[pair[PAIR_OBJECT]],
+            names.timeline.label(pair[QUERY_STEP]),
+        )
         forecast = Forecast(query, answers, notes=tuple(notes))
         if (paths := selection.paths) is None:
             return forecast

@@ -6,6 +6,7 @@ import numpy as np
 
 from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import DataWarning, quoted, spelled
+from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import Dataset
 from tkgrl.graph.history import History
 
@@ -33,7 +34,7 @@ class Cautions:
 
     def about_last_step(self, step: int) -> list[str]:
         """A caution if the data ends before `step`, with far fewer events than in any step just before."""
-        end, steps = self._data.forecast_step, self._history.facts()[:, 3]
+        end, steps = self._data.forecast_step, self._history.facts()[:, STEP]
         *usual, last = np.diff(np.searchsorted(steps, np.arange(max(end - 1 - _COMPARED_STEPS, 0), end + 1)))
         if (
             self.latest_step(step) != end - 1
@@ -55,8 +56,8 @@ class Cautions:
         name, label = quoted(data.entities[entity]), data.timeline.label
         if not len(edges):
             return []
-        cautions = [f"{name} has been silent since {label(edges[0, 3])}."] * self._has_stopped(
-            edges[:, 3], step
+        cautions = [f"{name} has been silent since {label(edges[0, STEP])}."] * self._has_stopped(
+            edges[:, STEP], step
         )
         if relation is None:
             return cautions

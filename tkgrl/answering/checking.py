@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from tkgrl.answering.outlook import Outlook
 from tkgrl.chances.occurrences import Occurrences
 from tkgrl.core import limits
 from tkgrl.core.errors import DataWarning, UserError, spelled
 from tkgrl.core.files import checked_path
 from tkgrl.data.dataset import Dataset
-from tkgrl.answering.outlook import Outlook
 
 _NAMES, _SHARES = ("subject", "relation", "object"), ("chance", "base_rate")
 

@@ -7,6 +7,7 @@ import numpy as np
 from tkgrl.answering.predictor import Predictor
 from tkgrl.answering.queries import PartialQuery
 from tkgrl.core.arrays import Ints
+from tkgrl.data.columns import RELATION, STEP, SUBJECT
 from tkgrl.data.timeline import Time
 from tkgrl.data.vocabulary import SIDES
 from tkgrl.evidence.naming import Naming
@@ -54,24 +55,24 @@ def history_of(
     own, opposite = data.entities.find(entity, side), side and SIDES[side == "subject"]
     edges, _ = predictor._known.history.until(end).edges_into(own)
     if other is not None:
-        edges = edges[edges[:, 0] == data.entities.find(other, opposite)]
+        edges = edges[edges[:, SUBJECT] == data.entities.find(other, opposite)]
     if relation is not None:
-        edges = edges[edges[:, 1] % data.num_relations == data.relations.find(relation)]
+        edges = edges[edges[:, RELATION] % data.num_relations == data.relations.find(relation)]
     facts, sides = stated_facts(edges, data.num_relations), data.entities.sides
-    facts = facts[np.lexsort((*facts.T[2::-1], -facts[:, 3]))]  # The index's order depends on later names.
+    facts = facts[np.lexsort((*facts.T[2::-1], -facts[:, STEP]))]  # The index's order depends on later names.
     return EntityHistory(
         data.entities[own],
         len(facts),
         _named(predictor, facts[(page - 1) * PAGE :][:PAGE]),
         [
             Habit(data.relations[id_ % data.num_relations], SIDES[id_ < data.num_relations], count)
-            for id_, count in _commonest(edges[:, 1])
+            for id_, count in _commonest(edges[:, RELATION])
         ],
         [
             Habit(data.entities[id_], sides[id_] if sides else None, count)
-            for id_, count in _commonest(edges[:, 0])
+            for id_, count in _commonest(edges[:, SUBJECT])
         ],
-        np.histogram(facts[:, 3], max(min(_PERIODS, end), 1), (0, max(end, 1)))[0].tolist(),
+        np.histogram(facts[:, STEP], max(min(_PERIODS, end), 1), (0, max(end, 1)))[0].tolist(),
         data.timeline.label(0),
         data.timeline.label(max(end - 1, 0)),
     )
@@ -86,11 +87,13 @@ def what_followed(predictor: Predictor, query: Query) -> list[Fact] | None:
         return None
     edges, _ = history.edges_into(given)
     if asked.for_relation:
-        edges = edges[(edges[:, 0] == second) & (edges[:, 1] >= data.num_relations)]
+        edges = edges[(edges[:, SUBJECT] == second) & (edges[:, RELATION] >= data.num_relations)]
     else:
-        edges = edges[edges[:, 1] == (second + data.num_relations) % (2 * data.num_relations)]
-    later = edges[edges[:, 3] >= step]
-    return _named(predictor, stated_facts(later[later[:, 3] == later[-1:, 3].sum()], data.num_relations))
+        edges = edges[edges[:, RELATION] == (second + data.num_relations) % (2 * data.num_relations)]
+    later = edges[edges[:, STEP] >= step]
+    return _named(
+        predictor, stated_facts(later[later[:, STEP] == later[-1:, STEP].sum()], data.num_relations)
+    )
 
 
 def _commonest(ids: Ints) -> list[list[int]]:

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from tkgrl.core.arrays import Ints
+from tkgrl.data.columns import ENDS, RELATION, STEP
 from tkgrl.data.dataset import SPLITS, Dataset
 from tkgrl.data.kept import KeptCells, renumbered
 from tkgrl.data.vocabulary import Vocabulary
@@ -15,7 +16,7 @@ from tkgrl.graph.index import NEVER
 def facts_between(data: Dataset, start: int, end: int) -> Ints:
     """Those of all splits from the step `start` to before `end`."""
     splits = map(data.split, SPLITS)
-    return np.concatenate([facts[slice(*np.searchsorted(facts[:, 3], [start, end]))] for facts in splits])
+    return np.concatenate([facts[slice(*np.searchsorted(facts[:, STEP], [start, end]))] for facts in splits])
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Numbering:
         )
 
     def including_facts(self, data: Dataset, facts: Ints) -> Self:
-        return self.including(data, facts[:, [0, 2]], facts[:, [1]], known_from=facts[:, [3]] + 1)
+        return self.including(data, facts[:, ENDS], facts[:, [RELATION]], known_from=facts[:, [STEP]] + 1)
 
     def vocabularies(self, data: Dataset) -> tuple[Vocabulary, Vocabulary]:
         return _chosen(data.entities, self.entities), _chosen(data.relations, self.relations)
@@ -69,7 +70,7 @@ class Numbering:
 
     def kept(self, data: Dataset, end: int) -> KeptCells | None:
         """The kept cells of the rows of `data` that start before the step `end`, under the new ids."""
-        return data.kept and data.kept.only(data.kept.spans[:, 3] < end).renumbered(*self.new_ids(data))
+        return data.kept and data.kept.only(data.kept.spans[:, STEP] < end).renumbered(*self.new_ids(data))
 
 
 def _further(known: Ints, ids: Ints, steps: Ints | int, names: Vocabulary) -> tuple[Ints, Ints]:

@@ -29,6 +29,7 @@ from tkgrl.core import limits
 from tkgrl.core.arrays import Floats, Ints, distinct_queries
 from tkgrl.core.errors import DataWarning, UserError, choose
 from tkgrl.core.progress import showing
+from tkgrl.data.columns import ENDS, OBJECT, QUERY_STEP, STEP, SUBJECT, TRIPLE
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.newer import changed_by_events
 from tkgrl.data.tables.options import TableOptions
@@ -180,7 +181,7 @@ class Predictor:
                 None, self.without_events.dataset, self.task
             )  # Refuses a run that gives no chances.
         if within is None:
-            within = int(np.ptp(self.without_events.dataset.valid[:, 3])) + 1
+            within = int(np.ptp(self.without_events.dataset.valid[:, STEP])) + 1
         elif isinstance(within, str):
             within = window_steps(within, data.timeline)[0]
         limits.check_count("within", within, 1, limits.STEPS)
@@ -189,17 +190,19 @@ class Predictor:
         else:
             with showing(progress):
                 origin = self._origin(step)
-            estimates = origin.estimates(event[:, :3])
+            estimates = origin.estimates(event[:, TRIPLE])
             hazard, chance = timing(origin.chances, estimates), float(origin.chance(estimates, within)[0])
         [waits] = wait_quantiles(hazard, np.array([within]))
         earliest, median, latest, horizon, first = (
             data.timeline.label(step + wait - 1) for wait in (*waits, within, 1)
         )
-        query = Query(data.entities[start], data.relations[relation_id], data.entities[event[0, 2]], first)
+        query = Query(
+            data.entities[start], data.relations[relation_id], data.entities[event[0, OBJECT]], first
+        )
         hindsight = self._learned_from(step)
         if not hindsight and chance is not None:
             hindsight = chances_fitted_on(step, self.without_events.dataset)
-        of_history = self._known.cautions.warn(event[0, [0, 2]], step, 3)
+        of_history = self._known.cautions.warn(event[0, ENDS], step, 3)
         cautions = (*self._standing, *self._data_cautions, *of_history, *hindsight)
         return TimeForecast(query, median, earliest, latest, INTERVAL, horizon, cautions, chance)
 
@@ -447,7 +450,7 @@ class Predictor:
         return scored_batches(lambda history, batch: as_numpy(scorer(history, batch)), view, queries)
 
     def _log_probabilities(self, history: History, queries: Ints) -> Floats:
-        return self._model_at(queries[0, 2]).log_probabilities(history, queries)
+        return self._model_at(queries[0, QUERY_STEP]).log_probabilities(history, queries)
 
     def _model_at(self, step: int) -> Forecaster:
         return self._models[max(first for first in self._models if first <= step)]
@@ -458,7 +461,7 @@ class Predictor:
         def like(history: History, queries: Ints) -> Scores:
             assert example is not None
             return model.calibrated(
-                model.checked_extra("score_like", history, queries[:, [0, 2]], example[None])
+                model.checked_extra("score_like", history, queries[:, [SUBJECT, QUERY_STEP]], example[None])
             )
 
         scorer: Scorer | None = known.scorer(task_named(self.task), model) if example is None else like

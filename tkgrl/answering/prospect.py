@@ -14,12 +14,13 @@ from tkgrl.chances.fitting import cached
 from tkgrl.chances.occurrences import Occurrences
 from tkgrl.chances.origin import Chances, ForecastOrigin
 from tkgrl.chances.rates import at_window
-from tkgrl.chances.search import EventFilter, Found, likeliest
+from tkgrl.chances.search import EventFilter, LikeliestEvents, likeliest
 from tkgrl.chances.verdict import verdict
 from tkgrl.chances.windows import window_steps
 from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError
 from tkgrl.core.progress import report
+from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import Dataset
 from tkgrl.evaluation.report import data_cautions
 from tkgrl.evidence.naming import Naming
@@ -69,7 +70,7 @@ class Window:
         rise[self.known.last_step(found.triples, self.origin.step) < 0] = 0
         return self._named(found, np.argsort(-rise, kind="stable")[: min(top, (rise > 0).sum())], paths, [])
 
-    def _named(self, found: Found, rows: Ints, paths: int | None, cautions: list[str]) -> Outlook:
+    def _named(self, found: LikeliestEvents, rows: Ints, paths: int | None, cautions: list[str]) -> Outlook:
         data, origin, triples = self.data, self.origin, found.triples[rows]
         label, estimates = data.timeline.label, found.estimates.take(rows)
         columns = (
@@ -121,16 +122,16 @@ def window_length(within: int | str | None, data: Dataset, task: str) -> tuple[i
         raise UserError(f"A run for the {task} task gives no chances. Train again with --task entity.")
     check_forecastable(data)
     if within is None:
-        return max((int(np.ptp(data.valid[:, 3])) + 1) // 4, 1), []
+        return max((int(np.ptp(data.valid[:, STEP])) + 1) // 4, 1), []
     return window_steps(within, data.timeline)
 
 
 def chances_fitted_on(step: int, data: Dataset) -> list[str]:
     """A caution if chances that were fitted on `data` have seen the events of `step`."""
-    if step >= data.test[0, 3]:
+    if step >= data.test[0, STEP]:
         return []
     return [
-        f"The chances were fitted on the events before {data.timeline.label(data.test[0, 3])}, "
+        f"The chances were fitted on the events before {data.timeline.label(data.test[0, STEP])}, "
         "which include this window's. They may look better than a real forecast would."
     ]
 
@@ -141,7 +142,7 @@ def backtest_result(
     """What `backtest_outlook` returns. The chances are fitted only if the user's cache lacks the result."""
     facts, length = without_strays(data, split), data.timeline.duration(within)
     if not window_starts(facts, within):
-        period = data.timeline.duration(int(np.ptp(facts[:, 3])) + 1)
+        period = data.timeline.duration(int(np.ptp(facts[:, STEP])) + 1)
         raise UserError(f"The {split} period of {data.name} is only {period}. Give a shorter window.")
 
     def measure() -> tuple[dict[str, Any], dict[str, Any]]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError, spelled
+from tkgrl.data.columns import QUERY_STEP
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.timeline import Time
 from tkgrl.data.vocabulary import SIDES, Vocabulary
@@ -97,8 +98,8 @@ class PartialQuery(NamedTuple):
         pair, seen = list(map(data.entities.find, support[:2], SIDES)), data.timeline.step(support[2])
         query = self._replace(relation=data.relations[0]).ids(data, pairs=False)
         if self.time is None:
-            query[2] = max(query[2], seen + 1)
-        if seen >= query[2]:
+            query[QUERY_STEP] = max(query[QUERY_STEP], seen + 1)
+        if seen >= query[QUERY_STEP]:
             raise UserError(
                 f"The support, of {data.timeline.label(seen)}, must precede the query. "
                 f"Give a later {spelled('--time', 'time')}."

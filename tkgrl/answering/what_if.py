@@ -7,6 +7,7 @@ import numpy as np
 
 from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError, quoted
+from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import Dataset, among, facts_from, mirrored, rewritten_from
 from tkgrl.data.newer import facts_in
 from tkgrl.data.tables.options import ROLES, TableOptions
@@ -39,7 +40,7 @@ def changed(data: Dataset, suppose: Any, without: Any, options: TableOptions) ->
     _, struck = _read(data, without, options, new_names=False)
     if not len(added) + len(struck):
         raise UserError("A what-if needs some facts to suppose or to strike out.")
-    since = int(np.append(added[:, 3], struck[:, 3]).min())
+    since = int(np.append(added[:, STEP], struck[:, STEP]).min())
     facts = facts_from(data, since)
     if len(unknown := struck[~among(struck, facts)]):
         first = named_fact(data, unknown[0])
@@ -49,7 +50,7 @@ def changed(data: Dataset, suppose: Any, without: Any, options: TableOptions) ->
     after = rewritten_from(grown, since, np.concatenate([facts[~among(facts, struck)], added]))
     if not len(after.train):
         raise UserError("That strikes out every fact. Leave some to forecast from.")
-    return Changes(grown, after, added[:, 3], np.unique(struck, axis=0)[:, 3], since)
+    return Changes(grown, after, added[:, STEP], np.unique(struck, axis=0)[:, STEP], since)
 
 
 def named_fact(data: Dataset, fact: Ints) -> Fact:

@@ -12,6 +12,7 @@ from tkgrl.chances.origin import Chances, ForecastOrigin
 from tkgrl.chances.search import BUDGET, EventFilter, likeliest
 from tkgrl.core.arrays import Bools, Floats, Ints
 from tkgrl.core.progress import bar
+from tkgrl.data.columns import ENDS, STEP
 from tkgrl.data.dataset import Dataset
 from tkgrl.evaluation.metrics import standard_error
 from tkgrl.graph.splits import split_history, without_strays
@@ -25,7 +26,7 @@ _Scores = dict[str, float]
 
 def window_starts(facts: Ints, within: int, most: int = _MOST_WINDOWS) -> list[int]:
     """Evenly spread over the period of `facts`, for windows that do not overlap. None may fit."""
-    start, end = int(facts[0, 3]), int(facts[-1, 3]) + 1
+    start, end = int(facts[0, STEP]), int(facts[-1, STEP]) + 1
     return np.linspace(start, end - within, min((end - start) // within, most)).astype(int).tolist()
 
 
@@ -45,7 +46,7 @@ def backtest(chances: Chances, model: Forecaster, data: Dataset, split: str, wit
             happened.append(hits := known.happen(found.triples, step, within))
             true = np.unique(known.numbers[known.between(step, step + within)])
             first_times = int((known.first_step[true] >= step).sum())
-            strangers = (history.degree(known.triples[true][:, ::2].ravel(), step) == 0).reshape(-1, 2)
+            strangers = (history.degree(known.triples[true][:, ENDS].ravel(), step) == 0).reshape(-1, 2)
             counts += [len(true), first_times, strangers.any(axis=1).sum()]
             scores["model"] += _scores(hits, len(true))
             scores["first_time"] += _scores(hits[known.last_step(found.triples, step) < 0], first_times)
@@ -112,7 +113,7 @@ def _lead(ours: list[_Scores], theirs: list[_Scores]) -> dict[str, float | None]
 
 def _tuned(data: Dataset, known: Occurrences, within: int) -> dict[str, Ranking]:
     """Each baseline under its best setting on validation, with the window cut to that period if need be."""
-    length = min(within, int(np.ptp(data.valid[:, 3])) + 1)
+    length = min(within, int(np.ptp(data.valid[:, STEP])) + 1)
     starts = window_starts(data.valid, length, _TUNING_WINDOWS)
     true = [len(np.unique(known.numbers[known.between(step, step + length)])) for step in starts]
 

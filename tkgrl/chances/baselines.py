@@ -8,6 +8,12 @@ import numpy as np
 from tkgrl.chances.occurrences import Occurrences
 from tkgrl.chances.products import largest_products
 from tkgrl.core.arrays import Floats, Ints, unique_rows
+from tkgrl.data.columns import (
+    OBJECT,
+    RELATION,
+    STEP,
+    SUBJECT_RELATION,
+)
 
 LISTED = 50_000  # Events in a ranking.
 
@@ -44,7 +50,7 @@ def baselines(within: int) -> dict[str, list[Ranking]]:
 def _weights(decay: _Decay, known: Occurrences, step: int) -> Floats:
     """The decayed count of each triple."""
     past = known.between(0, step)
-    weights = decay((step - known.facts[past, 3]).astype(float))
+    weights = decay((step - known.facts[past, STEP]).astype(float))
     return np.bincount(known.numbers[past], weights, len(known.triples)).astype(float)
 
 
@@ -59,9 +65,12 @@ def _popular(decay: _Decay, known: Occurrences, step: int) -> Ints:
     triples, counts = known.triples[counts > 0], counts[counts > 0]
     if not len(counts):
         return triples
-    (doers, of_doer), (targets, of_target) = unique_rows(triples[:, :2]), unique_rows(triples[:, 1:])
+    (doers, of_doer), (targets, of_target) = (
+        unique_rows(triples[:, SUBJECT_RELATION]),
+        unique_rows(triples[:, [RELATION, OBJECT]]),
+    )
     first = np.bincount(of_doer, counts).astype(float)
-    second = np.bincount(of_target, counts) / np.bincount(triples[:, 1], counts)[targets[:, 0]]
+    second = np.bincount(of_target, counts) / np.bincount(triples[:, RELATION], counts)[targets[:, 0]]
     rows, columns = largest_products(first, second, LISTED, (doers[:, 1], targets[:, 0]))
     order = np.argsort(-first[rows] * second[columns], kind="stable")
     return np.column_stack([doers[rows[order]], targets[columns[order], 1]])

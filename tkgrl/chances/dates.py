@@ -7,6 +7,7 @@ from tkgrl.chances.calibration import Calibration, Estimates
 from tkgrl.chances.origin import Chances, ForecastOrigin
 from tkgrl.chances.rates import at_window
 from tkgrl.core.arrays import Ints
+from tkgrl.data.columns import STEP, TRIPLE
 from tkgrl.graph.history import History
 from tkgrl.interfaces.abilities import Hazard
 from tkgrl.interfaces.forecaster import Forecaster
@@ -24,7 +25,9 @@ class ChanceTimes:
         traces = self.chances.rates.traces(history, self.model.names)
         return timing(
             self.chances,
-            ForecastOrigin(self.chances, self.model, traces, int(events[0, 3])).estimates(events[:, :3]),
+            ForecastOrigin(self.chances, self.model, traces, int(events[0, STEP])).estimates(
+                events[:, TRIPLE]
+            ),
         )
 
 

@@ -20,6 +20,7 @@ from tkgrl.core.files import write_atomically
 from tkgrl.core.progress import bar, report
 from tkgrl.core.seeding import seeded
 from tkgrl.core.tensor_files import DamagedTensors, checksum, packed_tensors, unpacked_tensors
+from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import Dataset
 from tkgrl.graph.splits import split_history
 from tkgrl.interfaces.forecaster import Forecaster
@@ -37,7 +38,7 @@ _Stored = tuple[Mapping[str, torch.Tensor], Mapping[str, Any]]
 
 def fit_chances(model: Forecaster, data: Dataset) -> Chances:
     """The rates from the training period, and the calibration from validation. Test facts are not read."""
-    history, start, end = split_history(data, "valid"), data.valid[0, 3], data.valid[-1, 3] + 1
+    history, start, end = split_history(data, "valid"), data.valid[0, STEP], data.valid[-1, STEP] + 1
     with seeded(0, 0) as rng:
         chances = Chances(data)
         traces, edges = chances.rates.traces(history, model.names), chances.edges[1:]

@@ -4,6 +4,7 @@ import numpy as np
 
 from tkgrl.core import limits
 from tkgrl.core.arrays import Bools, Ints, run_starts, unique_rows
+from tkgrl.data.columns import STEP, TRIPLE
 from tkgrl.graph.history import History
 
 NEVER = 2 * limits.STEPS
@@ -17,14 +18,16 @@ class Occurrences:
         self._sizes = history.num_entities, history.num_relations, history.num_entities
         by_triple = unique_rows(history.facts())[0] if len(history.facts()) else history.facts()
         starts = run_starts(*by_triple.T[:3])
-        self.triples, self.first_step = by_triple[starts, :3], by_triple[starts, 3]
+        self.triples, self.first_step = by_triple[starts, TRIPLE], by_triple[starts, STEP]
         self._codes = np.append(self.codes(self.triples), np.iinfo(np.int64).max)
         number = np.arange(len(starts)).repeat(np.diff(starts, append=len(by_triple)))
-        self._stamps = np.concatenate([[-1], number * NEVER + by_triple[:, 3], [(len(starts) + 1) * NEVER]])
-        order = np.argsort(by_triple[:, 3], kind="stable")
+        self._stamps = np.concatenate(
+            [[-1], number * NEVER + by_triple[:, STEP], [(len(starts) + 1) * NEVER]]
+        )
+        order = np.argsort(by_triple[:, STEP], kind="stable")
         # In time order, and for each the row of its triple.
         self.facts, self.numbers = by_triple[order], number[order]
-        self._steps = np.ascontiguousarray(self.facts[:, 3])
+        self._steps = np.ascontiguousarray(self.facts[:, STEP])
 
     def codes(self, triples: Ints) -> Ints:
         """One number for each of `triples` [n, 3]."""

@@ -10,6 +10,12 @@ from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.chances.calibration import PARTNERS, REPEAT, STRANGERS, Calibration, Estimates
 from tkgrl.chances.rates import Rates, at_window
 from tkgrl.core.arrays import Floats, Ints, unique_rows
+from tkgrl.data.columns import (
+    OBJECT,
+    RELATION,
+    SUBJECT,
+    SUBJECT_RELATION,
+)
 from tkgrl.data.dataset import Dataset
 from tkgrl.evaluation.batches import scored_batches
 from tkgrl.interfaces.forecaster import Forecaster
@@ -31,7 +37,9 @@ class Chances(nn.Module):
 
 def reversed_triples(triples: Ints, relations: int) -> Ints:
     """Each read from its other end."""
-    return np.column_stack([triples[:, 2], (triples[:, 1] + relations) % (2 * relations), triples[:, 0]])
+    return np.column_stack(
+        [triples[:, OBJECT], (triples[:, RELATION] + relations) % (2 * relations), triples[:, SUBJECT]]
+    )
 
 
 def combined(first: Floats, second: Floats) -> Floats:
@@ -57,17 +65,17 @@ class ForecastOrigin:
         """P(object | subject, relation) for each triple."""
         shares = np.zeros(len(triples))
         if len(triples):
-            queries, rows = unique_rows(triples[:, :2])
+            queries, rows = unique_rows(triples[:, SUBJECT_RELATION])
             for batch, scores in self.answers(queries):
                 own = np.flatnonzero((rows >= batch.start) & (rows < batch.stop))
-                shares[own] = np.exp(scores[rows[own] - batch.start, triples[own, 2]])
+                shares[own] = np.exp(scores[rows[own] - batch.start, triples[own, OBJECT]])
         return shares
 
     def rates(self, triples: Ints) -> Floats:
         """[n, edges]: the number of answers that each triple's subject and relation should have."""
         if not len(triples):
             return np.zeros((0, len(self.chances.edges)))
-        queries, rows = unique_rows(triples[:, :2])
+        queries, rows = unique_rows(triples[:, SUBJECT_RELATION])
         return self.chances.rates.expected_answers(self.traces, queries, self.step)[rows]
 
     def reversed(self, triples: Ints) -> Ints:
@@ -77,7 +85,9 @@ class ForecastOrigin:
         """Each triple's hazard of returning [n, edges], and its kind."""
         traces, inverse = self.traces, triples[:, 1:2] >= self.model.num_relations
         stated = np.where(inverse, self.reversed(triples), triples)
-        probes = traces.probes(stated[:, 0], stated[:, 1], stated[:, 2], np.full(len(stated), self.step))
+        probes = traces.probes(
+            stated[:, SUBJECT], stated[:, RELATION], stated[:, OBJECT], np.full(len(stated), self.step)
+        )
         repeat, met = (traces.find(key, probes).entries > 0 for key in ("s q e", "s e"))
         returning = np.zeros((len(triples), len(self.chances.edges)))
         returning[repeat] = self.chances.rates.return_hazard(traces, stated[repeat], self.step)

@@ -18,6 +18,7 @@ from tkgrl.agents.pathsum.traces.keys import usable
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.core.arrays import Floats, Ints, unique_rows
 from tkgrl.data.attributes import Attributes
+from tkgrl.data.columns import OBJECT, RELATION, STEP, SUBJECT, TRIPLE
 from tkgrl.data.dataset import Dataset
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Names
@@ -33,7 +34,7 @@ _LEAST_CYCLES = 4  # Of a day, a week or a year in the training period, for its 
 _LOG_BOUND = 12.0
 
 
-class Reading(NamedTuple):
+class RateInputs(NamedTuple):
     """What a rate is made from, for n triples."""
 
     inputs: Floats
@@ -79,9 +80,9 @@ class Rates(nn.Module):
         super().__init__()
         self.time_scales, self._relations = TimeScales(), data.num_relations
         self.time_scales.fit(data.train)
-        self.triples = len(unique_rows(data.train[:, :3])[0])
-        trained = int(data.train[-1, 3] + 1 - data.train[0, 3])
-        longest = min(int(data.valid[-1, 3] + 1 - data.valid[0, 3]), trained)
+        self.triples = len(unique_rows(data.train[:, TRIPLE])[0])
+        trained = int(data.train[-1, STEP] + 1 - data.train[0, STEP])
+        longest = min(int(data.valid[-1, STEP] + 1 - data.valid[0, STEP]), trained)
         shortest = max(min(self.time_scales.constants[0].item(), longest / 64), longest / 1024, 1)
         self.edges = np.unique([0, *np.geomspace(shortest, longest, _SPANS).round()]).astype(np.int64)
         self._grouped = Attributes.of_entities(data.entities).informative
@@ -107,7 +108,7 @@ class Rates(nn.Module):
 
     def expected_answers(self, traces: Traces, queries: Ints, origin: int) -> Floats:
         """[Q, edges]: how many distinct answers each `(subject, relation)` should have by each edge."""
-        return self._summed(traces, queries[:, [0, 1, 0]], origin, False)
+        return self._summed(traces, queries[:, [SUBJECT, RELATION, SUBJECT]], origin, False)
 
     def return_hazard(self, traces: Traces, triples: Ints, origin: int) -> Floats:
         """[n, edges]: the hazard of each triple's occurring again by each edge. 0 if it never has."""
@@ -115,15 +116,17 @@ class Rates(nn.Module):
             traces.history.present(np.full(len(triples), origin)),
             traces.scheme.constants[_COUNT_LANE],
         )
-        found = traces.find("s q e", traces.probes(triples[:, 0], triples[:, 1], triples[:, 2], before))
+        found = traces.find(
+            "s q e", traces.probes(triples[:, SUBJECT], triples[:, RELATION], triples[:, OBJECT], before)
+        )
         lately = traces.counts(found, before - 1)[:, _COUNT_LANE, None] * -np.expm1(-1 / constant)
         doubt = _TRUSTED_TRIPLES / (_TRUSTED_TRIPLES + self.triples)
         return (1 - doubt) * self._summed(traces, triples, origin, True) + doubt * lately * self.edges
 
-    def read(self, traces: Traces, triples: Ints, origins: Ints, whole: bool) -> Reading:
+    def read(self, traces: Traces, triples: Ints, origins: Ints, whole: bool) -> RateInputs:
         """For the `whole` of each triple, or else for its subject and relation."""
         before, keys = traces.history.present(origins), self._keys[whole]
-        probes = traces.probes(triples[:, 0], triples[:, 1], triples[:, 2], before)
+        probes = traces.probes(triples[:, SUBJECT], triples[:, RELATION], triples[:, OBJECT], before)
         found = {key: traces.find(key, probes) for key in keys}
         inputs = np.empty(
             (
@@ -149,9 +152,9 @@ class Rates(nn.Module):
         )
         sizes = np.log([share + 1e-12, share * volume + 1e-12, *(own.clip(1) for own in silences)]).T
         inputs[:, len(keys) * LANES :] = np.hstack([sizes, np.sin(turns), np.cos(turns)])
-        inverse, relation = np.divmod(triples[:, 1], traces.history.num_relations)
+        inverse, relation = np.divmod(triples[:, RELATION], traces.history.num_relations)
         row = np.where(relation < self._relations, relation + inverse * self._relations, 2 * self._relations)
-        return Reading(inputs, row, share, volume)
+        return RateInputs(inputs, row, share, volume)
 
     @torch.no_grad()
     def _summed(self, traces: Traces, triples: Ints, origin: int, whole: bool) -> Floats:

@@ -14,6 +14,11 @@ from tkgrl.chances.origin import CAP, ForecastOrigin, combined
 from tkgrl.chances.products import largest_products
 from tkgrl.chances.rates import at_window
 from tkgrl.core.arrays import Floats, Ints, owners, unique_rows
+from tkgrl.data.columns import (
+    RELATION,
+    SUBJECT,
+    SUBJECT_RELATION,
+)
 from tkgrl.data.dataset import with_inverses
 
 BUDGET = 20_000  # Queries to the forecaster.
@@ -32,7 +37,7 @@ class EventFilter(NamedTuple):
     new_only: bool = False
 
 
-class Found(NamedTuple):
+class LikeliestEvents(NamedTuple):
     """The likeliest first. Their chances are exact, and `missed` bounds that of any event that was left out
     for lack of time."""
 
@@ -63,7 +68,7 @@ class _Candidates(NamedTuple):
 
 def likeliest(
     origin: ForecastOrigin, within: int, top: int, wanted: EventFilter, budget: int = BUDGET
-) -> Found:
+) -> LikeliestEvents:
     """The `top` events of the next `within` steps. One without any basis is not listed."""
     return _Search(origin, within, top, wanted).run(budget)
 
@@ -78,7 +83,7 @@ class _Search:
         kinds = (Estimates(rungs, 0 * rungs, np.full(len(rungs), kind)) for kind in (STRANGERS, PARTNERS))
         self._first_time_hazards = np.maximum(*map(origin.chances.calibration.at_each_edge, kinds))
 
-    def run(self, budget: int) -> Found:
+    def run(self, budget: int) -> LikeliestEvents:
         origin, queries = self._origin, self._queries(_RATED * budget)
         rates = origin.rates(queries)
         bounds = self._bounds(queries, rates)
@@ -97,7 +102,9 @@ class _Search:
             budget, size = budget - len(asked) - spent, min(2 * size, _LARGEST_ROUND)
         missed = max(self._missed, pool.chance.max(initial=0), bounds[waiting].max(initial=0))
         triples = origin.reversed(best.triples) if self._backwards else best.triples
-        return Found(triples, best.chance, best.estimates, float(missed) if missed > self._least else 0.0)
+        return LikeliestEvents(
+            triples, best.chance, best.estimates, float(missed) if missed > self._least else 0.0
+        )
 
     def _queries(self, most: int) -> Ints:
         """[Q, 2]: all that the wanted events could answer."""
@@ -128,19 +135,24 @@ class _Search:
         )
         rows, columns = largest_products(first, second, most)
         # A subject that has had a relation from either end is always considered.
-        past = with_inverses(history.facts(), history.num_relations)[:, :2] % [
+        past = with_inverses(history.facts(), history.num_relations)[:, SUBJECT_RELATION] % [
             history.num_entities,
             history.num_relations,
         ]
         queries = np.vstack(
-            [past[np.isin(past[:, 1], relations)], np.column_stack([subjects[rows], relations[columns]])]
+            [
+                past[np.isin(past[:, RELATION], relations)],
+                np.column_stack([subjects[rows], relations[columns]]),
+            ]
         )
         return unique_rows(queries)[0] if len(queries) else queries
 
     def _earlier_answers(self, queries: Ints) -> tuple[Ints, Ints]:
         """The row of the query, and the entity."""
         traces, before = self._origin.traces, np.full(len(queries), self._origin.step)
-        parts = traces.split("s q", "e", traces.probes(queries[:, 0], queries[:, 1], queries[:, 0], before))
+        parts = traces.split(
+            "s q", "e", traces.probes(queries[:, SUBJECT], queries[:, RELATION], queries[:, SUBJECT], before)
+        )
         return owners(parts.offsets), parts.value
 
     def _bounds(self, queries: Ints, rates: Floats) -> Floats:
@@ -198,7 +210,7 @@ class _Search:
         if not len(pool.chance):
             return pool, pool, 0
         others = self._origin.reversed(pool.triples)
-        rows = unique_rows(others[:, :2])[1]
+        rows = unique_rows(others[:, SUBJECT_RELATION])[1]
         promise = np.zeros(rows.max() + 1)
         np.maximum.at(promise, rows, pool.chance)
         chosen = np.isin(rows, np.argsort(-promise, kind="stable")[:most])

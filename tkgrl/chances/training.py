@@ -14,6 +14,7 @@ from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.chances.occurrences import Occurrences
 from tkgrl.chances.rates import Correction, Rates
 from tkgrl.core.arrays import Floats, Ints, run_starts
+from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import Dataset, with_inverses
 
 _ORIGINS, _VALID_ORIGINS = 384, 48
@@ -33,11 +34,11 @@ class Examples(NamedTuple):
 
 def train_rates(rates: Rates, traces: Traces, data: Dataset, rng: np.random.Generator) -> None:
     """`traces` end with validation, which chooses when to stop."""
-    known, steps = Occurrences(traces.history), data.train[:, 3]
+    known, steps = Occurrences(traces.history), data.train[:, STEP]
     first = max(steps[len(steps) // 10], steps[-_LATEST_FACTS:][0], steps[0] + 1)
     periods = (
         (min(first, steps[-1]), steps[-1] + 1, _ORIGINS),
-        (data.valid[0, 3], data.valid[-1, 3] + 1, _VALID_ORIGINS),
+        (data.valid[0, STEP], data.valid[-1, STEP] + 1, _VALID_ORIGINS),
     )
     for whole, network in enumerate((rates.of_queries, rates.of_triples)):
         learnt, judged = (
@@ -62,12 +63,12 @@ def _examples(
     rng: np.random.Generator,
 ) -> Examples:
     """For the rate of `whole` triples, or else of queries. Nothing from the step `end` on is looked at."""
-    origins, relations = origins[origins > known.facts[0, 3]], traces.history.num_relations
+    origins, relations = origins[origins > known.facts[0, STEP]], traces.history.num_relations
     bounds = np.minimum(origins[:, None] + rates.edges, end)  # [origins, edges]
     drawn = _recent_facts(known, origins, traces.scheme.constants, rng)
     of_drawn = np.arange(len(origins)).repeat(_DRAWS)
 
-    rows = np.searchsorted(known.facts[:, 3], bounds)
+    rows = np.searchsorted(known.facts[:, STEP], bounds)
     sizes = np.diff(rows).ravel()
     taken = np.minimum(sizes, _EVENTS)
     cell = np.arange(len(sizes)).repeat(taken)
@@ -75,7 +76,7 @@ def _examples(
     happened = known.facts[rows[:, :-1].ravel()[cell] + (place * sizes[cell] / taken[cell]).astype(np.int64)]
     of_event, span = np.divmod(cell, len(rates.edges) - 1)
     events = np.zeros((len(cell), len(rates.edges) - 1))
-    is_first = known.last_step(happened, happened[:, 3]) < origins[of_event]  # In the window, that is.
+    is_first = known.last_step(happened, happened[:, STEP]) < origins[of_event]  # In the window, that is.
     events[np.arange(len(cell)), span] = is_first * sizes[cell] / taken[cell]
 
     if whole:
@@ -100,8 +101,8 @@ def _recent_facts(
     known: Occurrences, origins: Ints, constants: tuple[float, ...], rng: np.random.Generator
 ) -> Ints:
     """`_DRAWS` facts from before each origin, each by its weight under one of the `constants` or none."""
-    starts = np.append(run_starts(known.facts[:, 3]), len(known.facts))
-    steps, sizes = known.facts[starts[:-1], 3], np.diff(starts)
+    starts = np.append(run_starts(known.facts[:, STEP]), len(known.facts))
+    steps, sizes = known.facts[starts[:-1], STEP], np.diff(starts)
     last = (np.searchsorted(steps, origins) - 1).repeat(_DRAWS)
     lane, chosen = rng.integers(len(constants) + 1, size=len(last)), np.empty(len(last), dtype=np.int64)
     for number, constant in enumerate((*constants, np.inf)):

@@ -11,6 +11,12 @@ import numpy as np
 import torch
 
 from tkgrl.core.arrays import Floats, Ints
+from tkgrl.data.columns import (
+    OBJECT,
+    QUERY_STEP,
+    STEP,
+    queries_of,
+)
 from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.evaluation.evaluator import Evaluator
@@ -35,10 +41,12 @@ class ContractError(AssertionError):
 
 def _sample(data: Dataset) -> tuple[Ints, Ints]:
     """All test queries of a few steps, and which of them to ask one by one."""
-    asked, rng = with_inverses(data.test, data.num_relations)[:, [0, 1, 3]], np.random.default_rng(0)
-    steps = rng.permutation(np.unique(asked[:, 2]))[:_STEPS]
-    crowd = np.concatenate([rng.permutation(asked[asked[:, 2] == step])[:512] for step in steps])
-    return crowd, np.concatenate([np.flatnonzero(crowd[:, 2] == step)[:_QUERIES_A_STEP] for step in steps])
+    asked, rng = queries_of(with_inverses(data.test, data.num_relations)), np.random.default_rng(0)
+    steps = rng.permutation(np.unique(asked[:, QUERY_STEP]))[:_STEPS]
+    crowd = np.concatenate([rng.permutation(asked[asked[:, QUERY_STEP] == step])[:512] for step in steps])
+    return crowd, np.concatenate(
+        [np.flatnonzero(crowd[:, QUERY_STEP] == step)[:_QUERIES_A_STEP] for step in steps]
+    )
 
 
 def _moved(ours: Floats, expected: Floats, cause: str) -> str | None:
@@ -58,9 +66,9 @@ def distribution(run: Run) -> str | None:
 
 def future(run: Run) -> str | None:
     (crowd, few), facts = _sample(run.dataset), run.dataset.facts
-    groups = [crowd[few][crowd[few, 2] == step] for step in np.unique(crowd[:, 2])]
+    groups = [crowd[few][crowd[few, QUERY_STEP] == step] for step in np.unique(crowd[:, QUERY_STEP])]
     whole = [run.score(queries) for queries in groups]
-    cut = [run.score(queries, history=facts[facts[:, 3] < queries[0, 2]]) for queries in groups]
+    cut = [run.score(queries, history=facts[facts[:, STEP] < queries[0, QUERY_STEP]]) for queries in groups]
     return _moved(
         np.concatenate(cut), np.concatenate(whole), "when the facts from their time on were deleted"
     )
@@ -74,7 +82,7 @@ def other_queries(run: Run) -> str | None:
 
 def cutoff(run: Run) -> str | None:
     data, (crowd, few) = run.dataset, _sample(run.dataset)
-    query, first = crowd[few[[crowd[few, 2].argmax()]]], data.test[0, 3]
+    query, first = crowd[few[[crowd[few, QUERY_STEP].argmax()]]], data.test[0, STEP]
     view = History.of(data.facts, data.num_entities, data.num_relations).until(first)
     expected = run.score(query, history=np.concatenate([data.train, data.valid]))
     return _moved(run.model.log_probabilities(view, query), expected, "with facts past the multi-step cutoff")
@@ -115,7 +123,7 @@ def check_forecaster(agent: AgentSource, dataset: DatasetSource = "demo", **sett
     """
     data = load_dataset(dataset)
     other = data.test.copy()
-    other[:, 2] = (other[:, 2] + 1) % data.num_entities
+    other[:, OBJECT] = (other[:, OBJECT] + 1) % data.num_entities
     with tempfile.TemporaryDirectory() as folder:
         run, twin = (
             fit(

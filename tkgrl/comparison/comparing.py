@@ -15,6 +15,7 @@ from tkgrl.core.devices import Device
 from tkgrl.core.errors import UserError, as_list, choose
 from tkgrl.core.files import checked_path
 from tkgrl.core.progress import showing
+from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.evaluation.breakdowns import Breakdown, checked_breakdowns, parts
@@ -86,9 +87,9 @@ def compare_runs(
 
     reciprocals, steps = (
         np.stack([(1 / entry.ranks).mean(axis=0) for entry in entries]),
-        len(np.unique(asked[:, 3])),
+        len(np.unique(asked[:, STEP])),
     )
-    mrrs, resampled = reciprocals.mean(axis=1), resampled_means(reciprocals, asked[:, 3])
+    mrrs, resampled = reciprocals.mean(axis=1), resampled_means(reciprocals, asked[:, STEP])
     rows = [
         {"model": entry.label, "seeds": len(entry.ranks), "runs": entry.runs, **over_seeds(entry.ranks)}
         | {"label": entry.shown_as or entry.label}

@@ -22,11 +22,6 @@ def run_starts(*columns: Ints) -> Ints:
     return np.flatnonzero(changes)
 
 
-def by_step(facts: Ints) -> list[Ints]:
-    """The snapshots of `facts` [F, 4], which are in time order."""
-    return np.split(facts, run_starts(facts[:, 3]))[1:]
-
-
 def sorting_order(*keys: Ints) -> Ints:
     """`np.lexsort(keys)`, so the last key leads and ties keep their order.
 

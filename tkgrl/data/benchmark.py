@@ -10,6 +10,7 @@ import numpy as np
 from tkgrl.core import limits
 from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError, quoted
+from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import SPLITS, Dataset
 from tkgrl.data.dates import BadTime
 from tkgrl.data.kept import renumbered
@@ -69,7 +70,7 @@ def read_benchmark(folder: Path, options: TableOptions | None = None) -> Dataset
         splits = np.split(facts, np.cumsum(sizes)[:-1])
     if len(splits) == 2:
         splits[:1] = _cut_validation(splits[0], folder)
-        start = timeline.label(splits[1][:, 3].min())
+        start = timeline.label(splits[1][:, STEP].min())
         rows.warn(f"{folder}: no valid.txt, so the training facts from {start} on are the validation split")
     # What a folder always has is no guess.
     notes = tuple(note for note in rows.notes if not note.startswith(_USUAL) and "--two-sided" not in note)
@@ -123,7 +124,7 @@ def _map_times(rows: Rows, path: Path | None, options: TableOptions) -> bool:
     if path is None or not (ids := set(filter(is_id, rows.columns["time"].texts))):
         return False
     pairs = [cells[:2] for _, cells in read_rows(path, 2, options.encoding) if cells[1:]]
-    for dates in ({id_: date for date, id_ in pairs}, {pair[0]: pair[1] for pair in pairs}):
+    for dates in ({id_: date for date, id_ in pairs}, dict(pairs)):
         with suppress(KeyError, BadTime):
             if read_times([dates[id_] for id_ in ids]).dated:
                 rows.rename("time", dates)
@@ -204,8 +205,8 @@ def _vocabulary(
 
 def _cut_validation(facts: Ints, folder: Path) -> list[Ints]:
     """`facts` in two at a whole step, with about the last tenth in the second part."""
-    steps = np.sort(facts[:, 3])
+    steps = np.sort(facts[:, STEP])
     if steps[0] == steps[-1]:
         raise UserError(f"{folder} has no valid.txt, and train.txt has one time only. Add a valid.txt.")
     start = max(steps[int(len(steps) * (1 - _VALID_SHARE))], steps[0] + 1)
-    return [facts[facts[:, 3] < start], facts[facts[:, 3] >= start]]
+    return [facts[facts[:, STEP] < start], facts[facts[:, STEP] >= start]]

@@ -1,19 +1,22 @@
 """The names of the columns of facts and queries, which are arrays of ids with one row each.
 
 A fact is `(subject, relation, object, step)`. An edge is a fact as a walk crosses it, perhaps from its object
-by the inverse relation, and has the same columns. Further columns may follow those of a `FACT`, such as the
-last step of a spell. A `TRIPLE` is a fact without its time.
+by the inverse relation, and has the same columns. Further columns may follow those of a `FACT`, as in a
+span. A `TRIPLE` is a fact without its time.
 """
 
-from tkgrl.core.arrays import Ints
+import numpy as np
+
+from tkgrl.core.arrays import Ints, run_starts
 
 SUBJECT, RELATION, OBJECT, STEP = range(4)
-TRIPLE, FACT = slice(STEP), slice(STEP + 1)
+SUBJECT_RELATION, TRIPLE, FACT = slice(OBJECT), slice(STEP), slice(STEP + 1)
 ENDS = [SUBJECT, OBJECT]
+LAST_STEP = 4  # Of a span, which is a fact that holds from its `STEP` to this one.
 
 # A query is `(subject, relation, step)`: a fact whose object is to be forecast.
 QUERY_STEP = 2
-# A pair is `(subject, object, step)`: a fact whose relation is to be forecast. Its step is at `QUERY_STEP` too.
+# A pair is `(subject, object, step)`: a fact whose relation is to be forecast.
 PAIR_OBJECT = 1
 
 
@@ -25,3 +28,8 @@ def queries_of(facts: Ints) -> Ints:
 def pairs_of(facts: Ints) -> Ints:
     """The pair [F, 3] of each of `facts`."""
     return facts[..., [SUBJECT, OBJECT, STEP]]
+
+
+def by_step(facts: Ints) -> list[Ints]:
+    """The snapshots of `facts` [F, 4], which are in time order."""
+    return np.split(facts, run_starts(facts[:, STEP]))[1:]

@@ -13,6 +13,7 @@ import numpy as np
 from tkgrl.core import limits
 from tkgrl.core.arrays import Bools, Ints, run_starts, sorting_order, unique_rows
 from tkgrl.core.errors import UserError, choose, spelled
+from tkgrl.data.columns import ENDS, OBJECT, RELATION, STEP, SUBJECT
 from tkgrl.data.kept import KeptCells
 from tkgrl.data.record import TableRecord
 from tkgrl.data.strays import before_stray_tail
@@ -62,22 +63,22 @@ def with_inverses(facts: Ints, num_relations: int) -> Ints:
     """
     both = np.concatenate([facts, facts])
     inverses = both[len(facts) :]
-    inverses[:, 0], inverses[:, 2] = facts[:, 2], facts[:, 0]
-    inverses[:, 1] += num_relations
+    inverses[:, SUBJECT], inverses[:, OBJECT] = facts[:, OBJECT], facts[:, SUBJECT]
+    inverses[:, RELATION] += num_relations
     return both
 
 
 def mirrored(facts: Ints) -> Ints:
     """`facts`, then each that joins two entities with their places changed. Further columns are copied."""
-    mirrors = facts[facts[:, 0] != facts[:, 2]]
-    mirrors[:, [0, 2]] = mirrors[:, [2, 0]]
+    mirrors = facts[facts[:, SUBJECT] != facts[:, OBJECT]]
+    mirrors[:, ENDS] = mirrors[:, [OBJECT, SUBJECT]]
     return np.concatenate([facts, mirrors])
 
 
 def among(facts: Ints, others: Ints) -> Bools:
     """Which rows of `facts` are also rows of `others`. Only those of the steps that they share are sorted."""
-    found = np.isin(facts[:, 3], others[:, 3])
-    overlap = others[np.isin(others[:, 3], facts[:, 3])]
+    found = np.isin(facts[:, STEP], others[:, STEP])
+    overlap = others[np.isin(others[:, STEP], facts[:, STEP])]
     numbers = unique_rows(np.concatenate([overlap, facts[found]]))[1]
     found[found] = np.isin(numbers[len(overlap) :], numbers[: len(overlap)])
     return found
@@ -155,12 +156,12 @@ class Dataset:
     @property
     def num_steps(self) -> int:
         """The step after the last fact."""
-        return 1 + max((int(facts[-1, 3]) for facts in map(self.split, SPLITS) if len(facts)), default=-1)
+        return 1 + max((int(facts[-1, STEP]) for facts in map(self.split, SPLITS) if len(facts)), default=-1)
 
     @cached_property
     def forecast_step(self) -> int:
         """The step that is forecast by default: the one after the last fact whose time is no stray."""
-        steps = np.concatenate([self.split(split)[:, 3] for split in SPLITS])
+        steps = np.concatenate([self.split(split)[:, STEP] for split in SPLITS])
         if not len(steps):
             return 0
         if not self.split_by_time:
@@ -173,7 +174,7 @@ class Dataset:
         """What every report on this data says: which rows were left out, and which facts are strays."""
         if self.forecast_step == self.num_steps:
             return self.left_out
-        strays = facts_from(self, self.forecast_step)[:, 3]
+        strays = facts_from(self, self.forecast_step)[:, STEP]
         place = f" (see {self.latest_place})" if self.latest_place else ""
         return (
             *self.left_out,
@@ -191,7 +192,7 @@ class Dataset:
     def split_by_time(self) -> bool:
         """Whether each split starts after the one before it has ended, as forecasting needs."""
         splits = [facts for facts in map(self.split, SPLITS) if len(facts)]
-        return all(earlier[-1, 3] < later[0, 3] for earlier, later in pairwise(splits))
+        return all(earlier[-1, STEP] < later[0, STEP] for earlier, later in pairwise(splits))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -237,12 +238,12 @@ def both_ways(data: Dataset) -> Dataset:
 
 def facts_from(data: Dataset, step: int) -> Ints:
     """The facts of all splits at `step` and after it."""
-    return np.concatenate([own[np.searchsorted(own[:, 3], step) :] for own in map(data.split, SPLITS)])
+    return np.concatenate([own[np.searchsorted(own[:, STEP], step) :] for own in map(data.split, SPLITS)])
 
 
 def rewritten_from(data: Dataset, step: int, facts: Ints, **changes: Any) -> Dataset:
     """The facts of `data` before `step` and then `facts`, as one split. Only the latter are sorted."""
-    earlier, none = [own[: np.searchsorted(own[:, 3], step)] for own in map(data.split, SPLITS)], facts[:0]
+    earlier, none = [own[: np.searchsorted(own[:, STEP], step)] for own in map(data.split, SPLITS)], facts[:0]
     if not data.split_by_time:
         earlier, facts = [], np.concatenate([*earlier, facts])
     rewritten = replace(data, train=facts, valid=none, test=none, **changes)

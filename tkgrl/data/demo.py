@@ -13,6 +13,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
@@ -97,7 +98,7 @@ def generate_demo() -> Dataset:
                 if follows and adviser != a:
                     events[soon + 1].add((a, _INVITE, adviser))
     facts = np.array([(*event, day) for day in range(_DAYS) for event in events[day]])
-    train, valid, test = np.split(facts, np.searchsorted(facts[:, 3], [_VALID_FROM, _TEST_FROM]))
+    train, valid, test = np.split(facts, np.searchsorted(facts[:, STEP], [_VALID_FROM, _TEST_FROM]))
     entities, relations = Vocabulary("entity", names), Vocabulary("relation", _RELATIONS)
     return Dataset(
         "demo", entities, relations, Timeline("2024-01-01", "day"), train, valid, test, synthetic=True

@@ -8,6 +8,14 @@ from typing import Self
 import numpy as np
 
 from tkgrl.core.arrays import Bools, Ints
+from tkgrl.data.columns import (
+    FACT,
+    LAST_STEP,
+    OBJECT,
+    RELATION,
+    STEP,
+    SUBJECT,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +30,14 @@ class KeptCells:
     def of(self, fact: Sequence[int]) -> list[dict[str, str]]:
         """The cells of each row that states `fact`, by column."""
         subjects, order = self._by_subject
-        rows = order[slice(*np.searchsorted(subjects, [fact[0], fact[0] + 1]))]
+        rows = order[slice(*np.searchsorted(subjects, [fact[SUBJECT], fact[SUBJECT] + 1]))]
         _, relation, object_, first, last = self.spans[rows].T
-        rows = rows[(relation == fact[1]) & (object_ == fact[2]) & (first <= fact[3]) & (fact[3] <= last)]
+        rows = rows[
+            (relation == fact[RELATION])
+            & (object_ == fact[OBJECT])
+            & (first <= fact[STEP])
+            & (fact[STEP] <= last)
+        ]
         found = sorted([self.texts[code] for code in codes] for codes in self.cells[rows].tolist())
         return [dict(zip(self.columns, texts, strict=True)) for texts in found]
 
@@ -33,8 +46,8 @@ class KeptCells:
 
     def both_ways(self) -> Self:
         """With each row also stating its fact from the other end."""
-        mirrors = self.only(self.spans[:, 0] != self.spans[:, 2])
-        spans = np.vstack([self.spans, mirrors.spans[:, [2, 1, 0, 3, 4]]])
+        mirrors = self.only(self.spans[:, SUBJECT] != self.spans[:, OBJECT])
+        spans = np.vstack([self.spans, mirrors.spans[:, [OBJECT, RELATION, SUBJECT, STEP, LAST_STEP]]])
         return replace(self, spans=spans, cells=np.vstack([self.cells, mirrors.cells]))
 
     def only(self, rows: Bools) -> Self:
@@ -42,10 +55,10 @@ class KeptCells:
 
     def outside(self, first: int, last: int) -> Self:
         """What is left of the rows without the steps from `first` to `last`."""
-        before, after = self.only(self.spans[:, 3] < first), self.only(self.spans[:, 4] > last)
-        before.spans[:, 4], after.spans[:, 3] = (
-            before.spans[:, 4].clip(max=first - 1),
-            after.spans[:, 3].clip(last + 1),
+        before, after = self.only(self.spans[:, STEP] < first), self.only(self.spans[:, LAST_STEP] > last)
+        before.spans[:, LAST_STEP], after.spans[:, STEP] = (
+            before.spans[:, LAST_STEP].clip(max=first - 1),
+            after.spans[:, STEP].clip(last + 1),
         )
         return replace(
             self, spans=np.vstack([before.spans, after.spans]), cells=np.vstack([before.cells, after.cells])
@@ -54,18 +67,18 @@ class KeptCells:
     def beyond(self, known: "KeptCells") -> Self:
         """The rows, or the later parts of spells, that `known` does not have with the same cells."""
         ends = {
-            known._key(row, self.columns): known.spans[row, 4]
-            for row in np.flatnonzero(np.isin(known.spans[:, 3], self.spans[:, 3])).tolist()
+            known._key(row, self.columns): known.spans[row, LAST_STEP]
+            for row in np.flatnonzero(np.isin(known.spans[:, STEP], self.spans[:, STEP])).tolist()
         }
         spans = self.spans.copy()
-        spans[:, 3] = [
-            ends.get(self._key(row, self.columns), first - 1) + 1 for row, first in enumerate(spans[:, 3])
+        spans[:, STEP] = [
+            ends.get(self._key(row, self.columns), first - 1) + 1 for row, first in enumerate(spans[:, STEP])
         ]
-        return replace(self, spans=spans).only(spans[:, 3] <= spans[:, 4])
+        return replace(self, spans=spans).only(spans[:, STEP] <= spans[:, LAST_STEP])
 
     def _key(self, row: int, columns: Sequence[str]) -> tuple[object, ...]:
         cells = dict(zip(self.columns, self.cells[row].tolist(), strict=True))
-        return *self.spans[row, :4].tolist(), *(
+        return *self.spans[row, FACT].tolist(), *(
             self.texts[cells[name]] if name in cells else "" for name in columns
         )
 
@@ -79,8 +92,8 @@ class KeptCells:
 
     @cached_property
     def _by_subject(self) -> tuple[Ints, Ints]:
-        order = np.argsort(self.spans[:, 0])
-        return self.spans[order, 0], order
+        order = np.argsort(self.spans[:, SUBJECT])
+        return self.spans[order, SUBJECT], order
 
 
 def renumbered(facts: Ints, entity_ids: Ints, relation_ids: Ints) -> Ints:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tkgrl.core.arrays import Bools, Ints
 from tkgrl.core.errors import DataWarning, UserError, quoted
+from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import Dataset, facts_from, mirrored, rewritten_from, with_more_names
 from tkgrl.data.kept import renumbered
 from tkgrl.data.overlap import clear_reading, duplicate_share, unmatched, which_reading
@@ -34,10 +35,10 @@ def changed_by_events(
     # A row that is later than all known ones is new, even if its step has one like it.
     is_later = _later_than_known(known, events) if not events.are_spells else np.zeros(len(facts), dtype=bool)
     facts, later = (_as_stored(known, facts[rows]) for rows in (~is_later, is_later))
-    start = int(np.concatenate([facts, later])[:, 3].min(initial=known.num_steps))
+    start = int(np.concatenate([facts, later])[:, STEP].min(initial=known.num_steps))
     first, last = _whole_steps(known, events)
     old = facts_from(known, start)
-    covered = (old[:, 3] >= first) & (old[:, 3] <= last)
+    covered = (old[:, STEP] >= first) & (old[:, STEP] <= last)
     reading = "replace" if drop_missing else options.overlap or _reading(known, events, old, facts, covered)
 
     is_fresh = np.ones(len(facts), dtype=bool) if reading == "add" else unmatched(facts, old)
@@ -63,12 +64,12 @@ def changed_by_events(
         "kept": kept,
     }
     changes["left_out"] = (*known.left_out, *events.rows.left_out)
-    if fresh[:, 3].max(initial=-1) >= known.num_steps:
+    if fresh[:, STEP].max(initial=-1) >= known.num_steps:
         changes["latest_place"] = events.latest_place
     if known.table and is_later.any():
         changes["table"] = replace(known.table, last_time=int(events.stamps.of_rows().max()))
-    since = int(np.append(fresh[:, 3], old[dropped, 3]).min(initial=known.num_steps))
-    rewritten = np.concatenate([old[~dropped & (old[:, 3] >= since)], fresh])
+    since = int(np.append(fresh[:, STEP], old[dropped, STEP]).min(initial=known.num_steps))
+    rewritten = np.concatenate([old[~dropped & (old[:, STEP] >= since)], fresh])
     return rewritten_from(known, since, rewritten, **changes), since
 
 
@@ -107,10 +108,10 @@ def _reading(known: Dataset, events: Events, old: Ints, facts: Ints, covered: Bo
     """What it means that some `facts` are known already. `old` are the known ones from their first step."""
     if not len(facts) or not len(old):
         return "add"
-    first, last = facts[:, 3].min(), known.timeline.steps(events.stamps.of_rows()).max()
-    within = old[:, 3] <= max(last, facts[:, 3].max())
+    first, last = facts[:, STEP].min(), known.timeline.steps(events.stamps.of_rows()).max()
+    within = old[:, STEP] <= max(last, facts[:, STEP].max())
     # A table may start or stop among the rows of one time.
-    inside = ((old[:, 3] > first) | (first == 0)) & ((old[:, 3] < last) | (last >= known.num_steps - 1))
+    inside = ((old[:, STEP] > first) | (first == 0)) & ((old[:, STEP] < last) | (last >= known.num_steps - 1))
     old, covered = old[within], (covered & inside)[within]
     if not len(old):
         return "add"

@@ -8,6 +8,7 @@ import numpy as np
 from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError
 from tkgrl.core.settings import setting
+from tkgrl.data.columns import RELATION, STEP
 from tkgrl.data.dataset import Dataset, in_time_order
 
 _PERIODS = 6  # Validation and test each take one such part of the time span.
@@ -41,7 +42,7 @@ def period_length(num_steps: int) -> int:
 def one_shot_periods(dataset: Dataset, settings: OneShotSettings) -> dict[str, Period]:
     """Training, validation and test, which follow each other in time and share no sparse relation."""
     facts, least, most = in_time_order(dataset.facts), settings.least_facts, settings.most_facts
-    counts = np.bincount(facts[:, 1], minlength=dataset.num_relations)
+    counts = np.bincount(facts[:, RELATION], minlength=dataset.num_relations)
     sparse = np.random.default_rng(settings.assignment).permutation(
         np.flatnonzero((counts >= least) & (counts <= most))
     )
@@ -60,15 +61,15 @@ def one_shot_periods(dataset: Dataset, settings: OneShotSettings) -> dict[str, P
     }
     periods = {}
     for split, (relations, first, stop) in shares.items():
-        so_far = facts[facts[:, 3] < stop]
-        own = so_far[np.isin(so_far[:, 1], relations) & (so_far[:, 3] >= first)]
+        so_far = facts[facts[:, STEP] < stop]
+        own = so_far[np.isin(so_far[:, RELATION], relations) & (so_far[:, STEP] >= first)]
         queries, supports = _after_supports(own, 2 if split == "train" else _LEAST_IN_PERIOD)
         if not len(queries):
             raise UserError(
                 f"No sparse relation of {dataset.name} has enough facts in the {split} period of the "
                 "one-shot task. Try another --assignment, or raise --least-facts."
             )
-        background = so_far[counts[so_far[:, 1]] > most]
+        background = so_far[counts[so_far[:, RELATION]] > most]
         periods[split] = (
             Period(background, own, own[:0]) if split == "train" else Period(background, queries, supports)
         )
@@ -78,7 +79,7 @@ def one_shot_periods(dataset: Dataset, settings: OneShotSettings) -> dict[str, P
 def _after_supports(facts: Ints, least: int) -> tuple[Ints, Ints]:
     """For relations with `least` facts: those later than the relation's earliest, and the earliest."""
     _, firsts, places, counts = np.unique(
-        facts[:, 1], return_index=True, return_inverse=True, return_counts=True
+        facts[:, RELATION], return_index=True, return_inverse=True, return_counts=True
     )
-    later = (facts[:, 3] > facts[firsts[places], 3]) & (counts[places] >= least)
+    later = (facts[:, STEP] > facts[firsts[places], STEP]) & (counts[places] >= least)
     return facts[later], facts[firsts[np.unique(places[later])]]

@@ -4,6 +4,7 @@ import numpy as np
 
 from tkgrl.core.arrays import Bools, Ints, unique_rows
 from tkgrl.core.errors import UserError, spelled
+from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import among
 
 _OVER_CHANCE = 4  # So many times as many shared rows as chance would give show that the tables overlap.
@@ -23,7 +24,7 @@ def unmatched(events: Ints, others: Ints) -> Bools:
 
 def duplicate_share(*tables: Ints) -> float:
     """How often a row is the same as another one of its own table, going by their latest rows."""
-    latest = [rows[rows[:, 3] >= np.sort(rows[:, 3])[-_SAMPLE:][0]] for rows in tables if len(rows)]
+    latest = [rows[rows[:, STEP] >= np.sort(rows[:, STEP])[-_SAMPLE:][0]] for rows in tables if len(rows)]
     return 1 - sum(len(unique_rows(rows)[0]) for rows in latest) / sum(map(len, latest))
 
 
@@ -40,7 +41,7 @@ def clear_reading(older: Ints, newer: Ints, covered: Bools, duplicates: float) -
         return "add"
     if 0 < gaps < covered.sum() / 2:  # A new edition that takes rows back, or just an incomplete one.
         return None
-    in_both_periods = int((newer[:, 3] <= older[:, 3].max()).sum())
+    in_both_periods = int((newer[:, STEP] <= older[:, STEP].max()).sum())
     agree = shared in (len(newer), max(len(older), in_both_periods)) or (covered.any() and not gaps)
     by_chance = duplicates * min(len(older), in_both_periods)
     return "merge" if agree or shared > _OVER_CHANCE * by_chance else None
@@ -62,18 +63,18 @@ def superseded(tables: list[Ints], names: list[str], reading: str | None) -> Boo
     """Which rows of all `tables` a newer table states again, or takes back. Newer is to end later."""
     gone = [np.zeros(len(rows), dtype=bool) for rows in tables]
     periods = {
-        number: (rows[:, 3].min(), rows[:, 3].max()) for number, rows in enumerate(tables) if len(rows)
+        number: (rows[:, STEP].min(), rows[:, STEP].max()) for number, rows in enumerate(tables) if len(rows)
     }
     order = sorted(periods, key=lambda number: periods[number][1])
     for place, new in enumerate(order):
         first, newer = periods[new][0], tables[new]
         earlier = [old for old in order[:place] if periods[old][1] >= first and reading != "add"]
-        within = [np.flatnonzero((tables[old][:, 3] >= first) & ~gone[old]) for old in earlier]
+        within = [np.flatnonzero((tables[old][:, STEP] >= first) & ~gone[old]) for old in earlier]
         if not sum(map(len, within)):
             continue
         older = np.concatenate([tables[old][rows] for old, rows in zip(earlier, within, strict=True)])
         # A table may start in the middle of its first time, unless the others start no earlier.
-        covered = (older[:, 3] > first) | all(periods[old][0] >= first for old in earlier)
+        covered = (older[:, STEP] > first) | all(periods[old][0] >= first for old in earlier)
         chosen = reading or clear_reading(older, newer, covered, duplicate_share(newer, tables[earlier[-1]]))
         if chosen is None:
             raise which_reading(

@@ -6,6 +6,7 @@ import numpy as np
 
 from tkgrl.core.arrays import unique_rows
 from tkgrl.core.errors import UserError
+from tkgrl.data.columns import OBJECT, SUBJECT
 from tkgrl.data.dataset import Dataset, among, mirrored
 
 _HELD_OUT = 10  # One fact in so many goes to validation, and one to the test.
@@ -27,7 +28,7 @@ def for_interpolation(dataset: Dataset) -> Dataset:
         return dataset
     facts = unique_rows(dataset.facts)[0]
     if dataset.undirected:  # A fact must go with its mirror image, which would give it away.
-        facts = facts[facts[:, 0] <= facts[:, 2]]
+        facts = facts[facts[:, SUBJECT] <= facts[:, OBJECT]]
     facts = np.random.default_rng(0).permutation(facts)
     if not (size := len(facts) // _HELD_OUT):
         raise UserError(f"{dataset.name} has too few facts to interpolate: at least {_HELD_OUT} are needed.")

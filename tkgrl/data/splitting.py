@@ -7,6 +7,7 @@ import numpy as np
 
 from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError, quoted
+from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import LEAST_STEPS, SPLITS
 from tkgrl.data.tables.options import listed
 from tkgrl.data.timeline import Timeline
@@ -22,7 +23,7 @@ def split_facts(facts: Ints, timeline: Timeline, split: Any) -> tuple[list[Ints]
     if isinstance(split, str):
         split = split.replace("%", "") if "," in split else split.replace("/", ",")
     given = listed(_SHARES if split is None else split)
-    steps, counts = np.unique(facts[:, 3], return_counts=True)
+    steps, counts = np.unique(facts[:, STEP], return_counts=True)
     if len(given) == 2:
         starts = [timeline.step(time) for time in given]
         note = f"validation starts at {timeline.label(starts[0])} and test at {timeline.label(starts[1])}"
@@ -35,7 +36,7 @@ def split_facts(facts: Ints, timeline: Timeline, split: Any) -> tuple[list[Ints]
         note = (
             f"split by time, as near to {', '.join(f'{100 * s:.3g}' for s in shares)}% as whole steps allow"
         )
-    later = [facts[:, 3] >= start for start in starts]
+    later = [facts[:, STEP] >= start for start in starts]
     splits = [facts[~later[0]], facts[later[0] & ~later[1]], facts[later[1]]]
     for name, part in zip(SPLITS, splits, strict=True):
         if not len(part):

@@ -5,6 +5,10 @@ from typing import Any
 import numpy as np
 
 from tkgrl.core.arrays import run_starts, sorting_order
+from tkgrl.data.columns import (
+    ENDS,
+    STEP,
+)
 from tkgrl.data.dataset import SPLITS, Dataset
 
 
@@ -14,11 +18,11 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
     order = sorting_order(*facts.T[::-1])
     by_triple = facts[order]
     starts = run_starts(*by_triple.T[:3])
-    first_step = np.repeat(by_triple[starts, 3], np.diff(starts, append=len(facts)))
+    first_step = np.repeat(by_triple[starts, STEP], np.diff(starts, append=len(facts)))
     repeats = np.empty(len(facts), dtype=bool)
-    repeats[order] = by_triple[:, 3] > first_step
+    repeats[order] = by_triple[:, STEP] > first_step
     trained = np.zeros(dataset.num_entities, dtype=bool)
-    trained[dataset.train[:, [0, 2]]] = True
+    trained[dataset.train[:, ENDS]] = True
 
     splits, start = {}, 0
     for name in SPLITS:
@@ -26,10 +30,10 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
             continue
         splits[name] = {
             "facts": len(split),
-            "from": dataset.timeline.label(split[0, 3]),
-            "to": dataset.timeline.label(split[-1, 3]),
+            "from": dataset.timeline.label(split[0, STEP]),
+            "to": dataset.timeline.label(split[-1, STEP]),
             "repeated_share": float(repeats[start : start + len(split)].mean()),
-            "unseen_entity_share": float(1 - trained[split[:, [0, 2]]].all(axis=1).mean()),
+            "unseen_entity_share": float(1 - trained[split[:, ENDS]].all(axis=1).mean()),
         }
         start += len(split)
     table, rows = dataset.table, {}
@@ -51,13 +55,13 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         "duplicate_rows": len(facts) - len(run_starts(*by_triple.T)),
         "repeated_share": float(repeats.mean()),
         "entities": dataset.num_entities,
-        "entities_in_facts": len(np.unique(facts[:, [0, 2]])),
+        "entities_in_facts": len(np.unique(facts[:, ENDS])),
         "relations": dataset.num_relations,
-        "from": dataset.timeline.label(facts[:, 3].min()),
+        "from": dataset.timeline.label(facts[:, STEP].min()),
         "to": dataset.timeline.label(dataset.num_steps - 1),
         "step": dataset.timeline.step_name,
         "steps": dataset.num_steps,
-        "steps_with_facts": len(np.unique(facts[:, 3])),
+        "steps_with_facts": len(np.unique(facts[:, STEP])),
         "split_by_time": dataset.split_by_time,
         "splits": splits,
         "notes": list(dataset.notes),

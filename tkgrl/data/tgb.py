@@ -14,6 +14,7 @@ import numpy as np
 from tkgrl.core import limits
 from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError, extra
+from tkgrl.data.columns import ENDS, RELATION, STEP
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.timeline import Timeline, local_days
 from tkgrl.data.vocabulary import Vocabulary
@@ -65,14 +66,14 @@ class TGBSource:
                 f"{self._folder} has {len(facts):,} facts where {self._name} has {published:,}: it is "
                 "truncated or another variant. Download it again, or load its edge list as a table."
             )
-        entities, relations = int(facts[:, [0, 2]].max()) + 1, len(np.unique(facts[:, 1]))
-        if facts[:, 1].min() != 0 or facts[:, 1].max() != relations - 1:
+        entities, relations = int(facts[:, ENDS].max()) + 1, len(np.unique(facts[:, RELATION]))
+        if facts[:, RELATION].min() != 0 or facts[:, RELATION].max() != relations - 1:
             raise UserError(
                 f"The relations of {self._name} must be numbered from 0 without gaps, as TGB assumes."
             )
         limits.check_count("entities", entities, 1, limits.ENTITIES)
         timeline, steps = self._timeline()
-        facts[:, 3] = steps[np.searchsorted(self._stamps, facts[:, 3])]
+        facts[:, STEP] = steps[np.searchsorted(self._stamps, facts[:, STEP])]
         train, valid, test = (
             facts[mask[stated]] for mask in (loaded.train_mask, loaded.val_mask, loaded.test_mask)
         )

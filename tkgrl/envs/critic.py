@@ -9,6 +9,14 @@ import numpy as np
 from tkgrl._kernels.rewards import look_up
 from tkgrl.core import limits
 from tkgrl.core.arrays import Floats, Ints, run_starts
+from tkgrl.data.columns import (
+    OBJECT,
+    QUERY_STEP,
+    RELATION,
+    STEP,
+    SUBJECT,
+    queries_of,
+)
 from tkgrl.data.dataset import Dataset
 from tkgrl.graph.history import HistoryMode
 
@@ -23,9 +31,11 @@ class CriticPredictions:
 
     def rows(self, facts: Ints) -> Ints:
         """The row of the query that each of `facts` [W, 4] answers. It must be one of `queries`."""
-        starts = run_starts(facts[:, 0], facts[:, 1], facts[:, 3])  # The walks of a query come together.
+        starts = run_starts(
+            facts[:, SUBJECT], facts[:, RELATION], facts[:, STEP]
+        )  # The walks of a query come together.
         codes, order = self._sorted
-        sought = self._codes(facts[starts][:, [0, 1, 3]])
+        sought = self._codes(queries_of(facts[starts]))
         return np.repeat(order[np.searchsorted(codes, sought)], np.diff(starts, append=len(facts)))
 
     def __call__(self, facts: Ints, entity: Ints) -> Floats:
@@ -40,7 +50,7 @@ class CriticPredictions:
         rows = self.rows(facts)
         slots = (self.probabilities[rows].cumsum(axis=1) < rng.random((len(rows), 1))).sum(axis=1)
         drawn, taught = (rng.random(len(rows)) < share) & (slots < self.entities.shape[1]), facts.copy()
-        taught[drawn, 2] = self.entities[rows[drawn], slots[drawn]]
+        taught[drawn, OBJECT] = self.entities[rows[drawn], slots[drawn]]
         return taught
 
     @cached_property
@@ -55,7 +65,9 @@ class CriticPredictions:
 
     def _codes(self, queries: Ints) -> Ints:
         # Pairs are numbered first, since a code of all three columns could overflow.
-        return np.searchsorted(self._pairs, _pair_codes(queries)) * (limits.STEPS + 1) + queries[:, 2]
+        return (
+            np.searchsorted(self._pairs, _pair_codes(queries)) * (limits.STEPS + 1) + queries[:, QUERY_STEP]
+        )
 
 
 @runtime_checkable
@@ -67,4 +79,4 @@ class Critic(Protocol):
 
 
 def _pair_codes(queries: Ints) -> Ints:
-    return queries[:, 0] * (2 * limits.RELATIONS) + queries[:, 1]
+    return queries[:, SUBJECT] * (2 * limits.RELATIONS) + queries[:, RELATION]

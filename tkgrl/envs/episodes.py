@@ -13,6 +13,7 @@ from gymnasium import spaces
 from tkgrl.core import limits
 from tkgrl.core.arrays import Bools, Floats, Ints
 from tkgrl.core.errors import UserError, choose, printable, quoted, unknown
+from tkgrl.data.columns import OBJECT, queries_of
 from tkgrl.data.dataset import SPLITS, Dataset, with_inverses
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.tables.options import OPTIONS
@@ -142,7 +143,7 @@ class Episodes:
         self.rows = np.zeros(count, dtype=np.int64)  # Of `asked`.
         self.illegal = np.zeros(count, dtype=np.int64)
         self._path = np.zeros((count, hops, 3), dtype=np.int64)
-        self._walks = self.walker.start(self.asked[self.rows][:, [0, 1, 3]])
+        self._walks = self.walker.start(queries_of(self.asked[self.rows]))
         self._actions = self.walker.actions(self._walks)
 
     @property
@@ -174,7 +175,7 @@ class Episodes:
     @property
     def hit(self) -> Bools:
         """Which episodes have ended on their answer."""
-        return self.ended & (self._walks.entity == self.asked[self.rows, 2])
+        return self.ended & (self._walks.entity == self.asked[self.rows, OBJECT])
 
     def restart(self, which: Bools, rng: np.random.Generator, rows: Any = None) -> None:
         """Begin new episodes in `which`: on `rows` of `asked`, one an episode, or on random ones."""
@@ -182,7 +183,7 @@ class Episodes:
             self.rows[which] = rng.integers(len(self.asked), size=int(which.sum()))
         else:
             self.rows[which] = self._checked(rows, "The option 'index'", len(self.asked))[which]
-        fresh = self.walker.start(self.asked[self.rows][:, [0, 1, 3]])
+        fresh = self.walker.start(queries_of(self.asked[self.rows]))
         self._walks = self._walks.replaced(which, fresh)
         self._path[which], self.illegal[which] = 0, 0
         self._actions = self.walker.actions(self._walks)
@@ -211,7 +212,7 @@ class Episodes:
         return action_masks(self._actions, self.walker.rules.most_actions)
 
     def observe(self) -> Observation:
-        queries = self.asked[self.rows][:, [0, 1, 3]]
+        queries = queries_of(self.asked[self.rows])
         slots = self.walker.rules.most_actions if self.padded else None
         return observed(queries, self._walks, self._path, self._actions, slots)
 

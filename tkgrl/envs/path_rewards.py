@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tkgrl.core.arrays import Floats, unique_rows
+from tkgrl.data.columns import RELATION
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.envs.rewards import PathReward, Walked
 
@@ -43,7 +44,7 @@ class DiversityReward:
     def __call__(self, walked: Walked) -> Floats:
         rewards, hits = walked.hit.astype(float), np.flatnonzero(walked.hit)
         if len(hits):
-            asked, relations = walked.facts[hits, 1], walked.path[hits, :, 0]
+            asked, relations = walked.facts[hits, RELATION], walked.path[hits, :, 0]
             stays_last = np.argsort(relations == walked.stay, axis=1, kind="stable")
             patterns = unique_rows(np.column_stack([asked, np.take_along_axis(relations, stays_last, 1)]))[1]
             alike, rivals = np.bincount(patterns)[patterns], np.bincount(asked)[asked]

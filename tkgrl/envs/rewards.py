@@ -11,6 +11,7 @@ import numpy as np
 from tkgrl.core.arrays import Bools, Floats, Ints
 from tkgrl.core.errors import UserError, quoted
 from tkgrl.core.outside import code_name
+from tkgrl.data.columns import OBJECT, RELATION
 from tkgrl.envs.critic import CriticPredictions
 
 CRITIC_WEIGHT, CRITIC_TOP = 0.1, 16
@@ -39,7 +40,7 @@ class SparseReward:
     pays_misses = False
 
     def __call__(self, facts: Ints, entity: Ints, gap: Ints, rng: np.random.Generator) -> Floats:
-        return (entity == facts[:, 2]).astype(np.float64)
+        return (entity == facts[:, OBJECT]).astype(np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,7 @@ class DirichletReward:
     def __call__(self, facts: Ints, entity: Ints, gap: Ints, rng: np.random.Generator) -> Floats:
         rewards = SparseReward()(facts, entity, gap, rng)
         shaped = np.flatnonzero((rewards > 0) & (gap >= 1) & (gap <= self.alphas.shape[1]))
-        relation = facts[shaped, 1]
+        relation = facts[shaped, RELATION]
         # One entry of a Dirichlet draw is Beta distributed, so the others need not be drawn.
         alpha = self.alphas[relation, gap[shaped] - 1]
         others = np.maximum(self._totals[relation] - alpha, 1e-12)
@@ -76,7 +77,7 @@ class CriticReward:
 
     def __call__(self, facts: Ints, entity: Ints, gap: Ints, rng: np.random.Generator) -> Floats:
         credit = self.weight * self.beliefs(facts, entity)
-        return self.base(facts, entity, gap, rng) + credit * (entity != facts[:, 2])
+        return self.base(facts, entity, gap, rng) + credit * (entity != facts[:, OBJECT])
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ class Walked:
     @property
     def hit(self) -> Bools:
         """Which walks have ended, and on their answer."""
-        return (self.entity == self.facts[:, 2]) & self.ended
+        return (self.entity == self.facts[:, OBJECT]) & self.ended
 
 
 PathReward = Callable[[Walked], Floats]
@@ -207,7 +208,7 @@ class Bonus:
         return pays_misses(self.reward)
 
     def __call__(self, facts: Ints, entity: Ints, gap: Ints, rng: np.random.Generator) -> Floats:
-        return self.reward(facts, entity, gap, rng) - (entity == facts[:, 2])
+        return self.reward(facts, entity, gap, rng) - (entity == facts[:, OBJECT])
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,4 +218,4 @@ class CriticBaseline:
     predictions: CriticPredictions
 
     def __call__(self, facts: Ints, entity: Ints, gap: Ints, rng: np.random.Generator) -> Floats:
-        return -self.predictions(facts, facts[:, 2])
+        return -self.predictions(facts, facts[:, OBJECT])

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import TypeVar
 
 from tkgrl.core.arrays import Ints, run_starts
+from tkgrl.data.columns import QUERY_STEP
 from tkgrl.graph.history import History
 
 _CELLS_A_BATCH = 4_000_000
@@ -23,11 +24,11 @@ def scored_batches(
     `part` picks which of the slices are scored.
     """
     size = batch_size or min(max(_CELLS_A_BATCH // history.num_entities, 1), 512)
-    bounds = [*run_starts(queries[:, 2]).tolist(), len(queries)]
+    bounds = [*run_starts(queries[:, QUERY_STEP]).tolist(), len(queries)]
     batches = [
         slice(start, min(start + size, end))
         for first, end in pairwise(bounds)
         for start in range(first, end, size)
     ]
     for rows in batches[part]:
-        yield rows, scorer(history.until(queries[rows.start, 2]), queries[rows].copy())
+        yield rows, scorer(history.until(queries[rows.start, QUERY_STEP]), queries[rows].copy())

@@ -6,6 +6,7 @@ import numpy as np
 
 from tkgrl.core.arrays import Ints, unique_rows
 from tkgrl.core.errors import UserError, as_list, choose
+from tkgrl.data.columns import RELATION, STEP, TRIPLE
 from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.evaluation.metrics import rank_metrics
 
@@ -30,21 +31,21 @@ def checked_breakdowns(by: Any, data: Dataset) -> list[Breakdown]:
 def parts(by: Breakdown, asked: Ints, data: Dataset) -> dict[str, Ints]:
     """The rows of the queries `asked` [Q, 4] in each part, by its label."""
     if by == "relation":
-        groups = asked[:, 1] % data.num_relations
+        groups = asked[:, RELATION] % data.num_relations
         order = np.argsort(-np.bincount(groups), kind="stable")
         labels = {number: data.relations[number] for number in order.tolist()}
     elif by == "repeated":
         groups, labels = is_new(asked, data), {0: "repeated", 1: "new"}
     elif by == "month":
-        steps, places = np.unique(asked[:, 3], return_inverse=True)
+        steps, places = np.unique(asked[:, STEP], return_inverse=True)
         months, numbers = np.unique(
             [str(data.timeline.label(step))[:7] for step in steps], return_inverse=True
         )
         groups, labels = numbers[places], dict(enumerate(months.tolist()))
     else:
-        ahead = asked[:, 3] - asked[:, 3].min()
+        ahead = asked[:, STEP] - asked[:, STEP].min()
         # Stray facts, which lie far past all others, must not widen the parts.
-        width = int(ahead[asked[:, 3] < data.forecast_step].max(initial=0)) // _HORIZONS + 1
+        width = int(ahead[asked[:, STEP] < data.forecast_step].max(initial=0)) // _HORIZONS + 1
         groups, end = ahead // width, int(ahead.max()) + 1
         spans = {n: (n * width + 1, min((n + 1) * width, end)) for n in np.unique(groups).tolist()}
         labels = {
@@ -56,10 +57,10 @@ def parts(by: Breakdown, asked: Ints, data: Dataset) -> dict[str, Ints]:
 def is_new(asked: Ints, data: Dataset) -> Ints:
     """1 for a query whose subject, relation and object have not occurred together at an earlier step."""
     facts = np.concatenate([asked, with_inverses(data.facts, data.num_relations)])
-    triples, places = unique_rows(facts[:, :3])
-    first = np.full(len(triples), facts[:, 3].max())
-    np.minimum.at(first, places, facts[:, 3])
-    return (first[places[: len(asked)]] == asked[:, 3]).astype(np.int64)
+    triples, places = unique_rows(facts[:, TRIPLE])
+    first = np.full(len(triples), facts[:, STEP].max())
+    np.minimum.at(first, places, facts[:, STEP])
+    return (first[places[: len(asked)]] == asked[:, STEP]).astype(np.int64)
 
 
 def breakdown_metrics(by: Breakdown, ranks: "Ranks", data: Dataset) -> list[dict[str, Any]]:

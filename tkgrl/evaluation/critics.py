@@ -6,6 +6,7 @@ import torch
 from tkgrl.core import progress
 from tkgrl.core.arrays import Ints, distinct_queries
 from tkgrl.core.errors import UserError
+from tkgrl.data.columns import STEP, queries_of
 from tkgrl.data.dataset import Dataset
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.evaluation.batches import scored_batches
@@ -28,8 +29,8 @@ def check_critic(own: Dataset, data: Dataset, label: str) -> None:
         (own.train, "trained", data.valid, "validation or test"),
         (own.valid, "validated", data.test, "test"),
     ):
-        if len(held_out) and seen[-1, 3] >= held_out[0, 3]:
-            until = data.timeline.label(seen[-1, 3])
+        if len(held_out) and seen[-1, STEP] >= held_out[0, STEP]:
+            until = data.timeline.label(seen[-1, STEP])
             raise UserError(
                 f"The critic {label} was {verb} on facts up to {until}, in the {period} period of "
                 f"{data.name}. Train it on {data.name} itself."
@@ -38,7 +39,7 @@ def check_critic(own: Dataset, data: Dataset, label: str) -> None:
 
 def top_predictions(critic: Scorer, history: History, asked: Ints, top: int) -> CriticPredictions:
     """The `top` answers of `critic`, which gives log-probabilities, for each fact `asked` [F, 4]."""
-    queries, top = distinct_queries(asked[:, [0, 1, 3]])[0], min(top, history.num_entities)
+    queries, top = distinct_queries(queries_of(asked))[0], min(top, history.num_entities)
     entities = np.empty((len(queries), top), dtype=np.int32)
     probabilities = np.empty((len(queries), top), dtype=np.float32)
     with progress.bar("critic", len(queries), " queries") as bar:

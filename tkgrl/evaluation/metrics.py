@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tkgrl.core.arrays import Floats
+from tkgrl.data.columns import ENDS, RELATION
 from tkgrl.data.dataset import Dataset
 
 if TYPE_CHECKING:
@@ -26,9 +27,9 @@ def rank_metrics(ranks: Floats) -> dict[str, Any]:
 def split_metrics(ranks: "Ranks", dataset: Dataset, by_side: bool = True) -> dict[str, Any]:
     """Overall metrics, then by the side asked for, for entities absent from training, and by tie rule."""
     trained = np.zeros(dataset.num_entities, dtype=bool)
-    trained[dataset.train[:, [0, 2]]] = True
-    asks_object = ranks.asked[:, 1] < dataset.num_relations
-    unseen = ~trained[ranks.asked[:, [0, 2]]].all(axis=1)
+    trained[dataset.train[:, ENDS]] = True
+    asks_object = ranks.asked[:, RELATION] < dataset.num_relations
+    unseen = ~trained[ranks.asked[:, ENDS]].all(axis=1)
     parts = {"object": ranks.mean[asks_object], "subject": ranks.mean[~asks_object]} if by_side else {}
     parts |= {"seen": ranks.mean[~unseen], "unseen": ranks.mean[unseen]}
     parts |= {"best_ties": ranks.best, "worst_ties": ranks.worst}

@@ -8,6 +8,7 @@ import numpy as np
 
 from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError
+from tkgrl.data.columns import OBJECT
 from tkgrl.data.tgb import NAMES, TGBSource
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.protocol import task_description
@@ -23,7 +24,7 @@ class _ListedRanker(Ranker):
     def _counted(self, scores: Scores, places: Ints, rows: Ints) -> Ints:
         counts, scores = np.full((len(rows), 2), -1), as_numpy(scores)
         for count, place, fact in zip(counts, places, self.asked[rows], strict=True):
-            own, theirs = scores[place, fact[2]], scores[place, self._rivals_of(fact)]
+            own, theirs = scores[place, fact[OBJECT]], scores[place, self._rivals_of(fact)]
             if not np.isnan(scores[place]).any():
                 count[:] = (theirs > own).sum(), (theirs == own).sum()
         return counts

@@ -17,6 +17,7 @@ from tkgrl.core.cells import as_text
 from tkgrl.core.distributed import process_group
 from tkgrl.core.errors import UserError, choose, quoted
 from tkgrl.core.files import checked_path, write_atomically
+from tkgrl.data.columns import ENDS, OBJECT, RELATION, STEP, SUBJECT
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.tables.accounting import Rows
 from tkgrl.data.tables.opening import open_tables
@@ -46,14 +47,14 @@ def checked_target(path: object) -> Path:
 
 def _stated(asked: Ints, data: Dataset) -> dict[str, list[Any]]:
     """The columns that name each query: its fact as the data holds it, and the side that is asked for."""
-    backwards, relation = np.divmod(asked[:, 1], data.num_relations)
-    subject, object_ = np.where(backwards, asked[:, [2, 0]].T, asked[:, [0, 2]].T).tolist()
-    times = {step: data.timeline.label(step) for step in np.unique(asked[:, 3]).tolist()}
+    backwards, relation = np.divmod(asked[:, RELATION], data.num_relations)
+    subject, object_ = np.where(backwards, asked[:, [OBJECT, SUBJECT]].T, asked[:, ENDS].T).tolist()
+    times = {step: data.timeline.label(step) for step in np.unique(asked[:, STEP]).tolist()}
     return {
         "subject": [data.entities[entity] for entity in subject],
         "relation": [data.relations[number] for number in relation.tolist()],
         "object": [data.entities[entity] for entity in object_],
-        "time": [times[step] for step in asked[:, 3].tolist()],
+        "time": [times[step] for step in asked[:, STEP].tolist()],
         "side": [("object", "subject")[side] for side in backwards.tolist()],
     }
 

@@ -14,6 +14,14 @@ from tkgrl.core.arrays import Floats, Ints, distinct_queries, run_starts, sortin
 from tkgrl.core.cores import sharing_cores
 from tkgrl.core.distributed import process_group
 from tkgrl.core.errors import UserError
+from tkgrl.data.columns import (
+    OBJECT,
+    QUERY_STEP,
+    RELATION,
+    STEP,
+    SUBJECT,
+    queries_of,
+)
 from tkgrl.evaluation.batches import scored_batches
 from tkgrl.evaluation.protocol import Filter
 from tkgrl.graph.history import History
@@ -54,23 +62,27 @@ class Ranker:
     def __init__(self, asked: Ints, known: Ints, filter: Filter, relations: int | None = None) -> None:
         self.asked, self._relations = asked, relations
         if relations:
-            asked, known = asked[:, [0, 2, 1, 3]], known[:, [0, 2, 1, 3]]
-        self._answers = asked[:, 2]
-        self.queries, self._query_of = distinct_queries(asked[:, [0, 1, 3]])
+            asked, known = (
+                asked[:, [SUBJECT, OBJECT, RELATION, STEP]],
+                known[:, [SUBJECT, OBJECT, RELATION, STEP]],
+            )
+        self._answers = asked[:, OBJECT]
+        self.queries, self._query_of = distinct_queries(queries_of(asked))
         self._order = np.argsort(self._query_of, kind="stable")
         self._first_row = np.searchsorted(self._query_of[self._order], np.arange(len(self.queries) + 1))
 
         if filter == "raw":
             known = known[:0]
         elif filter == "time-aware":
-            known = known[np.isin(known[:, 3], asked[:, 3])]
+            known = known[np.isin(known[:, STEP], asked[:, STEP])]
         # Number the keys under which answers are filtered, for the queries and the known facts together.
-        keys = np.concatenate([self.queries, known[:, [0, 1, 3]]])
-        keys[:, 2] *= filter == "time-aware"
+        keys = np.concatenate([self.queries, queries_of(known)])
+        if filter != "time-aware":
+            keys[:, QUERY_STEP] = 0
         query_keys, known_keys = np.split(distinct_queries(keys)[1], [len(self.queries)])
-        order = sorting_order(known[:, 2], known_keys)
-        order = order[run_starts(known_keys[order], known[order, 2])]
-        self._filtered = known[order, 2]
+        order = sorting_order(known[:, OBJECT], known_keys)
+        order = order[run_starts(known_keys[order], known[order, OBJECT])]
+        self._filtered = known[order, OBJECT]
         self._filter_ranges = np.stack(
             [np.searchsorted(known_keys[order], query_keys, side) for side in ("left", "right")], axis=1
         )

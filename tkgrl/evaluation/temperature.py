@@ -6,6 +6,11 @@ import numpy as np
 import torch
 
 from tkgrl.core.arrays import Floats, Ints, distinct_queries
+from tkgrl.data.columns import (
+    OBJECT,
+    RELATION,
+    queries_of,
+)
 from tkgrl.evaluation.batches import scored_batches
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster
@@ -23,7 +28,9 @@ _SPREADS = (0.01, 0.125, 0.25, 0.5, 1.0, 2.0)
 
 def calibrating(model: Forecaster, scorer: Scorer) -> Scorer:
     """The log-probabilities that the temperatures of `model` make of its raw `scorer`."""
-    return lambda history, queries: model.calibrated_by_relation(scorer(history, queries), queries[:, 1])
+    return lambda history, queries: model.calibrated_by_relation(
+        scorer(history, queries), queries[:, RELATION]
+    )
 
 
 def fit_temperatures(scorer: Scorer, history: History, asked: Ints) -> tuple[float, Floats]:
@@ -86,12 +93,12 @@ def _scored_sample(scorer: Scorer, history: History, asked: Ints) -> tuple[Ints,
     Answers scored minus infinity are left out, since no temperature helps them.
     """
     asked = asked[:: math.ceil(len(asked) * history.num_entities / _CELLS)]
-    queries, rows = distinct_queries(asked[:, [0, 1, 3]])
+    queries, rows = distinct_queries(queries_of(asked))
     batches = [batch for _, batch in scored_batches(scorer, history, queries)]
     tensors = [batch if torch.is_tensor(batch) else torch.from_numpy(batch.copy()) for batch in batches]
     scores = take(torch.cat(tensors), rows)
-    answers = to_device(asked[:, 2:3].copy(), scores.device)
+    answers = to_device(asked[:, [OBJECT]], scores.device)
     possible = scores.gather(1, answers)[:, 0] > -math.inf
     scores, answers = scores[possible], answers[possible]
     scores = scores.sub_(scores.amax(dim=1, keepdim=True)).float()
-    return asked[as_numpy(possible), 1], scores, scores.gather(1, answers)[:, 0]
+    return asked[as_numpy(possible), RELATION], scores, scores.gather(1, answers)[:, 0]

@@ -8,6 +8,7 @@ import torch
 
 from tkgrl.core import progress
 from tkgrl.core.arrays import Ints, run_starts
+from tkgrl.data.columns import ENDS, QUERY_STEP, STEP, SUBJECT, queries_of
 from tkgrl.data.dataset import among
 from tkgrl.evaluation.resampling import errors_by_step
 from tkgrl.evidence.support import evidence_of, facts_of
@@ -40,17 +41,17 @@ def faithfulness(
     run out anyone's. No query is left out.
     """
     rng, rows = np.random.default_rng(0), []
-    queries = asked[rng.permutation(len(asked))[:sample]][:, [0, 1, 3]]
+    queries = queries_of(asked[rng.permutation(len(asked))[:sample]])
     with progress.bar("faithfulness", len(queries), " queries") as bar:
         for query in queries:
-            rows.append(_measured(model, history.until(query[2]), query, facts, rng))
+            rows.append(_measured(model, history.until(query[QUERY_STEP]), query, facts, rng))
             bar.update()
     counts, before, *afters = np.array(rows).T
     result: dict[str, Any] = {"queries": len(rows), "left_out": 0, "median_facts": float(np.median(counts))}
     result["probability"] = float(before.mean())
     for name, after in zip(DELETIONS | KEEPINGS, afters, strict=True):
         falls = 1 - after / before
-        [error] = errors_by_step(falls[None], queries[:, 2])
+        [error] = errors_by_step(falls[None], queries[:, QUERY_STEP])
         result[name] = {"probability": float(after.mean()), "fall": float(falls.mean()), "fall_error": error}
     return result | {"evidence_matters_most": float(np.mean(afters[0] < np.minimum(*afters[1:3])))}
 
@@ -64,12 +65,14 @@ def _measured(
     [(paths, _)] = evidence_of(model, history, query, np.array([answer]), scores, PATHS)
     evidence, facts = facts_of(paths, relations, most), rows[run_starts(*rows.T)]
     others = rng.permutation(facts[~among(facts, evidence)])
-    anyones = (others[:, [0, 2]] != query[0]).all(axis=1)
-    random, latest = (others[np.lexsort((key, anyones))[: len(evidence)]] for key in (anyones, -others[:, 3]))
+    anyones = (others[:, ENDS] != query[SUBJECT]).all(axis=1)
+    random, latest = (
+        others[np.lexsort((key, anyones))[: len(evidence)]] for key in (anyones, -others[:, STEP])
+    )
     chosen = [among(rows, own) for own in (evidence, random, latest)]
     found = [len(evidence), math.exp(scores[answer])]
     for kept in (*(~own for own in chosen), chosen[0], chosen[2]):
-        view = History.of(rows[kept], history.num_entities, relations).until(query[2])
+        view = History.of(rows[kept], history.num_entities, relations).until(query[QUERY_STEP])
         found.append(math.exp(model.log_probabilities(view, query[None])[0, answer]))
     return found
 

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from tkgrl.core.arrays import Ints
+from tkgrl.data.columns import RELATION, STEP, SUBJECT
 from tkgrl.data.dataset import among
 from tkgrl.data.kept import KeptCells
 from tkgrl.evidence.records import Answer, Clue, EvidencePath, Fact, SidedStep, SourcedFact, Step, TrackRecord
@@ -49,15 +50,15 @@ class Naming:
 
     def step(self, hop: Hop) -> Step:
         entities, behind = self._names.entities, stated_facts(hop.all_edges, self._history.num_relations)
-        heaviest, steps = behind[: self._facts], np.unique(behind[:, 3])
+        heaviest, steps = behind[: self._facts], np.unique(behind[:, STEP])
         facts = [self.fact(fact) for fact in map(tuple, heaviest.tolist())]
         drawn = steps[np.linspace(0, len(steps) - 1, min(len(steps), _TIMES_DRAWN)).astype(int)]
-        parts = hop.kind, entities[hop.to], [facts[n] for n in np.argsort(-heaviest[:, 3], kind="stable")]
+        parts = hop.kind, entities[hop.to], [facts[n] for n in np.argsort(-heaviest[:, STEP], kind="stable")]
         return replace(
             SidedStep(*parts, entities.sides[hop.to]) if entities.sides else Step(*parts),
             total=len(behind),
             rows=self._rows(behind, hop.to),
-            recent=int((behind[:, 3] >= self._since).sum()),
+            recent=int((behind[:, STEP] >= self._since).sum()),
             since=self._label(self._since),
             times=tuple(map(self._label, drawn.tolist())),
             lead=facts[0] if facts else None,
@@ -73,7 +74,9 @@ class Naming:
         """How many rows state `facts`. One that is not of `entity` counts once."""
         edges, rows = self._history.edges_into(entity)
         # A loop is among the edges from both of its ends.
-        kept = (rows > 1) & ((edges[:, 0] != entity) | (edges[:, 1] < self._history.num_relations))
+        kept = (rows > 1) & (
+            (edges[:, SUBJECT] != entity) | (edges[:, RELATION] < self._history.num_relations)
+        )
         edges, rows = edges[kept], rows[kept]
         if not len(edges) or not len(facts):
             return len(facts)

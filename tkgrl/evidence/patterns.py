@@ -11,6 +11,14 @@ import torch
 from tkgrl.core import progress
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.core.errors import printable
+from tkgrl.data.columns import (
+    OBJECT,
+    QUERY_STEP,
+    RELATION,
+    STEP,
+    SUBJECT,
+    queries_of,
+)
 from tkgrl.evidence.support import evidence_of
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster
@@ -29,15 +37,17 @@ def patterns(model: Forecaster, history: History, asked: Ints, sample: int) -> l
     of that which ended on a true answer.
     """
     rng, summaries, half = np.random.default_rng(0), [], history.num_relations
-    relations, counts = np.unique(asked[:, 1], return_counts=True)
+    relations, counts = np.unique(asked[:, RELATION], return_counts=True)
     with progress.bar("patterns", int(np.minimum(counts, sample).sum()), " queries") as bar:
         for relation in relations[np.lexsort((relations % half, -counts))].tolist():
-            facts = asked[asked[:, 1] == relation]
-            queries = rng.permutation(facts)[:sample, [0, 1, 3]]
+            facts = asked[asked[:, RELATION] == relation]
+            queries = queries_of(rng.permutation(facts)[:sample])
             weights: dict[_Pattern, Floats] = defaultdict(lambda: np.zeros(2))  # In all, and right.
             for query in queries:
-                true = facts[(facts[:, 0] == query[0]) & (facts[:, 3] == query[2]), 2]
-                for pattern, weight, answer in _used(model, history.until(query[2]), query):
+                true = facts[
+                    (facts[:, SUBJECT] == query[SUBJECT]) & (facts[:, STEP] == query[QUERY_STEP]), OBJECT
+                ]
+                for pattern, weight, answer in _used(model, history.until(query[QUERY_STEP]), query):
                     weights[pattern] += weight, weight * (answer in true)
                 bar.update()
             total = sum(weight for weight, _ in weights.values())

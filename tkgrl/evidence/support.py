@@ -8,6 +8,7 @@ import numpy as np
 
 from tkgrl.core.arrays import Floats, Ints, unique_rows
 from tkgrl.core.errors import UserError
+from tkgrl.data.columns import QUERY_STEP, SUBJECT
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster, locked
 from tkgrl.interfaces.paths import (
@@ -46,7 +47,7 @@ def evidence_of(
         if example is None:
             supports = list(model.support(history, query, answers, limit))
         else:
-            supports = model.support_like(history, query[[0, 2]], example, answers, limit)
+            supports = model.support_like(history, query[[SUBJECT, QUERY_STEP]], example, answers, limit)
     return scaled_evidence(supports, answers, scores, limit, history.num_relations)
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from tkgrl.core import limits
 from tkgrl.core.arrays import Ints, owners, run_starts, unique_rows
 from tkgrl.data.attributes import Attributes
+from tkgrl.data.columns import OBJECT, RELATION, STEP, SUBJECT
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.evidence.records import TrackRecord
 from tkgrl.graph.history import History
@@ -52,8 +53,8 @@ class TrackRecords:
         for hop in path.hops:
             if hop.kind not in _KINDS or not len(edges := hop.all_edges):
                 return TrackRecord(0, 0)
-            age = present - int(edges[edges[:, 1] == edges[0, 1], 3].max())
-            steps.append(_Step(hop.kind, int(edges[0, 1]), 1 << max(age - 1, 0).bit_length()))
+            age = present - int(edges[edges[:, RELATION] == edges[0, RELATION], STEP].max())
+            steps.append(_Step(hop.kind, int(edges[0, RELATION]), 1 << max(age - 1, 0).bit_length()))
         return self._counted(tuple(steps), relation, present)
 
     def _counted(self, steps: tuple[_Step, ...], relation: int, now: int) -> TrackRecord:
@@ -82,25 +83,25 @@ class TrackRecords:
     def _latest_queries(self, relation: int, now: int) -> tuple[Ints, Ints, Ints]:
         """Their subjects and steps, latest first, and a code for each true answer with its query's row."""
         edges = self._kept(self._edges_of, relation)
-        edges = edges[: np.searchsorted(edges[:, 3], now)]
+        edges = edges[: np.searchsorted(edges[:, STEP], now)]
         if not len(edges):
-            return edges[:, 0], edges[:, 3], edges[:, 2]
-        starts = run_starts(edges[:, 3])
+            return edges[:, SUBJECT], edges[:, STEP], edges[:, OBJECT]
+        starts = run_starts(edges[:, STEP])
         edges = edges[starts[-_QUERIES:][0] :]
-        queries, rows = unique_rows(np.column_stack([now - edges[:, 3], edges[:, 0]]))
+        queries, rows = unique_rows(np.column_stack([now - edges[:, STEP], edges[:, SUBJECT]]))
         queries = queries[:_QUERIES]
-        answers = np.unique((rows * len(self._entities) + edges[:, 2])[rows < _QUERIES])
-        return queries[:, 1], now - queries[:, 0], answers
+        answers = np.unique((rows * len(self._entities) + edges[:, OBJECT])[rows < _QUERIES])
+        return queries[:, RELATION], now - queries[:, SUBJECT], answers
 
     def _edges_of(self, relation: int) -> Ints:
         """In time order. Only their ends and their step are read."""
         facts, (inverse, stated) = self._history.facts(), divmod(relation, self._history.num_relations)
-        return facts[facts[:, 1] == stated][:, [2, 1, 0, 3] if inverse else slice(None)]
+        return facts[facts[:, RELATION] == stated][:, [2, 1, 0, 3] if inverse else slice(None)]
 
     def _sorted_for(self, kind: str, relation: int) -> tuple[Ints, Ints]:
         """The edges of `relation` by their key under `kind` and then their step, with codes for both."""
         edges = self._kept(self._edges_of, relation)
-        codes = self._keys(kind, edges[:, 2 if kind == "group" else 0]) * limits.STEPS + edges[:, 3]
+        codes = self._keys(kind, edges[:, 2 if kind == "group" else 0]) * limits.STEPS + edges[:, STEP]
         order = np.argsort(codes, kind="stable")
         return codes[order], edges[order]
 

@@ -9,6 +9,7 @@ from tkgrl.agents.pathsum.agent import PathSum
 from tkgrl.answering.as_of import Renumbered
 from tkgrl.answering.numbering import Numbering, facts_between
 from tkgrl.core.locks import Lock
+from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.splitting import split_facts
 from tkgrl.evaluation.evaluator import EvaluationFacts, Evaluator
@@ -70,6 +71,6 @@ class LatestEvaluator(Evaluator):
 
     def _facts(self) -> EvaluationFacts:
         true = self.dataset.split(self.split)
-        latest = true[true[:, 3] >= true[-self._count :][0, 3]]
+        latest = true[true[:, STEP] >= true[-self._count :][0, STEP]]
         sample = latest[np.linspace(0, len(latest) - 1, min(len(latest), self._count)).astype(np.int64)]
         return EvaluationFacts(self._whole, sample, latest)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tkgrl.core.progress import showing
+from tkgrl.data.columns import RELATION, STEP
 from tkgrl.data.dataset import Dataset
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.metrics import rank_metrics
@@ -23,7 +24,7 @@ _TUNING_FACTS = 10_000  # Tuning ranks them 27 times.
 
 def baseline_metrics(ranks: Ranks, tester: Evaluator, validator: Evaluator | None = None) -> dict[str, Any]:
     """Each baseline's metrics, with the `lead` in MRR that `ranks` has over it, and that lead's error."""
-    data, steps = tester.dataset, ranks.asked[:, 3]
+    data, steps = tester.dataset, ranks.asked[:, STEP]
     names = Names(data.entities, data.relations, data.timeline)
     baselines = {"recurrency": tuned_recurrency(data, validator), "popularity": Popularity(Config(), names)}
     rivals = np.stack([tester.ranks(baseline.checked_score).mean for baseline in baselines.values()])
@@ -57,10 +58,10 @@ def tuned_recurrency(data: Dataset, validator: Evaluator | None = None) -> Forec
     validator = validator or Evaluator(replace(data, valid=data.valid[:_TUNING_FACTS]), "valid")
 
     def validate(scorer: Scorer) -> Validation:
-        return Validation(validator.asked[:, 1], validator.ranks(scorer).mean)
+        return Validation(validator.asked[:, RELATION], validator.ranks(scorer).mean)
 
     model, rng = Recurrency(RecurrencyConfig(), names), np.random.default_rng(0)
-    [search] = model.phases(Context(data.train, validator.history.until(data.valid[0, 3]), rng, validate))
+    [search] = model.phases(Context(data.train, validator.history.until(data.valid[0, STEP]), rng, validate))
     with showing(False):
         list(search.run_epoch(0, rng))
     return model

@@ -11,6 +11,7 @@ from tkgrl.agents.pathsum.time_scales import TimedQueries, TimeScales
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.data.attributes import Attributes
+from tkgrl.data.columns import OBJECT, queries_of
 from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.evaluation.ranks import Ranker
 from tkgrl.graph.history import History
@@ -47,7 +48,7 @@ class PretrainingData:
         rows = np.where(is_early, size ** rng.uniform(0.15, 1, count) - 1, rng.integers(size, size=count))
         facts = self._facts[rows.astype(np.int64) + size * rng.integers(2, size=count)]
         hidden = self._time_scales.draw_hidden(count, PathSumConfig.hidden_share / 2, rng)
-        return self._time_scales.asked(self._traces.history, facts[:, [0, 1, 3]], hidden), facts[:, 2]
+        return self._time_scales.asked(self._traces.history, queries_of(facts), hidden), facts[:, OBJECT]
 
     def inputs(self, rng: np.random.Generator) -> Inputs:
         return self.policy.read(self._traces, self.drawn(_QUERIES_A_LESSON, rng)[0])[1]

@@ -12,6 +12,7 @@ from tkgrl.core import progress
 from tkgrl.core.distributed import process_group
 from tkgrl.core.seeding import seeded
 from tkgrl.core.settings import divergence
+from tkgrl.data.columns import RELATION
 from tkgrl.data.dataset import Dataset
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.evaluation.metrics import METRICS
@@ -193,4 +194,4 @@ class Trainer:
             self._model.eval()
             ranks = self._validator.ranks(scorer)
             self._model.train(training)
-        return Validation(ranks.asked[:, 1], ranks.mean)
+        return Validation(ranks.asked[:, RELATION], ranks.mean)

@@ -16,6 +16,7 @@ from tkgrl.core.arrays import run_starts
 from tkgrl.core.distributed import processes_on_this_machine
 from tkgrl.core.errors import UserError, quoted, spelled
 from tkgrl.core.seeding import seeded
+from tkgrl.data.columns import ENDS, STEP
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.interfaces.config import Config
@@ -107,14 +108,14 @@ def _weights(agent: str, config: Config, data: Dataset) -> tuple[int, int, int]:
 
 def _relation_pairs(config: PathSumConfig, data: Dataset) -> int:
     """PathSum's statistics pair the relation of each replayed query with those of its subject's partners."""
-    degrees, queries = np.bincount(data.train[:, [0, 2]].ravel()), max(2 * len(data.train), 1)
+    degrees, queries = np.bincount(data.train[:, ENDS].ravel()), max(2 * len(data.train), 1)
     each = degrees @ np.minimum(degrees / 2, config.partners) / queries  # A query sees half of the facts.
     return min(int(min(queries, _REPLAYS) * each), (2 * data.num_relations) ** 2) * config.statistics
 
 
 def _batch_bytes(agent: str, costs: _Costs, config: Any, data: Dataset) -> float:
     """Of the largest update of a model that learns from one step at a time."""
-    busiest = int(np.diff(run_starts(data.train[:, 3]), append=len(data.train)).max(initial=0))
+    busiest = int(np.diff(run_starts(data.train[:, STEP]), append=len(data.train)).max(initial=0))
     asked = min(config.batch_size or busiest, busiest)
     if not costs.state:
         return costs.score * asked * data.num_entities

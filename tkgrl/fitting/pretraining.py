@@ -25,6 +25,7 @@ from tkgrl.core.files import checked_path
 from tkgrl.core.progress import bar, report, showing
 from tkgrl.core.seeding import seeded
 from tkgrl.core.settings import build_config, check_fields, setting
+from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.tables.options import OPTIONS
@@ -131,7 +132,7 @@ def _check_held_apart(learnt: list[Dataset], held: list[Dataset]) -> None:
 
 
 def _named(data: Dataset, facts: Ints) -> set[tuple[str, str, str, str | int]]:
-    times = {step: data.timeline.label(step) for step in np.unique(facts[:, 3]).tolist()}
+    times = {step: data.timeline.label(step) for step in np.unique(facts[:, STEP]).tolist()}
     return {
         (data.entities[s], data.relations[r], data.entities[o], times[t]) for s, r, o, t in facts.tolist()
     }

@@ -21,6 +21,7 @@ from tkgrl.core.arrays import Floats, Ints
 from tkgrl.core.devices import Device, choose_device
 from tkgrl.core.errors import UserError
 from tkgrl.core.files import checked_path
+from tkgrl.data.columns import QUERY_STEP, STEP
 from tkgrl.data.dataset import SPLITS, Dataset, rewritten_from
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.evaluation.verdict import UNTRAINED, uselessness
@@ -127,7 +128,7 @@ class Untrained(AsOf):
         if facts is not None:
             yield from self._with_facts(rewritten_from(table, 0, facts), 0)._scored_batches(queries, None)
             return
-        firsts = np.searchsorted(queries[:, 2], self._adaptation_steps).tolist()
+        firsts = np.searchsorted(queries[:, QUERY_STEP], self._adaptation_steps).tolist()
         for start, end in pairwise([*firsts, len(queries)]):
             if start == end:
                 continue
@@ -145,7 +146,7 @@ class Untrained(AsOf):
 
 def _steps_of_growth(data: Dataset) -> Ints:
     """The steps by which `data` has its first fact, and by which it has grown `_GROWTH` times more."""
-    steps = np.sort(np.concatenate([data.split(split)[:, 3] for split in SPLITS]), kind="stable")
+    steps = np.sort(np.concatenate([data.split(split)[:, STEP] for split in SPLITS]), kind="stable")
     counts = (_GROWTH ** np.arange(math.log(len(steps) + 1, _GROWTH) + 1)).astype(np.int64)
     return np.unique(steps[counts[counts <= len(steps)] - 1]) + 1
 

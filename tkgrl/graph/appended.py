@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from tkgrl._kernels import scans
 from tkgrl.core import limits
 from tkgrl.core.arrays import Bools, Floats, Ints, joined_rows, kept_items, owners, run_starts
+from tkgrl.data.columns import QUERY_STEP, RELATION, SUBJECT
 from tkgrl.graph.history import Answers, History, Links, Windows
 from tkgrl.graph.index import FactIndex
 
@@ -155,9 +156,9 @@ class AppendedHistory(History):
         return Links(*joined_rows(*(own.past_links(subjects, objects) for own in (self._tail, self._base))))
 
     def repeat_gaps(self, queries: Ints, count: int) -> Ints:
-        answers = self.past_answers(queries[:, 0], queries[:, 1])
+        answers = self.past_answers(queries[:, SUBJECT], queries[:, RELATION])
         rows = owners(answers.offsets)
-        gaps = queries[rows, 2] - answers.step
+        gaps = queries[rows, QUERY_STEP] - answers.step
         firsts = run_starts(rows, gaps)
         firsts = firsts[gaps[firsts] > 0]
         counted = firsts[np.arange(len(firsts)) - np.searchsorted(rows[firsts], rows[firsts]) == count - 1]

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from tkgrl._kernels import scans
 from tkgrl._kernels.scans import Edges
 from tkgrl.core import limits
-from tkgrl.core.arrays import Bools, Floats, Ints, by_step, owners
+from tkgrl.core.arrays import Bools, Floats, Ints, owners
+from tkgrl.data.columns import STEP, by_step
 from tkgrl.graph.index import FactIndex
 
 HistoryMode = Literal["single-step", "multi-step"]
@@ -95,7 +96,7 @@ class History:
     def facts(self) -> Ints:
         """The visible facts [F, 4] in time order, read-only and without inverses."""
         facts = self._index.facts
-        return facts[: np.searchsorted(facts[:, 3], self.cutoff)]
+        return facts[: np.searchsorted(facts[:, STEP], self.cutoff)]
 
     def steps(self) -> Ints:
         """The steps that have visible facts, in order."""
@@ -107,7 +108,7 @@ class History:
         ends = self._index.steps_after_facts
         since = ends[max(int(np.searchsorted(ends, self.cutoff, side="right")) - 1 - count, 0)]
         facts = self.facts()
-        return by_step(facts[np.searchsorted(facts[:, 3], since) :])
+        return by_step(facts[np.searchsorted(facts[:, STEP], since) :])
 
     def degree(self, entities: Ints, before: ArrayLike = limits.STEPS) -> Ints:
         """How many distinct edges each of `entities` has before the step `before`."""

@@ -11,6 +11,7 @@ from tkgrl.core import limits
 from tkgrl.core.arrays import Ints, owners, run_starts, sorting_order
 from tkgrl.core.locks import Lock
 from tkgrl.core.sharing import is_sharing, shared
+from tkgrl.data.columns import FACT, RELATION, STEP
 from tkgrl.data.dataset import digest
 
 NEVER = np.iinfo(np.int32).max
@@ -33,7 +34,7 @@ def _next_steps(facts: Ints) -> Ints:
     """When the triple of each of `facts`, which are distinct and in time order, next occurs."""
     order = sorting_order(*facts.T[:3])
     together, steps = facts.take(order, axis=0), np.empty(len(facts), dtype=np.int32)
-    following = np.roll(together[:, 3], -1)
+    following = np.roll(together[:, STEP], -1)
     following[run_starts(*together.T[:3]) - 1] = NEVER
     steps[order] = following
     return steps
@@ -76,7 +77,7 @@ class FactIndex:
     @cached_property
     def steps_after_facts(self) -> Ints:
         """0, then one more than each step that has facts."""
-        return np.append(0, self.facts[run_starts(self.facts[:, 3]), 3] + 1)
+        return np.append(0, self.facts[run_starts(self.facts[:, STEP]), STEP] + 1)
 
     @cached_property
     def first_meetings(self) -> Edges:
@@ -102,10 +103,13 @@ class FactIndex:
         starts = run_starts(*self.facts.T)
         table: Ints = np.empty((2 * len(starts), 6), dtype=np.int32)  # A fact, its rows and its next step.
         stated, inverses = np.split(table, 2)
-        stated[:, :4], stated[:, 4] = self.facts.take(starts, axis=0), np.diff(starts, append=len(self.facts))
-        stated[:, 5] = _next_steps(stated[:, :4])
+        stated[:, FACT], stated[:, 4] = (
+            self.facts.take(starts, axis=0),
+            np.diff(starts, append=len(self.facts)),
+        )
+        stated[:, 5] = _next_steps(stated[:, FACT])
         stated.take([2, 1, 0, 3, 4, 5], axis=1, out=inverses, mode="clip")
-        inverses[:, 1] += self.num_relations
+        inverses[:, RELATION] += self.num_relations
 
         subject, relation, object_, step = table.T[:4]
         order = sorting_order(_scrambled(relation, object_, step), -step, subject)

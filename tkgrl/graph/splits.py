@@ -7,6 +7,7 @@ import numpy as np
 
 from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError, choose
+from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import LEAST_STEPS, SPLITS, Dataset
 from tkgrl.graph.appended import continued
 from tkgrl.graph.history import History, HistoryMode
@@ -20,7 +21,7 @@ _IN_USE: weakref.WeakValueDictionary[tuple[int, int, str], FactIndex] = weakref.
 def check_forecastable(dataset: Dataset) -> None:
     """Refuse a dataset on which forecasting would leak or could not be measured."""
     if not all(map(len, (dataset.train, dataset.valid, dataset.test))):
-        if (times := len(np.unique(dataset.facts[:, 3]))) < LEAST_STEPS:
+        if (times := len(np.unique(dataset.facts[:, STEP]))) < LEAST_STEPS:
             raise UserError(
                 f"{dataset.name} has too little history: its events fall in {times} time step(s), and at "
                 f"least {LEAST_STEPS} are needed, to train, validate and test. Add a longer period, or give "
@@ -37,7 +38,7 @@ def check_forecastable(dataset: Dataset) -> None:
 def without_strays(dataset: Dataset, split: str) -> Ints:
     """The facts of `split`, less any strays that would stretch its period. If it has no others, all."""
     facts = dataset.split(split)
-    return facts[: np.searchsorted(facts[:, 3], dataset.forecast_step) or len(facts)]
+    return facts[: np.searchsorted(facts[:, STEP], dataset.forecast_step) or len(facts)]
 
 
 def common_base(dataset: Dataset) -> History | None:
@@ -62,5 +63,5 @@ def split_history(dataset: Dataset, split: str, mode: HistoryMode = "single-step
     if (history := common_base(dataset)) is None:
         history = History.of(np.concatenate([train, *later]), *sizes)
     elif later:
-        history = continued(history, int(later[0][0, 3]), np.concatenate(later), *sizes)
-    return history.until(dataset.split(split)[0, 3]) if mode == "multi-step" else history
+        history = continued(history, int(later[0][0, STEP]), np.concatenate(later), *sizes)
+    return history.until(dataset.split(split)[0, STEP]) if mode == "multi-step" else history

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from tkgrl.core.arrays import Bools, Ints
+from tkgrl.data.columns import OBJECT, RELATION
 from tkgrl.data.dataset import with_inverses
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.graph.history import History
@@ -58,7 +59,7 @@ class AdmissibleAnswers:
                 history.until(0),
             )
         facts = with_inverses(history.facts()[len(earlier.facts()) :], history.num_relations)
-        self._seen[facts[:, 1], types[facts[:, 2]]], self._history = True, history
+        self._seen[facts[:, RELATION], types[facts[:, OBJECT]]], self._history = True, history
         return self._seen
 
 

@@ -12,6 +12,10 @@ from tkgrl.core.errors import UserError
 from tkgrl.core.locks import Lock
 from tkgrl.core.seeding import seeded
 from tkgrl.core.settings import divergence
+from tkgrl.data.columns import (
+    RELATION,
+    SUBJECT_RELATION,
+)
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
@@ -101,13 +105,15 @@ class Forecaster(torch.nn.Module):
 
     def log_probabilities(self, history: History, queries: Ints) -> Floats:
         """The distribution over entities [Q, entities] for `queries` of one step, from `history`."""
-        return as_numpy(self.calibrated_by_relation(self.checked_score(history, queries), queries[:, 1]))
+        return as_numpy(
+            self.calibrated_by_relation(self.checked_score(history, queries), queries[:, RELATION])
+        )
 
     def log_probabilities_on_device(self, history: History, queries: Ints) -> Scores:
         """`log_probabilities`, for a caller that can use them where they were computed."""
         if self.device.type == "cpu":
             return self.log_probabilities(history, queries)
-        return self.calibrated_by_relation(self.checked_score(history, queries), queries[:, 1])
+        return self.calibrated_by_relation(self.checked_score(history, queries), queries[:, RELATION])
 
     def checked_score(self, history: History, queries: Ints) -> Scores:
         """`score`, refused if it has the wrong shape or holds NaN or infinity."""
@@ -123,7 +129,7 @@ class Forecaster(torch.nn.Module):
         of_relations = method == "score_relations"
         shape = (len(queries), 2 * self.num_relations if of_relations else self.num_entities)
         with locked(self):
-            subjects, relations = queries[:, :2].T.copy()  # The model may change its `queries`.
+            subjects, relations = queries[:, SUBJECT_RELATION].T.copy()  # The model may change its `queries`.
             scores = self._checked(getattr(self, method)(view, queries, *more), method, shape)
             if self._admissible is None or of_relations:
                 return scores

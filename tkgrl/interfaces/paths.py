@@ -8,6 +8,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from tkgrl.core.arrays import Ints, unique_rows
+from tkgrl.data.columns import OBJECT, RELATION, STEP, SUBJECT
 from tkgrl.graph.history import History
 
 Edge = tuple[int, int, int, int]  # (from, relation or inverse, to, step), as it was crossed
@@ -116,7 +117,7 @@ def as_stated(edge: Edge, num_relations: int) -> Edge:
 def stated_facts(edges: Ints, num_relations: int) -> Ints:
     """`as_stated` for `edges` [n, 4], in their order. One that was crossed twice is there once."""
     inverse = edges[:, 1:2] >= num_relations
-    facts = np.where(inverse, edges[:, [2, 1, 0, 3]] - [0, num_relations, 0, 0], edges)
+    facts = np.where(inverse, edges[:, [OBJECT, RELATION, SUBJECT, STEP]] - [0, num_relations, 0, 0], edges)
     if len(facts) < 2:
         return facts
     return facts[np.sort(np.unique(unique_rows(facts)[1], return_index=True)[1])]
@@ -149,4 +150,4 @@ def over_all_dates(paths: Iterable[Path]) -> list[Path]:
 def jump_path(history: History, relation: int, answer: int, weight: float) -> Path:
     """A jump to `answer`, supported by the facts in which it was the object of `relation`, latest first."""
     edges, _ = history.edges_into(answer)
-    return Path(weight, (Hop.over("jump", answer, edges[edges[:, 1] == relation]),))
+    return Path(weight, (Hop.over("jump", answer, edges[edges[:, RELATION] == relation]),))

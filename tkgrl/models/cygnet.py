@@ -10,8 +10,9 @@ import torch
 from torch import nn
 
 from tkgrl.core import limits
-from tkgrl.core.arrays import Ints, by_step, distinct_queries
+from tkgrl.core.arrays import Ints, distinct_queries
 from tkgrl.core.settings import setting
+from tkgrl.data.columns import OBJECT, QUERY_STEP, RELATION, STEP, SUBJECT, by_step, queries_of
 from tkgrl.data.dataset import with_inverses
 from tkgrl.graph.history import History
 from tkgrl.interfaces.config import Config
@@ -71,10 +72,10 @@ class Side(nn.Module):
 
     def forward(self, queries: Ints) -> list[Logits]:
         """Of copy mode, before its tanh, and of generation mode, for queries that share one step."""
-        subjects, subject_rows = np.unique(queries[:, 0], return_inverse=True)
-        relations, relation_rows = np.unique(queries[:, 1] % len(self.relations), return_inverse=True)
+        subjects, subject_rows = np.unique(queries[:, SUBJECT], return_inverse=True)
+        relations, relation_rows = np.unique(queries[:, RELATION] % len(self.relations), return_inverse=True)
         entity, relation = take(self.entities, subjects), take(self.relations, relations)
-        time = float(queries[0, 2] + 1) * self.tick.detach()
+        time = float(queries[0, QUERY_STEP] + 1) * self.tick.detach()
         linear = nn.functional.linear
         return [
             Logits(
@@ -120,10 +121,10 @@ class CyGNet(Forecaster):
 
         def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
             for facts in batches:
-                queries, rows = distinct_queries(facts[:, [0, 1, 3]])
-                modes = self._modes(context.history.until(facts[0, 3]), queries)
+                queries, rows = distinct_queries(queries_of(facts))
+                modes = self._modes(context.history.until(facts[0, STEP]), queries)
                 copied, generated = (
-                    take(mode.view(-1), rows * self.num_entities + facts[:, 2]) for mode in modes
+                    take(mode.view(-1), rows * self.num_entities + facts[:, OBJECT]) for mode in modes
                 )
                 loss = -self._mixed(copied, generated).mean() + self._side(queries).penalty()
                 yield Update(loss, len(facts))
@@ -139,7 +140,7 @@ class CyGNet(Forecaster):
 
     def score(self, history: History, queries: Ints) -> Scores:
         scores = torch.empty(len(queries), self.num_entities, dtype=torch.float32, device=self.device)
-        backwards = queries[:, 1] >= self.num_relations
+        backwards = queries[:, RELATION] >= self.num_relations
         for side in filter(np.any, (~backwards, backwards)):
             put_rows(scores, np.flatnonzero(side), self._mixed(*self._modes(history, queries[side])))
         return as_scores(scores)
@@ -160,12 +161,12 @@ class CyGNet(Forecaster):
         return supports
 
     def _side(self, queries: Ints) -> Side:
-        return self.for_objects if queries[0, 1] < self.num_relations else self.for_subjects
+        return self.for_objects if queries[0, RELATION] < self.num_relations else self.for_subjects
 
     def _modes(self, history: History, queries: Ints) -> tuple[torch.Tensor, torch.Tensor]:
         """The log-probabilities [Q, entities] of the two modes, for queries of one step and direction."""
         copy, generate = self._side(queries)(queries)
-        rows, vocabulary, _ = history.answer_counts(queries[:, 0], queries[:, 1])
+        rows, vocabulary, _ = history.answer_counts(queries[:, SUBJECT], queries[:, RELATION])
         listed = copy.cells(rows, vocabulary).tanh()
         listed = listed - take(group_sums(listed.exp(), rows, len(queries)), rows).log()
         # With an empty vocabulary the mask covers every entity, and so cancels.

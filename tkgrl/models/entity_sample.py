@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tkgrl.core.arrays import Floats, Ints
+from tkgrl.data.columns import ENDS
 
 
 class EntitySample(NamedTuple):
@@ -33,10 +34,10 @@ class EntitySample(NamedTuple):
     def renumbered(self, facts: Ints) -> Ints:
         """`facts` with each entity's row for its id."""
         facts = facts.copy()
-        facts[:, [0, 2]] = self.rows(facts[:, [0, 2]])
+        facts[:, ENDS] = self.rows(facts[:, ENDS])
         return facts
 
 
 def ends(snapshots: list[Ints]) -> list[Ints]:
     """The subjects and objects of each of `snapshots`."""
-    return [facts[:, [0, 2]] for facts in snapshots]
+    return [facts[:, ENDS] for facts in snapshots]

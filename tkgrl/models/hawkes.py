@@ -7,6 +7,7 @@ import numpy as np
 
 from tkgrl._kernels.hawkes import fit_processes
 from tkgrl.core.arrays import Ints, owners
+from tkgrl.data.columns import OBJECT, RELATION, STEP, SUBJECT
 from tkgrl.graph.history import History
 from tkgrl.interfaces.abilities import Hazard
 
@@ -15,9 +16,9 @@ _DECAYS = 2.0 ** -np.arange(8)  # A step. The likeliest is taken.
 
 def hawkes_hazard(history: History, events: Ints) -> Hazard:
     """The hazard of each of `events` [Q, 4], which share a step, under a process fitted to its own past."""
-    links, now = history.past_links(events[:, 0], events[:, 2]), float(events[0, 3])
+    links, now = history.past_links(events[:, SUBJECT], events[:, OBJECT]), float(events[0, STEP])
     rows = owners(links.offsets)
-    same = links.relation == events[rows, 1]
+    same = links.relation == events[rows, RELATION]
     offsets = np.searchsorted(rows[same], np.arange(len(events) + 1))
     base, excitement, decay = fit_processes(offsets, now - 1 - links.step[same], max(now, 1.0), _DECAYS).T
     return lambda steps: base * steps - excitement * np.expm1(-decay * steps)

@@ -12,6 +12,7 @@ from tkgrl._kernels.recurrency import add_repeats, to_log_shares
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.core.errors import UserError
 from tkgrl.core.settings import setting
+from tkgrl.data.columns import QUERY_STEP, RELATION, SUBJECT
 from tkgrl.graph.history import Answers, History
 from tkgrl.interfaces.config import Config
 from tkgrl.interfaces.forecaster import Forecaster, Names, Space
@@ -83,7 +84,7 @@ class Recurrency(Forecaster):
         chosen.copy_(torch.from_numpy(winners))
 
     def score(self, history: History, queries: Ints) -> Floats:
-        relations, rows = np.unique(queries[:, 1], return_inverse=True)
+        relations, rows = np.unique(queries[:, RELATION], return_inverse=True)
         scores = self._relaxed(history, relations)[rows]
         past, log_weights = self._strict(history, queries)
         add_repeats(past.offsets, past.entity, log_weights, scores)
@@ -113,12 +114,12 @@ class Recurrency(Forecaster):
 
     def _strict(self, history: History, queries: Ints) -> tuple[Answers, Floats]:
         """The past answers of `queries`, and the log of what each adds to its entity's score."""
-        past, now = history.past_answers(queries[:, 0], queries[:, 1]), queries[:, 2]
-        rates = as_numpy(self.decays)[queries[:, 1]] * math.log(2)
+        past, now = history.past_answers(queries[:, SUBJECT], queries[:, RELATION]), queries[:, QUERY_STEP]
+        rates = as_numpy(self.decays)[queries[:, RELATION]] * math.log(2)
         with np.errstate(divide="ignore", invalid="ignore"):
             # The geometric sum of exp(-rate * age) over all earlier steps, whose ages are 0 to now - 1.
             all_steps = np.where(rates > 0, np.expm1(-rates * now) / np.expm1(-rates), now)
-            scales = np.log(as_numpy(self.strict_shares)[queries[:, 1]] / all_steps)
+            scales = np.log(as_numpy(self.strict_shares)[queries[:, RELATION]] / all_steps)
         scales, rates, now = (np.repeat(column, np.diff(past.offsets)) for column in (scales, rates, now))
         return past, scales - rates * (now - 1 - past.step)
 

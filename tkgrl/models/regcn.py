@@ -8,6 +8,10 @@ from torch import nn
 from torch.nn.functional import cross_entropy, normalize
 
 from tkgrl.core.arrays import Ints
+from tkgrl.data.columns import (
+    OBJECT,
+    RELATION,
+)
 from tkgrl.data.dataset import with_inverses
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Names, Space
@@ -77,8 +81,8 @@ class REGCN(EvolvingForecaster):
         subject, relation, object_, _ = asked.T
         weight, labels = (to_device(array, self.device) for array in (sample.stands_for, asked))
         return self.weighed(
-            cross_entropy(self._entity_logits(states, subject, relation) + weight.log(), labels[:, 2]),
-            cross_entropy(self._relation_logits(states, subject, object_), labels[:, 1]),
+            cross_entropy(self._entity_logits(states, subject, relation) + weight.log(), labels[:, OBJECT]),
+            cross_entropy(self._relation_logits(states, subject, object_), labels[:, RELATION]),
             states.straying @ weight,
             len(asked),
         )

@@ -13,6 +13,7 @@ from torch.nn.functional import cross_entropy
 from tkgrl.core import limits
 from tkgrl.core.arrays import Ints, owners
 from tkgrl.core.settings import setting
+from tkgrl.data.columns import OBJECT, RELATION, SUBJECT, queries_of
 from tkgrl.data.dataset import with_inverses
 from tkgrl.graph.history import History, Windows
 from tkgrl.graph.surroundings import Surroundings
@@ -111,12 +112,17 @@ class TARGCN(Forecaster):
 
     def update(self, view: History | Surroundings, asked: Ints, rng: np.random.Generator) -> Update:
         """The loss for the facts or inverses `asked`, which may be of any steps."""
-        sample = EntitySample.drawn([asked[:, 2]], self.config.idle_entities, self.num_entities, rng)
+        sample = EntitySample.drawn([asked[:, OBJECT]], self.config.idle_entities, self.num_entities, rng)
         edges = self.neighbours(
-            view, asked[:, [0, 1, 3]], rng, asked[:, 2] if self.config.hide_own_edge else None
+            view, queries_of(asked), rng, asked[:, OBJECT] if self.config.hide_own_edge else None
         )
-        logits = self._query_vectors(asked[:, 0], asked[:, 1], edges) @ take(self.entities, sample.entities).T
-        weight, labels = (to_device(a, self.device) for a in (sample.stands_for, sample.rows(asked[:, 2])))
+        logits = (
+            self._query_vectors(asked[:, SUBJECT], asked[:, RELATION], edges)
+            @ take(self.entities, sample.entities).T
+        )
+        weight, labels = (
+            to_device(a, self.device) for a in (sample.stands_for, sample.rows(asked[:, OBJECT]))
+        )
         return Update(cross_entropy(logits.add_(weight.log()), labels), len(asked))
 
     def score(self, history: History, queries: Ints) -> Scores:
@@ -159,7 +165,7 @@ class TARGCN(Forecaster):
         return Windows(np.append(0, real.sum(axis=1).cumsum()), *(column[chosen] for column in edges[1:]))
 
     def _scores(self, view: History | Surroundings, queries: Ints) -> torch.Tensor:
-        asked = self._query_vectors(queries[:, 0], queries[:, 1], self.neighbours(view, queries))
+        asked = self._query_vectors(queries[:, SUBJECT], queries[:, RELATION], self.neighbours(view, queries))
         return asked @ self.entities.T
 
     def _query_vectors(self, subjects: Ints, relations: Ints, edges: Windows) -> torch.Tensor:

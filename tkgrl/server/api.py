@@ -66,13 +66,13 @@ def api_routes(served: Served) -> APIRouter:
         return await forecast("predict", asked.given() | body.given())
 
     @router.get("/outlook")
-    async def outlook(asked: Annotated[questions.Outlook, Query()]) -> Response:
+    async def outlook(asked: Annotated[questions.OutlookRequest, Query()]) -> Response:
         """The likeliest events of a window, as `tkgrl outlook --json` prints them. The first is slow."""
         predictor = served.predictor(asked.run)
         return await reply("outlook", lambda: predictor.outlook(**asked.given("run")).to_dict())
 
     @router.get("/history")
-    async def history(asked: Annotated[questions.History, Query()]) -> Response:
+    async def history(asked: Annotated[questions.HistoryRequest, Query()]) -> Response:
         """An entity's facts, latest first, and its commonest relations and partners."""
         predictor = served.predictor(asked.run)
         cautions = data_cautions(predictor.dataset)
@@ -81,7 +81,7 @@ def api_routes(served: Served) -> APIRouter:
         )
 
     @router.get("/names")
-    async def names(asked: Annotated[questions.Names, Query()]) -> Response:
+    async def names(asked: Annotated[questions.NamesRequest, Query()]) -> Response:
         """Names that complete some text."""
         data = served.predictor(asked.run).dataset
         known = data.entities if asked.kind == "entity" else data.relations

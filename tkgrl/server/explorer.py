@@ -11,12 +11,15 @@ from fastapi.responses import HTMLResponse
 from tkgrl.answering.looking_back import PAGE, history_of, what_followed
 from tkgrl.answering.predictor import Predictor
 from tkgrl.core.errors import UserError
+from tkgrl.data.columns import (
+    SUBJECT_RELATION,
+)
 from tkgrl.evidence.records import Query as Asked
 from tkgrl.interfaces.paths import GivesPaths
 from tkgrl.outputs.page import render
 from tkgrl.server import questions
 from tkgrl.server.guard import PAGE_POLICY
-from tkgrl.server.links import Links, struck_facts
+from tkgrl.server.links import PageLinks, struck_facts
 from tkgrl.server.served import Served
 
 _SCRIPT = files("tkgrl.outputs").joinpath("templates/explorer.js").read_text(encoding="utf-8")
@@ -32,7 +35,7 @@ def page_reply(
     if asked.pop("save", False) and status == 200:
         headers = {"Content-Disposition": f'attachment; filename="{route[1:] or "forecast"}.html"'}
         return HTMLResponse(render(name, **values), headers=headers)
-    links = Links(route, asked, predictor.dataset, list(served.runs))
+    links = PageLinks(route, asked, predictor.dataset, list(served.runs))
     return HTMLResponse(render(name, links=links, policy=PAGE_POLICY, **values), status)
 
 
@@ -113,6 +116,6 @@ def _forecast(predictor: Predictor, question: dict[str, Any]) -> Any:
 def _examples(predictor: Predictor) -> list[Asked]:
     """Questions about the latest events, to start from."""
     data = predictor.dataset
-    facts = predictor._known.history.until(data.forecast_step).facts()[-1000:, :2].tolist()
+    facts = predictor._known.history.until(data.forecast_step).facts()[-1000:, SUBJECT_RELATION].tolist()
     latest = [own for own, _ in Counter(map(tuple, facts)).most_common(_EXAMPLES)]
     return [Asked(data.entities[subject], data.relations[relation], None, "") for subject, relation in latest]

@@ -14,7 +14,7 @@ _CARRIED = ("run", "time")  # From any view to the next.
 
 
 @dataclass(frozen=True)
-class Links:
+class PageLinks:
     """From the view at `route` with the parameters `asked`, which shows `data`. `runs` are all on offer."""
 
     route: str
@@ -66,7 +66,7 @@ class Links:
 
 
 def struck_facts(codes: list[str], data: Dataset) -> list[Fact]:
-    """Those that `Links.strike` wrote."""
+    """Those that `PageLinks.strike` wrote."""
     ids = data.checked_facts([list(map(int, code.split("-"))) for code in codes], "strike")
     return [named_fact(data, fact) for fact in ids]
 

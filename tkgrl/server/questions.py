@@ -26,7 +26,7 @@ class OfRun(_Request):
     run: Text | None = _text("A name from /api/runs. By default the first.")
 
 
-class Fact(_Request):
+class FactBody(_Request):
     model_config = ConfigDict(extra="ignore")  # So that a fact from a reply can be sent back as it is.
 
     subject: Text
@@ -74,8 +74,10 @@ class Explain(_Forecast):
 
 class _Lists(_Request):
     among: list[Text] | None = Field(None, max_length=_ITEMS, description="Only answers among these names.")
-    suppose: list[Fact] | None = Field(None, max_length=_ITEMS, description="Facts to add, of known names.")
-    without: list[Fact] | None = Field(None, max_length=_ITEMS, description="Facts to strike out.")
+    suppose: list[FactBody] | None = Field(
+        None, max_length=_ITEMS, description="Facts to add, of known names."
+    )
+    without: list[FactBody] | None = Field(None, max_length=_ITEMS, description="Facts to strike out.")
 
 
 class PredictBody(Predict, _Lists):
@@ -86,17 +88,17 @@ class ExplainBody(Explain, _Lists):
     pass
 
 
-class Outlook(_Event):
+class OutlookRequest(_Event):
     within: Text | None = _text("The window: steps, or a length such as 7d, 4w or 3m.")
     paths: int | None = Field(None, ge=1, le=_PATHS, description="Paths for each event.")
 
 
-class Names(OfRun):
+class NamesRequest(OfRun):
     text: Text = Field("", description="What has been typed so far.")
     kind: Literal["entity", "relation"] = Field("entity", description="entity or relation.")
 
 
-class History(OfRun):
+class HistoryRequest(OfRun):
     entity: Text = Field(description="Whose events.")
     side: Literal["subject", "object"] | None = _text("Its side, in two-sided data.")
     other: Text | None = _text("Only events with this other entity.")
@@ -114,9 +116,9 @@ class ForecastPage(Explain, _Page):
     strike: list[Annotated[str, Field(pattern=r"^[0-9]{1,9}(-[0-9]{1,9}){3}$")]] = Field([], max_length=200)
 
 
-class OutlookPage(Outlook, _Page):
+class OutlookPage(OutlookRequest, _Page):
     pass
 
 
-class HistoryPage(History, _Page):
+class HistoryPage(HistoryRequest, _Page):
     pass

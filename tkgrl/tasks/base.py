@@ -4,6 +4,7 @@ from typing import ClassVar, cast
 
 from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError
+from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import Dataset
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.negative_sets import NegativeSetEvaluator
@@ -58,7 +59,7 @@ class Task(TaskDescription):
 
     def period_ends(self, dataset: Dataset) -> tuple[int, int]:
         """The steps before which a run for it has seen facts in training, and in validation."""
-        return int(dataset.train[-1, 3]) + 1, int(dataset.valid[-1, 3]) + 1
+        return int(dataset.train[-1, STEP]) + 1, int(dataset.valid[-1, STEP]) + 1
 
     def evaluator(self, dataset: Dataset, split: str, protocol: Protocol, config: Config) -> Evaluator:
         """What ranks and measures one split."""

@@ -6,6 +6,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tkgrl.core.arrays import Ints
+from tkgrl.data.columns import (
+    QUERY_STEP,
+    RELATION,
+    SUBJECT,
+    pairs_of,
+)
 from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.data.one_shot import OneShotSettings, one_shot_periods, period_length
 from tkgrl.evaluation.evaluator import EvaluationFacts, Evaluator
@@ -41,7 +47,7 @@ class OneShotEvaluator(Evaluator):
         controls: dict[str, Scorer] = {"recent_partners": recent_partners}
         if len(supports) > 1:
             swapped = np.roll(supports, 1, axis=0)
-            swapped[:, 1] = supports[:, 1]
+            swapped[:, RELATION] = supports[:, RELATION]
             controls["swapped_support"] = self._scorer(model, swapped)
         ranks, train = self.ranks(self.scorer(model)), self._periods["train"]
         metrics = split_metrics(
@@ -71,16 +77,18 @@ class OneShotEvaluator(Evaluator):
     def _scorer(self, model: Forecaster, supports: Ints) -> Scorer:
         supports = with_inverses(supports, self.dataset.num_relations)
         by_relation = np.full((2 * self.dataset.num_relations, 3), -1)
-        by_relation[supports[:, 1]] = supports[:, [0, 2, 3]]
+        by_relation[supports[:, RELATION]] = pairs_of(supports)
 
         def score(history: History, queries: Ints) -> Scores:
-            return model.checked_extra("score_like", history, queries[:, [0, 2]], by_relation[queries[:, 1]])
+            return model.checked_extra(
+                "score_like", history, queries[:, [SUBJECT, QUERY_STEP]], by_relation[queries[:, RELATION]]
+            )
 
         return score
 
     def _by_relation(self, ranks: Ranks) -> dict[str, Any]:
         """The mean of each relation's MRR, since a few large ones can dominate the mean over queries."""
-        relations = ranks.asked[:, 1] % self.dataset.num_relations
+        relations = ranks.asked[:, RELATION] % self.dataset.num_relations
         means = [(1 / ranks.mean[relations == relation]).mean() for relation in np.unique(relations)]
         return {"mrr_by_relation": float(np.mean(means)), "relations": len(means)}
 

@@ -9,7 +9,8 @@ import torch
 
 from tkgrl.chances.dates import ChanceTimes
 from tkgrl.chances.fitting import cached_chances
-from tkgrl.core.arrays import Floats, Ints, by_step, unique_rows
+from tkgrl.core.arrays import Floats, Ints, unique_rows
+from tkgrl.data.columns import STEP, TRIPLE, by_step
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.metrics import rank_metrics, split_metrics
 from tkgrl.evaluation.ranks import Ranks
@@ -37,16 +38,19 @@ class Waits(NamedTuple):
     @classmethod
     def of(cls, facts: Ints) -> Self:
         events = unique_rows(facts)[0]
-        steps, again = events[:, 3].copy(), np.append(False, (events[1:, :3] == events[:-1, :3]).all(axis=1))
-        events[:, 3] = np.where(again, np.roll(steps, 1) + 1, steps.min())
-        order = np.argsort(events[:, 3], kind="stable")
+        steps, again = (
+            events[:, STEP].copy(),
+            np.append(False, (events[1:, TRIPLE] == events[:-1, TRIPLE]).all(axis=1)),
+        )
+        events[:, STEP] = np.where(again, np.roll(steps, 1) + 1, steps.min())
+        order = np.argsort(events[:, STEP], kind="stable")
         events = events[order]
-        return cls(events, steps[order] + 1 - events[:, 3], steps.max() + 1 - events[:, 3])
+        return cls(events, steps[order] + 1 - events[:, STEP], steps.max() + 1 - events[:, STEP])
 
     def hazard(self, source: Callable[[History, Ints], Hazard], history: History) -> Hazard:
         """The hazard that `source` gives all events, each from the facts before its own step."""
         groups = by_step(self.events)
-        hazards = [source(history.until(events[0, 3]), events) for events in groups]
+        hazards = [source(history.until(events[0, STEP]), events) for events in groups]
         cuts = np.cumsum([len(events) for events in groups[:-1]], dtype=int)
         return lambda steps: np.concatenate(
             [f(part) for f, part in zip(hazards, np.split(steps, cuts), strict=True)]
@@ -107,11 +111,11 @@ class TimeEvaluator(Evaluator):
     def _median_wait(self, length: int) -> float:
         """The median wait of the facts in the last `length` steps of training."""
         train = self.dataset.train
-        return float(np.median(Waits.of(train[train[:, 3] > train[-1, 3] - length]).waits))
+        return float(np.median(Waits.of(train[train[:, STEP] > train[-1, STEP] - length]).waits))
 
     def _slices(self, ranks: Ranks) -> list[dict[str, Any]]:
-        steps, label, slices = ranks.asked[:, 3], self.dataset.timeline.label, []
-        length = np.ptp(without_strays(self.dataset, self.split)[:, 3]) + 1
+        steps, label, slices = ranks.asked[:, STEP], self.dataset.timeline.label, []
+        length = np.ptp(without_strays(self.dataset, self.split)[:, STEP]) + 1
         numbers = ((steps - steps.min()) * _SLICES // length).clip(max=_SLICES - 1)
         for number in np.unique(numbers):
             dates, own = steps[numbers == number], ranks.mean[numbers == number]

@@ -6,6 +6,7 @@ import numpy as np
 
 from tkgrl.agents.beam import Beam, randomised_top
 from tkgrl.core.arrays import Ints, owners, run_starts, unique_rows
+from tkgrl.data.columns import RELATION, SUBJECT
 from tkgrl.nn.transfers import as_numpy
 
 
@@ -53,8 +54,8 @@ def clue_graphs(beam: Beam, chosen: Ints, graphs: int) -> Clues:
         crossed.append(np.stack([moved.query, moved.gap, moved.entity, inverse, start], axis=1))
         walks = earlier
     edges = unique_rows(np.concatenate(crossed))[0]
-    starts = run_starts(edges[:, 0], edges[:, 1])
-    owner = edges[starts, 0]
+    starts = run_starts(edges[:, SUBJECT], edges[:, RELATION])
+    owner = edges[starts, SUBJECT]
     age = np.repeat(
         np.arange(len(starts)) - np.searchsorted(owner, owner), np.diff(starts, append=len(edges))
     )

@@ -11,6 +11,7 @@ from tkgrl.agents.cluster.config import ClusterConfig
 from tkgrl.agents.cluster.reasoner import Reasoner
 from tkgrl.agents.cluster.searcher import Searcher, SearchPolicy
 from tkgrl.core.arrays import Bools, Floats, Ints, owners
+from tkgrl.data.columns import QUERY_STEP, RELATION, STEP, SUBJECT
 from tkgrl.envs.walk import Walker
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster, Names, Space
@@ -53,7 +54,7 @@ class ClusterModel(Forecaster):
     ) -> tuple[Beam, Ints]:
         """The beam, and the last actions of the paths that it keeps. With `rng` it is randomised."""
         config = self.config
-        policy, walker = SearchPolicy(self.searcher, queries[:, 1]), Walker(history, config.rules)
+        policy, walker = SearchPolicy(self.searcher, queries[:, RELATION]), Walker(history, config.rules)
         beam = beam_search(policy, walker, queries, config.beam, config.greedy_share, rng)
         return beam, choose_paths(beam, config.beam, config.distinct_clues, config.greedy_share, rng)
 
@@ -86,7 +87,7 @@ class ClusterModel(Forecaster):
     @torch.no_grad()
     def reached(self, history: History, queries: Ints) -> Floats:
         walked = self.stages(history, queries).searched > 0
-        walked &= history.degree(queries[:, 0])[:, None] > 0
+        walked &= history.degree(queries[:, SUBJECT])[:, None] > 0
         return np.exp(self.log_probabilities(history, queries)) * walked
 
     @torch.no_grad()
@@ -107,6 +108,8 @@ class ClusterModel(Forecaster):
     @torch.no_grad()
     def clues(self, history: History, query: Ints) -> list[ClueGraph]:
         clues: Clues = clue_graphs(*self.search(history, query[None]), self.config.graphs)
-        edges = np.stack([clues.source, clues.relation, clues.target, query[2] - clues.gap], axis=1)
+        edges = np.stack([clues.source, clues.relation, clues.target, query[QUERY_STEP] - clues.gap], axis=1)
         edges = edges[clues.relation < self.num_relations]
-        return [list(map(tuple, edges[edges[:, 3] == step].tolist())) for step in np.unique(edges[:, 3])]
+        return [
+            list(map(tuple, edges[edges[:, STEP] == step].tolist())) for step in np.unique(edges[:, STEP])
+        ]

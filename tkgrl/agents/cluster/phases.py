@@ -14,6 +14,7 @@ from tkgrl.agents.critic_config import taught
 from tkgrl.agents.reward_config import training_reward
 from tkgrl.algorithms.log_reward import check_not_negative
 from tkgrl.core.arrays import Floats, Ints
+from tkgrl.data.columns import OBJECT, queries_of
 from tkgrl.data.dataset import with_inverses
 from tkgrl.envs.walk import Walks
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
@@ -71,7 +72,7 @@ class ClusterTraining:
 
     def update(self, facts: Ints, searches: bool, reasons: bool, rng: np.random.Generator) -> Update:
         """The losses of the stages that learn, for finding the objects of `facts` [B, 4]."""
-        model, config, queries, answers = self._model, self._config, facts[:, [0, 1, 3]], facts[:, 2]
+        model, config, queries, answers = self._model, self._config, queries_of(facts), facts[:, OBJECT]
         with torch.set_grad_enabled(searches):
             beam, chosen = model.search(self._context.history, queries, rng if searches else None)
         ends = beam.walker.step(beam.levels[-1], beam.actions, chosen)

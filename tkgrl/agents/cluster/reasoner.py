@@ -7,6 +7,7 @@ from torch import nn
 from tkgrl.agents.cluster.clues import Clues
 from tkgrl.agents.cluster.config import ClusterConfig
 from tkgrl.core.arrays import Ints
+from tkgrl.data.columns import RELATION, SUBJECT
 from tkgrl.nn.indexing import group_means, take
 from tkgrl.nn.layers import block_product, dropout, xavier_parameter
 from tkgrl.nn.transfers import to_device
@@ -28,7 +29,11 @@ class Reasoner(nn.Module):
         rate, count = self._dropout * self.training, len(queries)
         graphs, pooled = self._read_graphs(clues, count)
         asked = torch.cat(
-            [dropout(take(self.entities, queries[:, 0]), rate), take(self.relations, queries[:, 1])], dim=1
+            [
+                dropout(take(self.entities, queries[:, SUBJECT]), rate),
+                take(self.relations, queries[:, RELATION]),
+            ],
+            dim=1,
         )
         state = pooled.new_zeros(count, pooled.shape[1])
         sizes = np.bincount(graphs // count).tolist()

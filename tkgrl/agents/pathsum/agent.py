@@ -21,6 +21,7 @@ from tkgrl.agents.pathsum.traces.appended import traces_of
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.core.arrays import Floats, Ints
 from tkgrl.data.attributes import Attributes
+from tkgrl.data.columns import OBJECT, QUERY_STEP, RELATION, queries_of
 from tkgrl.data.dataset import with_inverses
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster, Names, Space
@@ -65,7 +66,9 @@ class PathSum(Forecaster):
 
     def phases(self, context: Context) -> list[Phase]:
         facts, known = context.facts, context.history.facts()
-        if not np.isin(facts[:, 1], known[:, 1]).any():  # The one-shot task: only the background has traces.
+        if not np.isin(
+            facts[:, RELATION], known[:, RELATION]
+        ).any():  # The one-shot task: only the background has traces.
             facts = known
         self.time_scales.fit(facts)
         facts = self._directed(facts)
@@ -87,7 +90,7 @@ class PathSum(Forecaster):
         self.time_scales.fit(facts)
         traces, directed = self._traces(history), with_inverses(facts[-_ADAPTING_FACTS:], self.num_relations)
         self.policy.choose_leads(
-            traces, self.time_scales.asked(history, directed[:, [0, 1, 3]]), directed[:, 2]
+            traces, self.time_scales.asked(history, queries_of(directed)), directed[:, OBJECT]
         )
         self.policy.gather(traces, self.time_scales, self._directed(history.facts()), _ADAPTING_REPLAYS)
 
@@ -95,7 +98,9 @@ class PathSum(Forecaster):
         """The policy's first actions for `queries` [Q, 3], which may be of any steps."""
         traces = self._traces(history)
         if self.known_from is not None:
-            traces.jump_targets = int(np.searchsorted(self.known_from, queries[:, 2].min(), side="right"))
+            traces.jump_targets = int(
+                np.searchsorted(self.known_from, queries[:, QUERY_STEP].min(), side="right")
+            )
         return self.policy(traces, self.time_scales.asked(history, queries))
 
     def score(self, history: History, queries: Ints) -> Floats:
@@ -111,13 +116,15 @@ class PathSum(Forecaster):
         return [support(choices, answer, limit) for answer in answers.tolist()]
 
     def score_relations(self, history: History, pairs: Ints) -> Floats:
-        return np.log(RelationWalk(self._traces(history), int(pairs[0, 2])).distribution(pairs[:, :2]))
+        return np.log(
+            RelationWalk(self._traces(history), int(pairs[0, QUERY_STEP])).distribution(pairs[:, :2])
+        )
 
     def support_relations(self, history: History, pair: Ints, answers: Ints, limit: int) -> list[Support]:
-        return RelationWalk(self._traces(history), int(pair[2])).support(pair[:2], answers)
+        return RelationWalk(self._traces(history), int(pair[QUERY_STEP])).support(pair[:2], answers)
 
     def score_like(self, history: History, queries: Ints, supports: Ints) -> Floats:
-        relations, weights = stand_ins(self._traces(history), supports, int(queries[0, 1]))
+        relations, weights = stand_ins(self._traces(history), supports, int(queries[0, RELATION]))
         shares = np.zeros((len(queries), self.num_entities))
         for relation, weight in zip(relations.T, weights.T, strict=True):
             shares += weight[:, None] * np.exp(self.score(history, np.insert(queries, 1, relation, axis=1)))
@@ -126,7 +133,7 @@ class PathSum(Forecaster):
     def support_like(
         self, history: History, query: Ints, example: Ints, answers: Ints, limit: int
     ) -> list[Support]:
-        [relations], [weights] = stand_ins(self._traces(history), example[None], int(query[1]))
+        [relations], [weights] = stand_ins(self._traces(history), example[None], int(query[RELATION]))
         each = [self.support(history, np.insert(query, 1, r), answers, 2 * limit) for r in relations]
         return [mixed_support(list(own), weights) for own in zip(*each, strict=True)]
 

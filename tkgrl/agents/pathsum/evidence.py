@@ -15,6 +15,7 @@ from tkgrl.agents.pathsum.choices import Choices
 from tkgrl.agents.pathsum.routes import Route
 from tkgrl.agents.pathsum.traces.reading import Probes
 from tkgrl.core.arrays import Bools, Floats, Ints
+from tkgrl.data.columns import RELATION, STEP, SUBJECT
 from tkgrl.interfaces.paths import Hop, Path, Support
 from tkgrl.nn.transfers import as_numpy
 
@@ -37,7 +38,7 @@ class _FactsInto:
 
     @cached_property
     def _new(self) -> Bools:
-        traces, steps = self._traces, self.edges[:, 3].copy()
+        traces, steps = self._traces, self.edges[:, STEP].copy()
         return traces.scheme.are_new(steps, traces.last_step(traces.find("s e", Probes(self._fields, steps))))
 
     def matching(self, key: str, probe: Ints) -> Bools:
@@ -52,20 +53,20 @@ class _FactsInto:
 
     def of_pair(self, source: int, relation: int, mass: float) -> Floats:
         """The network reads a pair's history whole, so its `mass` is shared out by age and `relation`."""
-        weights = self._shared_out(self.edges[:, 0] == source, np.ones(len(SPEEDS)))
-        weights[self.edges[:, 1] == relation] *= _ASKED_WEIGHT
+        weights = self._shared_out(self.edges[:, SUBJECT] == source, np.ones(len(SPEEDS)))
+        weights[self.edges[:, RELATION] == relation] *= _ASKED_WEIGHT
         return mass * weights / (weights.sum() or 1)
 
     def hop(self, kind: str, weights: Floats, among: Bools) -> Hop:
         """Its facts by weight, but led by one of the relation that weighs most in all."""
         order = np.flatnonzero(among)[np.argsort(-weights[among], kind="stable")]
-        if len(relations := self.edges[order, 1]):
+        if len(relations := self.edges[order, RELATION]):
             lead = int((relations == np.bincount(relations, weights[order]).argmax()).argmax())
             order[: lead + 1] = np.roll(order[: lead + 1], 1)
         return Hop.over(kind, self._entity, self.edges[order])
 
     def _shared_out(self, among: Bools, mass: Floats) -> Floats:
-        weights, steps = np.zeros(len(among)), self.edges[among, 3]
+        weights, steps = np.zeros(len(among)), self.edges[among, STEP]
         if len(steps):
             # Bounded, so that every fact that could be drawn keeps some weight.
             each = self._rows[among] * np.exp(((steps - steps[0]) / self._constants[:, None]).clip(-300))
@@ -82,14 +83,14 @@ def support(choices: Choices, answer: int, limit: int) -> Support:
         table[:, 1:].reshape(len(table), len(own.routes), len(SPEEDS))
         for table, own in zip(tables, choices.actions, strict=True)
     )
-    source, routes = facts.edges[:, 0], choices.actions[1].routes
+    source, routes = facts.edges[:, SUBJECT], choices.actions[1].routes
     straight = facts.of_pair(subject, asked, tables[1][:, 0].sum())
     for route, mass in zip(choices.actions[0].routes, at_subject[0], strict=True):
         straight += facts.drawn(route, 0, mass) if mass.any() else 0
 
     def through(partner: int, kind: str, weights: Floats) -> tuple[Hop, ...]:
         first = _FactsInto(choices, partner)
-        crossed = first.hop("fact", first.of_pair(subject, asked, 1), first.edges[:, 0] == subject)
+        crossed = first.hop("fact", first.of_pair(subject, asked, 1), first.edges[:, SUBJECT] == subject)
         return crossed, facts.hop(kind, weights, weights > 0)
 
     # Hops are made only for the paths that are listed.

@@ -5,6 +5,7 @@ import numpy as np
 from tkgrl.agents.pathsum.relations import RelationWalk
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.core.arrays import Floats, Ints
+from tkgrl.data.columns import QUERY_STEP
 from tkgrl.interfaces.paths import Path, Support, merged
 
 _STAND_INS = 8
@@ -16,8 +17,8 @@ def stand_ins(traces: Traces, examples: Ints, step: int) -> tuple[Ints, Floats]:
     An example's own step counts as its past, but nothing from the query's `step` on does.
     """
     shares = np.empty((len(examples), 2 * traces.history.num_relations))
-    for seen in np.unique(examples[:, 2]).tolist():
-        own = examples[:, 2] == seen
+    for seen in np.unique(examples[:, QUERY_STEP]).tolist():
+        own = examples[:, QUERY_STEP] == seen
         shares[own] = RelationWalk(traces, min(seen + 1, step)).distribution(examples[own, :2])
     relations = np.argsort(-shares, axis=1, kind="stable")[:, :_STAND_INS]
     weights = np.take_along_axis(shares, relations, axis=1)

@@ -19,7 +19,7 @@ from tkgrl.nn.transfers import as_numpy
 _MARKS = 2**20  # More than there can be, so that a pair (q, r) is one number.
 
 
-class Counts(nn.Module):
+class CountTable(nn.Module):
     """Its buffers have as many rows as the data calls for, and `estimates` are derived from them."""
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *more: Any, **named: Any) -> None:
@@ -33,7 +33,7 @@ class Counts(nn.Module):
         vars(self).pop("estimates", None)
 
 
-class Lifts(Counts):
+class Lifts(CountTable):
     pairs: torch.Tensor  # [rows, 3]: a period, q and r.
     counts: torch.Tensor  # [rows, 2 * LIFTS]: how often such a partner was on offer, then its hits.
 

@@ -23,6 +23,7 @@ from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.core.arrays import Ints, distinct_queries
 from tkgrl.core.distributed import process_group
 from tkgrl.core.workers import one_ahead
+from tkgrl.data.columns import OBJECT, QUERY_STEP, queries_of
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.interfaces.training import Optimisation, Phase, Update
 from tkgrl.nn.indexing import numbers
@@ -58,8 +59,8 @@ class PathSumTraining:
         config, facts = self.config, self.facts
         most = _LEAD_QUERIES_BESIDE_STATISTICS if config.statistics else _LEAD_QUERIES
         sample = facts[rng.permutation(len(facts))[:most]].astype(np.int64)
-        asked = self._asked(sample[:, [0, 1, 3]], rng)
-        policy.choose_leads(self.traces, asked, sample[:, 2])
+        asked = self._asked(queries_of(sample), rng)
+        policy.choose_leads(self.traces, asked, sample[:, OBJECT])
         policy.gather(self.traces, self.time_scales, facts)
         first = np.arange(min(len(sample), _STANDARDISING_QUERIES))
         policy.network.standardise(policy.read(self.traces, asked.take(first))[1])
@@ -69,7 +70,7 @@ class PathSumTraining:
         def drawn(rng: np.random.Generator) -> Iterator[tuple[Ints, TimedQueries]]:
             for rows in np.array_split(rng.permutation(len(facts))[:queries], batches):
                 own = taught(facts[process_group().shard(rows)].astype(np.int64), config, self.critic, rng)
-                yield own, self._asked(own[:, [0, 1, 3]], rng)
+                yield own, self._asked(queries_of(own), rng)
 
         def featured(batch: tuple[Ints, TimedQueries]) -> tuple[Ints, tuple[Choices, Inputs] | None]:
             return batch[0], policy.features(self.traces, batch[1]) if len(batch[0]) else None
@@ -90,7 +91,7 @@ class PathSumTraining:
 
     def review_phase(self, review: Review, policy: PathSumPolicy, rng: np.random.Generator) -> Phase:
         config, traces = self.config, self.traces
-        queries = distinct_queries(self.facts[:, [0, 1, 3]])[0]
+        queries = distinct_queries(queries_of(self.facts))[0]
         queries = queries[rng.permutation(len(queries))[: config.review_queries]].astype(np.int64)
         asked, batches = self._asked(queries, rng), self._batches(len(queries))
         sample, gathered = rng.random(_STANDARDISING_QUERIES), list[ReviewExamples]()
@@ -99,7 +100,7 @@ class PathSumTraining:
             # Each process gathers the examples that it will learn from, and at least one query's.
             own = process_group().shard(np.arange(max(len(queries), process_group().size))) % len(queries)
             size = config.review_candidates // 2
-            gathered.append(gather_examples(policy, traces, asked.take(own), queries[own, 2], size))
+            gathered.append(gather_examples(policy, traces, asked.take(own), queries[own, QUERY_STEP], size))
             if count := gathered[0].count:
                 shortlist, _ = gathered[0].shortlist.take((sample * count).astype(np.int64))
                 review.network.standardise(review.read(traces, shortlist))
@@ -118,7 +119,7 @@ class PathSumTraining:
         return Phase("review", config.epochs, batches, run_epoch, optimisation, prepare, optional=True)
 
     def _policy_update(self, choices: Choices, facts: Ints, rng: np.random.Generator) -> Update:
-        config, answers, credit = self.config, facts[:, 2], None
+        config, answers, credit = self.config, facts[:, OBJECT], None
         if self.critic is not None and critic_use(config) == "reward":
             rows = self.critic.rows(facts)
             entities, probabilities = self.critic.entities[rows], self.critic.probabilities[rows]

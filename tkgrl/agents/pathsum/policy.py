@@ -31,6 +31,7 @@ from tkgrl.agents.pathsum.time_scales import TimedQueries, TimeScales
 from tkgrl.agents.pathsum.traces.keys import usable
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.core.arrays import Ints, owners
+from tkgrl.data.columns import OBJECT, STEP, queries_of
 from tkgrl.nn.indexing import group_sums
 from tkgrl.nn.transfers import as_numpy, to_device
 
@@ -117,15 +118,15 @@ class PathSumPolicy(nn.Module):
     def gather(self, traces: Traces, time_scales: TimeScales, facts: Ints, most: int = REPLAYS) -> None:
         """Count any statistics of `facts`, which have inverses, under the present leads."""
         if self.statistics is not None:
-            in_order = facts[np.argsort(facts[:, 3], kind="stable")]
+            in_order = facts[np.argsort(facts[:, STEP], kind="stable")]
             self.statistics.gather(in_order, partial(self._replay, traces, time_scales), most)
 
     def _replay(self, traces: Traces, time_scales: TimeScales, facts: Ints) -> Replay:
         """How each action would have done on the queries of `facts`."""
-        queries = time_scales.asked(traces.history, facts[:, [0, 1, 3]])
+        queries = time_scales.asked(traces.history, queries_of(facts))
         offsets, partners = self._partners(traces, queries)
         choices = open_choices(traces, queries, offsets, partners, self._routes, as_numpy(self.leads))
-        direct, onward = (table.chances(facts[:, 2]) for table in choices.actions)
+        direct, onward = (table.chances(facts[:, OBJECT]) for table in choices.actions)
 
         onward_sums = as_numpy(group_sums(torch.from_numpy(onward), owners(offsets), len(facts)))
         shares = np.zeros((len(facts), ACTIONS), dtype=np.float32)

@@ -14,6 +14,7 @@ from tkgrl._kernels.traces import FIELDS, LANES
 from tkgrl.agents.pathsum.traces.keys import usable
 from tkgrl.agents.pathsum.traces.reading import Probes, Traces
 from tkgrl.core.arrays import Floats, Ints, owners, ragged_rows
+from tkgrl.data.columns import ENDS, PAIR_OBJECT, RELATION, STEP, SUBJECT
 from tkgrl.data.dataset import with_inverses
 from tkgrl.interfaces.paths import Hop, Path, Support
 from tkgrl.nn.transfers import as_numpy
@@ -82,7 +83,9 @@ class RelationWalk:
             for (kind, key), (draws, mass) in zip(self._routes.items(), walks, strict=True):
                 if len(own := np.flatnonzero(draws.relation == answer)):
                     facts = self._cited(pair, key, int(draws.drawn[own[mass[own].argmax()]]))
-                    paths.append(Path(float(mass[own].sum() / whole), (Hop.over(kind, int(pair[1]), facts),)))
+                    paths.append(
+                        Path(float(mass[own].sum() / whole), (Hop.over(kind, int(pair[PAIR_OBJECT]), facts),))
+                    )
             supports.append(
                 Support(paths, sum(path.weight for path in paths) + _ANY / self._relations / whole)
             )
@@ -96,7 +99,9 @@ class RelationWalk:
         return [(own, (own.chance * weights[own.row, n]).sum(axis=1)) for n, own in enumerate(routes)]
 
     def _probes(self, pairs: Ints, before: Ints) -> Probes:
-        return self._traces.probes(pairs[:, 0], np.zeros(len(pairs), dtype=np.int64), pairs[:, 1], before)
+        return self._traces.probes(
+            pairs[:, SUBJECT], np.zeros(len(pairs), dtype=np.int64), pairs[:, PAIR_OBJECT], before
+        )
 
     def _draws(self, key: str, probes: Probes) -> _Draws:
         traces = self._traces
@@ -128,8 +133,10 @@ class RelationWalk:
         earlier, latest = (
             with_inverses(part, self._relations // 2) for part in (facts[:cut][-_SEQUEL_FACTS:], facts[cut:])
         )
-        pair = self._draws("s e", self._probes(earlier[:, [0, 2]], earlier[:, 3]))
-        codes, rows = np.unique(pair.relation * self._relations + earlier[pair.row, 1], return_inverse=True)
+        pair = self._draws("s e", self._probes(earlier[:, ENDS], earlier[:, STEP]))
+        codes, rows = np.unique(
+            pair.relation * self._relations + earlier[pair.row, RELATION], return_inverse=True
+        )
         (first, then), weight = np.divmod(codes, self._relations), np.bincount(rows, pair.chance[:, 0])
         offsets = np.searchsorted(first, np.arange(self._relations + 1))
         sequels = _Sequels(offsets, then, weight / np.bincount(first, weight)[first])
@@ -137,10 +144,10 @@ class RelationWalk:
         gate = torch.zeros(len(_GATE_KEYS) * LANES + 1, len(self._routes) * len(SPEEDS), dtype=torch.float64)
         if not len(latest):
             return sequels, gate
-        routes, inputs = self._read(self._probes(latest[:, [0, 2]], latest[:, 3]), sequels)
+        routes, inputs = self._read(self._probes(latest[:, ENDS], latest[:, STEP]), sequels)
         hits = np.zeros((len(latest), len(routes), len(SPEEDS)))
         for number, own in enumerate(routes):
-            right = own.relation == latest[own.row, 1]
+            right = own.relation == latest[own.row, RELATION]
             np.add.at(hits[:, number], own.row[right], own.chance[right])
         closed = _closed(routes, len(latest))
         optimiser = torch.optim.LBFGS([gate.requires_grad_()], max_iter=60, line_search_fn="strong_wolfe")
@@ -158,12 +165,12 @@ class RelationWalk:
     def _cited(self, pair: Ints, key: str, relation: int) -> Ints:
         """The facts of `relation` that match the pair under `key`, latest first."""
         forwards = self._relations // 2
-        facts = np.unique(self._facts[self._facts[:, 1] == relation % forwards], axis=0)
+        facts = np.unique(self._facts[self._facts[:, RELATION] == relation % forwards], axis=0)
         facts = with_inverses(facts, forwards)[len(facts) :] if relation >= forwards else facts
         shared = [FIELDS.index(word) for word in key.split()]
-        own, wanted = self._probes(facts[:, [0, 2]], facts[:, 3]), self._probes(pair[None], np.zeros(1, int))
+        own, wanted = self._probes(facts[:, ENDS], facts[:, STEP]), self._probes(pair[None], np.zeros(1, int))
         facts = facts[(own.values[:, shared] == wanted.values[:, shared]).all(axis=1)]
-        return facts[np.argsort(-facts[:, 3], kind="stable")]
+        return facts[np.argsort(-facts[:, STEP], kind="stable")]
 
 
 def _closed(routes: list[_Draws], count: int) -> torch.Tensor:

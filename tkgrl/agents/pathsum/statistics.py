@@ -15,10 +15,11 @@ import torch
 
 from tkgrl._kernels.lifts import LIFT_KINDS, LIFTS, SUMMARIES, write_lifts
 from tkgrl.agents.pathsum.inputs import Bags
-from tkgrl.agents.pathsum.lifts import Counts, Lifts, sums
+from tkgrl.agents.pathsum.lifts import CountTable, Lifts, sums
 from tkgrl.agents.pathsum.states import CELLS
 from tkgrl.agents.pathsum.time_scales import TimedQueries
 from tkgrl.core.arrays import Floats, Ints, owners
+from tkgrl.data.columns import RELATION, STEP
 from tkgrl.nn.transfers import as_numpy
 
 PARTNER_STATISTICS = (SUMMARIES + 1) * LIFTS
@@ -36,7 +37,7 @@ class Replay(NamedTuple):
     shares: Floats  # [Q, actions]
 
 
-class Statistics(Counts):
+class Statistics(CountTable):
     ends: torch.Tensor  # [periods]: the step after each one's last fact.
     asked: torch.Tensor  # [rows, 2]: a period and q.
     shares: torch.Tensor  # [rows, actions]: summed over its queries.
@@ -56,10 +57,10 @@ class Statistics(Counts):
             rows = np.linspace(0, len(own) - 1, min(len(own), most)).astype(np.int64)
             sample, shares = own[rows].astype(np.int64), []
             for batch in np.array_split(sample, -(-len(sample) // _BATCH)):
-                self._count(period, batch[:, 1], replayed := replay(batch))
+                self._count(period, batch[:, RELATION], replayed := replay(batch))
                 shares.append(replayed.shares)
-            asked, totals = sums(sample[:, 1], np.concatenate(shares))
-            parts["ends"].append(own[-1:, 3].astype(np.int64) + 1)
+            asked, totals = sums(sample[:, RELATION], np.concatenate(shares))
+            parts["ends"].append(own[-1:, STEP].astype(np.int64) + 1)
             parts["asked"].append(np.column_stack([np.full(len(asked), period), asked]))
             parts["shares"].append(totals)
         self.of_relations.merge()
@@ -136,7 +137,7 @@ def _periods(facts: Ints) -> Iterator[Ints]:
     for power in count():
         if start == len(facts):
             return
-        last = facts[min(_FIRST_PERIOD * _GROWTH**power, len(facts)) - 1, 3]
-        if (end := int(np.searchsorted(facts[:, 3], last, side="right"))) > start:
+        last = facts[min(_FIRST_PERIOD * _GROWTH**power, len(facts)) - 1, STEP]
+        if (end := int(np.searchsorted(facts[:, STEP], last, side="right"))) > start:
             yield facts[start:end]
             start = end

@@ -10,6 +10,7 @@ from tkgrl._kernels.traces import COUNTS
 from tkgrl.agents.pathsum.traces.tables import Scheme
 from tkgrl.core.arrays import Ints, run_starts, sorting_order
 from tkgrl.data.attributes import Attributes
+from tkgrl.data.columns import ENDS, STEP
 from tkgrl.graph.history import History
 
 _LEAST_SPREAD = 40  # Between the fastest constant and the slowest, for data whose facts repeat every step.
@@ -48,7 +49,7 @@ class TimeScales(nn.Module):
 
     def fit(self, facts: Ints) -> None:
         """Span the short gaps between an entity's facts and the long ones between a pair's."""
-        ends, steps = np.sort(facts[:, [0, 2]], axis=1), facts[:, 3]
+        ends, steps = np.sort(facts[:, ENDS], axis=1), facts[:, STEP]
         fastest = _gap_quantile(ends.ravel(), np.repeat(steps, 2), 0.25)
         slowest = _gap_quantile(ends[:, 0] * (ends.max() + 1) + ends[:, 1], steps, 0.95)
         ladder = np.geomspace(fastest, max(slowest, _LEAST_SPREAD * fastest), COUNTS - 1)

@@ -16,6 +16,7 @@ from tkgrl.agents.titer.network import TiterNetwork
 from tkgrl.agents.titer.policy import TiterPolicy
 from tkgrl.algorithms.policy import Decision, Policy
 from tkgrl.core.arrays import Ints, ragged_rows, run_starts, unique_rows
+from tkgrl.data.columns import RELATION, SUBJECT
 from tkgrl.envs.observations import Observation, offered_actions
 from tkgrl.envs.walk import start_walks
 from tkgrl.graph.history import History, Windows
@@ -82,7 +83,7 @@ class Titer(SteppingAgent):
     def _learning_policy(self, queries: Ints) -> FusedPolicy | TiterPolicy:
         if self._is_fused:
             return FusedPolicy(self.network, queries)
-        return TiterPolicy(self.network, self.network.entities, queries[:, 0], queries[:, 1])
+        return TiterPolicy(self.network, self.network.entities, queries[:, SUBJECT], queries[:, RELATION])
 
     def _forecasting_policies(self, history: History) -> Callable[[Ints], Policy]:
         if not self.config.inductive_mean:
@@ -90,7 +91,11 @@ class Titer(SteppingAgent):
         table = self.inductive.table(history, self.network.entities)
 
         def policy_for(queries: Ints) -> Policy:
-            subjects, relations, own = queries[:, 0], queries[:, 1], self.inductive.subjects(queries, table)
+            subjects, relations, own = (
+                queries[:, SUBJECT],
+                queries[:, RELATION],
+                self.inductive.subjects(queries, table),
+            )
             if not self._is_fused:
                 return TiterPolicy(self.network, table, own, relations)
             # An untrained subject's embedding depends on the relation asked.

@@ -9,6 +9,7 @@ from tkgrl.core import limits
 from tkgrl.core.arrays import Ints
 from tkgrl.core.distributed import process_group
 from tkgrl.core.settings import setting
+from tkgrl.data.columns import ENDS
 from tkgrl.interfaces.config import UserChoices
 
 _MANY_ENTITIES = 100_000
@@ -40,7 +41,7 @@ class TiterConfig(SteppingConfig):
 
     @classmethod
     def defaults_for(cls, facts: Ints) -> dict[str, Any]:
-        entities = facts[:, ::2].max(initial=0) + 1
+        entities = facts[:, ENDS].max(initial=0) + 1
         return {"sparse_updates": True} if entities >= _MANY_ENTITIES else {}
 
     def training_notes(self, choices: UserChoices) -> Iterator[str]:

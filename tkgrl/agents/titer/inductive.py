@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 from tkgrl.core.arrays import Ints, owners, run_starts
+from tkgrl.data.columns import RELATION, SUBJECT
 from tkgrl.data.dataset import with_inverses
 from tkgrl.graph.history import History
 from tkgrl.nn.indexing import group_sums, take
@@ -55,9 +56,9 @@ class InductiveMean(nn.Module):
 
     def subjects(self, queries: Ints, table: torch.Tensor) -> torch.Tensor:
         """The queries' own embeddings, an untrained one moved towards the mean of the relation asked."""
-        own = take(table, queries[:, 0])
-        estimate = torch.lerp(take(self.means, queries[:, 1]), own, self.keep)
-        return torch.where(take(self.trained, queries[:, 0])[:, None], own, estimate)
+        own = take(table, queries[:, SUBJECT])
+        estimate = torch.lerp(take(self.means, queries[:, RELATION]), own, self.keep)
+        return torch.where(take(self.trained, queries[:, SUBJECT])[:, None], own, estimate)
 
 
 def _weighted_sums(

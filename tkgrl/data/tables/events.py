@@ -10,6 +10,11 @@ import numpy as np
 from tkgrl.core import limits
 from tkgrl.core.arrays import Ints
 from tkgrl.core.errors import UserError, quoted
+from tkgrl.data.columns import (
+    FACT,
+    LAST_STEP,
+    STEP,
+)
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.kept import KeptCells
 from tkgrl.data.overlap import superseded
@@ -185,15 +190,15 @@ class Events:
         """[F, 4]: one for each used row, or for each step of a spell."""
         spans = self._spans(timeline)
         if not self.are_spells or not len(spans):
-            return spans[:, :4]
-        lengths = spans[:, 4] - spans[:, 3] + 1
+            return spans[:, FACT]
+        lengths = spans[:, LAST_STEP] - spans[:, STEP] + 1
         if (total := int(lengths.sum())) > limits.ROWS:
             raise UserError(
                 f"The spells of {self.name} make {total:,} facts in steps of {timeline.step_name}; the "
                 f"limit is {limits.ROWS:,}. Give a coarser --time-unit."
             )
-        facts = spans[:, :4].repeat(lengths, axis=0)
-        facts[:, 3] += np.arange(total) - (np.cumsum(lengths) - lengths).repeat(lengths)
+        facts = spans[:, FACT].repeat(lengths, axis=0)
+        facts[:, STEP] += np.arange(total) - (np.cumsum(lengths) - lengths).repeat(lengths)
         self.notes.append(
             f"{len(spans):,} spell(s) make a fact at each step; {self._open:,} open one(s), and "
             f"{self._cut_short:,} that end later, stop at the last start"

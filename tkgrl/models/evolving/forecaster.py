@@ -9,8 +9,9 @@ import torch
 from torch import nn
 from torch.nn.functional import normalize
 
-from tkgrl.core.arrays import Ints, by_step
+from tkgrl.core.arrays import Ints
 from tkgrl.data.attributes import name_parts
+from tkgrl.data.columns import STEP, by_step
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster, Names
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
@@ -72,7 +73,7 @@ class EvolvingForecaster(Forecaster):
                 facts = targets[target]
                 if 0 < config.batch_size < len(facts):
                     facts = facts[rng.permutation(len(facts))[: config.batch_size]]
-                yield self.update(context.history.until(facts[0, 3]), facts, rng)
+                yield self.update(context.history.until(facts[0, STEP]), facts, rng)
 
         optimisation = Optimisation(
             self.parameters(),

@@ -6,6 +6,7 @@ from torch import nn
 from torch.nn.functional import leaky_relu, normalize
 
 from tkgrl.core.arrays import Ints
+from tkgrl.data.columns import ENDS
 from tkgrl.data.dataset import with_inverses
 from tkgrl.models.evolving.config import EvolvingConfig
 from tkgrl.models.evolving.static import SLOPE
@@ -32,7 +33,7 @@ class SnapshotUnit(nn.Module):
 
     def relation_inputs(self, entities: torch.Tensor, facts: Ints) -> torch.Tensor:
         """Each relation's embedding, beside the mean of the distinct entities at either end of its facts."""
-        cells = np.unique(facts[:, 1:2] * len(entities) + facts[:, [0, 2]])
+        cells = np.unique(facts[:, 1:2] * len(entities) + facts[:, ENDS])
         touching, touched = np.divmod(cells, len(entities))
         pooled = group_means(take(entities, touched), touching, self._num_relations).repeat(2, 1)
         return torch.cat([self.relations, pooled], dim=1)

@@ -6,7 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tkgrl.core.arrays import Ints, by_step
+from tkgrl.core.arrays import Ints
+from tkgrl.data.columns import (
+    RELATION,
+    STEP,
+    by_step,
+    pairs_of,
+)
 from tkgrl.data.dataset import with_inverses
 from tkgrl.graph.history import History
 from tkgrl.models.ftag.config import FTAGConfig
@@ -36,7 +42,9 @@ class SnapshotBatches:
             for rows in np.array_split(rng.permutation(len(asked)), count)
         ]
         for asked, rows in map(parts.__getitem__, rng.permutation(len(parts))):
-            yield Batch(asked[rows], self._history.until(asked[0, 3]).latest_facts(asked[rows, 1]), asked)
+            yield Batch(
+                asked[rows], self._history.until(asked[0, STEP]).latest_facts(asked[rows, RELATION]), asked
+            )
 
 
 class OneShotBatches:
@@ -46,10 +54,11 @@ class OneShotBatches:
         asked, self._config = with_inverses(facts, num_relations), config
         self._count = math.ceil(len(asked) / config.episode_size)
         self._tasks = []
-        for relation in np.unique(asked[:, 1]):
-            own = asked[asked[:, 1] == relation]
+        for relation in np.unique(asked[:, RELATION]):
+            own = asked[asked[:, RELATION] == relation]
             starts, ends = (
-                np.searchsorted(own[:, 3], own[:, 3] + span, "right") for span in (0, config.episode_span)
+                np.searchsorted(own[:, STEP], own[:, STEP] + span, "right")
+                for span in (0, config.episode_span)
             )
             usable = (
                 np.flatnonzero(ends > starts) if config.episode_span else np.arange(len(own) * (len(own) > 1))
@@ -68,4 +77,4 @@ class OneShotBatches:
             if not self._config.episode_span:
                 rows = np.delete(np.arange(len(own)), support)
             asked = own[rng.permutation(rows)[: self._config.episode_size]]
-            yield Batch(asked, np.tile(own[support, [0, 2, 3]], (len(asked), 1)), own)
+            yield Batch(asked, np.tile(pairs_of(own[support]), (len(asked), 1)), own)

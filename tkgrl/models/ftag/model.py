@@ -8,6 +8,14 @@ import numpy as np
 import torch
 
 from tkgrl.core.arrays import Floats, Ints
+from tkgrl.data.columns import (
+    ENDS,
+    OBJECT,
+    QUERY_STEP,
+    RELATION,
+    STEP,
+    SUBJECT,
+)
 from tkgrl.data.dataset import among
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster, Names, Space
@@ -46,7 +54,7 @@ class FTAG(Forecaster):
 
     def phases(self, context: Context) -> list[Phase]:
         config, history = self.config, context.history
-        known = np.isin(np.arange(self.num_relations), history.facts()[:, 1])
+        known = np.isin(np.arange(self.num_relations), history.facts()[:, RELATION])
         self.encoder.background.copy_(torch.as_tensor(known))
         sources: list[SnapshotBatches | OneShotBatches] = []
         if context.task == "one-shot":
@@ -73,10 +81,10 @@ class FTAG(Forecaster):
         pool = rng.choice(self.num_entities, _POOL * count, p=chances)
         false = pool[rng.integers(len(pool), size=(len(asked), count))]
         drawn = np.repeat(asked, count, axis=0)
-        drawn[:, 2] = false.ravel()
+        drawn[:, OBJECT] = false.ravel()
         usable = to_device(~among(drawn, batch.true).reshape(false.shape), self.device)
-        entities = np.column_stack([asked[:, 0], asked[:, 2], false])
-        states, rows = self.encoder(history, entities.ravel(), asked[:, 3].repeat(count + 2))
+        entities = np.column_stack([asked[:, SUBJECT], asked[:, OBJECT], false])
+        states, rows = self.encoder(history, entities.ravel(), asked[:, STEP].repeat(count + 2))
         rows = rows.reshape(entities.shape)
         scores = self.similarity.sampled(
             self._supports(history, batch.supports), take(states, rows[:, 0]), states, rows[:, 1:]
@@ -91,11 +99,13 @@ class FTAG(Forecaster):
         return Update(torch.nn.functional.pad(leads, (1, 0)).logsumexp(dim=1).mean(), len(asked))
 
     def score(self, history: History, queries: Ints) -> Scores:
-        return self.score_like(history, queries[:, [0, 2]], history.latest_facts(queries[:, 1]))
+        return self.score_like(
+            history, queries[:, [SUBJECT, QUERY_STEP]], history.latest_facts(queries[:, RELATION])
+        )
 
     def score_like(self, history: History, queries: Ints, supports: Ints) -> Scores:
         states, hidden = self.cache.get(history, self._all_states)
-        examples, subjects = self._supports(history, supports), take(states, queries[:, 0])
+        examples, subjects = self._supports(history, supports), take(states, queries[:, SUBJECT])
         return as_scores(self.similarity.everyone(examples, subjects, states, hidden))
 
     def _supports(self, history: History, supports: Ints) -> torch.Tensor:
@@ -109,7 +119,7 @@ class FTAG(Forecaster):
         """An entity without facts in the window has the same state on every date."""
         idle = self.idle.get(history.until(0), lambda view: self._states(view, np.arange(self.num_entities)))
         active = np.unique(
-            np.concatenate([history.facts()[:0], *history.snapshots(self.config.window)])[:, [0, 2]]
+            np.concatenate([history.facts()[:0], *history.snapshots(self.config.window)])[:, ENDS]
         )
         states = (
             idle.index_copy(0, to_device(active, self.device), self._states(history, active))

@@ -8,7 +8,16 @@ import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, logsigmoid
 
-from tkgrl.core.arrays import Floats, Ints, by_step
+from tkgrl.core.arrays import Floats, Ints
+from tkgrl.data.columns import (
+    ENDS,
+    OBJECT,
+    QUERY_STEP,
+    RELATION,
+    STEP,
+    SUBJECT,
+    by_step,
+)
 from tkgrl.data.dataset import with_inverses
 from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster, Names, Space
@@ -16,7 +25,7 @@ from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
 from tkgrl.models.entity_sample import EntitySample, ends
 from tkgrl.models.hip.config import HIPConfig
 from tkgrl.models.hip.repetition import Repetition
-from tkgrl.models.hip.rollout import Rollout
+from tkgrl.models.hip.rollout import SnapshotRollout
 from tkgrl.models.hip.structure import Structure
 from tkgrl.models.hip.temporal import Temporal
 from tkgrl.models.view_cache import ViewCache
@@ -46,7 +55,7 @@ class HIP(Forecaster):
         self.structure = Structure(config, self.num_entities, self.num_relations)
         self.temporal = Temporal(config, self.num_relations)
         self.repetition = Repetition(config, self.num_entities, self.num_relations)
-        self.rollouts = ViewCache[Rollout]()
+        self.rollouts = ViewCache[SnapshotRollout]()
         self.latest_states, self.window_states = ViewCache[_Encoding](), ViewCache[_Encoding]()
 
     def phases(self, context: Context) -> list[Phase]:
@@ -59,7 +68,7 @@ class HIP(Forecaster):
 
         def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
             for facts in batches:
-                yield self.update(context.history.until(facts[0, 3]), facts, rng)
+                yield self.update(context.history.until(facts[0, STEP]), facts, rng)
 
         optimisation = Optimisation(
             self.parameters(),
@@ -77,40 +86,42 @@ class HIP(Forecaster):
         sample = EntitySample.drawn(ends([*window, facts]), config.idle_entities, self.num_entities, rng)
         states, relations = self.structure(window, sample)
         asked = with_inverses(facts, self.num_relations)
-        rows, labels = sample.rows(asked[:, [0, 2]]), to_device(asked, self.device)
+        rows, labels = sample.rows(asked[:, ENDS]), to_device(asked, self.device)
 
         chances = sample.stands_for / sample.stands_for.sum(dtype=float)  # Uniform over all entities.
         false = rng.choice(len(chances), (len(asked), config.negatives), p=chances / chances.sum(dtype=float))
         objects = take(states[-1], np.column_stack([rows[:, 1], false]).ravel()).unflatten(
             0, (len(asked), -1)
         )
-        query_vectors = take(states[-1], rows[:, 0]) * take(relations, asked[:, 1])
+        query_vectors = take(states[-1], rows[:, 0]) * take(relations, asked[:, RELATION])
         logits = torch.linalg.vecdot(objects, query_vectors[:, None])
         truth = (torch.arange(logits.shape[1]) == 0).to(logits).expand_as(logits)
         losses = {
             "structural_loss": binary_cross_entropy_with_logits(logits, truth),
             "temporal_loss": cross_entropy(
-                self.temporal(history, asked[:, [0, 2]], rows, states, relations), labels[:, 1]
+                self.temporal(history, asked[:, ENDS], rows, states, relations), labels[:, RELATION]
             ),
             "repetitive_loss": cross_entropy(
-                self.repetition(history, asked[:, 0], asked[:, 1]), labels[:, 2]
+                self.repetition(history, asked[:, SUBJECT], asked[:, RELATION]), labels[:, OBJECT]
             ),
         }
         loss = sum(losses.values(), self.repetition.penalty())
         return Update(loss, len(asked), numbers(losses))
 
     def score(self, history: History, queries: Ints) -> Scores:
-        return as_scores(self._entity_scores(self.rolled_out(history, queries[0, 2]), *queries.T[:2]))
+        return as_scores(
+            self._entity_scores(self.rolled_out(history, queries[0, QUERY_STEP]), *queries.T[:2])
+        )
 
     def score_relations(self, history: History, pairs: Ints) -> Scores:
-        return as_scores(self._relation_logits(self.rolled_out(history, pairs[0, 2]), pairs[:, :2]))
+        return as_scores(self._relation_logits(self.rolled_out(history, pairs[0, QUERY_STEP]), pairs[:, :2]))
 
     def rolled_out(self, history: History, step: int) -> History:
         """`history`, continued by generated snapshots if it ends well before `step`."""
         observed = history.until(history.present(np.array([step]))[0])  # One key for all later steps.
-        return self.rollouts.get(observed, lambda view: Rollout(view, self.config, self._propose)).before(
-            step
-        )
+        return self.rollouts.get(
+            observed, lambda view: SnapshotRollout(view, self.config, self._propose)
+        ).before(step)
 
     def _entity_scores(self, history: History, subjects: Ints, relations: Ints) -> torch.Tensor:
         [entities], by_relation = self.latest_states.get(history, lambda view: self._encoded(view, 1))

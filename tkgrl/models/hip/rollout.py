@@ -5,6 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from tkgrl.core.arrays import Floats, Ints, unique_rows
+from tkgrl.data.columns import (
+    ENDS,
+    PAIR_OBJECT,
+    STEP,
+    SUBJECT,
+)
 from tkgrl.data.dataset import with_inverses
 from tkgrl.graph.history import History
 from tkgrl.models.hip.config import HIPConfig
@@ -15,13 +21,13 @@ _SNAPSHOTS_FOR_INTERVAL = 30
 Proposer = Callable[[History, Ints], tuple[Ints, Floats]]
 
 
-class Rollout:
+class SnapshotRollout:
     """A private continuation of the view `observed`. No query steers it: they only say how far it goes."""
 
     def __init__(self, observed: History, config: HIPConfig, propose: Proposer) -> None:
         self._config, self._propose, self._observed, self._extended = config, propose, observed, observed
         recent = observed.snapshots(max(_SNAPSHOTS_FOR_INTERVAL, config.window))
-        steps = [int(facts[0, 3]) for facts in recent]
+        steps = [int(facts[0, STEP]) for facts in recent]
         self._latest, self._generated = steps[-1] if steps else None, 0
         # Steps without facts are usual in some data, and do not stand for a snapshot that was missed.
         self._interval = int(np.diff(steps).max()) if len(steps) > 1 else 1
@@ -45,10 +51,12 @@ class Rollout:
     def _next_snapshot(self, step: int) -> Ints:
         known, half = self._extended, self._extended.num_relations
         window = np.concatenate(known.snapshots(self._config.window))
-        pairs = unique_rows(with_inverses(window, half)[:, [0, 2]])[0]
+        pairs = unique_rows(with_inverses(window, half)[:, ENDS])[0]
         relations, scores = self._propose(known, pairs)
         pairs = np.where((relations < half)[:, None], pairs, pairs[:, ::-1])
-        facts = np.column_stack([pairs[:, 0], relations % half, pairs[:, 1], np.full(len(pairs), step)])
+        facts = np.column_stack(
+            [pairs[:, SUBJECT], relations % half, pairs[:, PAIR_OBJECT], np.full(len(pairs), step)]
+        )
         facts = facts[np.argsort(-scores, kind="stable")]
         firsts = np.unique(unique_rows(facts)[1], return_index=True)[1]  # Both ends may propose one fact.
         return facts[np.sort(firsts)[: self._size]]

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from tkgrl.core.arrays import Ints, by_step
+from tkgrl.core.arrays import Ints
+from tkgrl.data.columns import ENDS, RELATION, STEP, by_step
 from tkgrl.graph.history import History
 from tkgrl.models.know_evolve.config import KnowEvolveConfig
 from tkgrl.nn.indexing import group_means, take
@@ -81,11 +82,11 @@ class Dynamics(nn.Module):
 
     def moved(self, embeddings: torch.Tensor, memory: Memory, facts: Ints) -> tuple[Ints, Memory]:
         """The rows that the snapshot `facts` names, and their memory after it. All move at once."""
-        ends, step = facts[:, [0, 2]].T.ravel(), facts[0, 3]  # The subjects, then the objects.
+        ends, step = facts[:, ENDS].T.ravel(), facts[0, STEP]  # The subjects, then the objects.
         old = memory.rows(ends)
         own, current = (
             self.states(take(embeddings, ends), old),
-            take(self.relations, np.tile(facts[:, 1], 2)).tanh(),
+            take(self.relations, np.tile(facts[:, RELATION], 2)).tanh(),
         )
         seen = to_device(old.clock != NEVER, own.device)[:, None]
         gaps = like(own, step - old.clock)[:, None] * seen * self._config.drift_scale
@@ -100,7 +101,7 @@ class Dynamics(nn.Module):
         return torch.addmm(gaps @ self.drifts, (given @ self.to_hidden).tanh(), self.from_hidden)
 
 
-class Replay:
+class MemoryReplay:
     """The memory of all entities after a view's facts. For a later view of the same facts it carries on."""
 
     def __init__(self, dynamics: Dynamics) -> None:

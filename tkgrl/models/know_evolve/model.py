@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from tkgrl.core.arrays import Floats, Ints, by_step, run_starts
+from tkgrl.core.arrays import Floats, Ints, run_starts
+from tkgrl.data.columns import ENDS, QUERY_STEP, RELATION, STEP, SUBJECT, by_step
 from tkgrl.data.dataset import with_inverses
 from tkgrl.graph.history import History
 from tkgrl.interfaces.abilities import Hazard
@@ -16,7 +17,7 @@ from tkgrl.interfaces.forecaster import Forecaster, Names, Space
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
 from tkgrl.models.entity_sample import EntitySample
 from tkgrl.models.know_evolve.config import KnowEvolveConfig
-from tkgrl.models.know_evolve.dynamics import Dynamics, Memory, Replay, small_parameter
+from tkgrl.models.know_evolve.dynamics import Dynamics, Memory, MemoryReplay, small_parameter
 from tkgrl.models.view_cache import ViewCache
 from tkgrl.nn.indexing import numbers, take
 from tkgrl.nn.transfers import Scores, as_numpy, as_scores, to_device
@@ -48,7 +49,7 @@ class KnowEvolve(Forecaster):
             self.matrices.detach().mul_(0.1).diagonal(dim1=1, dim2=2).add_(0.3)
         self.offset = nn.Parameter(torch.zeros(()))
         self.register_buffer("hazard_calibration", torch.ones(2, dtype=torch.float64))
-        self.replays, self.cache = ViewCache[Replay](), ViewCache[tuple[torch.Tensor, Ints]]()
+        self.replays, self.cache = ViewCache[MemoryReplay](), ViewCache[tuple[torch.Tensor, Ints]]()
 
     def phases(self, context: Context) -> list[Phase]:
         config, windows = self.config, self.windows(context.facts)
@@ -70,7 +71,7 @@ class KnowEvolve(Forecaster):
     def windows(self, facts: Ints) -> list[Ints]:
         """`facts` cut between steps, into the stretches that one gradient flows through."""
         cuts, snapshots = [0], 0
-        for start in run_starts(facts[:, 3])[1:].tolist():
+        for start in run_starts(facts[:, STEP])[1:].tolist():
             snapshots += 1
             if snapshots >= self.config.window and start - cuts[-1] >= self.config.window_facts:
                 cuts.append(start)
@@ -87,7 +88,7 @@ class KnowEvolve(Forecaster):
         for snapshot in by_step(sample.renumbered(facts)):
             states, log_gaps = (
                 self.dynamics.states(embeddings, own),
-                self._log_gaps(own.clock, snapshot[0, 3]),
+                self._log_gaps(own.clock, snapshot[0, STEP]),
             )
             subject, relation, object_, _ = with_inverses(snapshot, self.num_relations).T
             query_vectors = self._query_vectors(take(states, subject), relation)
@@ -112,13 +113,15 @@ class KnowEvolve(Forecaster):
         return Update(parts["event_loss"] + parts["survival_loss"], 2 * len(facts), numbers(parts))
 
     def score(self, history: History, queries: Ints) -> Scores:
-        (states, clocks), subjects = self._present(history), queries[:, 0]
-        scores = (self._query_vectors(take(states, subjects), queries[:, 1]) @ states.T).add_(self._base)
+        (states, clocks), subjects = self._present(history), queries[:, SUBJECT]
+        scores = (self._query_vectors(take(states, subjects), queries[:, RELATION]) @ states.T).add_(
+            self._base
+        )
         # Training never weighs a self-loop.
         scores.scatter_(1, to_device(subjects[:, None], self.device, torch.long), -math.inf)
         if self.config.ranking == "bilinear":
             return as_scores(scores)
-        log_gaps = self._log_gaps(clocks, queries[0, 2])
+        log_gaps = self._log_gaps(clocks, queries[0, QUERY_STEP])
         gaps = torch.minimum(take(log_gaps, subjects)[:, None], log_gaps)  # Each candidate has its own.
         scores += gaps
         return as_scores(
@@ -150,7 +153,7 @@ class KnowEvolve(Forecaster):
         """The states and clocks of all entities."""
 
         def replayed(view: History) -> tuple[torch.Tensor, Ints]:
-            memory = self.replays.get(view.until(0), lambda _: Replay(self.dynamics)).after(view)
+            memory = self.replays.get(view.until(0), lambda _: MemoryReplay(self.dynamics)).after(view)
             return self.dynamics.states(self.dynamics.entities, memory), memory.clock.copy()
 
         return self.cache.get(history, replayed)
@@ -174,7 +177,7 @@ class KnowEvolve(Forecaster):
 
     def _rivals(self, facts: Ints, rng: np.random.Generator) -> tuple[EntitySample, Ints, Floats]:
         """The entities that a window needs; the rows of those in the survival sum, and their weights."""
-        config, active = self.config, np.unique(facts[:, [0, 2]])
+        config, active = self.config, np.unique(facts[:, ENDS])
         sample = EntitySample(active, np.ones(len(active), dtype=np.float32))
         if config.idle_rivals:
             sample = EntitySample.drawn([active], config.idle_rivals, self.num_entities, rng)

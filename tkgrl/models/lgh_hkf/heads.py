@@ -33,7 +33,7 @@ class TimeVectors(nn.Module):
         return (layer_norm(vectors, vectors.shape[1:]) if self._steady else vectors).unbind()
 
 
-class Question(NamedTuple):
+class HeadInputs(NamedTuple):
     """What both decoders of a head read."""
 
     states: tuple[torch.Tensor, ...]  # Two for each query, and the time vectors.
@@ -57,7 +57,7 @@ class Head(nn.Module):
             self.log_frequency_factor.exp() if self._config.learn_frequency else 1
         )
 
-    def forward(self, question: Question) -> torch.Tensor:
+    def forward(self, question: HeadInputs) -> torch.Tensor:
         """Log-probabilities [queries, candidates], where `question` has every candidate."""
         local = (self.local(*question.states) @ question.candidates.T).log_softmax(dim=1)
         listed, rest = self._global(question)
@@ -66,7 +66,7 @@ class Head(nn.Module):
         return self._mixed(historical, local, question.seen)
 
     def loss(
-        self, question: Question, answers: Ints, log_weights: torch.Tensor | float = 0.0
+        self, question: HeadInputs, answers: Ints, log_weights: torch.Tensor | float = 0.0
     ) -> torch.Tensor:
         """The mean of -log p. `log_weights` says how many candidates each stands for."""
         logits = self.local(*question.states) @ question.candidates.T + log_weights
@@ -76,7 +76,7 @@ class Head(nn.Module):
         places[seen.rows[own]] = len(answers) + own
         return -self._mixed(take(torch.cat([rest, listed]), places)[:, None], local[:, None], seen).mean()
 
-    def _global(self, question: Question) -> tuple[torch.Tensor, torch.Tensor]:
+    def _global(self, question: HeadInputs) -> tuple[torch.Tensor, torch.Tensor]:
         """The global log-probability of each earlier answer, and for each query that of any other."""
         query_vectors, (rows, ids, counts) = self.historical(*question.states), question.seen
         logits = torch.linalg.vecdot(take(query_vectors, rows), take(question.candidates, ids))

@@ -19,6 +19,7 @@ from tkgrl.core.arrays import Bools, Ints, run_starts, sorting_order
 from tkgrl.core.locks import Lock
 from tkgrl.core.sharing import shared
 from tkgrl.data.attributes import Attributes
+from tkgrl.data.columns import STEP
 from tkgrl.graph.index import FactIndex
 
 _ROWS_AT_ONCE = 250_000  # Bounds the memory of their field values.
@@ -137,7 +138,7 @@ class Tables:
 
     def _build(self, key: str) -> Table:
         counted = self._counted_facts & self._are_new() if "new" in key.split() else self._counted_facts
-        places, steps = self.places(key), self._facts[:, 3].astype(np.int32)[counted]
+        places, steps = self.places(key), self._facts[:, STEP].astype(np.int32)[counted]
         stated, inverse = (
             fact_codes(self._facts, own, self._scheme.attributes, self._sizes[1])[counted]
             for own in (places, places[INVERSE_FIELDS])

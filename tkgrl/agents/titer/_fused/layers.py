@@ -52,7 +52,7 @@ class Linear:
         return self._matrix.T
 
 
-class Table:
+class Embeddings:
     """The `vectors` of some relations, entities or gaps, and the gradients that their uses add up."""
 
     def __init__(self, vectors: Floats, gate_weights: Floats) -> None:
@@ -82,7 +82,7 @@ class Table:
 class Reading:
     """Some `rows` of a table, times any dropout `scales`."""
 
-    def __init__(self, table: Table, rows: Ints, scales: Floats | None = None) -> None:
+    def __init__(self, table: Embeddings, rows: Ints, scales: Floats | None = None) -> None:
         self._table, self._rows, self._scales = table, np.ascontiguousarray(rows, dtype=np.int64), scales
         self.vectors = rows_of(table.vectors, rows)
         if scales is not None:
@@ -176,7 +176,7 @@ class Choice:
         expect: Linear,
         offsets: Ints,
         rows: tuple[Ints, Ints, Ints],
-        tables: tuple[Table, Table, Table],
+        tables: tuple[Embeddings, Embeddings, Embeddings],
         scales: Floats | None,
     ) -> Floats:
         """As `gated_log_policy`. `scales` are the dropout of the expected entity."""

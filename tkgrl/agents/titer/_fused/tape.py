@@ -5,9 +5,19 @@ import torch
 
 from tkgrl._kernels.renumbering import compact
 from tkgrl._kernels.row_sums import add_rows
-from tkgrl.agents.titer._fused.layers import Choice, Linear, Lstm, LstmStep, Reading, Table, rows_of, zeros
+from tkgrl.agents.titer._fused.layers import (
+    Choice,
+    Embeddings,
+    Linear,
+    Lstm,
+    LstmStep,
+    Reading,
+    rows_of,
+    zeros,
+)
 from tkgrl.agents.titer.network import TiterNetwork
 from tkgrl.core.arrays import Floats, Ints, unique_rows
+from tkgrl.data.columns import QUERY_STEP, RELATION, SUBJECT
 from tkgrl.envs.walk import Actions, Walks
 from tkgrl.nn.layers import dropout_scales
 from tkgrl.nn.transfers import as_numpy
@@ -47,13 +57,13 @@ class Tape:
         relation_gate, self._entity_gate, self._time_gate = (gate[part] for part in self._parts)
         self._lay_out_layers()
 
-        self._relations = Table(as_numpy(network.relations), relation_gate)
-        self._entities = Table(
+        self._relations = Embeddings(as_numpy(network.relations), relation_gate)
+        self._entities = Embeddings(
             as_numpy(network.entities if entities is None else entities), self._entity_gate
         )
-        self._some_entities: list[tuple[Ints, Table]] = []  # For sparse updates, in place of all.
-        self._times: list[tuple[Ints, Table]] = []
-        latest = int(queries[:, 2].max(initial=0))
+        self._some_entities: list[tuple[Ints, Embeddings]] = []  # For sparse updates, in place of all.
+        self._times: list[tuple[Ints, Embeddings]] = []
+        latest = int(queries[:, QUERY_STEP].max(initial=0))
         self._add_times(np.arange(latest + 1 if latest <= _FEW_STEPS else 1))
         self._steps: list[LstmStep] = []
         self._state_rows: Ints | None = None  # Of each walk, if walks share states.
@@ -62,16 +72,16 @@ class Tape:
 
         scales = self._subject_scales(len(queries))
         if embeddings is None:
-            subjects = Reading(*self._entity_rows(queries[:, 0]), scales)
+            subjects = Reading(*self._entity_rows(queries[:, SUBJECT]), scales)
         else:
             subjects = Reading(
-                Table(as_numpy(embeddings), self._entity_gate), np.arange(len(queries)), scales
+                Embeddings(as_numpy(embeddings), self._entity_gate), np.arange(len(queries)), scales
             )
-        self._subjects = Table(subjects.vectors, self._entity_gate)
+        self._subjects = Embeddings(subjects.vectors, self._entity_gate)
         # A path's state does not depend on the relation asked, so a subject's queries share their states.
-        self._alike = _representatives(queries[:, 0]) if scales is None else None
+        self._alike = _representatives(queries[:, SUBJECT]) if scales is None else None
         present = Reading(self._times[0][1], np.zeros(len(queries), dtype=np.int64))
-        self._asked = Reading(self._relations, queries[:, 1]), subjects, present
+        self._asked = Reading(self._relations, queries[:, RELATION]), subjects, present
         self._queries = np.concatenate([own.vectors for own in self._asked], axis=1)
         self._of_queries = self._of_query(self._queries)
         self._of_queries += self._bias
@@ -172,28 +182,30 @@ class Tape:
         shape = count, len(self._entity_gate)
         return dropout_scales(self._network.gate_bias, shape, rate).numpy() if rate else None
 
-    def _entity_rows(self, ids: Ints) -> tuple[Table, Ints]:
+    def _entity_rows(self, ids: Ints) -> tuple[Embeddings, Ints]:
         if not self._network.sparse:
             return self._entities, ids
         distinct, rows = compact(ids)
-        table = Table(rows_of(self._entities.vectors, distinct), self._entity_gate)
+        table = Embeddings(rows_of(self._entities.vectors, distinct), self._entity_gate)
         if self._is_recorded:
             self._some_entities.append((distinct, table))
         return table, rows
 
-    def _time_rows(self, gaps: Ints) -> tuple[Table, Ints]:
+    def _time_rows(self, gaps: Ints) -> tuple[Embeddings, Ints]:
         if gaps.max(initial=0) < len(self._times[0][0]):
             return self._times[0][1], gaps.astype(np.int32, copy=False)
         distinct, rows = compact(gaps)
         return self._add_times(distinct), rows
 
     @torch.no_grad()
-    def _add_times(self, gaps: Ints) -> Table:
-        self._times.append((gaps, table := Table(self._network.time_code(gaps).numpy(), self._time_gate)))
+    def _add_times(self, gaps: Ints) -> Embeddings:
+        self._times.append(
+            (gaps, table := Embeddings(self._network.time_code(gaps).numpy(), self._time_gate))
+        )
         return table
 
 
-def _gradients(tables: list[tuple[Ints, Table]], d_gate: Floats) -> tuple[Ints, torch.Tensor]:
+def _gradients(tables: list[tuple[Ints, Embeddings]], d_gate: Floats) -> tuple[Ints, torch.Tensor]:
     """Each id that has a row in any of some `tables`, in order, and the sum of those rows' gradients."""
     distinct, places = unique_rows(np.concatenate([ids for ids, _ in tables], dtype=np.int64)[:, None])
     sums, start = zeros(len(distinct), len(d_gate)), 0
