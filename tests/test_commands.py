@@ -176,7 +176,7 @@ def test_help(verb, cli, capsys):
         ("train --agent titre", "Did you mean 'titer'?"),
         ("train --agent nowhere.at_all:Model", "Could not import"),
         ("train --agent json:JSONDecoder", "not a subclass"),
-        ("train --agent ./model.py:Model", "package.module:Class"),
+        ("train --agent ./model.py:Model", "package.module:name"),
         ("train --dataset icws14", "Did you mean 'icews14'?"),
         ("train --dataset no/such/folder", "no folder"),
         ("train --config titer_paper", "Did you mean 'titer-paper'?"),

@@ -90,13 +90,13 @@ def test_a_run_remembers_the_columns_and_the_order_of_dates(tmp_path, file, cli)
     )
     assert status == 0 and "day first" in errors
     first.unlink()
-    extra = ("NA", "meets", "Na", "2024-04-03")
+    extra = ("Nam", "meets", "Na", "2024-04-03")
     for rows in (table([extra]), [HEADER, extra], table([*ROWS, extra])):
         with pytest.warns(tkgrl.DataWarning, match="1 new entity"):
             newer = tkgrl.load_run(out).with_events(saved(file, rows))
         assert named_facts(newer.dataset) == sorted([*ROWS, extra])
     status, output, errors = cli(
-        "predict", out, "--events", file, "--subject=NA", "--relation=meets", "--time=2024-04-04", "--json"
+        "predict", out, "--events", file, "--subject=Nam", "--relation=meets", "--time=2024-04-04", "--json"
     )
     assert "The history is" not in " ".join(json.loads(output)["cautions"])  # It would be 15 days old.
     assert "added 1 event(s)" in errors and "40 more were known" in errors and "'Na' (not 'NA'?)" in errors

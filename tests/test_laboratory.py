@@ -106,7 +106,6 @@ def test_an_algorithms_defaults_give_way_to_the_user_and_to_a_plugins_own(fit):
     @dataclass(frozen=True)
     class Settings(TiterConfig):
         rollouts: int = 3
-        reward: int = 7  # A plug-in's own setting of that name.
 
     class Mine(Titer):
         config_class = Settings
@@ -116,8 +115,8 @@ def test_an_algorithms_defaults_give_way_to_the_user_and_to_a_plugins_own(fit):
         usual.rollouts != TiterConfig.rollouts
         and fit(algorithm="grpo", epochs=0, rollouts=5).config.rollouts == 5
     )
-    mine = fit(Mine, algorithm="grpo", reward=9, **SMALL["titer"]).config
-    assert (mine.rollouts, mine.reward, mine.entropy_bonus) == (3, 9, usual.entropy_bonus)
+    mine = fit(Mine, algorithm="grpo", **SMALL["titer"]).config
+    assert (mine.rollouts, mine.entropy_bonus) == (3, usual.entropy_bonus)
 
 
 def test_a_plain_function_is_a_reward_and_a_run_keeps_only_its_name(fit, refused, cli, tmp_path):
@@ -309,7 +308,7 @@ class WithoutValues(Agent):
         ("cluster", {"shaping_strength": 30}, "without shaping"),
         ("pathsum", {"rollouts": 8}, "without the estimator reinforce"),
         ("ftag", {"margin": 1}, "without the loss margin"),
-        ("titer", {"reward": "test_laboratory:absent"}, "no reward called"),
+        ("titer", {"reward": "test_laboratory:absent"}, "Could not find the reward"),
         ("titer", {"reward": 3}, "a name, a function or a class"),
         ("titer", {"optimiser": "lbfgs"}, "LBFGS cannot"),
         ("titer", {"critic_use": "teacher"}, "no critic"),

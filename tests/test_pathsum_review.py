@@ -101,7 +101,7 @@ def test_a_review_that_validates_worse_is_undone(demo, tmp_path, monkeypatch):
 def test_training_resumes_exactly_within_the_review(tmp_path, monkeypatch):
     data, settings = dataset_of(random_facts(0)), {"epochs": 2, "progress": False}
     whole = tkgrl.fit(dataset=data, out=tmp_path / "whole", **settings)
-    save = tkgrl.runs.loop.save_checkpoint
+    save = tkgrl.fitting.loop.save_checkpoint
 
     def save_then_stop(folder, at, *rest):
         save(folder, at, *rest)
@@ -109,7 +109,7 @@ def test_training_resumes_exactly_within_the_review(tmp_path, monkeypatch):
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("tkgrl.runs.loop.save_checkpoint", save_then_stop)
+        patch.setattr("tkgrl.fitting.loop.save_checkpoint", save_then_stop)
         tkgrl.fit(dataset=data, out=tmp_path / "broken", **settings)
     resumed = tkgrl.fit(out=tmp_path / "broken", resume=True, progress=False)
     torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), rtol=0, atol=0)

@@ -157,7 +157,7 @@ for last in range(9):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="It forks")
 def test_after_a_kill_before_the_manifest_the_same_command_starts_afresh(saved, tmp_path, refused):
     command = [sys.executable, "-c", KILLED_AT_EACH_SAVE, tmp_path, saved / "critic-0"]
-    done = subprocess.run(command, cwd=STORED.parent.parent, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=STORED.parent, capture_output=True, text=True)
     assert done.stdout.split() == [str(int(signal.SIGKILL))] * 9, done.stderr
     for folder in tmp_path.iterdir():
         assert not (folder / "run.json").exists()
@@ -187,12 +187,15 @@ def test_a_full_disk_at_the_start_does_not_advise_resuming(tmp_path, monkeypatch
 def test_each_setting_that_a_stored_run_lacks_has_a_former_value(agent, version):
     """If this fails for a new setting, list its former value in `ADDED_SETTINGS`."""
     saved = json.loads((STORED / f"format-{version}" / agent / "run.json").read_text())["config"]
-    wanted = {field.name for field in dataclasses.fields(forecaster_class(agent).config_class)}
-    assert upgrades.upgraded_settings(saved, wanted).keys() == wanted
+    config_class = forecaster_class(agent).config_class
+    wanted = {field.name for field in dataclasses.fields(config_class)}
+    settings = upgrades.upgraded_settings(saved, version, wanted, has_critic=False)
+    assert settings == dataclasses.asdict(config_class.from_saved(settings))
 
 
 def test_a_former_value_fills_in_only_what_a_run_lacks_and_its_model_has():
-    assert upgrades.upgraded_settings({"clip": 0.5}, ["clip", "passes", "beam"]) == {"clip": 0.5, "passes": 2}
+    settings = upgrades.upgraded_settings({"start": "mine"}, 1, ["start", "statistics", "beam"], has_critic=False)
+    assert settings == {"start": "mine", "statistics": False}
 
 
 def test_a_plug_in_keeps_a_weight_that_has_a_former_name():

@@ -137,19 +137,20 @@ def test_held_out_facts_change_no_weight_of_an_interpolator(tmp_path):
 
 
 def test_an_interpolator_fills_a_gap_from_later_events(interpolator):
-    def chance(predictor):
-        answers = predictor.predict("Alderbay", "Invite", time="2024-03-01", top=120).answers
-        return next(answer.probability for answer in answers if answer.entity == name)
-
     name = interpolator.dataset.entities[77]
     later = [("Alderbay", relation, name, "2024-03-02") for relation in ("Invite", "Pay")]
-    assert chance(interpolator.with_events(later)) > 1.5 * chance(interpolator)
+    before, after = (
+        predictor.predict("Alderbay", "Invite", time="2024-03-01", answer=name).answers[0]
+        for predictor in (interpolator, interpolator.with_events(later))
+    )
+    assert after.rank < before.rank / 2
+    assert after.probability > before.probability
 
 
 def test_one_shot_periods_share_no_relation_and_no_step(demo):
     dealt = set()
     for assignment in range(3):
-        train, valid, test = one_shot_periods(demo, OneShotSettings(assignment, **SPARSE)).values()
+        train, valid, test = one_shot_periods(demo, OneShotSettings(assignment=assignment, **SPARSE)).values()
         tasks = [set(period.facts[:, 1]) for period in (train, valid, test)]
         assert sorted(r for own in tasks for r in own) == [0, 1, 2, 3, 7, 8] and len(tasks[0]) == 4
         assert (

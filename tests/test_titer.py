@@ -32,7 +32,7 @@ QUERIES = np.array([[0, 1, 20], [5, 4, 12], [7, 0, 0]])
 def small_titer(hops, **settings):
     torch.manual_seed(0)
     widths = {"entity_width": 6, "time_width": 4, "relation_width": 5, "state_width": 7, "hidden_width": 8}
-    config = TiterConfig(
+    config = TiterConfig.class_of_flags(None)(
         hops=hops, first_actions=5, max_actions=4, entity_scale=1, relation_scale=1, **widths | settings
     )
     model = Titer(config, names()).eval()

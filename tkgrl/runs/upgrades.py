@@ -60,7 +60,7 @@ _RENAMED_WEIGHTS = {
 _FORMER_ADAM_NAMES = {"step": "steps", "exp_avg": "mean", "exp_avg_sq": "square", "max_exp_avg_sq": "peak"}
 _FORMER_MUON_NAMES = {"momentum": "mean"}
 # Before format 3, these took their scores for log-probabilities under any settings.
-FORMERLY_WITHOUT_TEMPERATURE = ("titer", "cluster", "cygnet", "lgh-hkf")
+FORMERLY_WITHOUT_TEMPERATURE = ("titer", "cygnet", "lgh-hkf")
 
 
 def upgraded_settings(

@@ -71,6 +71,8 @@ def look_alike_notes(names: list[str]) -> list[str]:
     if len(last := dict(zip(keys, names, strict=True))) == len(names):
         return []
     pairs = [(name, last[key]) for name, key in zip(names, keys, strict=True) if last[key] != name]
+    if not pairs:  # In two-sided data, a subject and an object may have the very same name.
+        return []
     example = " and ".join(map(quoted, pairs[0]))
     return [
         f"{len(pairs):,} name(s) differ from another only in case or spaces, and are kept apart: {example}"
