@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 import tkgrl
+from tkgrl._utils.arrays import Floats, Ints
 from tkgrl.agents.cluster.agent import Cluster
-from tkgrl.core.arrays import Floats, Ints
+from tkgrl.data.graph.history import History
 from tkgrl.evaluation.evaluator import Evaluator
-from tkgrl.graph.history import History
 
 
 def main() -> None:

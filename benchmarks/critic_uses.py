@@ -21,14 +21,14 @@ from benchmarks.ledger import Ledger
 from benchmarks.targets import Target, Verdicts
 from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import with_inverses
+from tkgrl.data.graph.splits import split_history
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.evaluation.critics import top_predictions
 from tkgrl.evaluation.evaluator import Evaluator
-from tkgrl.fitting import critics
-from tkgrl.graph.splits import split_history
 from tkgrl.interfaces.forecaster import build_model
 from tkgrl.runs.checkpoint import load_checkpoint
 from tkgrl.runs.folder import RunFolder
+from tkgrl.training import critics
 
 LEDGER = Ledger("critic_uses")
 _BRIEF = {"epochs": 2}
@@ -104,7 +104,7 @@ def train(case: str, seed: int, critic: tkgrl.Run, kept: Path) -> None:
     )
     with (
         tempfile.TemporaryDirectory() as out,
-        patch("tkgrl.fitting.execution.training_predictions", predictions),
+        patch("tkgrl.training.execution.training_predictions", predictions),
     ):
         run = tkgrl.fit("titer", "icews14", out=out, seed=seed, validate_every=99, progress=False, **settings)
         if "critic_trial" in run.metrics:

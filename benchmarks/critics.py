@@ -7,7 +7,7 @@ from statistics import fmean
 import tkgrl
 from benchmarks.accuracy import CASES, measure
 from tkgrl.evaluation.evaluator import Evaluator
-from tkgrl.fitting.critics import best_pair
+from tkgrl.training.critics import best_pair
 
 _CRITICS = ("recurrency", "regcn", "pathsum")
 _BUDGET = "--epochs 2 --validate-every 2"

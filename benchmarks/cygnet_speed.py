@@ -17,9 +17,9 @@ import torch
 
 import tkgrl
 from benchmarks.targets import Target, Verdicts
-from tkgrl.core.arrays import owners
+from tkgrl._utils.arrays import owners
 from tkgrl.data.columns import RELATION, STEP, by_step
-from tkgrl.graph.splits import split_history
+from tkgrl.data.graph.splits import split_history
 
 _EVERY = 10
 

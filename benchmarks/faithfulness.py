@@ -4,7 +4,7 @@ import argparse
 
 import tkgrl
 from benchmarks.targets import Target, Verdicts
-from tkgrl.evidence.faithfulness import faithfulness_text
+from tkgrl.forecasts.faithfulness import faithfulness_text
 
 
 def main() -> int:

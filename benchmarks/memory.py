@@ -23,11 +23,11 @@ from benchmarks.accuracy import timed
 from benchmarks.configs import CASES, OWN_TASKS
 from benchmarks.scale import synthetic_dataset
 from benchmarks.targets import Target, Verdicts
-from tkgrl.fitting.loop import Trainer
-from tkgrl.fitting.memory import estimate_memory
-from tkgrl.fitting.plan import Request, plan_run
+from tkgrl._utils.registry import FORECASTERS
 from tkgrl.interfaces.training import Phase
-from tkgrl.registry import FORECASTERS
+from tkgrl.models.memory import estimate_memory
+from tkgrl.training.loop import Trainer
+from tkgrl.training.plan import Request, plan_run
 
 _SHAPES = {"20,000 relations": (20_000, 2_000, 20_000), "20,000 entities": (20_000, 20_000, 20)}
 _UPDATES = 3

@@ -18,8 +18,8 @@ import tkgrl
 from benchmarks.pretrained import read
 from benchmarks.scale import synthetic_facts
 from benchmarks.targets import Target, Verdicts
-from tkgrl.answering.predictor import Predictor
 from tkgrl.data.columns import STEP
+from tkgrl.forecasts.predictor import Predictor
 
 _COUNTS = ("exponential", "power-law")
 _OVER_COUNTS = {"icews14": Target(1.11, 1.5), "football-results": Target(12, 25)}

@@ -15,8 +15,8 @@ import tkgrl
 from benchmarks.pretrained import read
 from tkgrl.data.columns import RELATION, STEP, SUBJECT
 from tkgrl.data.dataset import with_inverses
+from tkgrl.data.graph.history import History
 from tkgrl.evaluation.ranks import Ranker
-from tkgrl.graph.history import History
 
 _DATES, _FACTS = 20, 1000
 

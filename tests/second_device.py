@@ -21,9 +21,9 @@ from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_a
 from torch.utils._pytree import tree_leaves, tree_map
 
 import tkgrl
+from tkgrl._utils.registry import FORECASTERS
 from tkgrl.evaluation.evaluator import Evaluator
-from tkgrl.fitting.loop import Trainer
-from tkgrl.registry import FORECASTERS
+from tkgrl.training.loop import Trainer
 
 CASES = {agent: (agent, {}) for agent in FORECASTERS} | {
     **{name: RUNS[name] for name in ("relation", "time", "one-shot", "reranked", "refit")},
@@ -274,7 +274,7 @@ def main(folder):
     torch.__future__.set_overwrite_module_params_on_conversion(True)
     data = tkgrl.load_dataset(events())
     chosen = patch(
-        "tkgrl.runs.opening.choose_device", lambda name: torch.device(name.replace("auto", "pretend:0"))
+        "tkgrl.runs.run.choose_device", lambda name: torch.device(name.replace("auto", "pretend:0"))
     )
     with chosen, Operations(), Functions():
         outcomes = {name: outcome_of(metered, name, folder, data) for name in CASES}

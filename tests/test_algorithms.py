@@ -14,9 +14,9 @@ from tkgrl.algorithms.merged_walks import MergedWalks
 from tkgrl.algorithms.policy import Decision
 from tkgrl.algorithms.ppo import clipped_loss, generalised_advantages
 from tkgrl.algorithms.rollouts import Rollout, collect, explained_variance
+from tkgrl.envs.faces import TemporalWalkVectorEnv
 from tkgrl.envs.path_rewards import LengthReward
 from tkgrl.envs.rewards import SparseReward
-from tkgrl.envs.vector import TemporalWalkVectorEnv
 
 WALKS = 40_000  # Of each query.
 

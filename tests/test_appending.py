@@ -11,15 +11,15 @@ from test_history import rows_of
 import tkgrl
 from tkgrl._kernels import scans
 from tkgrl._kernels.traces import COUNTS
+from tkgrl.agents.pathsum.actions import SUBJECT_ROUTES
 from tkgrl.agents.pathsum.inputs import ENTITY_KEYS, QUERY_KEYS, trace_rows
-from tkgrl.agents.pathsum.routes import SUBJECT_ROUTES
 from tkgrl.agents.pathsum.traces.appended import traces_of
 from tkgrl.agents.pathsum.traces.tables import Scheme
 from tkgrl.data.attributes import Attributes
 from tkgrl.data.dataset import in_time_order
-from tkgrl.graph import splits
-from tkgrl.graph.appended import AppendedHistory, continued
-from tkgrl.graph.history import History
+from tkgrl.data.graph import splits
+from tkgrl.data.graph.appended import AppendedHistory, continued
+from tkgrl.data.graph.history import History
 
 ENTITIES = 14  # The base has 12.
 

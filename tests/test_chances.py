@@ -9,18 +9,17 @@ import torch
 from graphs import Popularity, dataset_of, random_facts, shaken
 
 import tkgrl
-from tkgrl.chances.backtest import average_precision, backtest, reliability, window_starts
-from tkgrl.chances.baselines import baselines
-from tkgrl.chances.calibration import REPEAT, Calibration, Estimates
-from tkgrl.chances.fitting import fit_chances
-from tkgrl.chances.occurrences import NEVER, Occurrences
-from tkgrl.chances.origin import Chances, ForecastOrigin
-from tkgrl.chances.products import largest_products
-from tkgrl.chances.rates import at_window
-from tkgrl.chances.search import EventFilter, likeliest
-from tkgrl.chances.windows import window_steps
+from tkgrl.data.graph.history import History
 from tkgrl.data.timeline import Timeline
-from tkgrl.graph.history import History
+from tkgrl.outlooks.backtest import average_precision, backtest, baselines, reliability, window_starts
+from tkgrl.outlooks.calibration import REPEAT, Calibration, Estimates
+from tkgrl.outlooks.fitting import fit_chances
+from tkgrl.outlooks.occurrences import NEVER, Occurrences
+from tkgrl.outlooks.origin import Chances, ForecastOrigin
+from tkgrl.outlooks.products import largest_products
+from tkgrl.outlooks.rates import at_window
+from tkgrl.outlooks.search import EventFilter, likeliest
+from tkgrl.outlooks.windows import window_steps
 
 
 def origin_of(chances, model, facts, step):
@@ -112,7 +111,7 @@ def test_the_search_equals_brute_force(skewed, wanted, within, top):
 def test_the_search_asks_few_queries_and_says_when_it_is_cut_short(skewed, monkeypatch):
     data, chances, model = skewed
     origin, asked, answer = origin_of(chances, model, data.facts, 55), [], model.log_probabilities
-    monkeypatch.setattr("tkgrl.chances.search._FIRST_ROUND", 8)
+    monkeypatch.setattr("tkgrl.outlooks.search._FIRST_ROUND", 8)
     monkeypatch.setattr(model, "log_probabilities", lambda h, q: asked.extend(q) or answer(h, q))
     likeliest(origin, 2, 3, EventFilter())
     assert len(asked) < 120  # Half of all.

@@ -8,16 +8,15 @@ import torch
 from graphs import edges_of, names, random_facts
 
 from tkgrl.agents.beam import randomised_top
-from tkgrl.agents.cluster.agent import Cluster
-from tkgrl.agents.cluster.clues import clue_graphs
+from tkgrl.agents.cluster.agent import Cluster, ClusterTraining, beam_probability
 from tkgrl.agents.cluster.config import ClusterConfig
 from tkgrl.agents.cluster.model import Stages
-from tkgrl.agents.cluster.phases import ClusterTraining, beam_probability
+from tkgrl.agents.cluster.reasoner import clue_graphs
+from tkgrl.data.graph.history import History
 from tkgrl.envs.walk import Walker, WalkRules
-from tkgrl.fitting.config_file import read_config
-from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Names
 from tkgrl.interfaces.training import Context
+from tkgrl.training.config_file import read_config
 
 FACTS = random_facts(0, count=90, entities=11)
 HISTORY = History.of(FACTS, 12, 3)

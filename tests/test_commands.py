@@ -10,12 +10,12 @@ import pytest
 from graphs import dataset_of, random_facts
 
 import tkgrl
-from tkgrl.core.settings import build_config
+from tkgrl._utils.registry import forecaster_class, forecaster_name
+from tkgrl._utils.settings import build_config
 from tkgrl.data.catalog import benchmarks
 from tkgrl.data.vocabulary import Vocabulary
-from tkgrl.fitting.config_file import read_config, shipped_configs
-from tkgrl.registry import forecaster_class, forecaster_name
-from tkgrl.tasks.base import task_named
+from tkgrl.evaluation.tasks.base import task_named
+from tkgrl.training.config_file import read_config, shipped_configs
 
 QUERY = ("--subject", "Alderbay", "--relation", "Invite")
 

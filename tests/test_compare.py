@@ -11,9 +11,9 @@ import pytest
 from graphs import TwoPhase, dataset_of, edges_of, random_facts
 
 import tkgrl
-from tkgrl.comparison.statistics import lead_with_interval
+from tkgrl.comparison.comparing import lead_with_interval
 from tkgrl.data.vocabulary import Vocabulary
-from tkgrl.evaluation.breakdowns import parts
+from tkgrl.evaluation.metrics import parts
 from tkgrl.evaluation.resampling import resampled_means
 
 AWKWARD = ["=1+1", r"a_b & $\x$ 5% #{", "[x](y) | <b>\x1b[2J\n"]

@@ -14,7 +14,7 @@ from test_released_runs import STORED
 import tkgrl
 from tkgrl.agents.pathsum.traces.tables import Tables
 from tkgrl.agents.reranked import Reranked
-from tkgrl.graph.history import History
+from tkgrl.data.graph.history import History
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
 

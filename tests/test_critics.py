@@ -12,12 +12,12 @@ from graphs import Popularity, dataset_of, random_facts
 import tkgrl
 from tkgrl.agents.reranked import SHARES, Reranked
 from tkgrl.data.dataset import with_inverses
+from tkgrl.data.graph.history import History
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.envs.rewards import CriticReward, DirichletReward
 from tkgrl.evaluation.evaluator import Evaluator
-from tkgrl.graph.history import History
 
 FACTS = random_facts(0)
 DATA = dataset_of(FACTS)
@@ -112,7 +112,7 @@ def test_a_run_resumes_with_its_own_copy_of_the_critic(critic, tmp_path, monkeyp
     settings = {"critic": critic, "rerank": True, "critic_weight": 0.5}
     whole = fit("titer", tmp_path / "whole", **settings)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("tkgrl.fitting.loop.save_checkpoint", lambda *_: 1 / 0)
+        patch.setattr("tkgrl.training.loop.save_checkpoint", lambda *_: 1 / 0)
         fit("titer", tmp_path / "broken", **settings)
     with pytest.raises(tkgrl.UserError, match="not started with the critic"):
         tkgrl.fit(out=tmp_path / "broken", resume=True, critic=whole)

@@ -12,8 +12,8 @@ from second_device import CASES, fit, live
 from test_distributed import torchrun
 
 import tkgrl
-from tkgrl.core.errors import OUT_OF_MEMORY
-from tkgrl.registry import FORECASTERS
+from tkgrl._utils.errors import OUT_OF_MEMORY
+from tkgrl._utils.registry import FORECASTERS
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="Torch finds no CUDA device"),
@@ -86,7 +86,7 @@ def test_a_full_card_is_a_short_message(small_card, refused, tmp_path):
 
 WORKER = """
 import numpy as np, tkgrl, torch
-from tkgrl.core.distributed import joined
+from tkgrl._utils.distributed import joined
 
 with joined() as group:
     for agent in ("titer", "pathsum"):

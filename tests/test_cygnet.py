@@ -6,7 +6,7 @@ import torch
 from graphs import edges_of, names, random_facts
 
 import tkgrl
-from tkgrl.graph.history import History
+from tkgrl.data.graph.history import History
 from tkgrl.interfaces.training import Context
 from tkgrl.models.cygnet import CyGNet, CyGNetConfig
 

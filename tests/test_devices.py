@@ -9,8 +9,8 @@ import second_device
 import torch
 
 from tkgrl import UserError
-from tkgrl.core import devices
-from tkgrl.core.distributed import backend_for
+from tkgrl._utils import devices
+from tkgrl._utils.distributed import backend_for
 
 
 @pytest.fixture(scope="module")

@@ -20,10 +20,10 @@ WORKER = """
 import os, signal, sys
 import numpy as np, tkgrl, torch
 from graphs import dataset_of, random_facts
-from tkgrl.core import distributed
+from tkgrl._utils import distributed
 from tkgrl.evaluation.evaluator import Evaluator
-from tkgrl.graph import index
-from tkgrl.fitting import loop
+from tkgrl.data.graph import index
+from tkgrl.training import loop
 
 index._LEAST_SHARED = 1
 

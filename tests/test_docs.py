@@ -10,8 +10,8 @@ import pandas
 import pytest
 
 import tkgrl
-from tkgrl.fitting.loop import Trainer
-from tkgrl.registry import FORECASTERS
+from tkgrl._utils.registry import FORECASTERS
+from tkgrl.training.loop import Trainer
 
 ROOT = Path(__file__).parent.parent
 PAGES = {

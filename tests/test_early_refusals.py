@@ -6,7 +6,7 @@ import pytest
 from sheets import HEADER, ROWS, saved
 
 import tkgrl
-from tkgrl.graph.index import FactIndex
+from tkgrl.data.graph.index import FactIndex
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
 
@@ -41,7 +41,7 @@ def table(tmp_path):
     ],
 )
 def test_a_bad_flag_is_refused_before_reading(command, cause, table, refused, monkeypatch):
-    monkeypatch.setattr("tkgrl.fitting.untrained.load_dataset", lambda *_, **__: pytest.fail("It was read"))
+    monkeypatch.setattr("tkgrl.forecasts.untrained.load_dataset", lambda *_, **__: pytest.fail("It was read"))
     assert cause in refused(command[0], table, *command[1:])
 
 

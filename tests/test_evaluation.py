@@ -3,13 +3,13 @@ import pytest
 from graphs import dataset_of, edges_of, random_facts
 
 from tkgrl import Dataset, UserError
+from tkgrl.data.graph.history import History
+from tkgrl.evaluation.baselines import baseline_metrics
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.protocol import Protocol
+from tkgrl.evaluation.report import verdict_text
 from tkgrl.evaluation.resampling import errors_by_step, margin
 from tkgrl.evaluation.temperature import fit_temperatures
-from tkgrl.evaluation.verdict import verdict_text
-from tkgrl.fitting.baselines import baseline_metrics
-from tkgrl.graph.history import History
 
 # Entity 0 answers with 1 in training, and with both 2 and 3 at the one test step.
 SMALL = [[0, 0, 1, 0], [4, 0, 4, 14], [0, 0, 2, 17], [0, 0, 3, 17]]

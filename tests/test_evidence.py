@@ -16,10 +16,10 @@ from sheets import saved
 import tkgrl
 from tkgrl.data.attributes import Attributes
 from tkgrl.data.dataset import with_inverses
+from tkgrl.data.graph.history import History
 from tkgrl.data.vocabulary import Vocabulary
-from tkgrl.evidence.records import TrackRecord
-from tkgrl.evidence.track_records import TrackRecords
-from tkgrl.graph.history import History
+from tkgrl.forecasts.evidence import TrackRecord
+from tkgrl.forecasts.track_records import TrackRecords
 from tkgrl.interfaces import paths as ids
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")

@@ -16,8 +16,8 @@ from released.write_runs import ENTITIES, SMALL, events
 from test_released_runs import STORED
 
 import tkgrl
-from tkgrl.core.files import write_atomically
-from tkgrl.registry import FORECASTERS, forecaster_class
+from tkgrl._utils.files import write_atomically
+from tkgrl._utils.registry import FORECASTERS, forecaster_class
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
 

@@ -6,10 +6,8 @@ import torch
 from graphs import edges_of, names, random_facts, shaken
 
 from tkgrl._kernels.hidden_scores import add_hidden_scores, plain_add_hidden_scores
-from tkgrl.graph.history import History
-from tkgrl.models.ftag.batches import Batch, OneShotBatches, SnapshotBatches
-from tkgrl.models.ftag.config import FTAGConfig
-from tkgrl.models.ftag.model import FTAG
+from tkgrl.data.graph.history import History
+from tkgrl.models.ftag import FTAG, Batch, FTAGConfig, OneShotBatches, SnapshotBatches
 
 FACTS = np.unique(random_facts(5, count=60, entities=10, steps=10), axis=0) * [1, 1, 1, 2]
 HISTORY = History.of(FACTS, 12, 3)

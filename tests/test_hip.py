@@ -8,10 +8,10 @@ import torch
 from graphs import edges_of, names, random_facts, shaken
 from torch.nn.functional import cross_entropy, logsigmoid
 
-from tkgrl.graph.history import History
+from tkgrl.data.graph.history import History
 from tkgrl.models.hip.config import HIPConfig
+from tkgrl.models.hip.encoder import WeightedNorm
 from tkgrl.models.hip.model import HIP
-from tkgrl.models.hip.structure import WeightedNorm
 
 FACTS = np.unique(
     np.concatenate([random_facts(2, count=50, entities=10, steps=8), [[0, 1, 5, t] for t in range(6)]]),

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from graphs import edges_of, random_facts
 
-from tkgrl.core.arrays import sorting_order
-from tkgrl.graph.history import History
-from tkgrl.graph.surroundings import Surroundings
+from tkgrl._utils.arrays import sorting_order
+from tkgrl.data.graph.history import History, Surroundings
 
 pytestmark = pytest.mark.parametrize("seed", range(4))
 

@@ -7,14 +7,13 @@ import numpy as np
 import pytest
 import torch
 
-from tkgrl._kernels.bags import bag_sums, plain_bag_sums
 from tkgrl._kernels.gated_scores import gated_log_policy, plain_gated_log_policy
-from tkgrl._kernels.lstm import lstm_loops
-from tkgrl._kernels.modulation import modulate, plain_modulate
+from tkgrl._kernels.pathsum_layers import bag_sums, modulate, plain_bag_sums, plain_modulate
 from tkgrl._kernels.renumbering import compact
 from tkgrl._kernels.threads import in_parallel
-from tkgrl.core.workers import one_ahead, side_by_side
-from tkgrl.fitting.muon import muon_direction
+from tkgrl._kernels.titer_layers import lstm_loops
+from tkgrl._utils.workers import one_ahead, side_by_side
+from tkgrl.training.optimiser_classes import muon_direction
 
 
 def random_tensors(*shapes, scale=1.0):

@@ -8,9 +8,8 @@ import torch
 from graphs import names, random_facts, shaken
 
 import tkgrl
-from tkgrl.graph.history import History
-from tkgrl.models.know_evolve.config import KnowEvolveConfig
-from tkgrl.models.know_evolve.model import KnowEvolve
+from tkgrl.data.graph.history import History
+from tkgrl.models.know_evolve import KnowEvolve, KnowEvolveConfig
 
 FACTS = random_facts(4, count=45, entities=10, steps=8) * [1, 1, 1, 2]
 FACTS = FACTS[FACTS[:, 0] != FACTS[:, 2]]

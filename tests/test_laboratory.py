@@ -19,13 +19,13 @@ from test_runs import events as logged
 
 import tkgrl
 from tkgrl import UserError
+from tkgrl._utils.registry import ALGORITHMS
 from tkgrl.agents.titer.agent import Titer
 from tkgrl.agents.titer.config import TiterConfig
 from tkgrl.algorithms.merged_walks import MergedWalks
 from tkgrl.algorithms.rollouts import Rollout
 from tkgrl.extend import Agent, Algorithm, Optimisation, collect
-from tkgrl.fitting.optimiser import Optimiser
-from tkgrl.registry import ALGORITHMS
+from tkgrl.training.optimiser import Optimiser
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
 

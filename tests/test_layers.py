@@ -95,7 +95,7 @@ assert not {"torch", "optuna", "matplotlib", "tgb"} & set(sys.modules)
 
 
 def test_opening_a_run_does_not_wait_for_duckdb():
-    script = "import sys, tkgrl.runs.opening; print(*{'torch', 'duckdb'} & set(sys.modules))"
+    script = "import sys, tkgrl.runs.run; print(*{'torch', 'duckdb'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "torch\n"
 
 

@@ -7,10 +7,9 @@ from graphs import dataset_of, edges_of, names, random_facts, shaken, unit
 from torch.nn.functional import leaky_relu
 
 import tkgrl
-from tkgrl.graph.history import History
+from tkgrl.data.graph.history import History
 from tkgrl.interfaces.training import Context
-from tkgrl.models.lgh_hkf.config import LGHConfig
-from tkgrl.models.lgh_hkf.model import LGHHKF
+from tkgrl.models.lgh_hkf import LGHHKF, LGHConfig
 
 FACTS = random_facts(1, count=70, entities=9, steps=8) * [1, 1, 1, 2]  # Three entities never occur.
 FACTS = np.concatenate([FACTS, [[0, 1, 5, t] for t in (2, 4, 4, 6)]])

@@ -11,16 +11,16 @@ import pytest
 from graphs import dataset_of, names, random_facts
 
 import tkgrl
+from tkgrl._utils.registry import FORECASTERS, forecaster_class
+from tkgrl._utils.sharing import sharing
 from tkgrl.agents.pathsum.traces import tables
 from tkgrl.agents.pathsum.traces.reading import Traces
-from tkgrl.core.sharing import sharing
 from tkgrl.data.attributes import Attributes
+from tkgrl.data.graph.history import History
 from tkgrl.data.vocabulary import Vocabulary
-from tkgrl.fitting import memory
-from tkgrl.fitting.plan import Request
-from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import build_model
-from tkgrl.registry import FORECASTERS, forecaster_class
+from tkgrl.models import memory
+from tkgrl.training.plan import Request
 
 
 def test_too_many_entities_are_refused_with_the_setting_that_shrinks_them(demo, monkeypatch, tmp_path):

@@ -12,7 +12,7 @@ from sheets import HEADER, named_facts, refusal, saved, text_of
 
 import tkgrl
 from tkgrl import DataWarning, load_dataset
-from tkgrl.data.shuffled import for_interpolation
+from tkgrl.data.splitting import for_interpolation
 
 DAYS = [date(2024, 1, 1) + timedelta(day) for day in range(60)]
 ROWS = [(f"Ash{n % 5}", "calls", f"Elm{n * n % 7}", str(day)) for n, day in enumerate(DAYS)]

@@ -13,9 +13,9 @@ import pytest
 from sheets import saved
 
 import tkgrl
-from tkgrl.chances.verdict import verdict
-from tkgrl.core.errors import printable
-from tkgrl.evaluation.verdict import verdict_text
+from tkgrl._utils.errors import printable
+from tkgrl.evaluation.report import verdict_text
+from tkgrl.outlooks.backtest import verdict
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
 
@@ -104,7 +104,7 @@ def test_the_fit_is_cached_outside_the_run_and_made_again_if_damaged(run, tmp_pa
 
     before, fits, fitted = files(run.path), [], run._chances()
     monkeypatch.setenv("TKGRL_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("tkgrl.chances.fitting.fit_chances", lambda *given: fits.append(given) or fitted)
+    monkeypatch.setattr("tkgrl.outlooks.fitting.fit_chances", lambda *given: fits.append(given) or fitted)
     expected = run.outlook(5)
     assert [tkgrl.load_run(run.path).outlook(5) for _ in range(2)] == [expected] * 2 and len(fits) == 1
     [file] = files(tmp_path / "cache")

@@ -15,8 +15,8 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnvWrapper, VecNormalize
 
 import tkgrl
-from tkgrl.agents.outside import BeamScorer
-from tkgrl.core import limits
+from tkgrl._utils import limits
+from tkgrl.agents.observing import BeamScorer
 from tkgrl.envs.sb3 import SB3VecEnv
 
 ID, TINY = (

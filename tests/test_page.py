@@ -7,12 +7,11 @@ import pytest
 from browser import FITS, MISFITS
 from sheets import saved
 
-from tkgrl.answering.forecast import Forecast
-from tkgrl.core.errors import printable
-from tkgrl.evidence.records import Answer, EvidencePath, Fact, Query, Step
-from tkgrl.outputs.page import evidence_page
-from tkgrl.outputs.sentences import links, sentence, shown_paths
-from tkgrl.outputs.timeline import draw_times
+from tkgrl._utils.errors import printable
+from tkgrl.forecasts.evidence import Answer, EvidencePath, Fact, Query, Step
+from tkgrl.forecasts.forecast import Forecast
+from tkgrl.reports.page import draw_times, evidence_page
+from tkgrl.reports.sentences import links, sentence, shown_paths
 
 MARKUP = '"><img src=x onerror=alert(1)></style><script>x</script>{{ 7*7 }}\x1b[2J\uffff'
 LONG, ARABIC, CHINESE = (

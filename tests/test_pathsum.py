@@ -10,13 +10,13 @@ from graphs import dataset_of, edges_of, names, random_facts
 
 import tkgrl
 from tkgrl._kernels.routes import SPEEDS
+from tkgrl._utils.seeding import seeded
 from tkgrl.agents.pathsum.agent import PathSum
+from tkgrl.agents.pathsum.choices import sampled_reward
 from tkgrl.agents.pathsum.config import PathSumConfig
-from tkgrl.agents.pathsum.sampling import sampled_reward
 from tkgrl.agents.pathsum.time_scales import TimeScales
-from tkgrl.core.seeding import seeded
+from tkgrl.data.graph.history import History
 from tkgrl.data.vocabulary import Vocabulary
-from tkgrl.graph.history import History
 from tkgrl.interfaces.training import Context
 
 FACTS = random_facts(0, count=70, entities=11)  # The last entity has no facts.

@@ -7,8 +7,8 @@ import pytest
 
 import tkgrl
 from tkgrl.data.dataset import with_inverses
+from tkgrl.data.graph.history import History
 from tkgrl.data.vocabulary import Vocabulary
-from tkgrl.graph.history import History
 
 
 @pytest.mark.parametrize("name", ["icews14", "yago"])

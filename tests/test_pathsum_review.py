@@ -8,13 +8,11 @@ import torch
 from graphs import dataset_of, edges_of, names, random_facts
 
 import tkgrl
+from tkgrl._utils.arrays import owners
 from tkgrl.agents.pathsum.agent import PathSum
 from tkgrl.agents.pathsum.config import PathSumConfig
-from tkgrl.agents.pathsum.neighbours import nearness
-from tkgrl.agents.pathsum.review import Shortlist
-from tkgrl.agents.pathsum.review_examples import gather_examples
-from tkgrl.core.arrays import owners
-from tkgrl.graph.history import History
+from tkgrl.agents.pathsum.review import Shortlist, gather_examples, nearness
+from tkgrl.data.graph.history import History
 
 FACTS = random_facts(0, count=60, entities=11)
 EDGES = set(edges_of(FACTS))
@@ -101,7 +99,7 @@ def test_a_review_that_validates_worse_is_undone(demo, tmp_path, monkeypatch):
 def test_training_resumes_exactly_within_the_review(tmp_path, monkeypatch):
     data, settings = dataset_of(random_facts(0)), {"epochs": 2, "progress": False}
     whole = tkgrl.fit(dataset=data, out=tmp_path / "whole", **settings)
-    save = tkgrl.fitting.loop.save_checkpoint
+    save = tkgrl.training.loop.save_checkpoint
 
     def save_then_stop(folder, at, *rest):
         save(folder, at, *rest)
@@ -109,7 +107,7 @@ def test_training_resumes_exactly_within_the_review(tmp_path, monkeypatch):
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("tkgrl.fitting.loop.save_checkpoint", save_then_stop)
+        patch.setattr("tkgrl.training.loop.save_checkpoint", save_then_stop)
         tkgrl.fit(dataset=data, out=tmp_path / "broken", **settings)
     resumed = tkgrl.fit(out=tmp_path / "broken", resume=True, progress=False)
     torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), rtol=0, atol=0)

@@ -7,7 +7,7 @@ import pytest
 from graphs import dataset_of
 
 import tkgrl
-from tkgrl.graph.history import History
+from tkgrl.data.graph.history import History
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
 

@@ -20,7 +20,7 @@ import tkgrl
 from tkgrl import _kernels
 from tkgrl._kernels import compiling, scans
 from tkgrl._kernels.compiling import Kernel
-from tkgrl.graph.history import History
+from tkgrl.data.graph.history import History
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
 

@@ -13,8 +13,8 @@ import torch
 from graphs import TwoPhase, dataset_of, random_facts
 
 import tkgrl
-from tkgrl.core import allowances, cores, files
-from tkgrl.fitting import tensorboard_writer
+from tkgrl._utils import allowances, cores, files
+from tkgrl.training import tensorboard_writer
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="It needs GNU OpenMP and /proc")
 
@@ -164,7 +164,7 @@ for name in [name for name in vars(torch.distributed) if not name.startswith("__
     delattr(torch.distributed, name)
 torch.distributed.is_available = lambda: False
 
-import tkgrl.train, tkgrl.fitting.fit
+import tkgrl.train, tkgrl.training.fit
 from tkgrl._kernels import threads
 
 torch.set_num_threads(2)

@@ -15,7 +15,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import tkgrl
 from tkgrl import DataWarning, UserError
-from tkgrl._kernels.lifts import LIFTS
+from tkgrl._kernels.routes import LIFTS
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.inputs import Bags
 from tkgrl.agents.pathsum.start import SHIPPED, start_weights
@@ -23,12 +23,12 @@ from tkgrl.agents.pathsum.statistics import Replay, Statistics
 from tkgrl.agents.pathsum.time_scales import TimedQueries
 from tkgrl.data.catalog import benchmarks
 from tkgrl.data.dataset import with_inverses
+from tkgrl.data.graph.history import History
 from tkgrl.data.summary import summarise
-from tkgrl.data.worlds.draws import Happenings
 from tkgrl.data.worlds.generating import PROCESSES, followed, generate_world
-from tkgrl.fitting import pretraining
-from tkgrl.graph.history import History
+from tkgrl.data.worlds.processes import Happenings
 from tkgrl.runs.storage import read_tensors, write_tensors
+from tkgrl.training import pretraining
 
 SMALL = dataset_of(random_facts(0))
 BRIEF = {"worlds": 2, "world_facts": 600, "updates": 6, "checkpoints": 2, "width": 16, "progress": False}
@@ -135,7 +135,7 @@ def test_pretraining_resumes_exactly_and_charts_its_validation(weights, tmp_path
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("tkgrl.fitting.pretraining.report", stop)
+        patch.setattr("tkgrl.training.pretraining.report", stop)
         tkgrl.pretrain_weights(**tables, **BRIEF)
     for changes, cause in (({}, "--resume"), ({"resume": True, "updates": 7}, "other tables or settings")):
         with pytest.raises(UserError, match=cause):

@@ -3,7 +3,7 @@ import pytest
 from graphs import dataset_of, edges_of, names, random_facts
 
 import tkgrl
-from tkgrl.graph.history import History
+from tkgrl.data.graph.history import History
 from tkgrl.models.recurrency import Recurrency, RecurrencyConfig
 
 

@@ -6,9 +6,9 @@ import torch
 from graphs import Popularity, TwoPhase, dataset_of, random_facts
 
 import tkgrl
-from tkgrl.evaluation.verdict import verdict_text
-from tkgrl.fitting.refit import Refitter
-from tkgrl.registry import FORECASTERS
+from tkgrl._utils.registry import FORECASTERS
+from tkgrl.evaluation.report import verdict_text
+from tkgrl.training.refit import Refitter
 
 DATA = dataset_of(random_facts(0))
 LATER, EARLIER = [[0, 0, 20], [1, 4, 25]], [[0, 0, 19], [1, 4, 15]]

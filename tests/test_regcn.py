@@ -9,9 +9,9 @@ import torch
 from graphs import edges_of, names, random_facts, unit
 from torch.nn.functional import leaky_relu
 
+from tkgrl.data.graph.history import History
 from tkgrl.data.vocabulary import Vocabulary
-from tkgrl.graph.history import History
-from tkgrl.models.evolving.config import EvolvingConfig
+from tkgrl.models.evolving import EvolvingConfig
 from tkgrl.models.regcn import REGCN
 
 FACTS = random_facts(0, count=24, steps=12) * [1, 1, 1, 3]  # Two of every three steps are empty.

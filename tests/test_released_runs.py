@@ -11,8 +11,8 @@ import pytest
 from released.write_runs import LATER_RUNS, LATER_UNFINISHED, RUNS, UNFINISHED, answers, evidence
 
 import tkgrl
-from tkgrl.chances import fitting
 from tkgrl.interfaces.abilities import GivesTimes
+from tkgrl.outlooks import fitting
 
 STORED = Path(__file__).parent / "released"
 FORMATS = ("format-1", "format-2")

@@ -16,7 +16,7 @@ from test_released_runs import STORED, contents
 
 import tkgrl
 from tkgrl import UserError
-from tkgrl.registry import FORECASTERS, forecaster_class
+from tkgrl._utils.registry import FORECASTERS, forecaster_class
 from tkgrl.runs import upgrades
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
@@ -141,7 +141,7 @@ def test_damaged_metrics_name_a_remedy_that_works(change, run, refused, cli):
 
 
 KILLED_AT_EACH_SAVE = """
-import os, signal, sys, tkgrl.fitting.fit
+import os, signal, sys, tkgrl.training.fit
 from released.write_runs import SMALL, events
 folder, critic, real, data = sys.argv[1], sys.argv[2], os.fsync, tkgrl.load_dataset(events())
 for last in range(9):
@@ -194,7 +194,9 @@ def test_each_setting_that_a_stored_run_lacks_has_a_former_value(agent, version)
 
 
 def test_a_former_value_fills_in_only_what_a_run_lacks_and_its_model_has():
-    settings = upgrades.upgraded_settings({"start": "mine"}, 1, ["start", "statistics", "beam"], has_critic=False)
+    settings = upgrades.upgraded_settings(
+        {"start": "mine"}, 1, ["start", "statistics", "beam"], has_critic=False
+    )
     assert settings == {"start": "mine", "statistics": False}
 
 

@@ -18,11 +18,11 @@ from tensorboard.plugin_util import markdown_to_safe_html
 
 import tkgrl
 from tkgrl import UserError
-from tkgrl.fitting.optimiser import Optimiser
-from tkgrl.fitting.stopwatch import Stopwatch
-from tkgrl.fitting.tensorboard_writer import TensorBoardWriter
 from tkgrl.interfaces.training import Optimisation, Phase, Update
 from tkgrl.runs.folder import RunFolder
+from tkgrl.training.optimiser import Optimiser
+from tkgrl.training.stopwatch import Stopwatch
+from tkgrl.training.tensorboard_writer import TensorBoardWriter
 
 DATA = dataset_of(random_facts(0))
 FILES = ["run.json", "names.json", "facts.safetensors", "weights.safetensors"]

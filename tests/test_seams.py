@@ -8,10 +8,10 @@ import torch
 from graphs import TwoPhase, dataset_of, random_facts
 
 import tkgrl
-from tkgrl import registry
+from tkgrl._utils import registry
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.report import metrics_table
-from tkgrl.tasks.base import Task
+from tkgrl.evaluation.tasks.base import Task
 
 DATA = dataset_of(random_facts(0))
 

@@ -20,7 +20,7 @@ from test_evidence import DAYS, DOCK, HEADER, MILL, RAIDS, REDS
 from test_page import MARKUP
 
 import tkgrl
-from tkgrl.core.errors import printable
+from tkgrl._utils.errors import printable
 from tkgrl.server.app import create_app
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
@@ -135,7 +135,7 @@ def test_clients_at_once_get_what_they_get_alone_while_an_outlook_is_fitted(runs
         may_end.wait(100)
         raise tkgrl.UserError("It took long.")
 
-    monkeypatch.setattr("tkgrl.answering.known_facts.cached_chances", slow_fit)
+    monkeypatch.setattr("tkgrl.forecasts.known_facts.cached_chances", slow_fit)
     questions = [ASKED | {"run": run, "time": day} for run in ("pathsum", "titer") for day in DAYS[80:96]]
     with ThreadPoolExecutor(17) as pool:
         outlook = pool.submit(call, port, "/api/outlook", run="titer")

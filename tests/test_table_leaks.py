@@ -10,9 +10,9 @@ from sheets import HEADER, saved
 from test_server import call, serving
 
 import tkgrl
-from tkgrl.answering.cautions import Cautions
-from tkgrl.fitting.adapted import Adapted
-from tkgrl.graph.history import History
+from tkgrl.data.graph.history import History
+from tkgrl.forecasts.cautions import Cautions
+from tkgrl.forecasts.untrained import Adapted
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
 

@@ -11,7 +11,7 @@ import pytest
 from sheets import HEADER, ROWS, named_facts, refusal, saved, text_of
 
 from tkgrl import DataWarning, load_dataset
-from tkgrl.core import limits
+from tkgrl._utils import limits
 
 EDGES = [(str(i % 4 + 1), str((i * i + 1) % 5 + 1), 1_700_006_400 + 86_400 * i) for i in range(10)]
 EDGE_FACTS = sorted(

@@ -14,7 +14,7 @@ import pytest
 from sheets import HEADER, ROWS, named_facts, refusal, saved, text_of
 
 import tkgrl
-from tkgrl.core import limits
+from tkgrl._utils import limits
 
 CLEAN = text_of([HEADER, *ROWS])
 BODY = text_of(ROWS)

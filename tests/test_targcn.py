@@ -7,8 +7,7 @@ import pytest
 import torch
 from graphs import edges_of, names, random_facts, shaken
 
-from tkgrl.graph.history import History
-from tkgrl.graph.surroundings import Surroundings
+from tkgrl.data.graph.history import History, Surroundings
 from tkgrl.models.targcn import TARGCN, TARGCNConfig
 
 FACTS = np.unique(random_facts(3, count=60, entities=11), axis=0)

@@ -9,10 +9,10 @@ from conftest import SMALLER
 from graphs import dataset_of, edges_of, random_facts
 
 import tkgrl
+from tkgrl.data.graph.history import History
 from tkgrl.data.one_shot import OneShotSettings, one_shot_periods
-from tkgrl.data.shuffled import for_interpolation
-from tkgrl.graph.history import History
-from tkgrl.models.recent_partners import recent_partners
+from tkgrl.data.splitting import for_interpolation
+from tkgrl.models.simple import recent_partners
 
 SPARSE = {"least_facts": 50, "most_facts": 900}  # Six of the demo's nine relations.
 QUERY = ("--subject", "Alderbay", "--relation", "Invite")

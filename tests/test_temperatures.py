@@ -5,9 +5,9 @@ import pytest
 from released.write_runs import SMALL, events, stopping_after
 
 import tkgrl
+from tkgrl.data.graph.history import History
+from tkgrl.evaluation.tasks.base import validator_for
 from tkgrl.evaluation.temperature import fit_temperatures
-from tkgrl.graph.history import History
-from tkgrl.tasks.base import validator_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from tkgrl._kernels.hawkes import fit_processes
+from tkgrl.data.graph.history import History
+from tkgrl.evaluation.tasks.time import Waits, fit_calibration
 from tkgrl.evaluation.waits import likeliest_scale, wait_quantiles
-from tkgrl.graph.history import History
-from tkgrl.models.hawkes import hawkes_hazard
-from tkgrl.tasks.time import Waits, fit_calibration
+from tkgrl.models.simple import hawkes_hazard
 
 FACT = ("--subject", "Alderbay", "--relation", "Invite", "--object", "Dunbay")
 

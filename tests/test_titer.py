@@ -12,18 +12,18 @@ import torch
 from graphs import dataset_of, names, random_facts
 
 import tkgrl
+from tkgrl._utils.tensors import take, take_sparsely
 from tkgrl.agents.beam import beam_search, search_parts
 from tkgrl.agents.titer._fused.policy import FusedPolicy
 from tkgrl.agents.titer.agent import Titer
 from tkgrl.agents.titer.config import TiterConfig
 from tkgrl.agents.titer.inductive import InductiveMean
 from tkgrl.agents.titer.policy import TiterPolicy
-from tkgrl.envs.vector import TemporalWalkVectorEnv
+from tkgrl.data.graph.history import History
+from tkgrl.envs.faces import TemporalWalkVectorEnv
 from tkgrl.envs.walk import Walker, Walks
-from tkgrl.fitting.optimiser import Optimiser
-from tkgrl.graph.history import History
 from tkgrl.interfaces.training import Optimisation
-from tkgrl.nn.indexing import take, take_sparsely
+from tkgrl.training.optimiser import Optimiser
 
 HISTORY = History.of(random_facts(1, count=60), 12, 3)
 QUERIES = np.array([[0, 1, 20], [5, 4, 12], [7, 0, 0]])

@@ -8,7 +8,7 @@ from tkgrl._kernels.traces import COUNTS, LANES, LAST_GAP, RECENCY
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.agents.pathsum.traces.tables import Scheme
 from tkgrl.data.attributes import Attributes
-from tkgrl.graph.history import History
+from tkgrl.data.graph.history import History
 
 ATTRIBUTES = Attributes(np.arange(12) // 4, np.arange(12) % 3)
 SCHEME = Scheme((2.0, 3.0, 5.0, 9.0, 40.0), 4, ATTRIBUTES)

@@ -14,10 +14,10 @@ from graphs import TwoPhase, dataset_of, random_facts
 from sheets import HEADER, ROWS, saved
 
 import tkgrl
-from tkgrl.fitting.config_file import data_keys
-from tkgrl.registry import FORECASTERS, forecaster_class
-from tkgrl.tuning import search as tuning
-from tkgrl.tuning.workers import threads_of_worker
+from tkgrl._utils.registry import FORECASTERS, forecaster_class
+from tkgrl.training import tuning
+from tkgrl.training.config_file import data_keys
+from tkgrl.training.tuning import threads_of_worker
 
 DATA, SPACE = dataset_of(random_facts(0)), {"rate": (0.001, 1), "epochs": [1, 3]}
 
@@ -172,7 +172,7 @@ def test_workers_share_the_threads_unless_the_user_set_them(variable, threads, m
 
 DIES_WRITING = """
 import os, sys, pathlib
-from tkgrl.tuning.study import JournalLock
+from tkgrl.training.study import JournalLock
 lock = JournalLock(journal := pathlib.Path(sys.argv[1]))
 lock.acquire()
 with journal.open("ab", buffering=0) as file:

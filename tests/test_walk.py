@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 from graphs import edges_of, random_facts
 
-from tkgrl.envs.dirichlet import _fit_histograms, fit_gap_dirichlets
-from tkgrl.envs.rewards import DirichletReward
+from tkgrl.data.graph.history import History
+from tkgrl.envs.rewards import DirichletReward, _fit_histograms, fit_gap_dirichlets
 from tkgrl.envs.walk import Walker, WalkRules
-from tkgrl.graph.history import History
 
 # One relation, so 1 is its inverse and 2 is the stay.
 FACTS = np.array([[0, 0, 1, 5], [1, 0, 2, 3], [1, 0, 2, 4], [1, 0, 3, 7], [0, 0, 4, 9]])

@@ -10,11 +10,11 @@ __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 gymnasium.register(
     "tkgrl/TemporalWalk-v0",
-    entry_point="tkgrl.envs.single:TemporalWalkEnv",
-    vector_entry_point="tkgrl.envs.vector:TemporalWalkVectorEnv",
+    entry_point="tkgrl.envs.faces:TemporalWalkEnv",
+    vector_entry_point="tkgrl.envs.faces:TemporalWalkVectorEnv",
 )
 gymnasium.register(
     "tkgrl/ClueSearch-v0",
-    entry_point="tkgrl.envs.clue_search:ClueSearchEnv",
-    vector_entry_point="tkgrl.envs.clue_search:ClueSearchVectorEnv",
+    entry_point="tkgrl.envs.faces:ClueSearchEnv",
+    vector_entry_point="tkgrl.envs.faces:ClueSearchVectorEnv",
 )

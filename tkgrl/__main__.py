@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 import tkgrl
+from tkgrl._utils.errors import choose
 from tkgrl.cli.command import command
-from tkgrl.core.errors import choose
 
 _VERBS = {
     "train": "train a forecaster and save its run folder",

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import tkgrl
+from tkgrl._utils.errors import UserError
 from tkgrl.cli.command import Parser, command, print_as_utf8, print_json
 from tkgrl.cli.options import (
     add_breakdowns,
@@ -17,7 +18,6 @@ from tkgrl.cli.options import (
 )
 from tkgrl.comparison.plots import check_plot, plot_comparison
 from tkgrl.comparison.tables import Format, comparison_text
-from tkgrl.core.errors import UserError
 
 _SEEDS, _OUT = 3, "runs/compare"
 

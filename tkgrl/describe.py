@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tkgrl._utils.errors import printable
 from tkgrl.cli.command import Parser, command, print_json
 from tkgrl.cli.options import add_json, add_table, table_options
-from tkgrl.core.errors import printable
 from tkgrl.data.loading import load_dataset
 from tkgrl.data.summary import summarise
 

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tkgrl.cli.command import Parser, command, print_json
+from tkgrl._utils.errors import UserError
+from tkgrl._utils.registry import TASK_CLASSES
+from tkgrl.cli.command import Parser, command, print_json, save_text, target
 from tkgrl.cli.options import (
     WINDOW_HELP,
     add_breakdowns,
@@ -13,10 +15,7 @@ from tkgrl.cli.options import (
     add_run,
     open_run,
 )
-from tkgrl.cli.saving import save_text, target
-from tkgrl.core.errors import UserError
 from tkgrl.evaluation.report import metrics_table
-from tkgrl.registry import TASK_CLASSES
 
 
 @command
@@ -42,7 +41,7 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--per-query", metavar="FILE", help=each)
     add_json(parser)
     options = parser.read(arguments)
-    from tkgrl.core.distributed import joined
+    from tkgrl._utils.distributed import joined
     from tkgrl.runs.folder import RunFolder
 
     as_json, sample = options.pop("json"), options.pop("sample")
@@ -70,14 +69,14 @@ def main(arguments: Sequence[str]) -> None:
     if not group.is_main:
         return None
     if page:
-        from tkgrl.outputs.brief import backtest_page
+        from tkgrl.reports.page import backtest_page
 
         save_text(backtest_page(result), page)
     if as_json:
         return print_json(result)
-    from tkgrl.evidence.faithfulness import faithfulness_text  # These need torch, which --help should not.
-    from tkgrl.evidence.patterns import patterns_text
-    from tkgrl.outputs.outlook_text import backtest_text
+    from tkgrl.forecasts.faithfulness import faithfulness_text  # These need torch, which --help should not.
+    from tkgrl.forecasts.patterns import patterns_text
+    from tkgrl.reports.outlook_text import backtest_text
 
     texts: dict[str, Callable[[Any], str]] = {"faithfulness": faithfulness_text, "patterns": patterns_text}
     table = backtest_text(result) if is_outlook else metrics_table(result, in_parts=True)

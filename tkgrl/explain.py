@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from tkgrl.answering.forecast import Forecast, Report
-from tkgrl.cli.command import Parser, command
+from tkgrl.cli.command import Parser, command, target
 from tkgrl.cli.forecasting import (
     add_forecasting,
     check_question,
@@ -14,7 +13,7 @@ from tkgrl.cli.forecasting import (
     save_report,
 )
 from tkgrl.cli.options import add_facts
-from tkgrl.cli.saving import target
+from tkgrl.forecasts.forecast import Forecast, Report
 
 
 @command

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tkgrl.answering.checking import read_outlook
-from tkgrl.chances.windows import parsed_window
-from tkgrl.cli.command import Parser, command, print_as_utf8, print_json
+from tkgrl._utils import limits
+from tkgrl._utils.errors import UserError
+from tkgrl._utils.progress import say
+from tkgrl.cli.command import Parser, command, print_as_utf8, print_json, save_text, target
 from tkgrl.cli.forecasting import (
     add_newer_events,
     add_run_or_table,
@@ -16,13 +17,11 @@ from tkgrl.cli.forecasting import (
     say_cautions,
 )
 from tkgrl.cli.options import WINDOW_HELP, add_json, add_table
-from tkgrl.cli.saving import save_text, target
-from tkgrl.core import limits
-from tkgrl.core.errors import UserError
-from tkgrl.core.progress import say
+from tkgrl.outlooks.checking import read_outlook
+from tkgrl.outlooks.windows import parsed_window
 
 if TYPE_CHECKING:
-    from tkgrl.answering.predictor import Predictor
+    from tkgrl.forecasts.predictor import Predictor
 
 _QUESTION = ("within", "time", "subject", "relation", "object", "new_only", "top", "paths")
 
@@ -70,21 +69,22 @@ def main(arguments: Sequence[str]) -> None:
     with opened(options) as predictor:
         if saved is None:
             return _print_outlook(predictor, asked, form, page)
-        from tkgrl.outputs.outlook_text import check_text  # It needs torch, which --help should not.
+        from tkgrl.reports.outlook_text import check_text  # It needs torch, which --help should not.
 
         check = predictor.check_outlook(saved)
         return print_json(check) if form == "json" else print(check_text(check))
 
 
 def _print_outlook(predictor: "Predictor", asked: dict[str, Any], form: str, page: Path | None) -> None:
-    from tkgrl.outputs import brief, outlook_text  # These need torch, which --help should not.
+    from tkgrl.reports import outlook_text
+    from tkgrl.reports.page import brief_page
 
     if form != "table":
         print_as_utf8()
         say_cautions(predictor.dataset.cautions)
     if page or form == "html":
         whole = predictor.brief(**asked, progress=True)
-        html = brief.brief_page(whole, predictor.origin)
+        html = brief_page(whole, predictor.origin)
         if whole.backtest:
             say(f"In the backtest: {' '.join(whole.backtest['verdict'])}")
         if page:

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tkgrl.answering.queries import incomplete_event
-from tkgrl.chances.windows import parsed_window
+from tkgrl._utils.errors import UserError
 from tkgrl.cli.command import Parser, command, print_json
 from tkgrl.cli.forecasting import (
     FOLLOW_UPS,
@@ -15,7 +14,8 @@ from tkgrl.cli.forecasting import (
     output_format,
     print_forecasts,
 )
-from tkgrl.core.errors import UserError
+from tkgrl.forecasts.queries import incomplete_event
+from tkgrl.outlooks.windows import parsed_window
 
 
 @command

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 import tkgrl
+from tkgrl._utils.errors import printable
 from tkgrl.cli.command import Parser, command, print_json
 from tkgrl.cli.options import add_device, add_json, add_settings, add_table
-from tkgrl.core.errors import printable
 
 
 @command
 def main(arguments: Sequence[str]) -> None:
-    from tkgrl.fitting.pretraining import PretrainingConfig
+    from tkgrl.training.pretraining import PretrainingConfig
 
     parser = Parser("pretrain", __doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help="a dataset, or a folder of tables")

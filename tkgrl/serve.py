@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from tkgrl._utils import limits
+from tkgrl._utils.errors import DataWarning, UserError, quoted
+from tkgrl._utils.progress import say
 from tkgrl.cli.command import Parser, command
 from tkgrl.cli.forecasting import add_newer_events, check_source, opened, say_cautions
 from tkgrl.cli.options import add_device, add_table
-from tkgrl.core import limits
-from tkgrl.core.errors import DataWarning, UserError, quoted
-from tkgrl.core.progress import say
 
 
 @command

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 import tkgrl
+from tkgrl._utils.errors import printable
+from tkgrl._utils.registry import DEFAULT, FORECASTERS, TASK_CLASSES, forecaster_class
 from tkgrl.cli.command import Parser, command, print_json
 from tkgrl.cli.options import (
     add_dataset,
@@ -15,11 +17,8 @@ from tkgrl.cli.options import (
     algorithm_among,
     check_not_given,
 )
-from tkgrl.core.errors import printable
-from tkgrl.evaluation.report import metrics_table
-from tkgrl.evaluation.verdict import verdict_text
-from tkgrl.fitting.config_file import read_config
-from tkgrl.registry import DEFAULT, FORECASTERS, TASK_CLASSES, forecaster_class
+from tkgrl.evaluation.report import metrics_table, verdict_text
+from tkgrl.training.config_file import read_config
 
 
 def _parser(config_class: type | None) -> Parser:
@@ -63,9 +62,9 @@ def _settings_of(options: dict[str, Any], algorithm: str | None) -> tuple[str, t
         agent = agent or DEFAULT
         return agent, forecaster_class(agent).config_class.class_of_flags(algorithm)
 
-    from tkgrl.core.distributed import process_group
+    from tkgrl._utils.distributed import process_group
     from tkgrl.runs.folder import RunFolder
-    from tkgrl.runs.opening import saved_class
+    from tkgrl.runs.run import saved_class
 
     saved = None
     if process_group().is_main:  # The others may be on machines that lack the folder.
@@ -77,12 +76,12 @@ def _settings_of(options: dict[str, Any], algorithm: str | None) -> tuple[str, t
 
 @command
 def main(arguments: Sequence[str]) -> None:
-    from tkgrl.core.distributed import joined
+    from tkgrl._utils.distributed import joined
 
     first = vars(_parser(None).parse_known_args(arguments)[0])
     with joined() as group:
         agent, config_class = _settings_of(first, algorithm_among(arguments))
-        from tkgrl.fitting.settings import check_takes
+        from tkgrl.training.settings import check_takes
 
         flags = (argument.partition("=")[0] for argument in arguments if argument.startswith("--"))
         check_takes(agent, config_class, (flag[2:].replace("-", "_") for flag in flags))

@@ -4,6 +4,9 @@ import json
 from collections.abc import Sequence
 
 import tkgrl
+from tkgrl._utils import limits
+from tkgrl._utils.errors import printable
+from tkgrl._utils.registry import DEFAULT, DEFAULT_TASK, TASK_CLASSES, forecaster_class
 from tkgrl.cli.command import Parser, command, print_json
 from tkgrl.cli.options import (
     add_dataset,
@@ -14,10 +17,7 @@ from tkgrl.cli.options import (
     algorithm_among,
     check_not_given,
 )
-from tkgrl.core import limits
-from tkgrl.core.errors import printable
 from tkgrl.evaluation.report import protocol_lines
-from tkgrl.registry import DEFAULT, DEFAULT_TASK, TASK_CLASSES, forecaster_class
 
 
 def _parser(config_class: type | None) -> Parser:
@@ -52,7 +52,7 @@ def main(arguments: Sequence[str]) -> None:
     )
     limits.check_count("workers", workers, 1, limits.WORKERS)
     if workers > 1:
-        from tkgrl.tuning.workers import work_together  # It needs torch.
+        from tkgrl.training.tuning import work_together  # It needs torch.
 
         work_together(workers, options)
     result = tkgrl.tune_settings(**options)

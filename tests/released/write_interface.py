@@ -20,7 +20,7 @@ import reference
 
 import tkgrl
 from tkgrl.__main__ import main
-from tkgrl.registry import FORECASTERS
+from tkgrl._utils.registry import FORECASTERS
 
 VERBS = [
     "train",

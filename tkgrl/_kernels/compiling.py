@@ -12,8 +12,8 @@ from typing import Any, Generic, ParamSpec, TypeVar
 import numba
 from numba.core import event
 
-from tkgrl.core.errors import choose
-from tkgrl.core.progress import say
+from tkgrl._utils.errors import choose
+from tkgrl._utils.progress import say
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")

@@ -9,12 +9,10 @@ import numpy as np
 import torch
 from numba import prange
 
-from tkgrl._kernels.lanes import add_to, exp, load, sigmoid, store, total
-from tkgrl._kernels.prefetching import prefetch
+from tkgrl._kernels.lanes import add_to, exp, load, prefetch, sigmoid, store, total
 from tkgrl._kernels.threads import fuses, in_parallel
-from tkgrl.core.arrays import Floats, Ints, owners
-from tkgrl.nn.indexing import take
-from tkgrl.nn.transfers import as_numpy, to_device
+from tkgrl._utils.arrays import Floats, Ints, owners
+from tkgrl._utils.tensors import as_numpy, take, to_device
 
 _Three = tuple[Floats, Floats, Floats]
 _Four = tuple[Floats, Floats, Floats, Floats]

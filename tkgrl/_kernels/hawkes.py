@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from tkgrl._kernels.compiling import kernel
-from tkgrl.core.arrays import Floats, Ints
+from tkgrl._utils.arrays import Floats, Ints
 
 _ROUNDS = 30
 _MOST_BRANCHING = 0.99

@@ -8,8 +8,8 @@ import torch
 
 from tkgrl._kernels.compiling import compiled
 from tkgrl._kernels.threads import fuses
-from tkgrl.core.arrays import Floats
-from tkgrl.nn.transfers import as_numpy
+from tkgrl._utils.arrays import Floats
+from tkgrl._utils.tensors import as_numpy
 
 _OBJECTS_A_BLOCK = 64  # Their hidden rows stay in the cache while every query passes.
 

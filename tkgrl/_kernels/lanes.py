@@ -1,4 +1,4 @@
-"""A row of float32 as one value inside numba kernels.
+"""A row of float32 as one value inside numba kernels, and telling the processor which row comes next.
 
 Loops over rows of 20 to 100 numbers spend most of their time in the scalar tail that the compiler leaves.
 A `Lanes` is a row held as LLVM vectors (100 numbers are six of 16 and one of 4), which LLVM maps to whatever
@@ -16,11 +16,12 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from tkgrl.core.arrays import Floats
+from tkgrl._utils.arrays import Floats
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FUSE = ("contract",)  # Allows fused multiply-adds and nothing else, so NaN still spreads.
 _WIDEST = 16
+
 
 
 class Lanes(types.Type):
@@ -98,6 +99,8 @@ def _writer(add: bool) -> Any:
 
 
 store = _writer(add=False)  # store(table, row, column, lanes)
+
+
 add_to = _writer(add=True)
 
 
@@ -176,7 +179,11 @@ def _elementwise(emit: Callable[[Any, Any], Any]) -> Any:
 
 
 exp = _elementwise(_exp)
+
+
 sigmoid = _elementwise(_sigmoid)
+
+
 rough_log2 = _elementwise(_rough_log2)
 
 
@@ -209,7 +216,11 @@ def _define(function: Callable[..., Any], instruction: str) -> None:
 
 
 _define(operator.add, "fadd")
+
+
 _define(operator.sub, "fsub")
+
+
 _define(operator.mul, "fmul")
 
 
@@ -222,3 +233,18 @@ def plain_rough_log2(x: Floats) -> Floats:
     """`rough_log2` in NumPy."""
     fraction, exponent = np.frexp(x)
     return exponent - 2 + 2 * fraction
+
+
+@intrinsic
+def prefetch(_typing: Any, array: Any, item: Any) -> Any:
+    """Ask for `array[item]` to be brought into the cache. It may lie past the end."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])  # To read, into every level, as data.
+        return context.get_dummy_value()
+
+    return types.void(array, item), generate

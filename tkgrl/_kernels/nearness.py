@@ -1,4 +1,4 @@
-"""The nearness of candidates to a subject. `agents/pathsum/neighbours.py` defines each of its numbers."""
+"""The nearness of candidates to a subject. `agents/pathsum/review.py` defines each of its numbers."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ import numpy as np
 from tkgrl._kernels.compiling import kernel, subroutine
 from tkgrl._kernels.lanes import add_to, load, plain_rough_log2, rough_log2, store
 from tkgrl._kernels.traces import LANES, PLAIN
-from tkgrl.core.arrays import Floats, Ints
+from tkgrl._utils.arrays import Floats, Ints
 
 _FAST, _MEDIUM = 1, 3
 _PLAIN_SHARE = np.float32(0.3)  # Of the plain count in the strength of a past answer.

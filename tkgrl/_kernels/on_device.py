@@ -7,9 +7,8 @@ import numpy as np
 import torch
 
 from tkgrl._kernels.ranges import items_of
-from tkgrl.core.arrays import Floats, Ints, owners, run_starts
-from tkgrl.nn.indexing import take
-from tkgrl.nn.transfers import as_numpy, like, to_device
+from tkgrl._utils.arrays import Floats, Ints, owners, run_starts
+from tkgrl._utils.tensors import as_numpy, like, take, to_device
 
 _CELLS_AT_ONCE = 2**24
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tkgrl.core.arrays import Bools, Ints
+from tkgrl._utils.arrays import Bools, Ints
 
 
 def items_of(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tkgrl._kernels.compiling import kernel
-from tkgrl.core.arrays import Floats, Ints, owners
+from tkgrl._utils.arrays import Floats, Ints, owners
 
 
 def _plain_to_log_shares(counts: Floats, weights: Floats) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tkgrl._kernels.compiling import kernel
-from tkgrl.core.arrays import Ints
+from tkgrl._utils.arrays import Ints
 
 
 def _plain_renumber(ids: Ints, slots: Ints, distinct: Ints, positions: Ints) -> int:

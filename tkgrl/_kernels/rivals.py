@@ -3,7 +3,7 @@
 import numpy as np
 
 from tkgrl._kernels.compiling import kernel
-from tkgrl.core.arrays import Floats, Ints
+from tkgrl._utils.arrays import Floats, Ints
 
 
 def _plain_count_rivals(scores: Floats, rows: Ints, answers: Ints, ranges: Ints, filtered: Ints) -> Ints:

@@ -5,7 +5,7 @@ from numba import prange
 
 from tkgrl._kernels.compiling import kernel
 from tkgrl._kernels.threads import in_parallel
-from tkgrl.core.arrays import Floats, Ints
+from tkgrl._utils.arrays import Floats, Ints
 
 BETAS, EPSILON = (0.9, 0.999), 1e-8
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numba
 
 from tkgrl._kernels.compiling import compiled, kernels_enabled
-from tkgrl.core.cores import no_second_core
+from tkgrl._utils.cores import no_second_core
 
 if TYPE_CHECKING:
     import torch

@@ -9,7 +9,7 @@ from tkgrl._kernels.compiling import kernel, subroutine
 from tkgrl._kernels.lanes import exp, load, plain_exp, plain_rough_log2, rough_log2, store
 from tkgrl._kernels.ranges import first_failing
 from tkgrl._kernels.threads import in_parallel
-from tkgrl.core.arrays import Floats, Ints
+from tkgrl._utils.arrays import Floats, Ints
 
 FIELDS = ("s", "q", "e", "Gs", "Ge", "Rs", "Re", "same", "~q")
 LANES = 8  # Numbers in a trace: the counts, how lately it last occurred, and how soon after the time before.

@@ -6,7 +6,7 @@ import numpy as np
 
 from tkgrl._kernels.compiling import kernel
 from tkgrl._kernels.heap import keep_largest
-from tkgrl.core.arrays import Floats, Ints, owners
+from tkgrl._utils.arrays import Floats, Ints, owners
 
 
 def _plain_largest(offsets: Ints, scores: Floats, widths: Ints) -> Ints:

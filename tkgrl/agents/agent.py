@@ -5,13 +5,13 @@ from functools import wraps
 import numpy as np
 import torch
 
+from tkgrl._utils.arrays import Ints
+from tkgrl._utils.errors import UserError
+from tkgrl._utils.plugins import code_name
 from tkgrl.agents.config import AgentConfig
-from tkgrl.agents.outside import PolicyOnObservations, legal_log_policy
+from tkgrl.agents.observing import PolicyOnObservations, legal_log_policy
 from tkgrl.agents.stepping import SteppingAgent
 from tkgrl.algorithms.policy import Decision, Policy
-from tkgrl.core.arrays import Ints
-from tkgrl.core.errors import UserError
-from tkgrl.core.outside import code_name
 from tkgrl.envs.observations import Observation, legal_actions
 
 

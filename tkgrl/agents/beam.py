@@ -9,12 +9,11 @@ import torch
 
 from tkgrl._kernels import on_device
 from tkgrl._kernels.walks import largest, pool_paths
+from tkgrl._utils.arrays import Floats, Ints
+from tkgrl._utils.tensors import Scores, as_numpy, like, take
 from tkgrl.algorithms.policy import Policy
-from tkgrl.core.arrays import Floats, Ints
 from tkgrl.envs.walk import Actions, Walker, WalkRules, Walks
 from tkgrl.interfaces.paths import Hop, Path
-from tkgrl.nn.indexing import take
-from tkgrl.nn.transfers import Scores, as_numpy, like
 
 Pooling = Literal["sum", "best"]
 

@@ -7,6 +7,11 @@ from typing import Any, Literal, Self
 
 import gymnasium
 
+from tkgrl._utils import limits
+from tkgrl._utils.errors import UserError
+from tkgrl._utils.plugins import code_name, imported
+from tkgrl._utils.registry import ALGORITHMS
+from tkgrl._utils.settings import build_config, field_types, flag, redefault, setting
 from tkgrl.agents.beam import Pooling
 from tkgrl.agents.critic_config import critic_use
 from tkgrl.agents.reward_config import ShapingConfig, chosen_reward
@@ -19,15 +24,10 @@ from tkgrl.algorithms.settings import (
     stored_settings,
     with_settings,
 )
-from tkgrl.core import limits
-from tkgrl.core.errors import UserError
-from tkgrl.core.outside import code_name, imported
-from tkgrl.core.settings import build_config, field_types, flag, redefault, setting
 from tkgrl.data.dataset import Dataset
 from tkgrl.envs.rewards import pays_misses
 from tkgrl.envs.walk import TimeRule, WalkRules
 from tkgrl.interfaces.config import UserChoices
-from tkgrl.registry import ALGORITHMS
 
 
 @dataclass(frozen=True)

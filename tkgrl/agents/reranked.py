@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tkgrl.core.arrays import Floats, Ints
-from tkgrl.graph.history import History
+from tkgrl._utils.arrays import Floats, Ints
+from tkgrl.data.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster, locked
 from tkgrl.interfaces.growth import Growth, with_names
 from tkgrl.interfaces.paths import ClueGraph, GivesClues, GivesPaths, Support

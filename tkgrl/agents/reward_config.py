@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from tkgrl._utils import limits
+from tkgrl._utils.arrays import Floats
+from tkgrl._utils.errors import UserError, choose
+from tkgrl._utils.plugins import imported
+from tkgrl._utils.settings import setting
 from tkgrl.agents.critic_config import CriticConfig, critic_use
 from tkgrl.algorithms.log_reward import check_not_negative
-from tkgrl.core import limits
-from tkgrl.core.arrays import Floats
-from tkgrl.core.errors import UserError, choose
-from tkgrl.core.outside import imported
-from tkgrl.core.settings import setting
 from tkgrl.data.columns import OBJECT, RELATION
 from tkgrl.data.dataset import Dataset
-from tkgrl.envs.dirichlet import fit_gap_dirichlets
 from tkgrl.envs.path_rewards import PATH_REWARDS, CriticPotential
 from tkgrl.envs.rewards import (
     Bonus,
@@ -27,6 +26,7 @@ from tkgrl.envs.rewards import (
     Reward,
     SparseReward,
     Walked,
+    fit_gap_dirichlets,
     pays_paths,
 )
 from tkgrl.interfaces.config import UserChoices

@@ -6,25 +6,24 @@ from typing import ClassVar
 import numpy as np
 import torch
 
+from tkgrl._utils.arrays import Floats, Ints
+from tkgrl._utils.errors import UserError
+from tkgrl._utils.tensors import Scores, as_numpy, as_scores, like, put_rows, take, to_device
+from tkgrl._utils.workers import side_by_side
 from tkgrl.agents.beam import Beam, beam_search, search_parts
 from tkgrl.agents.config import SteppingConfig
 from tkgrl.agents.training import PolicyTraining
 from tkgrl.algorithms.policy import Decision, Policy
-from tkgrl.core.arrays import Floats, Ints
-from tkgrl.core.errors import UserError
-from tkgrl.core.workers import side_by_side
 from tkgrl.data.columns import (
     RELATION,
     SUBJECT,
 )
+from tkgrl.data.graph.history import History
 from tkgrl.envs.observations import Observation
 from tkgrl.envs.walk import Walker
-from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.paths import Support, jump_path, over_all_dates
 from tkgrl.interfaces.training import Context, Phase
-from tkgrl.nn.indexing import put_rows, take
-from tkgrl.nn.transfers import Scores, as_numpy, as_scores, like, to_device
 
 _JUMP_DECAY = 1.0
 _JUMP_ANYWHERE = 1e-3  # The part of a jump that is spread evenly, so that no entity is impossible.

@@ -8,6 +8,8 @@ from itertools import count
 import numpy as np
 import torch
 
+from tkgrl._utils.arrays import Ints
+from tkgrl._utils.registry import ALGORITHMS
 from tkgrl.agents.config import SteppingConfig, wrappers_of
 from tkgrl.agents.critic_config import taught
 from tkgrl.agents.reward_config import reward_parts
@@ -15,13 +17,11 @@ from tkgrl.algorithms.base import algorithm_class
 from tkgrl.algorithms.episodes import TrainingEpisodes
 from tkgrl.algorithms.policy import Actor, Policy
 from tkgrl.algorithms.settings import settings_classes, with_settings
-from tkgrl.core.arrays import Ints
 from tkgrl.data.dataset import with_inverses
 from tkgrl.envs.rewards import PathRewards
 from tkgrl.envs.walk import Walker
 from tkgrl.interfaces.forecaster import Names
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
-from tkgrl.registry import ALGORITHMS
 
 
 class PolicyTraining:

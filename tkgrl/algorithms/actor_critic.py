@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 from gymnasium.vector import VectorEnv
 
+from tkgrl._utils.arrays import Ints
 from tkgrl.algorithms.base import KEEP_EXPLORING, Algorithm, NoSettings
 from tkgrl.algorithms.policy import Actor
 from tkgrl.algorithms.rollouts import collect, explained_variance, standardised
-from tkgrl.core.arrays import Ints
 from tkgrl.interfaces.training import Update
 
 

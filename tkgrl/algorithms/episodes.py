@@ -8,16 +8,16 @@ from dataclasses import asdict, dataclass
 import numpy as np
 from gymnasium.vector import VectorEnv
 
+from tkgrl._utils.arrays import Ints
+from tkgrl._utils.distributed import process_group
+from tkgrl._utils.errors import UserError
+from tkgrl._utils.plugins import code_name
 from tkgrl.algorithms.merged_walks import MergedWalks
 from tkgrl.algorithms.policy import Actor, Policy
-from tkgrl.core.arrays import Ints
-from tkgrl.core.distributed import process_group
-from tkgrl.core.errors import UserError
-from tkgrl.core.outside import code_name
 from tkgrl.data.columns import queries_of
 from tkgrl.data.dataset import Dataset
+from tkgrl.envs.faces import TemporalWalkVectorEnv
 from tkgrl.envs.rewards import PathRewards, Reward
-from tkgrl.envs.vector import TemporalWalkVectorEnv
 from tkgrl.envs.walk import Walker
 from tkgrl.interfaces.forecaster import Names
 from tkgrl.interfaces.training import Update

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tkgrl._utils.arrays import Floats
+from tkgrl._utils.errors import UserError
+from tkgrl._utils.settings import setting
 from tkgrl.algorithms.base import Algorithm
 from tkgrl.algorithms.episodes import TrainingEpisodes
 from tkgrl.algorithms.merged_walks import MergedWalks
-from tkgrl.core.arrays import Floats
-from tkgrl.core.errors import UserError
-from tkgrl.core.settings import setting
 from tkgrl.envs.rewards import Reward, pays_misses
 from tkgrl.interfaces.training import Update
 

@@ -9,14 +9,13 @@ import torch
 from tkgrl._kernels import on_device
 from tkgrl._kernels.renumbering import compact
 from tkgrl._kernels.walks import actions_reaching, draw_actions
+from tkgrl._utils.arrays import Bools, Floats, Ints, owners
+from tkgrl._utils.tensors import as_numpy, group_sums, like, ragged_sums, take, to_device
 from tkgrl.algorithms.policy import Policy
-from tkgrl.core.arrays import Bools, Floats, Ints, owners
 from tkgrl.data.columns import OBJECT, queries_of
 from tkgrl.envs.rewards import Reward, pays_misses
 from tkgrl.envs.walk import Actions, Walker, Walks
 from tkgrl.interfaces.training import Update
-from tkgrl.nn.indexing import group_sums, ragged_sums, take
-from tkgrl.nn.transfers import as_numpy, like, to_device
 
 _NEGLIGIBLE_BONUS = 1e-8
 _SOME_CHANCE = 1e-30  # Of each action, since a state may have none that is allowed.

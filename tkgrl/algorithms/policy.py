@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from tkgrl._kernels.on_device import items_at
-from tkgrl.core.arrays import Ints, owners
+from tkgrl._utils.arrays import Ints, owners
+from tkgrl._utils.tensors import ragged_sums, take
 from tkgrl.envs.observations import Observation
 from tkgrl.envs.walk import Actions, Walks
-from tkgrl.nn.indexing import ragged_sums, take
 
 
 class Policy(Protocol):

@@ -12,13 +12,13 @@ import numpy as np
 import torch
 from gymnasium.vector import VectorEnv
 
+from tkgrl._utils.arrays import Ints
+from tkgrl._utils.settings import setting
+from tkgrl._utils.tensors import like
 from tkgrl.algorithms.base import KEEP_EXPLORING, Algorithm
 from tkgrl.algorithms.policy import Actor
 from tkgrl.algorithms.rollouts import Rollout, collect, explained_variance, standardised
-from tkgrl.core.arrays import Ints
-from tkgrl.core.settings import setting
 from tkgrl.interfaces.training import Update
-from tkgrl.nn.transfers import like
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from typing import ClassVar
 import numpy as np
 from gymnasium.vector import VectorEnv
 
+from tkgrl._utils.arrays import Ints
 from tkgrl.algorithms.base import KEEP_EXPLORING, Algorithm, NoSettings
 from tkgrl.algorithms.episodes import TrainingEpisodes
 from tkgrl.algorithms.log_reward import REWARD_FLOOR
 from tkgrl.algorithms.merged_walks import MergedWalks
 from tkgrl.algorithms.policy import Actor
 from tkgrl.algorithms.rollouts import collect, standardised
-from tkgrl.core.arrays import Ints
 from tkgrl.envs.rewards import Reward
 from tkgrl.interfaces.training import Update
 

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from gymnasium.vector import VectorEnv
 
+from tkgrl._utils.arrays import Floats, Ints
+from tkgrl._utils.errors import UserError
+from tkgrl._utils.seeding import seeded
+from tkgrl._utils.tensors import like
 from tkgrl.algorithms.policy import Actor, Decision
-from tkgrl.core.arrays import Floats, Ints
-from tkgrl.core.errors import UserError
-from tkgrl.core.seeding import seeded
 from tkgrl.envs.observations import Observation
 from tkgrl.envs.rewards import checked_payments
 from tkgrl.interfaces.training import Update
-from tkgrl.nn.transfers import like
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Running a command so that a user's mistake ends in a line or two, never a traceback."""
+"""Running a command so that a user's mistake ends in a line or two, and saving what it writes."""
 
 import argparse
 import difflib
@@ -12,12 +12,14 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
-from tkgrl.core.errors import IN_COMMAND, OUT_OF_MEMORY, UserError, is_out_of_memory, printable, quoted
+from tkgrl._utils.errors import IN_COMMAND, OUT_OF_MEMORY, UserError, is_out_of_memory, printable, quoted
+from tkgrl._utils.files import write_atomically
+from tkgrl._utils.progress import say
 
 Command = Callable[[Sequence[str] | None], int]
-
 # At Python's own 700, collecting while torch is imported and kernels compile takes a sixth of the time.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
@@ -112,3 +114,22 @@ def command(action: Callable[[Sequence[str]], None]) -> Command:
         return 2
 
     return main
+
+
+def target(name: str | None, *suffixes: str) -> Path | None:
+    """The file to write. A slip of the hand must not replace the user's data."""
+    if name is None:
+        return None
+    path = Path(name).expanduser()
+    if path.is_dir() or (path.is_file() and path.suffix.lower() not in suffixes):
+        raise UserError(
+            f"{path} exists and is no {suffixes[0]} file, so it is not replaced. Choose another name."
+        )
+    return path
+
+
+def save_text(text: str, path: Path) -> None:
+    """A failure leaves any old file whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, text.encode())
+    say(f"Wrote {path}")

@@ -9,23 +9,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import tkgrl
-from tkgrl.answering.forecast import Forecast, Report
-from tkgrl.answering.queries import PartialQuery
-from tkgrl.answering.selection import Selection
-from tkgrl.cli.command import Parser, print_as_utf8
+from tkgrl._utils.errors import UserError
+from tkgrl._utils.files import checked_path
+from tkgrl._utils.progress import say, say_notes
+from tkgrl._utils.registry import OUTPUTS, registered
+from tkgrl.cli.command import Parser, print_as_utf8, save_text
 from tkgrl.cli.options import add_json, add_run, add_table, open_run, table_options
-from tkgrl.cli.saving import save_text
-from tkgrl.core.errors import UserError
-from tkgrl.core.files import checked_path
-from tkgrl.core.progress import say, say_notes
 from tkgrl.data.dataset import SPLITS
 from tkgrl.data.tables.opening import files_named
-from tkgrl.evaluation.verdict import UNTRAINED
-from tkgrl.outputs.text import caution_lines
-from tkgrl.registry import OUTPUTS, registered
+from tkgrl.evaluation.report import UNTRAINED
+from tkgrl.forecasts.forecast import Forecast, Report
+from tkgrl.forecasts.queries import PartialQuery
+from tkgrl.forecasts.selection import Selection
+from tkgrl.reports.text import caution_lines
 
 if TYPE_CHECKING:
-    from tkgrl.answering.predictor import Predictor
+    from tkgrl.forecasts.predictor import Predictor
 
 FOLLOW_UPS = ("answer", "among", "new_only", "suppose", "without")
 _FOR_EVENTS = ("blank_actor", "end", "keep", "overlap")

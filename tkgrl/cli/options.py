@@ -7,11 +7,11 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import tkgrl
+from tkgrl._utils.settings import field_types, name_taken
 from tkgrl.cli.command import Parser
-from tkgrl.core.settings import field_types, name_taken
-from tkgrl.evaluation.breakdowns import Breakdown
+from tkgrl.data.graph.history import HistoryMode
+from tkgrl.evaluation.metrics import Breakdown
 from tkgrl.evaluation.protocol import Filter
-from tkgrl.graph.history import HistoryMode
 
 if TYPE_CHECKING:
     from tkgrl.runs.run import Run

@@ -1,4 +1,4 @@
-"""`compare_runs`: from finished runs to a comparison as plain data."""
+"""`compare_runs`: from finished runs to a comparison as plain data, with spreads and intervals."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -7,31 +7,54 @@ from typing import Any
 
 import numpy as np
 
-from tkgrl.comparison.entries import BASELINE, Entry, baseline_entry
-from tkgrl.comparison.sources import Result, evaluator_of, named_entries, with_distinct_labels
-from tkgrl.comparison.statistics import lead_with_interval, over_seeds
-from tkgrl.core import limits
-from tkgrl.core.devices import Device
-from tkgrl.core.errors import UserError, as_list, choose
-from tkgrl.core.files import checked_path
-from tkgrl.core.progress import showing
+from tkgrl._utils import limits
+from tkgrl._utils.arrays import Floats
+from tkgrl._utils.devices import Device
+from tkgrl._utils.errors import UserError, as_list, choose
+from tkgrl._utils.files import checked_path
+from tkgrl._utils.progress import showing
+from tkgrl._utils.registry import FORECASTERS, forecaster_class
+from tkgrl.comparison.entries import (
+    BASELINE,
+    Entry,
+    Result,
+    baseline_entry,
+    evaluator_of,
+    named_entries,
+    with_distinct_labels,
+)
 from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import Dataset
+from tkgrl.data.graph.history import HistoryMode
 from tkgrl.data.loading import DatasetSource, load_dataset
-from tkgrl.evaluation.breakdowns import Breakdown, checked_breakdowns, parts
+from tkgrl.evaluation.metrics import METRICS, Breakdown, checked_breakdowns, parts, rank_metrics
 from tkgrl.evaluation.per_query import SUFFIXES
 from tkgrl.evaluation.policies import PolicyResult
 from tkgrl.evaluation.protocol import Filter
 from tkgrl.evaluation.report import data_cautions
-from tkgrl.evaluation.resampling import LEVEL, RESAMPLES, resampled_means
-from tkgrl.fitting.config_file import read_config
-from tkgrl.fitting.fit import fit
-from tkgrl.graph.history import HistoryMode
+from tkgrl.evaluation.resampling import LEVEL, RESAMPLES, margin, resampled_error, resampled_means
 from tkgrl.interfaces.forecaster import Forecaster
-from tkgrl.registry import FORECASTERS, forecaster_class
 from tkgrl.runs.folder import RunFolder
-from tkgrl.runs.opening import load_run
-from tkgrl.runs.run import Run
+from tkgrl.runs.run import Run, load_run
+from tkgrl.training.config_file import read_config
+from tkgrl.training.fit import fit
+
+
+def over_seeds(ranks: Floats) -> dict[str, Any]:
+    """The mean of each metric over the rows of `ranks`, and under `spread` its sample standard deviation."""
+    table = np.array([[rank_metrics(seed)[name] for name in METRICS] for seed in ranks])
+    spread = table.std(axis=0, ddof=1).tolist() if len(ranks) > 1 else [None] * len(METRICS)
+    return dict(zip(METRICS, table.mean(axis=0).tolist(), strict=True)) | {
+        "spread": dict(zip(METRICS, spread, strict=True))
+    }
+
+
+def lead_with_interval(lead: float, resampled: Floats, steps: int) -> dict[str, Any]:
+    """`resampled` has the same lead in each resample of the `steps`. One step gives no interval."""
+    if steps == 1:
+        return {"mrr": lead, "interval": None}
+    half = margin(resampled_error(resampled, steps), steps)
+    return {"mrr": lead, "interval": [lead - half, lead + half]}
 
 
 def compare_runs(

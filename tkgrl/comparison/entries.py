@@ -1,24 +1,30 @@
-"""From runs to the rows of a comparison: one for each model and settings, with the ranks of each seed."""
+"""From runs, outside policies and per-query files to the named rows of a comparison, with their ranks."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 
+from tkgrl._utils.arrays import Floats
+from tkgrl._utils.errors import UserError, quoted, spelled
+from tkgrl._utils.progress import report
+from tkgrl._utils.registry import DEFAULT_TASK
 from tkgrl.comparison.labels import model_names, settings_of
-from tkgrl.core.arrays import Floats
-from tkgrl.core.errors import UserError, quoted
-from tkgrl.core.progress import report
+from tkgrl.data.dataset import Dataset
+from tkgrl.evaluation.baselines import tuned_recurrency
 from tkgrl.evaluation.evaluator import Evaluator
+from tkgrl.evaluation.per_query import read_per_query
+from tkgrl.evaluation.policies import PolicyResult
 from tkgrl.evaluation.protocol import Protocol
-from tkgrl.fitting.baselines import tuned_recurrency
-from tkgrl.registry import DEFAULT_TASK
+from tkgrl.evaluation.tasks.base import evaluator_for, task_named
 from tkgrl.runs.run import Run
-from tkgrl.tasks.base import evaluator_for, task_named
 
 BASELINE = "recurrency"
+
+Result = Run | PolicyResult | Path
 
 
 @dataclass(frozen=True)
@@ -79,3 +85,105 @@ def baseline_entry(runs: Sequence[Run], evaluator: Evaluator) -> list[Entry]:
         model = tuned_recurrency(evaluator.dataset)
         entries.append(Entry(BASELINE, evaluator.ranks(model.checked_score).mean[None], []))
     return entries
+
+
+def evaluator_of(
+    sources: Sequence[Result], dataset: Dataset | None, split: str, filter: Any, history: Any
+) -> Evaluator:
+    """The one whose queries all `sources` answer."""
+    runs = [source for source in sources if isinstance(source, Run)]
+    data = next((source.dataset for source in sources if not isinstance(source, Path)), dataset)
+    if data is None:
+        raise UserError(
+            f"Per-query files alone do not hold their data. Name it with {spelled('--dataset', 'dataset=')}."
+        )
+    if dataset is not None and dataset.fingerprint != data.fingerprint:
+        raise UserError(
+            f"These results are on {data.name} ({data.fingerprint}), not on the one named. Leave that out."
+        )
+    return (
+        shared_evaluator(runs, split, filter, history)
+        if runs
+        else Evaluator(data, split, Protocol(filter, history))
+    )
+
+
+def _outside_entry(source: PolicyResult | Path, evaluator: Evaluator) -> Entry:
+    if isinstance(source, Path):
+        ranks, stated = read_per_query(source, evaluator)
+        return Entry(source.stem, ranks[None], [str(source)], unstated=not stated)
+    ours, theirs = evaluator.describe() | {"split": evaluator.split}, source["protocol"] | source["ranked"]
+    for key in ours.keys() - {"dataset"}:
+        if theirs[key] != ours[key]:
+            raise UserError(
+                f"The policy {source.name} was ranked with the {key} {quoted(theirs[key])}, "
+                f"not {quoted(ours[key])}. Evaluate it again, or compare under its own."
+            )
+    return Entry(source.name, source.ranks[None], [source.name])
+
+
+def named_entries(
+    sources: Sequence[Result], names: Sequence[str] | None, evaluator: Evaluator
+) -> list[Entry]:
+    """The rows, in the order of their first sources. `names` has a label for each source, or for each row."""
+    rows: dict[object, list[Result]] = defaultdict(list)
+    keys: list[object] = [
+        (each.agent, repr(settings_of(each))) if isinstance(each, Run) else number
+        for number, each in enumerate(sources)
+    ]
+    if names is not None:
+        labels = _label_of_each(names, keys)
+        _check_one_model_a_label(labels, keys)
+        keys = list(labels)
+    for key, source in zip(keys, sources, strict=True):
+        rows[key].append(source)
+
+    outside = {id(each): _outside_entry(each, evaluator) for each in sources if not isinstance(each, Run)}
+    runs = [source for source in sources if isinstance(source, Run)]
+    of_runs = iter(entries_of(runs, evaluator) if names is None else ())
+    entries: list[Entry] = []
+    for key, members in rows.items():
+        if not isinstance(members[0], Run):
+            parts = [outside[id(member)] for member in members]
+            ranks, paths = np.concatenate([part.ranks for part in parts]), [part.runs[0] for part in parts]
+            entry = Entry(parts[0].label, ranks, paths, unstated=any(part.unstated for part in parts))
+        else:
+            entry = next(of_runs, None) or entries_of(cast(list[Run], members), evaluator)[0]
+        if names is not None:
+            entry = replace(entry, label=str(key), shown_as="")
+        entries.append(entry)
+    return entries
+
+
+def with_distinct_labels(entries: Sequence[Entry]) -> list[Entry]:
+    """`entries`, with a number after any label that an earlier one has."""
+    labels = [entry.label for entry in entries]
+    return [
+        replace(entry, label=f"{entry.label} #{earlier + 1}", shown_as="")
+        if (earlier := labels[:place].count(entry.label))
+        else entry
+        for place, entry in enumerate(entries)
+    ]
+
+
+def _label_of_each(names: Sequence[str], keys: Sequence[object]) -> list[str]:
+    distinct = list(dict.fromkeys(keys))
+    if not all(isinstance(name, str) and name for name in names):
+        raise UserError("Each name must be some text. Leave none empty.")
+    if len(names) not in (len(keys), len(distinct)):
+        raise UserError(
+            f"There are {len(names)} name(s) for {len(keys)} result(s) in {len(distinct)} row(s). "
+            "Give one for each result, or for each row."
+        )
+    return list(names) if len(names) == len(keys) else [names[distinct.index(key)] for key in keys]
+
+
+def _check_one_model_a_label(labels: Sequence[str], keys: Sequence[object]) -> None:
+    """The settings of an outside result are unknown, so any of those may be each other's seeds."""
+    models: dict[str, set[object]] = defaultdict(set)
+    for label, key in zip(labels, keys, strict=True):
+        models[label].add(None if isinstance(key, int) else key)
+        if len(models[label]) > 1:
+            raise UserError(
+                f"The results named {quoted(label)} differ in more than their seed. Name them apart."
+            )

@@ -6,10 +6,10 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
+from tkgrl._utils.errors import UserError, extra, printable
+from tkgrl._utils.files import write_atomically
 from tkgrl.comparison.tables import notes
-from tkgrl.core.errors import UserError, extra, printable
-from tkgrl.core.files import write_atomically
-from tkgrl.evaluation.breakdowns import HEADINGS
+from tkgrl.evaluation.metrics import HEADINGS
 
 _SUFFIXES = (".png", ".svg", ".pdf")
 _RELATIONS, _LABEL = 12, 40

@@ -6,10 +6,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, get_args
 
-from tkgrl.core.cells import as_text
-from tkgrl.core.errors import choose, printable
-from tkgrl.evaluation.breakdowns import HEADINGS
-from tkgrl.evaluation.metrics import METRICS
+from tkgrl._utils.cells import as_text
+from tkgrl._utils.errors import choose, printable
+from tkgrl.evaluation.metrics import HEADINGS, METRICS
 from tkgrl.evaluation.report import protocol_lines
 
 Format = Literal["table", "markdown", "latex", "csv"]

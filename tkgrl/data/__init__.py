@@ -1,1 +1,1 @@
-"""Datasets: their names, dates and files."""
+"""Datasets: their names, dates and files, and the index through which models read their facts."""

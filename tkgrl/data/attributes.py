@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from tkgrl.core.arrays import Ints
+from tkgrl._utils.arrays import Ints
 from tkgrl.data.vocabulary import Vocabulary, plain_name
 
 _BRACKETED = re.compile(r"(.+) \(([^()]+)\)")

@@ -6,7 +6,7 @@ from functools import cache
 from importlib import resources
 from pathlib import Path
 
-from tkgrl.core.errors import UserError
+from tkgrl._utils.errors import UserError
 from tkgrl.data.dataset import SPLITS, Dataset, digest
 from tkgrl.data.timeline import Timeline
 

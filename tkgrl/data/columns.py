@@ -7,7 +7,7 @@ span. A `TRIPLE` is a fact without its time.
 
 import numpy as np
 
-from tkgrl.core.arrays import Ints, run_starts
+from tkgrl._utils.arrays import Ints, run_starts
 
 SUBJECT, RELATION, OBJECT, STEP = range(4)
 SUBJECT_RELATION, TRIPLE, FACT = slice(OBJECT), slice(STEP), slice(STEP + 1)

@@ -10,9 +10,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from tkgrl.core import limits
-from tkgrl.core.arrays import Bools, Ints, run_starts, sorting_order, unique_rows
-from tkgrl.core.errors import UserError, choose, spelled
+from tkgrl._utils import limits
+from tkgrl._utils.arrays import Bools, Ints, run_starts, sorting_order, unique_rows
+from tkgrl._utils.errors import UserError, choose, spelled
 from tkgrl.data.columns import ENDS, OBJECT, RELATION, STEP, SUBJECT
 from tkgrl.data.kept import KeptCells
 from tkgrl.data.record import TableRecord

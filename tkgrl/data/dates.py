@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from dateutil import parser
 
-from tkgrl.core.errors import UserError, quoted
+from tkgrl._utils.errors import UserError, quoted
 
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _CLOCK = re.compile(r"(?i)(?:T|,?\s+(?:at\s+)?)(\d\d?:\d\d)(?::[0-5]\d(?:[.,]\d+)?)?(\s*[ap]\.?m\b\.?)?")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pooch
 
-from tkgrl.core.errors import UserError
+from tkgrl._utils.errors import UserError
 from tkgrl.data.catalog import Benchmark
 
 _TIMEOUT_SECONDS = 30

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from tkgrl.core import limits
-from tkgrl.core.errors import UserError, quoted
+from tkgrl._utils import limits
+from tkgrl._utils.errors import UserError, quoted
 from tkgrl.data.dataset import SPLITS, Dataset
 from tkgrl.data.kept import renumbered
 from tkgrl.data.tables.accounting import Rows
-from tkgrl.data.tables.headers import word_positions
+from tkgrl.data.tables.guessing import word_positions
 from tkgrl.data.tables.opening import open_tables
 from tkgrl.data.tables.options import TableOptions
 from tkgrl.data.tables.source import Layout, Source, filled_with

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from tkgrl.core.arrays import Bools, Ints
+from tkgrl._utils.arrays import Bools, Ints
 from tkgrl.data.columns import (
     FACT,
     LAST_STEP,

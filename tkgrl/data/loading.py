@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tkgrl.core.errors import UserError, unknown
+from tkgrl._utils.errors import UserError, unknown
 from tkgrl.data import tgb
 from tkgrl.data.catalog import benchmarks, recognised
 from tkgrl.data.dataset import Dataset, both_ways

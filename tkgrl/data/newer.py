@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tkgrl.core.arrays import Bools, Ints
-from tkgrl.core.errors import DataWarning, UserError, quoted
+from tkgrl._utils.arrays import Bools, Ints
+from tkgrl._utils.errors import DataWarning, UserError, quoted
 from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import Dataset, facts_from, mirrored, rewritten_from, with_more_names
 from tkgrl.data.kept import renumbered

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tkgrl.core.arrays import Ints
-from tkgrl.core.errors import UserError
-from tkgrl.core.settings import setting
+from tkgrl._utils.arrays import Ints
+from tkgrl._utils.errors import UserError
+from tkgrl._utils.settings import setting
 from tkgrl.data.columns import RELATION, STEP
 from tkgrl.data.dataset import Dataset, in_time_order
 

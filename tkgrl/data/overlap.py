@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tkgrl.core.arrays import Bools, Ints, unique_rows
-from tkgrl.core.errors import UserError, spelled
+from tkgrl._utils.arrays import Bools, Ints, unique_rows
+from tkgrl._utils.errors import UserError, spelled
 from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import among
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tkgrl.core.arrays import Ints
+from tkgrl._utils.arrays import Ints
 
 # A stray tail is a few times or a few rows, and a small share of all rows.
 _MOST_TIMES, _MOST_ROWS, _MOST_SHARE = 3, 10, 0.02

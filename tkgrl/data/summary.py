@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tkgrl.core.arrays import run_starts, sorting_order
+from tkgrl._utils.arrays import run_starts, sorting_order
 from tkgrl.data.columns import (
     ENDS,
     STEP,

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from tkgrl.core import limits
-from tkgrl.core.arrays import Ints
-from tkgrl.core.errors import UserError, extra
+from tkgrl._utils import limits
+from tkgrl._utils.arrays import Ints
+from tkgrl._utils.errors import UserError, extra
 from tkgrl.data.columns import ENDS, RELATION, STEP
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.timeline import Timeline, local_days

@@ -9,9 +9,9 @@ from typing import Self
 
 import numpy as np
 
-from tkgrl.core import limits
-from tkgrl.core.arrays import Floats, Ints
-from tkgrl.core.errors import UserError, quoted
+from tkgrl._utils import limits
+from tkgrl._utils.arrays import Floats, Ints
+from tkgrl._utils.errors import UserError, quoted
 from tkgrl.data.dates import naive_utc, read_date
 
 Time = str | int | date

@@ -11,8 +11,8 @@ from itertools import compress, filterfalse
 
 import numpy as np
 
-from tkgrl.core.arrays import Ints
-from tkgrl.core.errors import UserError, quoted
+from tkgrl._utils.arrays import Ints
+from tkgrl._utils.errors import UserError, quoted
 from tkgrl.data.dates import ORDERS, BadTime, Dates, read_dates, refuse_times
 from tkgrl.data.timeline import DAY, NUMBER, Time, local_days, minutes_of, moment_of, scaled, whole_number
 

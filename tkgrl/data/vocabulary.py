@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from tkgrl.core import limits
-from tkgrl.core.errors import UserError, quoted
+from tkgrl._utils import limits
+from tkgrl._utils.errors import UserError, quoted
 
 SIDES = ("subject", "object")
 _SUGGESTIONS, _UNKNOWN_SHOWN = 3, 5

@@ -7,8 +7,8 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from tkgrl._kernels.rewards import look_up
-from tkgrl.core import limits
-from tkgrl.core.arrays import Floats, Ints, run_starts
+from tkgrl._utils import limits
+from tkgrl._utils.arrays import Floats, Ints, run_starts
 from tkgrl.data.columns import (
     OBJECT,
     QUERY_STEP,
@@ -18,7 +18,7 @@ from tkgrl.data.columns import (
     queries_of,
 )
 from tkgrl.data.dataset import Dataset
-from tkgrl.graph.history import HistoryMode
+from tkgrl.data.graph.history import HistoryMode
 
 
 @dataclass(frozen=True, eq=False)

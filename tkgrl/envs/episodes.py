@@ -10,15 +10,16 @@ from typing import Any, Literal, get_args
 import numpy as np
 from gymnasium import spaces
 
-from tkgrl.core import limits
-from tkgrl.core.arrays import Bools, Floats, Ints
-from tkgrl.core.errors import UserError, choose, printable, quoted, unknown
+from tkgrl._utils import limits
+from tkgrl._utils.arrays import Bools, Floats, Ints
+from tkgrl._utils.errors import UserError, choose, printable, quoted, unknown
 from tkgrl.data.columns import OBJECT, queries_of
 from tkgrl.data.dataset import SPLITS, Dataset, with_inverses
+from tkgrl.data.graph.history import History, HistoryMode
+from tkgrl.data.graph.splits import split_history
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.tables.options import OPTIONS
 from tkgrl.envs.critic import Critic
-from tkgrl.envs.dirichlet import fit_gap_dirichlets
 from tkgrl.envs.observations import Observation, action_masks, last_hops, observed
 from tkgrl.envs.path_rewards import PATH_REWARDS
 from tkgrl.envs.rewards import (
@@ -32,10 +33,9 @@ from tkgrl.envs.rewards import (
     Reward,
     SparseReward,
     Walked,
+    fit_gap_dirichlets,
 )
 from tkgrl.envs.walk import TimeRule, Walker, WalkRules
-from tkgrl.graph.history import History, HistoryMode
-from tkgrl.graph.splits import split_history
 
 RewardName = Literal["sparse", "dirichlet", "length", "recency", "diversity"]
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tkgrl.core.arrays import Bools, Ints
-from tkgrl.core.errors import UserError
+from tkgrl._utils.arrays import Bools, Ints
+from tkgrl._utils.errors import UserError
+from tkgrl.data.graph.history import Windows
 from tkgrl.envs.walk import Actions, Walks
-from tkgrl.graph.history import Windows
 
 Observation = dict[str, Any]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tkgrl.core.arrays import Floats, unique_rows
+from tkgrl._utils.arrays import Floats, unique_rows
 from tkgrl.data.columns import RELATION
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.envs.rewards import PathReward, Walked

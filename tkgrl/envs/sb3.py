@@ -6,10 +6,9 @@ import gymnasium
 import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-from tkgrl.core.errors import UserError, quoted
+from tkgrl._utils.errors import UserError, quoted
+from tkgrl.envs.faces import TemporalWalkVectorEnv, unbatched
 from tkgrl.envs.observations import Observation
-from tkgrl.envs.single import unbatched
-from tkgrl.envs.vector import TemporalWalkVectorEnv
 
 __all__ = ["SB3VecEnv"]
 

@@ -5,10 +5,10 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from tkgrl.core import limits
-from tkgrl.core.arrays import Bools, Ints
-from tkgrl.core.errors import choose
-from tkgrl.graph.history import History, Windows
+from tkgrl._utils import limits
+from tkgrl._utils.arrays import Bools, Ints
+from tkgrl._utils.errors import choose
+from tkgrl.data.graph.history import History, Windows
 
 TimeRule = Literal["earlier", "not-later", "any"]
 Actions = Windows

@@ -9,9 +9,9 @@ import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import VectorActionWrapper, VectorEnv, VectorObservationWrapper, VectorRewardWrapper
 
-from tkgrl.core.arrays import Ints
-from tkgrl.core.errors import UserError, quoted
-from tkgrl.core.outside import code_name
+from tkgrl._utils.arrays import Ints
+from tkgrl._utils.errors import UserError, quoted
+from tkgrl._utils.plugins import code_name
 from tkgrl.envs.observations import Observation
 
 # They keep records or change rewards, which no policy sees. Some are those of Stable-Baselines3.

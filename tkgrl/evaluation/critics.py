@@ -3,16 +3,16 @@
 import numpy as np
 import torch
 
-from tkgrl.core import progress
-from tkgrl.core.arrays import Ints, distinct_queries
-from tkgrl.core.errors import UserError
+from tkgrl._utils import progress
+from tkgrl._utils.arrays import Ints, distinct_queries
+from tkgrl._utils.errors import UserError
+from tkgrl._utils.tensors import as_numpy
 from tkgrl.data.columns import STEP, queries_of
 from tkgrl.data.dataset import Dataset
+from tkgrl.data.graph.history import History
 from tkgrl.envs.critic import CriticPredictions
-from tkgrl.evaluation.batches import scored_batches
-from tkgrl.graph.history import History
+from tkgrl.evaluation.ranks import scored_batches
 from tkgrl.interfaces.training import Scorer
-from tkgrl.nn.transfers import as_numpy
 
 
 def check_critic(own: Dataset, data: Dataset, label: str) -> None:

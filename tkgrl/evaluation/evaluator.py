@@ -5,19 +5,19 @@ from typing import Any, NamedTuple
 
 import torch
 
-from tkgrl.core import progress
-from tkgrl.core.arrays import Ints
-from tkgrl.core.errors import choose
+from tkgrl._utils import progress
+from tkgrl._utils.arrays import Ints
+from tkgrl._utils.errors import choose
+from tkgrl._utils.tensors import Scores
 from tkgrl.data.dataset import Dataset, with_inverses
+from tkgrl.data.graph.history import History
+from tkgrl.data.graph.splits import split_history
 from tkgrl.evaluation.metrics import split_metrics
 from tkgrl.evaluation.protocol import Protocol, task_description
 from tkgrl.evaluation.ranks import Ranker, Ranks
 from tkgrl.evaluation.temperature import calibrating
-from tkgrl.graph.history import History
-from tkgrl.graph.splits import split_history
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.training import Scorer
-from tkgrl.nn.transfers import Scores
 
 
 class EvaluationFacts(NamedTuple):

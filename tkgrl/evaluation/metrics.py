@@ -1,18 +1,23 @@
-"""MRR and Hits@k, overall and for the parts of a split."""
+"""MRR and Hits@k: overall, and by side, relation, month, horizon and whether a fact has occurred before."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
-from tkgrl.core.arrays import Floats
-from tkgrl.data.columns import ENDS, RELATION
-from tkgrl.data.dataset import Dataset
+from tkgrl._utils.arrays import Floats, Ints, unique_rows
+from tkgrl._utils.errors import UserError, as_list, choose
+from tkgrl.data.columns import ENDS, RELATION, STEP, TRIPLE
+from tkgrl.data.dataset import Dataset, with_inverses
 
 if TYPE_CHECKING:
     from tkgrl.evaluation.ranks import Ranks
 
 METRICS = ("mrr", "hits@1", "hits@3", "hits@10")
+
+Breakdown = Literal["relation", "repeated", "horizon", "month"]
+HEADINGS = {"relation": "Relation", "repeated": "Facts", "horizon": "Steps into the split", "month": "Month"}
+_HORIZONS = 10
 
 
 def rank_metrics(ranks: Floats) -> dict[str, Any]:
@@ -39,3 +44,53 @@ def split_metrics(ranks: "Ranks", dataset: Dataset, by_side: bool = True) -> dic
 def standard_error(samples: Floats) -> float | None:
     """Of their mean, or None if there is only one."""
     return float(samples.std(ddof=1)) / math.sqrt(len(samples)) if len(samples) > 1 else None
+
+
+def checked_breakdowns(by: Any, data: Dataset) -> list[Breakdown]:
+    """One breakdown or several as a list, refused if one is unknown or does not suit `data`."""
+    for breakdown in (chosen := as_list("by", by)):
+        choose("breakdown", breakdown, get_args(Breakdown))
+        if breakdown == "month" and data.timeline.unit in (None, "year"):
+            raise UserError(f"The times of {data.name} have no months. Break it down by horizon instead.")
+    return chosen
+
+
+def parts(by: Breakdown, asked: Ints, data: Dataset) -> dict[str, Ints]:
+    """The rows of the queries `asked` [Q, 4] in each part, by its label."""
+    if by == "relation":
+        groups = asked[:, RELATION] % data.num_relations
+        order = np.argsort(-np.bincount(groups), kind="stable")
+        labels = {number: data.relations[number] for number in order.tolist()}
+    elif by == "repeated":
+        groups, labels = is_new(asked, data), {0: "repeated", 1: "new"}
+    elif by == "month":
+        steps, places = np.unique(asked[:, STEP], return_inverse=True)
+        months, numbers = np.unique(
+            [str(data.timeline.label(step))[:7] for step in steps], return_inverse=True
+        )
+        groups, labels = numbers[places], dict(enumerate(months.tolist()))
+    else:
+        ahead = asked[:, STEP] - asked[:, STEP].min()
+        # Stray facts, which lie far past all others, must not widen the parts.
+        width = int(ahead[asked[:, STEP] < data.forecast_step].max(initial=0)) // _HORIZONS + 1
+        groups, end = ahead // width, int(ahead.max()) + 1
+        spans = {n: (n * width + 1, min((n + 1) * width, end)) for n in np.unique(groups).tolist()}
+        labels = {
+            n: f"{first} to {last}" if last > first else str(first) for n, (first, last) in spans.items()
+        }
+    return {label: rows for number, label in labels.items() if len(rows := np.flatnonzero(groups == number))}
+
+
+def is_new(asked: Ints, data: Dataset) -> Ints:
+    """1 for a query whose subject, relation and object have not occurred together at an earlier step."""
+    facts = np.concatenate([asked, with_inverses(data.facts, data.num_relations)])
+    triples, places = unique_rows(facts[:, TRIPLE])
+    first = np.full(len(triples), facts[:, STEP].max())
+    np.minimum.at(first, places, facts[:, STEP])
+    return (first[places[: len(asked)]] == asked[:, STEP]).astype(np.int64)
+
+
+def breakdown_metrics(by: Breakdown, ranks: "Ranks", data: Dataset) -> list[dict[str, Any]]:
+    """The metrics of each part."""
+    mean = ranks.mean
+    return [{"part": part, **rank_metrics(mean[rows])} for part, rows in parts(by, ranks.asked, data).items()]

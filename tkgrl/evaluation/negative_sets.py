@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from tkgrl.core.arrays import Ints
-from tkgrl.core.errors import UserError
+from tkgrl._utils.arrays import Ints
+from tkgrl._utils.errors import UserError
+from tkgrl._utils.tensors import Scores, as_numpy
 from tkgrl.data.columns import OBJECT
 from tkgrl.data.tgb import NAMES, TGBSource
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.protocol import task_description
 from tkgrl.evaluation.ranks import Ranker
-from tkgrl.nn.transfers import Scores, as_numpy
 
 
 class _ListedRanker(Ranker):

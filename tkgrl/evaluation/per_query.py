@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from tkgrl.core.arrays import Floats, Ints
-from tkgrl.core.cells import as_text
-from tkgrl.core.distributed import process_group
-from tkgrl.core.errors import UserError, choose, quoted
-from tkgrl.core.files import checked_path, write_atomically
+from tkgrl._utils.arrays import Floats, Ints
+from tkgrl._utils.cells import as_text
+from tkgrl._utils.distributed import process_group
+from tkgrl._utils.errors import UserError, choose, quoted
+from tkgrl._utils.files import checked_path, write_atomically
 from tkgrl.data.columns import ENDS, OBJECT, RELATION, STEP, SUBJECT
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.tables.accounting import Rows
@@ -24,8 +24,8 @@ from tkgrl.data.tables.opening import open_tables
 from tkgrl.data.tables.options import TableOptions
 from tkgrl.data.tables.source import Layout, Source
 from tkgrl.data.vocabulary import SIDES, Vocabulary
-from tkgrl.evaluation.breakdowns import Breakdown, breakdown_metrics, is_new
 from tkgrl.evaluation.evaluator import Evaluator
+from tkgrl.evaluation.metrics import Breakdown, breakdown_metrics, is_new
 from tkgrl.evaluation.ranks import Ranks
 
 SUFFIXES = (".csv", ".parquet")

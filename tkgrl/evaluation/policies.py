@@ -8,22 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from tkgrl.agents.outside import BeamScorer, ObservationPolicy
-from tkgrl.core import limits
-from tkgrl.core.arrays import Floats
-from tkgrl.core.errors import DataWarning, UserError, quoted
-from tkgrl.core.outside import code_name
-from tkgrl.core.progress import showing
+from tkgrl._utils import limits
+from tkgrl._utils.arrays import Floats
+from tkgrl._utils.errors import DataWarning, UserError, quoted
+from tkgrl._utils.plugins import code_name
+from tkgrl._utils.progress import showing
+from tkgrl.agents.observing import BeamScorer, ObservationPolicy
 from tkgrl.data.dataset import Dataset
+from tkgrl.data.graph.history import HistoryMode
 from tkgrl.envs.episodes import Episodes
 from tkgrl.envs.wrapped import WrappedPolicy
-from tkgrl.evaluation.breakdowns import Breakdown, checked_breakdowns
 from tkgrl.evaluation.evaluator import Evaluator
-from tkgrl.evaluation.metrics import split_metrics
+from tkgrl.evaluation.metrics import Breakdown, checked_breakdowns, split_metrics
 from tkgrl.evaluation.per_query import checked_target, details
 from tkgrl.evaluation.protocol import Filter, Protocol
 from tkgrl.evaluation.report import data_cautions
-from tkgrl.graph.history import HistoryMode
 
 
 class PolicyResult(dict[str, Any]):

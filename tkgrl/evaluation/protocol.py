@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, get_args
 
-from tkgrl.core.errors import UserError, choose
-from tkgrl.graph.history import HistoryMode
-from tkgrl.registry import TASK_CLASSES, registered
+from tkgrl._utils.errors import UserError, choose
+from tkgrl._utils.registry import TASK_CLASSES, registered
+from tkgrl.data.graph.history import HistoryMode
 
 Filter = Literal["time-aware", "raw", "static", "tgb"]
 

@@ -1,19 +1,21 @@
-"""Where each true answer ranks among its rivals."""
+"""Asking a forecaster in time order, and counting where each true answer ranks among its rivals."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import pairwise
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
 from tkgrl._kernels import on_device
 from tkgrl._kernels.rivals import count_rivals
-from tkgrl.core.arrays import Floats, Ints, distinct_queries, run_starts, sorting_order
-from tkgrl.core.cores import sharing_cores
-from tkgrl.core.distributed import process_group
-from tkgrl.core.errors import UserError
+from tkgrl._utils.arrays import Floats, Ints, distinct_queries, run_starts, sorting_order
+from tkgrl._utils.cores import sharing_cores
+from tkgrl._utils.distributed import process_group
+from tkgrl._utils.errors import UserError
+from tkgrl._utils.tensors import Scores, as_numpy, is_off_cpu, take
 from tkgrl.data.columns import (
     OBJECT,
     QUERY_STEP,
@@ -22,12 +24,34 @@ from tkgrl.data.columns import (
     SUBJECT,
     queries_of,
 )
-from tkgrl.evaluation.batches import scored_batches
+from tkgrl.data.graph.history import History
 from tkgrl.evaluation.protocol import Filter
-from tkgrl.graph.history import History
 from tkgrl.interfaces.training import Scorer
-from tkgrl.nn.indexing import take
-from tkgrl.nn.transfers import Scores, as_numpy, is_off_cpu
+
+_CELLS_A_BATCH = 4_000_000
+_Scores = TypeVar("_Scores")
+
+
+def scored_batches(
+    scorer: Callable[[History, Ints], _Scores],
+    history: History,
+    queries: Ints,
+    batch_size: int | None = None,
+    part: slice = slice(None),
+) -> Iterator[tuple[slice, _Scores]]:
+    """The scores of successive slices of `queries`, which are in time order. None spans two steps.
+
+    `part` picks which of the slices are scored.
+    """
+    size = batch_size or min(max(_CELLS_A_BATCH // history.num_entities, 1), 512)
+    bounds = [*run_starts(queries[:, QUERY_STEP]).tolist(), len(queries)]
+    batches = [
+        slice(start, min(start + size, end))
+        for first, end in pairwise(bounds)
+        for start in range(first, end, size)
+    ]
+    for rows in batches[part]:
+        yield rows, scorer(history.until(queries[rows.start, QUERY_STEP]), queries[rows].copy())
 
 
 @dataclass(frozen=True)

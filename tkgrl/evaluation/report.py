@@ -1,13 +1,14 @@
-"""Metrics as a table for people."""
+"""Metrics for people: as a table, and as a verdict in words on whether a model is any good."""
 
+import textwrap
 from typing import Any
 
-from tkgrl.core.errors import printable
+from tkgrl._utils.errors import printable
+from tkgrl._utils.registry import DEFAULT_TASK
 from tkgrl.data.dataset import Dataset
-from tkgrl.evaluation.breakdowns import HEADINGS
-from tkgrl.evaluation.metrics import METRICS
+from tkgrl.evaluation.metrics import HEADINGS, METRICS
 from tkgrl.evaluation.protocol import task_description
-from tkgrl.registry import DEFAULT_TASK
+from tkgrl.evaluation.resampling import margin
 
 _PARTS = {
     "object": "asking for the object",
@@ -17,6 +18,13 @@ _PARTS = {
     "best_ties": "if ties are won",
     "worst_ties": "if ties are lost",
 }
+
+UNTRAINED = "PathSum is untrained: it has only its pretrained weights."
+_ABOUT = {"recurrency": "recurrency: the past repeats", "popularity": "popularity: the busiest names"}
+_FEW_FACTS = 30
+_FEWEST_FACTS = 5  # It takes few to see that every answer is new.
+_USELESS = 0.1  # Hits@10
+_LINE = 100
 
 
 def _row(label: str, metrics: dict[str, Any]) -> str:
@@ -70,3 +78,70 @@ def metrics_table(result: dict[str, Any], in_parts: bool) -> str:
     lines += task.report_lines(result.get("test") or result["valid"])
     cautions = [printable(f"Caution: {caution}") for caution in result.get("cautions", ())]
     return "\n".join([*lines, *protocol_lines(protocol, result["agent"]), *cautions])
+
+
+def verdict_text(metrics: dict[str, Any]) -> str:
+    """For `metrics` shaped like a `metrics.json` that has baselines."""
+    agent, baselines = printable(metrics["agent"]), metrics["baselines"]
+    facts = metrics["test"]["queries"] // 2
+    rows = {agent: metrics["test"]} | {_ABOUT[name]: result for name, result in baselines.items()}
+    width = max(map(len, rows))
+    table = [f"  {'':<{width}}{'first guess':>14}{'top 3':>8}{'top 10':>8}{'MRR':>8}"] + [
+        f"  {label:<{width}}{row['hits@1']:>14.0%}{row['hits@3']:>8.0%}{row['hits@10']:>8.0%}"
+        f"{100 * row['mrr']:>8.1f}"
+        for label, row in rows.items()
+    ]
+    opening = (
+        f"Is it any good? Each side of the latest {facts:,} event(s) was hidden in turn, and forecast from "
+        "earlier events. This is how often the true name came first, or near the top:"
+    )
+    key = "  MRR is 100 if the true name always comes first, and 50 if always second."
+    useless, conclusion = uselessness(metrics), [_conclusion(agent, baselines, facts)]
+    closing = textwrap.fill(
+        " ".join(useless.values() if len(useless) > 1 else [*useless.values(), *conclusion]), _LINE
+    )
+    return "\n".join([textwrap.fill(opening, _LINE), "", *table, key, "", closing])
+
+
+def uselessness(metrics: dict[str, Any]) -> dict[str, str]:
+    """For each side that is hardly ever forecast, that and why. No lead over a baseline makes up for it."""
+    found = {}
+    for side in ("object", "subject"):
+        if side not in metrics["test"] or metrics["test"]["queries"] < 2 * _FEWEST_FACTS:
+            continue
+        hits, new = metrics["test"][side]["hits@10"], metrics.get("new_answers", {}).get(side)
+        seldom = hits < _USELESS and metrics["test"]["queries"] >= 2 * _FEW_FACTS
+        if not seldom and not (new and new["name"] > 1 - _USELESS):
+            continue
+        found[side] = f"Forecasts of the {side} are of no use"
+        if new and new["name"] > 0.5:
+            found[side] += (
+                f": {new['name']:.0%} of the true {side}s had never appeared, which no history can foresee."
+            )
+            continue
+        found[side] += f": the true name was in the top ten only {hits:.0%} of the time."
+        if new and new["partner"] > 0.5:
+            found[side] += f" {new['partner']:.0%} of them had never met the other side."
+    return found
+
+
+def _conclusion(agent: str, baselines: dict[str, Any], facts: int) -> str:
+    if facts < _FEW_FACTS:
+        return "So few test events cannot tell these apart. Add more events."
+    rivals = {name: result for name, result in baselines.items() if name != agent}
+    name = min(rivals, key=lambda name: rivals[name]["lead"])
+    lead, steps = rivals[name]["lead"], rivals[name].get("steps", facts)  # Earlier runs counted facts.
+    if steps == 1:
+        place = "behind" if lead < 0 else "ahead of"
+        return (
+            f"Here {agent} is {100 * abs(lead):.1f} points {place} {name}, but the test events fall in "
+            "one time step, which is too few to tell that from chance."
+        )
+    by_chance = margin(rivals[name]["lead_error"], steps)
+    by = f"{100 * abs(lead):.1f} points, give or take {100 * by_chance:.1f}"
+    if lead > by_chance:
+        which = f"both baselines: it leads the stronger one, {name}," if len(rivals) > 1 else name
+        return f"Here {agent} is better than {which} by {by}."
+    if lead < -by_chance:
+        return f"Here {agent} is worse than {name}, by {by}. Trust the simple rule, or add more history."
+    return f"Here {agent} is no better than {name}: they differ by {by}, which could be chance."

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tkgrl.core.arrays import Floats, Ints
+from tkgrl._utils.arrays import Floats, Ints
 
 RESAMPLES, LEVEL = 5000, 0.95
 _DRAWS_AT_ONCE = 500_000

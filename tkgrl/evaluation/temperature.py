@@ -5,18 +5,17 @@ import math
 import numpy as np
 import torch
 
-from tkgrl.core.arrays import Floats, Ints, distinct_queries
+from tkgrl._utils.arrays import Floats, Ints, distinct_queries
+from tkgrl._utils.tensors import as_numpy, take, to_device
 from tkgrl.data.columns import (
     OBJECT,
     RELATION,
     queries_of,
 )
-from tkgrl.evaluation.batches import scored_batches
-from tkgrl.graph.history import History
+from tkgrl.data.graph.history import History
+from tkgrl.evaluation.ranks import scored_batches
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.training import Scorer
-from tkgrl.nn.indexing import take
-from tkgrl.nn.transfers import as_numpy, to_device
 
 _CELLS = 16_000_000
 _LOG_RANGE = math.log(1e6)

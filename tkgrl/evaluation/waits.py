@@ -6,9 +6,9 @@ A wait of 1 means the first step at which it could happen.
 import numpy as np
 import torch
 
-from tkgrl.core.arrays import Floats, Ints
-from tkgrl.core.errors import UserError
-from tkgrl.graph.history import History
+from tkgrl._utils.arrays import Floats, Ints
+from tkgrl._utils.errors import UserError
+from tkgrl.data.graph.history import History
 from tkgrl.interfaces.abilities import GivesTimes, Hazard
 from tkgrl.interfaces.forecaster import locked
 

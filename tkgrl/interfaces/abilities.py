@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Protocol, runtime_checkable
 if TYPE_CHECKING:
     import torch
 
-    from tkgrl.core.arrays import Floats, Ints
-    from tkgrl.graph.history import History
-    from tkgrl.graph.surroundings import Surroundings
-    from tkgrl.nn.transfers import Scores
+    from tkgrl._utils.arrays import Floats, Ints
+    from tkgrl._utils.tensors import Scores
+    from tkgrl.data.graph.history import History, Surroundings
 
 
 # For each of Q events and a number of steps from its own, the hazard that builds up in them.

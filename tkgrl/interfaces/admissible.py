@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from tkgrl.core.arrays import Bools, Ints
+from tkgrl._utils.arrays import Bools, Ints
+from tkgrl._utils.tensors import Scores, to_device
 from tkgrl.data.columns import OBJECT, RELATION
 from tkgrl.data.dataset import with_inverses
+from tkgrl.data.graph.history import History
 from tkgrl.data.vocabulary import Vocabulary
-from tkgrl.graph.history import History
-from tkgrl.nn.transfers import Scores, to_device
 
 
 class AdmissibleAnswers:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
-from tkgrl.core.arrays import Ints
-from tkgrl.core.settings import build_config, check_fields, setting
+from tkgrl._utils.arrays import Ints
+from tkgrl._utils.settings import build_config, check_fields, setting
 from tkgrl.data.dataset import Dataset
 
 

@@ -6,25 +6,24 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from tkgrl.core.arrays import Floats, Ints
-from tkgrl.core.devices import Device, choose_device, keep_forks_to_one_thread
-from tkgrl.core.errors import UserError
-from tkgrl.core.locks import Lock
-from tkgrl.core.seeding import seeded
-from tkgrl.core.settings import divergence
+from tkgrl._utils.arrays import Floats, Ints
+from tkgrl._utils.devices import Device, choose_device, keep_forks_to_one_thread
+from tkgrl._utils.errors import UserError
+from tkgrl._utils.locks import Lock
+from tkgrl._utils.seeding import seeded
+from tkgrl._utils.settings import divergence
+from tkgrl._utils.tensors import Scores, as_numpy, as_scores, is_off_cpu, take
 from tkgrl.data.columns import (
     RELATION,
     SUBJECT_RELATION,
 )
 from tkgrl.data.dataset import Dataset
+from tkgrl.data.graph.history import History
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
-from tkgrl.graph.history import History
 from tkgrl.interfaces.admissible import admissible_answers
 from tkgrl.interfaces.config import Config
 from tkgrl.interfaces.training import Context, Phase
-from tkgrl.nn.indexing import take
-from tkgrl.nn.transfers import Scores, as_numpy, as_scores, is_off_cpu
 
 # For each setting, a list of choices or a pair for a range. A range is on a log scale unless it starts at 0.
 Space = dict[str, tuple[float, float] | list[Any]]

@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self, TypeVar, runtime_checkable
 import torch
 from torch import nn
 
-from tkgrl.core.errors import UserError, quoted
+from tkgrl._utils.errors import UserError, quoted
 from tkgrl.interfaces.admissible import admissible_answers
 from tkgrl.interfaces.forecaster import Forecaster, Names, locked
 

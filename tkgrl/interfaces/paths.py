@@ -7,9 +7,9 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from tkgrl.core.arrays import Ints, unique_rows
+from tkgrl._utils.arrays import Ints, unique_rows
 from tkgrl.data.columns import OBJECT, RELATION, STEP, SUBJECT
-from tkgrl.graph.history import History
+from tkgrl.data.graph.history import History
 
 Edge = tuple[int, int, int, int]  # (from, relation or inverse, to, step), as it was crossed
 ClueGraph = list[Edge]  # All of one step.

@@ -7,11 +7,10 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from tkgrl.core.arrays import Floats, Ints
+from tkgrl._utils.arrays import Floats, Ints
+from tkgrl._utils.tensors import Scores
+from tkgrl.data.graph.history import History, Surroundings
 from tkgrl.envs.critic import CriticPredictions
-from tkgrl.graph.history import History
-from tkgrl.graph.surroundings import Surroundings
-from tkgrl.nn.transfers import Scores
 
 Scorer = Callable[[History, Ints], Scores]
 

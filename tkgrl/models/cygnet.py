@@ -9,19 +9,18 @@ import numpy as np
 import torch
 from torch import nn
 
-from tkgrl.core import limits
-from tkgrl.core.arrays import Ints, distinct_queries
-from tkgrl.core.settings import setting
+from tkgrl._utils import limits
+from tkgrl._utils.arrays import Ints, distinct_queries
+from tkgrl._utils.layers import uniform_parameter, xavier_parameter
+from tkgrl._utils.settings import setting
+from tkgrl._utils.tensors import Scores, as_scores, group_sums, put_rows, take, to_device
 from tkgrl.data.columns import OBJECT, QUERY_STEP, RELATION, STEP, SUBJECT, by_step, queries_of
 from tkgrl.data.dataset import with_inverses
-from tkgrl.graph.history import History
+from tkgrl.data.graph.history import History
 from tkgrl.interfaces.config import Config
 from tkgrl.interfaces.forecaster import Forecaster, Names, Space
 from tkgrl.interfaces.paths import Hop, Path, Support
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
-from tkgrl.nn.indexing import group_sums, put_rows, take
-from tkgrl.nn.layers import uniform_parameter, xavier_parameter
-from tkgrl.nn.transfers import Scores, as_scores, to_device
 
 _MASK = -100.0  # The log of the copy probability outside the vocabulary.
 _PENALTY = 0.01

@@ -9,17 +9,17 @@ import numpy as np
 import torch
 
 from tkgrl._kernels.recurrency import add_repeats, to_log_shares
-from tkgrl.core.arrays import Floats, Ints
-from tkgrl.core.errors import UserError
-from tkgrl.core.settings import setting
+from tkgrl._utils.arrays import Floats, Ints
+from tkgrl._utils.errors import UserError
+from tkgrl._utils.settings import setting
+from tkgrl._utils.tensors import as_numpy
 from tkgrl.data.columns import QUERY_STEP, RELATION, SUBJECT
-from tkgrl.graph.history import Answers, History
+from tkgrl.data.graph.history import Answers, History
 from tkgrl.interfaces.config import Config
 from tkgrl.interfaces.forecaster import Forecaster, Names, Space
 from tkgrl.interfaces.growth import Growth
 from tkgrl.interfaces.paths import Hop, Path, Support, jump_path, over_all_dates
 from tkgrl.interfaces.training import Context, Phase, Update
-from tkgrl.nn.transfers import as_numpy
 
 _DECAYS = (0, 1e-4, 5e-4, 1e-3, 5e-3, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.5, 0.9, 1.0001)
 _STRICT_SHARES = (0, 1e-5, 1e-4, 1e-3, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999, 0.9999, 0.99999, 1)

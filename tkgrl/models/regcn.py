@@ -7,23 +7,19 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy, normalize
 
-from tkgrl.core.arrays import Ints
+from tkgrl._utils.arrays import Ints
+from tkgrl._utils.layers import xavier_parameter
+from tkgrl._utils.tensors import Scores, as_scores, take, to_device
 from tkgrl.data.columns import (
     OBJECT,
     RELATION,
 )
 from tkgrl.data.dataset import with_inverses
-from tkgrl.graph.history import History
+from tkgrl.data.graph.history import History
 from tkgrl.interfaces.forecaster import Names, Space
 from tkgrl.interfaces.training import Update
 from tkgrl.models.entity_sample import EntitySample, ends
-from tkgrl.models.evolving.config import EvolvingConfig
-from tkgrl.models.evolving.decoder import Decoder
-from tkgrl.models.evolving.forecaster import Evolved, EvolvingForecaster, States
-from tkgrl.models.evolving.unit import SnapshotUnit
-from tkgrl.nn.indexing import take
-from tkgrl.nn.layers import xavier_parameter
-from tkgrl.nn.transfers import Scores, as_scores, to_device
+from tkgrl.models.evolving import Decoder, Evolved, EvolvingConfig, EvolvingForecaster, SnapshotUnit, States
 
 
 class Evolution(SnapshotUnit):

@@ -10,20 +10,18 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from tkgrl.core import limits
-from tkgrl.core.arrays import Ints, owners
-from tkgrl.core.settings import setting
+from tkgrl._utils import limits
+from tkgrl._utils.arrays import Ints, owners
+from tkgrl._utils.layers import TimeCode, dropout
+from tkgrl._utils.settings import setting
+from tkgrl._utils.tensors import Scores, as_scores, bag_means, group_logsumexp, like, take, to_device
 from tkgrl.data.columns import OBJECT, RELATION, SUBJECT, queries_of
 from tkgrl.data.dataset import with_inverses
-from tkgrl.graph.history import History, Windows
-from tkgrl.graph.surroundings import Surroundings
+from tkgrl.data.graph.history import History, Surroundings, Windows
 from tkgrl.interfaces.config import Config
 from tkgrl.interfaces.forecaster import Forecaster, Names, Space
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
 from tkgrl.models.entity_sample import EntitySample
-from tkgrl.nn.indexing import bag_means, group_logsumexp, take
-from tkgrl.nn.layers import TimeCode, dropout
-from tkgrl.nn.transfers import Scores, as_scores, like, to_device
 
 _REACH = 2  # Times the sample size: how many edges on each side of a date can be drawn.
 

@@ -5,7 +5,7 @@ from typing import Generic, Self, TypeVar
 
 from torch import nn
 
-from tkgrl.graph.history import History
+from tkgrl.data.graph.history import History
 
 _Encoding = TypeVar("_Encoding")
 

@@ -3,11 +3,11 @@
 import torch
 
 from tkgrl.evaluation.evaluator import Evaluator
+from tkgrl.evaluation.tasks.base import tasks_of
 from tkgrl.evaluation.temperature import fit_one_temperature, fit_temperatures
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.runs.manifest import Manifest
 from tkgrl.runs.upgrades import FORMERLY_WITHOUT_TEMPERATURE
-from tkgrl.tasks.base import tasks_of
 
 
 def calibrate(model: Forecaster, validator: Evaluator, manifest: Manifest) -> None:

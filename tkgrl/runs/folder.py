@@ -13,21 +13,21 @@ from typing import Any, Self
 import filelock
 import torch
 
-from tkgrl.core.errors import UserError
-from tkgrl.core.files import PARTIAL_FILES, checked_path
+from tkgrl._utils.errors import UserError
+from tkgrl._utils.files import PARTIAL_FILES, checked_path
 from tkgrl.data.dataset import Dataset
-from tkgrl.evaluation.report import metrics_table
-from tkgrl.evaluation.verdict import verdict_text
+from tkgrl.evaluation.report import metrics_table, verdict_text
 from tkgrl.runs.manifest import Manifest, read_manifest, write_manifest
-from tkgrl.runs.saved_data import read_dataset, write_dataset
 from tkgrl.runs.storage import (
     NotWritten,
     damaged,
     file_checksum,
     json_checksum,
+    read_dataset,
     read_json,
     read_tensors,
     replace_file,
+    write_dataset,
     write_json,
     write_tensors,
 )

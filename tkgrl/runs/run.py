@@ -1,35 +1,40 @@
-"""A trained forecaster with its data: what `fit` and `load_run` return."""
+"""A trained forecaster with its data, and `load_run`, which opens one from its folder."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from tkgrl._utils import limits
+from tkgrl._utils.arrays import Ints
+from tkgrl._utils.devices import Device
+from tkgrl._utils.errors import DataWarning, UserError, choose, quoted, spelled
+from tkgrl._utils.progress import showing
+from tkgrl._utils.registry import DEFAULT_TASK, FORECASTERS, forecaster_class
+from tkgrl._utils.settings import field_types
+from tkgrl.agents.critic_config import CriticConfig
 from tkgrl.agents.reranked import Reranked
-from tkgrl.answering.as_of import AsOf, Renumbered
-from tkgrl.answering.numbering import Numbering, facts_between
-from tkgrl.answering.recent import Recent
-from tkgrl.answering.selection import Facts, facts_listed
-from tkgrl.core import limits
-from tkgrl.core.arrays import Ints
-from tkgrl.core.errors import UserError, choose, spelled
-from tkgrl.core.progress import showing
 from tkgrl.data.dataset import Dataset, with_inverses
+from tkgrl.data.graph.history import History, HistoryMode
+from tkgrl.data.graph.splits import split_history
 from tkgrl.envs.critic import CriticPredictions
-from tkgrl.evaluation.breakdowns import Breakdown, checked_breakdowns
 from tkgrl.evaluation.critics import check_critic, top_predictions
+from tkgrl.evaluation.metrics import Breakdown, checked_breakdowns
 from tkgrl.evaluation.per_query import checked_target, details
 from tkgrl.evaluation.protocol import Filter, Protocol
 from tkgrl.evaluation.report import data_cautions
-from tkgrl.evidence.faithfulness import faithfulness
-from tkgrl.evidence.patterns import patterns
-from tkgrl.graph.history import History, HistoryMode
-from tkgrl.graph.splits import split_history
+from tkgrl.evaluation.tasks.base import evaluator_for, task_named, validator_for
+from tkgrl.forecasts.as_of import AsOf, Numbering, Recent, Renumbered, facts_between
+from tkgrl.forecasts.faithfulness import faithfulness
+from tkgrl.forecasts.patterns import patterns
+from tkgrl.forecasts.selection import Facts, facts_listed
 from tkgrl.interfaces.config import Config
-from tkgrl.interfaces.forecaster import Forecaster
-from tkgrl.registry import DEFAULT_TASK
+from tkgrl.interfaces.forecaster import Forecaster, build_model
+from tkgrl.runs.calibration import calibrate
 from tkgrl.runs.folder import RunFolder
-from tkgrl.tasks.base import evaluator_for, task_named
+from tkgrl.runs.storage import damaged
+from tkgrl.runs.upgrades import upgraded_settings
 
 _STEPS_KEPT = 4
 
@@ -251,3 +256,60 @@ class Run(AsOf):
         self.check_task(DEFAULT_TASK)
         data = self.without_events.dataset
         return split_history(data, split, history), with_inverses(data.split(split), data.num_relations)
+
+
+def saved_class(folder: RunFolder, plugin: str | type[Forecaster] | None) -> type[Forecaster]:
+    """The class of the run in `folder`. What the folder names is imported only if it is registered."""
+    agent = folder.manifest().agent
+    if agent in FORECASTERS:
+        return forecaster_class(agent)
+    if plugin is None:
+        raise UserError(
+            f"{folder.path} was trained with {quoted(agent)}, which is not part of tkgrl. If you trust that "
+            "code, name it with --plugin (to resume, --agent; in Python, plugin=)."
+        )
+    return forecaster_class(plugin)
+
+
+def saved_config(folder: RunFolder, kind: type[Forecaster]) -> Config:
+    """The settings of the run in `folder`, whose class is `kind`."""
+    manifest = folder.manifest()
+    wanted = field_types(kind.config_class)
+    settings = upgraded_settings(manifest.config, manifest.started_as, wanted, manifest.critic is not None)
+    try:
+        return kind.config_class.from_saved(settings)
+    except UserError as error:
+        raise damaged(folder.manifest_file, f"has a bad config ({str(error).rstrip('.')})") from None
+
+
+def load_run(
+    path: str | os.PathLike[str], plugin: str | type[Forecaster] | None = None, device: Device = "auto"
+) -> Run:
+    """Open a run folder. No code in it is executed, and it is left unchanged.
+
+    Args:
+        path: A folder that `fit` or `tkgrl train` wrote.
+        plugin: The class, or `package.module:Class`, of a run that is not tkgrl's own.
+        device: `cpu`, `cuda`, or `auto` for a card if one works.
+    """
+    folder = RunFolder(path)
+    kind, dataset = saved_class(folder, plugin), folder.dataset()
+    config, critic = saved_config(folder, kind), None
+    if not folder.finished:
+        caution = f"{folder.path} is unfinished: using its best weights so far."
+    else:
+        caution = f"The refit of {folder.path} is unfinished, so it is not used. Finish it with --resume."
+        if isinstance(config, CriticConfig) and config.rerank and folder.manifest().critic:
+            critic = load_run(folder.critic().path, plugin, device)
+
+    def model_in(place: RunFolder) -> Forecaster:
+        model = build_model(kind, config, dataset, device)
+        place.load_weights(model)
+        return Reranked(model, critic.model, folder.critic_share()) if critic else model
+
+    model, refitted = model_in(folder), folder.refit().weights_file.exists()
+    if not folder.finished and (manifest := folder.manifest()).started_as >= 3:
+        calibrate(model.eval(), validator_for(dataset, manifest.task, config), manifest)
+    if not folder.finished or folder.refit_due:
+        warnings.warn(caution, DataWarning, stacklevel=2)
+    return Run(folder, model, dataset, model_in(folder.refit()) if refitted else None)

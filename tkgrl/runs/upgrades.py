@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from tkgrl.core.errors import is_out_of_memory
+from tkgrl._utils.errors import is_out_of_memory
 from tkgrl.runs.storage import damaged
 
 FORMAT = 3

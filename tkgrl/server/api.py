@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
-from tkgrl.answering.looking_back import history_of
-from tkgrl.core.errors import UserError
+from tkgrl._utils.errors import UserError
 from tkgrl.evaluation.report import data_cautions
-from tkgrl.evidence.records import plain_data
+from tkgrl.forecasts.evidence import plain_data
+from tkgrl.forecasts.looking_back import history_of
 from tkgrl.interfaces.paths import GivesPaths
 from tkgrl.server import questions
 from tkgrl.server.served import Served

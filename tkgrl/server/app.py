@@ -8,8 +8,8 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 import tkgrl
-from tkgrl.answering.predictor import Predictor
-from tkgrl.core.errors import UserError
+from tkgrl._utils.errors import UserError
+from tkgrl.forecasts.predictor import Predictor
 from tkgrl.server.api import api_routes, json_reply
 from tkgrl.server.explorer import explorer_routes, page_reply
 from tkgrl.server.guard import Guard

@@ -8,7 +8,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tkgrl.outputs.page import POLICY
+from tkgrl.reports.page import POLICY
 from tkgrl.server.questions import BODY_BYTES, URL_BYTES
 
 PAGE_POLICY = f"{POLICY}; script-src 'self'; connect-src 'self'; form-action 'self'"

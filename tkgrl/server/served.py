@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from starlette.exceptions import HTTPException
 
-from tkgrl.answering.predictor import Predictor
-from tkgrl.core.errors import unknown
+from tkgrl._utils.errors import unknown
+from tkgrl.forecasts.predictor import Predictor
 
 _Reply = TypeVar("_Reply")
 

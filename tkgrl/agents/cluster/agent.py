@@ -1,8 +1,131 @@
-"""CluSTeR as a `Forecaster`. docs/cluster.md lists its departures from the paper."""
+"""CluSTeR as a `Forecaster`, and how it trains: the search, the reasoning, both together, then their mix."""
 
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import torch
+from torch import nn
+
+from tkgrl._utils.arrays import Floats, Ints
+from tkgrl._utils.tensors import as_numpy, group_sums, like, to_device
 from tkgrl.agents.cluster.model import ClusterModel
-from tkgrl.agents.cluster.phases import ClusterTraining
-from tkgrl.interfaces.training import Context, Phase
+from tkgrl.agents.cluster.reasoner import clue_graphs
+from tkgrl.agents.critic_config import taught
+from tkgrl.agents.reward_config import training_reward
+from tkgrl.algorithms.log_reward import check_not_negative
+from tkgrl.data.columns import OBJECT, queries_of
+from tkgrl.data.dataset import with_inverses
+from tkgrl.envs.walk import Walks
+from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
+
+_REWARD_FLOOR = 1e-3
+_FIRST_SHARE, _SHARES = 0.1, (0.04, 0.07, 0.1, 0.15, 0.25, 0.4, 0.7)  # Of Stage 2 in the score.
+
+
+def beam_probability(logits: Floats, ends: Walks, answers: Ints) -> Floats:
+    """[Q]: Stage 2's probability of the answer among the distinct `ends` of its beam, else 0."""
+    listed = np.full(logits.shape, -np.inf, dtype=np.float32)
+    listed[ends.query, ends.entity] = logits[ends.query, ends.entity]
+    return torch.from_numpy(listed).softmax(dim=1).numpy()[np.arange(len(answers)), answers]
+
+
+class ClusterTraining:
+    """Declares the phases of `model`, and computes their losses."""
+
+    def __init__(self, model: ClusterModel, context: Context) -> None:
+        self._model, self._config, self._context = model, model.config, context
+        self._facts = with_inverses(context.facts, model.num_relations)
+        self._batches = math.ceil(len(self._facts) / model.config.batch_size)
+        self._reward = training_reward(model.config, context)
+
+    def phases(self) -> list[Phase]:
+        model, config = self._model, self._config
+
+        def phase(name: str, learner: nn.Module, rate: float) -> Phase:
+            optimisation = Optimisation(
+                learner.parameters(), rate, max_gradient_norm=1.0, schedule=config.schedule
+            )
+            run_epoch = partial(self._run_epoch, learner is not model.reasoner, learner is not model.searcher)
+            return Phase(
+                name, config.epochs, self._batches, run_epoch, optimisation, optional=learner is model
+            )
+
+        phases = [
+            phase("policy", model.searcher, config.learning_rate),
+            phase("reasoning", model.reasoner, config.learning_rate),
+            phase("joint", model, config.learning_rate * config.joint_rate),
+        ]
+        if config.ranking == "mixed":
+            phases.append(
+                Phase(
+                    "search",
+                    min(config.epochs, 1),
+                    len(_SHARES),
+                    self._choose_share,
+                    chooses=("reasoning_share",),
+                )
+            )
+        return phases
+
+    def update(self, facts: Ints, searches: bool, reasons: bool, rng: np.random.Generator) -> Update:
+        """The losses of the stages that learn, for finding the objects of `facts` [B, 4]."""
+        model, config, queries, answers = self._model, self._config, queries_of(facts), facts[:, OBJECT]
+        with torch.set_grad_enabled(searches):
+            beam, chosen = model.search(self._context.history, queries, rng if searches else None)
+        ends = beam.walker.step(beam.levels[-1], beam.actions, chosen)
+        figures = {"beam_recall": len(np.unique(ends.query[ends.entity == answers[ends.query]])) / len(facts)}
+        loss = torch.zeros((), device=model.device)
+        reasoned: Floats = np.zeros(len(facts))
+        if reasons:
+            logits = model.reasoner(queries, clue_graphs(beam, chosen, config.graphs))
+            loss = nn.functional.cross_entropy(logits, to_device(answers, model.device))
+            figures["reasoning_loss"] = loss.item()
+            if searches:
+                reasoned = beam_probability(as_numpy(logits), ends, answers)
+        if searches:
+            takes_log = config.algorithm == "log-reward"
+            if takes_log:  # Every last hop counts, in the beam or not.
+                chosen = np.arange(len(beam.policy))
+                ends = beam.walker.step(beam.levels[-1], beam.actions, chosen)
+            rewards = self._reward(facts[ends.query], ends.entity, ends.gap, rng)
+            if takes_log:
+                check_not_negative(rewards)
+            rewards *= 1 + reasoned[ends.query] * (ends.entity == answers[ends.query])
+            paid = np.flatnonzero(rewards)
+            log_chances = beam.log_probabilities(chosen[paid])
+            payments = like(log_chances, rewards[paid])
+            earned = group_sums(log_chances.exp() * payments, ends.query[paid], len(facts))
+            gain = (earned + _REWARD_FLOOR).log() if takes_log else earned
+            if config.estimator == "reinforce":  # The mean over a beam of R log P.
+                sizes = like(payments, np.bincount(ends.query))
+                gain = group_sums(log_chances * payments, ends.query[paid], len(facts)) / sizes
+            entropy = -(beam.log_policies[0].exp() @ beam.log_policies[0]) / len(facts)
+            loss = loss - gain.mean() - config.entropy_bonus * entropy
+            figures |= {"reward": earned.mean().item(), "entropy": entropy.item()}
+        return Update(loss, len(facts), figures)
+
+    def _run_epoch(
+        self, searches: bool, reasons: bool, epoch: int, rng: np.random.Generator
+    ) -> Iterator[Update]:
+        self._model.searcher.train(searches)
+        self._model.reasoning_share.fill_(_FIRST_SHARE * reasons)
+        order, facts = (
+            rng.permutation(len(self._facts)),
+            taught(self._facts, self._config, self._context.beliefs, rng),
+        )
+        for rows in np.array_split(order, self._batches):
+            yield self.update(facts[rows], searches, reasons, rng)
+
+    def _choose_share(self, epoch: int, rng: np.random.Generator) -> Iterator[Update]:
+        merits = {}
+        for share in _SHARES:
+            self._model.reasoning_share.fill_(share)
+            validation = self._context.validate(self._model.score)
+            merits[share] = validation.mrr
+            yield Update(None, len(validation.ranks), {"mrr_of_candidate": validation.mrr})
+        self._model.reasoning_share.fill_(max(merits, key=merits.__getitem__))
 
 
 class Cluster(ClusterModel):

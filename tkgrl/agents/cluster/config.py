@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from tkgrl._utils import limits
+from tkgrl._utils.errors import UserError
+from tkgrl._utils.settings import setting
 from tkgrl.agents.reward_config import ShapingConfig
-from tkgrl.core import limits
-from tkgrl.core.errors import UserError
-from tkgrl.core.settings import setting
 from tkgrl.envs.walk import WalkRules
 
 

@@ -5,18 +5,17 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import torch
 
+from tkgrl._utils.arrays import Bools, Floats, Ints, owners
+from tkgrl._utils.tensors import as_numpy
 from tkgrl.agents.beam import Beam, beam_search, search_parts
-from tkgrl.agents.cluster.clues import Clues, choose_paths, clue_graphs
 from tkgrl.agents.cluster.config import ClusterConfig
-from tkgrl.agents.cluster.reasoner import Reasoner
+from tkgrl.agents.cluster.reasoner import Clues, Reasoner, choose_paths, clue_graphs
 from tkgrl.agents.cluster.searcher import Searcher, SearchPolicy
-from tkgrl.core.arrays import Bools, Floats, Ints, owners
 from tkgrl.data.columns import QUERY_STEP, RELATION, STEP, SUBJECT
+from tkgrl.data.graph.history import History
 from tkgrl.envs.walk import Walker
-from tkgrl.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster, Names, Space
 from tkgrl.interfaces.paths import ClueGraph, Hop, Path, Support, over_all_dates
-from tkgrl.nn.transfers import as_numpy
 
 _UNREACHED = 1e-3  # What Stage 1 gives an entity besides its paths.
 

@@ -6,11 +6,11 @@ from torch import nn
 
 from tkgrl._kernels.gated_scores import gated_log_policy
 from tkgrl._kernels.renumbering import compact
+from tkgrl._utils.arrays import Ints
+from tkgrl._utils.layers import TimeCode, dropout
+from tkgrl._utils.tensors import take
 from tkgrl.agents.cluster.config import ClusterConfig
-from tkgrl.core.arrays import Ints
 from tkgrl.envs.walk import Actions, Walks
-from tkgrl.nn.indexing import take
-from tkgrl.nn.layers import TimeCode, dropout
 
 
 class Searcher(nn.Module):

@@ -5,25 +5,24 @@ from typing import ClassVar, Self
 import numpy as np
 import torch
 
+from tkgrl._utils.arrays import Floats, Ints
 from tkgrl.agents.pathsum.choices import Choices
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.evidence import support
-from tkgrl.agents.pathsum.examples import mixed_support, stand_ins
 from tkgrl.agents.pathsum.network import Network
 from tkgrl.agents.pathsum.phases import PathSumTraining
 from tkgrl.agents.pathsum.policy import PathSumPolicy
 from tkgrl.agents.pathsum.portable import PortableNetwork
-from tkgrl.agents.pathsum.relations import RelationWalk
+from tkgrl.agents.pathsum.relations import RelationWalk, mixed_support, stand_ins
 from tkgrl.agents.pathsum.review import Review
 from tkgrl.agents.pathsum.start import start_weights
 from tkgrl.agents.pathsum.time_scales import TimeScales
 from tkgrl.agents.pathsum.traces.appended import traces_of
 from tkgrl.agents.pathsum.traces.reading import Traces
-from tkgrl.core.arrays import Floats, Ints
 from tkgrl.data.attributes import Attributes
 from tkgrl.data.columns import OBJECT, QUERY_STEP, RELATION, queries_of
 from tkgrl.data.dataset import with_inverses
-from tkgrl.graph.history import History
+from tkgrl.data.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster, Names, Space
 from tkgrl.interfaces.growth import Growth
 from tkgrl.interfaces.paths import Support

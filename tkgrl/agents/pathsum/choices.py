@@ -1,4 +1,4 @@
-"""One softmax over all of a query's first actions, and the exact distribution of where they end."""
+"""One softmax over a query's first actions, and where they end: summed exactly, or estimated from samples."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from tkgrl.agents.pathsum.actions import ActionTable
-from tkgrl.agents.pathsum.routes import LEAD_ROUTES
+from tkgrl._kernels.on_device import items_at
+from tkgrl._utils.arrays import Floats, Ints
+from tkgrl._utils.tensors import as_numpy, group_sums, like, take
+from tkgrl.agents.pathsum.actions import LEAD_ROUTES, ActionTable
 from tkgrl.agents.pathsum.time_scales import TimedQueries
 from tkgrl.agents.pathsum.traces.reading import Traces
-from tkgrl.core.arrays import Floats, Ints
-from tkgrl.nn.indexing import group_sums, take
-from tkgrl.nn.transfers import as_numpy, like
 
 _LOGIT_BOUND = 25.0
 
@@ -97,3 +96,32 @@ def weighed(choices: Choices, logits: Sequence[torch.Tensor]) -> Choices:
     for part, weight in zip(choices.actions, weights, strict=True):
         part.policy = weight * take(share, part.query)
     return choices
+
+
+def sampled_reward(
+    choices: Choices,
+    answers: Ints,
+    rollouts: int,
+    rng: np.random.Generator,
+    credit: list[Floats] | None = None,
+) -> torch.Tensor:
+    """[Q]: the share of each query's walks that end on its answer, plus the mean `credit` of their actions.
+
+    Its gradient is REINFORCE's, with the mean of the query's other walks as a walk's baseline. So both have
+    the exact ones as their means.
+    """
+    queries = np.arange(len(answers))
+    owner = np.concatenate([np.repeat(actions.query, actions.policy.shape[1]) for actions in choices.actions])
+    order = np.argsort(owner, kind="stable")
+    policy = take(torch.cat([actions.policy.flatten() for actions in choices.actions]), order)
+    chances = np.concatenate([actions.chances(answers).ravel() for actions in choices.actions])[order]
+
+    offsets, shape = np.searchsorted(owner[order], np.arange(len(queries) + 1)), (rollouts, len(queries))
+    taken = items_at(offsets, policy, np.tile(queries, rollouts), rng.random(shape).ravel()).reshape(shape)
+    # The last hop has no weights, so all that matters of its draw is whether it hits.
+    rewards = like(policy, rng.random(taken.shape) < chances[taken])
+    if credit is not None:
+        rewards += like(policy, np.concatenate(credit, axis=None)[order][taken])
+    log_policy = take(policy, taken.ravel()).log().view(taken.shape)
+    surrogate = ((rewards - rewards.mean(dim=0)) * log_policy).sum(dim=0) / (rollouts - 1)
+    return rewards.mean(dim=0) + (surrogate - surrogate.detach())

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
+from tkgrl._utils import limits
+from tkgrl._utils.arrays import Ints
+from tkgrl._utils.errors import UserError
+from tkgrl._utils.settings import setting
 from tkgrl.agents.critic_config import CriticConfig, critic_use
-from tkgrl.core import limits
-from tkgrl.core.arrays import Ints
-from tkgrl.core.errors import UserError
-from tkgrl.core.settings import setting
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.one_shot import OneShotSettings
 from tkgrl.interfaces.config import UserChoices

@@ -11,13 +11,13 @@ import numpy as np
 
 from tkgrl._kernels.routes import SPEEDS
 from tkgrl._kernels.traces import FIELDS
+from tkgrl._utils.arrays import Bools, Floats, Ints
+from tkgrl._utils.tensors import as_numpy
+from tkgrl.agents.pathsum.actions import Route
 from tkgrl.agents.pathsum.choices import Choices
-from tkgrl.agents.pathsum.routes import Route
 from tkgrl.agents.pathsum.traces.reading import Probes
-from tkgrl.core.arrays import Bools, Floats, Ints
 from tkgrl.data.columns import RELATION, STEP, SUBJECT
 from tkgrl.interfaces.paths import Hop, Path, Support
-from tkgrl.nn.transfers import as_numpy
 
 _ASKED_WEIGHT = 8.0  # In the order of a pair's history, of a fact with the relation asked.
 

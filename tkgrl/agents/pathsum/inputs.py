@@ -7,10 +7,10 @@ import numpy as np
 
 from tkgrl._kernels.routes import bag_weights
 from tkgrl._kernels.traces import LANES
+from tkgrl._utils.arrays import Floats, Ints, owners
 from tkgrl.agents.pathsum.time_scales import TimedQueries
 from tkgrl.agents.pathsum.traces.keys import usable
 from tkgrl.agents.pathsum.traces.reading import Probes, Traces
-from tkgrl.core.arrays import Floats, Ints, owners
 
 # One key here is one more input. `traces/keys.py` explains the words. For a query, e is s itself.
 QUERY_KEYS = ("s", "s q", "s ~q", "q", "new s", "new q", "Gs", "Rs q", "s Ge")

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from tkgrl._utils.arrays import Ints, owners
 from tkgrl.agents.pathsum.time_scales import TimedQueries
 from tkgrl.agents.pathsum.traces.reading import Traces
-from tkgrl.core.arrays import Ints, owners
 
 _PARTNERS = 8
 _MEDIUM = 2  # The time constant under which facts are weighed.

@@ -3,13 +3,11 @@
 import torch
 from torch import nn
 
-from tkgrl._kernels.bags import bag_sums
-from tkgrl._kernels.modulation import modulate
+from tkgrl._kernels.pathsum_layers import bag_sums, modulate
 from tkgrl._kernels.routes import BAG_KINDS
+from tkgrl._utils.arrays import Floats
+from tkgrl._utils.tensors import like, take
 from tkgrl.agents.pathsum.inputs import Inputs, Reader
-from tkgrl.core.arrays import Floats
-from tkgrl.nn.indexing import take
-from tkgrl.nn.transfers import like
 
 _RELATION_WIDTH, _QUERY_WIDTH, _BAG_WIDTH, _LAST_WIDTH = 64, 128, 32, 32
 _NARROW = 16

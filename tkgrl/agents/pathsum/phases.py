@@ -8,25 +8,23 @@ from typing import TypeVar
 import numpy as np
 import torch
 
+from tkgrl._utils.arrays import Ints, distinct_queries
+from tkgrl._utils.distributed import process_group
+from tkgrl._utils.tensors import numbers
+from tkgrl._utils.workers import one_ahead
 from tkgrl.agents.critic_config import critic_use, taught
-from tkgrl.agents.pathsum.choices import Choices
+from tkgrl.agents.pathsum.choices import Choices, sampled_reward
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.inputs import Inputs
 from tkgrl.agents.pathsum.network import Network
 from tkgrl.agents.pathsum.policy import PathSumPolicy
-from tkgrl.agents.pathsum.review import Review
-from tkgrl.agents.pathsum.review_examples import ReviewExamples, gather_examples
-from tkgrl.agents.pathsum.sampling import sampled_reward
+from tkgrl.agents.pathsum.review import Review, ReviewExamples, gather_examples
 from tkgrl.agents.pathsum.start import start_weights
 from tkgrl.agents.pathsum.time_scales import TimedQueries, TimeScales
 from tkgrl.agents.pathsum.traces.reading import Traces
-from tkgrl.core.arrays import Ints, distinct_queries
-from tkgrl.core.distributed import process_group
-from tkgrl.core.workers import one_ahead
 from tkgrl.data.columns import OBJECT, QUERY_STEP, queries_of
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.interfaces.training import Optimisation, Phase, Update
-from tkgrl.nn.indexing import numbers
 
 _STANDARDISING_QUERIES, _LEAD_QUERIES = 2048, 150_000
 _LEAD_QUERIES_BESIDE_STATISTICS = 50_000  # Those tell how far to trust a lead.

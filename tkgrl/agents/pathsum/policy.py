@@ -10,6 +10,9 @@ from torch import nn
 
 from tkgrl._kernels.routes import SPEEDS
 from tkgrl._kernels.traces import LANES
+from tkgrl._utils.arrays import Ints, owners
+from tkgrl._utils.tensors import as_numpy, group_sums, to_device
+from tkgrl.agents.pathsum.actions import LEAD_ROUTES, PARTNER_ROUTES, SUBJECT_ROUTES
 from tkgrl.agents.pathsum.choices import Choices, open_choices, weighed
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.inputs import Inputs, Reader, relation_bags, trace_rows
@@ -24,16 +27,11 @@ from tkgrl.agents.pathsum.portable import (
     PortableNetwork,
     portable_reader,
 )
-from tkgrl.agents.pathsum.routes import LEAD_ROUTES, PARTNER_ROUTES, SUBJECT_ROUTES
-from tkgrl.agents.pathsum.states import STATE_KEYS, states
-from tkgrl.agents.pathsum.statistics import Replay, Statistics
+from tkgrl.agents.pathsum.statistics import STATE_KEYS, Replay, Statistics, states
 from tkgrl.agents.pathsum.time_scales import TimedQueries, TimeScales
 from tkgrl.agents.pathsum.traces.keys import usable
 from tkgrl.agents.pathsum.traces.reading import Traces
-from tkgrl.core.arrays import Ints, owners
 from tkgrl.data.columns import OBJECT, STEP, queries_of
-from tkgrl.nn.indexing import group_sums
-from tkgrl.nn.transfers import as_numpy, to_device
 
 REPLAYS = 12_000  # Queries of each period, from which the statistics are counted.
 

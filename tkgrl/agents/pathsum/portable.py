@@ -8,13 +8,12 @@ from torch import nn
 
 from tkgrl._kernels.routes import SPEEDS
 from tkgrl._kernels.traces import LANES
+from tkgrl._utils.arrays import owners
+from tkgrl._utils.tensors import like, take
+from tkgrl.agents.pathsum.actions import PARTNER_ROUTES, SUBJECT_ROUTES
 from tkgrl.agents.pathsum.inputs import Inputs, Reader
 from tkgrl.agents.pathsum.network import Network
-from tkgrl.agents.pathsum.routes import PARTNER_ROUTES, SUBJECT_ROUTES
 from tkgrl.agents.pathsum.statistics import PARTNER_STATISTICS
-from tkgrl.core.arrays import owners
-from tkgrl.nn.indexing import take
-from tkgrl.nn.transfers import like
 
 LEADS = 2
 HEAD_START = 3.0  # Of stopping at a partner over its many routes, before training.

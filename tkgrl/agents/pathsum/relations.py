@@ -11,13 +11,13 @@ import torch
 
 from tkgrl._kernels.routes import SPEEDS
 from tkgrl._kernels.traces import FIELDS, LANES
+from tkgrl._utils.arrays import Floats, Ints, owners, ragged_rows
+from tkgrl._utils.tensors import as_numpy
 from tkgrl.agents.pathsum.traces.keys import usable
 from tkgrl.agents.pathsum.traces.reading import Probes, Traces
-from tkgrl.core.arrays import Floats, Ints, owners, ragged_rows
-from tkgrl.data.columns import ENDS, PAIR_OBJECT, RELATION, STEP, SUBJECT
+from tkgrl.data.columns import ENDS, PAIR_OBJECT, QUERY_STEP, RELATION, STEP, SUBJECT
 from tkgrl.data.dataset import with_inverses
-from tkgrl.interfaces.paths import Hop, Path, Support
-from tkgrl.nn.transfers import as_numpy
+from tkgrl.interfaces.paths import Hop, Path, Support, merged
 
 # Each route's kind of step, and the key of the facts that it draws from.
 _ROUTES = {
@@ -33,6 +33,8 @@ _GATE_KEYS = ("s e", "s", "e")
 _GATE_FACTS, _SEQUEL_FACTS = 2_000, 30_000  # The latest that are replayed, and those before them.
 _FIRST_FIT, _GROWTH = 64, 1.5  # It is fitted again each time that the history has grown so much.
 _ANY = 1e-4  # The chance of any relation at all.
+
+_STAND_INS = 8
 
 
 class _Draws(NamedTuple):
@@ -184,3 +186,26 @@ def _softmax(logits: torch.Tensor, closed: torch.Tensor) -> torch.Tensor:
     """[Q, routes, SPEEDS]: one softmax over the open routes at all speeds."""
     shaped = logits.view(len(logits), -1, len(SPEEDS))
     return shaped.masked_fill(closed, -1e9).flatten(1).softmax(dim=1).view_as(shaped)
+
+
+def stand_ins(traces: Traces, examples: Ints, step: int) -> tuple[Ints, Floats]:
+    """[Q, K] each: the likeliest relations for the pair of each `(subject, object, step)`, and their weights.
+
+    An example's own step counts as its past, but nothing from the query's `step` on does.
+    """
+    shares = np.empty((len(examples), 2 * traces.history.num_relations))
+    for seen in np.unique(examples[:, QUERY_STEP]).tolist():
+        own = examples[:, QUERY_STEP] == seen
+        shares[own] = RelationWalk(traces, min(seen + 1, step)).distribution(examples[own, :2])
+    relations = np.argsort(-shares, axis=1, kind="stable")[:, :_STAND_INS]
+    weights = np.take_along_axis(shares, relations, axis=1)
+    return relations, weights / weights.sum(axis=1, keepdims=True)
+
+
+def mixed_support(supports: list[Support], weights: Floats) -> Support:
+    """One answer's evidence under several relations. Paths by the same stops count as the heaviest."""
+    pairs = zip(supports, weights.tolist(), strict=True)
+    scaled = (path.scaled(weight) for support, weight in pairs for path in support.paths)
+    alike = merged(scaled, lambda path: tuple((hop.kind, hop.to) for hop in path.hops))
+    paths = [Path(sum(path.weight for path in own), own[0].hops) for own in alike]
+    return Support(paths, float(weights @ [support.total for support in supports]))

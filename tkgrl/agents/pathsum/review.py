@@ -1,27 +1,81 @@
-"""The review: a second network that shares out the probability of the policy's top answers again."""
+"""The review: a second network that shares out the probability of the policy's top answers again.
+
+A query weighs every entity x in eight ways, each summing to one:
+
+    0, 1, 2   its fast, medium and plain count of facts with the subject
+    3         the same for the relation asked
+    4         like 2, but sparing hubs more
+    5         how alike its partners and the subject's are
+    6, 7      how much it deals with the subject's recent partners, and with its past answers
+
+A candidate's numbers are the means, under each of those, of five strengths of its own tie with x: fast,
+medium, plain, as the object of the relation asked, and as the object of that relation's lead.
+"""
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import nn
 
-from tkgrl.agents.pathsum import neighbours
+from tkgrl._kernels.nearness import Ties, measure_nearness
+from tkgrl._kernels.traces import LANES
+from tkgrl._utils.arrays import Bools, Floats, Ints, owners, ragged_rows, run_starts
+from tkgrl._utils.tensors import as_numpy, group_sums, like, take
 from tkgrl.agents.pathsum.choices import Choices
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.inputs import Inputs, Reader
 from tkgrl.agents.pathsum.network import Network
+from tkgrl.agents.pathsum.policy import PathSumPolicy
 from tkgrl.agents.pathsum.time_scales import TimedQueries
 from tkgrl.agents.pathsum.traces.reading import Traces
-from tkgrl.core.arrays import Bools, Floats, Ints, owners, ragged_rows
-from tkgrl.nn.indexing import group_sums, take
-from tkgrl.nn.transfers import as_numpy, like
+
+NUMBERS = 5 * LANES
 
 _LOGIT_BOUND = 30.0
 _START = -4.0  # Of a logit, since few candidates are answers.
 _HALVINGS = 30
 _FADE = 0.05  # A candidate counts in full once its log-probability is this far above the first one left out.
+
+_CELLS = 8_000_000  # Queries times entities, in one chunk.
+_QUERIES, _STEPS = 1024, 32  # In one chunk. Queries share their work only within a step.
+
+
+def _ties(traces: Traces, key: str, entities: Ints, relations: Ints, before: Ints) -> tuple[Ties, Ints]:
+    """The objects of `key` for each distinct probe, and the list of each of `entities`."""
+    probes, lists = traces.distinct(key, traces.probes(entities, relations, entities, before))
+    objects = traces.split(key, "e", probes)
+    degree = traces.history.degree(objects.value, np.repeat(probes.before, np.diff(objects.offsets)))
+    damping = 1 / np.sqrt(degree.astype(np.float32))
+    return Ties(objects.offsets, objects.value, traces.read(objects, probes.before), damping), lists
+
+
+def nearness(choices: Choices, offsets: Ints, candidates: Ints) -> Floats:
+    """[candidates, NUMBERS]. Ways of three hops start with one of the partners that the policy weighed."""
+    traces, asked, owner = choices.traces, choices.asked, owners(offsets)
+    rows = np.concatenate([np.arange(len(asked.subject)), owner, owners(choices.offsets)])
+    entities = np.concatenate([asked.subject, candidates, choices.partners])
+    ties, lists = _ties(traces, "s", entities, asked.relation[rows], asked.before[rows])
+
+    # The subjects' answers; then who had each candidate as the object of the relation, and of its lead.
+    half = traces.history.num_relations
+    inverses = [(relation[owner] + half) % (2 * half) for relation in (asked.relation, choices.leads)]
+    answers, answer_lists = _ties(
+        traces,
+        "s q",
+        np.concatenate([asked.subject, candidates, candidates]),
+        np.concatenate([asked.relation, *inverses]),
+        np.concatenate([asked.before, asked.before[owner], asked.before[owner]]),
+    )
+    out = np.empty((len(owner), NUMBERS), dtype=np.float32)
+    weights, reached = np.zeros((2, traces.history.num_entities, LANES), dtype=np.float32)
+    measure_nearness(
+        ties, lists, answers, answer_lists, entities, offsets, choices.offsets, weights, reached, out
+    )
+    return out
 
 
 class Shortlist(NamedTuple):
@@ -30,7 +84,7 @@ class Shortlist(NamedTuple):
     asked: TimedQueries
     offsets: Ints
     entity: Ints
-    nearness: Floats  # [candidates, neighbours.NUMBERS]
+    nearness: Floats  # [candidates, NUMBERS]
     share: Floats | None = None  # [candidates]: the policy's probability.
 
     @classmethod
@@ -47,7 +101,7 @@ class Shortlist(NamedTuple):
         kept = (fullness > 0) & seen.reshape(top.shape)
         offsets, entity = np.append(0, kept.sum(axis=1).cumsum()), entity[kept]
         return cls(
-            asked, offsets, entity, neighbours.nearness(choices, offsets, entity), top[kept]
+            asked, offsets, entity, nearness(choices, offsets, entity), top[kept]
         ), fullness[kept]
 
     def take(self, queries: Ints) -> tuple["Shortlist", Ints]:
@@ -68,7 +122,7 @@ class Review(nn.Module):
         super().__init__()
         self.candidates, self._share = config.review_candidates, config.review_share
         self._bound = config.review_bound
-        self.reader = Reader.of(has_attributes, ("s e", "e"), neighbours.NUMBERS)
+        self.reader = Reader.of(has_attributes, ("s e", "e"), NUMBERS)
         self.network = Network(self.reader, num_relations, config.review_width, 0, 1)
         self.register_buffer("trained", torch.zeros((), dtype=torch.bool))
 
@@ -138,3 +192,52 @@ def _neutral_shifts(wanted: Floats, given: Floats, owner: Ints, limit: float) ->
         step /= 2
         shifts += step * np.sign(np.bincount(owner, gains, queries))
     return shifts[owner]
+
+
+@dataclass(frozen=True)
+class ReviewExamples:
+    shortlist: Shortlist
+    is_answer: Bools
+
+    @property
+    def count(self) -> int:
+        return len(self.shortlist.offsets) - 1
+
+
+def _chunks(before: Ints, size: int) -> Iterator[Ints]:
+    """Rows in time order, at most `size` at a time and from at most `_STEPS` steps."""
+    order = np.argsort(before, kind="stable")
+    for rows in np.split(order, run_starts(before[order])[_STEPS::_STEPS]):
+        yield from np.array_split(rows, -(-len(rows) // size))
+
+
+def gather_examples(
+    policy: PathSumPolicy, traces: Traces, asked: TimedQueries, steps: Ints, size: int
+) -> ReviewExamples:
+    """The shortlists that hold both an answer and a rival, for the queries `asked` at `steps`."""
+    parts, labels, filled = [], [], 0
+    # Most of the memory. Joining its parts would double that, and rows that stay unused cost nothing.
+    nearness = np.empty((len(steps) * size, NUMBERS), dtype=np.float16)
+    for rows in _chunks(asked.before, min(max(_CELLS // traces.history.num_entities, 1), _QUERIES)):
+        choices = policy(traces, asked.take(rows))
+        shortlist, _ = Shortlist.of(choices, choices.distribution(), size)
+        owner = owners(shortlist.offsets)
+        of, step = asked.take(rows[owner]), steps[rows[owner]]
+        facts = traces.find("s q e", traces.probes(of.subject, of.relation, shortlist.entity, step + 1))
+        is_answer = traces.last_step(facts) == step
+        answers = np.bincount(owner[is_answer], minlength=len(rows))
+        shortlist, kept = shortlist.take(
+            np.flatnonzero((answers > 0) & (answers < np.diff(shortlist.offsets)))
+        )
+        nearness[filled : filled + len(kept)] = shortlist.nearness
+        parts.append(shortlist._replace(nearness=nearness[:0]))
+        filled += len(kept)
+        labels.append(is_answer[kept])
+    whole = Shortlist(
+        TimedQueries(*np.concatenate([part.asked for part in parts], axis=1)),
+        np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]).cumsum(),
+        np.concatenate([part.entity for part in parts]),
+        nearness[:filled],
+        np.concatenate([part.share for part in parts if part.share is not None]),
+    )
+    return ReviewExamples(whole, np.concatenate(labels))

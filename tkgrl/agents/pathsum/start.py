@@ -5,10 +5,10 @@ from pathlib import Path
 
 import torch
 
+from tkgrl._utils.errors import DataWarning, UserError, quoted
+from tkgrl._utils.tensor_files import DamagedTensors, unpacked_tensors
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.portable import PortableNetwork
-from tkgrl.core.errors import DataWarning, UserError, quoted
-from tkgrl.core.tensor_files import DamagedTensors, unpacked_tensors
 
 WEIGHTS_FORMAT = 2  # Goes up whenever the inputs or the layers of `PortableNetwork` change.
 SHIPPED = Path(__file__).with_name("pretrained.safetensors")

@@ -1,5 +1,10 @@
 """What earlier queries tell of each relation, in place of weights for it.
 
+In one, what happened lately happens again. In another, a team is the least likely to meet its last opponent.
+
+A mark is a relation of the pair's history, or a state of its traces. There are `LIFTS` lifts side by side,
+and each is counted by period.
+
 There are lifts of each relation and of each state for q, and the shares of q, which say which first actions
 would have found its answers. All are counted by replaying earlier facts as queries, in periods of growing
 length. A query reads only the periods before it.
@@ -8,23 +13,138 @@ length. A query reads only the periods before it.
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import nn
 
-from tkgrl._kernels.lifts import LIFT_KINDS, LIFTS, SUMMARIES, write_lifts
-from tkgrl.agents.pathsum.inputs import Bags
-from tkgrl.agents.pathsum.lifts import CountTable, Lifts, sums
-from tkgrl.agents.pathsum.states import CELLS
+from tkgrl._kernels.routes import LIFT_KINDS, LIFTS, SUMMARIES, write_lifts
+from tkgrl._kernels.traces import LANES, LAST_GAP, PLAIN, RECENCY
+from tkgrl._utils.arrays import Floats, Ints, owners
+from tkgrl._utils.tensors import as_numpy, group_sums
+from tkgrl.agents.pathsum.inputs import ENTITY_KEYS, Bags
 from tkgrl.agents.pathsum.time_scales import TimedQueries
-from tkgrl.core.arrays import Floats, Ints, owners
 from tkgrl.data.columns import RELATION, STEP
-from tkgrl.nn.transfers import as_numpy
+
+# Where each lane of a trace is cut. Counts are logs, and no cut is at that of a whole number.
+_FAST = np.array([0.05, 0.3, 0.7, 1.15, 1.35, 2.2])
+_COUNT = np.log2(1 + np.array([0.5, 1.5, 2.5, 4.5, 9.5, 30.5]))
+_BUSY = np.log2(1 + np.array([0.5, 1.5, 4.5, 15.5, 60.5, 300.5]))
+_LATELY = np.array([0.001, 0.11, 0.21, 0.37, 0.62, 0.93])
+_GAP = 4 * _LATELY
+_SIDE = len(_FAST) + 1
+CELLS = _SIDE**2
+# For each lift, two keys, with a lane of each and its cuts.
+_STATES = (
+    (("s q e", RECENCY, _LATELY), ("s q e", PLAIN, _COUNT)),
+    (("s q e", 0, _FAST), ("s q e", 3, _COUNT)),
+    (("s q e", RECENCY, _LATELY), ("s q e", LAST_GAP, _GAP)),
+    (("s e", RECENCY, _LATELY), ("s e", PLAIN, _COUNT)),
+    (("s e", 0, _FAST), ("s e", 2, _COUNT)),
+    (("s q e", RECENCY, _LATELY), ("s ~q e", RECENCY, _LATELY)),
+    (("s e", RECENCY, _LATELY), ("e", RECENCY, _LATELY)),
+    (("s q e", RECENCY, _LATELY), ("q e", 2, _BUSY)),
+)
+STATE_KEYS = sorted({key for pair in _STATES for key, _, _ in pair})
+
+_MARKS = 2**20  # More than there can be, so that a pair (q, r) is one number.
 
 PARTNER_STATISTICS = (SUMMARIES + 1) * LIFTS
 _FIRST_PERIOD, _GROWTH = 16, 3  # In facts so far, rounded up to whole steps.
 _BATCH = 2048
+
+
+def states(rows: Floats, keys: tuple[str, ...] | list[str] = ENTITY_KEYS) -> Ints:
+    """[P, LIFTS]: the cells of the `rows`, which start with the traces of `keys`."""
+    cells: dict[tuple[str, int], Ints] = {}
+    for key, lane, cuts in (part for pair in _STATES for part in pair):
+        if (key, lane) not in cells:
+            column = np.ascontiguousarray(rows[:, keys.index(key) * LANES + lane])
+            cells[key, lane] = (column > cuts.astype(np.float32)[:, None]).sum(axis=0, dtype=np.int8)
+    return np.column_stack([cells[first[:2]] * _SIDE + cells[second[:2]] for first, second in _STATES])
+
+
+class CountTable(nn.Module):
+    """Its buffers have as many rows as the data calls for, and `estimates` are derived from them."""
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *more: Any, **named: Any) -> None:
+        for name, own in list(self.named_buffers(recurse=False)):
+            if (saved := state_dict.get(prefix + name)) is not None:
+                setattr(self, name, own.new_empty(len(saved), *own.shape[1:]))
+        self.forget()
+        super()._load_from_state_dict(state_dict, prefix, *more, **named)
+
+    def forget(self) -> None:
+        vars(self).pop("estimates", None)
+
+
+class Lifts(CountTable):
+    pairs: torch.Tensor  # [rows, 3]: a period, q and r.
+    counts: torch.Tensor  # [rows, 2 * LIFTS]: how often such a partner was on offer, then its hits.
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("pairs", torch.zeros(0, 3, dtype=torch.int64))
+        self.register_buffer("counts", torch.zeros(0, 2 * LIFTS))
+
+    def add(self, period: int, q: Ints, r: Ints, counts: Floats) -> None:
+        codes, totals = sums(q * _MARKS + r, counts)
+        pairs = np.column_stack([np.full(len(codes), period), *np.divmod(codes, _MARKS)])
+        self.pairs = torch.cat([self.pairs, torch.from_numpy(pairs).to(self.pairs)])
+        self.counts = torch.cat([self.counts, torch.from_numpy(totals).to(self.counts)])
+        self.forget()
+
+    def merge(self) -> None:
+        """Add up the rows of each period and pair."""
+        period, q, r = as_numpy(self.pairs).T
+        codes, totals = sums((period * _MARKS + q) * _MARKS + r, as_numpy(self.counts))
+        pairs = np.column_stack([*np.divmod(codes // _MARKS, _MARKS), codes % _MARKS])
+        self.load_state_dict({"pairs": torch.from_numpy(pairs), "counts": torch.from_numpy(totals)})
+
+    def find(self, periods: Ints, q: Ints, r: Ints) -> tuple[Ints, Floats]:
+        """After so many `periods`, each pair's row in a table of the logs of its lifts, then the lifts."""
+        codes, lifts = self.estimates
+        sought = q * _MARKS + r
+        rows = np.searchsorted(codes[:-1], sought)
+        rows = np.where(codes[rows] == sought, rows, np.minimum(len(codes) + r, lifts.shape[1] - 1))
+        return rows + np.minimum(periods, len(lifts) - 1) * lifts.shape[1], lifts.reshape(-1, 2 * LIFTS)
+
+    @cached_property
+    def estimates(self) -> tuple[Ints, Floats]:
+        """The sorted pairs that were met, and [periods, those and then each r for any other q, 2 * LIFTS]."""
+        period, q, r = as_numpy(self.pairs).T
+        codes, rows = np.unique(np.append(q * _MARKS + r, 0), return_inverse=True)  # Never none.
+        pairs, counts = np.divmod(codes, _MARKS), np.zeros((len(codes), 2 * LIFTS))
+        shape = period.max(initial=-1) + 2, len(codes) + pairs[1].max() + 2, 2 * LIFTS
+        lifts = np.empty(shape, dtype=np.float32)
+        for number, after in enumerate(lifts):  # One at a time, since many relations make many pairs.
+            added = period == number - 1
+            counts[rows[:-1][added]] += as_numpy(self.counts)[added]
+            after[:, :LIFTS] = logs = _log_lifts(*pairs, counts)
+            after[:, LIFTS:] = np.exp(logs)
+        return codes, lifts
+
+
+def sums(codes: Ints, rows: Floats) -> tuple[Ints, Floats]:
+    """Each distinct code, and the sum of its `rows`."""
+    distinct, groups = np.unique(codes, return_inverse=True)
+    return distinct, _totals(groups, rows, len(distinct))
+
+
+def _totals(groups: Ints, rows: Floats, size: int) -> Floats:
+    return as_numpy(group_sums(torch.from_numpy(np.ascontiguousarray(rows)), groups, size))
+
+
+def _log_lifts(q: Ints, r: Ints, counts: Floats) -> Floats:
+    """The pairs', shrunk towards that of their r for any q; then the latter for each r and one more."""
+    offers, hits = np.split(counts, 2, axis=1)
+    queries, marks = q.max() + 1, r.max() + 2
+    overall = (hits.sum(axis=0) + 0.5) / (offers.sum(axis=0) + 5)
+    of_query = (_totals(q, hits, queries) + 3) / (_totals(q, offers, queries) + 3 / overall)
+    expected = offers * of_query[q]
+    general = (_totals(r, hits, marks) + 3) / (_totals(r, expected, marks) + 3)
+    return np.log(np.vstack([(hits + 2) / (expected * general[r] + 2) * general[r], general]))
 
 
 class Replay(NamedTuple):

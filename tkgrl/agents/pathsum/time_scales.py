@@ -7,11 +7,11 @@ import torch
 from torch import nn
 
 from tkgrl._kernels.traces import COUNTS
+from tkgrl._utils.arrays import Ints, run_starts, sorting_order
 from tkgrl.agents.pathsum.traces.tables import Scheme
-from tkgrl.core.arrays import Ints, run_starts, sorting_order
 from tkgrl.data.attributes import Attributes
 from tkgrl.data.columns import ENDS, STEP
-from tkgrl.graph.history import History
+from tkgrl.data.graph.history import History
 
 _LEAST_SPREAD = 40  # Between the fastest constant and the slowest, for data whose facts repeat every step.
 

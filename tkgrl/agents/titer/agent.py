@@ -8,6 +8,9 @@ import numpy as np
 import torch
 
 from tkgrl._kernels.threads import fuses
+from tkgrl._utils.arrays import Ints, ragged_rows, run_starts, unique_rows
+from tkgrl._utils.layers import TimeCode
+from tkgrl._utils.tensors import as_numpy, take
 from tkgrl.agents.stepping import SteppingAgent
 from tkgrl.agents.titer._fused.policy import FusedPolicy
 from tkgrl.agents.titer.config import TiterConfig
@@ -15,17 +18,13 @@ from tkgrl.agents.titer.inductive import InductiveMean
 from tkgrl.agents.titer.network import TiterNetwork
 from tkgrl.agents.titer.policy import TiterPolicy
 from tkgrl.algorithms.policy import Decision, Policy
-from tkgrl.core.arrays import Ints, ragged_rows, run_starts, unique_rows
 from tkgrl.data.columns import RELATION, SUBJECT
+from tkgrl.data.graph.history import History, Windows
 from tkgrl.envs.observations import Observation, offered_actions
 from tkgrl.envs.walk import start_walks
-from tkgrl.graph.history import History, Windows
 from tkgrl.interfaces.forecaster import Names, Space
 from tkgrl.interfaces.growth import Growth
 from tkgrl.interfaces.training import Context, Phase, Update
-from tkgrl.nn.indexing import take
-from tkgrl.nn.layers import TimeCode
-from tkgrl.nn.transfers import as_numpy
 
 
 class Titer(SteppingAgent):

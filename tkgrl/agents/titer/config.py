@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from tkgrl._utils import limits
+from tkgrl._utils.arrays import Ints
+from tkgrl._utils.distributed import process_group
+from tkgrl._utils.settings import setting
 from tkgrl.agents.config import SteppingConfig
-from tkgrl.core import limits
-from tkgrl.core.arrays import Ints
-from tkgrl.core.distributed import process_group
-from tkgrl.core.settings import setting
 from tkgrl.data.columns import ENDS
 from tkgrl.interfaces.config import UserChoices
 

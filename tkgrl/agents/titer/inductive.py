@@ -4,12 +4,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from tkgrl.core.arrays import Ints, owners, run_starts
+from tkgrl._utils.arrays import Ints, owners, run_starts
+from tkgrl._utils.tensors import as_numpy, group_sums, like, take, to_device
 from tkgrl.data.columns import RELATION, SUBJECT
 from tkgrl.data.dataset import with_inverses
-from tkgrl.graph.history import History
-from tkgrl.nn.indexing import group_sums, take
-from tkgrl.nn.transfers import as_numpy, like, to_device
+from tkgrl.data.graph.history import History
 
 _EDGES_READ = 64  # Of each entity. At the default mu, a step weighs a tenth of the one after it.
 

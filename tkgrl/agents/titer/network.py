@@ -7,8 +7,8 @@ can be multiplied once.
 import torch
 from torch import nn
 
+from tkgrl._utils.layers import TimeCode, uniform_parameter
 from tkgrl.agents.titer.config import TiterConfig
-from tkgrl.nn.layers import TimeCode, uniform_parameter
 
 
 class TiterNetwork(nn.Module):

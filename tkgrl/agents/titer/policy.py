@@ -18,11 +18,11 @@ import numpy as np
 import torch
 
 from tkgrl._kernels.renumbering import compact
+from tkgrl._utils.arrays import Ints, owners
+from tkgrl._utils.layers import dropout
+from tkgrl._utils.tensors import group_logsumexp, take, take_sparsely
 from tkgrl.agents.titer.network import TiterNetwork
-from tkgrl.core.arrays import Ints, owners
 from tkgrl.envs.walk import Actions, Walks
-from tkgrl.nn.indexing import group_logsumexp, take, take_sparsely
-from tkgrl.nn.layers import dropout
 
 
 class TiterPolicy:

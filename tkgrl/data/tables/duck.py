@@ -10,8 +10,8 @@ from pathlib import Path
 import duckdb
 import numpy as np
 
-from tkgrl.core.arrays import Ints
-from tkgrl.core.errors import UserError
+from tkgrl._utils.arrays import Ints
+from tkgrl._utils.errors import UserError
 from tkgrl.data.tables.source import SAMPLE_ROWS, Column, Source
 
 _LARGE_BYTES = 500_000

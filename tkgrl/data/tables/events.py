@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tkgrl.core import limits
-from tkgrl.core.arrays import Ints
-from tkgrl.core.errors import UserError, quoted
+from tkgrl._utils import limits
+from tkgrl._utils.arrays import Ints
+from tkgrl._utils.errors import UserError, quoted
 from tkgrl.data.columns import (
     FACT,
     LAST_STEP,

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from tkgrl.core.errors import UserError
+from tkgrl._utils.errors import UserError
 from tkgrl.data.tables.duck import sql_text
-from tkgrl.data.tables.lines import LineSource
 from tkgrl.data.tables.source import Cells, Column, Fault, Layout, Row, cell_text
+from tkgrl.data.tables.text import LineSource
 
 _KEY_LINES = 10_000
 _NO_OBJECT = Fault("no JSON object", "this is no JSON object")

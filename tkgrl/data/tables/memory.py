@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from tkgrl.core import limits
-from tkgrl.core.errors import quoted
+from tkgrl._utils import limits
+from tkgrl._utils.errors import quoted
 from tkgrl.data.tables.source import (
     SAMPLE_ROWS,
     Cells,

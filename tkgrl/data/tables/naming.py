@@ -7,7 +7,7 @@ from itertools import count, filterfalse
 
 import numpy as np
 
-from tkgrl.core.errors import quoted
+from tkgrl._utils.errors import quoted
 from tkgrl.data.tables.source import Column
 from tkgrl.data.vocabulary import usual_form
 

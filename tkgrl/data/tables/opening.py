@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tkgrl.core.errors import UserError, quoted
+from tkgrl._utils.errors import UserError, quoted
 from tkgrl.data.tables.memory import Frame, Tuples
 from tkgrl.data.tables.options import TableOptions
 from tkgrl.data.tables.source import Source

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
-from tkgrl.core import limits
-from tkgrl.core.errors import UserError, choose, quoted, unknown
+from tkgrl._utils import limits
+from tkgrl._utils.errors import UserError, choose, quoted, unknown
 from tkgrl.data.timeline import UNITS, Time, Timeline
 
 ROLES = ("subject", "relation", "object", "time")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from tkgrl.core import limits
+from tkgrl._utils import limits
 from tkgrl.data.tables.duck import DuckSource, sql_path
 from tkgrl.data.tables.source import Cells, Layout, Row, numbered, too_many_rows
 

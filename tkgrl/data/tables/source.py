@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tkgrl.core import limits
-from tkgrl.core.arrays import Bools, Ints
-from tkgrl.core.errors import UserError
+from tkgrl._utils import limits
+from tkgrl._utils.arrays import Bools, Ints
+from tkgrl._utils.errors import UserError
 
 Row = tuple[int, list[str]]  # Its line, and its cells.
 SAMPLE_ROWS = 200

@@ -1,22 +1,159 @@
-"""Tables of delimited text."""
+"""Tables of delimited text: their lines, their quotes and their cells."""
 
+import codecs
+import gzip
 import re
+import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from tkgrl.data.tables.duck import sql_text
-from tkgrl.data.tables.lines import LineSource
+from tkgrl._utils import limits
+from tkgrl._utils.errors import UserError
+from tkgrl.data.tables.duck import DuckSource, sql_path, sql_text
 from tkgrl.data.tables.options import DELIMITERS, TableOptions
-from tkgrl.data.tables.quotes import LINE_BREAK, Quotes
-from tkgrl.data.tables.source import SAMPLE_ROWS, Cells, Column, Layout, Row
+from tkgrl.data.tables.source import SAMPLE_ROWS, Cells, Column, Fault, Layout, Row, too_many_rows
+
+_NO_TEXT = re.compile("[\0\udc80-\udcff]")  # The latter stand for bytes that could not be decoded.
+_WRITING = re.compile(r"[^\0-\x08\x0e-\x1a]*[ -~][^\0-\x08\x0e-\x1a]*")  # A line of it, in any encoding.
+
+LINE_BREAK = "\0"  # Stands for one within a cell. No text holds it.
 
 _COMMENT = "[#%]+( |$)"  # Unlike a hashtag, which is a name.
 _SPARE_CELLS = 3  # Read past the widest row of the sample, to see that a later one has too many.
+
+
+class LineSource(DuckSource):
+    """It can be read until `opened` is closed."""
+
+    line_word = "line"
+
+    def __init__(self, path: Path, encoding: str | None, kind: str, opened: ExitStack) -> None:
+        super().__init__(path, kind)
+        self._copy = Path(opened.enter_context(TemporaryDirectory(prefix="tkgrl-")), "lines")
+        self._path, self._encoding = path, codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")
+
+    def blocks(self) -> Iterator[tuple[int, str]]:
+        """Its text in blocks of whole lines that end in \\n, each with the number of its first."""
+        opener = gzip.open if self._path.suffix.lower() == ".gz" else open
+        encoding, line, most = self._encoding.replace("utf-8", "utf-8-sig"), 1, limits.LINE_CHARACTERS
+        try:
+            with opener(self._path, "rt", encoding=encoding, errors="surrogateescape") as file:
+                while block := file.read(most) + file.readline(most):
+                    block += "" if block.endswith("\n") else "\n"
+                    next_line = line + block.count("\n")
+                    if len(block) - block.rfind("\n", 0, -1) > most + 2:  # Only its last line can be so long.
+                        raise self.error(next_line - 1, f"longer than {most:,} characters, the limit.")
+                    if next_line > limits.ROWS + 2:
+                        raise too_many_rows(self.name)
+                    yield line, block if _is_text(block) else self._without_damage(line, block)
+                    line = next_line
+        except UnicodeError:
+            raise self._wrong_encoding(line) from None
+        except (EOFError, gzip.BadGzipFile, zlib.error):
+            raise UserError(f"{self.name} is cut short or is not gzip data. Copy it again.") from None
+
+    def copied(self, blocks: Iterable[str], blank_row: str) -> str:
+        """A file of `blocks`, as SQL names it. DuckDB would skip an empty line, so that gets `blank_row`."""
+        with self._copy.open("w", encoding="utf-8", newline="") as file:
+            for block in blocks:
+                if block.startswith("\n") or "\n\n" in block:
+                    block = "".join(f"{line or blank_row}\n" for line in block[:-1].split("\n"))
+                file.write(block)
+        return sql_path(self._copy)
+
+    def _without_damage(self, first_line: int, block: str) -> str:
+        for number, line in enumerate(block.split("\n"), first_line):
+            if _NO_TEXT.search(line):
+                if number == 1 or (_WRITING.fullmatch(line) and not self.faults):
+                    raise self._wrong_encoding(number)
+                damage = "a NUL byte" if "\0" in line else "bytes that are no text"
+                self.faults[number] = Fault(damage, f"the file is damaged here, by {damage}")
+        return _NO_TEXT.sub("?", block)
+
+    def _wrong_encoding(self, line: int) -> UserError:
+        return UserError(
+            f"{self.name} is not {self._encoding.upper()} text, as line {line} shows. Name its encoding with "
+            "--encoding: Excel on Windows writes CSV as cp1252 in the West, and Unicode text as utf-16."
+        )
+
+
+def _is_text(block: str) -> bool:
+    try:
+        return b"\0" not in block.encode()
+    except UnicodeEncodeError:
+        return False
+
+
+class Quotes:
+    """Rewrites text so that each quoted cell is well formed and on one line, and no line's number changes.
+
+    `strays` gets the lines with a quote that nothing closes, which is kept as part of its cell.
+    """
+
+    def __init__(self, delimiter: str, sample: list[str], width: int) -> None:
+        self._delimiter, self._width, self.strays = delimiter, width, dict[int, Fault]()
+        mark = re.escape(delimiter)
+        starts, ends = rf"(?:(?<![^\n])|(?<={mark}))", rf"(?={mark}|\n)"
+        self._regular = re.compile(rf'(?:[^"]*+{starts}"[^"\n]*+(?:""[^"\n]*+)*+"{ends})*+[^"]*+')
+        self._quoted = re.compile(rf'("[^"]*+(?:""[^"]*+)*+") *?{ends}')
+        self._cell_start, self._bare = re.compile(rf"{starts} *\Z"), re.compile(rf".*?{ends}")
+        shapes = Counter(shape for line in sample for shape in self._shapes(line))
+        usual = [
+            shape
+            for shape, lines in shapes.items()
+            if lines >= max(0.9 * max(shapes.values()), len(sample) / 4)
+        ]
+        self._time_shape = max(sorted(usual), key=len, default=None)
+
+    def mended(self, blocks: Iterator[tuple[int, str]]) -> Iterator[str]:
+        for line, text in blocks:
+            parts, done = [], 0
+            blank_lines = ""  # They follow a row, to make up for the line breaks within its cells.
+            while '"' in text and (quote := self._regular.match(text, done).end()) < len(text):  # type: ignore[union-attr]
+                before, line = text[done:quote], line + text.count("\n", done, quote)
+                if "\n" in before:
+                    before, blank_lines = before.replace("\n", "\n" + blank_lines, 1), ""
+                cell, done = '"', quote + 1  # Within a cell, it is a character like any other.
+                if self._cell_start.search(text, text.rfind("\n", 0, quote) + 1, quote):
+                    if len(text) - quote < limits.LINE_CHARACTERS and not self._quoted.match(text, quote):
+                        text += next(blocks, (0, ""))[1]  # The cell may close in the next block.
+                    before = before if self._delimiter == " " else before.rstrip(" ")
+                    cell, done = self._cell(text, quote, line)
+                line, blank_lines = line + cell.count("\n"), blank_lines + "\n" * cell.count("\n")
+                parts.append(before + cell.replace("\n", LINE_BREAK))
+            yield "".join([*parts, text[done:].replace("\n", "\n" + blank_lines, 1)])
+
+    def _cell(self, text: str, start: int, line: int) -> tuple[str, int]:
+        """The cell that starts with a quote at `start`, well quoted, and where it ends."""
+        detail = "a quote opens here and is not closed"
+        if quoted := self._quoted.match(text, start, start + limits.LINE_CHARACTERS):
+            lines = text[text.rfind("\n", 0, start) + 1 : text.index("\n", quoted.end())].split("\n")
+            are_rows = list(map(self._is_row, lines)) if len(lines) > 1 else [False]
+            # The first or last line of a true cell also holds the row's other cells, but not both do.
+            if not (any(are_rows[1:-1]) or (are_rows[0] and are_rows[-1])):
+                return quoted[1], quoted.end()
+            detail = f"a quote opens here, and would swallow the rows down to line {line + len(lines) - 1}"
+        bare = self._bare.match(text, start)[0]  # type: ignore[index]
+        if bare.count('"') % 2:  # An even number is a name like "Weird Al" Yankovic.
+            self.strays[line] = Fault("a quote that is not closed", detail)
+        return '"' + bare.replace('"', '""') + '"', start + len(bare)
+
+    def _is_row(self, line: str) -> bool:
+        """Whether it has enough cells, and one that is spelled as the table's times seem to be."""
+        like_others = self._time_shape is None or self._time_shape in self._shapes(line)
+        return line.count(self._delimiter) + 1 >= self._width and like_others
+
+    def _shapes(self, line: str) -> set[str]:
+        """Of the cells with a digit. That of `18 Feb 2014` is `9 a 9`."""
+        cells = line.replace('"', "").replace(self._delimiter, "\n")
+        shapes = re.sub(r"\d+", "9", re.sub(r"[^\W\d]+", "a", cells)).split("\n")
+        return {shape for shape in shapes if "9" in shape}
 
 
 class TextFile(LineSource):

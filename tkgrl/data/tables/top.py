@@ -4,8 +4,8 @@ import difflib
 import re
 from collections import Counter
 
-from tkgrl.core.errors import UserError, quoted
-from tkgrl.data.tables.headers import Positions, known_export, named_positions
+from tkgrl._utils.errors import UserError, quoted
+from tkgrl.data.tables.guessing import Positions, known_export, named_positions
 from tkgrl.data.tables.source import SAMPLE_ROWS, Layout, Row, Source, filled_cells
 from tkgrl.data.times import TIME_START
 

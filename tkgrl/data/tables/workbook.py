@@ -9,7 +9,7 @@ from typing import Any
 
 import openpyxl
 
-from tkgrl.core.errors import UserError, quoted
+from tkgrl._utils.errors import UserError, quoted
 from tkgrl.data.tables.source import Row, Source, cell_text
 
 

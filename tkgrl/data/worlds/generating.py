@@ -2,13 +2,23 @@
 
 import numpy as np
 
-from tkgrl.core.arrays import unique_rows
+from tkgrl._utils.arrays import unique_rows
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.splitting import split_facts
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
-from tkgrl.data.worlds.draws import Happenings, log_uniform, together
-from tkgrl.data.worlds.processes import ROLES, arrivals, leagues, market, messages, reactions, spells
+from tkgrl.data.worlds.processes import (
+    ROLES,
+    Happenings,
+    arrivals,
+    leagues,
+    log_uniform,
+    market,
+    messages,
+    reactions,
+    spells,
+    together,
+)
 
 # World n has the process at n in this cycle.
 PROCESSES = (

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from tkgrl.core import limits
-from tkgrl.core.errors import UserError
-from tkgrl.core.settings import setting
+from tkgrl._utils import limits
+from tkgrl._utils.errors import UserError
+from tkgrl._utils.settings import setting
 from tkgrl.interfaces.config import Config, UserChoices
 
 

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, logsigmoid
 
-from tkgrl.core.arrays import Floats, Ints
+from tkgrl._utils.arrays import Floats, Ints
+from tkgrl._utils.tensors import Scores, as_numpy, as_scores, numbers, take, to_device
 from tkgrl.data.columns import (
     ENDS,
     OBJECT,
@@ -19,18 +20,14 @@ from tkgrl.data.columns import (
     by_step,
 )
 from tkgrl.data.dataset import with_inverses
-from tkgrl.graph.history import History
+from tkgrl.data.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster, Names, Space
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
 from tkgrl.models.entity_sample import EntitySample, ends
 from tkgrl.models.hip.config import HIPConfig
-from tkgrl.models.hip.repetition import Repetition
+from tkgrl.models.hip.encoder import Repetition, Structure, Temporal
 from tkgrl.models.hip.rollout import SnapshotRollout
-from tkgrl.models.hip.structure import Structure
-from tkgrl.models.hip.temporal import Temporal
 from tkgrl.models.view_cache import ViewCache
-from tkgrl.nn.indexing import numbers, take
-from tkgrl.nn.transfers import Scores, as_numpy, as_scores, to_device
 
 _CELLS_AT_ONCE = 4_000_000
 _Encoding = tuple[list[torch.Tensor], torch.Tensor]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tkgrl.core.arrays import Floats, Ints, unique_rows
+from tkgrl._utils.arrays import Floats, Ints, unique_rows
 from tkgrl.data.columns import (
     ENDS,
     PAIR_OBJECT,
@@ -12,7 +12,7 @@ from tkgrl.data.columns import (
     SUBJECT,
 )
 from tkgrl.data.dataset import with_inverses
-from tkgrl.graph.history import History
+from tkgrl.data.graph.history import History
 from tkgrl.models.hip.config import HIPConfig
 
 _SNAPSHOTS_FOR_INTERVAL = 30

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from tkgrl._kernels.traces import COUNTS, LANES, LAST_GAP, Table, gap_feature
+from tkgrl._utils.arrays import Floats, Ints, joined_rows, kept_items, owners, run_starts
 from tkgrl.agents.pathsum.traces.reading import FactsByField, Found, Probes, Traces
 from tkgrl.agents.pathsum.traces.tables import Scheme, Tables
-from tkgrl.core.arrays import Floats, Ints, joined_rows, kept_items, owners, run_starts
 from tkgrl.data.attributes import Attributes
-from tkgrl.graph.appended import AppendedIndex
-from tkgrl.graph.history import History
+from tkgrl.data.graph.appended import AppendedIndex
+from tkgrl.data.graph.history import History
 
 
 def traces_of(history: History, scheme: Scheme) -> Traces:

@@ -16,7 +16,7 @@ from functools import cache
 import numpy as np
 
 from tkgrl._kernels.traces import FIELDS
-from tkgrl.core.arrays import Ints
+from tkgrl._utils.arrays import Ints
 from tkgrl.data.attributes import Attributes
 
 _OF_INVERSE = {"s": "e", "e": "s", "q": "~q", "~q": "q", "Gs": "Ge", "Ge": "Gs", "Rs": "Re", "Re": "Rs"}

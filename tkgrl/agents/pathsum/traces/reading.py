@@ -6,10 +6,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from tkgrl._kernels.traces import FIELDS, LANES, locate, locate_in, write_counts, write_traces
+from tkgrl._utils.arrays import Floats, Ints
 from tkgrl.agents.pathsum.traces.keys import field_values
 from tkgrl.agents.pathsum.traces.tables import Scheme, Tables
-from tkgrl.core.arrays import Floats, Ints
-from tkgrl.graph.history import History
+from tkgrl.data.graph.history import History
 
 _Kept = TypeVar("_Kept")
 

@@ -7,6 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tkgrl._kernels.traces import COUNTS, FIELDS, LANES, Table, accumulate, fill_slots, locate
+from tkgrl._utils.arrays import Bools, Ints, run_starts, sorting_order
+from tkgrl._utils.locks import Lock
+from tkgrl._utils.sharing import shared
 from tkgrl.agents.pathsum.traces.keys import (
     INVERSE_FIELDS,
     fact_codes,
@@ -15,12 +18,9 @@ from tkgrl.agents.pathsum.traces.keys import (
     place_values,
     stored_as,
 )
-from tkgrl.core.arrays import Bools, Ints, run_starts, sorting_order
-from tkgrl.core.locks import Lock
-from tkgrl.core.sharing import shared
 from tkgrl.data.attributes import Attributes
 from tkgrl.data.columns import STEP
-from tkgrl.graph.index import FactIndex
+from tkgrl.data.graph.index import FactIndex
 
 _ROWS_AT_ONCE = 250_000  # Bounds the memory of their field values.
 

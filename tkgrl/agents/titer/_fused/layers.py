@@ -11,9 +11,8 @@ import numpy as np
 import torch
 
 from tkgrl._kernels.gated_scores import gated_loops
-from tkgrl._kernels.lstm import BLOCK, lstm_loops
-from tkgrl._kernels.row_sums import add_product_gradients, add_rows, rectified_sums
-from tkgrl.core.arrays import Floats, Ints
+from tkgrl._kernels.titer_layers import BLOCK, add_product_gradients, add_rows, lstm_loops, rectified_sums
+from tkgrl._utils.arrays import Floats, Ints
 
 
 def zeros(*shape: int) -> Floats:

@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 
+from tkgrl._utils.arrays import Floats, Ints
+from tkgrl._utils.tensors import as_numpy
 from tkgrl.agents.titer._fused.tape import Tape, parameters_of
 from tkgrl.agents.titer.network import TiterNetwork
-from tkgrl.core.arrays import Floats, Ints
 from tkgrl.envs.walk import Actions, Walks
-from tkgrl.nn.transfers import as_numpy
 
 
 class FusedPolicy:

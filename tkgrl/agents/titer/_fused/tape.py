@@ -4,7 +4,10 @@ import numpy as np
 import torch
 
 from tkgrl._kernels.renumbering import compact
-from tkgrl._kernels.row_sums import add_rows
+from tkgrl._kernels.titer_layers import add_rows
+from tkgrl._utils.arrays import Floats, Ints, unique_rows
+from tkgrl._utils.layers import dropout_scales
+from tkgrl._utils.tensors import as_numpy
 from tkgrl.agents.titer._fused.layers import (
     Choice,
     Embeddings,
@@ -16,11 +19,8 @@ from tkgrl.agents.titer._fused.layers import (
     zeros,
 )
 from tkgrl.agents.titer.network import TiterNetwork
-from tkgrl.core.arrays import Floats, Ints, unique_rows
 from tkgrl.data.columns import QUERY_STEP, RELATION, SUBJECT
 from tkgrl.envs.walk import Actions, Walks
-from tkgrl.nn.layers import dropout_scales
-from tkgrl.nn.transfers import as_numpy
 
 _FEW_STEPS = 2048  # Up to this step, every possible gap is encoded once for the whole batch.
 

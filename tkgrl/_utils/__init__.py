@@ -1,0 +1,1 @@
+"""Helpers that know nothing of graphs: errors, limits, settings, files, tensors, devices and processes."""

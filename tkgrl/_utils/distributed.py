@@ -1,0 +1,153 @@
+"""Sharing one run among the processes that `torchrun` starts. Without it, the group has one process."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import TypeVar
+
+import numpy as np
+import torch
+import torch.distributed as dist
+
+from tkgrl._utils.arrays import Ints
+from tkgrl._utils.devices import cuda_fault
+from tkgrl._utils.errors import UserError
+from tkgrl._utils.sharing import sharing
+
+_Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True)
+class ProcessGroup:
+    """The processes that train one run. Each must make the same calls, in the same order."""
+
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def is_main(self) -> bool:
+        """Whether this is rank 0, the one process that writes the run folder and prints."""
+        return self.rank == 0
+
+    def shard(self, rows: Ints) -> Ints:
+        """This process's part of `rows`. It may be empty."""
+        return rows[self.rank :: self.size]
+
+    def all_sum(self, counts: np.ndarray) -> np.ndarray:
+        """Replace `counts` by their sum over all processes."""
+        if self.size > 1:
+            dist.all_reduce(torch.from_numpy(counts))
+        return counts
+
+    def broadcast_weights(self, module: torch.nn.Module) -> None:
+        """Give every process the main one's weights and buffers."""
+        for tensor in module.state_dict().values() if self.size > 1 else ():
+            dist.broadcast(tensor, 0)
+
+    def broadcast(self, value: _Value) -> _Value:
+        """The main process's `value`, in every process."""
+        box = [value]
+        if self.size > 1:
+            dist.broadcast_object_list(box, 0)
+        return box[0]
+
+    def check_same(self, what: str, value: object) -> None:
+        """Refuse in every process, unless all have the same `value`. Each machine reads its own files."""
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value)
+        if others := [rank for rank, own in enumerate(values) if own != values[0]]:
+            raise UserError(
+                f"Processes 0 and {others[0]} differ in their {what}. "
+                "Give every machine the same command and the same files."
+            )
+
+    def mean_gradients(
+        self, parameters: Sequence[torch.Tensor], gradients: Sequence[torch.Tensor | None], queries: int
+    ) -> Sequence[torch.Tensor | None]:
+        """The gradients of the whole batch, from each process's for its own `queries`, in one exchange."""
+        if self.size == 1:
+            return gradients
+        parts = [torch.zeros_like(p) if g is None else g for p, g in zip(parameters, gradients, strict=True)]
+        present = parts[0].new_tensor([1, *(gradient is not None for gradient in gradients)])
+        flat = torch.cat([present, *(part.flatten() for part in parts)]).mul_(queries)
+        dist.all_reduce(flat)
+        counts, *sums = flat.div_(max(flat[0].item(), 1)).split([len(present), *(p.numel() for p in parts)])
+        return [
+            total.view(part.shape) if count else None
+            for total, part, count in zip(sums, parts, counts[1:].tolist(), strict=True)
+        ]
+
+
+_ALONE = ProcessGroup()
+_CURRENT = ContextVar("process_group", default=_ALONE)
+
+
+def process_group() -> ProcessGroup:
+    """The group that this process has joined, or else a group of one."""
+    return _CURRENT.get()
+
+
+def processes_on_this_machine() -> int:
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1)) if process_group().size > 1 else 1
+
+
+def restarts() -> int:
+    """How often `torchrun` has started this command again, after losing a worker."""
+    return int(os.environ.get("TORCHELASTIC_RESTART_COUNT", 0))
+
+
+def backend_for(cards: Sequence[str]) -> str:
+    """The backend for processes with these CUDA `cards`, "" for none. NCCL needs one for each."""
+    return "cpu:gloo,cuda:nccl" if all(cards) and len(set(cards)) == len(cards) else "gloo"
+
+
+def _take_card() -> str:
+    """Choose this process's CUDA card. Returns its unique id, or "" if NCCL could not use one."""
+    if not torch.cuda.is_available():
+        return ""
+    number = int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count()
+    with suppress(RuntimeError):  # `choose_device` then tells the user why the CPU is used.
+        torch.cuda.set_device(number)
+    usable = dist.is_nccl_available() and cuda_fault() is None
+    return str(torch.cuda.get_device_properties(number).uuid) if usable else ""
+
+
+def _sharing_on_this_machine(store: "dist.Store") -> AbstractContextManager[None]:
+    if (processes := processes_on_this_machine()) == 1:
+        return nullcontext()
+    key = f"folder-{os.environ['GROUP_RANK']}"
+    if os.environ["LOCAL_RANK"] == "0":
+        store.set(key, mkdtemp(prefix="tkgrl-"))
+    return sharing(Path(store.get(key).decode()), processes)
+
+
+@contextmanager
+def joined() -> Iterator[ProcessGroup]:
+    """Under `torchrun`, share what `fit` and `evaluate` do in this block. Otherwise it changes nothing."""
+    if (
+        int(os.environ.get("WORLD_SIZE", 1)) == 1
+        or "MASTER_ADDR" not in os.environ
+        or process_group().size > 1
+    ):
+        yield process_group()
+        return
+    if not dist.is_available():
+        raise UserError("This build of torch cannot share a run among processes. Start the command alone.")
+    store, rank, size = next(dist.rendezvous("env://"))
+    # The store outlives a restart, and would hand out the addresses of dead workers.
+    store = dist.PrefixStore(f"try-{restarts()}", store)
+    store.set(f"card-{rank}", _take_card())
+    cards = [store.get(f"card-{other}").decode() for other in range(size)]
+    dist.init_process_group(backend_for(cards), store=store, rank=rank, world_size=size)
+    token = _CURRENT.set(ProcessGroup(rank, size))
+    try:
+        with _sharing_on_this_machine(store):
+            yield process_group()
+    finally:
+        _CURRENT.reset(token)
+        dist.destroy_process_group()

@@ -1,1 +1,0 @@
-"""Answering questions that are put in names and dates."""

@@ -1,1 +1,0 @@
-"""Checks for leaks that a forecaster's author can run."""

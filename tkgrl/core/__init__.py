@@ -1,1 +1,0 @@
-"""What every other folder stands on: errors, limits, settings, files, devices and processes."""

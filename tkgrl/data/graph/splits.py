@@ -1,0 +1,67 @@
+"""What a model may see while it answers the queries of one split."""
+
+import weakref
+from typing import get_args
+
+import numpy as np
+
+from tkgrl._utils.arrays import Ints
+from tkgrl._utils.errors import UserError, choose
+from tkgrl.data.columns import STEP
+from tkgrl.data.dataset import LEAST_STEPS, SPLITS, Dataset
+from tkgrl.data.graph.appended import continued
+from tkgrl.data.graph.history import History, HistoryMode
+from tkgrl.data.graph.index import FactIndex
+
+# From so many training facts, the later splits are a tail to them. That is slower to read, but saves memory.
+_MANY_FACTS = 2_000_000
+_IN_USE: weakref.WeakValueDictionary[tuple[int, int, str], FactIndex] = weakref.WeakValueDictionary()
+
+
+def check_forecastable(dataset: Dataset) -> None:
+    """Refuse a dataset on which forecasting would leak or could not be measured."""
+    if not all(map(len, (dataset.train, dataset.valid, dataset.test))):
+        if (times := len(np.unique(dataset.facts[:, STEP]))) < LEAST_STEPS:
+            raise UserError(
+                f"{dataset.name} has too little history: its events fall in {times} time step(s), and at "
+                f"least {LEAST_STEPS} are needed, to train, validate and test. Add a longer period, or give "
+                "a finer --time-unit."
+            )
+        raise UserError(f"{dataset.name} has an empty split. It needs training, validation and test facts.")
+    if not dataset.split_by_time:
+        raise UserError(
+            f"The splits of {dataset.name} overlap in time, so training would see the future. "
+            "Split the facts again by time with --split 80,10,10, or give --task interpolation."
+        )
+
+
+def without_strays(dataset: Dataset, split: str) -> Ints:
+    """The facts of `split`, less any strays that would stretch its period. If it has no others, all."""
+    facts = dataset.split(split)
+    return facts[: np.searchsorted(facts[:, STEP], dataset.forecast_step) or len(facts)]
+
+
+def common_base(dataset: Dataset) -> History | None:
+    """Of a large dataset, the training facts that all splits' views go on from. Kept while it is held."""
+    if len(dataset.train) < _MANY_FACTS or not dataset.split_by_time:
+        return None
+    sizes = dataset.num_entities, dataset.num_relations
+    if (index := _IN_USE.get(key := (*sizes, dataset.fingerprint))) is None:
+        index = _IN_USE[key] = FactIndex(dataset.train, *sizes)
+    return History(index)
+
+
+def split_history(dataset: Dataset, split: str, mode: HistoryMode = "single-step") -> History:
+    """The view for `split`. Later splits are not even in its index; `multi-step` hides the split itself."""
+    choose("split", split, SPLITS)
+    choose("history", mode, get_args(HistoryMode))
+    check_forecastable(dataset)
+    if split == "train" and mode == "multi-step":
+        raise UserError("No fact comes before the training split. Use multi-step history on valid or test.")
+    train, *later = (dataset.split(name) for name in SPLITS[: SPLITS.index(split) + 1])
+    sizes = dataset.num_entities, dataset.num_relations
+    if (history := common_base(dataset)) is None:
+        history = History.of(np.concatenate([train, *later]), *sizes)
+    elif later:
+        history = continued(history, int(later[0][0, STEP]), np.concatenate(later), *sizes)
+    return history.until(dataset.split(split)[0, STEP]) if mode == "multi-step" else history

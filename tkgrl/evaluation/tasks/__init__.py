@@ -1,0 +1,1 @@
+"""The questions that a forecaster can be trained and measured for."""

@@ -1,1 +1,0 @@
-"""Forecasts and their paths as plain data, and measurements of that evidence."""

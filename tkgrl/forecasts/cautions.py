@@ -1,0 +1,101 @@
+"""Reasons to distrust a forecast."""
+
+import warnings
+
+import numpy as np
+
+from tkgrl._utils.arrays import Ints
+from tkgrl._utils.errors import DataWarning, quoted, spelled
+from tkgrl.data.columns import STEP
+from tkgrl.data.dataset import Dataset
+from tkgrl.data.graph.history import History
+
+_USUAL_GAPS, _LEAST_STALE_STEPS = 0.95, 3
+_COMPARED_STEPS, _BUSY_STEP = 14, 6
+_LONG_SHARE = 0.1  # Of the history.
+
+
+class Cautions:
+    """Finds reasons to distrust forecasts from `data`. `history` is a view of all of its facts."""
+
+    def __init__(self, data: Dataset, history: History) -> None:
+        self._data, self._history = data, history
+
+    def latest_step(self, before: int) -> int:
+        """The step of the latest fact that is earlier than `before`, or -1."""
+        return int(self._history.present(np.array([before]))[0]) - 1
+
+    def warn(self, entities: Ints, step: int, stacklevel: int) -> tuple[str, ...]:
+        """Warn of, and return, what `about` finds."""
+        cautions = self.about(entities, step)
+        for caution in cautions:
+            warnings.warn(caution, DataWarning, stacklevel=stacklevel)
+        return tuple(cautions)
+
+    def about_last_step(self, step: int) -> list[str]:
+        """A caution if the data ends before `step`, with far fewer events than in any step just before."""
+        end, steps = self._data.forecast_step, self._history.facts()[:, STEP]
+        *usual, last = np.diff(np.searchsorted(steps, np.arange(max(end - 1 - _COMPARED_STEPS, 0), end + 1)))
+        if (
+            self.latest_step(step) != end - 1
+            or len(usual) < _LEAST_STALE_STEPS
+            or min(usual) < _BUSY_STEP
+            or 2 * last >= min(usual)
+        ):
+            return []
+        return [
+            f"The last step, {self._data.timeline.label(end - 1)}, has {last:,} event(s), where those before "
+            f"it have at least {min(usual):,}. If it is incomplete the chances are too low: start the window "
+            f"there, with {spelled('--time', 'time')}."
+        ]
+
+    def about_habit(self, entity: int, relation: int | None, step: int) -> list[str]:
+        """Whether `entity` has long been silent, or never or not lately had `relation`, before `step`."""
+        data, history = self._data, self._history.until(step)
+        edges, _ = history.edges_into(entity)
+        name, label = quoted(data.entities[entity]), data.timeline.label
+        if not len(edges):
+            return []
+        cautions = [f"{name} has been silent since {label(edges[0, STEP])}."] * self._has_stopped(
+            edges[:, STEP], step
+        )
+        if relation is None:
+            return cautions
+        inverse, stated = divmod(relation, data.num_relations)
+        role = f"the {'object' if inverse else 'subject'} of {quoted(data.relations[stated])}"
+        steps = history.past_answers(np.array([entity]), np.array([relation])).step
+        if not len(steps):
+            return [*cautions, f"{name} has never been {role}. These are the answers only if it were."]
+        return cautions or [f"{name} has not been {role} since {label(steps[0])}."] * self._has_stopped(
+            steps, step
+        )
+
+    def _has_stopped(self, steps: Ints, before: int) -> bool:
+        """Whether the silence after `steps`, latest first, is long both for them and for the data."""
+        latest = self.latest_step(before)
+        usual = max(2 * -np.diff(steps).min(initial=0), latest * _LONG_SHARE, _LEAST_STALE_STEPS)
+        return bool(latest - steps[0] > usual)
+
+    def _usual_gap(self, before: int) -> float:
+        """A long gap between the steps that have facts, among those that are earlier than `before`."""
+        gaps = np.diff(self._history.until(before).steps())
+        return float(np.quantile(gaps, _USUAL_GAPS)) if len(gaps) else 0.0
+
+    def about(self, entities: Ints, step: int) -> list[str]:
+        """The cautions about a forecast for `entities` at `step`."""
+        data, latest, time = self._data, self.latest_step(step), self._data.timeline.label(step)
+        cautions = [
+            f"{quoted(data.entities[entity])} has no facts before {time}, so this is a guess."
+            for entity in entities[self._history.degree(entities, step) == 0]
+        ]
+        if latest >= 0 and step - latest > _LEAST_STALE_STEPS and step - latest > self._usual_gap(step):
+            remedy = (
+                f" Add newer ones with {spelled('--events', 'with_events')}."
+                if step >= data.forecast_step
+                else ""
+            )
+            cautions.append(
+                f"The history is {data.timeline.duration(step - latest)} old by {time}: "
+                f"its latest event is of {data.timeline.label(latest)}.{remedy}"
+            )
+        return cautions

@@ -1,0 +1,615 @@
+"""The one object that answers questions, for the commands and for Python alike."""
+
+import copy
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tkgrl._utils import limits
+from tkgrl._utils.arrays import Floats, Ints, distinct_queries
+from tkgrl._utils.errors import DataWarning, UserError, choose
+from tkgrl._utils.progress import showing
+from tkgrl._utils.tensors import Scores, as_numpy
+from tkgrl.data.columns import ENDS, OBJECT, QUERY_STEP, STEP, SUBJECT, TRIPLE
+from tkgrl.data.dataset import Dataset
+from tkgrl.data.graph.history import History
+from tkgrl.data.graph.splits import without_strays
+from tkgrl.data.newer import changed_by_events
+from tkgrl.data.tables.options import TableOptions
+from tkgrl.data.timeline import Time
+from tkgrl.evaluation.ranks import scored_batches
+from tkgrl.evaluation.tasks.base import task_named
+from tkgrl.evaluation.waits import INTERVAL, checked_hazard, wait_quantiles
+from tkgrl.forecasts.answerer import Answerer
+from tkgrl.forecasts.evidence import Query
+from tkgrl.forecasts.explaining import check_gives
+from tkgrl.forecasts.forecast import Forecast, TimeForecast
+from tkgrl.forecasts.known_facts import KnownFacts
+from tkgrl.forecasts.queries import PartialQuery, Question, incomplete_event, too_early
+from tkgrl.forecasts.selection import Facts, Selection
+from tkgrl.forecasts.watchlist import Watched, read_watchlist
+from tkgrl.forecasts.what_if import Changes, changed
+from tkgrl.interfaces.abilities import GivesTimes
+from tkgrl.interfaces.forecaster import Forecaster, Names
+from tkgrl.interfaces.growth import with_names
+from tkgrl.interfaces.paths import FACTS_SHOWN, GivesOneShotPaths, GivesPaths, GivesRelationPaths
+from tkgrl.interfaces.training import Scorer
+from tkgrl.outlooks.backtest import window_starts
+from tkgrl.outlooks.checking import checked_against, read_outlook
+from tkgrl.outlooks.origin import Chances, ForecastOrigin, timing
+from tkgrl.outlooks.outlook import Brief, Outlook
+from tkgrl.outlooks.questions import Window, backtest_result, chances_fitted_on, event_filter, window_length
+from tkgrl.outlooks.search import EventFilter
+from tkgrl.outlooks.windows import window_steps
+
+_BRIEF_PATHS = 2
+
+
+class Predictor:
+    """Answers questions from a dataset's facts. Any number of threads may share one.
+
+    `models` holds, for each first step, the model that answers from then on: one that never saw it.
+    What an outlook needs is fitted on first use, and kept in `$TKGRL_CACHE` or else the user's cache folder.
+    """
+
+    agent = "forecaster"
+
+    def __init__(self, dataset: Dataset, models: dict[int, Forecaster], task: str = "entity") -> None:
+        self.dataset, self._models, self.task = dataset, models, task
+        self._known = KnownFacts(dataset)
+        self._before_events: Self | None = None
+        self._what_if: tuple[Self, Changes] | None = None  # The predictor without the changes, and those.
+
+    @property
+    def without_events(self) -> Self:
+        """The same run as it was before any call of `with_events`."""
+        return self._before_events or self
+
+    @property
+    def origin(self) -> str:
+        """A line on what makes its forecasts."""
+        data = self.dataset.name + " (synthetic)" * self.dataset.synthetic
+        return f"Forecast by {self.agent}, on {data}, with tkgrl."
+
+    def predict(
+        self,
+        subject: str | None = None,
+        relation: str | None = None,
+        object: str | None = None,
+        time: Time | None = None,
+        top: int = 10,
+        support: Sequence[Any] | None = None,
+        *,
+        answer: str | Sequence[str] | None = None,
+        among: Any = None,
+        new_only: bool = False,
+    ) -> Forecast:
+        """Forecast the part of an event that is left out, from the facts before its time.
+
+        Given a subject and an object alone, a model that has the relation task forecasts the relation.
+
+        Args:
+            subject: Who acts. Leave it out to forecast that.
+            relation: The kind of event. Data with only one needs none.
+            object: Towards whom. Leave it out to forecast that.
+            time: A date, or the data's own number. By default the step after the last fact.
+            top: How many answers to give.
+            support: An earlier `(subject, object, time)`, as an example that takes the relation's place.
+            answer: A name or several, to give in place of the top answers, with their ranks.
+            among: Give only answers among these: names, or a file of them.
+            new_only: Give only answers that this question has never had.
+        """
+        asked = self._timed(PartialQuery(subject, relation, object, time))
+        selection = Selection.of(top, None, answer, among, new_only)
+        if support is not None:
+            return self._like(support, asked, selection)
+        return self._forecast(self._question(asked, selection), selection)
+
+    def explain(
+        self,
+        subject: str | None = None,
+        relation: str | None = None,
+        object: str | None = None,
+        time: Time | None = None,
+        top: int = 5,
+        paths: int = 3,
+        support: Sequence[Any] | None = None,
+        *,
+        answer: str | Sequence[str] | None = None,
+        among: Any = None,
+        new_only: bool = False,
+        facts: Facts = FACTS_SHOWN,
+    ) -> Forecast:
+        """Forecast a subject or an object, with the likeliest paths of dated facts to each answer.
+
+        Given a subject and an object alone, PathSum forecasts the relation.
+
+        Args:
+            subject: Who acts. Leave it out to forecast that.
+            relation: The kind of event. Data with only one needs none.
+            object: Towards whom. Leave it out to forecast that.
+            time: A date, or the data's own number. By default the step after the last fact.
+            top: How many answers to give.
+            paths: How many paths to give for each answer.
+            support: For PathSum, an earlier `(subject, object, time)` that takes the relation's place.
+            answer: A name or several, to give in place of the top answers, with their ranks.
+            among: Give only answers among these: names, or a file of them.
+            new_only: Give only answers that this question has never had.
+            facts: How many facts to list for each step, or `all`.
+        """
+        asked = self._timed(PartialQuery(subject, relation, object, time))
+        selection = Selection.of(top, paths, answer, among, new_only, facts)
+        if support is not None:
+            return self._like(support, asked, selection)
+        return self._forecast(self._question(asked, selection), selection)
+
+    def when(
+        self,
+        subject: str,
+        relation: str | None = None,
+        object: str | None = None,
+        time: Time | None = None,
+        within: int | str | None = None,
+        progress: bool = False,
+    ) -> TimeForecast:
+        """Forecast when a fact will next happen, given that it does within some steps.
+
+        Args:
+            subject: Who acts.
+            relation: The kind of event. Data with only one needs none.
+            object: Towards whom.
+            time: The first step at which it could happen. By default the one after the last fact.
+            within: That number of steps, or text such as `4w`. By default as many as in validation.
+            progress: Report on standard error, if the outlook's chances have yet to be fitted.
+        """
+        data = self.dataset
+        if subject is None or object is None or (relation is None and data.num_relations > 1):
+            raise incomplete_event()
+        start, relation_id, step = self._timed(PartialQuery(subject, relation, None, time)).ids(
+            data, pairs=False
+        )
+        model, chance = self._model_at(step), None
+        event = np.array([[start, relation_id, data.entities.find(object, "object"), step]])
+        if not isinstance(model, GivesTimes):
+            window_length(
+                None, self.without_events.dataset, self.task
+            )  # Refuses a run that gives no chances.
+        if within is None:
+            within = int(np.ptp(self.without_events.dataset.valid[:, STEP])) + 1
+        elif isinstance(within, str):
+            within = window_steps(within, data.timeline)[0]
+        limits.check_count("within", within, 1, limits.STEPS)
+        if isinstance(model, GivesTimes):
+            hazard = checked_hazard(model, self._known.history.until(step), event)
+        else:
+            with showing(progress):
+                origin = self._origin(step)
+            estimates = origin.estimates(event[:, TRIPLE])
+            hazard, chance = timing(origin.chances, estimates), float(origin.chance(estimates, within)[0])
+        [waits] = wait_quantiles(hazard, np.array([within]))
+        earliest, median, latest, horizon, first = (
+            data.timeline.label(step + wait - 1) for wait in (*waits, within, 1)
+        )
+        query = Query(
+            data.entities[start], data.relations[relation_id], data.entities[event[0, OBJECT]], first
+        )
+        hindsight = self._learned_from(step)
+        if not hindsight and chance is not None:
+            hindsight = chances_fitted_on(step, self.without_events.dataset)
+        of_history = self._known.cautions.warn(event[0, ENDS], step, 3)
+        cautions = (*self._standing, *self._data_cautions, *of_history, *hindsight)
+        return TimeForecast(query, median, earliest, latest, INTERVAL, horizon, cautions, chance)
+
+    def watch(
+        self,
+        queries: Any,
+        relation: str | None = None,
+        time: Time | None = None,
+        top: int = 10,
+        paths: int | None = None,
+        *,
+        answer: str | Sequence[str] | None = None,
+        among: Any = None,
+        new_only: bool = False,
+        facts: Facts = FACTS_SHOWN,
+        **options: Any,
+    ) -> Iterator[Forecast]:
+        """Forecast each row of a watchlist. All bad rows are reported before the first is answered.
+
+        Args:
+            queries: A table with one query a row, as a file or in memory.
+            relation: The relation of any row that has none.
+            time: The time of any row that has none.
+            top: How many answers to give.
+            paths: How many paths to give for each answer. By default none.
+            answer: As in `explain`, for every row.
+            among: As there.
+            new_only: As there.
+            facts: As there.
+            options: How to read the table, as in `load_dataset`.
+        """
+        data, questions, reading = self.dataset, [], TableOptions.of(options)
+        reading.refuse(
+            "two_sided", "blank_actor", "end", "keep", "entities", because="it is not for a watchlist"
+        )
+
+        selection = Selection.of(top, paths, answer, among, new_only, facts)
+
+        def check(row: Watched) -> None:
+            asked = PartialQuery(
+                row.subject, row.relation or relation, row.object, time if row.time is None else row.time
+            )
+            questions.append(self._question(self._timed(asked), selection))
+
+        read_watchlist(queries, reading, data, check)
+        return self._forecasts(questions, selection)
+
+    def outlook(
+        self,
+        within: int | str | None = None,
+        time: Time | None = None,
+        subject: str | None = None,
+        relation: str | None = None,
+        object: str | None = None,
+        new_only: bool = False,
+        top: int = 10,
+        paths: int | None = None,
+        progress: bool = False,
+    ) -> Outlook:
+        """The likeliest events of a window, each with its chance of happening at least once.
+
+        Args:
+            within: Its length: steps, or text such as `7d`, `4w` or `3m`. By default a quarter of validation.
+            time: Its first step. Only earlier facts are used. By default the step after the last fact.
+            subject: Only events with this subject.
+            relation: Only events of this kind.
+            object: Only events with this object.
+            new_only: Only events that have never happened.
+            top: How many events to give.
+            paths: How many paths to give for each event. By default none.
+            progress: Report on standard error.
+        """
+        events = self._event_filter(subject, relation, object, new_only, top, paths)
+        with showing(progress):
+            return self._warned(self._window(within, time, events).likeliest(events, top, paths))
+
+    def brief(
+        self,
+        within: int | str | None = None,
+        time: Time | None = None,
+        subject: str | None = None,
+        relation: str | None = None,
+        object: str | None = None,
+        new_only: bool = False,
+        top: int = 10,
+        paths: int | None = None,
+        progress: bool = False,
+    ) -> Brief:
+        """An outlook with its rising and first-time events and a backtest, which is of all events.
+
+        Args:
+            within: As in `outlook`.
+            time: As there.
+            subject: As there.
+            relation: As there.
+            object: As there.
+            new_only: As there.
+            top: How many events to give in each list.
+            paths: How many paths to give for each event. By default two, for an agent.
+            progress: Report on standard error.
+        """
+        if paths is None and isinstance(self._model_at(0), GivesPaths):
+            paths = _BRIEF_PATHS
+        events = self._event_filter(subject, relation, object, new_only, top, paths)
+        with showing(progress):
+            window = self._window(within, time, events)
+            likeliest = window.likeliest(events, top, paths)
+            first_time = window.likeliest(events._replace(new_only=True), top, paths)
+        result = None
+        if window_starts(without_strays(self.without_events.dataset, "test"), window.within):
+            result = self.backtest_outlook(window.within, progress=progress)
+        else:
+            untested = "The test period is shorter than this window, so there is no backtest."
+            likeliest = replace(likeliest, cautions=(*likeliest.cautions, untested))
+        return Brief(self._warned(likeliest), window.rising(events, top, paths), first_time, result)
+
+    def backtest_outlook(
+        self, within: int | str | None = None, split: str = "test", progress: bool = False
+    ) -> dict[str, Any]:
+        """Set outlooks beside what happened, and beside simple rules, in up to 48 windows of a split.
+
+        Returns `{split: metrics, "verdict": sentences, "protocol": ...}`, as `evaluate(task="outlook")` does.
+
+        Args:
+            within: The length of a window, as in `outlook`.
+            split: `test`, or `valid`, on which the chances were calibrated.
+            progress: Report on standard error.
+        """
+        choose("split", split, ("valid", "test"))
+        saved = self.without_events
+        steps, cautions = window_length(within, saved.dataset, self.task)
+        for caution in cautions:
+            warnings.warn(caution, DataWarning, stacklevel=2)
+        with showing(progress):
+            return backtest_result(
+                self.agent, saved._outlook_model(0), self._chances, saved.dataset, split, steps
+            )
+
+    def check_outlook(self, saved: Any) -> dict[str, Any]:
+        """Score an outlook against the events that followed, which this run or its newer events must hold.
+
+        Returns its `events`, each with whether it `happened`, and the `brier` score beside the base rates'.
+
+        Args:
+            saved: An `Outlook`, its `to_dict()`, or a file of that as JSON.
+        """
+        return checked_against(read_outlook(saved), self.dataset, self._known.occurrences)
+
+    def score(self, queries: ArrayLike, history: ArrayLike | None = None) -> Floats:
+        """Log-probabilities [Q, entities] for queries in ids, each from the facts before its step.
+
+        A run for interpolation reads facts of all dates instead: its training facts, or those given.
+
+        Args:
+            queries: Ints [Q, 3] of `(subject, relation, step)`. Add `num_relations` to ask for a subject.
+            history: Ints [F, 4] without inverses, to take the place of the run's own facts.
+        """
+        data = self.dataset
+        asked = data.checked_queries(queries)
+        if len(asked) * data.num_entities > limits.SCORES:
+            most = limits.SCORES // data.num_entities
+            raise UserError(f"{len(asked):,} queries are too many for one array. Score {most:,} at a time.")
+        facts = None if history is None else data.checked_facts(history, "history")
+        distinct, rows = distinct_queries(asked)
+        scores: Floats = np.full((len(asked), data.num_entities), -np.inf, dtype=np.float32)
+        for batch, part in self._scored_batches(distinct, facts):
+            scores = scores.astype(np.result_type(scores, part), copy=False)
+            asking = np.flatnonzero((rows >= batch.start) & (rows < batch.stop))
+            scores[asking] = part[rows[asking] - batch.start]
+        return scores
+
+    def with_events(self, events: Any, *, replace: bool = False, **options: Any) -> Self:
+        """A copy that also answers from newer events. Nothing is trained, and the run folder is not changed.
+
+        Its `evaluate`, `faithfulness` and `patterns` still measure the saved run on its own splits.
+
+        Args:
+            events: An event table, as `load_dataset` takes one.
+            replace: Drop the known events that the table lacks, within the period that it covers.
+            options: How to read it, as in `load_dataset`.
+        """
+        return self._with_facts(*changed_by_events(self.dataset, events, TableOptions.of(options), replace))
+
+    def what_if(self, suppose: Any = None, without: Any = None, **options: Any) -> Self:
+        """A copy that answers from changed facts. Each answer also has its probability from `before`.
+
+        Args:
+            suppose: Facts to add: an event table, or a list of facts as a forecast or its JSON has them.
+            without: Facts to strike out, in the same forms.
+            options: How to read a table, as in `load_dataset`.
+        """
+        changes = changed(self.dataset, suppose, without, TableOptions.of(options))
+        same_names = (changes.before.entities, changes.before.relations) == (
+            self.dataset.entities,
+            self.dataset.relations,
+        )
+        after = self._with_facts(changes.after, changes.since)
+        before = self if same_names else self._with_facts(changes.before, self.dataset.num_steps)
+        after._known = before._known.beside(changes.after, changes.since)
+        after._what_if = before, changes
+        return after
+
+    def _with_facts(self, data: Dataset, since: int) -> Self:
+        """A copy that answers from `data`, which may have more names, and other facts from `since` on."""
+        names, newer = Names(data.entities, data.relations, data.timeline), copy.copy(self)
+        newer.dataset, newer._before_events = data, self.without_events
+        newer._known = self._known.changed(data, since)
+        newer._models = {first: with_names(model, names) for first, model in self._models.items()}
+        newer._what_if = None
+        return newer
+
+    @property
+    def _default_step(self) -> int:
+        """A what-if moves it only by supposing later facts, and those are never strays."""
+        if self._what_if is None:
+            return self.dataset.forecast_step
+        unchanged, changes = self._what_if
+        return max(unchanged._default_step, int(changes.added.max(initial=0)) + 1)
+
+    @property
+    def _data_cautions(self) -> tuple[str, ...]:
+        return self._what_if[0]._data_cautions if self._what_if else self.dataset.cautions
+
+    def _timed(self, asked: PartialQuery) -> PartialQuery:
+        if asked.time is not None or self._what_if is None:
+            return asked
+        return asked._replace(time=self.dataset.timeline.label(self._default_step))
+
+    def _learned_from(self, step: int) -> list[str]:
+        """A caution if the model was trained on the events of `step`."""
+        return []
+
+    @property
+    def _explains_pairs(self) -> bool:
+        return isinstance(self._model_at(0), GivesRelationPaths)
+
+    def _scored_batches(self, queries: Ints, facts: Ints | None) -> Iterator[tuple[slice, Floats]]:
+        """For slices of `queries`, which are in time order, from any `facts` in place of its own."""
+        data = self.dataset
+        view = (
+            self._known.history if facts is None else History.of(facts, data.num_entities, data.num_relations)
+        )
+        of_task = task_named(self.task).scorer(self._model_at(0), data.train if facts is None else facts)
+        scorer = of_task or self._log_probabilities
+        return scored_batches(lambda history, batch: as_numpy(scorer(history, batch)), view, queries)
+
+    def _log_probabilities(self, history: History, queries: Ints) -> Floats:
+        return self._model_at(queries[0, QUERY_STEP]).log_probabilities(history, queries)
+
+    def _model_at(self, step: int) -> Forecaster:
+        return self._models[max(first for first in self._models if first <= step)]
+
+    def _answerer(self, step: int, example: Ints | None) -> Answerer:
+        known, model = self._known, self._model_at(step)
+
+        def like(history: History, queries: Ints) -> Scores:
+            assert example is not None
+            return model.calibrated(
+                model.checked_extra("score_like", history, queries[:, [SUBJECT, QUERY_STEP]], example[None])
+            )
+
+        scorer: Scorer | None = known.scorer(task_named(self.task), model) if example is None else like
+        return Answerer(model, known.history, self.dataset.kept, known.track_records, scorer, example)
+
+    def _question(self, asked: PartialQuery, selection: Selection) -> Question:
+        pairs = selection.paths is None or self._explains_pairs
+        question = Question(asked.ids(self.dataset, pairs), pairs and asked.for_relation)
+        self._check(question, selection)
+        return question
+
+    def _check(self, question: Question, selection: Selection) -> None:
+        """Refuse what cannot be answered, before anything is built."""
+        model = self._model_at(question.step)
+        if question.for_relation:
+            task_named("relation").check(type(model))
+        elif selection.paths is not None:
+            check_gives(model, GivesPaths if question.example is None else GivesOneShotPaths)
+        selection.ids(*question.candidates(self.dataset))
+
+    def _forecasts(self, questions: list[Question], selection: Selection) -> Iterator[Forecast]:
+        """In the order of `questions`. They are worked out by time, since those of one time share much."""
+        ready, due = {}, 0
+        for number in sorted(range(len(questions)), key=lambda number: questions[number].step):
+            ready[number] = self._forecast(questions[number], selection)
+            while due in ready:
+                yield ready.pop(due)
+                due += 1
+
+    def _forecast(self, question: Question, selection: Selection) -> Forecast:
+        before, cautions, notes = None, [], []
+        if self._what_if:
+            unchanged, changes = self._what_if
+            before = unchanged._scores(question)
+            cautions, notes = changes.cautions(self._history_end(question)), [changes.note()]
+        forecast, step = self._answer(question, selection, before), question.step
+        return replace(
+            forecast,
+            cautions=(
+                *self._standing_at(step),
+                *self._data_cautions,
+                *cautions,
+                *forecast.cautions,
+                *self._learned_from(step),
+            ),
+            notes=(*notes, *forecast.notes),
+        )
+
+    @property
+    def _standing(self) -> tuple[str, ...]:
+        """Cautions about the model itself."""
+        return ()
+
+    def _standing_at(self, step: int) -> tuple[str, ...]:
+        """Cautions about the model that answers at `step`."""
+        return self._standing
+
+    def _history_end(self, question: Question) -> int:
+        """The step before which its facts are read."""
+        if task_named(self.task).sees_later_facts:
+            return max(question.step, self.dataset.num_steps)
+        return question.step
+
+    def _scores(self, question: Question) -> Floats:
+        """The log-probability of each of its candidates."""
+        answerer = self._answerer(question.step, question.example)
+        return (answerer.relation_scores if question.for_relation else answerer.entity_scores)(question.ids)
+
+    def _answer(self, question: Question, selection: Selection, before: Floats | None) -> Forecast:
+        """The forecast, with the cautions that its history calls for. `before` is from a what-if."""
+        (ids, for_relation, example), end = question, self._history_end(question)
+        answerer, history_cautions = self._answerer(question.step, example), self._known.cautions
+        forecast = (answerer.relations if for_relation else answerer.entities)(ids, selection, before)
+        entities = ids[:2] if for_relation else ids[:1]
+        relation = None if for_relation or example is not None else int(ids[1])
+        cautions = list(history_cautions.warn(entities, end, 5))
+        for entity in entities:
+            cautions += history_cautions.about_habit(entity, relation, end)
+        latest = history_cautions.latest_step(end)
+        known_until = self.dataset.timeline.label(latest) if latest >= 0 else None
+        return replace(forecast, known_until=known_until, cautions=tuple(cautions))
+
+    def _like(self, support: Sequence[Any], asked: PartialQuery, selection: Selection) -> Forecast:
+        """The forecast of a relation that is known only by its `support`. Any name for it is just a label."""
+        task_named("one-shot").check(type(self._model_at(0)))
+        if selection.new_only:
+            raise UserError("A relation that is known by one example has no earlier answers to leave out.")
+        query, (first, second, seen) = asked.with_support(self.dataset, support)
+        example = np.array([second, first, seen] if asked.subject is None else [first, second, seen])
+        self._check(question := Question(query, example=example), selection)
+        forecast, names = self._forecast(question, selection), self.dataset.entities
+        label = f"as {names[first]} to {names[second]}" if asked.relation is None else asked.relation
+        return replace(forecast, query=replace(forecast.query, relation=label))
+
+    def _outlook_model(self, step: int) -> Forecaster:
+        """The one whose distributions are turned into chances from `step` on."""
+        return self._model_at(step)
+
+    def _chances(self) -> Chances:
+        saved = self.without_events
+        return saved._known.chances(saved._outlook_model(0))
+
+    def _event_filter(
+        self,
+        subject: str | None,
+        relation: str | None,
+        object_: str | None,
+        new_only: bool,
+        top: int,
+        paths: int | None,
+    ) -> EventFilter:
+        limits.check_count("top", top, 1, limits.TOP)
+        if paths is not None:
+            limits.check_count("paths", paths, 1, limits.PATHS)
+            check_gives(self._model_at(0), GivesPaths, "Leave out paths.")
+        return event_filter(self.dataset, subject, relation, object_, new_only)
+
+    def _origin(self, step: int) -> ForecastOrigin:
+        """A gap after the last fact is not taken for a silence, so a later step is seen from that end."""
+        chances = self._chances()
+        if step > self._default_step:
+            step = max(self._known.cautions.latest_step(step) + 1, self._default_step)
+        model = self._outlook_model(step)
+        return ForecastOrigin(chances, model, chances.rates.traces(self._known.history, model.names), step)
+
+    def _window(self, within: int | str | None, time: Time | None, events: EventFilter) -> Window:
+        data, known, saved = self.dataset, self._known, self.without_events.dataset
+        steps, cautions = window_length(within, saved, self.task)
+        start = self._default_step if time is None else data.timeline.step(time)
+        data.timeline.label(start + steps - 1)  # Refuses a window that ends after the calendar does.
+        if known.cautions.latest_step(start) < 0:
+            raise too_early()
+        origin = self._origin(start)
+
+        named = [entity for entity in (events.subject, events.object) if entity is not None]
+        cautions += known.cautions.about(np.array(named, dtype=np.int64), start)
+        cautions += known.cautions.about_last_step(start)
+        longest = int(origin.chances.edges[-1])
+        if steps > 2 * longest:
+            cautions.append(
+                f"The longest window that could be validated is {data.timeline.duration(longest)}. "
+                "These chances are extrapolated from that, and are probably too high."
+            )
+        cautions += chances_fitted_on(start, saved)
+        all_cautions = (*self._standing, *self._data_cautions, *cautions)
+        return Window(origin, data, known.occurrences, known.track_records, start, steps, all_cautions)
+
+    def _warned(self, outlook: Outlook) -> Outlook:
+        """The cautions about the data are left to the outlook, whose every form has them."""
+        for caution in outlook.cautions:
+            if caution not in self._data_cautions:
+                warnings.warn(caution, DataWarning, stacklevel=3)
+        return outlook

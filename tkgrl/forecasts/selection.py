@@ -1,0 +1,101 @@
+"""Which answers a forecast lists, and in how much detail."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from tkgrl._utils import limits
+from tkgrl._utils.arrays import Floats, Ints
+from tkgrl._utils.errors import UserError, as_list, spelled
+from tkgrl.data.vocabulary import Vocabulary
+from tkgrl.forecasts.evidence import Answer
+from tkgrl.forecasts.watchlist import read_names
+from tkgrl.interfaces.paths import FACTS_SHOWN
+from tkgrl.reports.text import percent
+
+Facts = int | Literal["all"]
+
+
+def facts_listed(facts: Facts) -> int | None:
+    """The most for a step, or None for all."""
+    if facts == "all":
+        return None
+    limits.check_count(f"{spelled('--facts', 'facts')}, unless it is 'all',", facts, 1, limits.ROWS)
+    return facts
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The `top` answers `among` some names, or those `named` wherever they rank."""
+
+    top: int
+    paths: int | None = None
+    named: tuple[str, ...] = ()
+    among: tuple[str, ...] | None = None
+    new_only: bool = False
+    facts: int | None = FACTS_SHOWN
+
+    @classmethod
+    def of(
+        cls,
+        top: int,
+        paths: int | None = None,
+        answer: Any = None,
+        among: Any = None,
+        new_only: bool = False,
+        facts: Facts = FACTS_SHOWN,
+    ) -> "Selection":
+        """From the arguments of `explain`."""
+        limits.check_count("top", top, 1, limits.TOP)
+        if paths is not None:
+            limits.check_count("paths", paths, 1, limits.PATHS)
+        named = () if answer is None else tuple(map(str, as_list("answer", answer, int)))
+        if named and (among is not None or new_only):
+            flag = spelled("--new-only", "new_only") if new_only else spelled("--among", "among")
+            raise UserError(f"Give {spelled('--answer', 'answer')} or {flag}, not both.")
+        listed = None if among is None else read_names(among)
+        return cls(top, paths, named, listed, bool(new_only), facts_listed(facts))
+
+    def ids(self, names: Vocabulary, side: str | None) -> Ints | None:
+        """Of the names that it is limited to, if it is. All that are unknown are reported at once."""
+        given = self.named or self.among
+        return None if given is None else np.unique(names.find_all(given, side))
+
+    def choose(
+        self, names: Vocabulary, side: str | None, scores: Floats, known: Ints, before: Floats | None
+    ) -> tuple[Ints, list[Answer], list[str]]:
+        """The ids, the answers and some notes, from log-probabilities and any from `before` a what-if.
+
+        `known` are the answers that the query has had. An answer that was in the top before is kept.
+        """
+        ids, allowed = self.ids(names, side), np.ones(len(scores), dtype=bool)
+        if ids is not None:
+            allowed = np.isin(np.arange(len(scores)), ids)
+        if self.new_only:
+            allowed[known] = False
+        listed, orders = np.zeros_like(allowed), []
+        for own in [scores] if before is None else [scores, before]:
+            orders.append(order := np.argsort(-own, kind="stable"))
+            listed[order[(allowed & (own > -np.inf))[order]][: self.top]] = True
+        places = np.flatnonzero((allowed if self.named else listed)[orders[0]])
+        chosen, narrowed = orders[0][places], ids is not None or self.new_only
+        columns: dict[str, list[Any]] = {"probability": np.exp(scores[chosen].astype(float)).tolist()}
+        columns["relation" if side is None else "entity"] = [names[own] for own in chosen]
+        if narrowed or before is not None:
+            columns["rank"] = (places + 1).tolist()
+        if before is not None:
+            columns["before"] = np.exp(before[chosen].astype(float)).tolist()
+            columns["rank_before"] = (np.argsort(orders[1])[chosen] + 1).tolist()
+        rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+        answers = [Answer(row.pop("entity", None), **row) for row in rows]
+        return chosen, answers, [self._note(names, scores, allowed)] if narrowed else []
+
+    def _note(self, names: Vocabulary, scores: Floats, allowed: np.ndarray) -> str:
+        best = int(scores.argmax())
+        if self.named:
+            return f"The likeliest of all is {names[best]}, at {percent(float(np.exp(scores[best])))}."
+        limits_ = [f"among the {len(set(self.among or ())):,} given"] * (self.among is not None)
+        limits_ += ["that would be the first of their kind"] * self.new_only
+        share = percent(float(np.exp(scores[allowed].astype(float)).sum()))
+        return f"Only answers {' '.join(limits_)} are listed. Together they have {share}."

@@ -1,0 +1,259 @@
+"""Forecasts from a table alone, by the pretrained PathSum, adapted to the facts before each question."""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
+from typing import Any, Self, cast
+
+import numpy as np
+import torch
+
+from tkgrl._utils.arrays import Floats, Ints
+from tkgrl._utils.devices import Device, choose_device
+from tkgrl._utils.errors import UserError
+from tkgrl._utils.files import checked_path
+from tkgrl._utils.locks import Lock
+from tkgrl.agents.pathsum.agent import PathSum
+from tkgrl.agents.pathsum.config import PathSumConfig
+from tkgrl.agents.pathsum.start import start_weights
+from tkgrl.data.columns import QUERY_STEP, STEP
+from tkgrl.data.dataset import SPLITS, Dataset, rewritten_from
+from tkgrl.data.graph.history import History
+from tkgrl.data.loading import DatasetSource, load_dataset
+from tkgrl.data.splitting import split_facts
+from tkgrl.evaluation.baselines import baseline_metrics, new_answers
+from tkgrl.evaluation.evaluator import EvaluationFacts, Evaluator
+from tkgrl.evaluation.metrics import split_metrics
+from tkgrl.evaluation.report import UNTRAINED, uselessness
+from tkgrl.forecasts.as_of import AsOf, Numbering, Recent, Renumbered, facts_between
+from tkgrl.forecasts.queries import Question, too_early
+from tkgrl.forecasts.selection import Selection
+from tkgrl.interfaces.forecaster import Forecaster, build_model
+from tkgrl.interfaces.growth import with_names
+from tkgrl.models.memory import check_memory
+
+_BACKTEST_FACTS, _TUNING_FACTS = 500, 200
+
+_FEW_FACTS = 200
+_GROWTH = 1.1  # It is adapted again each time that the history has grown so much.
+_MOST_KEPT, _FACTS_KEPT = 16, 1_000_000  # Each time that is kept ready has an index of its own.
+
+
+class Adapted(Renumbered):
+    """Answers from the facts of `table` before the step `end`. It holds no later fact, and no later name."""
+
+    agent = "untrained pathsum"
+
+    def __init__(self, table: Dataset, end: int, pretrained: Callable[[Dataset], PathSum]) -> None:
+        facts = facts_between(table, 0, end)
+        self.numbering = Numbering.of_listed(table).including_facts(table, facts)
+        (train, valid, test), _ = split_facts(self.numbering.facts(table, facts), table.timeline, None)
+        data = Dataset(table.name, *self.numbering.vocabularies(table), table.timeline, train, valid, test)
+        model = pretrained(data)
+        super().__init__(data, {0: model})
+        # Time scales and leads are not taken from the facts of the backtest.
+        model.adapt(self._known.history, data.train)
+        self._backtest: dict[str, Any] | None = None
+        self._backtesting = Lock()
+
+    def _renumbered(self, data: Dataset, since: int, numbering: Numbering) -> Self:
+        """No walk ends on a name before it is known."""
+        newer = super()._renumbered(data, since, numbering)
+        if data.num_entities > self.dataset.num_entities:  # Otherwise they share one model.
+            cast(PathSum, newer._model_at(0)).known_from = numbering.known_from
+        return newer
+
+    def backtest(self) -> dict[str, Any] | None:
+        """On the latest facts that it was adapted to, beside the baselines. None with too few steps."""
+        first = self.without_events
+        data, history = first.dataset, first._known.history
+        with first._backtesting:
+            if first._backtest is None and len(data.test):
+                tester = LatestEvaluator(data, "test", _BACKTEST_FACTS, history)
+                validator = LatestEvaluator(data, "valid", _TUNING_FACTS, history)
+                ranks = tester.ranks(first._model_at(0).log_probabilities)
+                first._backtest = {
+                    "agent": self.agent,
+                    "test": split_metrics(ranks, data),
+                    "baselines": baseline_metrics(ranks, tester, validator),
+                    "new_answers": new_answers(tester),
+                }
+        return first._backtest
+
+
+class LatestEvaluator(Evaluator):
+    """Ranks only the latest `count` facts of a split, from a `history` that may go on past them."""
+
+    def __init__(self, dataset: Dataset, split: str, count: int, history: History) -> None:
+        self._count, self._whole = count, history
+        super().__init__(dataset, split)
+
+    def _facts(self) -> EvaluationFacts:
+        true = self.dataset.split(self.split)
+        latest = true[true[:, STEP] >= true[-self._count :][0, STEP]]
+        sample = latest[np.linspace(0, len(latest) - 1, min(len(latest), self._count)).astype(np.int64)]
+        return EvaluationFacts(self._whole, sample, latest)
+
+
+class Untrained(AsOf):
+    """The pretrained PathSum on a table, as `without_training` returns it. It answers as a `Run` does.
+
+    Each forecast is that of a table with only the rows before its time.
+
+    Attributes:
+        dataset: The facts that it answers from.
+        agent: Its name in reports.
+    """
+
+    agent = Adapted.agent
+
+    def __init__(self, dataset: Dataset, pretrained: Callable[[Dataset], PathSum]) -> None:
+        # This model only says what PathSum can do. Nothing is adapted until a question has been checked.
+        super().__init__(dataset, {0: pretrained(dataset)})
+        self._pretrained = pretrained
+        kept = int(np.clip(_FACTS_KEPT // max(dataset.num_facts, 1), 1, _MOST_KEPT))
+        self._adapted, self._continued = Recent[Adapted](kept), Recent[Adapted](kept)
+
+    @property
+    def model(self) -> PathSum:
+        """The `Forecaster` of its outlooks, which is adapted to the whole table."""
+
+        def adapt() -> Forecaster:
+            if self is not self.without_events:
+                return with_names(self.without_events.model, self._model_at(0).names)
+            model = self._pretrained(self.dataset)
+            model.adapt(self._known.history, self.dataset.train)
+            return model
+
+        return cast(PathSum, self._known.once("model", adapt))
+
+    @property
+    def backtest(self) -> dict[str, Any] | None:
+        """The `test` metrics on the latest events, beside the `baselines`. None if it has too few steps."""
+        return self._as_of(self._default_step).backtest()
+
+    @property
+    def standing(self) -> str:
+        """That it is untrained, and how the backtest went, in words. Each forecast has this as a caution."""
+        return _standing_of(self._as_of(self._default_step))
+
+    @property
+    def _standing(self) -> tuple[str, ...]:
+        return (UNTRAINED,)
+
+    def _standing_at(self, step: int) -> tuple[str, ...]:
+        return (_standing_of(self._as_of(step)),)
+
+    def _outlook_model(self, step: int) -> Forecaster:
+        return self.model
+
+    def _with_facts(self, data: Dataset, since: int) -> Self:
+        newer = super()._with_facts(data, since)
+        newer._adapted, newer._continued = self._adapted.until(since), self._continued.until(0)
+        return newer
+
+    def _check(self, question: Question, selection: Selection) -> None:
+        super()._check(question, selection)
+        if not (self._adaptation_steps <= question.step).any():
+            raise too_early()
+
+    @property
+    def _adaptation_steps(self) -> Ints:
+        """From each of these on, it answers as adapted to the facts before it. No later fact moves one."""
+        if self._what_if:  # That changes facts, and not the model.
+            return self._what_if[0]._adaptation_steps
+        return self._known.once("adaptation steps", partial(_steps_of_growth, self.dataset))
+
+    def _adapted_by(self, step: int) -> tuple[Adapted, int]:
+        """The latest adaptation that is due by `step`, and the step before which its facts are these."""
+        if self._what_if:
+            unchanged, changes = self._what_if
+            adapted, since = unchanged._adapted_by(step)
+            return adapted, min(since, changes.since)
+        end = int(self._adaptation_steps[self._adaptation_steps <= step][-1])
+        return self._adapted.get(end, partial(Adapted, self.dataset, end, self._pretrained)), end
+
+    def _as_of(self, step: int) -> Adapted:
+        """What answers at `step`. Some fact must be earlier."""
+
+        def build() -> Adapted:
+            adapted, since = self._adapted_by(step)
+            return adapted.continued(self.dataset, since, step)
+
+        return self._continued.get(step, build)
+
+    def _scored_batches(self, queries: Ints, facts: Ints | None) -> Iterator[tuple[slice, Floats]]:
+        """A name that has not appeared by a query's step gets minus infinity."""
+        table = self.dataset
+        if facts is not None:
+            yield from self._with_facts(rewritten_from(table, 0, facts), 0)._scored_batches(queries, None)
+            return
+        firsts = np.searchsorted(queries[:, QUERY_STEP], self._adaptation_steps).tolist()
+        for start, end in pairwise([*firsts, len(queries)]):
+            if start == end:
+                continue
+            subjects, relations, steps = queries[start:end].T
+            inverse, relations = np.divmod(relations, table.num_relations)
+            adapted = self._as_of(int(steps[-1])).asked_about(table, subjects, relations)
+            entity_ids, relation_ids = adapted.numbering.new_ids(table)
+            relations = relation_ids[relations] + inverse * adapted.dataset.num_relations
+            translated = np.column_stack([entity_ids[subjects], relations, steps])
+            for batch, part in adapted._scored_batches(translated, None):
+                scores = np.full((len(part), table.num_entities), -np.inf, dtype=part.dtype)
+                scores[:, adapted.numbering.entities] = part
+                yield slice(start + batch.start, start + batch.stop), scores
+
+
+def _steps_of_growth(data: Dataset) -> Ints:
+    """The steps by which `data` has its first fact, and by which it has grown `_GROWTH` times more."""
+    steps = np.sort(np.concatenate([data.split(split)[:, STEP] for split in SPLITS]), kind="stable")
+    counts = (_GROWTH ** np.arange(math.log(len(steps) + 1, _GROWTH) + 1)).astype(np.int64)
+    return np.unique(steps[counts[counts <= len(steps)] - 1]) + 1
+
+
+def _standing_of(adapted: Adapted) -> str:
+    opening, result = UNTRAINED, adapted.backtest()
+    if (count := adapted.dataset.num_facts) < _FEW_FACTS:
+        opening += f" Its {count:,} event(s) are very few to go by."
+    if result is None:
+        return f"{opening} It has too few different times for a backtest."
+    rivals = " and ".join(
+        f"{100 * rival['mrr']:.1f} for {name}" for name, rival in result["baselines"].items()
+    )
+    events, mrr = result["test"]["queries"] // 2, result["test"]["mrr"]
+    scored = f"MRR on {events:,} of the latest events is {100 * mrr:.1f}"
+    return " ".join([f"{opening} Its {scored}, against {rivals}.", *uselessness(result).values()])
+
+
+def _pretrained(
+    config: PathSumConfig, weights: dict[str, torch.Tensor], device: Device, data: Dataset
+) -> PathSum:
+    model = cast(PathSum, build_model(PathSum, config, data, device))
+    model.policy.network.load_state_dict(weights, strict=False)
+    return model.eval()
+
+
+def without_training(
+    table: DatasetSource,
+    start: str | os.PathLike[str] = "pretrained",
+    device: Device = "auto",
+    **options: Any,
+) -> Untrained:
+    """Forecast from a table at once, with PathSum's pretrained weights. Nothing is written.
+
+    Args:
+        table: Whatever `load_dataset` takes.
+        start: `pretrained` for the shipped weights, or a file of their width from `pretrain_weights`.
+        device: `cpu`, `cuda`, or `auto` for a card if one works.
+        options: How to read the table, as in `load_dataset`.
+    """
+    file = start if isinstance(start, str) else str(checked_path(start, "The file of weights"))
+    config = PathSumConfig(start=file, review=False)
+    if (weights := start_weights(config)) is None:
+        raise UserError("Without training, random weights forecast nothing. Leave out start.")
+    choose_device(device)
+    data = load_dataset(table, **options)
+    check_memory("pathsum", config, data)
+    return Untrained(data, partial(_pretrained, config, weights, device))

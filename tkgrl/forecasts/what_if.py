@@ -1,0 +1,78 @@
+"""A dataset with some facts supposed and others struck out."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tkgrl._utils.arrays import Ints
+from tkgrl._utils.errors import UserError, quoted
+from tkgrl.data.columns import STEP
+from tkgrl.data.dataset import Dataset, among, facts_from, mirrored, rewritten_from
+from tkgrl.data.newer import facts_in
+from tkgrl.data.tables.options import ROLES, TableOptions
+from tkgrl.forecasts.evidence import Fact
+from tkgrl.reports.text import fact_text
+
+
+class Changes(NamedTuple):
+    """The facts `before` and `after`, under the same names, and the steps of those that differ."""
+
+    before: Dataset
+    after: Dataset
+    added: Ints
+    struck: Ints
+    since: int  # The first of those steps.
+
+    def note(self) -> str:
+        parts = {"supposed": len(self.added), "struck out": len(self.struck)}
+        return f"What if: {' and '.join(f'{n:,} fact(s) {done}' for done, n in parts.items() if n)}."
+
+    def cautions(self, step: int) -> list[str]:
+        late = int((self.added >= step).sum() + (self.struck >= step).sum())
+        time = self.after.timeline.label(step)
+        return [f"{late:,} of the changed facts are not before {time}, so they change nothing."] * bool(late)
+
+
+def changed(data: Dataset, suppose: Any, without: Any, options: TableOptions) -> Changes:
+    """A supposed fact counts even if it is known. All rows of one that is struck out go."""
+    grown, added = _read(data, suppose, options)
+    _, struck = _read(data, without, options, new_names=False)
+    if not len(added) + len(struck):
+        raise UserError("A what-if needs some facts to suppose or to strike out.")
+    since = int(np.append(added[:, STEP], struck[:, STEP]).min())
+    facts = facts_from(data, since)
+    if len(unknown := struck[~among(struck, facts)]):
+        first = named_fact(data, unknown[0])
+        raise UserError(
+            f"{len(unknown):,} fact(s) to strike out are not in the data, such as {quoted(fact_text(first))}."
+        )
+    after = rewritten_from(grown, since, np.concatenate([facts[~among(facts, struck)], added]))
+    if not len(after.train):
+        raise UserError("That strikes out every fact. Leave some to forecast from.")
+    return Changes(grown, after, added[:, STEP], np.unique(struck, axis=0)[:, STEP], since)
+
+
+def named_fact(data: Dataset, fact: Ints) -> Fact:
+    subject, relation, object_, step = fact.tolist()
+    return Fact(
+        data.entities[subject], data.relations[relation], data.entities[object_], data.timeline.label(step)
+    )
+
+
+def _read(data: Dataset, given: Any, options: TableOptions, new_names: bool = True) -> tuple[Dataset, Ints]:
+    """`data` with any new names of `given`, and those facts in ids."""
+    rows = [] if given is None else given
+    if not (isinstance(rows, list | tuple) and all(isinstance(row, Fact | Mapping) for row in rows)):
+        return facts_in(data, given, options, new_names)
+    facts = []
+    for row in (vars(row) if isinstance(row, Fact) else row for row in rows):
+        row = {"relation": data.relations[0]} | dict(row) if data.num_relations == 1 else row
+        if missing := [role for role in ROLES if row.get(role) is None]:
+            raise UserError(f"The fact {quoted(row)} has no {missing[0]}.")
+        subject, object_ = (data.entities.find(row[side], side) for side in ("subject", "object"))
+        facts.append(
+            [subject, data.relations.find(row["relation"]), object_, data.timeline.step(row["time"])]
+        )
+    stated = np.array(facts, dtype=np.int64).reshape(-1, 4)
+    return data, mirrored(stated) if data.undirected else stated

@@ -1,1 +1,0 @@
-"""What RE-GCN and LGH-HKF share: states that evolve over the latest snapshots, and their decoder."""

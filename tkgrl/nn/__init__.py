@@ -1,1 +1,0 @@
-"""Torch layers and indexing that several networks share."""

@@ -1,0 +1,89 @@
+"""Scoring a saved outlook against the events that followed."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from tkgrl._utils import limits
+from tkgrl._utils.errors import DataWarning, UserError, spelled
+from tkgrl._utils.files import checked_path
+from tkgrl.data.dataset import Dataset
+from tkgrl.outlooks.occurrences import Occurrences
+from tkgrl.outlooks.outlook import Outlook
+
+_NAMES, _SHARES = ("subject", "relation", "object"), ("chance", "base_rate")
+
+
+def checked_against(outlook: Mapping[str, Any], data: Dataset, known: Occurrences) -> dict[str, Any]:
+    timeline, end = data.timeline, data.forecast_step
+    if outlook.get("step", timeline.step_name) != timeline.step_name:
+        raise UserError(
+            f"The outlook has steps of {outlook['step']}, and {data.name} of {timeline.step_name}. "
+            "Check it with the run or the --time-unit that made it."
+        )
+    start, within, last = (
+        timeline.step(outlook["time"]),
+        outlook["within"],
+        timeline.label(end - 1),
+    )
+    remedy = f"Add the events that followed with {spelled('--events', 'with_events')}."
+    if end <= start:
+        raise UserError(f"The events end on {last}, before the outlook's window. {remedy}")
+    cautions = list(data.cautions)
+    if end < start + within:
+        cautions.append(f"The events end on {last}, within the window, so more may yet happen. {remedy}")
+        warnings.warn(cautions[-1], DataWarning, stacklevel=3)
+    triples = [
+        [
+            data.entities.find(own["subject"], "subject"),
+            data.relations.find(own["relation"]),
+            data.entities.find(own["object"], "object"),
+        ]
+        for own in outlook["events"]
+    ]
+    events: list[dict[str, Any]] = [
+        {key: own[key] for key in (*_NAMES, *_SHARES)}
+        | ({"happened": True, "on": timeline.label(step)} if step < start + within else {"happened": False})
+        for own, step in zip(
+            outlook["events"], known.next_step(np.array(triples), start).tolist(), strict=True
+        )
+    ]
+    brier, base_rate_brier = (fmean((own[key] - own["happened"]) ** 2 for own in events) for key in _SHARES)
+    return {
+        "time": timeline.label(start),
+        "until": timeline.label(start + within - 1),
+        "within": within,
+        "cautions": cautions,
+        "happened": sum(own["happened"] for own in events),
+        "foreseen": sum(own["chance"] for own in events),
+        "brier": brier,
+        "base_rate_brier": base_rate_brier,
+        "events": events,
+    }
+
+
+def read_outlook(saved: Any) -> Mapping[str, Any]:
+    """An outlook as plain data, from itself, its `to_dict()` or a file of that."""
+    name = "This"
+    try:
+        if isinstance(saved, Outlook):
+            saved = saved.to_dict()
+        elif not isinstance(saved, Mapping):
+            name = str(file := checked_path(saved, "A saved outlook"))
+            saved = json.loads(file.read_bytes())
+        is_sound = isinstance(saved["time"], str | int) and all(
+            all(isinstance(own[key], str) for key in _NAMES) and all(0 <= own[key] <= 1 for key in _SHARES)
+            for own in saved["events"]
+        )
+        limits.check_count("within", saved["within"], 1, limits.STEPS)
+    except (ValueError, KeyError, TypeError, RecursionError):
+        is_sound = False
+    if not is_sound:
+        raise UserError(f"{name} is not an outlook. Save one with: tkgrl outlook RUN --json > FILE")
+    if not saved["events"]:
+        raise UserError(f"{name} has no events, so there is nothing to check.")
+    return saved

@@ -1,0 +1,105 @@
+"""Outlooks and briefs as users get them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tkgrl.forecasts.evidence import EvidencePath, plain_data
+from tkgrl.reports.notebooks import Displayed, frame
+from tkgrl.reports.outlook_text import outlook_columns, outlook_rows, outlook_text
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something that may happen in a window.
+
+    Attributes:
+        subject: Who would act.
+        relation: The kind of event.
+        object: Towards whom.
+        chance: That it happens at least once, as validation calibrated it.
+        expected: The rate of its subject and relation times the forecaster's probability, before calibration.
+        base_rate: In what share of up to 52 earlier windows of this length it happened.
+        first_time: Whether it has never happened.
+        last_time: When it last did, if it has.
+        paths: The likeliest, if any were asked for. With the `remainder` they add up to `expected`.
+        remainder: The weight of the paths that are not listed.
+    """
+
+    subject: str
+    relation: str
+    object: str
+    chance: float
+    expected: float
+    base_rate: float
+    first_time: bool
+    last_time: str | int | None = None
+    paths: list[EvidencePath] | None = None
+    remainder: float | None = None
+
+
+@dataclass(frozen=True)
+class Outlook(Displayed):
+    """The likeliest events of a window. Printing it gives the command's text.
+
+    Attributes:
+        time: The window's first step.
+        until: Its last.
+        within: How many steps it has.
+        length: The same in words.
+        step: How long a step is, in words.
+        known_until: The time of the latest fact that it could use.
+        cautions: Reasons to trust it less.
+        events: The likeliest first, each an `Event`.
+    """
+
+    time: str | int
+    until: str | int
+    within: int
+    length: str
+    step: str
+    known_until: str | int
+    cautions: tuple[str, ...]
+    events: list[Event]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The data that `--json` prints."""
+        return plain_data(self) | {"cautions": list(self.cautions)}
+
+    def to_html(self) -> str:
+        """Its events as one page that works offline."""
+        from tkgrl.reports.page import outlook_page  # jinja2 is slow to load.
+
+        return outlook_page(self)
+
+    def to_frame(self) -> Any:
+        """A pandas data frame with the rows of `--format csv`: one for each event, or for each path."""
+        return frame(outlook_columns(self), outlook_rows(self))
+
+    def __str__(self) -> str:
+        return outlook_text(self)
+
+
+@dataclass(frozen=True)
+class Brief(Displayed):
+    """Three outlooks for one window, and how well such forecasts did.
+
+    Attributes:
+        likeliest: The `Outlook` of the likeliest events.
+        rising: That of the events most above their base rate, among the likeliest that have happened before.
+        first_time: That of the likeliest events that never have.
+        backtest: What `backtest_outlook` returns, or None if the test period is shorter than the window.
+    """
+
+    likeliest: Outlook
+    rising: Outlook
+    first_time: Outlook
+    backtest: dict[str, Any] | None
+
+    def to_html(self) -> str:
+        """One page that works offline."""
+        from tkgrl.reports.page import brief_page  # jinja2 is slow to load.
+
+        return brief_page(self)
+
+    def __str__(self) -> str:
+        return outlook_text(self.likeliest)

@@ -1,0 +1,178 @@
+"""How soon things happen, from traces alone: a subject's answers to a relation, and a triple's return.
+
+Each rate is a share of the recent facts, times a correction by a small network. It is constant within each of
+a few spans of time ahead, so one fit serves every window, and no window gets less than a shorter one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+
+from tkgrl._kernels.traces import COUNTS, LANES
+from tkgrl._utils.arrays import Floats, Ints, unique_rows
+from tkgrl._utils.tensors import as_numpy, take
+from tkgrl.agents.pathsum.network import StandardisedLinear
+from tkgrl.agents.pathsum.time_scales import TimeScales
+from tkgrl.agents.pathsum.traces.appended import traces_of
+from tkgrl.agents.pathsum.traces.keys import usable
+from tkgrl.agents.pathsum.traces.reading import Traces
+from tkgrl.data.attributes import Attributes
+from tkgrl.data.columns import OBJECT, RELATION, STEP, SUBJECT, TRIPLE
+from tkgrl.data.dataset import Dataset
+from tkgrl.data.graph.history import History
+from tkgrl.interfaces.forecaster import Names
+
+_QUERY_KEYS = ("", "s", "q", "s q", "s ~q", "new s", "new s q", "Gs q", "Rs q")
+_TRIPLE_KEYS = ("", "s", "q", "e", "s q", "q e", "s e", "s q e", "s ~q e")
+_SPANS, _WIDTH, _BATCH = 8, 64, 50_000
+_COUNT_LANE, _VOLUME_LANE = 2, 3
+_TRUSTED_TRIPLES = 10  # A network that learned from so few counts no more than the plain count.
+_LEAST_CYCLES = 4  # Of a day, a week or a year in the training period, for its phase to be an input.
+_LOG_BOUND = 12.0
+
+
+class RateInputs(NamedTuple):
+    """What a rate is made from, for n triples."""
+
+    inputs: Floats
+    relation: Ints  # Its row in the network's table.
+    share: Floats  # Of the recent facts. 0 for what cannot be forecast.
+    volume: Floats  # Recent facts a step.
+
+
+class Correction(nn.Module):
+    """For each span, the log of what a rate is multiplied by."""
+
+    seen: torch.Tensor  # [2, inputs]: the least and the most in training. Counts grow past them with time.
+
+    def __init__(self, inputs: int, relations: int, spans: int) -> None:
+        super().__init__()
+        self.relations = nn.Parameter(torch.zeros(relations + 1, _WIDTH))  # The last is for any new one.
+        self.traces = StandardisedLinear(inputs, _WIDTH)
+        self.hidden = nn.Sequential(nn.ReLU(), nn.Dropout(0.1), nn.Linear(_WIDTH, _WIDTH), nn.ReLU())
+        self.out = nn.Linear(_WIDTH, spans)
+        nn.init.zeros_(self.out.weight)
+        self.register_buffer("seen", torch.zeros(2, inputs))
+
+    def standardise(self, inputs: Floats) -> None:
+        self.traces.fit(inputs)
+        if len(inputs):
+            self.seen.copy_(torch.stack(torch.from_numpy(inputs).aminmax(dim=0)))
+
+    def forward(self, inputs: Floats, relation: Ints) -> torch.Tensor:
+        bounded = torch.from_numpy(inputs).clamp(*self.seen)
+        hidden = self.hidden(self.traces(bounded) + take(self.relations, relation))
+        return self.out(hidden).clamp(-_LOG_BOUND, _LOG_BOUND)
+
+
+class Rates(nn.Module):
+    """Built from the training and validation periods of `data`, and blank until it is trained.
+
+    Attributes:
+        edges: The steps ahead at which the spans end, after a 0. The last is as long as validation.
+        triples: How many distinct ones the training period has.
+    """
+
+    def __init__(self, data: Dataset) -> None:
+        super().__init__()
+        self.time_scales, self._relations = TimeScales(), data.num_relations
+        self.time_scales.fit(data.train)
+        self.triples = len(unique_rows(data.train[:, TRIPLE])[0])
+        trained = int(data.train[-1, STEP] + 1 - data.train[0, STEP])
+        longest = min(int(data.valid[-1, STEP] + 1 - data.valid[0, STEP]), trained)
+        shortest = max(min(self.time_scales.constants[0].item(), longest / 64), longest / 1024, 1)
+        self.edges = np.unique([0, *np.geomspace(shortest, longest, _SPANS).round()]).astype(np.int64)
+        self._grouped = Attributes.of_entities(data.entities).informative
+        self._keys = usable(_QUERY_KEYS, self._grouped), list(_TRIPLE_KEYS)
+        step = data.timeline.step_minutes or np.inf
+        self._cycles = [
+            minutes / step
+            for minutes in (1440, 7 * 1440, 365.2425 * 1440)
+            if 3 < minutes / step < trained / _LEAST_CYCLES
+        ]
+        self.of_queries, self.of_triples = (
+            Correction(
+                LANES * len(keys) + 4 + 4 * len(self._cycles), 2 * data.num_relations, len(self.edges) - 1
+            )
+            for keys in self._keys
+        )
+
+    def traces(self, history: History, names: Names) -> Traces:
+        """Those that it reads. There may be more `names` than it was built with."""
+        entities = names.entities
+        attributes = Attributes.of_entities(entities, 0) if self._grouped else Attributes.none(len(entities))
+        return traces_of(history, self.time_scales.scheme(attributes))
+
+    def expected_answers(self, traces: Traces, queries: Ints, origin: int) -> Floats:
+        """[Q, edges]: how many distinct answers each `(subject, relation)` should have by each edge."""
+        return self._summed(traces, queries[:, [SUBJECT, RELATION, SUBJECT]], origin, False)
+
+    def return_hazard(self, traces: Traces, triples: Ints, origin: int) -> Floats:
+        """[n, edges]: the hazard of each triple's occurring again by each edge. 0 if it never has."""
+        before, constant = (
+            traces.history.present(np.full(len(triples), origin)),
+            traces.scheme.constants[_COUNT_LANE],
+        )
+        found = traces.find(
+            "s q e", traces.probes(triples[:, SUBJECT], triples[:, RELATION], triples[:, OBJECT], before)
+        )
+        lately = traces.counts(found, before - 1)[:, _COUNT_LANE, None] * -np.expm1(-1 / constant)
+        doubt = _TRUSTED_TRIPLES / (_TRUSTED_TRIPLES + self.triples)
+        return (1 - doubt) * self._summed(traces, triples, origin, True) + doubt * lately * self.edges
+
+    def read(self, traces: Traces, triples: Ints, origins: Ints, whole: bool) -> RateInputs:
+        """For the `whole` of each triple, or else for its subject and relation."""
+        before, keys = traces.history.present(origins), self._keys[whole]
+        probes = traces.probes(triples[:, SUBJECT], triples[:, RELATION], triples[:, OBJECT], before)
+        found = {key: traces.find(key, probes) for key in keys}
+        inputs = np.empty(
+            (
+                len(before),
+                self.of_triples.traces.in_features if whole else self.of_queries.traces.in_features,
+            ),
+            np.float32,
+        )
+        for number, key in enumerate(keys):
+            traces.write(found[key], before, origins, inputs, number * LANES)
+        totals = traces.counts(found[""], before - 1)[:, :COUNTS].clip(1e-9)
+
+        def share_of(key: str) -> Floats:
+            return (traces.counts(found[key], before - 1)[:, :COUNTS] / totals).mean(axis=1, dtype=float)
+
+        # The totals count each fact from both ends, and a triple is met from one.
+        share = 2 * share_of("s q e") if whole else (share_of("s q") + share_of("s") * share_of("q")) / 2
+        constant = traces.scheme.constants[_VOLUME_LANE]
+        volume = totals[:, _VOLUME_LANE] / (-constant * np.expm1(-before.clip(1) / constant))
+        turns = 2 * np.pi * origins[:, None] / np.array([*self._cycles, *np.divide(self._cycles, 2)])
+        silences = (
+            origins - traces.last_step(found[key]).clip(0) for key in ("s", "s q e" if whole else "s q")
+        )
+        sizes = np.log([share + 1e-12, share * volume + 1e-12, *(own.clip(1) for own in silences)]).T
+        inputs[:, len(keys) * LANES :] = np.hstack([sizes, np.sin(turns), np.cos(turns)])
+        inverse, relation = np.divmod(triples[:, RELATION], traces.history.num_relations)
+        row = np.where(relation < self._relations, relation + inverse * self._relations, 2 * self._relations)
+        return RateInputs(inputs, row, share, volume)
+
+    @torch.no_grad()
+    def _summed(self, traces: Traces, triples: Ints, origin: int, whole: bool) -> Floats:
+        out, network = (
+            np.zeros((len(triples), len(self.edges))),
+            self.of_triples if whole else self.of_queries,
+        )
+        for start in range(0, len(triples), _BATCH):
+            own = triples[start : start + _BATCH]
+            inputs, relation, share, volume = self.read(traces, own, np.full(len(own), origin), whole)
+            each = (share * volume)[:, None] * as_numpy(network(inputs, relation).exp()) * np.diff(self.edges)
+            out[start : start + _BATCH, 1:] = each.cumsum(axis=1)
+        return out
+
+
+def at_window(by_edge: Floats, edges: Ints, within: Ints | int) -> Floats:
+    """[n]: each row after `within` steps: on lines between the `edges`, and in proportion past the last."""
+    inside = np.minimum(np.broadcast_to(within, len(by_edge)), edges[-1])
+    span = np.searchsorted(edges[1:-1], inside)
+    first, second = (by_edge[np.arange(len(by_edge)), span + shift] for shift in (0, 1))
+    between = first + (second - first) * (inside - edges[span]) / np.diff(edges)[span]
+    return np.minimum(between, second) * np.maximum(within / edges[-1], 1)  # Rounding must not overshoot.

@@ -1,0 +1,221 @@
+"""Finding the likeliest events without scoring every triple.
+
+Queries are put to the forecaster in the order of the most that any of their answers could get. Answers that
+could still make the list are then asked from their other end. It stops when nothing left could make it.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from tkgrl._kernels.traces import COUNTS
+from tkgrl._utils.arrays import Floats, Ints, owners, unique_rows
+from tkgrl.data.columns import (
+    RELATION,
+    SUBJECT,
+    SUBJECT_RELATION,
+)
+from tkgrl.data.dataset import with_inverses
+from tkgrl.outlooks.calibration import PARTNERS, STRANGERS, Estimates
+from tkgrl.outlooks.origin import CAP, ForecastOrigin, combined
+from tkgrl.outlooks.products import largest_products
+from tkgrl.outlooks.rates import at_window
+
+BUDGET = 20_000  # Queries to the forecaster.
+_RATED = 10  # For each of those, the queries without an earlier answer that are considered: the busiest.
+_LADDER = np.geomspace(1e-12, 1e8, 1500)  # Values of `expected`, at which its bound is tabled.
+_FIRST_ROUND, _LARGEST_ROUND = 64, 2048
+_ANSWERS_A_QUERY = 48  # That are kept of a round, on average, besides all earlier answers.
+
+
+class EventFilter(NamedTuple):
+    """Which events to look among. None is any."""
+
+    subject: int | None = None
+    relation: int | None = None
+    object: int | None = None
+    new_only: bool = False
+
+
+class LikeliestEvents(NamedTuple):
+    """The likeliest first. Their chances are exact, and `missed` bounds that of any event that was left out
+    for lack of time."""
+
+    triples: Ints
+    chance: Floats
+    estimates: Estimates
+    missed: float
+
+
+class _Candidates(NamedTuple):
+    triples: Ints  # From the end that the search starts at.
+    near: Floats  # [n, edges]: the estimate from there.
+    far: Floats  # The one from the other end, or until that is asked its rate.
+    returning: Floats
+    kind: Ints
+    chance: Floats  # An upper bound, until the other end is asked.
+
+    def take(self, rows: np.ndarray) -> "_Candidates":
+        return _Candidates(*(part[rows] for part in self))
+
+    def joined(self, other: Self) -> "_Candidates":
+        return _Candidates._make(np.concatenate(pair) for pair in zip(self, other, strict=True))
+
+    @property
+    def estimates(self) -> Estimates:
+        return Estimates(combined(self.near, self.far), self.returning, self.kind)
+
+
+def likeliest(
+    origin: ForecastOrigin, within: int, top: int, wanted: EventFilter, budget: int = BUDGET
+) -> LikeliestEvents:
+    """The `top` events of the next `within` steps. One without any basis is not listed."""
+    return _Search(origin, within, top, wanted).run(budget)
+
+
+class _Search:
+    def __init__(self, origin: ForecastOrigin, within: int, top: int, wanted: EventFilter) -> None:
+        self._origin, self._within, self._top, self._wanted = origin, within, top, wanted
+        self._backwards = wanted.subject is None and wanted.object is not None
+        self._only = None if self._backwards else wanted.object
+        self._least, self._missed = 0.0, 0.0  # The chance to beat, and the bound on what was dropped.
+        rungs = _LADDER[:, None].repeat(len(origin.chances.edges), axis=1)
+        kinds = (Estimates(rungs, 0 * rungs, np.full(len(rungs), kind)) for kind in (STRANGERS, PARTNERS))
+        self._first_time_hazards = np.maximum(*map(origin.chances.calibration.at_each_edge, kinds))
+
+    def run(self, budget: int) -> LikeliestEvents:
+        origin, queries = self._origin, self._queries(_RATED * budget)
+        rates = origin.rates(queries)
+        bounds = self._bounds(queries, rates)
+        waiting = np.argsort(-bounds, kind="stable")[: np.count_nonzero(rates[:, -1])]
+        pool = best = self._candidates(np.zeros((0, 3), dtype=np.int64), rates[:0])
+        size, each = _FIRST_ROUND, max(_ANSWERS_A_QUERY, 4 * (self._top + 250) // max(len(waiting), 1))
+        while budget > 0 and (len(waiting) or len(pool.chance)):
+            asked, waiting = np.split(waiting, [min(size, (budget + 1) // 2)])
+            if len(asked):
+                pool = pool.joined(self._answers(queries[asked], rates[asked], each))
+            pool, settled, spent = self._settle(pool, min(size, max(budget - len(asked), 1)))
+            best = best.joined(settled)
+            best = best.take(np.argsort(-best.chance, kind="stable")[: self._top])
+            self._least = best.chance[-1] if len(best.chance) == self._top else 0.0
+            pool, waiting = pool.take(pool.chance > self._least), waiting[bounds[waiting] > self._least]
+            budget, size = budget - len(asked) - spent, min(2 * size, _LARGEST_ROUND)
+        missed = max(self._missed, pool.chance.max(initial=0), bounds[waiting].max(initial=0))
+        triples = origin.reversed(best.triples) if self._backwards else best.triples
+        return LikeliestEvents(
+            triples, best.chance, best.estimates, float(missed) if missed > self._least else 0.0
+        )
+
+    def _queries(self, most: int) -> Ints:
+        """[Q, 2]: all that the wanted events could answer."""
+        wanted, traces, step = self._wanted, self._origin.traces, self._origin.step
+        history = traces.history.until(step)
+        relations = (
+            np.arange(history.num_relations) if wanted.relation is None else np.array([wanted.relation])
+        )
+        if (given := wanted.object if self._backwards else wanted.subject) is not None:
+            asked = relations + history.num_relations * self._backwards
+            return np.column_stack([np.full(len(asked), given), asked])
+
+        def busy(key: str, ids: Ints) -> tuple[Ints, Floats]:
+            """Those of `ids` with facts, and their decayed counts."""
+            before, others = history.present(np.full(len(ids), step)), np.zeros_like(ids)
+            subjects, kinds = (ids, others) if key == "s" else (others, ids)
+            counts = traces.counts(
+                traces.find(key, traces.probes(subjects, kinds, others, before)), before - 1
+            )
+            shares = (counts[:, :COUNTS] / counts[:, :COUNTS].sum(axis=0).clip(1e-30)).sum(
+                axis=1, dtype=float
+            )
+            return ids[shares > 0], shares[shares > 0]
+
+        (subjects, first), (relations, second) = (
+            busy("s", np.arange(history.num_entities)),
+            busy("q", relations),
+        )
+        rows, columns = largest_products(first, second, most)
+        # A subject that has had a relation from either end is always considered.
+        past = with_inverses(history.facts(), history.num_relations)[:, SUBJECT_RELATION] % [
+            history.num_entities,
+            history.num_relations,
+        ]
+        queries = np.vstack(
+            [
+                past[np.isin(past[:, RELATION], relations)],
+                np.column_stack([subjects[rows], relations[columns]]),
+            ]
+        )
+        return unique_rows(queries)[0] if len(queries) else queries
+
+    def _earlier_answers(self, queries: Ints) -> tuple[Ints, Ints]:
+        """The row of the query, and the entity."""
+        traces, before = self._origin.traces, np.full(len(queries), self._origin.step)
+        parts = traces.split(
+            "s q", "e", traces.probes(queries[:, SUBJECT], queries[:, RELATION], queries[:, SUBJECT], before)
+        )
+        return owners(parts.offsets), parts.value
+
+    def _bounds(self, queries: Ints, rates: Floats) -> Floats:
+        """The most that any answer to each query could get. 0 only for a query without a rate."""
+        bounds = self._first_time_bound(rates) * (rates[:, -1] > 0)
+        if not self._wanted.new_only:
+            rows, entities = self._earlier_answers(queries)
+            np.maximum.at(
+                bounds, rows, self._candidates(np.column_stack([queries[rows], entities]), rates[rows]).chance
+            )
+        return bounds
+
+    def _first_time_bound(self, near: Floats) -> Floats:
+        """The most that a first-time event could get, given the estimates `near` [n, edges] from one end."""
+        edges = self._origin.chances.edges
+        rungs = np.searchsorted(_LADDER[:-1], CAP * near)
+        hazard = np.maximum.accumulate(self._first_time_hazards[rungs, np.arange(len(edges))], axis=1)
+        return -np.expm1(-at_window(hazard, edges, self._within))
+
+    def _candidates(self, triples: Ints, near: Floats) -> _Candidates:
+        origin = self._origin
+        found = _Candidates(
+            triples, near, origin.rates(origin.reversed(triples)), *origin.own_past(triples), near[:, 0]
+        )
+        return found._replace(chance=origin.chance(found.estimates, self._within))
+
+    def _answers(self, queries: Ints, rates: Floats, each: int) -> _Candidates:
+        """Those answers to `queries` that could make the list."""
+        origin, parts = self._origin, []
+        in_window = at_window(rates, origin.chances.edges, self._within)
+        for batch, scores in origin.answers(queries):
+            shares, earlier = np.exp(scores), self._earlier_answers(queries[batch])
+            weights = shares * in_window[batch, None].astype(np.float32)
+            weights[earlier] = 0
+            if self._only is not None:
+                weights *= np.arange(weights.shape[1]) == self._only
+            most = each * len(weights)
+            cut = np.partition(weights.ravel(), -most)[-most] if most < weights.size else 0.0
+            dropped = (shares * ((weights <= cut) & (weights > 0))).max(axis=1, keepdims=True)
+            if cut:
+                self._missed = max(self._missed, self._first_time_bound(rates[batch] * dropped).max())
+            rows, entities = np.nonzero(weights > cut)
+            hopeful = self._first_time_bound(rates[batch][rows] * shares[rows, entities, None]) > self._least
+            rows, entities = rows[hopeful], entities[hopeful]
+            if not self._wanted.new_only:
+                own = slice(None) if self._only is None else earlier[1] == self._only
+                rows, entities = np.append(rows, earlier[0][own]), np.append(entities, earlier[1][own])
+            triples = np.column_stack([queries[batch][rows], entities])
+            parts.append((triples, rates[batch][rows] * shares[rows, entities, None]))
+        found = self._candidates(*map(np.concatenate, zip(*parts, strict=True)))
+        return found.take((found.chance > self._least) & (found.far[:, -1] > 0))
+
+    def _settle(self, pool: _Candidates, most: int) -> tuple[_Candidates, _Candidates, int]:
+        """Ask the `most` promising other ends. Returns the rest, those settled, and the number of queries."""
+        if not len(pool.chance):
+            return pool, pool, 0
+        others = self._origin.reversed(pool.triples)
+        rows = unique_rows(others[:, SUBJECT_RELATION])[1]
+        promise = np.zeros(rows.max() + 1)
+        np.maximum.at(promise, rows, pool.chance)
+        chosen = np.isin(rows, np.argsort(-promise, kind="stable")[:most])
+        settled = pool.take(chosen)
+        settled = settled._replace(far=settled.far * self._origin.probabilities(others[chosen])[:, None])
+        settled = settled._replace(chance=self._origin.chance(settled.estimates, self._within))
+        possible = settled.estimates.expected[:, -1] + settled.returning[:, -1] > 0
+        return pool.take(~chosen), settled.take(possible), min(most, len(promise))

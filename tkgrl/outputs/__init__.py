@@ -1,1 +1,0 @@
-"""Forecasts as text, JSON, CSV, a web page and graphs."""

@@ -1,0 +1,1 @@
+"""Forecasts and outlooks as text, JSON, CSV, web pages and graphs."""

@@ -1,0 +1,171 @@
+"""Outlooks, backtests and checks as text for a terminal, and an outlook as CSV."""
+
+from __future__ import annotations
+
+import csv
+import textwrap
+from collections.abc import Iterator
+from typing import IO, TYPE_CHECKING, Any
+
+from tkgrl._utils.cells import as_text
+from tkgrl._utils.errors import printable
+from tkgrl.forecasts.evidence import Query
+from tkgrl.outlooks.backtest import ABOUT
+from tkgrl.reports.sentences import shown_paths
+from tkgrl.reports.spreadsheet import cited_facts
+from tkgrl.reports.text import caution_lines, figure, path_lines, route_text
+
+if TYPE_CHECKING:
+    from tkgrl.outlooks.outlook import Event, Outlook
+
+_LINE = 100
+_COLUMNS = ("subject", "relation", "object", "chance", "expected", "base_rate", "first_time", "last_time")
+RANKING_METRICS = {
+    "average_precision": "Average precision",
+    "precision@10": "Top 10",
+    "precision@100": "Top 100",
+}
+
+
+def chance_text(chance: float) -> str:
+    """No finer than a calibration can be, and never certain."""
+    if not 0.0005 <= chance < 0.995:
+        return "<0.1%" if chance < 0.5 else ">99%"
+    return f"{chance:.0%}" if chance >= 0.0995 else f"{chance:.1%}"
+
+
+def heading(outlook: Outlook) -> str:
+    span = f"{outlook.time}" + f" to {outlook.until}" * (outlook.within > 1)
+    return f"Outlook for {span} ({outlook.length})"
+
+
+def meaning(outlook: Outlook) -> str:
+    return (
+        "A chance is that of happening at least once in the window. The base rate is the share of up to 52 "
+        f"earlier windows of this length in which it did. Based on events up to {outlook.known_until}."
+    )
+
+
+def _statement(event: dict[str, Any]) -> str:
+    return "{subject} --[{relation}]--> {object}".format_map(event)
+
+
+def _event_lines(rank: int, event: Event) -> list[str]:
+    base = "first time" if event.first_time else f"{event.base_rate:.0%}"
+    lines = [f"{rank:>3}. {chance_text(event.chance):>6}  {base:>10}  {_statement(vars(event))}"]
+    if event.paths is None:
+        return lines
+    paths, rest = shown_paths(event)
+    for path in paths:
+        lines += path_lines(path, figure(path.probability), query_of(event), event.object, 23)
+    return [*lines, f"{figure(rest):>23}  other paths, of {figure(event.expected)} expected in all", ""]
+
+
+def query_of(event: Event) -> Query:
+    """The one that its paths answer."""
+    return Query(event.subject, event.relation, None, "")
+
+
+def outlook_text(outlook: Outlook) -> str:
+    rows = [line for rank, event in enumerate(outlook.events, 1) for line in _event_lines(rank, event)]
+    table = (
+        [f"{'chance':>11}  {'base rate':>10}", *rows]
+        if rows
+        else ["No such event has any basis in the history."]
+    )
+    body = "\n".join(map(printable, [heading(outlook), "", *table])).rstrip("\n")
+    return "\n".join([body, "", textwrap.fill(meaning(outlook), _LINE), *caution_lines(outlook.cautions)])
+
+
+def write_outlook_csv(outlook: Outlook, file: IO[str]) -> None:
+    csv.writer(file, lineterminator="\n").writerow(outlook_columns(outlook))
+    writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows(map(as_text, row) for row in outlook_rows(outlook))
+
+
+def outlook_columns(outlook: Outlook) -> list[str]:
+    explained = any(event.paths is not None for event in outlook.events)
+    return ["time", "until", *_COLUMNS, *["path_expected", "path", "facts"] * explained, "cautions"]
+
+
+def outlook_rows(outlook: Outlook) -> Iterator[list[Any]]:
+    """A row for each event or, if it has paths, for each of those and then its remainder."""
+    for event in outlook.events:
+        row = [outlook.time, outlook.until, *(getattr(event, column) for column in _COLUMNS)]
+        ends: list[list[Any]] = [
+            [path.probability, route_text(path, event.subject), cited_facts(path)]
+            for path in event.paths or []
+        ]
+        ends.append([] if event.paths is None else [event.remainder, "other paths", None])
+        yield from ([*row, *end, " ".join(outlook.cautions)] for end in ends)
+
+
+def ranking_rows(result: dict[str, Any]) -> dict[str, list[str]]:
+    """For the model and each rule, the `RANKING_METRICS` of a backtest's `result`."""
+    metrics = split_of(result)
+    rows = {result["agent"]: metrics} | {ABOUT[name]: own for name, own in metrics["baselines"].items()}
+    rows[f"{result['agent']}, on first-time events alone"] = metrics["first_time"]
+    return {
+        label: ["-" if own[name] is None else f"{100 * own[name]:.1f}" for name in RANKING_METRICS]
+        for label, own in rows.items()
+    }
+
+
+def split_of(result: dict[str, Any]) -> dict[str, Any]:
+    return result.get("test") or result["valid"]
+
+
+def protocol_text(result: dict[str, Any]) -> str:
+    protocol, metrics = result["protocol"], split_of(result)
+    data = protocol["dataset"] + " (synthetic)" * protocol["synthetic"]
+    period = "test period" if "test" in result else "validation period, on which it was calibrated"
+    return (
+        f"Protocol: outlook task, {metrics['windows']} window(s) of {protocol['length']} in the {period}, "
+        f"with {metrics['events']:,} distinct events. All triples are ranked from the facts before each "
+        f"window. Model: {result['agent']}. Data: {data}, fingerprint {protocol['fingerprint']}"
+    )
+
+
+def backtest_text(result: dict[str, Any]) -> str:
+    metrics, rows = split_of(result), ranking_rows(result)
+    width = max(map(len, rows))
+    lines = [
+        f"{label:<{width}}{row[0]:>19}{row[1]:>9}{row[2]:>9}"
+        for label, row in ({"": list(RANKING_METRICS.values())} | rows).items()
+    ]
+    lines += ["", f"{'Chances':<14}{'events':>9}{'said':>8}{'happened':>10}"]
+    lines += [
+        f"{'{from:.0%} to {to:.0%}'.format_map(band):<14}{band['events']:>9,}"
+        f"{band['chance']:>8.1%}{band['happened']:>10.1%}"
+        for band in metrics["reliability"]
+    ]
+    lines += [
+        "",
+        f"Brier score for each true event: {metrics['brier']:.3f}. Forecasting nothing scores 1; 0 is best.",
+    ]
+    closing = (
+        textwrap.fill(printable(text), _LINE) for text in (" ".join(result["verdict"]), protocol_text(result))
+    )
+    return "\n\n".join(
+        ["\n".join(map(printable, lines)), *closing, *caution_lines(result.get("cautions", ()))]
+    )
+
+
+def check_text(check: dict[str, Any]) -> str:
+    lines = [
+        f"What became of the outlook for {check['time']} to {check['until']}",
+        "",
+        f"{'chance':>11}  happened",
+    ]
+    lines += [
+        f"{rank:>3}. {chance_text(event['chance']):>6}  {event.get('on', 'no')!s:<10}  {_statement(event)}"
+        for rank, event in enumerate(check["events"], 1)
+    ]
+    closing = (
+        f"{check['happened']:,} of {len(check['events']):,} happened, where the chances add up to "
+        f"{check['foreseen']:.1f}. The Brier score is {check['brier']:.3f}, against "
+        f"{check['base_rate_brier']:.3f} for the base rates. Lower is better."
+    )
+    return "\n".join(
+        [*map(printable, lines), "", textwrap.fill(closing, _LINE), *caution_lines(check["cautions"])]
+    )

@@ -1,1 +1,0 @@
-"""The questions that a forecaster can be trained and measured for, one file each."""

@@ -1,1 +1,0 @@
-"""Searching a model's settings on validation."""
