@@ -4,7 +4,7 @@ from pathlib import Path
 
 import filelock
 import pytest
-from browser import chromium, page  # noqa: F401
+from support.browser import chromium, page  # noqa: F401
 
 import tkgrl
 from tkgrl.__main__ import main
@@ -94,7 +94,8 @@ def refused(cli):
         status, output, errors = cli(*arguments)
         assert (status, output) == (2, ""), errors
         [message] = [line for line in errors.splitlines() if line.startswith("error: ")]
-        assert errors.endswith(message + "\n") and "Traceback" not in errors
+        assert errors.endswith(message + "\n")
+        assert "Traceback" not in errors
         return message
 
     return run

@@ -16,7 +16,7 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
-import reference
+from support import reference
 
 import tkgrl
 from tkgrl.__main__ import main

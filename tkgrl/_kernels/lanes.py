@@ -23,7 +23,6 @@ _FUSE = ("contract",)  # Allows fused multiply-adds and nothing else, so NaN sti
 _WIDEST = 16
 
 
-
 class Lanes(types.Type):
     def __init__(self, width: int) -> None:
         # Powers of two only: LLVM takes any other vector apart whenever it crosses a branch.

@@ -100,9 +100,7 @@ class Shortlist(NamedTuple):
         seen = traces.history.degree(entity.ravel(), np.repeat(asked.before, top.shape[1])) > 0
         kept = (fullness > 0) & seen.reshape(top.shape)
         offsets, entity = np.append(0, kept.sum(axis=1).cumsum()), entity[kept]
-        return cls(
-            asked, offsets, entity, nearness(choices, offsets, entity), top[kept]
-        ), fullness[kept]
+        return cls(asked, offsets, entity, nearness(choices, offsets, entity), top[kept]), fullness[kept]
 
     def take(self, queries: Ints) -> tuple["Shortlist", Ints]:
         """Only `queries`, and the rows of their candidates."""

@@ -1,0 +1,281 @@
+"""Outlooks as users get them: the command, the brief, the verdict, the cache and the cautions."""
+
+import csv
+import html
+import io
+import json
+import shutil
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.folders import STORED
+from support.sheets import saved
+
+import tkgrl
+from tkgrl._utils.errors import printable
+from tkgrl.evaluation.report import verdict_text
+from tkgrl.outlooks.backtest import verdict
+
+pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
+
+HEADER = ("subject", "relation", "object", "time")
+DAYS = [str(date(2024, 1, 1) + timedelta(day)) for day in range(130)]
+MARKUP = "=1+1<script>x</script>{{ 7*7 }}\x1b[2J"
+# Reds raid the mill daily and the dock every fifth day. Blues were as busy, but stopped long ago.
+RAIDS = [
+    *(("Reds", "raid", "Mill", day) for day in DAYS),
+    *(("Reds", "raid", MARKUP, day) for day in DAYS[::5]),
+    *(("Blues", "raid", "Farm", day) for day in DAYS[:30]),
+    *((f"Trader {n % 7}", "pay", f"Trader {(n % 7 + 1) % 7}", day) for n, day in enumerate(DAYS)),
+]
+KNOWN, LATER = ([row for row in RAIDS if (row[3] < DAYS[120]) == early] for early in (True, False))
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return tkgrl.fit(dataset=KNOWN, out=tmp_path_factory.mktemp("raids"), epochs=0, progress=False)
+
+
+def test_a_dormant_subject_is_sure_of_its_answer_but_unlikely_to_act(run):
+    [dormant], [active] = (
+        run.outlook(7, subject=name, object=place, top=1).events
+        for name, place in (("Blues", "Farm"), ("Reds", "Mill"))
+    )
+    assert run.predict("Blues", "raid").answers[0].entity == "Farm"
+    assert dormant.chance < 0.3
+    assert active.chance > 0.9
+    assert (active.object, active.base_rate, active.first_time, active.last_time) == (
+        "Mill",
+        1,
+        False,
+        DAYS[119],
+    )
+
+
+def test_the_json_follows_the_contract_and_paths_add_up(run, cli):
+    outlook = json.loads(cli("outlook", run.path, "--within=1w", "--top=4", "--paths=2", "--json")[1])
+    assert (outlook["time"], outlook["until"], outlook["within"], outlook["cautions"]) == (
+        DAYS[120],
+        DAYS[126],
+        7,
+        [],
+    )
+    chances = [event["chance"] for event in outlook["events"]]
+    assert len(chances) == 4
+    assert chances == sorted(chances, reverse=True)
+    for event in outlook["events"]:
+        assert {*HEADER[:3], "chance", "expected", "base_rate", "first_time"} < event.keys()
+        listed = sum(path["probability"] for path in event["paths"])
+        assert listed + event["remainder"] == pytest.approx(event["expected"])
+        assert listed > event["expected"] / 2
+        assert all(path["steps"][-1]["to"] == event["object"] for path in event["paths"])
+
+
+def test_an_event_has_one_chance_however_it_is_asked_for(run):
+    event = {"subject": "Reds", "relation": "raid", "object": MARKUP}
+    filters = [{}, event, *({part: name} for part, name in event.items())]
+    found = [
+        next(
+            own
+            for own in run.outlook(3, top=30, **own).events
+            if own.object == MARKUP and own.subject == "Reds"
+        )
+        for own in filters
+    ]
+    assert [own.chance for own in found] == pytest.approx([found[0].chance] * 5, rel=1e-4)
+    when = run.when(**event, within="3d")
+    assert when.chance == pytest.approx(found[0].chance, rel=1e-4)
+    assert "The chance of that is" in str(when)
+    assert DAYS[120] <= when.earliest <= when.time <= when.latest <= when.horizon == DAYS[122]
+    new = run.outlook(3, new_only=True).events
+    assert new
+    assert all(own.first_time and not own.base_rate and own.last_time is None for own in new)
+
+
+def test_only_earlier_facts_are_used_and_newer_ones_are(run):
+    newer = run.with_events([*LATER, *(("Greens", "burn", "Mill", day) for day in DAYS[120:])])
+    assert newer.outlook(5, subject="Greens").events[0].chance > 0.5
+    same = run.with_events(LATER).outlook(5, time=DAYS[120])
+    assert [own.chance for own in same.events] == pytest.approx([own.chance for own in run.outlook(5).events])
+    assert not newer.outlook(5, time=DAYS[120], subject="Greens").events
+
+
+def test_the_fit_is_cached_outside_the_run_and_made_again_if_damaged(run, tmp_path, monkeypatch):
+    def files(folder):
+        return {file: file.read_bytes() for file in Path(folder).rglob("*") if file.is_file()}
+
+    before, fits, fitted = files(run.path), [], run._chances()
+    monkeypatch.setenv("TKGRL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("tkgrl.outlooks.fitting.fit_chances", lambda *given: fits.append(given) or fitted)
+    expected = run.outlook(5)
+    assert [tkgrl.load_run(run.path).outlook(5) for _ in range(2)] == [expected] * 2
+    assert len(fits) == 1
+    [file] = files(tmp_path / "cache")
+    file.write_bytes(file.read_bytes()[:-9])
+    assert tkgrl.load_run(run.path).outlook(5) == expected
+    assert len(fits) == 2
+    other = tkgrl.load_run(run.path)
+    other.model.policy.network.trust.data += 1
+    other.outlook(5)
+    assert len(fits) == 3
+    assert files(run.path) == before
+    monkeypatch.setenv("TKGRL_CACHE", str(file))
+    with pytest.warns(tkgrl.DataWarning, match="TKGRL_CACHE"):
+        assert tkgrl.load_run(run.path).outlook(5) == expected
+
+
+@pytest.mark.parametrize("name", ["titer", "regcn", "reranked"])
+def test_a_released_run_answers(name):
+    events = (
+        tkgrl.load_run(STORED / "format-1" / name).outlook(2, paths=None if name == "regcn" else 1).events
+    )
+    assert len(events) == 10
+    assert 0 < events[-1].chance <= events[0].chance < 1
+    for event in events * (name != "regcn"):
+        assert sum(path.probability for path in event.paths) + event.remainder == pytest.approx(
+            event.expected
+        )
+
+
+def test_the_brief_of_a_table_keeps_names_as_text(cli, tmp_path):
+    table, page = saved(tmp_path / "raids.csv", [HEADER, *KNOWN]), tmp_path / "brief.html"
+    status, output, errors = cli("outlook", table, "--within=4d", "--html", page)
+    text = page.read_text(encoding="utf-8")
+    assert status == 0
+    assert "Reds --[raid]--> Mill" in output
+    assert "\x1b" not in output + errors + text
+    assert "<script" not in text
+    assert printable(MARKUP) in html.unescape(text)
+    assert "://" not in text
+    for part in (
+        "is untrained",
+        "In the backtest",
+        "likeliest events",
+        "above their base rate",
+        "first-time",
+        "<svg",
+    ):
+        assert part in text
+    rows = list(csv.DictReader(io.StringIO(cli("outlook", table, "--format=csv", "--paths=1")[1])))
+    assert len(rows) == 20
+    assert rows[1]["path"] == "other paths"
+    assert not any(row["object"][0] == "=" for row in rows)
+
+
+def test_the_backtest_is_a_task(run, cli, refused, tmp_path):
+    result = json.loads(cli("evaluate", run.path, "--task=outlook", "--within=3", "--json")[1])
+    assert result == run.evaluate(task="outlook", within="3d")
+    assert result["protocol"]["fingerprint"] == run.dataset.fingerprint
+    assert result["test"]["average_precision"] > 0.5
+    assert len(result["test"]["baselines"]) == 4
+    output = cli("evaluate", run.path, "--task=outlook", "--within=3", "--html", tmp_path / "plot.html")[1]
+    assert "power-law" in output
+    assert "outlook task" in output
+    assert "<circle" in (tmp_path / "plot.html").read_text("utf-8")
+    assert "shorter window" in refused("evaluate", run.path, "--task=outlook", "--within=1y")
+    assert "--task outlook" in refused("evaluate", run.path, "--within=3")
+    assert "no filter" in refused("evaluate", run.path, "--task=outlook", "--filter=raw")
+    assert run.brief("1y").backtest is None
+
+
+def test_dates_are_measured_under_the_time_protocol(run):
+    times = run.evaluate(task="time")["test"]["time"]
+    assert times["model"]["mae"] < times["median_gap"]["mae"]
+
+
+def test_a_saved_outlook_is_checked(run, cli, refused, tmp_path):
+    file, later = tmp_path / "saved.json", saved(tmp_path / "later.csv", [HEADER, *LATER])
+    outlook = json.loads(cli("outlook", run.path, "--within=2", "--subject=Reds", "--top=3", "--json")[1])
+    file.write_text(json.dumps(outlook), encoding="utf-16")  # As PowerShell redirects.
+    check = json.loads(cli("outlook", run.path, "--check", file, "--events", later, "--json")[1])
+    assert [own.get("on") for own in check["events"]] == [DAYS[120], DAYS[120], None]
+    assert check["happened"] == 2
+    chances = np.array([own["chance"] for own in outlook["events"]])
+    assert check["brier"] == pytest.approx(((chances - [1, 1, 0]) ** 2).mean())
+    assert "2 of 3 happened" in cli("outlook", run.path, "--check", file, "--events", later)[1]
+    assert "before the outlook's window" in refused("outlook", run.path, "--check", file)
+    assert "Leave out --top" in refused("outlook", run.path, "--check", file, "--top=3")
+    assert "may yet happen" in run.with_events(LATER).check_outlook(run.outlook(20))["cautions"][0]
+    for text in ("", "[]", "{}", json.dumps(outlook | {"within": 0}), json.dumps(outlook | {"events": [1]})):
+        file.write_text(text)
+        assert "is not an outlook" in refused("outlook", run.path, "--check", file)
+
+
+def test_cautions(run):
+    def said(predictor=run, within=3, **asked):
+        return " ".join(predictor.outlook(within, **asked).cautions)
+
+    assert not said()
+    assert "extrapolated" in said(within="1y")
+    assert "old by" in said(time="2025-01-01")
+    assert "fitted on" in said(time=DAYS[50])
+    crowd = [(f"Trader {a}", "pay", "Mill", day) for a in range(7) for day in DAYS[100:125]]
+    assert "incomplete" not in said(run.with_events(crowd))
+    assert "incomplete" in said(run.with_events([*crowd, ("Reds", "raid", "Mill", DAYS[125])]))
+
+
+def test_refusals(run, trained, refused, tmp_path):
+    assert "shorter than one step" in refused("outlook", run.path, "--within=3h")
+    assert "No event comes before" in refused("outlook", run.path, "--time", DAYS[0])
+    assert "Mill" in refused("outlook", run.path, "--object=Mil")
+    assert "Leave out paths" in refused("outlook", trained("regcn").path, "--paths=1")
+    assert "too little history" in refused("outlook", saved(tmp_path / "a.csv", [HEADER, *KNOWN[:2]]))
+    shutil.copytree(STORED / "format-1/interpolation", tmp_path / "between")
+    assert "--task entity" in refused("outlook", tmp_path / "between")
+
+
+def test_three_steps_are_enough_for_an_outlook():
+    brief = tkgrl.without_training(KNOWN[:3]).brief()
+    assert brief.likeliest.events[0].object == "Mill"
+    assert "too few" in brief.backtest["verdict"][0]
+
+
+def test_a_few_test_events_show_that_every_target_is_new():
+    buyouts = [(f"Fund {n % 3}", "buys", f"Firm {n}", DAYS[n]) for n in range(100)]
+    untrained = tkgrl.without_training(buyouts)
+    assert "Forecasts of the object are of no use" in untrained.standing
+    assert "never appeared" in untrained.backtest_outlook(5)["verdict"][1]
+
+
+def test_where_every_target_is_new_both_verdicts_say_so(tmp_path):
+    rng = np.random.default_rng(0)
+    buyouts = [(f"Fund {rng.integers(6)}", "buys", f"Firm {n}", DAYS[n // 4]) for n in range(400)]
+    run = tkgrl.fit("recurrency", buyouts, out=tmp_path, progress=False)
+    words = " ".join(verdict_text(run.metrics).split())
+    assert "Forecasts of the object are of no use: 100% of the true objects had never appeared" in words
+    assert "subject are of no use" not in words
+    useless, cause = run.backtest_outlook(3)["verdict"]
+    assert "of no use" in useless
+    assert cause.startswith("100% of the events had a name")
+
+
+@pytest.mark.parametrize(
+    ("lead", "error", "words"),
+    [
+        (0.03, 0.01, "It is better"),
+        (0.01, 0.01, "no better"),
+        (0.0205, 0.01, "no better"),  # Twenty windows need 2.09 errors.
+        (-0.03, 0.01, "worse"),
+        (0.03, None, "One window"),
+    ],
+)
+def test_the_verdict_goes_by_the_strongest_rule(lead, error, words):
+    rules = {
+        "power-law": {"average_precision": 0.3 - lead, "lead": lead, "lead_error": error},
+        "popular": {"average_precision": 0.1, "lead": 0.2, "lead_error": 0.0},
+    }
+    metrics = {
+        "events": 100,
+        "windows": 20,
+        "with_new_names": 0,
+        "precision@10": 0.5,
+        "average_precision": 0.3,
+        "baselines": rules,
+    }
+    metrics |= {"first_time": {"events": 0}, "reliability": [{"events": 50, "chance": 0.4, "happened": 0.2}]}
+    _, against, misjudged = verdict(metrics)
+    assert words in against
+    assert "power-law" in against
+    assert "said 40%, 20% happened" in misjudged
