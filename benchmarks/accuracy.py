@@ -16,7 +16,7 @@ from typing import Any
 
 import tkgrl
 from benchmarks.targets import Target, Verdicts
-from tkgrl._utils.registry import FORECASTERS
+from tkgrl.registry import FORECASTERS
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,8 @@ class Side:
         )
 
     def seconds(self, job: str) -> float:
-        assert self._process.stdin and self._process.stdout
+        assert self._process.stdin
+        assert self._process.stdout
         print(job, file=self._process.stdin, flush=True)
         if not (line := self._process.stdout.readline()):
             raise SystemExit(f"The job {job} failed.")

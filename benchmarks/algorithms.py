@@ -17,10 +17,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import tkgrl
 from benchmarks.ledger import Ledger
 from benchmarks.targets import Target, Verdicts
-from tkgrl._utils.registry import ALGORITHMS
 from tkgrl.algorithms.base import algorithm_class
 from tkgrl.data.columns import OBJECT
 from tkgrl.extend import Floats, Ints
+from tkgrl.registry import ALGORITHMS
 
 LEDGER = Ledger("algorithms")
 _POINTS = 4  # Validations in a run.

@@ -12,10 +12,10 @@ import numpy as np
 import tkgrl
 from benchmarks.scale import clocked, synthetic_dataset
 from benchmarks.targets import Target, Verdicts
-from tkgrl._utils.registry import forecaster_class
 from tkgrl.agents.pathsum.agent import PathSum
 from tkgrl.forecasts.predictor import Predictor
 from tkgrl.interfaces.forecaster import build_model
+from tkgrl.registry import forecaster_class
 
 _FACTS, _ENTITIES, _EVENTS, _ROUNDS = 10**7, 50_000, 1000, 3
 Event = tuple[str, str, str, int]

@@ -14,8 +14,8 @@ from unittest.mock import patch
 import tkgrl
 from benchmarks.accuracy import peak_gigabytes
 from benchmarks.ledger import Ledger, markdown_table
-from tkgrl._utils.registry import FORECASTERS
 from tkgrl.interfaces.training import Phase
+from tkgrl.registry import FORECASTERS
 from tkgrl.training.loop import Trainer
 
 _BUDGET_SECONDS = 15 * 60

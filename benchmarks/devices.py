@@ -15,9 +15,9 @@ import torch
 import tkgrl
 from benchmarks.ledger import device_name
 from tkgrl._utils.devices import Device
-from tkgrl._utils.registry import forecaster_class
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.extend import Context, Phase
+from tkgrl.registry import forecaster_class
 
 # Beside the defaults. PathSum would otherwise prepare far more examples than its review then learns from.
 SETTINGS: dict[str, dict[str, Any]] = {"pathsum": {"review_queries": 30_000}, "titer": {}, "regcn": {}}

@@ -23,9 +23,9 @@ from benchmarks.accuracy import timed
 from benchmarks.configs import CASES, OWN_TASKS
 from benchmarks.scale import synthetic_dataset
 from benchmarks.targets import Target, Verdicts
-from tkgrl._utils.registry import FORECASTERS
 from tkgrl.interfaces.training import Phase
 from tkgrl.models.memory import estimate_memory
+from tkgrl.registry import FORECASTERS
 from tkgrl.training.loop import Trainer
 from tkgrl.training.plan import Request, plan_run
 

@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tkgrl
-from tkgrl._utils.registry import ALGORITHMS
 from tkgrl.agents.titer.agent import Titer
 from tkgrl.envs.rewards import fit_gap_dirichlets
 from tkgrl.extend import Context, Phase, Update
+from tkgrl.registry import ALGORITHMS
 
 LAG, _STEPS, _SUBJECTS = 7, 150, 10
 POINTS = (5, 10, 20, 40, 80)  # Updates after which the policy is validated.

@@ -17,13 +17,13 @@ import tkgrl
 from benchmarks.accuracy import timed
 from benchmarks.targets import Target, Verdicts
 from tkgrl._utils.arrays import Ints
-from tkgrl._utils.registry import forecaster_class
 from tkgrl.data.columns import STEP
 from tkgrl.data.graph.history import History
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.interfaces.forecaster import Names
 from tkgrl.interfaces.training import Context, Scorer, Validation
+from tkgrl.registry import forecaster_class
 from tkgrl.training.optimiser import Optimiser
 
 _BASE, _LARGER = (10**6, 50_000), {"facts": (10**7, 50_000), "entities": (10**6, 500_000)}

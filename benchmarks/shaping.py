@@ -17,8 +17,8 @@ import torch
 import tkgrl
 from benchmarks.ledger import Ledger, device_name
 from tkgrl._utils.devices import Device
-from tkgrl._utils.registry import ALGORITHMS
 from tkgrl.data.dataset import SPLITS
+from tkgrl.registry import ALGORITHMS
 
 LEDGER = Ledger("shaping")
 

@@ -14,7 +14,7 @@ import numpy as np
 import tkgrl
 from benchmarks.devices import shortened
 from benchmarks.targets import Verdicts
-from tkgrl._utils.registry import ALGORITHMS
+from tkgrl.registry import ALGORITHMS
 from tkgrl.runs.checkpoint import load_training_state
 from tkgrl.runs.folder import RunFolder
 

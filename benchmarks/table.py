@@ -8,8 +8,8 @@ from statistics import fmean
 
 from benchmarks.accuracy import TABLE_DATASETS, runs_of
 from benchmarks.ledger import markdown_table
-from tkgrl._utils.registry import FORECASTERS
 from tkgrl.evaluation.metrics import METRICS
+from tkgrl.registry import FORECASTERS
 
 LEDGER = Path(__file__).with_suffix(".csv")
 _COLUMNS = ("config", "seeds", "valid_mrr", *METRICS, "seconds", "threads", "machine", "gigabytes")

@@ -26,7 +26,8 @@ class ActionScores(BaseFeaturesExtractor):
 
     def __init__(self, space: gymnasium.spaces.Dict) -> None:
         actions, hop = space["actions"], space["hop"]
-        assert isinstance(actions, gymnasium.spaces.Box) and isinstance(hop, gymnasium.spaces.Box)
+        assert isinstance(actions, gymnasium.spaces.Box)
+        assert isinstance(hop, gymnasium.spaces.Box)
         super().__init__(space, features_dim=len(actions.high))
         relations, hops = int(actions.high[0, 0]) + 1, int(hop.high[0]) + 1
         self.follows = torch.nn.Parameter(torch.zeros(hops, relations, relations))

@@ -9,6 +9,10 @@ from support.browser import chromium, page  # noqa: F401
 import tkgrl
 from tkgrl.__main__ import main
 
+# So that the processes that tests start can import `support` and `released` too.
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(Path(__file__).parent), os.getenv("PYTHONPATH")])
+)
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"  # The workers share the cores. Torch reads this when it is imported.
 

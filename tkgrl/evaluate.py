@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tkgrl._utils.errors import UserError
-from tkgrl._utils.registry import TASK_CLASSES
 from tkgrl.cli.command import Parser, command, print_json, save_text, target
 from tkgrl.cli.options import (
     WINDOW_HELP,
@@ -16,6 +15,7 @@ from tkgrl.cli.options import (
     open_run,
 )
 from tkgrl.evaluation.report import metrics_table
+from tkgrl.registry import TASK_CLASSES
 
 
 @command

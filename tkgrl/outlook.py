@@ -17,7 +17,6 @@ from tkgrl.cli.forecasting import (
     say_cautions,
 )
 from tkgrl.cli.options import WINDOW_HELP, add_json, add_table
-from tkgrl.outlooks.checking import read_outlook
 from tkgrl.outlooks.windows import parsed_window
 
 if TYPE_CHECKING:
@@ -65,11 +64,13 @@ def main(arguments: Sequence[str]) -> None:
     for name, most in (("top", limits.TOP), ("paths", limits.PATHS)):
         if options[name] is not None:
             limits.check_count(name, options[name], 1, most)
+    from tkgrl.outlooks.checking import read_outlook  # These need torch, which --help should not.
+    from tkgrl.reports.outlook_text import check_text
+
     saved = read_outlook(options["check"]) if options["check"] else None
     with opened(options) as predictor:
         if saved is None:
             return _print_outlook(predictor, asked, form, page)
-        from tkgrl.reports.outlook_text import check_text  # It needs torch, which --help should not.
 
         check = predictor.check_outlook(saved)
         return print_json(check) if form == "json" else print(check_text(check))

@@ -6,7 +6,6 @@ from typing import Any, cast
 
 import tkgrl
 from tkgrl._utils.errors import printable
-from tkgrl._utils.registry import DEFAULT, FORECASTERS, TASK_CLASSES, forecaster_class
 from tkgrl.cli.command import Parser, command, print_json
 from tkgrl.cli.options import (
     add_dataset,
@@ -18,6 +17,7 @@ from tkgrl.cli.options import (
     check_not_given,
 )
 from tkgrl.evaluation.report import metrics_table, verdict_text
+from tkgrl.registry import DEFAULT, FORECASTERS, TASK_CLASSES, forecaster_class
 from tkgrl.training.config_file import read_config
 
 

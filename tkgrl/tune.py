@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import tkgrl
 from tkgrl._utils import limits
 from tkgrl._utils.errors import printable
-from tkgrl._utils.registry import DEFAULT, DEFAULT_TASK, TASK_CLASSES, forecaster_class
 from tkgrl.cli.command import Parser, command, print_json
 from tkgrl.cli.options import (
     add_dataset,
@@ -18,6 +17,7 @@ from tkgrl.cli.options import (
     check_not_given,
 )
 from tkgrl.evaluation.report import protocol_lines
+from tkgrl.registry import DEFAULT, DEFAULT_TASK, TASK_CLASSES, forecaster_class
 
 
 def _parser(config_class: type | None) -> Parser:

@@ -19,12 +19,12 @@ from support.stored_runs import contents
 
 import tkgrl
 from tkgrl import UserError
-from tkgrl._utils.registry import ALGORITHMS
 from tkgrl.agents.titer.agent import Titer
 from tkgrl.agents.titer.config import TiterConfig
 from tkgrl.algorithms.merged_walks import MergedWalks
 from tkgrl.algorithms.rollouts import Rollout
 from tkgrl.extend import Agent, Algorithm, Optimisation, collect
+from tkgrl.registry import ALGORITHMS
 from tkgrl.training.optimiser import Optimiser
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")

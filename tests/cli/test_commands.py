@@ -10,11 +10,11 @@ import pytest
 from support.graphs import dataset_of, random_facts
 
 import tkgrl
-from tkgrl._utils.registry import forecaster_class, forecaster_name
 from tkgrl._utils.settings import build_config
 from tkgrl.data.catalog import benchmarks
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.evaluation.tasks.base import task_named
+from tkgrl.registry import forecaster_class, forecaster_name
 from tkgrl.training.config_file import read_config, shipped_configs
 
 QUERY = ("--subject", "Alderbay", "--relation", "Invite")

@@ -17,7 +17,7 @@ from support.graphs import TwoPhase, dataset_of, random_facts
 
 import tkgrl
 from tkgrl._utils.files import write_atomically
-from tkgrl._utils.registry import FORECASTERS, forecaster_class
+from tkgrl.registry import FORECASTERS, forecaster_class
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
 

@@ -13,8 +13,8 @@ from support.sheets import named_facts, refusal, saved
 
 import tkgrl
 from tkgrl import DataWarning, Forecaster, UserError, load_dataset
-from tkgrl._utils.registry import FORECASTERS
 from tkgrl.data.attributes import Attributes
+from tkgrl.registry import FORECASTERS
 
 DAYS = [str(date(2024, 1, 1) + timedelta(day)) for day in range(60)]
 RATINGS = [(str(n % 4 + 1), str(n * n // 7 % 5 + 1), DAYS[n // 3]) for n in range(90)]

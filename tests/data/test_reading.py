@@ -4,9 +4,9 @@ import pytest
 
 import tkgrl
 from tkgrl import DataWarning, UserError
-from tkgrl._utils.registry import FORECASTERS
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
+from tkgrl.registry import FORECASTERS
 
 IDS = {
     "train": [(0, 0, 1, 0), (1, 1, 2, 24), (2, 0, 0, 24), (0, 0, 1, 96)],

@@ -11,8 +11,8 @@ from support.graphs import dataset_of, random_facts
 from support.sheets import HEADER, ROWS, named_facts, saved
 
 import tkgrl
-from tkgrl._utils.registry import FORECASTERS
 from tkgrl.data.vocabulary import Vocabulary
+from tkgrl.registry import FORECASTERS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*new (entity|relation) name.*(Toast|Newport)")
 

@@ -9,10 +9,10 @@ import torch
 from support.graphs import dataset_of, random_facts
 
 import tkgrl
-from tkgrl._utils.registry import FORECASTERS
 from tkgrl.data.dataset import with_inverses
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.interfaces.paths import GivesPaths
+from tkgrl.registry import FORECASTERS
 from tkgrl.training.contract import CHECKS
 
 pytestmark = pytest.mark.parametrize("agent", FORECASTERS)

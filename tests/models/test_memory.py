@@ -12,7 +12,6 @@ from support.folders import ROOT
 from support.graphs import dataset_of, names, random_facts
 
 import tkgrl
-from tkgrl._utils.registry import FORECASTERS, forecaster_class
 from tkgrl._utils.sharing import sharing
 from tkgrl.agents.pathsum.traces import tables
 from tkgrl.agents.pathsum.traces.reading import Traces
@@ -21,6 +20,7 @@ from tkgrl.data.graph.history import History
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.interfaces.forecaster import build_model
 from tkgrl.models import memory
+from tkgrl.registry import FORECASTERS, forecaster_class
 from tkgrl.training.plan import Request
 
 

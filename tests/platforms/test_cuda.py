@@ -13,7 +13,7 @@ from support.torchrun import torchrun
 
 import tkgrl
 from tkgrl._utils.errors import OUT_OF_MEMORY
-from tkgrl._utils.registry import FORECASTERS
+from tkgrl.registry import FORECASTERS
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="Torch finds no CUDA device"),

@@ -17,7 +17,7 @@ from tkgrl._utils.distributed import backend_for
 def outcomes(tmp_path_factory):
     if not hasattr(torch.utils.backend_registration, "_setup_privateuseone_for_python_backend"):
         pytest.skip("This torch cannot register a device from Python")
-    command = [sys.executable, second_device.__file__, tmp_path_factory.mktemp("device")]
+    command = [sys.executable, "-m", "support.second_device", tmp_path_factory.mktemp("device")]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)

@@ -11,7 +11,7 @@ import pytest
 from support.folders import ROOT
 
 import tkgrl
-from tkgrl._utils.registry import FORECASTERS
+from tkgrl.registry import FORECASTERS
 from tkgrl.training.loop import Trainer
 
 PAGES = {
@@ -112,13 +112,6 @@ def test_every_shipped_config_has_a_figure():
     named = {f"{model}-{data}" for data, model in default}
     named |= set(re.findall(r"([\w-]+)(?=`| --)", "".join(with_figures)))
     assert {file.stem for file in (ROOT / "tkgrl" / "configs").glob("*.toml")} <= named
-
-
-def test_the_architecture_lists_the_layers_in_order():
-    from test_layers import LAYERS
-
-    rows = re.findall(r"(?m)^\| (`.*?) \|", PAGES["architecture"])
-    assert [re.sub("[`,]", "", row) for row in rows] == LAYERS
 
 
 def test_the_docs_link_only_to_what_exists():

@@ -15,7 +15,7 @@ import tkgrl
 # Each imports only from its own layer and from earlier ones. docs/architecture.md draws them.
 LAYERS = [
     "_utils _kernels data",
-    "envs interfaces algorithms agents models extend",
+    "envs interfaces algorithms agents models registry extend",
     "evaluation forecasts outlooks reports",
     "runs training comparison",
     "cli server train evaluate predict explain outlook serve compare tune pretrain describe __main__",
@@ -105,6 +105,8 @@ def test_every_package_that_the_source_imports_is_declared():
         assert declared & {name.lower().replace("_", "-") for name in providers[package]}, package
 
 
-def test_the_architecture_page_has_these_layers():
+def test_the_architecture_page_lists_the_layers_in_order():
     page = (ROOT.parent / "docs" / "architecture.md").read_text(encoding="utf-8")
-    assert not [name for name in HEIGHTS if f"`{name}`" not in page]
+    listed = re.findall(r"(?m)^\| (\d) \| (`.*?) \|", page)
+    heights = {name: int(layer) - 1 for layer, names in listed for name in re.findall(r"\w+", names)}
+    assert heights == HEIGHTS

@@ -20,7 +20,7 @@ from support import reference
 
 import tkgrl
 from tkgrl.__main__ import main
-from tkgrl._utils.registry import FORECASTERS
+from tkgrl.registry import FORECASTERS
 
 VERBS = [
     "train",

@@ -17,7 +17,7 @@ from support.stored_runs import contents
 
 import tkgrl
 from tkgrl import UserError
-from tkgrl._utils.registry import FORECASTERS, forecaster_class
+from tkgrl.registry import FORECASTERS, forecaster_class
 from tkgrl.runs import upgrades
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")

@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 import pytest
 from support.browser import FITS, MARKUP, MISFITS
 from support.raids import DAYS, DOCK, HEADER, MILL, RAIDS, REDS
-from support.serving import call
+from support.serving import call, serving
 from support.sheets import saved
 
 import tkgrl
@@ -20,7 +20,20 @@ from tkgrl._utils.errors import printable
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
 
+ROWS = RAIDS + [(REDS, "raid", MARKUP, day) for day in DAYS[::7]]
 ASKED = {"subject": REDS, "relation": "raid"}
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    folder, given = tmp_path_factory.mktemp("served"), {"epochs": 0, "progress": False, "baselines": False}
+    return {name: tkgrl.fit(name, ROWS, out=folder / name, **given) for name in ("pathsum", "titer", "ftag")}
+
+
+@pytest.fixture(scope="module")
+def port(runs):
+    with serving(runs) as port:
+        yield port
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,12 @@
-"""The reference of the public API, from its docstrings. To write it anew: PYTHONPATH=tests python -m support.reference"""
+"""The public API, from its docstrings. To write it anew: python tests/support/reference.py"""
 
 import dataclasses
 import inspect
 import re
 from importlib import import_module
+from pathlib import Path
 
-from support.folders import ROOT
-
-PAGE = ROOT / "docs" / "api.md"
+PAGE = Path(__file__).parents[2] / "docs" / "api.md"
 MODULES = ("tkgrl", "tkgrl.extend", "tkgrl.envs.sb3")
 OPENING = """# Python reference
 

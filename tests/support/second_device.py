@@ -1,8 +1,8 @@
 """A pretend accelerator: its numbers stay in main memory, but it refuses what CUDA refuses.
 
-It changes torch for good, so it runs in a process of its own. `python tests/second_device.py FOLDER`
-takes every model through its life on that device. It prints, as JSON, what went wrong for each, and how
-much its training and its ranking made the CPU wait for the device and read from it.
+It changes torch for good, so it runs in a process of its own. In `tests`,
+`python -m support.second_device FOLDER` takes every model through its life on that device. It prints, as
+JSON, what went wrong for each, and how much its training and ranking waited for the device and read from it.
 """
 
 import json
@@ -21,8 +21,8 @@ from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_a
 from torch.utils._pytree import tree_leaves, tree_map
 
 import tkgrl
-from tkgrl._utils.registry import FORECASTERS
 from tkgrl.evaluation.evaluator import Evaluator
+from tkgrl.registry import FORECASTERS
 from tkgrl.training.loop import Trainer
 
 CASES = {agent: (agent, {}) for agent in FORECASTERS} | {

@@ -7,21 +7,9 @@ import threading
 from contextlib import contextmanager
 from urllib.parse import urlencode
 
-import pytest
 import uvicorn
 
-import tkgrl
-from support.browser import MARKUP
-from support.raids import DAYS, RAIDS, REDS
 from tkgrl.server.app import create_app
-
-ROWS = RAIDS + [(REDS, "raid", MARKUP, day) for day in DAYS[::7]]
-
-
-@pytest.fixture(scope="module")
-def runs(tmp_path_factory):
-    folder, given = tmp_path_factory.mktemp("served"), {"epochs": 0, "progress": False, "baselines": False}
-    return {name: tkgrl.fit(name, ROWS, out=folder / name, **given) for name in ("pathsum", "titer", "ftag")}
 
 
 @contextmanager
@@ -35,12 +23,6 @@ def serving(runs):
         finally:
             server.should_exit = True
             thread.join()
-
-
-@pytest.fixture(scope="module")
-def port(runs):
-    with serving(runs) as port:
-        yield port
 
 
 def call(port, route, body=None, headers=(), **asked):

@@ -6,8 +6,8 @@ import torch
 from support.graphs import Popularity, TwoPhase, dataset_of, random_facts
 
 import tkgrl
-from tkgrl._utils.registry import FORECASTERS
 from tkgrl.evaluation.report import verdict_text
+from tkgrl.registry import FORECASTERS
 from tkgrl.training.refit import Refitter
 
 DATA = dataset_of(random_facts(0))

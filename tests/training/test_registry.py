@@ -8,7 +8,7 @@ import torch
 from support.graphs import TwoPhase, dataset_of, random_facts
 
 import tkgrl
-from tkgrl._utils import registry
+from tkgrl import registry
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.report import metrics_table
 from tkgrl.evaluation.tasks.base import Task

@@ -14,7 +14,7 @@ from support.graphs import TwoPhase, dataset_of, random_facts
 from support.sheets import HEADER, ROWS, saved
 
 import tkgrl
-from tkgrl._utils.registry import FORECASTERS, forecaster_class
+from tkgrl.registry import FORECASTERS, forecaster_class
 from tkgrl.training import tuning
 from tkgrl.training.config_file import data_keys
 from tkgrl.training.tuning import threads_of_worker

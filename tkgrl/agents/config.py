@@ -10,7 +10,6 @@ import gymnasium
 from tkgrl._utils import limits
 from tkgrl._utils.errors import UserError
 from tkgrl._utils.plugins import code_name, imported
-from tkgrl._utils.registry import ALGORITHMS
 from tkgrl._utils.settings import build_config, field_types, flag, redefault, setting
 from tkgrl.agents.beam import Pooling
 from tkgrl.agents.critic_config import critic_use
@@ -28,6 +27,7 @@ from tkgrl.data.dataset import Dataset
 from tkgrl.envs.rewards import pays_misses
 from tkgrl.envs.walk import TimeRule, WalkRules
 from tkgrl.interfaces.config import UserChoices
+from tkgrl.registry import ALGORITHMS
 
 
 @dataclass(frozen=True)

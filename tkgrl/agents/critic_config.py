@@ -9,12 +9,12 @@ import numpy as np
 from tkgrl._utils import limits
 from tkgrl._utils.arrays import Ints
 from tkgrl._utils.errors import UserError, choose
-from tkgrl._utils.registry import ALGORITHMS
 from tkgrl._utils.settings import setting
 from tkgrl.data.dataset import Dataset
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.envs.rewards import CRITIC_TOP
 from tkgrl.interfaces.config import Config, UserChoices
+from tkgrl.registry import ALGORITHMS
 
 CriticUse = Literal["auto", "teacher", "reward", "potential", "baseline", "none"]
 _USE_OF_SETTING = {"critic_weight": "reward", "teacher_share": "teacher"}

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from tkgrl._utils.arrays import Ints
-from tkgrl._utils.registry import ALGORITHMS
 from tkgrl.agents.config import SteppingConfig, wrappers_of
 from tkgrl.agents.critic_config import taught
 from tkgrl.agents.reward_config import reward_parts
@@ -22,6 +21,7 @@ from tkgrl.envs.rewards import PathRewards
 from tkgrl.envs.walk import Walker
 from tkgrl.interfaces.forecaster import Names
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
+from tkgrl.registry import ALGORITHMS
 
 
 class PolicyTraining:

@@ -11,10 +11,10 @@ from gymnasium.vector import VectorEnv
 from tkgrl._utils.arrays import Ints
 from tkgrl._utils.errors import UserError, quoted
 from tkgrl._utils.plugins import code_name, imported
-from tkgrl._utils.registry import ALGORITHMS, registered
 from tkgrl.algorithms.episodes import TrainingEpisodes
 from tkgrl.algorithms.policy import Actor
 from tkgrl.interfaces.training import Update
+from tkgrl.registry import ALGORITHMS, registered
 
 # For algorithms that maximise the expected reward itself. Without an entropy bonus, such a policy
 # settles early on whatever answers the easy queries.

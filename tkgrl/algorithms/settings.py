@@ -6,10 +6,10 @@ from collections.abc import Collection
 from functools import cache
 from typing import Any, TypeVar, cast
 
-from tkgrl._utils.registry import ALGORITHMS
 from tkgrl._utils.settings import field_types
 from tkgrl.algorithms.base import Algorithm, algorithm_class
 from tkgrl.interfaces.config import Config
+from tkgrl.registry import ALGORITHMS
 
 _Config = TypeVar("_Config", bound=Config)
 

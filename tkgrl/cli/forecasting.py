@@ -12,7 +12,6 @@ import tkgrl
 from tkgrl._utils.errors import UserError
 from tkgrl._utils.files import checked_path
 from tkgrl._utils.progress import say, say_notes
-from tkgrl._utils.registry import OUTPUTS, registered
 from tkgrl.cli.command import Parser, print_as_utf8, save_text
 from tkgrl.cli.options import add_json, add_run, add_table, open_run, table_options
 from tkgrl.data.dataset import SPLITS
@@ -21,6 +20,7 @@ from tkgrl.evaluation.report import UNTRAINED
 from tkgrl.forecasts.forecast import Forecast, Report
 from tkgrl.forecasts.queries import PartialQuery
 from tkgrl.forecasts.selection import Selection
+from tkgrl.registry import OUTPUTS, registered
 from tkgrl.reports.text import caution_lines
 
 if TYPE_CHECKING:

@@ -13,7 +13,6 @@ from tkgrl._utils.devices import Device
 from tkgrl._utils.errors import UserError, as_list, choose
 from tkgrl._utils.files import checked_path
 from tkgrl._utils.progress import showing
-from tkgrl._utils.registry import FORECASTERS, forecaster_class
 from tkgrl.comparison.entries import (
     BASELINE,
     Entry,
@@ -34,6 +33,7 @@ from tkgrl.evaluation.protocol import Filter
 from tkgrl.evaluation.report import data_cautions
 from tkgrl.evaluation.resampling import LEVEL, RESAMPLES, margin, resampled_error, resampled_means
 from tkgrl.interfaces.forecaster import Forecaster
+from tkgrl.registry import FORECASTERS, forecaster_class
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.run import Run, load_run
 from tkgrl.training.config_file import read_config

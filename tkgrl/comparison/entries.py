@@ -11,7 +11,6 @@ import numpy as np
 from tkgrl._utils.arrays import Floats
 from tkgrl._utils.errors import UserError, quoted, spelled
 from tkgrl._utils.progress import report
-from tkgrl._utils.registry import DEFAULT_TASK
 from tkgrl.comparison.labels import model_names, settings_of
 from tkgrl.data.dataset import Dataset
 from tkgrl.evaluation.baselines import tuned_recurrency
@@ -20,6 +19,7 @@ from tkgrl.evaluation.per_query import read_per_query
 from tkgrl.evaluation.policies import PolicyResult
 from tkgrl.evaluation.protocol import Protocol
 from tkgrl.evaluation.tasks.base import evaluator_for, task_named
+from tkgrl.registry import DEFAULT_TASK
 from tkgrl.runs.run import Run
 
 BASELINE = "recurrency"

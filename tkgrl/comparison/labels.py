@@ -6,10 +6,10 @@ from dataclasses import asdict
 from typing import Any
 
 from tkgrl._utils.errors import UserError
-from tkgrl._utils.registry import ALGORITHMS
 from tkgrl.agents.critic_config import CriticConfig, critic_use
 from tkgrl.agents.reranked import Reranked
 from tkgrl.interfaces.config import UserChoices
+from tkgrl.registry import ALGORITHMS
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.run import Run
 from tkgrl.training.config_file import read_shipped, shipped_configs

@@ -10,7 +10,7 @@ from tkgrl._utils.errors import UserError, quoted
 from tkgrl.data.dataset import SPLITS, Dataset
 from tkgrl.data.kept import renumbered
 from tkgrl.data.tables.accounting import Rows
-from tkgrl.data.tables.guessing import word_positions
+from tkgrl.data.tables.headers import word_positions
 from tkgrl.data.tables.opening import open_tables
 from tkgrl.data.tables.options import TableOptions
 from tkgrl.data.tables.source import Layout, Source, filled_with

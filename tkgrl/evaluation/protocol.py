@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, get_args
 
 from tkgrl._utils.errors import UserError, choose
-from tkgrl._utils.registry import TASK_CLASSES, registered
 from tkgrl.data.graph.history import HistoryMode
+from tkgrl.registry import TASK_CLASSES, registered
 
 Filter = Literal["time-aware", "raw", "static", "tgb"]
 

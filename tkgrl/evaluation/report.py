@@ -4,11 +4,11 @@ import textwrap
 from typing import Any
 
 from tkgrl._utils.errors import printable
-from tkgrl._utils.registry import DEFAULT_TASK
 from tkgrl.data.dataset import Dataset
 from tkgrl.evaluation.metrics import HEADINGS, METRICS
 from tkgrl.evaluation.protocol import task_description
 from tkgrl.evaluation.resampling import margin
+from tkgrl.registry import DEFAULT_TASK
 
 _PARTS = {
     "object": "asking for the object",

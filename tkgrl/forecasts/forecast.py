@@ -8,8 +8,7 @@ from tkgrl._utils.errors import printable
 from tkgrl.forecasts.evidence import Answer, Clue, Query, plain_data
 from tkgrl.reports import spreadsheet
 from tkgrl.reports.notebooks import Displayed, frame
-from tkgrl.reports.outlook_text import chance_text
-from tkgrl.reports.text import caution_lines, fact_text, forecast_text
+from tkgrl.reports.text import caution_lines, chance_text, fact_text, forecast_text
 
 if TYPE_CHECKING:
     import networkx

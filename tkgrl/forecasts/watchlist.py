@@ -12,9 +12,9 @@ import numpy as np
 from tkgrl._utils import limits
 from tkgrl._utils.errors import UserError, as_list
 from tkgrl.data.dataset import Dataset
-from tkgrl.data.tables import guessing
+from tkgrl.data.tables import headers
 from tkgrl.data.tables.accounting import Rows
-from tkgrl.data.tables.guessing import word_positions
+from tkgrl.data.tables.headers import word_positions
 from tkgrl.data.tables.opening import open_tables
 from tkgrl.data.tables.options import EDGE_ROLES, ROLES, TableOptions
 from tkgrl.data.tables.source import Layout, Source
@@ -81,8 +81,8 @@ def _layout(source: Source, data: Dataset) -> Layout:
             break
         found = {}
         for role in dict.fromkeys([*ROLES, *before]):
-            own = guessing.named_positions(cells, before[role]) if role in before else []
-            if positions := own or guessing.word_positions(cells, *guessing.ROLE_WORDS.get(role, ())):
+            own = headers.named_positions(cells, before[role]) if role in before else []
+            if positions := own or headers.word_positions(cells, *headers.ROLE_WORDS.get(role, ())):
                 if positions[1:]:
                     raise source.error(line, f"several columns could hold the {role}. Keep one.")
                 found[role] = positions[0]

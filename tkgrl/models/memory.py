@@ -14,7 +14,6 @@ from tkgrl._utils.allowances import allowed_bytes
 from tkgrl._utils.arrays import run_starts
 from tkgrl._utils.distributed import processes_on_this_machine
 from tkgrl._utils.errors import UserError, quoted, spelled
-from tkgrl._utils.registry import FORECASTERS, forecaster_class
 from tkgrl._utils.seeding import seeded
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.data.columns import ENDS, STEP
@@ -22,6 +21,7 @@ from tkgrl.data.dataset import Dataset
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.interfaces.config import Config
 from tkgrl.interfaces.forecaster import Names
+from tkgrl.registry import FORECASTERS, forecaster_class
 
 
 class _Costs(NamedTuple):

@@ -28,7 +28,7 @@ from tkgrl.outlooks.outlook import Event, Outlook
 from tkgrl.outlooks.rates import at_window
 from tkgrl.outlooks.search import EventFilter, LikeliestEvents, likeliest
 from tkgrl.outlooks.windows import window_steps
-from tkgrl.reports.outlook_text import chance_text
+from tkgrl.reports.text import chance_text
 
 _UNLIKELY = 0.02
 _RISING_AMONG = 2_000  # The likeliest events.

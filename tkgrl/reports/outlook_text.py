@@ -13,7 +13,7 @@ from tkgrl.forecasts.evidence import Query
 from tkgrl.outlooks.backtest import ABOUT
 from tkgrl.reports.sentences import shown_paths
 from tkgrl.reports.spreadsheet import cited_facts
-from tkgrl.reports.text import caution_lines, figure, path_lines, route_text
+from tkgrl.reports.text import caution_lines, chance_text, figure, path_lines, route_text
 
 if TYPE_CHECKING:
     from tkgrl.outlooks.outlook import Event, Outlook
@@ -25,13 +25,6 @@ RANKING_METRICS = {
     "precision@10": "Top 10",
     "precision@100": "Top 100",
 }
-
-
-def chance_text(chance: float) -> str:
-    """No finer than a calibration can be, and never certain."""
-    if not 0.0005 <= chance < 0.995:
-        return "<0.1%" if chance < 0.5 else ">99%"
-    return f"{chance:.0%}" if chance >= 0.0995 else f"{chance:.1%}"
 
 
 def heading(outlook: Outlook) -> str:

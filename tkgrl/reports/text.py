@@ -65,6 +65,13 @@ def percent(probability: float) -> str:
     return f"{probability:.2%}" if probability >= 5e-5 else "<0.01%"
 
 
+def chance_text(chance: float) -> str:
+    """No finer than a calibration can be, and never certain."""
+    if not 0.0005 <= chance < 0.995:
+        return "<0.1%" if chance < 0.5 else ">99%"
+    return f"{chance:.0%}" if chance >= 0.0995 else f"{chance:.1%}"
+
+
 def fact_text(fact: Fact | Query) -> str:
     subject, relation, object_ = (
         "?" if name is None else name for name in (fact.subject, fact.relation, fact.object)

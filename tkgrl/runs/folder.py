@@ -18,16 +18,15 @@ from tkgrl._utils.files import PARTIAL_FILES, checked_path
 from tkgrl.data.dataset import Dataset
 from tkgrl.evaluation.report import metrics_table, verdict_text
 from tkgrl.runs.manifest import Manifest, read_manifest, write_manifest
+from tkgrl.runs.saved_data import read_dataset, write_dataset
 from tkgrl.runs.storage import (
     NotWritten,
     damaged,
     file_checksum,
     json_checksum,
-    read_dataset,
     read_json,
     read_tensors,
     replace_file,
-    write_dataset,
     write_json,
     write_tensors,
 )

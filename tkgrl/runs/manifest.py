@@ -6,7 +6,7 @@ from typing import Any
 
 import tkgrl
 from tkgrl._utils.errors import UserError
-from tkgrl._utils.registry import DEFAULT_TASK, TASK_CLASSES
+from tkgrl.registry import DEFAULT_TASK, TASK_CLASSES
 from tkgrl.runs.storage import damaged, json_checksum, read_json, write_json
 from tkgrl.runs.upgrades import FORMAT
 

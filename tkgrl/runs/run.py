@@ -11,7 +11,6 @@ from tkgrl._utils.arrays import Ints
 from tkgrl._utils.devices import Device
 from tkgrl._utils.errors import DataWarning, UserError, choose, quoted, spelled
 from tkgrl._utils.progress import showing
-from tkgrl._utils.registry import DEFAULT_TASK, FORECASTERS, forecaster_class
 from tkgrl._utils.settings import field_types
 from tkgrl.agents.critic_config import CriticConfig
 from tkgrl.agents.reranked import Reranked
@@ -31,6 +30,7 @@ from tkgrl.forecasts.patterns import patterns
 from tkgrl.forecasts.selection import Facts, facts_listed
 from tkgrl.interfaces.config import Config
 from tkgrl.interfaces.forecaster import Forecaster, build_model
+from tkgrl.registry import DEFAULT_TASK, FORECASTERS, forecaster_class
 from tkgrl.runs.calibration import calibrate
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.storage import damaged

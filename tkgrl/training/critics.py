@@ -8,7 +8,6 @@ import numpy as np
 
 from tkgrl._utils.errors import UserError
 from tkgrl._utils.progress import report
-from tkgrl._utils.registry import DEFAULT_TASK, FORECASTERS
 from tkgrl.agents.critic_config import CriticConfig, critic_use
 from tkgrl.agents.reranked import SHARES, Reranked
 from tkgrl.data.dataset import Dataset, with_inverses
@@ -18,6 +17,7 @@ from tkgrl.evaluation.critics import check_critic, top_predictions
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.interfaces.config import Config
 from tkgrl.interfaces.forecaster import Forecaster
+from tkgrl.registry import DEFAULT_TASK, FORECASTERS
 from tkgrl.runs.checkpoint import TrainingState
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.run import Run

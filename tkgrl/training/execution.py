@@ -5,7 +5,6 @@ from typing import Any
 
 from tkgrl._utils.errors import UserError, is_out_of_memory
 from tkgrl._utils.progress import report
-from tkgrl._utils.registry import FORECASTERS
 from tkgrl.agents.critic_config import is_on_trial
 from tkgrl.data.catalog import benchmarks
 from tkgrl.data.graph.splits import common_base
@@ -15,6 +14,7 @@ from tkgrl.evaluation.protocol import Protocol
 from tkgrl.evaluation.report import data_cautions
 from tkgrl.evaluation.tasks.base import evaluator_for
 from tkgrl.interfaces.forecaster import Forecaster, build_model
+from tkgrl.registry import FORECASTERS
 from tkgrl.runs.checkpoint import TrainingState, load_training_state
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.run import Run

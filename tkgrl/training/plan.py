@@ -10,7 +10,6 @@ from tkgrl._utils.devices import Device, choose_device
 from tkgrl._utils.distributed import process_group
 from tkgrl._utils.errors import UserError, quoted, spelled
 from tkgrl._utils.files import checked_path
-from tkgrl._utils.registry import DEFAULT, DEFAULT_TASK, forecaster_class, forecaster_name
 from tkgrl._utils.settings import build_config, check_savable, field_types
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.loading import DatasetSource, load_dataset
@@ -18,6 +17,7 @@ from tkgrl.data.tables.options import OPTIONS, TableOptions
 from tkgrl.evaluation.tasks.base import Task, task_named
 from tkgrl.interfaces.config import Config, UserChoices
 from tkgrl.interfaces.forecaster import Forecaster
+from tkgrl.registry import DEFAULT, DEFAULT_TASK, forecaster_class, forecaster_name
 from tkgrl.runs.checkpoint import load_training_state
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.run import Run, load_run, saved_class, saved_config

@@ -7,13 +7,13 @@ from typing import Any, Literal, get_args, get_origin
 
 from tkgrl._utils.errors import UserError, quoted
 from tkgrl._utils.plugins import code_name
-from tkgrl._utils.registry import ALGORITHMS
 from tkgrl._utils.settings import field_types, flag, name_taken
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.tables.options import OPTIONS
 from tkgrl.interfaces.config import Config, UserChoices
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.models.memory import check_memory
+from tkgrl.registry import ALGORITHMS
 from tkgrl.training.optimiser_classes import optimiser_class
 
 _OF_AGENTS = ("algorithm", "reward", "wrappers", "critic_use")

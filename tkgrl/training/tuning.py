@@ -20,7 +20,6 @@ from tkgrl._utils.devices import Device, choose_device
 from tkgrl._utils.errors import OUT_OF_MEMORY, UserError, extra, is_out_of_memory, quoted
 from tkgrl._utils.files import checked_path
 from tkgrl._utils.progress import say, showing
-from tkgrl._utils.registry import DEFAULT, forecaster_class, forecaster_name
 from tkgrl._utils.settings import check_savable, field_types
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.data.dataset import Dataset
@@ -29,6 +28,7 @@ from tkgrl.data.tables.options import OPTIONS
 from tkgrl.evaluation.tasks.base import task_named, validator_for
 from tkgrl.interfaces.config import Config, UserChoices
 from tkgrl.interfaces.forecaster import Forecaster, Space, build_model
+from tkgrl.registry import DEFAULT, forecaster_class, forecaster_name
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.storage import NotWritten
 from tkgrl.runs.upgrades import FORMAT, upgraded_settings

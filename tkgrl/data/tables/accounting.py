@@ -11,7 +11,7 @@ from tkgrl._utils import limits
 from tkgrl._utils.arrays import Bools, Ints
 from tkgrl._utils.errors import DataWarning, UserError, spelled
 from tkgrl.data.tables.source import Column, Layout, Source, filled_with, joined, too_many_rows
-from tkgrl.data.tables.stamps import with_whole_times
+from tkgrl.data.tables.time_parts import with_whole_times
 
 _SHORT_SHARE = 0.02  # Of the rows that do without their last cells, from which that is meant.
 

@@ -5,7 +5,8 @@ import numpy as np
 from tkgrl._utils.arrays import Ints
 from tkgrl._utils.errors import UserError, quoted
 from tkgrl.data.tables.accounting import Rows
-from tkgrl.data.tables.guessing import end_positions, which_columns
+from tkgrl.data.tables.guessing import which_columns
+from tkgrl.data.tables.headers import end_positions
 from tkgrl.data.tables.source import Column
 from tkgrl.data.tables.stamps import Stamps
 from tkgrl.data.timeline import DAY, NUMBER

@@ -1,120 +1,26 @@
 """Telling the columns of an event table by their names or their look, or else asking."""
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, lru_cache
 
 import numpy as np
 
 from tkgrl._utils.errors import UserError
 from tkgrl.data.dates import BadTime
+from tkgrl.data.tables import headers
+from tkgrl.data.tables.headers import word_positions
 from tkgrl.data.tables.options import EDGE_ROLES, ROLES
 from tkgrl.data.tables.source import Layout, Row
-from tkgrl.data.tables.stamps import part_roles
 from tkgrl.data.tables.top import Top, like_a_time
 from tkgrl.data.timeline import NUMBER
 from tkgrl.data.times import TIME_START, read_times
-
-Positions = dict[str, int]  # By role, from 0.
-# The subject, relation and object of each, and then its times, the best first.
-_EXPORTS = {
-    "ICEWS": "sourcename eventtext targetname eventdate",
-    "ACLED": "actor1 eventtype actor2 eventdate",
-    "GDELT": "actor1name eventcode actor2name dateadded sqldate day",
-    "UCDP": "sidea typeofviolence sideb datestart year+month+day",
-}
-# In pairs, so that the "subject" of an e-mail is not read beside its "to".
-_ENDS = (
-    *("subject object", "head tail", "source target", "source destination", "src dst", "from to", "s o"),
-    *("sender receiver", "sender recipient", "actor target", "actor1 actor2", "entity1 entity2", "subj obj"),
-)
-# In tiers: a word of an earlier one wins.
-RELATION_WORDS = ("relation predicate relationship rel r p", "relationtype eventtype action verb event type")
-TIME_WORDS = ("date eventdate datetime", "time timestamp eventtime ts t when", "day step week month year")
-START_WORDS = "start startdate starttime begin begindate since validfrom datefrom fromdate startyear"
-# For files whose purpose is known, so that each column can be told by itself.
-ROLE_WORDS = {
-    "subject": ("subject", "head source src from sender actor actor1 s h"),
-    "relation": (*RELATION_WORDS, "eventtext"),
-    "object": ("object", "tail target destination dst to receiver recipient actor2 o"),
-    "time": TIME_WORDS,
-}
 
 # By width. The oldest files have one DATEADDED for all of history, so there it is the event's own date.
 _GDELT_POSITIONS = {57: (6, 26, 16, 1), 58: (6, 26, 16, 56), 61: (6, 26, 16, 59)}
 _GDELT_NOTE = "the time is GDELT's DATEADDED, since SQLDATE can lie long before the report (--columns)"
 _CLOCK = re.compile(r"(?i)\d\d?:\d\d[\d:. +apmz-]*")
 _LIKELY_YEARS = range(1500, 2200)
-
-
-@lru_cache(maxsize=1000)  # Each row that might be the header is searched for dozens of words in turn.
-def plain(cell: str) -> str:
-    """What is left of a header cell without case, spacing and punctuation."""
-    return re.sub(r"[\W_]+", "", cell.casefold())
-
-
-def word_positions(header: Sequence[str], *tiers: str) -> list[int]:
-    """The columns that go by a word of the first tier that has any. A word may end in "name" or "id"."""
-    cells = list(map(plain, header))
-    wanted = next((words for words in _with_endings(tiers) if not words.isdisjoint(cells)), set[str]())
-    return [position for position, cell in enumerate(cells) if cell in wanted]
-
-
-@cache
-def _with_endings(tiers: tuple[str, ...]) -> list[set[str]]:
-    return [{word + ending for word in words.split()} for words in tiers for ending in ("", "name", "id")]
-
-
-def named_positions(header: Sequence[str], name: str) -> list[int]:
-    """The columns called `name`. An exact spelling wins."""
-    exact = [position for position, cell in enumerate(header) if cell == name]
-    return exact or [position for position, cell in enumerate(header) if plain(cell) == plain(name) != ""]
-
-
-def end_positions(header: Sequence[str]) -> list[list[int]] | None:
-    """The columns that could be the subject, and the object, if `header` names one such pair."""
-    pairs = ([word_positions(header, word) for word in pair.split()] for pair in _ENDS)
-    ends = [pair for pair in pairs if all(pair)]
-    return ends[0] if len(ends) == 1 else None
-
-
-def known_export(header: Sequence[str]) -> tuple[str, Positions] | None:
-    """The publisher whose `header` it is, and where its events stand."""
-    cells = list(map(plain, header))
-    for publisher, words in _EXPORTS.items():
-        subject, relation, object_, *times = words.split()
-        for names in ([subject, relation, object_, *time.split("+")] for time in times):
-            if all(cells.count(name) == 1 for name in names):
-                found = list(map(cells.index, names))
-                return publisher, dict(zip(list(ROLE_WORDS)[:3], found, strict=False)) | part_roles(
-                    "time", found[3:]
-                )
-    return None
-
-
-def obvious_positions(header: Sequence[str]) -> Positions | None:
-    """Where the events stand, if `header` leaves no doubt. Without a relation it may have no other column."""
-    times, relations = word_positions(header, *TIME_WORDS), word_positions(header, *RELATION_WORDS)
-    calendar = [position for word in ("year", "month", "day") for position in word_positions(header, word)]
-    if len(times) > 1 and [plain(header[p]) for p in calendar] == ["year", "month", "day"][: len(times)]:
-        times = calendar
-    elif len(times) != 1:
-        return None
-    ends, others = (
-        end_positions(header),
-        [[p] for p, cell in enumerate(header) if plain(cell) and p not in times],
-    )
-    if ends and relations:
-        found = {"subject": ends[0], "relation": relations, "object": ends[1]}
-    elif len(others) == 2 and not relations:
-        found = dict(zip(("subject", "object"), ends or others, strict=True))
-    else:
-        return None
-    if any(len(positions) > 1 for positions in found.values()):
-        return None
-    return {role: only for role, [only] in found.items()} | part_roles("time", times)
 
 
 def which_columns(name: str) -> str:
@@ -152,7 +58,7 @@ def guessed_layout(top: Top, end: str | int | None) -> Layout:
             "Add what is missing, or name the separator with --delimiter."
         )
     hint = ""
-    if end is None and word_positions(header, START_WORDS):
+    if end is None and word_positions(header, headers.START_WORDS):
         hint = " If the rows are spells, name the column of their ends with --end."
     elif top.filled <= len(ROLES) and _holds_times(top, 0):
         readings = ("2,3,1", "1,2,3") if top.filled == len(EDGE_ROLES) else ("2,3,4,1", "1,2,3,4")
@@ -163,14 +69,14 @@ def guessed_layout(top: Top, end: str | int | None) -> Layout:
     raise UserError(f"{which_columns(name)}{hint} {top.listing()}")
 
 
-def _by_names(top: Top, row: Row, end: str | int | None) -> Positions | None:
+def _by_names(top: Top, row: Row, end: str | int | None) -> headers.Positions | None:
     """Columns that only seem to have a role are first renamed, or set aside."""
     line, names = row[0], list(row[1])
-    if export := known_export(names):
-        if plain(names[export[1]["time"]]) == "dateadded":
+    if export := headers.known_export(names):
+        if headers.plain(names[export[1]["time"]]) == "dateadded":
             top.source.notes.append(_GDELT_NOTE)
         return export[1]
-    if top.in_folder and all(found := [word_positions(names, *ROLE_WORDS[role]) for role in ROLES]):
+    if top.in_folder and all(found := [word_positions(names, *headers.ROLE_WORDS[role]) for role in ROLES]):
         return {role: positions[0] for role, positions in zip(ROLES, found, strict=True)}
 
     def rename(positions: list[int], name: str = "") -> None:
@@ -181,16 +87,16 @@ def _by_names(top: Top, row: Row, end: str | int | None) -> Positions | None:
         return [p for p, cells in columns.items() if cells and all(re.fullmatch(pattern, c) for c in cells)]
 
     if end is not None:
-        rename(word_positions(names, START_WORDS), "date")
-        rename(named_positions(row[1], str(end)))
+        rename(word_positions(names, headers.START_WORDS), "date")
+        rename(headers.named_positions(row[1], str(end)))
     if direction := having("type", "(?i)(un)?directed|mixed")[:1]:  # As Gephi saves edges.
         rename(having("label", ".*")[:1] or having("kind", ".*")[:1], "relation")
         rename([*direction, *word_positions(names, "id label kind weight")])
     rename(clock := having("time eventtime hour clock timeofday", _CLOCK)[:1])
-    if top.source.time_position is not None and not word_positions(names, *TIME_WORDS[:2]):
+    if top.source.time_position is not None and not word_positions(names, *headers.TIME_WORDS[:2]):
         rename(word_positions(names, "rating weight score value amount count"))
         rename([top.source.time_position], "date")
-    if positions := obvious_positions(names):
+    if positions := headers.obvious_positions(names):
         parts, day = sum(role.startswith("time") for role in positions), top.values(positions["time"], line)
         if clock and not any(":" in cell.replace("T00:00:00", "").replace("T00:00", "") for cell in day):
             positions[f"time+{parts}"] = clock[0]
@@ -212,7 +118,7 @@ def _by_look(top: Top) -> Layout | None:
         return None
     layout, last_holds_times = top.by_position(in_order), _holds_times(top, len(roles) - 1)
     if roles == EDGE_ROLES:
-        has_relation = layout.header and word_positions(layout.header[1], *RELATION_WORDS)
+        has_relation = layout.header and word_positions(layout.header[1], *headers.RELATION_WORDS)
         return layout if last_holds_times and not has_relation else None
     first, second, third = (set(top.values(position)) for position in range(3))
     # Subjects turn up as objects too. If they do so in the middle, the order is another.

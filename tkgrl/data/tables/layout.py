@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from tkgrl._utils.errors import UserError
 from tkgrl.data.record import TableRecord
-from tkgrl.data.tables.guessing import Positions, guessed_layout, is_gdelt, named_positions, obvious_positions
+from tkgrl.data.tables.guessing import guessed_layout, is_gdelt
+from tkgrl.data.tables.headers import Positions, named_positions, obvious_positions
 from tkgrl.data.tables.options import TableOptions, listed
 from tkgrl.data.tables.source import Layout, Row, Source
-from tkgrl.data.tables.stamps import part_roles
+from tkgrl.data.tables.time_parts import part_roles
 from tkgrl.data.tables.top import POSITION, Top
 
 KEPT = "kept "  # With a column's name, the role of one that is only kept.

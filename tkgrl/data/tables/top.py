@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 from tkgrl._utils.errors import UserError, quoted
-from tkgrl.data.tables.guessing import Positions, known_export, named_positions
+from tkgrl.data.tables.headers import Positions, known_export, named_positions
 from tkgrl.data.tables.source import SAMPLE_ROWS, Layout, Row, Source, filled_cells
 from tkgrl.data.times import TIME_START
 

@@ -4,7 +4,6 @@ from typing import ClassVar, cast
 
 from tkgrl._utils.arrays import Ints
 from tkgrl._utils.errors import UserError
-from tkgrl._utils.registry import DEFAULT_TASK, FORECASTERS, TASK_CLASSES, forecaster_class, forecaster_name
 from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.graph.splits import check_forecastable
@@ -14,6 +13,7 @@ from tkgrl.evaluation.protocol import Protocol, TaskDescription, task_descriptio
 from tkgrl.interfaces.config import Config
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.training import Scorer
+from tkgrl.registry import DEFAULT_TASK, FORECASTERS, TASK_CLASSES, forecaster_class, forecaster_name
 
 
 class Task(TaskDescription):
