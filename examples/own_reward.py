@@ -10,7 +10,7 @@ from tkgrl.extend import Floats, Ints, Walked
 
 def short_and_recent(walked: Walked) -> Floats:
     """A reward of one argument is paid after every hop, and sees the whole path so far."""
-    toll = 0.05 * walked.moved * (walked.path.shape[1] > 1)
+    toll = 0.05 * walked.moved if walked.path.shape[1] > 1 else 0.0
     return walked.hit * (1 + 0.2 / np.maximum(walked.gap, 1)) - toll
 
 

@@ -52,14 +52,14 @@ def _trained(options: dict[str, Any]) -> tuple[list[Any], Any]:
     from tkgrl.comparison.comparing import trained_seeds
 
     reading = {key: value for key, value in table_options(options).items() if key != "split"}
-    given = [key for key in ("dataset", "seeds", "epochs", "out", *reading) if options[key] is not None]
+    flags = [key for key in ("dataset", "seeds", "epochs", "out", *reading) if options[key] is not None]
     if not options["train"]:
         for_files = options["dataset"] and any(Path(run).is_file() for run in options["runs"])
-        if unused := [key for key in given if not for_files or key in ("seeds", "epochs", "out")]:
+        if unused := [key for key in flags if not for_files or key in ("seeds", "epochs", "out")]:
             raise UserError(f"--{unused[0].replace('_', '-')} is for --train. Add that, or leave it out.")
         return [], tkgrl.load_dataset(options["dataset"], **reading) if for_files else None
     data = tkgrl.load_dataset(options["dataset"] or "demo", **reading)
-    seeds, out = options["seeds"] if "seeds" in given else _SEEDS, Path(options["out"] or _OUT)
+    seeds, out = options["seeds"] if "seeds" in flags else _SEEDS, Path(options["out"] or _OUT)
     keywords = {key: options[key] for key in ("epochs", "device") if options[key] is not None}
     return trained_seeds(options["train"], data, seeds, out, **keywords), None
 
@@ -71,7 +71,7 @@ def main(arguments: Sequence[str]) -> None:
         raise UserError(f"Give --json or --format {options['format']}, not both.")
     if options["plot"] is not None:
         check_plot(options["plot"])
-    asked = {
+    keywords = {
         key: options[key] for key in ("split", "filter", "history", "by", "against", "baseline", "device")
     }
     trained, data = _trained(options)
@@ -82,7 +82,7 @@ def main(arguments: Sequence[str]) -> None:
         dataset=data,
         plugins=options["plugin"],
         progress=True,
-        **asked,
+        **keywords,
     )
     if options["json"]:
         print_json(comparison)

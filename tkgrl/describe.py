@@ -25,8 +25,9 @@ def _row_lines(summary: dict[str, Any]) -> list[str]:
 
 
 def _lines(summary: dict[str, Any]) -> list[str]:
+    name = f"{summary['name']} (synthetic)" if summary["synthetic"] else summary["name"]
     lines = [
-        f"{summary['name']}{' (synthetic)' * summary['synthetic']}, fingerprint {summary['fingerprint']}",
+        f"{name}, fingerprint {summary['fingerprint']}",
         *_row_lines(summary),
         f"facts      {summary['facts']:,}, of which {summary['repeated_share']:.1%} repeat an earlier one "
         f"and {summary['duplicate_rows']:,} duplicate a row",

@@ -52,7 +52,7 @@ def main(arguments: Sequence[str]) -> None:
     scope = {key: options[key] for key in ("split", "history")} | (
         {} if sample is None else {"sample": sample}
     )
-    own = {
+    extras = {
         "faithfulness": {} if (facts := options.pop("facts")) is None else {"facts": facts},
         "patterns": {},
     }
@@ -62,10 +62,12 @@ def main(arguments: Sequence[str]) -> None:
         run = open_run(options)
         if group.size > 1:
             group.check_same("run", RunFolder(run.path).checksum())
-        found = {
-            name: getattr(run, name)(**scope, **own[name], progress=True) for name in checks if group.is_main
+        measures = {
+            name: getattr(run, name)(**scope, **extras[name], progress=True)
+            for name in checks
+            if group.is_main
         }
-        result = run.evaluate(**options, progress=group.is_main) | found
+        result = run.evaluate(**options, progress=group.is_main) | measures
     if not group.is_main:
         return None
     if page:
@@ -80,7 +82,7 @@ def main(arguments: Sequence[str]) -> None:
 
     texts: dict[str, Callable[[Any], str]] = {"faithfulness": faithfulness_text, "patterns": patterns_text}
     table = backtest_text(result) if is_outlook else metrics_table(result, in_parts=True)
-    print(table, *(texts[name](found[name]) for name in found), sep="\n\n")
+    print(table, *(texts[name](measures[name]) for name in measures), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -33,10 +33,10 @@ def main(arguments: Sequence[str]) -> None:
     printed = output_format(options)
     check_question(options)
     with opened(options) as run:
-        found: Iterable[Forecast] = list(forecasts(run, options)) if files else forecasts(run, options)
+        results: Iterable[Forecast] = list(forecasts(run, options)) if files else forecasts(run, options)
         for form, path in files.items():
-            save_report(Report(found, True, run.origin, run.dataset.cautions), form, path)
-        print_forecasts(found, printed, with_paths=True, origin=run.origin, cautions=run.dataset.cautions)
+            save_report(Report(results, True, run.origin, run.dataset.cautions), form, path)
+        print_forecasts(results, printed, with_paths=True, origin=run.origin, cautions=run.dataset.cautions)
 
 
 if __name__ == "__main__":

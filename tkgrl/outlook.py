@@ -53,9 +53,9 @@ def _parser() -> Parser:
 def main(arguments: Sequence[str]) -> None:
     options = _parser().read(arguments)
     form, page = output_format(options), target(options["html"], ".html", ".htm")
-    asked: dict[str, Any] = {key: options[key] for key in _QUESTION if options[key] is not None}
-    if options["check"] and (asked or page or form in ("csv", "html")):
-        flag = next(iter(asked), "html" if page else "format").replace("_", "-")
+    question: dict[str, Any] = {key: options[key] for key in _QUESTION if options[key] is not None}
+    if options["check"] and (question or page or form in ("csv", "html")):
+        flag = next(iter(question), "html" if page else "format").replace("_", "-")
         raise UserError(
             f"--check takes its question from the file, and prints text or JSON. Leave out --{flag}."
         )
@@ -70,13 +70,13 @@ def main(arguments: Sequence[str]) -> None:
     saved = read_outlook(options["check"]) if options["check"] else None
     with opened(options) as predictor:
         if saved is None:
-            return _print_outlook(predictor, asked, form, page)
+            return _print_outlook(predictor, question, form, page)
 
         check = predictor.check_outlook(saved)
         return print_json(check) if form == "json" else print(check_text(check))
 
 
-def _print_outlook(predictor: "Predictor", asked: dict[str, Any], form: str, page: Path | None) -> None:
+def _print_outlook(predictor: "Predictor", question: dict[str, Any], form: str, page: Path | None) -> None:
     from tkgrl.reports import outlook_text
     from tkgrl.reports.page import brief_page
 
@@ -84,7 +84,7 @@ def _print_outlook(predictor: "Predictor", asked: dict[str, Any], form: str, pag
         print_as_utf8()
         say_cautions(predictor.dataset.cautions)
     if page or form == "html":
-        whole = predictor.brief(**asked, progress=True)
+        whole = predictor.brief(**question, progress=True)
         html = brief_page(whole, predictor.origin)
         if whole.backtest:
             say(f"In the backtest: {' '.join(whole.backtest['verdict'])}")
@@ -92,7 +92,7 @@ def _print_outlook(predictor: "Predictor", asked: dict[str, Any], form: str, pag
             save_text(html, page)
         if form == "html":
             return print(html)
-    outlook = predictor.outlook(**asked, progress=True)
+    outlook = predictor.outlook(**question, progress=True)
     if form == "csv":
         return outlook_text.write_outlook_csv(outlook, sys.stdout)
     return print_json(outlook.to_dict()) if form == "json" else print(outlook)

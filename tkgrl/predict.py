@@ -32,19 +32,19 @@ def main(arguments: Sequence[str]) -> None:
     _check_flags(options, form)
     with opened(options) as predictor:
         if not options["when"]:
-            found = forecasts(predictor, options)
-            return print_forecasts(found, form, False, predictor.origin, predictor.dataset.cautions)
-        asked = {key: options[key] for key in ("subject", "relation", "object", "time", "within")}
-        forecast = predictor.when(**asked, progress=True)
+            results = forecasts(predictor, options)
+            return print_forecasts(results, form, False, predictor.origin, predictor.dataset.cautions)
+        question = {key: options[key] for key in ("subject", "relation", "object", "time", "within")}
+        forecast = predictor.when(**question, progress=True)
     if form == "json":
         return print_json(forecast.to_dict())
     print(forecast)
 
 
 def _check_flags(options: dict[str, Any], form: str) -> None:
-    given = [f"--{flag}" for flag in ("when", "support", "queries") if options[flag]]
-    if len(given) > 1:
-        raise UserError(f"Give {given[0]} or {given[1]}, not both.")
+    flags = [f"--{flag}" for flag in ("when", "support", "queries") if options[flag]]
+    if len(flags) > 1:
+        raise UserError(f"Give {flags[0]} or {flags[1]}, not both.")
     for flag in FOLLOW_UPS:
         if options["when"] and options[flag]:
             raise UserError(f"--{flag.replace('_', '-')} is not for --when. Leave it out.")

@@ -77,7 +77,7 @@ def forecaster_class(agent: "str | type[Forecaster]") -> "type[Forecaster]":
     from tkgrl.interfaces.forecaster import Forecaster
 
     name = forecaster_name(agent)
-    found = imported("plug-in", FORECASTERS.get(name, name)) if isinstance(agent, str) else agent
-    if not (isinstance(found, type) and issubclass(found, Forecaster)):
+    kind = imported("plug-in", FORECASTERS.get(name, name)) if isinstance(agent, str) else agent
+    if not (isinstance(kind, type) and issubclass(kind, Forecaster)):
         raise UserError(f"{quoted(name)} is not a subclass of tkgrl.Forecaster. Check the name of the class.")
-    return found
+    return kind

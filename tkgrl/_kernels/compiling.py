@@ -50,18 +50,18 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
     Numba checks its cache only against the function's own file, though code and constants from other files
     are compiled in. So the cache's name holds a digest of this whole package, where all of those must stay.
     """
-    own = types.FunctionType(
+    renamed = types.FunctionType(
         function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
     )
-    functools.update_wrapper(own, function)
-    own.__qualname__ += f"_{_source_digest()}"
+    functools.update_wrapper(renamed, function)
+    renamed.__qualname__ += f"_{_source_digest()}"
     if options.get("parallel"):  # Nor does numba tell this form from the serial one.
-        own.__qualname__ += "_parallel"
+        renamed.__qualname__ += "_parallel"
     try:
-        return numba.njit(own, cache=True, **_OPTIONS, **options)
+        return numba.njit(renamed, cache=True, **_OPTIONS, **options)
     except RuntimeError:  # Neither the package's folder nor the user's cache can be written to.
         _note_no_cache()
-        return numba.njit(own, **_OPTIONS, **options)
+        return numba.njit(renamed, **_OPTIONS, **options)
 
 
 def subroutine(function: _Function) -> _Function:

@@ -98,15 +98,15 @@ def gated_loops(relation_width: int, entity_width: int, time_width: int) -> tupl
             last = min(first + _BLOCK, len(expected))
             for walk in range(first, last):
                 # Two passes, so that what each expects stays in registers.
-                own = range(np.uint64(offsets[walk]), np.uint64(offsets[walk + 1]))
+                its_actions = range(np.uint64(offsets[walk]), np.uint64(offsets[walk + 1]))
                 expected_relation, own_gate = load(expected, walk, 0, relation_width), walk_gate[walk]
-                for a in own:
+                for a in its_actions:
                     r, e, t = np.uint32(relation[a]), np.uint32(entity[a]), np.uint32(time[a])
                     scores[a] = total(expected_relation * load(relations, r, 0, relation_width))
                     betas[a] = relation_gate[r] + entity_gate[e] + time_gate[t] + own_gate
                 expected_entity = load(expected, walk, entity_at, entity_width)
                 expected_time = load(expected, walk, time_at, time_width)
-                for a in own:
+                for a in its_actions:
                     e, t = np.uint32(entity[a]), np.uint32(time[a])
                     match = expected_entity * load(entities, e, 0, entity_width)
                     leads[a] = total((match, expected_time * load(times, t, 0, time_width))) - scores[a]

@@ -14,11 +14,13 @@ _UNSEEN = 0.5  # Occurrences credited to a fact that has had none.
 
 def _plain_fit_processes(offsets: Ints, ages: Floats, span: float, decays: Floats) -> Floats:
     fitted = np.empty((len(offsets) - 1, 3))
-    for row, own in enumerate(ages[start:end] for start, end in pairwise(offsets)):
-        count, fits = len(own), [(-np.inf, (max(len(own), _UNSEEN) / span, 0.0, 1.0))]
+    for row, series in enumerate(ages[start:end] for start, end in pairwise(offsets)):
+        count, fits = len(series), [(-np.inf, (max(len(series), _UNSEEN) / span, 0.0, 1.0))]
         for decay in decays if count > 1 else ():
-            felt = np.array([decay * np.exp(-decay * (own[i + 1 :] - own[i])).sum() for i in range(count)])
-            left, base, branching = np.exp(-decay * own).sum(), count / span / 2, 0.5
+            felt = np.array(
+                [decay * np.exp(-decay * (series[i + 1 :] - series[i])).sum() for i in range(count)]
+            )
+            left, base, branching = np.exp(-decay * series).sum(), count / span / 2, 0.5
             for _ in range(_ROUNDS):
                 spontaneous = (base / (base + branching * felt)).sum()
                 base = spontaneous / span
@@ -36,21 +38,23 @@ def fit_processes(offsets: Ints, ages: Floats, span: float, decays: Floats) -> F
     """
     fitted = np.empty((len(offsets) - 1, 3))
     for row in range(len(fitted)):
-        own, best = ages[offsets[row] : offsets[row + 1]], -np.inf
-        fitted[row] = max(len(own), _UNSEEN) / span, 0.0, 1.0
-        felt = np.zeros(len(own))  # By each occurrence, from the earlier ones.
-        for decay in decays[: len(decays) * (len(own) > 1)]:
-            for i in range(len(own) - 2, -1, -1):
-                felt[i] = np.exp(-decay * (own[i + 1] - own[i])) * (decay + felt[i + 1])
-            left = np.exp(-decay * own).sum()
-            base, branching = len(own) / span / 2, 0.5
+        series, best = ages[offsets[row] : offsets[row + 1]], -np.inf
+        fitted[row] = max(len(series), _UNSEEN) / span, 0.0, 1.0
+        felt = np.zeros(len(series))  # By each occurrence, from the earlier ones.
+        for decay in decays[: len(decays) * (len(series) > 1)]:
+            for i in range(len(series) - 2, -1, -1):
+                felt[i] = np.exp(-decay * (series[i + 1] - series[i])) * (decay + felt[i + 1])
+            left = np.exp(-decay * series).sum()
+            base, branching = len(series) / span / 2, 0.5
             for _ in range(_ROUNDS):
                 spontaneous = 0.0
                 for push in felt:
                     spontaneous += base / (base + branching * push)
                 base = spontaneous / span
-                branching = min((len(own) - spontaneous) / (len(own) - left), _MOST_BRANCHING)
-            likelihood = np.log(base + branching * felt).sum() - base * span - branching * (len(own) - left)
+                branching = min((len(series) - spontaneous) / (len(series) - left), _MOST_BRANCHING)
+            likelihood = (
+                np.log(base + branching * felt).sum() - base * span - branching * (len(series) - left)
+            )
             if likelihood > best:
                 best, fitted[row] = likelihood, (base, branching * left, decay)
     return fitted

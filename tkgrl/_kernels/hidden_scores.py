@@ -41,8 +41,8 @@ def _hidden_scores(scores: Floats, weights: Floats, subjects: Floats, objects: F
         for query in range(len(scores)):
             weight, subject = weights[query], subjects[query]
             for candidate in range(first, min(first + _OBJECTS_A_BLOCK, len(objects))):
-                total, own = np.float32(0), objects[candidate]
-                for unit in range(len(own)):
-                    hidden = subject[unit] + own[unit]
+                total, of_object = np.float32(0), objects[candidate]
+                for unit in range(len(of_object)):
+                    hidden = subject[unit] + of_object[unit]
                     total += weight[unit] * (np.float32(0) if hidden < 0 else hidden)
                 scores[query, candidate] += total

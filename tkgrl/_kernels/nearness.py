@@ -23,8 +23,8 @@ class Ties(NamedTuple):
 
 
 def _list_of(ties: Ties, number: int) -> tuple[Ints, Floats, Floats]:
-    own = slice(ties.offsets[number], ties.offsets[number + 1])
-    return ties.entity[own], ties.trace[own], ties.damping[own]
+    its_ties = slice(ties.offsets[number], ties.offsets[number + 1])
+    return ties.entity[its_ties], ties.trace[its_ties], ties.damping[its_ties]
 
 
 def _plain_measure_nearness(

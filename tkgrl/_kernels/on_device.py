@@ -17,8 +17,8 @@ def items_at(offsets: Ints, weights: torch.Tensor, rows: Ints, shares: Floats) -
     """In each of `rows`, the item at which the running sum of `weights` passes that share of the row's."""
     running = torch.nn.functional.pad(weights.detach().cumsum(dim=0, dtype=torch.float64), (1, 0))
     low, high = take(running, offsets[rows]), take(running, offsets[rows + 1])
-    found = as_numpy(torch.searchsorted(running, low + (high - low) * like(running, shares), right=True))
-    return np.clip(found - 1, offsets[rows], offsets[rows + 1] - 1)
+    positions = as_numpy(torch.searchsorted(running, low + (high - low) * like(running, shares), right=True))
+    return np.clip(positions - 1, offsets[rows], offsets[rows + 1] - 1)
 
 
 def draw_actions(
@@ -60,12 +60,14 @@ def count_rivals(scores: torch.Tensor, rows: Ints, answers: Ints, ranges: Ints, 
     counts, size = [], max(_CELLS_AT_ONCE // scores.shape[1], 1)
     for part in (slice(start, start + size) for start in range(0, len(rows), size)):
         table, answer = take(scores.detach(), rows[part]), answers[part]
-        own = table.gather(1, to_device(answer[:, None], table.device, torch.long))
+        of_answer = table.gather(1, to_device(answer[:, None], table.device, torch.long))
         # The cells of what is no rival: the answer, and all that is filtered.
-        query, found = items_of(*ranges[part].T)
-        cells = np.append(query, np.arange(len(answer))) * table.shape[1] + np.append(filtered[found], answer)
+        query, filtered_at = items_of(*ranges[part].T)
+        cells = np.append(query, np.arange(len(answer))) * table.shape[1] + np.append(
+            filtered[filtered_at], answer
+        )
         rivals = torch.ones_like(table, dtype=torch.bool)
         rivals.view(-1).index_fill_(0, to_device(cells, table.device), False)
-        higher = ((table > own) & rivals).sum(dim=1).masked_fill_(table.isnan().any(dim=1), -1)
-        counts.append(torch.stack([higher, ((table == own) & rivals).sum(dim=1)], dim=1))
+        higher = ((table > of_answer) & rivals).sum(dim=1).masked_fill_(table.isnan().any(dim=1), -1)
+        counts.append(torch.stack([higher, ((table == of_answer) & rivals).sum(dim=1)], dim=1))
     return as_numpy(torch.cat(counts))

@@ -7,24 +7,24 @@ from tkgrl._utils.arrays import Ints
 
 
 def _plain_renumber(ids: Ints, slots: Ints, distinct: Ints, positions: Ints) -> int:
-    found, first_seen, places = np.unique(ids, return_index=True, return_inverse=True)
+    unique_ids, first_seen, places = np.unique(ids, return_index=True, return_inverse=True)
     order = first_seen.argsort()
-    distinct[: len(found)], positions[:] = found[order], order.argsort()[places]
+    distinct[: len(unique_ids)], positions[:] = unique_ids[order], order.argsort()[places]
     slots[ids] = positions + 1
-    return len(found)
+    return len(unique_ids)
 
 
 @kernel(_plain_renumber)
 def _renumber(ids: Ints, slots: Ints, distinct: Ints, positions: Ints) -> int:
     """Count and write the `distinct` ids as they come, and their places there. `slots` start as zeros."""
-    found = 0
+    count = 0
     for item in range(len(ids)):
         if slots[ids[item]] == 0:
-            distinct[found] = ids[item]
-            found += 1
-            slots[ids[item]] = found
+            distinct[count] = ids[item]
+            count += 1
+            slots[ids[item]] = count
         positions[item] = slots[ids[item]] - 1
-    return found
+    return count
 
 
 def compact(ids: Ints) -> tuple[Ints, Ints]:

@@ -97,9 +97,9 @@ def _plain_look_up(entities: Ints, probabilities: Floats, rows: Ints, sought: In
 @kernel(_plain_look_up)
 def look_up(entities: Ints, probabilities: Floats, rows: Ints, sought: Ints) -> Floats:
     """The probability of each `sought` entity in its row of `entities`, or 0 if that row lacks it."""
-    found = np.zeros(len(rows))
+    bonuses = np.zeros(len(rows))
     for walk in range(len(rows)):
         for slot in range(entities.shape[1]):
             if entities[rows[walk], slot] == sought[walk]:
-                found[walk] = probabilities[rows[walk], slot]
-    return found
+                bonuses[walk] = probabilities[rows[walk], slot]
+    return bonuses

@@ -23,15 +23,15 @@ def count_rivals(scores: Floats, rows: Ints, answers: Ints, ranges: Ints, filter
     counts = np.empty((len(rows), 2), dtype=np.int64)
     for query in range(len(rows)):
         row, answer = scores[rows[query]], answers[query]
-        own = row[answer]
+        of_answer = row[answer]
         higher, equal, broken = 0, -1, False  # The answer is equal to itself.
         for entity in range(len(row)):
-            higher += row[entity] > own
-            equal += row[entity] == own
+            higher += row[entity] > of_answer
+            equal += row[entity] == of_answer
             broken |= row[entity] != row[entity]
         for entity in filtered[ranges[query, 0] : ranges[query, 1]]:
             if entity != answer:
-                higher -= row[entity] > own
-                equal -= row[entity] == own
+                higher -= row[entity] > of_answer
+                equal -= row[entity] == of_answer
         counts[query, 0], counts[query, 1] = -1 if broken else higher, equal
     return counts

@@ -28,7 +28,7 @@ class Edges(NamedTuple):
 
 def _plain_first_before(edges: Edges, groups: Ints, before: Ints) -> Ints:
     starts, ends = edges.offsets[groups], edges.offsets[groups + 1]
-    return first_failing(starts, ends, lambda rows, found: edges.step[found] >= before[rows])
+    return first_failing(starts, ends, lambda rows, positions: edges.step[positions] >= before[rows])
 
 
 @kernel(_plain_first_before)
@@ -60,15 +60,15 @@ def _plain_copy_windows(
     out: Ints,
 ) -> None:
     for row, (start, end) in enumerate(zip(starts, ends, strict=True)):
-        found = np.arange(start, end)
+        positions = np.arange(start, end)
         if distinct[row]:
-            found = found[edges.next_step[start:end] >= before[row]]
-        found, first = found[: limit[row]], offsets[row] + spare[row]
-        offsets[row + 1] = first + len(found)
+            positions = positions[edges.next_step[start:end] >= before[row]]
+        positions, first = positions[: limit[row]], offsets[row] + spare[row]
+        offsets[row + 1] = first + len(positions)
         out[:, first : offsets[row + 1]] = (
-            edges.relation[found],
-            edges.object[found],
-            now[row] - edges.step[found],
+            edges.relation[positions],
+            edges.object[positions],
+            now[row] - edges.step[positions],
         )
 
 
@@ -102,10 +102,14 @@ def copy_windows(
         full, edge, end, present = filled + limit[row], starts[row], ends[row], now[row]
         if distinct[row]:
             while edge < end and filled < full:
-                own, bound = np.uint64(edge), before[row]
-                relation, object_, step = edges.relation[own], edges.object[own], edges.step[own]
+                position, bound = np.uint64(edge), before[row]
+                relation, object_, step = (
+                    edges.relation[position],
+                    edges.object[position],
+                    edges.step[position],
+                )
                 # An edge is its pair's latest if the pair does not occur again within the window.
-                is_latest, slot = edges.next_step[own] >= bound, np.uint64(filled)
+                is_latest, slot = edges.next_step[position] >= bound, np.uint64(filled)
                 # Written whether or not it is kept, since that branch would be unpredictable.
                 out[0, slot], out[1, slot], out[2, slot] = relation, object_, present - step
                 filled += is_latest
@@ -124,12 +128,12 @@ def copy_windows(
 
 
 def _plain_nth_matching_step(edges: Edges, starts: Ints, ends: Ints, relations: Ints, count: int) -> Ints:
-    found = np.full(len(starts), -1)
-    for row, own in enumerate(map(slice, starts, ends)):
-        steps = np.unique(edges.step[own][edges.relation[own] == relations[row]])
+    latest_edges = np.full(len(starts), -1)
+    for row, window in enumerate(map(slice, starts, ends)):
+        steps = np.unique(edges.step[window][edges.relation[window] == relations[row]])
         if len(steps) >= count:
-            found[row] = steps[-count]
-    return found
+            latest_edges[row] = steps[-count]
+    return latest_edges
 
 
 @kernel(_plain_nth_matching_step)
@@ -137,21 +141,21 @@ def nth_matching_step(edges: Edges, starts: Ints, ends: Ints, relations: Ints, c
     """The `count`th latest step in each row's range with an edge of its relation, or -1."""
     steps = np.full(len(starts), -1)
     for row in range(len(starts)):
-        found, latest = 0, -1
+        kept, latest = 0, -1
         for edge in range(starts[row], ends[row]):
             if edges.relation[edge] == relations[row] and edges.step[edge] != latest:
-                found, latest = found + 1, edges.step[edge]
-                if found == count:
+                kept, latest = kept + 1, edges.step[edge]
+                if kept == count:
                     steps[row] = latest
                     break
     return steps
 
 
 def _plain_matching_edges(column: Ints, starts: Ints, ends: Ints, wanted: Ints, offsets: Ints) -> Ints:
-    rows, found = items_of(starts, ends)
-    matches = column[found] == wanted[rows]
+    rows, positions = items_of(starts, ends)
+    matches = column[positions] == wanted[rows]
     offsets[1:] = np.bincount(rows[matches], minlength=len(starts)).cumsum()
-    return found[matches]
+    return positions[matches]
 
 
 @kernel(_plain_matching_edges)
@@ -176,11 +180,11 @@ def matching_edges(column: Ints, starts: Ints, ends: Ints, wanted: Ints, offsets
 def _plain_add_object_counts(
     edges: Edges, starts: Ints, ends: Ints, decay: float, counts: Floats, latest: Ints | None = None
 ) -> None:
-    rows, found = items_of(starts, ends)
+    rows, positions = items_of(starts, ends)
     weights = (
-        1.0 + (edges.step[starts[rows]] if latest is None else latest[rows]) - edges.step[found]
+        1.0 + (edges.step[starts[rows]] if latest is None else latest[rows]) - edges.step[positions]
     ) ** -decay
-    np.add.at(counts, (rows, edges.object[found]), weights * edges.rows[found])
+    np.add.at(counts, (rows, edges.object[positions]), weights * edges.rows[positions])
 
 
 @kernel(_plain_add_object_counts)
@@ -203,8 +207,8 @@ def add_object_counts(
 def _plain_among_partners(
     edges: Edges, starts: Ints, ends: Ints, offsets: Ints, others: Ints, order: Ints | None = None
 ) -> Bools:
-    (rows, found), size = items_of(starts, ends), len(edges.offsets)
-    return np.isin(owners(offsets) * size + others, rows * size + edges.object[found])
+    (rows, positions), size = items_of(starts, ends), len(edges.offsets)
+    return np.isin(owners(offsets) * size + others, rows * size + edges.object[positions])
 
 
 @kernel(_plain_among_partners)
@@ -215,7 +219,7 @@ def among_partners(
 
     Rows are taken in `order`. If that sorts `starts`, a hub's edges are read once for all of its rows.
     """
-    oldest, found = np.empty(len(edges.offsets), dtype=np.int32), np.empty(len(others), dtype=np.bool_)
+    oldest, is_partner = np.empty(len(edges.offsets), dtype=np.int32), np.empty(len(others), dtype=np.bool_)
     for entity in range(len(oldest)):  # `np.full` would take as long to compile as all the rest.
         oldest[entity] = -1
     read_from = read_up_to = -1
@@ -228,8 +232,8 @@ def among_partners(
                 oldest[np.uint32(edges.object[edge])] = edge
         for item in range(offsets[row], offsets[row + 1]):
             place = oldest[np.uint32(others[item])]
-            found[item] = (start <= place) & (place < end)
-    return found
+            is_partner[item] = (start <= place) & (place < end)
+    return is_partner
 
 
 def _plain_strongest_partners(
@@ -244,13 +248,17 @@ def _plain_strongest_partners(
 ) -> Ints:
     chosen: list[Ints] = [np.empty(0, dtype=np.int64)]
     for row, (start, end) in enumerate(zip(starts, ends, strict=True)):
-        found = np.arange(start, end)
-        if len(found) > EDGES_WEIGHED:
-            found = found[edges.step[found] >= edges.step[found[EDGES_WEIGHED - 1]]]
-        recency = 1 + (2**30 * half_life / (half_life + before[row] - 1 - edges.step[found])).astype(np.int64)
-        partners, first_met, places = np.unique(edges.object[found], return_index=True, return_inverse=True)
+        positions = np.arange(start, end)
+        if len(positions) > EDGES_WEIGHED:
+            positions = positions[edges.step[positions] >= edges.step[positions[EDGES_WEIGHED - 1]]]
+        recency = 1 + (2**30 * half_life / (half_life + before[row] - 1 - edges.step[positions])).astype(
+            np.int64
+        )
+        partners, first_met, places = np.unique(
+            edges.object[positions], return_index=True, return_inverse=True
+        )
         weights = np.zeros(len(partners), dtype=np.int64)
-        np.add.at(weights, places, recency * (1 + _BONUS * (edges.relation[found] == relations[row])))
+        np.add.at(weights, places, recency * (1 + _BONUS * (edges.relation[positions] == relations[row])))
         strong = weights > (np.sort(weights)[-limit - 1] if len(weights) > limit else 0)
         chosen.append(partners[strong][first_met[strong].argsort()])
         offsets[row + 1] = offsets[row] + strong.sum()

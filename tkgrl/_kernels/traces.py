@@ -111,34 +111,34 @@ def _last_before(steps: Ints, ranges: Ints, before: Ints, pending: Ints) -> None
         ranges[row] = first & -np.int64(steps[np.uint64(first)] < before[row])
 
 
-def _plain_locate_in(steps: Ints, before: Ints, found: Ints) -> None:
-    firsts = found >> 32
-    ends = first_failing(firsts, firsts + (found & _LOW_HALF), lambda rows, at: steps[at] < before[rows])
-    found[:] = np.where(ends > firsts, ends - 1, 0)
+def _plain_locate_in(steps: Ints, before: Ints, entries: Ints) -> None:
+    firsts = entries >> 32
+    ends = first_failing(firsts, firsts + (entries & _LOW_HALF), lambda rows, at: steps[at] < before[rows])
+    entries[:] = np.where(ends > firsts, ends - 1, 0)
 
 
 @kernel(_plain_locate_in, in_parallel)
-def locate_in(steps: Ints, before: Ints, found: Ints) -> None:
-    """Replace each packed range in `found` by its last position that is earlier than `before`, or by 0."""
-    for block in prange((len(found) + _BLOCK - 1) // _BLOCK):
+def locate_in(steps: Ints, before: Ints, entries: Ints) -> None:
+    """Replace each packed range in `entries` by its last position that is earlier than `before`, or by 0."""
+    for block in prange((len(entries) + _BLOCK - 1) // _BLOCK):
         rows = slice(block * _BLOCK, (block + 1) * _BLOCK)
-        _last_before(steps, found[rows], before[rows], np.empty(_BLOCK, dtype=np.uint64))
+        _last_before(steps, entries[rows], before[rows], np.empty(_BLOCK, dtype=np.uint64))
 
 
-def _plain_locate(slots: Ints, steps: Ints, places: Ints, values: Ints, before: Ints, found: Ints) -> None:
+def _plain_locate(slots: Ints, steps: Ints, places: Ints, values: Ints, before: Ints, entries: Ints) -> None:
     codes, known = values @ places, slots[slots[:, 0].argsort()]
     nearest = known[np.searchsorted(known[:, 0], codes, side="right") - 1]
-    found[:] = np.where(nearest[:, 0] == codes, nearest[:, 1], 0)
-    _plain_locate_in(steps, before, found)
+    entries[:] = np.where(nearest[:, 0] == codes, nearest[:, 1], 0)
+    _plain_locate_in(steps, before, entries)
 
 
 @kernel(_plain_locate, in_parallel)
-def locate(slots: Ints, steps: Ints, places: Ints, values: Ints, before: Ints, found: Ints) -> None:
+def locate(slots: Ints, steps: Ints, places: Ints, values: Ints, before: Ints, entries: Ints) -> None:
     """The last position before `before` in the range of each probe's code, or 0."""
     for block in prange((len(values) + _BLOCK - 1) // _BLOCK):
         first = block * _BLOCK
         rows = slice(first, first + _BLOCK)
-        ranges, probes, mask = found[rows], values[rows], np.uint64(len(slots) - 1)
+        ranges, probes, mask = entries[rows], values[rows], np.uint64(len(slots) - 1)
         codes, tried, pending, missed = np.empty((4, _BLOCK), dtype=np.uint64)
         count = len(ranges)
         for row in range(np.uint64(count)):

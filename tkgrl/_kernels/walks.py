@@ -22,7 +22,7 @@ def largest(offsets: Ints, scores: Floats, widths: Ints) -> Ints:
     """The positions, in order, of each row's `widths[row]` largest scores. Of equals, the first stay."""
     chosen = np.empty(min(len(scores), widths.sum()), dtype=np.int64)
     room = np.empty(widths.max(), dtype=np.float32)
-    found = 0
+    filled = 0
     for row in range(len(offsets) - 1):
         width = widths[row]
         if width == 0:
@@ -43,9 +43,9 @@ def largest(offsets: Ints, scores: Floats, widths: Ints) -> Ints:
                 if ties == 0:
                     continue
                 ties -= 1
-            chosen[found] = item
-            found += 1
-    return chosen[:found]
+            chosen[filled] = item
+            filled += 1
+    return chosen[:filled]
 
 
 def _plain_pool_paths(
@@ -78,13 +78,13 @@ def _plain_actions_reaching(offsets: Ints, entities: Ints, targets: Ints) -> Int
 def actions_reaching(offsets: Ints, entities: Ints, targets: Ints) -> Ints:
     """The actions that lead to their walk's target."""
     positions = np.empty(len(entities), dtype=np.int64)
-    found = 0
+    filled = 0
     for walk in range(len(targets)):
         for action in range(offsets[walk], offsets[walk + 1]):
             if entities[action] == targets[walk]:
-                positions[found] = action
-                found += 1
-    return positions[:found]
+                positions[filled] = action
+                filled += 1
+    return positions[:filled]
 
 
 def _plain_draw_actions(
@@ -107,16 +107,16 @@ def draw_actions(offsets: Ints, policy: Floats, walkers: Floats, uniforms: Float
     action gets its expected number of them, with less variance than from independent draws.
     """
     chosen, counts = np.empty(len(policy), dtype=np.int64), np.empty(len(policy), dtype=np.float64)
-    found = 0
+    filled = 0
     for state in range(len(walkers)):
         reached, sent, last = uniforms[state], 0.0, offsets[state + 1] - 1
         for action in range(offsets[state], last + 1):
             reached += policy[action] * walkers[state]
             if reached >= sent + 1 or action == last:
                 due = walkers[state] if action == last else min(float(int(reached)), walkers[state])
-                chosen[found], counts[found] = action, due - sent
-                found += 1
+                chosen[filled], counts[filled] = action, due - sent
+                filled += 1
                 sent = due
                 if sent == walkers[state]:
                     break
-    return chosen[:found], counts[:found]
+    return chosen[:filled], counts[:filled]

@@ -35,5 +35,5 @@ def _own_groups(controller: str) -> Iterator[Path]:
         for line in _MEMBERSHIPS.read_text(encoding="utf-8", errors="surrogateescape").splitlines():
             _, controllers, name = line.split(":", 2)
             if not controllers or controller in controllers.split(","):
-                root, own = _GROUPS / (controllers and controller), Path(name.lstrip("/"))
-                yield from (root / group for group in (own, *own.parents))
+                root, group_path = _GROUPS / (controllers and controller), Path(name.lstrip("/"))
+                yield from (root / group for group in (group_path, *group_path.parents))

@@ -11,4 +11,4 @@ def as_text(cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell
     is_formula = unicodedata.normalize("NFKC", cell).lstrip().startswith(("=", "+", "-", "@"))
-    return "'" * is_formula + printable(cell)
+    return f"'{printable(cell)}" if is_formula else printable(cell)

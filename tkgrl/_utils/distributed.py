@@ -60,7 +60,7 @@ class ProcessGroup:
         values = [value] * self.size
         if self.size > 1:
             dist.all_gather_object(values, value)
-        if others := [rank for rank, own in enumerate(values) if own != values[0]]:
+        if others := [rank for rank, theirs in enumerate(values) if theirs != values[0]]:
             raise UserError(
                 f"Processes 0 and {others[0]} differ in their {what}. "
                 "Give every machine the same command and the same files."

@@ -42,19 +42,24 @@ def quoted(value: object) -> str:
     return repr(text if len(text) <= 80 else text[:77] + "...")
 
 
-def unknown(kind: str, given: object, known: Iterable[str]) -> UserError:
+def counted(count: int, noun: str) -> str:
+    """Such as "1 fact" or "1,200 facts"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def unknown(kind: str, word: object, known: Iterable[str]) -> UserError:
     """The error for a word outside a short list, with the nearest word or else the whole list."""
     words = list(known)
-    near = difflib.get_close_matches(str(given).lower(), words, n=1)
+    near = difflib.get_close_matches(str(word).lower(), words, n=1)
     remedy = f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(words)}."
-    return UserError(f"Unknown {kind} {quoted(given)}. {remedy}")
+    return UserError(f"Unknown {kind} {quoted(word)}. {remedy}")
 
 
-def choose(kind: str, given: object, known: Iterable[str]) -> None:
-    """Refuse `given` unless it is one of `known`."""
+def choose(kind: str, word: object, known: Iterable[str]) -> None:
+    """Refuse `word` unless it is one of `known`."""
     words = list(known)
-    if given not in words:
-        raise unknown(kind, given, words)
+    if word not in words:
+        raise unknown(kind, word, words)
 
 
 def extra(module: str, name: str) -> Any:
@@ -78,10 +83,10 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or any(words in said for words in _NO_MEMORY)
 
 
-def as_list(name: str, given: Any, *single: type) -> list[Any]:
+def as_list(name: str, value: Any, *single: type) -> list[Any]:
     """The items of the argument `name`. A text, a path, a class or any of `single` is a list of one."""
-    if isinstance(given, (str, os.PathLike, type, *single)):
-        return [given]
-    if not isinstance(given, Iterable):
-        raise UserError(f"{name} must be a list, not {quoted(given)}.")
-    return list(given)
+    if isinstance(value, (str, os.PathLike, type, *single)):
+        return [value]
+    if not isinstance(value, Iterable):
+        raise UserError(f"{name} must be a list, not {quoted(value)}.")
+    return list(value)

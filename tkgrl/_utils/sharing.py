@@ -35,17 +35,17 @@ def shared(name: str | None, build: Callable[[], Sequence[np.ndarray]]) -> Seque
     if name is None or not _JOINED:
         return build()
     folder, processes = _JOINED[-1]
-    own = folder / hashlib.sha256(name.encode()).hexdigest()
-    with FileLock(own.with_suffix(".lock")):
-        if not (own / "readers").exists():
-            own.mkdir(exist_ok=True)
+    subfolder = folder / hashlib.sha256(name.encode()).hexdigest()
+    with FileLock(subfolder.with_suffix(".lock")):
+        if not (subfolder / "readers").exists():
+            subfolder.mkdir(exist_ok=True)
             for number, array in enumerate(build()):
-                np.save(own / f"{number:02}.npy", array)
-        arrays = [np.asarray(np.load(file, mmap_mode="c")) for file in sorted(own.glob("*.npy"))]
+                np.save(subfolder / f"{number:02}.npy", array)
+        arrays = [np.asarray(np.load(file, mmap_mode="c")) for file in sorted(subfolder.glob("*.npy"))]
         # A mapped file outlives its name, so even a process that is killed leaves nothing large behind.
-        if _counted(own / "readers") >= processes:
+        if _counted(subfolder / "readers") >= processes:
             with suppress(PermissionError):  # Windows keeps it.
-                shutil.rmtree(own)
+                shutil.rmtree(subfolder)
     return arrays
 
 

@@ -102,8 +102,8 @@ class SteppingConfig(ShapingConfig):
 
     @classmethod
     def class_of_flags(cls, algorithm: str | None) -> type[Self]:
-        own = settings_classes(algorithm_class(algorithm, {})) if algorithm and ":" in algorithm else ()
-        return with_settings(cls, *own, *settings_classes(None))
+        outside = settings_classes(algorithm_class(algorithm, {})) if algorithm and ":" in algorithm else ()
+        return with_settings(cls, *outside, *settings_classes(None))
 
     def unmet_needs(self, choices: UserChoices) -> Iterator[tuple[str, str]]:
         yield from super().unmet_needs(choices)
@@ -194,10 +194,10 @@ class AgentConfig(SteppingConfig):
 def wrappers_of(config: SteppingConfig, outside: Mapping[str, Any]) -> list[Wrapper]:
     """The wrappers that `config` names, innermost first. Those given as objects are in `outside`."""
     names = filter(None, map(str.strip, config.wrappers.split(",")))
-    found = (
+    wrappers = (
         list(outside["wrappers"]) if "wrappers" in outside else [imported("wrapper", name) for name in names]
     )
-    for wrapper in found:
+    for wrapper in wrappers:
         if not callable(wrapper) or (isinstance(wrapper, type) and issubclass(wrapper, gymnasium.Env)):
             raise UserError(
                 f"{code_name(wrapper)} does not wrap a vector environment. "
@@ -210,4 +210,4 @@ def wrappers_of(config: SteppingConfig, outside: Mapping[str, Any]) -> list[Wrap
                 f"The wrapper {code_name(wrapper)} cannot be made from the environment alone ({error}). "
                 "Name a function of yours that takes the environment and returns it wrapped."
             ) from None
-    return found
+    return wrappers

@@ -20,12 +20,14 @@ from tkgrl.envs.walk import Actions, Walker, WalkRules, Walks
 ObservationPolicy = Callable[[Observation], Any]
 
 
-def legal_log_policy(policy: Any, given: Any, legal: Bools, device: torch.device | str) -> torch.Tensor:
-    """The log-probabilities of the `legal` [batch, actions] actions, from the logits `given` by `policy`."""
+def legal_log_policy(policy: Any, returned: Any, legal: Bools, device: torch.device | str) -> torch.Tensor:
+    """The log-probabilities of the `legal` [batch, actions] actions, from what `policy` `returned`."""
     try:
-        logits = torch.as_tensor(given, dtype=torch.float32, device=device)
+        logits = torch.as_tensor(returned, dtype=torch.float32, device=device)
     except (TypeError, ValueError):
-        raise UserError(f"The policy {code_name(policy)} must return logits, not {quoted(given)}.") from None
+        raise UserError(
+            f"The policy {code_name(policy)} must return logits, not {quoted(returned)}."
+        ) from None
     if logits.shape != legal.shape:
         shapes = f"{list(legal.shape)}, not {list(logits.shape)}"
         raise UserError(f"The policy {code_name(policy)} must return logits of shape {shapes}.")

@@ -92,8 +92,8 @@ def chosen_reward(config: ShapingConfig, outside: Mapping[str, Any]) -> Any:
     """The reward that `config` names, before any bonus. A class stands for an instance of it."""
     name = config.reward
     if "reward" in outside or ":" in name:
-        found = outside["reward"] if "reward" in outside else imported("reward", name)
-        return found() if isinstance(found, type) else found
+        reward = outside["reward"] if "reward" in outside else imported("reward", name)
+        return reward() if isinstance(reward, type) else reward
     choose("reward", name, ("sparse", *PATH_REWARDS))
     return PATH_REWARDS[name](config.reward_weight) if name in PATH_REWARDS else SparseReward()
 

@@ -174,11 +174,11 @@ def forecasts(predictor: "Predictor", options: dict[str, Any]) -> Iterator[Forec
     if options["suppose"] or options["without"]:
         predictor = predictor.what_if(options["suppose"], options["without"], **reading)
     keys = ("relation", "time", "support", *_SELECTING)
-    asked = {key: options[key] for key in keys if options.get(key) is not None}
+    question = {key: options[key] for key in keys if options.get(key) is not None}
     if options["queries"] is None:
-        answer = predictor.explain if "paths" in asked else predictor.predict
-        return iter([answer(subject=options["subject"], object=options["object"], **asked)])
-    return predictor.watch(options["queries"], **asked, **reading)
+        answer = predictor.explain if "paths" in question else predictor.predict
+        return iter([answer(subject=options["subject"], object=options["object"], **question)])
+    return predictor.watch(options["queries"], **question, **reading)
 
 
 def say_cautions(cautions: Iterable[str]) -> None:
@@ -188,18 +188,18 @@ def say_cautions(cautions: Iterable[str]) -> None:
 
 
 def print_forecasts(
-    found: Iterable[Forecast], form: str, with_paths: bool, origin: str = "", cautions: tuple[str, ...] = ()
+    results: Iterable[Forecast], form: str, with_paths: bool, origin: str = "", cautions: tuple[str, ...] = ()
 ) -> None:
-    """Write `found` to standard output, in the registered format `form`. `cautions` are about the data."""
+    """Write `results` to standard output, in the registered format `form`. `cautions` are about the data."""
     if form != "table":
         print_as_utf8()
-        found = _saying_if_untrained(found)
+        results = _saying_if_untrained(results)
         say_cautions(cautions)
-    registered("format", form, OUTPUTS)(Report(found, with_paths, origin, cautions), sys.stdout)
+    registered("format", form, OUTPUTS)(Report(results, with_paths, origin, cautions), sys.stdout)
 
 
-def _saying_if_untrained(found: Iterable[Forecast]) -> Iterator[Forecast]:
-    for number, forecast in enumerate(found):
+def _saying_if_untrained(results: Iterable[Forecast]) -> Iterator[Forecast]:
+    for number, forecast in enumerate(results):
         if not number:
             say_cautions(caution for caution in forecast.cautions if caution.startswith(UNTRAINED))
         yield forecast

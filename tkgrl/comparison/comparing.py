@@ -99,7 +99,7 @@ def compare_runs(
     evaluator = evaluator_of(
         sources, None if dataset is None else load_dataset(dataset), split, filter, history
     )
-    by, asked = checked_breakdowns(by, evaluator.dataset), evaluator.asked
+    by, ranked_facts = checked_breakdowns(by, evaluator.dataset), evaluator.asked
     with showing(progress):
         entries = named_entries(sources, None if names is None else as_list("names", names), evaluator)
         if baseline:
@@ -110,9 +110,9 @@ def compare_runs(
 
     reciprocals, steps = (
         np.stack([(1 / entry.ranks).mean(axis=0) for entry in entries]),
-        len(np.unique(asked[:, STEP])),
+        len(np.unique(ranked_facts[:, STEP])),
     )
-    mrrs, resampled = reciprocals.mean(axis=1), resampled_means(reciprocals, asked[:, STEP])
+    mrrs, resampled = reciprocals.mean(axis=1), resampled_means(reciprocals, ranked_facts[:, STEP])
     rows = [
         {"model": entry.label, "seeds": len(entry.ranks), "runs": entry.runs, **over_seeds(entry.ranks)}
         | {"label": entry.shown_as or entry.label}
@@ -130,17 +130,17 @@ def compare_runs(
         breakdown: [
             {
                 "part": part,
-                "queries": len(own),
-                "mrr": dict(zip(labels, reciprocals[:, own].mean(axis=1).tolist(), strict=True)),
+                "queries": len(rows),
+                "mrr": dict(zip(labels, reciprocals[:, rows].mean(axis=1).tolist(), strict=True)),
             }
-            for part, own in parts(breakdown, asked, evaluator.dataset).items()
+            for part, rows in parts(breakdown, ranked_facts, evaluator.dataset).items()
         ]
         for breakdown in by
     }
     return {
         "split": split,
         "protocol": evaluator.describe(),
-        "queries": len(asked),
+        "queries": len(ranked_facts),
         "bootstrap": {"steps": steps, "resamples": RESAMPLES, "level": LEVEL, "against": against},
         "rows": sorted(rows, key=lambda row: -row["mrr"]),
         "breakdowns": breakdowns,
@@ -148,14 +148,14 @@ def compare_runs(
     }
 
 
-def _opened(given: Any, plugins: Sequence[str | type[Forecaster]], device: Device) -> Result:
-    if isinstance(given, Run):
-        return given.without_events
-    if isinstance(given, PolicyResult):
-        return given
-    if isinstance(given, dict):
+def _opened(source: Any, plugins: Sequence[str | type[Forecaster]], device: Device) -> Result:
+    if isinstance(source, Run):
+        return source.without_events
+    if isinstance(source, PolicyResult):
+        return source
+    if isinstance(source, dict):
         raise UserError("Metrics alone cannot be compared. Give a run, or what evaluate_policy returned.")
-    path = checked_path(given, "A run")
+    path = checked_path(source, "A run")
     return (
         path
         if path.suffix.lower() in SUFFIXES and not path.is_dir()

@@ -41,11 +41,12 @@ def shared_evaluator(runs: Sequence[Run], split: str, filter: Any, history: Any)
     first = runs[0]
     for run in runs[1:]:
         if run.dataset.fingerprint != first.dataset.fingerprint:
-            own = (
+            descriptions = (
                 f"{each.path} is on {each.dataset.name} ({each.dataset.fingerprint})" for each in (first, run)
             )
             raise UserError(
-                f"These runs are on different data: {' and '.join(own)}. Compare runs of one dataset."
+                f"These runs are on different data: {' and '.join(descriptions)}. "
+                "Compare runs of one dataset."
             )
     protocols = [{"task": DEFAULT_TASK} | run.metrics.get("protocol", {}) for run in runs]
     for run, protocol in zip(runs, protocols, strict=True):

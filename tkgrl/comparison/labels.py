@@ -48,14 +48,14 @@ def _departures(run: Run, base: Mapping[str, Any]) -> dict[str, Any]:
 
 def _paper_of(run: Run) -> tuple[str, dict[str, Any]] | None:
     """The paper's config that `run` follows, and how it departs from it, if that is less than from ours."""
-    agent, given = (manifest := RunFolder(run.path).manifest()).agent, manifest.config_name
+    agent, config_name = (manifest := RunFolder(run.path).manifest()).agent, manifest.config_name
     papers = {
         name: _departures(run, read_shipped(name))
         for name in shipped_configs()
         if name.startswith(f"{agent}-paper")
     }
-    if given in papers:
-        return given, papers[given]
+    if config_name in papers:
+        return config_name, papers[config_name]
     nearest = min(papers, key=lambda name: len(papers[name]), default=None)
     return (
         (nearest, papers[nearest]) if nearest and len(papers[nearest]) < len(_departures(run, {})) else None
@@ -65,7 +65,8 @@ def _paper_of(run: Run) -> tuple[str, dict[str, Any]] | None:
 def _worded(name: str, settings: Mapping[str, Any]) -> str:
     first = sorted(settings, key=lambda key: key not in ("algorithm", "reward", "critic", "critic_use"))
     words = [f"{key}={settings[key]}" for key in first[:_MOST_SETTINGS]]
-    words += [f"{len(first) - _MOST_SETTINGS} more"] * (len(first) > _MOST_SETTINGS)
+    if len(first) > _MOST_SETTINGS:
+        words.append(f"{len(first) - _MOST_SETTINGS} more")
     return f"{name} ({', '.join(words)})" if words else name
 
 
@@ -101,8 +102,10 @@ def _has_own_config(run: Run, rivals: Sequence[Run]) -> bool:
 
 def _telling(run: Run, rivals: Sequence[Run]) -> dict[str, Any]:
     """The settings in which `run` differs from a rival, but for those that only follow from an algorithm."""
-    own, others = settings_of(run), [settings_of(rival) for rival in rivals]
-    differing = {key: value for key, value in own.items() if any(other.get(key) != value for other in others)}
+    settings, others = settings_of(run), [settings_of(rival) for rival in rivals]
+    differing = {
+        key: value for key, value in settings.items() if any(other.get(key) != value for other in others)
+    }
     if "algorithm" not in differing:
         return differing
     chosen = {"algorithm", *_departures(run, {})}

@@ -35,10 +35,10 @@ def plot_comparison(comparison: dict[str, Any], path: str | os.PathLike[str]) ->
     styles = {
         row["model"]: {"color": f"C{n}", "marker": _MARKERS[n % len(_MARKERS)]} for n, row in enumerate(rows)
     }
-    shown = {by: own if by in _IN_TIME else own[:_RELATIONS] for by, own in breakdowns.items()}
+    shown = {by: parts if by in _IN_TIME else parts[:_RELATIONS] for by, parts in breakdowns.items()}
     heights = [
         1 + 0.3 * len(rows),
-        *(3 if by in _IN_TIME else 1 + 0.3 * len(own) for by, own in shown.items()),
+        *(3 if by in _IN_TIME else 1 + 0.3 * len(parts) for by, parts in shown.items()),
     ]
     with matplotlib.rc_context(
         {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
@@ -51,21 +51,21 @@ def plot_comparison(comparison: dict[str, Any], path: str | os.PathLike[str]) ->
                 100 * row["mrr"], place, xerr=spread and 100 * spread, capsize=3, **styles[row["model"]]
             )
         _label_rows(top, [row.get("label", row["model"]) for row in rows], "All queries")
-        for axes, (by, own) in zip(panels, shown.items(), strict=True):
+        for axes, (by, parts) in zip(panels, shown.items(), strict=True):
             for model, style in styles.items():
-                mrrs, places = [100 * part["mrr"][model] for part in own], range(len(own))
+                mrrs, places = [100 * part["mrr"][model] for part in parts], range(len(parts))
                 axes.plot(
                     *((places, mrrs) if by in _IN_TIME else (mrrs, places)),
                     linestyle="-" if by in _IN_TIME else "",
                     **style,
                 )
             if by in _IN_TIME:
-                axes.set_xticks(range(len(own)), [part["part"] for part in own], fontsize=8)
+                axes.set_xticks(range(len(parts)), [part["part"] for part in parts], fontsize=8)
                 axes.set(xlabel=HEADINGS[by], ylabel="MRR", title=f"By {by}")
                 axes.grid(alpha=0.3)
             else:
                 title = "The most asked relations" if by == "relation" else "Repeated and new facts"
-                _label_rows(axes, [f"{_short(part['part'])} ({part['queries']:,})" for part in own], title)
+                _label_rows(axes, [f"{_short(part['part'])} ({part['queries']:,})" for part in parts], title)
         first, _, *protocol = notes(comparison)
         figure.supxlabel(textwrap.fill(" ".join([first, *protocol]), 120), fontsize=8)
         figure.savefig(image := io.BytesIO(), dpi=150, format=Path(path).suffix[1:].lower())

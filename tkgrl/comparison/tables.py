@@ -72,9 +72,9 @@ def _tables(comparison: dict[str, Any]) -> Iterator[_Table]:
         spread = row["spread"][name]
         return f"{100 * row[name]:.2f}" + ("" if spread is None else f" ± {100 * spread:.2f}")
 
-    def lead(own: dict[str, Any] | None) -> str:
-        bounds = " to ".join(f"{100 * bound:+.2f}" for bound in (own or {}).get("interval") or [])
-        return "" if own is None else f"{100 * own['mrr']:+.2f}" + f" ({bounds})" * bool(bounds)
+    def lead(figures: dict[str, Any] | None) -> str:
+        bounds = " to ".join(f"{100 * bound:+.2f}" for bound in (figures or {}).get("interval") or [])
+        return "" if figures is None else f"{100 * figures['mrr']:+.2f}" + (f" ({bounds})" if bounds else "")
 
     yield _Table(
         ["Model", "Seeds", "MRR", "Hits@1", "Hits@3", "Hits@10", f"Lead over {against}"],
@@ -89,7 +89,7 @@ def _tables(comparison: dict[str, Any]) -> Iterator[_Table]:
         ],
     )
     models = {row["model"]: row.get("label", row["model"]) for row in rows}
-    for by, own in comparison["breakdowns"].items():
+    for by, parts in comparison["breakdowns"].items():
         yield _Table(
             [HEADINGS[by], "Queries", *(f"MRR of {label}" for label in models.values())],
             [
@@ -98,7 +98,7 @@ def _tables(comparison: dict[str, Any]) -> Iterator[_Table]:
                     f"{part['queries']:,}",
                     *(f"{100 * part['mrr'][model]:.2f}" for model in models),
                 ]
-                for part in own
+                for part in parts
             ],
         )
 
@@ -146,8 +146,8 @@ def _csv(comparison: dict[str, Any]) -> str:
             | {f"{name}_spread": spread for name, spread in row["spread"].items()}
             | {"against": against, "lead": lead.get("mrr"), "lead_low": low, "lead_high": high}
         )
-        for by, own in comparison["breakdowns"].items():
-            records += [named | part | {"by": by, "mrr": part["mrr"][row["model"]]} for part in own]
+        for by, parts in comparison["breakdowns"].items():
+            records += [named | part | {"by": by, "mrr": part["mrr"][row["model"]]} for part in parts]
     labels = {row["model"]: {"label": row.get("label", row["model"])} for row in comparison["rows"]}
     writer = csv.DictWriter(file := io.StringIO(), [*records[0], *protocol, "label"], lineterminator="\n")
     writer.writeheader()

@@ -60,11 +60,11 @@ class Attributes:
         if entities.groups is None:
             return cls.of_names(entities.names, least_share)
         named = name_parts(entities.names, 0) or []
-        given = zip(entities.types or [""] * len(entities), map(plain_name, entities.groups), strict=True)
+        listed = zip(entities.types or [""] * len(entities), map(plain_name, entities.groups), strict=True)
         return cls._of_parts(
             [
-                own if not group or own == ("", group) else (plain_name(type_) or "member", group)
-                for own, (type_, group) in zip(named, given, strict=True)
+                bracketed if not group or bracketed == ("", group) else (plain_name(type_) or "member", group)
+                for bracketed, (type_, group) in zip(named, listed, strict=True)
             ]
         )
 

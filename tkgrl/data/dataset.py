@@ -77,11 +77,11 @@ def mirrored(facts: Ints) -> Ints:
 
 def among(facts: Ints, others: Ints) -> Bools:
     """Which rows of `facts` are also rows of `others`. Only those of the steps that they share are sorted."""
-    found = np.isin(facts[:, STEP], others[:, STEP])
+    is_shared = np.isin(facts[:, STEP], others[:, STEP])
     overlap = others[np.isin(others[:, STEP], facts[:, STEP])]
-    numbers = unique_rows(np.concatenate([overlap, facts[found]]))[1]
-    found[found] = np.isin(numbers[len(overlap) :], numbers[: len(overlap)])
-    return found
+    numbers = unique_rows(np.concatenate([overlap, facts[is_shared]]))[1]
+    is_shared[is_shared] = np.isin(numbers[len(overlap) :], numbers[: len(overlap)])
+    return is_shared
 
 
 def digest(facts: Ints) -> str:
@@ -137,6 +137,11 @@ class Dataset:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # Immutable, and Gymnasium deep-copies the keywords of `make`.
+
+    @property
+    def label(self) -> str:
+        """Its name for people, which says if it is synthetic."""
+        return f"{self.name} (synthetic)" if self.synthetic else self.name
 
     @property
     def num_entities(self) -> int:
@@ -238,12 +243,17 @@ def both_ways(data: Dataset) -> Dataset:
 
 def facts_from(data: Dataset, step: int) -> Ints:
     """The facts of all splits at `step` and after it."""
-    return np.concatenate([own[np.searchsorted(own[:, STEP], step) :] for own in map(data.split, SPLITS)])
+    return np.concatenate(
+        [facts[np.searchsorted(facts[:, STEP], step) :] for facts in map(data.split, SPLITS)]
+    )
 
 
 def rewritten_from(data: Dataset, step: int, facts: Ints, **changes: Any) -> Dataset:
     """The facts of `data` before `step` and then `facts`, as one split. Only the latter are sorted."""
-    earlier, none = [own[: np.searchsorted(own[:, STEP], step)] for own in map(data.split, SPLITS)], facts[:0]
+    earlier, none = (
+        [split[: np.searchsorted(split[:, STEP], step)] for split in map(data.split, SPLITS)],
+        facts[:0],
+    )
     if not data.split_by_time:
         earlier, facts = [], np.concatenate([*earlier, facts])
     rewritten = replace(data, train=facts, valid=none, test=none, **changes)

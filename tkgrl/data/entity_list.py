@@ -68,9 +68,11 @@ def with_entity_list(data: Dataset, options: TableOptions) -> Dataset:
 def _entity(known: Vocabulary, name: str, side: str) -> tuple[str, str]:
     """The side and the name, as `known` spells it, of a listed entity."""
     sides = [""] if not known.sides else [side] if side else list(SIDES)
-    found = [(each, known[id_]) for each in sides for id_ in known.ids_of([name], [each]) if id_ is not None]
-    if len(found) == 1:
-        return found[0]
+    matches = [
+        (each, known[id_]) for each in sides for id_ in known.ids_of([name], [each]) if id_ is not None
+    ]
+    if len(matches) == 1:
+        return matches[0]
     if known.sides and side not in SIDES:
         raise UserError(f"is {quoted(name)} a subject or an object? Say so in a column called side")
     return sides[0], name
@@ -78,11 +80,15 @@ def _entity(known: Vocabulary, name: str, side: str) -> tuple[str, str]:
 
 def _layout(source: Source) -> Layout:
     for line, cells in source.top:
-        found = {role: own[0] for role, words in _WORDS.items() if (own := word_positions(cells, *words))}
-        if "name" in found:
-            if unread := [quoted(cell) for p, cell in enumerate(cells) if cell and p not in found.values()]:
+        positions_by_role = {
+            role: matches[0] for role, words in _WORDS.items() if (matches := word_positions(cells, *words))
+        }
+        if "name" in positions_by_role:
+            if unread := [
+                quoted(cell) for p, cell in enumerate(cells) if cell and p not in positions_by_role.values()
+            ]:
                 source.notes.append(
                     f"of the entities' columns, {', '.join(unread)} are not read (--entities)"
                 )
-            return Layout(found, line + 1, len(cells), (line, cells), ragged=True)
+            return Layout(positions_by_role, line + 1, len(cells), (line, cells), ragged=True)
     raise UserError(f"{source.name} needs a header with the column name, and with type and group if known.")

@@ -38,8 +38,8 @@ class KeptCells:
             & (first <= fact[STEP])
             & (fact[STEP] <= last)
         ]
-        found = sorted([self.texts[code] for code in codes] for codes in self.cells[rows].tolist())
-        return [dict(zip(self.columns, texts, strict=True)) for texts in found]
+        cell_rows = sorted([self.texts[code] for code in codes] for codes in self.cells[rows].tolist())
+        return [dict(zip(self.columns, texts, strict=True)) for texts in cell_rows]
 
     def renumbered(self, entity_ids: Ints, relation_ids: Ints) -> Self:
         return replace(self, spans=renumbered(self.spans, entity_ids, relation_ids))

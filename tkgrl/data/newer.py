@@ -21,15 +21,15 @@ _RECENT_STEPS = 30  # Before newer events, in which the known data's own duplica
 
 
 def changed_by_events(
-    known: Dataset, given: Any, options: TableOptions, drop_missing: bool = False
+    known: Dataset, tables: Any, options: TableOptions, drop_missing: bool = False
 ) -> tuple[Dataset, int]:
-    """All facts of `known` and those of `given` that it lacks, as one split, and the first step that changed.
+    """All facts of `known` and those of `tables` that it lacks, as one split, and the first changed step.
 
-    New names get the next ids. With `drop_missing`, `given` is the whole truth about its period.
+    New names get the next ids. With `drop_missing`, `tables` is the whole truth about its period.
     """
     if drop_missing and options.overlap not in (None, "replace"):
         raise UserError(f"Leave out --replace, or --overlap {options.overlap}: they say different things.")
-    events = _events(known, given, replace(options, overlap="replace") if drop_missing else options)
+    events = _events(known, tables, replace(options, overlap="replace") if drop_missing else options)
     entities, relations, *ids = _names(known, events)
     facts = renumbered(events.facts(known.timeline), *ids)
     # A row that is later than all known ones is new, even if its step has one like it.
@@ -123,16 +123,20 @@ def _reading(known: Dataset, events: Events, old: Ints, facts: Ints, covered: Bo
     return reading
 
 
-def facts_in(known: Dataset, given: Any, options: TableOptions, new_names: bool) -> tuple[Dataset, Ints]:
-    """`known` with any `new_names` of the table `given`, and all of its rows in those ids."""
-    events = _events(known, given, options)
+def facts_in(known: Dataset, tables: Any, options: TableOptions, new_names: bool) -> tuple[Dataset, Ints]:
+    """`known` with any `new_names` of the table `tables`, and all of its rows in those ids."""
+    events = _events(known, tables, options)
     if not new_names:
-        for names, own in (
+        for names, newer_names in (
             (known.entities, events.entities),
             (known.relations, events.relations * events.has_relation),
         ):
             sides = events.sides if names is known.entities else None
-            unknown = [name for name, id_ in zip(own, names.ids_of(own, sides), strict=True) if id_ is None]
+            unknown = [
+                name
+                for name, id_ in zip(newer_names, names.ids_of(newer_names, sides), strict=True)
+                if id_ is None
+            ]
             if unknown:
                 names.find_all(unknown)
                 raise UserError(f"{events.name} must spell {quoted(unknown[0])} exactly as the data does.")
@@ -142,16 +146,16 @@ def facts_in(known: Dataset, given: Any, options: TableOptions, new_names: bool)
     return grown, _as_stored(known, renumbered(events.facts(known.timeline), *ids))
 
 
-def _events(known: Dataset, given: Any, options: TableOptions) -> Events:
+def _events(known: Dataset, tables: Any, options: TableOptions) -> Events:
     options.refuse("time_unit", "split", because="newer events follow the run's own timeline")
     lacking = [
         name
-        for name, own in (("two_sided", known.entities.sides), ("undirected", known.undirected))
-        if not own
+        for name, is_set in (("two_sided", known.entities.sides), ("undirected", known.undirected))
+        if not is_set
     ]
     options.refuse("entities", *lacking, because="that is settled in training")
     options = replace(options.on(known.timeline), two_sided=bool(known.entities.sides))
-    events = Events(given, options, known)
+    events = Events(tables, options, known)
     if not events.has_relation and known.num_relations > 1:
         raise UserError(f"{events.name} has no relation, but the run has several. Check --columns.")
     return events
@@ -169,18 +173,18 @@ def _names(known: Dataset, events: Events) -> tuple[Vocabulary, Vocabulary, Ints
 
 def _extended(known: Vocabulary, names: list[str], sides: list[str] | None = None) -> tuple[Vocabulary, Ints]:
     """`known` and then the other `names`, with the id of each of `names`."""
-    found = known.ids_of(names, sides)
-    if not (new := [place for place, id_ in enumerate(found) if id_ is None]):
-        return known, np.array(found, dtype=np.int64)
+    known_ids = known.ids_of(names, sides)
+    if not (new := [place for place, id_ in enumerate(known_ids) if id_ is None]):
+        return known, np.array(known_ids, dtype=np.int64)
     alike = {names[place]: known.alike(names[place]) for place in new}
     shown = [
         quoted(name) + (f" (not {quoted(alike[name])}?)" if alike[name] else "")
         for name in sorted((names[place] for place in new), key=lambda name: not alike[name])[:_NAMES_SHOWN]
     ]
-    listing = ", ".join(shown) + ", ..." * (len(new) > _NAMES_SHOWN)
+    listing = ", ".join(shown) + (", ..." if len(new) > _NAMES_SHOWN else "")
     warnings.warn(f"{len(new):,} new {known.kind} name(s): {listing}", DataWarning, stacklevel=6)
     for id_, place in enumerate(new, len(known)):
-        found[place] = id_
+        known_ids[place] = id_
     return known.extended([names[p] for p in new], sides and [sides[p] for p in new]), np.array(
-        found, dtype=np.int64
+        known_ids, dtype=np.int64
     )

@@ -62,8 +62,8 @@ def one_shot_periods(dataset: Dataset, settings: OneShotSettings) -> dict[str, P
     periods = {}
     for split, (relations, first, stop) in shares.items():
         so_far = facts[facts[:, STEP] < stop]
-        own = so_far[np.isin(so_far[:, RELATION], relations) & (so_far[:, STEP] >= first)]
-        queries, supports = _after_supports(own, 2 if split == "train" else _LEAST_IN_PERIOD)
+        of_period = so_far[np.isin(so_far[:, RELATION], relations) & (so_far[:, STEP] >= first)]
+        queries, supports = _after_supports(of_period, 2 if split == "train" else _LEAST_IN_PERIOD)
         if not len(queries):
             raise UserError(
                 f"No sparse relation of {dataset.name} has enough facts in the {split} period of the "
@@ -71,7 +71,9 @@ def one_shot_periods(dataset: Dataset, settings: OneShotSettings) -> dict[str, P
             )
         background = so_far[counts[so_far[:, RELATION]] > most]
         periods[split] = (
-            Period(background, own, own[:0]) if split == "train" else Period(background, queries, supports)
+            Period(background, of_period, of_period[:0])
+            if split == "train"
+            else Period(background, queries, supports)
         )
     return periods
 

@@ -83,6 +83,6 @@ def superseded(tables: list[Ints], names: list[str], reading: str | None) -> Boo
         if chosen != "add":
             dropped = ~unmatched(older, newer) | (covered if chosen == "replace" else False)
             parts = np.split(dropped, np.cumsum(list(map(len, within)))[:-1])
-            for old, rows, own in zip(earlier, within, parts, strict=True):
-                gone[old][rows[own]] = True
+            for old, rows, part in zip(earlier, within, parts, strict=True):
+                gone[old][rows[part]] = True
     return np.concatenate(gone)

@@ -25,13 +25,13 @@ def split_facts(facts: Ints, timeline: Timeline, split: Any) -> tuple[list[Ints]
     """
     if isinstance(split, str):
         split = split.replace("%", "") if "," in split else split.replace("/", ",")
-    given = listed(_SHARES if split is None else split)
+    parts = listed(_SHARES if split is None else split)
     steps, counts = np.unique(facts[:, STEP], return_counts=True)
-    if len(given) == 2:
-        starts = [timeline.step(time) for time in given]
+    if len(parts) == 2:
+        starts = [timeline.step(time) for time in parts]
         note = f"validation starts at {timeline.label(starts[0])} and test at {timeline.label(starts[1])}"
     else:
-        shares = _shares(given, split)
+        shares = _shares(parts, split)
         if len(steps) < LEAST_STEPS:
             note = f"too few times to split: training needs events at {LEAST_STEPS} different times or more"
             return [facts, facts[:0], facts[:0]], note
@@ -51,9 +51,9 @@ def split_facts(facts: Ints, timeline: Timeline, split: Any) -> tuple[list[Ints]
     return splits, f"{note} (--split)"
 
 
-def _shares(given: list[Any], split: Any) -> list[float]:
+def _shares(parts: list[Any], split: Any) -> list[float]:
     try:
-        shares = [float(share) for share in given]
+        shares = [float(share) for share in parts]
     except (TypeError, ValueError):
         shares = []
     if (

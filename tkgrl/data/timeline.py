@@ -11,7 +11,7 @@ import numpy as np
 
 from tkgrl._utils import limits
 from tkgrl._utils.arrays import Floats, Ints
-from tkgrl._utils.errors import UserError, quoted
+from tkgrl._utils.errors import UserError, counted, quoted
 from tkgrl.data.dates import naive_utc, read_date
 
 Time = str | int | date
@@ -165,7 +165,7 @@ class Timeline:
     def duration(self, steps: int) -> str:
         """A number of steps, in words."""
         units = steps * self.stride if self.unit else steps
-        return f"{units:,} {self.unit or 'step'}{'s' * (units != 1)}"
+        return counted(units, self.unit or "step")
 
     def _number(self, units: int) -> str | int:
         return f"{units / 10**self.decimals:.{self.decimals}f}" if self.decimals else units

@@ -109,8 +109,8 @@ def in_own_zone(instants: Times, utc: bool | None) -> Times:
 
 
 def _dates(texts: Sequence[str], date_format: str | None, order: str | None, utc: bool | None) -> Times:
-    masked = {} if date_format else {text: found for text in texts if (found := _MASKED.fullmatch(text))}
-    unmasked = {text: f"{found[1]:0>4}-{found[2] or '01'}-01" for text, found in masked.items()}
+    masked = {} if date_format else {text: match for text in texts if (match := _MASKED.fullmatch(text))}
+    unmasked = {text: f"{match[1]:0>4}-{match[2] or '01'}-01" for text, match in masked.items()}
     if date_format is not None and _COMPACT_FORMAT.startswith(date_format):
         moments, order = _compact(texts, date_format)
     else:
@@ -122,7 +122,7 @@ def _dates(texts: Sequence[str], date_format: str | None, order: str | None, utc
     if in_utc:
         values -= [(moment.utcoffset() or timedelta()) // timedelta(minutes=1) for moment in moments]
         refuse_times(list(compress(texts, ~_on_the_calendar(values))), "is not a date")
-    unit = ("month" if all(found[2] for found in masked.values()) else "year") if masked else None
+    unit = ("month" if all(match[2] for match in masked.values()) else "year") if masked else None
     remark = f", and a masked date as the start of its {unit}" if masked else ""
     return Times(values, True, date_format, order, in_utc, unit, remark)
 

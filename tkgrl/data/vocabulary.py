@@ -79,11 +79,13 @@ class Vocabulary:
     def extended(self, names: Sequence[str], sides: Sequence[str] | None = None) -> "Vocabulary":
         """These names and then more, which have no type or group."""
         added = {"sides": sides or ()}
-        details = {key: (*own, *added.get(key, [""] * len(names))) for key, own in self.details.items()}
-        longer, own = Vocabulary(self.kind, (*self.names, *names), **details), len(self)
+        details = {
+            key: (*details, *added.get(key, [""] * len(names))) for key, details in self.details.items()
+        }
+        longer, count = Vocabulary(self.kind, (*self.names, *names), **details), len(self)
         # Indexing the names again would take longer than all else that a day's new events call for.
-        longer._ids = longer._indexed(self._ids, own)
-        longer._ids_by_plain_name = longer._indexed_plainly(self._ids_by_plain_name, own)
+        longer._ids = longer._indexed(self._ids, count)
+        longer._ids_by_plain_name = longer._indexed_plainly(self._ids_by_plain_name, count)
         return longer
 
     def alike(self, name: str) -> str | None:
@@ -173,9 +175,11 @@ class Vocabulary:
     def completions(self, typed: str, most: int) -> list[str]:
         """Names that hold `typed`: first those that start with it, then those with a word that does."""
         typed, known = plain_name(typed), self._ids_by_plain_name
-        found = (name for name in known if typed in name)
+        containing = (name for name in known if typed in name)
         best = heapq.nsmallest(
-            most, found, lambda name: (not name.startswith(typed), f" {typed}" not in name, len(name), name)
+            most,
+            containing,
+            lambda name: (not name.startswith(typed), f" {typed}" not in name, len(name), name),
         )
         return list(dict.fromkeys(self.names[id_] for name in best for id_ in known[name]))[:most]
 

@@ -46,9 +46,9 @@ def _named_reward(name: str, data: Dataset, shaping_steps: int) -> Reward | Path
     return PATH_REWARDS[name]() if name in PATH_REWARDS else SparseReward()
 
 
-def _checked_facts(asked: Any, data: Dataset) -> Ints:
+def _checked_facts(rows: Any, data: Dataset) -> Ints:
     facts, bounds = (
-        np.asarray(asked),
+        np.asarray(rows),
         [data.num_entities, 2 * data.num_relations, data.num_entities, limits.STEPS],
     )
     is_table = facts.ndim == 2 and facts.shape[1] == 4 and len(facts) > 0 and facts.dtype.kind in "iu"

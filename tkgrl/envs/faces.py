@@ -155,14 +155,14 @@ class TemporalWalkVectorEnv(VectorEnv[Observation, Any, Any]):
         return tuple(map(self.episodes.render, range(self.num_envs))) if self.render_mode else None
 
 
-def _settings(m: int | str | None = None, **given: Any) -> dict[str, Any]:
+def _settings(m: int | str | None = None, **keywords: Any) -> dict[str, Any]:
     """`m` is a number of steps, None for the whole past, or "query" for the latest repeat of the query."""
-    if m is not None and given.keys() & {"reach", "reach_repeats"}:
+    if m is not None and keywords.keys() & {"reach", "reach_repeats"}:
         raise UserError("m sets reach or reach_repeats. Give only one of the three.")
     if m not in (None, "query"):
         limits.check_count('m, unless it is None or "query",', m, 1, limits.STEPS)
     reach = {"reach_repeats": 1} if m == "query" else {"reach": m}
-    return {"hops": 2, "max_actions": 200, "time_rule": "any", "delta": 3} | reach | given
+    return {"hops": 2, "max_actions": 200, "time_rule": "any", "delta": 3} | reach | keywords
 
 
 class ClueSearchEnv(TemporalWalkEnv):

@@ -64,7 +64,9 @@ class CriticPotential:
     discount: float = 1.0
 
     def __call__(self, walked: Walked) -> Floats:
-        now = self.predictions(walked.facts, walked.entity) * (not walked.ended)
+        now = self.predictions(walked.facts, walked.entity)
+        if walked.ended:  # So that the potentials of a whole walk cancel.
+            now = np.zeros_like(now)
         first = walked.path.shape[1] == 1
         return self.discount * now - (0 if first else self.predictions(walked.facts, walked.path[:, -2, 1]))
 

@@ -26,7 +26,7 @@ class SB3VecEnv(VecEnv):
 
     def reset(self) -> Observation:
         """Options such as `index`, given to `set_options`, must be given for every environment."""
-        options = {key: [own.get(key) for own in self._options] for key in set().union(*self._options)}
+        options = {key: [of_one.get(key) for of_one in self._options] for key in set().union(*self._options)}
         observations, infos = self.native.reset(seed=self._seeds[0], options=options)
         self.reset_infos = [_own_info(infos, row) for row in range(self.num_envs)]
         self._reset_seeds()

@@ -40,14 +40,14 @@ def baseline_metrics(ranks: Ranks, tester: Evaluator, validator: Evaluator | Non
 
 def new_answers(tester: Evaluator) -> dict[str, dict[str, float]]:
     """For each side, the share of answers that were a new `name`, and a new `partner` of the other side."""
-    history, (given, _, answers, steps) = tester.history, tester.asked.T
+    history, (subjects, _, answers, steps) = tester.history, tester.asked.T
     one_each = Windows(np.arange(len(answers) + 1), answers, answers.astype(np.int32), steps)
     is_new = {
         "name": history.degree(answers, steps) == 0,
-        "partner": ~history.are_partners(given, steps, one_each),
+        "partner": ~history.are_partners(subjects, steps, one_each),
     }
     return {
-        side: {kind: float(own.reshape(2, -1)[half].mean()) for kind, own in is_new.items()}
+        side: {kind: float(flags.reshape(2, -1)[half].mean()) for kind, flags in is_new.items()}
         for half, side in enumerate(("object", "subject"))
     }
 

@@ -15,19 +15,20 @@ from tkgrl.evaluation.ranks import scored_batches
 from tkgrl.interfaces.training import Scorer
 
 
-def check_critic(own: Dataset, data: Dataset, label: str) -> None:
-    """Refuse the critic `label`, whose data is `own`, unless it may judge an agent on `data`."""
+def check_critic(trained_on: Dataset, data: Dataset, label: str) -> None:
+    """Refuse the critic `label`, whose data is `trained_on`, unless it may judge an agent on `data`."""
     differences = {
-        "entities": (own.entities.names, own.entities.sides) != (data.entities.names, data.entities.sides),
-        "relations": own.relations.names != data.relations.names,
-        "time steps": own.timeline != data.timeline,
+        "entities": (trained_on.entities.names, trained_on.entities.sides)
+        != (data.entities.names, data.entities.sides),
+        "relations": trained_on.relations.names != data.relations.names,
+        "time steps": trained_on.timeline != data.timeline,
     }
     for what, differs in differences.items():
         if differs:
             raise UserError(f"The critic {label} has other {what} than {data.name}. Train it on {data.name}.")
     for seen, verb, held_out, period in (
-        (own.train, "trained", data.valid, "validation or test"),
-        (own.valid, "validated", data.test, "test"),
+        (trained_on.train, "trained", data.valid, "validation or test"),
+        (trained_on.valid, "validated", data.test, "test"),
     ):
         if len(held_out) and seen[-1, STEP] >= held_out[0, STEP]:
             until = data.timeline.label(seen[-1, STEP])
@@ -37,9 +38,9 @@ def check_critic(own: Dataset, data: Dataset, label: str) -> None:
             )
 
 
-def top_predictions(critic: Scorer, history: History, asked: Ints, top: int) -> CriticPredictions:
-    """The `top` answers of `critic`, which gives log-probabilities, for each fact `asked` [F, 4]."""
-    queries, top = distinct_queries(queries_of(asked))[0], min(top, history.num_entities)
+def top_predictions(critic: Scorer, history: History, ranked_facts: Ints, top: int) -> CriticPredictions:
+    """The `top` answers of `critic`, which gives log-probabilities, for each fact `ranked_facts` [F, 4]."""
+    queries, top = distinct_queries(queries_of(ranked_facts))[0], min(top, history.num_entities)
     entities = np.empty((len(queries), top), dtype=np.int32)
     probabilities = np.empty((len(queries), top), dtype=np.float32)
     with progress.bar("critic", len(queries), " queries") as bar:

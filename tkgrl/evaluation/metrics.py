@@ -55,24 +55,24 @@ def checked_breakdowns(by: Any, data: Dataset) -> list[Breakdown]:
     return chosen
 
 
-def parts(by: Breakdown, asked: Ints, data: Dataset) -> dict[str, Ints]:
-    """The rows of the queries `asked` [Q, 4] in each part, by its label."""
+def parts(by: Breakdown, ranked_facts: Ints, data: Dataset) -> dict[str, Ints]:
+    """The rows of the queries `ranked_facts` [Q, 4] in each part, by its label."""
     if by == "relation":
-        groups = asked[:, RELATION] % data.num_relations
+        groups = ranked_facts[:, RELATION] % data.num_relations
         order = np.argsort(-np.bincount(groups), kind="stable")
         labels = {number: data.relations[number] for number in order.tolist()}
     elif by == "repeated":
-        groups, labels = is_new(asked, data), {0: "repeated", 1: "new"}
+        groups, labels = is_new(ranked_facts, data), {0: "repeated", 1: "new"}
     elif by == "month":
-        steps, places = np.unique(asked[:, STEP], return_inverse=True)
+        steps, places = np.unique(ranked_facts[:, STEP], return_inverse=True)
         months, numbers = np.unique(
             [str(data.timeline.label(step))[:7] for step in steps], return_inverse=True
         )
         groups, labels = numbers[places], dict(enumerate(months.tolist()))
     else:
-        ahead = asked[:, STEP] - asked[:, STEP].min()
+        ahead = ranked_facts[:, STEP] - ranked_facts[:, STEP].min()
         # Stray facts, which lie far past all others, must not widen the parts.
-        width = int(ahead[asked[:, STEP] < data.forecast_step].max(initial=0)) // _HORIZONS + 1
+        width = int(ahead[ranked_facts[:, STEP] < data.forecast_step].max(initial=0)) // _HORIZONS + 1
         groups, end = ahead // width, int(ahead.max()) + 1
         spans = {n: (n * width + 1, min((n + 1) * width, end)) for n in np.unique(groups).tolist()}
         labels = {
@@ -81,13 +81,13 @@ def parts(by: Breakdown, asked: Ints, data: Dataset) -> dict[str, Ints]:
     return {label: rows for number, label in labels.items() if len(rows := np.flatnonzero(groups == number))}
 
 
-def is_new(asked: Ints, data: Dataset) -> Ints:
+def is_new(ranked_facts: Ints, data: Dataset) -> Ints:
     """1 for a query whose subject, relation and object have not occurred together at an earlier step."""
-    facts = np.concatenate([asked, with_inverses(data.facts, data.num_relations)])
+    facts = np.concatenate([ranked_facts, with_inverses(data.facts, data.num_relations)])
     triples, places = unique_rows(facts[:, TRIPLE])
     first = np.full(len(triples), facts[:, STEP].max())
     np.minimum.at(first, places, facts[:, STEP])
-    return (first[places[: len(asked)]] == asked[:, STEP]).astype(np.int64)
+    return (first[places[: len(ranked_facts)]] == ranked_facts[:, STEP]).astype(np.int64)
 
 
 def breakdown_metrics(by: Breakdown, ranks: "Ranks", data: Dataset) -> list[dict[str, Any]]:

@@ -17,16 +17,16 @@ from tkgrl.evaluation.ranks import Ranker
 
 
 class _ListedRanker(Ranker):
-    def __init__(self, asked: Ints, rivals_of: Callable[[Ints], Ints]) -> None:
-        super().__init__(asked, asked, "raw")
+    def __init__(self, ranked_facts: Ints, rivals_of: Callable[[Ints], Ints]) -> None:
+        super().__init__(ranked_facts, ranked_facts, "raw")
         self._rivals_of = rivals_of
 
     def _counted(self, scores: Scores, places: Ints, rows: Ints) -> Ints:
         counts, scores = np.full((len(rows), 2), -1), as_numpy(scores)
         for count, place, fact in zip(counts, places, self.asked[rows], strict=True):
-            own, theirs = scores[place, fact[OBJECT]], scores[place, self._rivals_of(fact)]
+            of_answer, theirs = scores[place, fact[OBJECT]], scores[place, self._rivals_of(fact)]
             if not np.isnan(scores[place]).any():
-                count[:] = (theirs > own).sum(), (theirs == own).sum()
+                count[:] = (theirs > of_answer).sum(), (theirs == of_answer).sum()
         return counts
 
 

@@ -45,16 +45,18 @@ def checked_target(path: object) -> Path:
     return file
 
 
-def _stated(asked: Ints, data: Dataset) -> dict[str, list[Any]]:
+def _stated(ranked_facts: Ints, data: Dataset) -> dict[str, list[Any]]:
     """The columns that name each query: its fact as the data holds it, and the side that is asked for."""
-    backwards, relation = np.divmod(asked[:, RELATION], data.num_relations)
-    subject, object_ = np.where(backwards, asked[:, [OBJECT, SUBJECT]].T, asked[:, ENDS].T).tolist()
-    times = {step: data.timeline.label(step) for step in np.unique(asked[:, STEP]).tolist()}
+    backwards, relation = np.divmod(ranked_facts[:, RELATION], data.num_relations)
+    subject, object_ = np.where(
+        backwards, ranked_facts[:, [OBJECT, SUBJECT]].T, ranked_facts[:, ENDS].T
+    ).tolist()
+    times = {step: data.timeline.label(step) for step in np.unique(ranked_facts[:, STEP]).tolist()}
     return {
         "subject": [data.entities[entity] for entity in subject],
         "relation": [data.relations[number] for number in relation.tolist()],
         "object": [data.entities[entity] for entity in object_],
-        "time": [times[step] for step in asked[:, STEP].tolist()],
+        "time": [times[step] for step in ranked_facts[:, STEP].tolist()],
         "side": [("object", "subject")[side] for side in backwards.tolist()],
     }
 
@@ -89,13 +91,15 @@ def write_per_query(file: Path, ranks: Ranks, evaluator: Evaluator) -> None:
 
 def _layout(source: Source) -> Layout:
     line, names = source.top[0] if source.top else (0, [])
-    found = {name.lower(): position for position, name in enumerate(names)}
-    if missing := [name for name in (*_KEY, "rank") if name not in found]:
+    positions_by_name = {name.lower(): position for position, name in enumerate(names)}
+    if missing := [name for name in (*_KEY, "rank") if name not in positions_by_name]:
         raise UserError(
             f"{source.name} has no column {missing[0]!r}. A per-query file needs {', '.join(_KEY)} and rank."
         )
     source.padding = ""  # A name may end in a space.
-    wanted = {name: found[name] for name in (*_KEY, "rank", *_OF_PROTOCOL) if name in found}
+    wanted = {
+        name: positions_by_name[name] for name in (*_KEY, "rank", *_OF_PROTOCOL) if name in positions_by_name
+    }
     return Layout(wanted, line + 1, len(names), (line, names))
 
 
@@ -115,7 +119,7 @@ def read_per_query(file: Path, evaluator: Evaluator) -> tuple[Floats, bool]:
 
     Rows may be in any order, but there must be one for each query.
     """
-    data, asked = evaluator.dataset, evaluator.asked
+    data, ranked_facts = evaluator.dataset, evaluator.asked
     rows = Rows(_tables(file))
     if rows.bad:
         raise rows.doubt(f"{file} cannot be read whole.")
@@ -129,11 +133,11 @@ def read_per_query(file: Path, evaluator: Evaluator) -> tuple[Floats, bool]:
             )
 
     waiting: dict[tuple[int, ...], list[int]] = defaultdict(list)  # Repeated facts are asked repeatedly.
-    for row, fact in enumerate(asked.tolist()):
+    for row, fact in enumerate(ranked_facts.tolist()):
         waiting[tuple(fact)].append(row)
     as_subject, as_object = (_finder(data.entities, side) for side in SIDES)
     relation, step = _finder(data.relations), cache(data.timeline.step)
-    ranks, most = np.zeros(len(asked)), max(data.num_entities, 2 * data.num_relations)
+    ranks, most = np.zeros(len(ranked_facts)), max(data.num_entities, 2 * data.num_relations)
     columns = (
         np.array(texts, dtype=object)[codes] for texts, codes in map(table.__getitem__, (*_KEY, "rank"))
     )
@@ -144,7 +148,10 @@ def read_per_query(file: Path, evaluator: Evaluator) -> tuple[Floats, bool]:
             choose("side", side := side.strip().lower(), ("object", "subject"))
             ends = (as_subject(subject), as_object(object_))[:: 1 if side == "object" else -1]
             places = waiting[
-                ends[0], relation(kind) + (side == "subject") * data.num_relations, ends[1], step(time)
+                ends[0],
+                relation(kind) + (data.num_relations if side == "subject" else 0),
+                ends[1],
+                step(time),
             ]
             if not places:
                 raise UserError(f"The {evaluator.split} split has no such query, or has it less often.")
@@ -153,9 +160,11 @@ def read_per_query(file: Path, evaluator: Evaluator) -> tuple[Floats, bool]:
             raise UserError(f"{rows.place(row)}: {error}") from None
     if len(absent := np.flatnonzero(ranks == 0)):
         first = ", ".join(
-            f"{name} {quoted(cell)}" for name, [cell] in _stated(asked[absent[:1]], data).items()
+            f"{name} {quoted(cell)}" for name, [cell] in _stated(ranked_facts[absent[:1]], data).items()
         )
-        raise UserError(f"{file} lacks {len(absent):,} of the {len(asked):,} queries, such as: {first}.")
+        raise UserError(
+            f"{file} lacks {len(absent):,} of the {len(ranked_facts):,} queries, such as: {first}."
+        )
     return ranks, table.keys() >= set(_OF_PROTOCOL)
 
 

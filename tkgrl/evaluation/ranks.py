@@ -140,8 +140,8 @@ class Ranker:
         counts: dict[int, Ints] = defaultdict(lambda: np.zeros((len(self.asked), 2), dtype=np.int64))
         chances: dict[int, Any] = defaultdict(lambda: np.zeros(len(self.asked)))
         # The processes share out the very batches that one alone would score, so the ranks are the same.
-        own = slice(process_group().rank, None, process_group().size)
-        for batch, each in scored_batches(scorings, history, self.queries, batch_size, own):
+        shard = slice(process_group().rank, None, process_group().size)
+        for batch, each in scored_batches(scorings, history, self.queries, batch_size, shard):
             shape = (batch.stop - batch.start, self._relations or history.num_entities)
             rows = self._order[self._first_row[batch.start] : self._first_row[batch.stop]]
             places = self._query_of[rows] - batch.start
@@ -160,7 +160,7 @@ class Ranker:
         gathered = process_group().all_sum
         ranks = [Ranks(self.asked, *gathered(counts[way]).T) for way in ways]
         return (
-            [replace(own, probability=gathered(chances[way])) for way, own in enumerate(ranks)]
+            [replace(of_way, probability=gathered(chances[way])) for way, of_way in enumerate(ranks)]
             if normalise
             else ranks
         )

@@ -40,7 +40,8 @@ def _fitted(name: str) -> str:
 def protocol_lines(protocol: dict[str, Any], agent: str | None = None) -> list[str]:
     """The protocol, the model and the data in words, to print beside any figure."""
     task, history = protocol.get("task", DEFAULT_TASK), protocol["history"]
-    parts = [f"{task} task"] * (task != DEFAULT_TASK) + [
+    parts = [] if task == DEFAULT_TASK else [f"{task} task"]
+    parts += [
         f"{protocol['filter']} filter",
         f"{history} history" if history.endswith("-step") else history,
         f"{protocol['directions']} directions",
@@ -73,8 +74,12 @@ def metrics_table(result: dict[str, Any], in_parts: bool) -> str:
                 for name, label in task.controls.items()
                 if name in result[split]
             ]
-    for by, own in (result.get("test") or result["valid"]).get("by", {}).items():
-        lines += ["", HEADINGS[by], *(_row(f"  {_fitted(printable(part['part']))}", part) for part in own)]
+    for by, breakdown in (result.get("test") or result["valid"]).get("by", {}).items():
+        lines += [
+            "",
+            HEADINGS[by],
+            *(_row(f"  {_fitted(printable(part['part']))}", part) for part in breakdown),
+        ]
     lines += task.report_lines(result.get("test") or result["valid"])
     cautions = [printable(f"Caution: {caution}") for caution in result.get("cautions", ())]
     return "\n".join([*lines, *protocol_lines(protocol, result["agent"]), *cautions])
@@ -105,7 +110,7 @@ def verdict_text(metrics: dict[str, Any]) -> str:
 
 def uselessness(metrics: dict[str, Any]) -> dict[str, str]:
     """For each side that is hardly ever forecast, that and why. No lead over a baseline makes up for it."""
-    found = {}
+    reasons = {}
     for side in ("object", "subject"):
         if side not in metrics["test"] or metrics["test"]["queries"] < 2 * _FEWEST_FACTS:
             continue
@@ -113,16 +118,16 @@ def uselessness(metrics: dict[str, Any]) -> dict[str, str]:
         seldom = hits < _USELESS and metrics["test"]["queries"] >= 2 * _FEW_FACTS
         if not seldom and not (new and new["name"] > 1 - _USELESS):
             continue
-        found[side] = f"Forecasts of the {side} are of no use"
+        reasons[side] = f"Forecasts of the {side} are of no use"
         if new and new["name"] > 0.5:
-            found[side] += (
+            reasons[side] += (
                 f": {new['name']:.0%} of the true {side}s had never appeared, which no history can foresee."
             )
             continue
-        found[side] += f": the true name was in the top ten only {hits:.0%} of the time."
+        reasons[side] += f": the true name was in the top ten only {hits:.0%} of the time."
         if new and new["partner"] > 0.5:
-            found[side] += f" {new['partner']:.0%} of them had never met the other side."
-    return found
+            reasons[side] += f" {new['partner']:.0%} of them had never met the other side."
+    return reasons
 
 
 def _conclusion(agent: str, baselines: dict[str, Any], facts: int) -> str:

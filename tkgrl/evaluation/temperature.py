@@ -32,9 +32,9 @@ def calibrating(model: Forecaster, scorer: Scorer) -> Scorer:
     )
 
 
-def fit_temperatures(scorer: Scorer, history: History, asked: Ints) -> tuple[float, Floats]:
-    """One for all queries, and a factor on it [2 * relations], that suit the facts `asked` [Q, 4]."""
-    relations, scores, of_answers = _scored_sample(scorer, history, asked)
+def fit_temperatures(scorer: Scorer, history: History, facts: Ints) -> tuple[float, Floats]:
+    """One for all queries, and a factor on it [2 * relations], that suit the facts `facts` [Q, 4]."""
+    relations, scores, of_answers = _scored_sample(scorer, history, facts)
     of_answers = _with_one_miss(scores, of_answers)
     temperature = _likeliest_temperature(scores, of_answers)
     sums = np.zeros((2 * history.num_relations, len(_LOG_FACTORS)))
@@ -44,9 +44,9 @@ def fit_temperatures(scorer: Scorer, history: History, asked: Ints) -> tuple[flo
     return temperature, _relation_factors(torch.from_numpy(sums))
 
 
-def fit_one_temperature(scorer: Scorer, history: History, asked: Ints) -> float:
+def fit_one_temperature(scorer: Scorer, history: History, facts: Ints) -> float:
     """The likeliest for all relations together, as in runs of formats 1 and 2."""
-    return _likeliest_temperature(*_scored_sample(scorer, history, asked)[1:])
+    return _likeliest_temperature(*_scored_sample(scorer, history, facts)[1:])
 
 
 def _with_one_miss(scores: torch.Tensor, of_answers: torch.Tensor) -> torch.Tensor:
@@ -86,18 +86,18 @@ def _relation_factors(log_likelihoods: torch.Tensor) -> Floats:
     return (likeliest.softmax(dim=1) @ grid).exp().numpy()
 
 
-def _scored_sample(scorer: Scorer, history: History, asked: Ints) -> tuple[Ints, torch.Tensor, torch.Tensor]:
+def _scored_sample(scorer: Scorer, history: History, facts: Ints) -> tuple[Ints, torch.Tensor, torch.Tensor]:
     """Of Q evenly spaced facts: the relations [Q], the scores [Q, entities] less their top, and the answers'.
 
     Answers scored minus infinity are left out, since no temperature helps them.
     """
-    asked = asked[:: math.ceil(len(asked) * history.num_entities / _CELLS)]
-    queries, rows = distinct_queries(queries_of(asked))
+    facts = facts[:: math.ceil(len(facts) * history.num_entities / _CELLS)]
+    queries, rows = distinct_queries(queries_of(facts))
     batches = [batch for _, batch in scored_batches(scorer, history, queries)]
     tensors = [batch if torch.is_tensor(batch) else torch.from_numpy(batch.copy()) for batch in batches]
     scores = take(torch.cat(tensors), rows)
-    answers = to_device(asked[:, [OBJECT]], scores.device)
+    answers = to_device(facts[:, [OBJECT]], scores.device)
     possible = scores.gather(1, answers)[:, 0] > -math.inf
     scores, answers = scores[possible], answers[possible]
     scores = scores.sub_(scores.amax(dim=1, keepdim=True)).float()
-    return asked[as_numpy(possible), RELATION], scores, scores.gather(1, answers)[:, 0]
+    return facts[as_numpy(possible), RELATION], scores, scores.gather(1, answers)[:, 0]

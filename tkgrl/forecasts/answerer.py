@@ -51,13 +51,15 @@ class Answerer:
         """The answers to `(subject, relation, step)`. Those that the model rules out are left out."""
         model, names, history = self.model, self.model.names, self.history.until(query[QUERY_STEP])
         inverse, relation = divmod(int(query[RELATION]), model.num_relations)
-        given, time = names.entities[query[SUBJECT]], names.timeline.label(query[QUERY_STEP])
-        asked = Query(None if inverse else given, names.relations[relation], given if inverse else None, time)
+        start, time = names.entities[query[SUBJECT]], names.timeline.label(query[QUERY_STEP])
+        named_query = Query(
+            None if inverse else start, names.relations[relation], start if inverse else None, time
+        )
         scores, known = self.entity_scores(query), history.past_answers(query[:1], query[1:2]).entity
         side = "subject" if inverse else "object"
         best, answers, notes = selection.choose(names.entities, side, scores, known, before)
         if selection.paths is None:
-            return Forecast(asked, answers, notes=tuple(notes))
+            return Forecast(named_query, answers, notes=tuple(notes))
         records = self.records if self.example is None else None
         record = (
             partial(records.of, relation=int(query[RELATION]), now=int(query[QUERY_STEP]))
@@ -66,11 +68,14 @@ class Answerer:
         )
         naming = Naming(names, history, self.kept, selection.facts, record)
         evidence = evidence_of(model, history, query, best, scores, selection.paths, self.example)
-        answers = [naming.explained(answer, *own) for answer, own in zip(answers, evidence, strict=True)]
+        answers = [
+            naming.explained(answer, *its_evidence)
+            for answer, its_evidence in zip(answers, evidence, strict=True)
+        ]
         with locked(model):
             graphs = model.clues(history, query) if isinstance(model, GivesClues) else None
         clues = None if graphs is None else list(map(naming.clue, graphs))
-        return Forecast(asked, answers, clues, notes=tuple(notes))
+        return Forecast(named_query, answers, clues, notes=tuple(notes))
 
     def relations(self, pair: Ints, selection: Selection, before: Floats | None = None) -> Forecast:
         """The relations for `(subject, object, step)`."""
@@ -94,7 +99,10 @@ class Answerer:
         evidence = scaled_evidence(supports, best, scores, paths, model.num_relations)
         naming = Naming(names, history, self.kept, selection.facts)
         return replace(
-            forecast, answers=[naming.explained(a, *own) for a, own in zip(answers, evidence, strict=True)]
+            forecast,
+            answers=[
+                naming.explained(a, *its_evidence) for a, its_evidence in zip(answers, evidence, strict=True)
+            ],
         )
 
 

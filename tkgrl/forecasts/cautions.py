@@ -56,9 +56,9 @@ class Cautions:
         name, label = quoted(data.entities[entity]), data.timeline.label
         if not len(edges):
             return []
-        cautions = [f"{name} has been silent since {label(edges[0, STEP])}."] * self._has_stopped(
-            edges[:, STEP], step
-        )
+        cautions = []
+        if self._has_stopped(edges[:, STEP], step):
+            cautions.append(f"{name} has been silent since {label(edges[0, STEP])}.")
         if relation is None:
             return cautions
         inverse, stated = divmod(relation, data.num_relations)
@@ -66,9 +66,9 @@ class Cautions:
         steps = history.past_answers(np.array([entity]), np.array([relation])).step
         if not len(steps):
             return [*cautions, f"{name} has never been {role}. These are the answers only if it were."]
-        return cautions or [f"{name} has not been {role} since {label(steps[0])}."] * self._has_stopped(
-            steps, step
-        )
+        if not cautions and self._has_stopped(steps, step):
+            cautions.append(f"{name} has not been {role} since {label(steps[0])}.")
+        return cautions
 
     def _has_stopped(self, steps: Ints, before: int) -> bool:
         """Whether the silence after `steps`, latest first, is long both for them and for the data."""

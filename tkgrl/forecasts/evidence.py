@@ -123,4 +123,6 @@ def plain_data(record: Any) -> Any:
     if not is_dataclass(record):
         return record
     parts = vars(record).items()
-    return {key: plain_data(own) for key, own in parts if own is not None and key not in ("times", "lead")}
+    return {
+        key: plain_data(value) for key, value in parts if value is not None and key not in ("times", "lead")
+    }

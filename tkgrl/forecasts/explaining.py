@@ -79,14 +79,18 @@ def scaled_evidence(
         edges = [hop.all_edges for hop in path.hops]
         if sum(map(len, edges)) > _FEW_EDGES:
             return unique_rows(facts_of([path], relations))[0].tobytes()
-        facts = sorted({as_stated(tuple(edge), relations) for own in edges for edge in own.tolist()})
+        facts = sorted(
+            {as_stated(tuple(edge), relations) for hop_edges in edges for edge in hop_edges.tolist()}
+        )
         return np.array(facts, dtype=np.int64).tobytes() if facts else path.hops
 
     evidence = []
     for answer, support in zip(answers, supports, strict=True):
         factor = math.exp(scores[answer]) / support.total if support.total > 1e-300 else 1.0
         alike = merged((path for path in support.paths if path.weight > 0), cited)[:limit]
-        evidence.append(([Path(factor * sum(p.weight for p in own), own[0].hops) for own in alike], factor))
+        evidence.append(
+            ([Path(factor * sum(p.weight for p in group), group[0].hops) for group in alike], factor)
+        )
     return evidence
 
 

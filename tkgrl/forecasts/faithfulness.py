@@ -31,17 +31,17 @@ KEEPINGS = {
 def faithfulness(
     model: Forecaster,
     history: History,
-    asked: Ints,
+    test_facts: Ints,
     sample: int,
     facts: int | None = None,
 ) -> dict[str, Any]:
-    """The first answer's probability under `DELETIONS` and `KEEPINGS`, for a `sample` of `asked` [Q, 4].
+    """The first answer's probability under `DELETIONS` and `KEEPINGS`, for a `sample` of `test_facts` [Q, 4].
 
     The evidence is so many `facts` of each step, or all. Other facts are the subject's own, and when those
     run out anyone's. No query is left out.
     """
     rng, rows = np.random.default_rng(0), []
-    queries = queries_of(asked[rng.permutation(len(asked))[:sample]])
+    queries = queries_of(test_facts[rng.permutation(len(test_facts))[:sample]])
     with progress.bar("faithfulness", len(queries), " queries") as bar:
         for query in queries:
             rows.append(_measured(model, history.until(query[QUERY_STEP]), query, facts, rng))
@@ -69,12 +69,12 @@ def _measured(
     random, latest = (
         others[np.lexsort((key, anyones))[: len(evidence)]] for key in (anyones, -others[:, STEP])
     )
-    chosen = [among(rows, own) for own in (evidence, random, latest)]
-    found = [len(evidence), math.exp(scores[answer])]
-    for kept in (*(~own for own in chosen), chosen[0], chosen[2]):
+    chosen = [among(rows, subset) for subset in (evidence, random, latest)]
+    figures = [len(evidence), math.exp(scores[answer])]
+    for kept in (*(~is_chosen for is_chosen in chosen), chosen[0], chosen[2]):
         view = History.of(rows[kept], history.num_entities, relations).until(query[QUERY_STEP])
-        found.append(math.exp(model.log_probabilities(view, query[None])[0, answer]))
-    return found
+        figures.append(math.exp(model.log_probabilities(view, query[None])[0, answer]))
+    return figures
 
 
 def faithfulness_text(result: dict[str, Any]) -> str:

@@ -42,7 +42,7 @@ class Forecast(Displayed):
     def to_dict(self) -> dict[str, Any]:
         """The data that `--json` prints."""
         clues = {} if self.clues is None else {"clues": list(map(plain_data, self.clues))}
-        remarks = {key: list(own) for key in ("cautions", "notes") if (own := getattr(self, key))}
+        remarks = {key: list(texts) for key in ("cautions", "notes") if (texts := getattr(self, key))}
         return {
             "query": asdict(self.query),
             "answers": list(map(plain_data, self.answers)),

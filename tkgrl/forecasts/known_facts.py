@@ -85,8 +85,8 @@ class KnownFacts:
     def once(self, name: str, build: Callable[[], Any]) -> Any:
         """What `build` makes of these facts, kept under `name`."""
         with self._lock:
-            own = self._locks.setdefault(name, Lock())
-        with own:  # So that fitting an outlook holds up nothing else.
+            building = self._locks.setdefault(name, Lock())
+        with building:  # So that fitting an outlook holds up nothing else.
             if name not in self._built:
                 self._built[name] = build()
             return self._built[name]

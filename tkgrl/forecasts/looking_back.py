@@ -52,8 +52,8 @@ def history_of(
     """The facts of `entity` before `time`: all, or those with `other` or of `relation`."""
     data = predictor.dataset
     end = data.forecast_step if time is None else min(data.timeline.step(time), data.num_steps)
-    own, opposite = data.entities.find(entity, side), side and SIDES[side == "subject"]
-    edges, _ = predictor._known.history.until(end).edges_into(own)
+    entity_id, opposite = data.entities.find(entity, side), side and SIDES[side == "subject"]
+    edges, _ = predictor._known.history.until(end).edges_into(entity_id)
     if other is not None:
         edges = edges[edges[:, SUBJECT] == data.entities.find(other, opposite)]
     if relation is not None:
@@ -61,7 +61,7 @@ def history_of(
     facts, sides = stated_facts(edges, data.num_relations), data.entities.sides
     facts = facts[np.lexsort((*facts.T[2::-1], -facts[:, STEP]))]  # The index's order depends on later names.
     return EntityHistory(
-        data.entities[own],
+        data.entities[entity_id],
         len(facts),
         _named(predictor, facts[(page - 1) * PAGE :][:PAGE]),
         [
@@ -81,12 +81,12 @@ def history_of(
 def what_followed(predictor: Predictor, query: Query) -> list[Fact] | None:
     """The facts that first answered `query` from its time on. None if the data ends before that time."""
     data, history = predictor.dataset, predictor._known.history
-    asked = PartialQuery(query.subject, query.relation, query.object, query.time)
-    given, second, step = asked.ids(data, pairs=True)
+    partial_query = PartialQuery(query.subject, query.relation, query.object, query.time)
+    first, second, step = partial_query.ids(data, pairs=True)
     if step >= data.forecast_step:
         return None
-    edges, _ = history.edges_into(given)
-    if asked.for_relation:
+    edges, _ = history.edges_into(first)
+    if partial_query.for_relation:
         edges = edges[(edges[:, SUBJECT] == second) & (edges[:, RELATION] >= data.num_relations)]
     else:
         edges = edges[edges[:, RELATION] == (second + data.num_relations) % (2 * data.num_relations)]

@@ -30,17 +30,17 @@ _Pattern = tuple[int | str, ...]  # For each step its relation or inverse, or el
 
 
 @torch.no_grad()
-def patterns(model: Forecaster, history: History, asked: Ints, sample: int) -> list[dict[str, Any]]:
-    """For each relation of `asked` [Q, 4], commonest first, the patterns behind a `sample` of its queries.
+def patterns(model: Forecaster, history: History, test_facts: Ints, sample: int) -> list[dict[str, Any]]:
+    """For each relation of `test_facts` [Q, 4], commonest first, the patterns of a `sample` of queries.
 
     A pattern's `share` is of the probability on the top paths of the top answers, and `right` is the part
     of that which ended on a true answer.
     """
     rng, summaries, half = np.random.default_rng(0), [], history.num_relations
-    relations, counts = np.unique(asked[:, RELATION], return_counts=True)
+    relations, counts = np.unique(test_facts[:, RELATION], return_counts=True)
     with progress.bar("patterns", int(np.minimum(counts, sample).sum()), " queries") as bar:
         for relation in relations[np.lexsort((relations % half, -counts))].tolist():
-            facts = asked[asked[:, RELATION] == relation]
+            facts = test_facts[test_facts[:, RELATION] == relation]
             queries = queries_of(rng.permutation(facts)[:sample])
             weights: dict[_Pattern, Floats] = defaultdict(lambda: np.zeros(2))  # In all, and right.
             for query in queries:
@@ -48,7 +48,7 @@ def patterns(model: Forecaster, history: History, asked: Ints, sample: int) -> l
                     (facts[:, SUBJECT] == query[SUBJECT]) & (facts[:, STEP] == query[QUERY_STEP]), OBJECT
                 ]
                 for pattern, weight, answer in _used(model, history.until(query[QUERY_STEP]), query):
-                    weights[pattern] += weight, weight * (answer in true)
+                    weights[pattern] += weight, weight if answer in true else 0
                 bar.update()
             total = sum(weight for weight, _ in weights.values())
             listed = [
@@ -103,12 +103,12 @@ def patterns_text(summaries: list[dict[str, Any]]) -> str:
         "Right: how much of that ended on a true answer.",
     ]
     for summary in summaries:
-        asked = {
+        repetition = {
             "kind": "fact",
             "relation": summary["relation"],
             "backwards": summary["asks_for"] == "subject",
         }
-        lines += ["", f"X {_arrow(asked)} ?  ({summary['queries']:,} queries)", "    share  right"]
+        lines += ["", f"X {_arrow(repetition)} ?  ({summary['queries']:,} queries)", "    share  right"]
         for pattern in summary["patterns"]:
             route = " . ".join(map(_arrow, pattern["steps"])) or "(stays)"
             lines.append(f"  {pattern['share']:>7.0%}{pattern['right']:>7.0%}  X {route} ?")

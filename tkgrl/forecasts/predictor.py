@@ -72,8 +72,7 @@ class Predictor:
     @property
     def origin(self) -> str:
         """A line on what makes its forecasts."""
-        data = self.dataset.name + " (synthetic)" * self.dataset.synthetic
-        return f"Forecast by {self.agent}, on {data}, with tkgrl."
+        return f"Forecast by {self.agent}, on {self.dataset.label}, with tkgrl."
 
     def predict(
         self,
@@ -103,11 +102,11 @@ class Predictor:
             among: Give only answers among these: names, or a file of them.
             new_only: Give only answers that this question has never had.
         """
-        asked = self._timed(PartialQuery(subject, relation, object, time))
+        query = self._timed(PartialQuery(subject, relation, object, time))
         selection = Selection.of(top, None, answer, among, new_only)
         if support is not None:
-            return self._like(support, asked, selection)
-        return self._forecast(self._question(asked, selection), selection)
+            return self._like(support, query, selection)
+        return self._forecast(self._question(query, selection), selection)
 
     def explain(
         self,
@@ -141,11 +140,11 @@ class Predictor:
             new_only: Give only answers that this question has never had.
             facts: How many facts to list for each step, or `all`.
         """
-        asked = self._timed(PartialQuery(subject, relation, object, time))
+        query = self._timed(PartialQuery(subject, relation, object, time))
         selection = Selection.of(top, paths, answer, among, new_only, facts)
         if support is not None:
-            return self._like(support, asked, selection)
-        return self._forecast(self._question(asked, selection), selection)
+            return self._like(support, query, selection)
+        return self._forecast(self._question(query, selection), selection)
 
     def when(
         self,
@@ -240,10 +239,10 @@ class Predictor:
         selection = Selection.of(top, paths, answer, among, new_only, facts)
 
         def check(row: Watched) -> None:
-            asked = PartialQuery(
+            query = PartialQuery(
                 row.subject, row.relation or relation, row.object, time if row.time is None else row.time
             )
-            questions.append(self._question(self._timed(asked), selection))
+            questions.append(self._question(self._timed(query), selection))
 
         read_watchlist(queries, reading, data, check)
         return self._forecasts(questions, selection)
@@ -359,13 +358,13 @@ class Predictor:
             history: Ints [F, 4] without inverses, to take the place of the run's own facts.
         """
         data = self.dataset
-        asked = data.checked_queries(queries)
-        if len(asked) * data.num_entities > limits.SCORES:
+        checked = data.checked_queries(queries)
+        if len(checked) * data.num_entities > limits.SCORES:
             most = limits.SCORES // data.num_entities
-            raise UserError(f"{len(asked):,} queries are too many for one array. Score {most:,} at a time.")
+            raise UserError(f"{len(checked):,} queries are too many for one array. Score {most:,} at a time.")
         facts = None if history is None else data.checked_facts(history, "history")
-        distinct, rows = distinct_queries(asked)
-        scores: Floats = np.full((len(asked), data.num_entities), -np.inf, dtype=np.float32)
+        distinct, rows = distinct_queries(checked)
+        scores: Floats = np.full((len(checked), data.num_entities), -np.inf, dtype=np.float32)
         for batch, part in self._scored_batches(distinct, facts):
             scores = scores.astype(np.result_type(scores, part), copy=False)
             asking = np.flatnonzero((rows >= batch.start) & (rows < batch.stop))
@@ -424,10 +423,10 @@ class Predictor:
     def _data_cautions(self) -> tuple[str, ...]:
         return self._what_if[0]._data_cautions if self._what_if else self.dataset.cautions
 
-    def _timed(self, asked: PartialQuery) -> PartialQuery:
-        if asked.time is not None or self._what_if is None:
-            return asked
-        return asked._replace(time=self.dataset.timeline.label(self._default_step))
+    def _timed(self, query: PartialQuery) -> PartialQuery:
+        if query.time is not None or self._what_if is None:
+            return query
+        return query._replace(time=self.dataset.timeline.label(self._default_step))
 
     def _learned_from(self, step: int) -> list[str]:
         """A caution if the model was trained on the events of `step`."""
@@ -465,9 +464,9 @@ class Predictor:
         scorer: Scorer | None = known.scorer(task_named(self.task), model) if example is None else like
         return Answerer(model, known.history, self.dataset.kept, known.track_records, scorer, example)
 
-    def _question(self, asked: PartialQuery, selection: Selection) -> Question:
+    def _question(self, query: PartialQuery, selection: Selection) -> Question:
         pairs = selection.paths is None or self._explains_pairs
-        question = Question(asked.ids(self.dataset, pairs), pairs and asked.for_relation)
+        question = Question(query.ids(self.dataset, pairs), pairs and query.for_relation)
         self._check(question, selection)
         return question
 
@@ -542,16 +541,20 @@ class Predictor:
         known_until = self.dataset.timeline.label(latest) if latest >= 0 else None
         return replace(forecast, known_until=known_until, cautions=tuple(cautions))
 
-    def _like(self, support: Sequence[Any], asked: PartialQuery, selection: Selection) -> Forecast:
+    def _like(self, support: Sequence[Any], partial_query: PartialQuery, selection: Selection) -> Forecast:
         """The forecast of a relation that is known only by its `support`. Any name for it is just a label."""
         task_named("one-shot").check(type(self._model_at(0)))
         if selection.new_only:
             raise UserError("A relation that is known by one example has no earlier answers to leave out.")
-        query, (first, second, seen) = asked.with_support(self.dataset, support)
-        example = np.array([second, first, seen] if asked.subject is None else [first, second, seen])
+        query, (first, second, seen) = partial_query.with_support(self.dataset, support)
+        example = np.array([second, first, seen] if partial_query.subject is None else [first, second, seen])
         self._check(question := Question(query, example=example), selection)
         forecast, names = self._forecast(question, selection), self.dataset.entities
-        label = f"as {names[first]} to {names[second]}" if asked.relation is None else asked.relation
+        label = (
+            f"as {names[first]} to {names[second]}"
+            if partial_query.relation is None
+            else partial_query.relation
+        )
         return replace(forecast, query=replace(forecast.query, relation=label))
 
     def _outlook_model(self, step: int) -> Forecaster:

@@ -86,9 +86,11 @@ class PartialQuery(NamedTuple):
             relation = data.relations[0]
         if (subject is None) == (object_ is None) or relation is None:
             raise _incomplete_query()
-        relation_id = data.relations.find(relation) + (subject is None) * data.num_relations
-        given = (object_, "object") if subject is None else (subject, "subject")
-        return np.array([data.entities.find(str(given[0]), given[1]), relation_id, step])
+        relation_id = data.relations.find(relation)
+        if subject is None:  # The inverse relation asks for it.
+            relation_id += data.num_relations
+        name_and_side = (object_, "object") if subject is None else (subject, "subject")
+        return np.array([data.entities.find(str(name_and_side[0]), name_and_side[1]), relation_id, step])
 
     def with_support(self, data: Dataset, support: Sequence[Any]) -> tuple[Ints, Ints]:
         """The query, whose relation only says which side is asked, and the support's own three ids."""

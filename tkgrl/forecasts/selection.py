@@ -59,8 +59,8 @@ class Selection:
 
     def ids(self, names: Vocabulary, side: str | None) -> Ints | None:
         """Of the names that it is limited to, if it is. All that are unknown are reported at once."""
-        given = self.named or self.among
-        return None if given is None else np.unique(names.find_all(given, side))
+        wanted_names = self.named or self.among
+        return None if wanted_names is None else np.unique(names.find_all(wanted_names, side))
 
     def choose(
         self, names: Vocabulary, side: str | None, scores: Floats, known: Ints, before: Floats | None
@@ -75,13 +75,13 @@ class Selection:
         if self.new_only:
             allowed[known] = False
         listed, orders = np.zeros_like(allowed), []
-        for own in [scores] if before is None else [scores, before]:
-            orders.append(order := np.argsort(-own, kind="stable"))
-            listed[order[(allowed & (own > -np.inf))[order]][: self.top]] = True
+        for ranking in [scores] if before is None else [scores, before]:
+            orders.append(order := np.argsort(-ranking, kind="stable"))
+            listed[order[(allowed & (ranking > -np.inf))[order]][: self.top]] = True
         places = np.flatnonzero((allowed if self.named else listed)[orders[0]])
         chosen, narrowed = orders[0][places], ids is not None or self.new_only
         columns: dict[str, list[Any]] = {"probability": np.exp(scores[chosen].astype(float)).tolist()}
-        columns["relation" if side is None else "entity"] = [names[own] for own in chosen]
+        columns["relation" if side is None else "entity"] = [names[id_] for id_ in chosen]
         if narrowed or before is not None:
             columns["rank"] = (places + 1).tolist()
         if before is not None:
@@ -95,7 +95,10 @@ class Selection:
         best = int(scores.argmax())
         if self.named:
             return f"The likeliest of all is {names[best]}, at {percent(float(np.exp(scores[best])))}."
-        limits_ = [f"among the {len(set(self.among or ())):,} given"] * (self.among is not None)
-        limits_ += ["that would be the first of their kind"] * self.new_only
+        conditions = []
+        if self.among is not None:
+            conditions.append(f"among the {len(set(self.among)):,} given")
+        if self.new_only:
+            conditions.append("that would be the first of their kind")
         share = percent(float(np.exp(scores[allowed].astype(float)).sum()))
-        return f"Only answers {' '.join(limits_)} are listed. Together they have {share}."
+        return f"Only answers {' '.join(conditions)} are listed. Together they have {share}."

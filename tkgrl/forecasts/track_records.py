@@ -39,13 +39,13 @@ class TrackRecords:
         self._history, self._entities = history, entities
         self._made: dict[tuple[Any, ...], Any] = {}
 
-    def _kept(self, make: Callable[..., _Made], *given: Any) -> _Made:
+    def _kept(self, make: Callable[..., _Made], *arguments: Any) -> _Made:
         """`make(*given)`, remembered. An `lru_cache` of a method would keep the history alive in a cycle."""
-        if (found := self._made.get(key := (make.__name__, *given))) is None:
+        if (result := self._made.get(key := (make.__name__, *arguments))) is None:
             if len(self._made) >= _MOST_KEPT:
                 self._made.clear()
-            found = self._made[key] = make(*given)
-        return found
+            result = self._made[key] = make(*arguments)
+        return result
 
     def of(self, path: Path, relation: int, now: int) -> TrackRecord:
         """That of `path` as evidence for a query of `relation` at the step `now`."""
@@ -75,7 +75,7 @@ class TrackRecords:
             reached = np.sort((query[walk] * len(self._entities) + target)[kept])
             query, here = np.divmod(reached[run_starts(reached)], len(self._entities))
             if len(steps) > 1:  # Neither the way nor its end is the subject itself.
-                query, here = (own[here != subjects[query]] for own in (query, here))
+                query, here = (column[here != subjects[query]] for column in (query, here))
         ends = query * len(self._entities) + here
         right = np.searchsorted(ends, answers, side="right") - np.searchsorted(ends, answers)
         return TrackRecord(len(ends), int(right.sum()))
@@ -108,7 +108,7 @@ class TrackRecords:
     def _keys(self, kind: str, entities: Ints) -> Ints:
         """What an entity must share with a fact's end, for a step of `kind` from it to draw that fact."""
         if kind in ("fact", "jump"):
-            return entities * (kind == "fact")
+            return entities if kind == "fact" else np.zeros_like(entities)
         return (self._attributes.role if kind == "role-mates" else self._attributes.group)[entities]
 
     @cached_property

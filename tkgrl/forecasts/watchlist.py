@@ -38,14 +38,14 @@ class Watched:
 
 
 def read_watchlist(
-    given: Any, options: TableOptions, data: Dataset, check: Callable[[Watched], object] | None = None
+    table: Any, options: TableOptions, data: Dataset, check: Callable[[Watched], object] | None = None
 ) -> list[Watched]:
-    """The rows of `given`, whose header may also be that of the table that `data` came from.
+    """The rows of `table`, whose header may also be that of the table that `data` came from.
 
     A row for which `check` raises a `UserError` is bad.
     """
     options = options.on(data.timeline)
-    rows = Rows(open_tables(given, options, 2, partial(_layout, data=data)), _BAD_ROWS_SHOWN)
+    rows = Rows(open_tables(table, options, 2, partial(_layout, data=data)), _BAD_ROWS_SHOWN)
     if not 0 < rows.total <= limits.QUERIES:
         raise UserError(f"{rows.name} must hold from 1 to {limits.QUERIES:,} queries.")
     stamps = None
@@ -54,13 +54,13 @@ def read_watchlist(
         stamps = Stamps(rows, ["time"], options.date_format, data)
     watched, faults = [], {}
     for row in np.flatnonzero(rows.used).tolist():
-        asked: dict[str, Any] = {
+        parts: dict[str, Any] = {
             role: text for role in rows.columns if (text := rows.cell(role, row)) not in _OPEN
         }
-        if stamps and "time" in asked:
-            asked["time"] = stamps.times.moment(stamps.codes[0, row])
+        if stamps and "time" in parts:
+            parts["time"] = stamps.times.moment(stamps.codes[0, row])
         try:
-            query = Watched(rows.place(row), **asked)
+            query = Watched(rows.place(row), **parts)
             if check is not None:
                 check(query)
             watched.append(query)
@@ -79,15 +79,15 @@ def _layout(source: Source, data: Dataset) -> Layout:
     for line, cells in source.top[: 1 if source.named_columns else _TITLE_ROWS]:
         if not source.named_columns and known.intersection(cells):
             break
-        found = {}
+        positions_by_role = {}
         for role in dict.fromkeys([*ROLES, *before]):
-            own = headers.named_positions(cells, before[role]) if role in before else []
-            if positions := own or headers.word_positions(cells, *headers.ROLE_WORDS.get(role, ())):
+            as_before = headers.named_positions(cells, before[role]) if role in before else []
+            if positions := as_before or headers.word_positions(cells, *headers.ROLE_WORDS.get(role, ())):
                 if positions[1:]:
                     raise source.error(line, f"several columns could hold the {role}. Keep one.")
-                found[role] = positions[0]
-        if found.keys() & {"subject", "object"}:
-            return Layout(found, line + 1, len(cells), (line, cells), ragged=True)
+                positions_by_role[role] = positions[0]
+        if positions_by_role.keys() & {"subject", "object"}:
+            return Layout(positions_by_role, line + 1, len(cells), (line, cells), ragged=True)
     width = max(len(cells) for _, cells in source.top)
     if source.named_columns or width > len(ROLES):
         raise UserError(f"{source.name} needs a header that names a subject or an object, and a relation.")
@@ -102,12 +102,12 @@ def _layout(source: Source, data: Dataset) -> Layout:
     return Layout(dict(zip(roles, range(width), strict=False)), source.top[0][0], width, ragged=True)
 
 
-def read_names(given: Any) -> tuple[str, ...]:
+def read_names(source: Any) -> tuple[str, ...]:
     """A file has one name a row, or else a header with a column called `name`."""
-    if isinstance(given, str | os.PathLike):
-        [(_, names)] = open_tables(Path(given), TableOptions(), 1, _names)
+    if isinstance(source, str | os.PathLike):
+        [(_, names)] = open_tables(Path(source), TableOptions(), 1, _names)
     else:
-        names = list(map(str, as_list("among", given)))
+        names = list(map(str, as_list("among", source)))
     if not 0 < len(names) <= limits.ENTITIES:
         raise UserError(f"The list of names must hold from 1 to {limits.ENTITIES:,}.")
     return tuple(names)

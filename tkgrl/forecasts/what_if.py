@@ -31,7 +31,9 @@ class Changes(NamedTuple):
     def cautions(self, step: int) -> list[str]:
         late = int((self.added >= step).sum() + (self.struck >= step).sum())
         time = self.after.timeline.label(step)
-        return [f"{late:,} of the changed facts are not before {time}, so they change nothing."] * bool(late)
+        return (
+            [f"{late:,} of the changed facts are not before {time}, so they change nothing."] if late else []
+        )
 
 
 def changed(data: Dataset, suppose: Any, without: Any, options: TableOptions) -> Changes:
@@ -60,11 +62,13 @@ def named_fact(data: Dataset, fact: Ints) -> Fact:
     )
 
 
-def _read(data: Dataset, given: Any, options: TableOptions, new_names: bool = True) -> tuple[Dataset, Ints]:
-    """`data` with any new names of `given`, and those facts in ids."""
-    rows = [] if given is None else given
+def _read(
+    data: Dataset, facts_or_table: Any, options: TableOptions, new_names: bool = True
+) -> tuple[Dataset, Ints]:
+    """`data` with any new names of `facts_or_table`, and those facts in ids."""
+    rows = [] if facts_or_table is None else facts_or_table
     if not (isinstance(rows, list | tuple) and all(isinstance(row, Fact | Mapping) for row in rows)):
-        return facts_in(data, given, options, new_names)
+        return facts_in(data, facts_or_table, options, new_names)
     facts = []
     for row in (vars(row) if isinstance(row, Fact) else row for row in rows):
         row = {"relation": data.relations[0]} | dict(row) if data.num_relations == 1 else row

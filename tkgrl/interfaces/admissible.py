@@ -30,15 +30,15 @@ class AdmissibleAnswers:
         return vars(self) | {"_history": None}  # A copy of a model does not take the facts along.
 
     def narrowed(
-        self, scores: Scores, given: Ints, relations: Ints, history: History | None, normalised: bool
+        self, scores: Scores, subjects: Ints, relations: Ints, history: History | None, normalised: bool
     ) -> Scores:
-        """`scores` [Q, entities] for the `given` entities and `relations`, less the answers ruled out.
+        """`scores` [Q, entities] for the `subjects` entities and `relations`, less the answers ruled out.
 
         If they are `normalised` log-probabilities, they are so again.
         """
         allowed = np.ones(scores.shape, dtype=bool)
         if self._is_object is not None:
-            allowed = self._is_object != self._is_object[given, None]
+            allowed = self._is_object != self._is_object[subjects, None]
         if self._types is not None and history is not None:
             seen = self._seen_types(history, self._types)[relations]
             seen[~seen[:, 1:].any(axis=1)] = seen[:, 0] = True

@@ -140,8 +140,8 @@ def over_all_dates(paths: Iterable[Path]) -> list[Path]:
 
     return [
         Path(
-            sum(own.weight for own in group),
-            tuple(map(joined, zip(*(own.hops for own in group), strict=True))),
+            sum(path.weight for path in group),
+            tuple(map(joined, zip(*(path.hops for path in group), strict=True))),
         )
         for group in merged(paths, lambda path: tuple(hop.edges[0][:3] for hop in path.hops))
     ]

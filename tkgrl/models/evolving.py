@@ -118,10 +118,12 @@ class SnapshotUnit(nn.Module):
         for layer, (from_edges, active_loop, idle_loop) in enumerate(
             zip(self.from_edges, self.active_loops, self.idle_loops, strict=True)
         ):
-            own = take(moved, active)
-            heard = group_means(self.messages(layer, take(own, sources), by_relation), targets, len(active))
-            moved = (moved @ idle_loop).index_copy_(0, rows, heard @ from_edges + own @ active_loop)
-            moved = dropout(leaky_relu(moved, SLOPE), self._dropout * self.training)
+            of_active = take(moved, active)
+            heard = group_means(
+                self.messages(layer, take(of_active, sources), by_relation), targets, len(active)
+            )
+            moved = (moved @ idle_loop).index_copy_(0, rows, heard @ from_edges + of_active @ active_loop)
+            moved = dropout(leaky_relu(moved, SLOPE), self._dropout if self.training else 0.0)
         return normalize(moved)
 
 
@@ -137,7 +139,7 @@ class Decoder(nn.Module):
 
     def forward(self, *states: torch.Tensor) -> torch.Tensor:
         """Each of `states` is [queries, width], or [width] if all queries share it."""
-        rate = self._dropout * self.training
+        rate = self._dropout if self.training else 0.0
         stacked = dropout(self.input_norm(torch.stack(torch.broadcast_tensors(*states), dim=1)), rate)
         maps = dropout(self.map_norm(self.convolution(stacked)).relu_(), rate)
         return self.output_norm(dropout(self.output(maps.flatten(1)), rate)).relu()

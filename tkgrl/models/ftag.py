@@ -116,13 +116,13 @@ class Encoder(nn.Module):
     def forward(self, history: History, entities: Ints, steps: Ints) -> tuple[torch.Tensor, Ints]:
         """[h; v] for each distinct entity and step, and the row of each that was asked for."""
         distinct, rows = unique_rows(np.column_stack([entities, steps]))
-        own = take(self.entities, distinct[:, 0])
+        embeddings = take(self.entities, distinct[:, 0])
         tokens = torch.cat(
-            [self.snapshots(history, *distinct.T), own[:, None].expand(-1, self._window, -1)], dim=2
+            [self.snapshots(history, *distinct.T), embeddings[:, None].expand(-1, self._window, -1)], dim=2
         )
         # The inputs are mostly position codes, so a ReLU here would die for all entities at once.
         states = (self.readout(self.sequence(tokens).flatten(1)) / self._window).tanh()
-        return torch.cat([states, own], dim=1), rows
+        return torch.cat([states, embeddings], dim=1), rows
 
     def snapshots(self, history: History, entities: Ints, steps: Ints) -> torch.Tensor:
         """[entities, window, width], oldest first. A snapshot without neighbours gives zero."""
@@ -161,13 +161,13 @@ class Similarity(nn.Module):
 
         Four ReLUs make |a + b| - |a - b|, which is positive where a and b agree in sign.
         """
-        own = torch.eye(self.of_object.in_features)
-        crossed = own.roll(len(own) // 2, dims=0)
+        identity = torch.eye(self.of_object.in_features)
+        crossed = identity.roll(len(identity) // 2, dims=0)
         for weights in self.parameters():
             weights.mul_(0.1)
-        self.of_subject.weight += torch.cat([own, -own, own, -own])
+        self.of_subject.weight += torch.cat([identity, -identity, identity, -identity])
         self.of_object.weight += torch.cat([crossed, -crossed, -crossed, crossed])
-        self.output.weight[0] += torch.tensor([0.1, -0.1]).repeat_interleave(2 * len(own))
+        self.output.weight[0] += torch.tensor([0.1, -0.1]).repeat_interleave(2 * len(identity))
         self.output.bias[0] += 4  # Keeps that part of the support positive, whatever its own match.
 
     def forward(self, subjects: torch.Tensor, objects: torch.Tensor) -> torch.Tensor:
@@ -178,11 +178,11 @@ class Similarity(nn.Module):
         self, supports: torch.Tensor, subjects: torch.Tensor, objects: torch.Tensor, rows: Ints
     ) -> torch.Tensor:
         """[Q, K]: each query with its own `rows` [Q, K] of `objects`. `supports` have been through M."""
-        own, hidden = (
+        of_objects, hidden = (
             take(table, rows.ravel()).unflatten(0, rows.shape) for table in (objects, self.of_object(objects))
         )
         hidden = hidden.add_(self.of_subject(subjects)[:, None]).relu_()
-        direct = own @ supports.chunk(2, dim=1)[1][:, :, None]
+        direct = of_objects @ supports.chunk(2, dim=1)[1][:, :, None]
         return torch.baddbmm(direct, hidden, (supports @ self.output.weight)[:, :, None])[:, :, 0]
 
     def everyone(
@@ -206,20 +206,22 @@ class SnapshotBatches:
     def __init__(self, history: History, config: FTAGConfig) -> None:
         self._history = history
         self._snapshots = [with_inverses(facts, history.num_relations) for facts in by_step(history.facts())]
-        self._parts = [math.ceil(len(asked) / config.batch_size) for asked in self._snapshots]
+        self._parts = [math.ceil(len(snapshot) / config.batch_size) for snapshot in self._snapshots]
 
     def __len__(self) -> int:
         return sum(self._parts)
 
     def shuffled(self, rng: np.random.Generator) -> Iterator[Batch]:
         parts = [
-            (asked, rows)
-            for asked, count in zip(self._snapshots, self._parts, strict=True)
-            for rows in np.array_split(rng.permutation(len(asked)), count)
+            (snapshot, rows)
+            for snapshot, count in zip(self._snapshots, self._parts, strict=True)
+            for rows in np.array_split(rng.permutation(len(snapshot)), count)
         ]
-        for asked, rows in map(parts.__getitem__, rng.permutation(len(parts))):
+        for snapshot, rows in map(parts.__getitem__, rng.permutation(len(parts))):
             yield Batch(
-                asked[rows], self._history.until(asked[0, STEP]).latest_facts(asked[rows, RELATION]), asked
+                snapshot[rows],
+                self._history.until(snapshot[0, STEP]).latest_facts(snapshot[rows, RELATION]),
+                snapshot,
             )
 
 
@@ -227,33 +229,35 @@ class OneShotBatches:
     """A sparse relation in one direction, one of its facts as the support, and others as the queries."""
 
     def __init__(self, facts: Ints, num_relations: int, config: FTAGConfig) -> None:
-        asked, self._config = with_inverses(facts, num_relations), config
-        self._count = math.ceil(len(asked) / config.episode_size)
+        directed, self._config = with_inverses(facts, num_relations), config
+        self._count = math.ceil(len(directed) / config.episode_size)
         self._tasks = []
-        for relation in np.unique(asked[:, RELATION]):
-            own = asked[asked[:, RELATION] == relation]
+        for relation in np.unique(directed[:, RELATION]):
+            of_relation = directed[directed[:, RELATION] == relation]
             starts, ends = (
-                np.searchsorted(own[:, STEP], own[:, STEP] + span, "right")
+                np.searchsorted(of_relation[:, STEP], of_relation[:, STEP] + span, "right")
                 for span in (0, config.episode_span)
             )
             usable = (
-                np.flatnonzero(ends > starts) if config.episode_span else np.arange(len(own) * (len(own) > 1))
+                np.flatnonzero(ends > starts)
+                if config.episode_span
+                else np.arange(len(of_relation) if len(of_relation) > 1 else 0)
             )
             if len(usable):
-                self._tasks.append((own, usable, starts, ends))
+                self._tasks.append((of_relation, usable, starts, ends))
 
     def __len__(self) -> int:
-        return self._count * bool(self._tasks)
+        return self._count if self._tasks else 0
 
     def shuffled(self, rng: np.random.Generator) -> Iterator[Batch]:
         for _ in range(len(self)):
-            own, usable, starts, ends = self._tasks[rng.integers(len(self._tasks))]
+            of_relation, usable, starts, ends = self._tasks[rng.integers(len(self._tasks))]
             support = rng.choice(usable)
             rows = np.arange(starts[support], ends[support])
             if not self._config.episode_span:
-                rows = np.delete(np.arange(len(own)), support)
-            asked = own[rng.permutation(rows)[: self._config.episode_size]]
-            yield Batch(asked, np.tile(pairs_of(own[support]), (len(asked), 1)), own)
+                rows = np.delete(np.arange(len(of_relation)), support)
+            episode = of_relation[rng.permutation(rows)[: self._config.episode_size]]
+            yield Batch(episode, np.tile(pairs_of(of_relation[support]), (len(episode), 1)), of_relation)
 
 
 class FTAG(Forecaster):
@@ -286,7 +290,9 @@ class FTAG(Forecaster):
         if context.task != "one-shot" or config.background_updates:
             sources.append(SnapshotBatches(history, config))
         turns = np.repeat(np.arange(len(sources)), [len(source) for source in sources])
-        chances = (1.0 + history.degree(np.arange(self.num_entities))) ** (0.75 * (config.loss == "softmax"))
+        chances = (1.0 + history.degree(np.arange(self.num_entities))) ** (
+            0.75 if config.loss == "softmax" else 0
+        )
         chances /= chances.sum()
 
         def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
@@ -301,14 +307,14 @@ class FTAG(Forecaster):
 
     def update(self, history: History, batch: Batch, chances: Floats, rng: np.random.Generator) -> Update:
         """The loss for `batch`, against false objects that are drawn by `chances`."""
-        asked, count = batch.asked, self.config.negatives
+        facts, count = batch.asked, self.config.negatives
         pool = rng.choice(self.num_entities, _POOL * count, p=chances)
-        false = pool[rng.integers(len(pool), size=(len(asked), count))]
-        drawn = np.repeat(asked, count, axis=0)
+        false = pool[rng.integers(len(pool), size=(len(facts), count))]
+        drawn = np.repeat(facts, count, axis=0)
         drawn[:, OBJECT] = false.ravel()
         usable = to_device(~among(drawn, batch.true).reshape(false.shape), self.device)
-        entities = np.column_stack([asked[:, SUBJECT], asked[:, OBJECT], false])
-        states, rows = self.encoder(history, entities.ravel(), asked[:, STEP].repeat(count + 2))
+        entities = np.column_stack([facts[:, SUBJECT], facts[:, OBJECT], false])
+        states, rows = self.encoder(history, entities.ravel(), facts[:, STEP].repeat(count + 2))
         rows = rows.reshape(entities.shape)
         scores = self.similarity.sampled(
             self._supports(history, batch.supports), take(states, rows[:, 0]), states, rows[:, 1:]
@@ -316,11 +322,11 @@ class FTAG(Forecaster):
         leads = scores[:, 1:] - scores[:, :1]
         if self.config.loss == "margin":
             return Update(
-                ((leads + self.config.margin).relu() * usable).sum() / usable.sum().clamp(min=1), len(asked)
+                ((leads + self.config.margin).relu() * usable).sum() / usable.sum().clamp(min=1), len(facts)
             )
         # Each false object stands for the others that it was drawn in place of.
         leads = (leads - like(leads, np.log(count * chances[false]))).masked_fill(~usable, -math.inf)
-        return Update(torch.nn.functional.pad(leads, (1, 0)).logsumexp(dim=1).mean(), len(asked))
+        return Update(torch.nn.functional.pad(leads, (1, 0)).logsumexp(dim=1).mean(), len(facts))
 
     def score(self, history: History, queries: Ints) -> Scores:
         return self.score_like(

@@ -119,21 +119,21 @@ class Dynamics(nn.Module):
         """The rows that the snapshot `facts` names, and their memory after it. All move at once."""
         ends, step = facts[:, ENDS].T.ravel(), facts[0, STEP]  # The subjects, then the objects.
         old = memory.rows(ends)
-        own, current = (
+        new_states, current = (
             self.states(take(embeddings, ends), old),
             take(self.relations, np.tile(facts[:, RELATION], 2)).tanh(),
         )
-        seen = to_device(old.clock != NEVER, own.device)[:, None]
-        gaps = like(own, step - old.clock)[:, None] * seen * self._config.drift_scale
-        partners, previous = own.roll(len(facts), dims=0), torch.where(seen, old.relation, current)
-        heard = torch.cat([own, partners, previous, torch.block_diag(*gaps.chunk(2))], dim=1)
+        seen = to_device(old.clock != NEVER, new_states.device)[:, None]
+        gaps = like(new_states, step - old.clock)[:, None] * seen * self._config.drift_scale
+        partners, previous = new_states.roll(len(facts), dims=0), torch.where(seen, old.relation, current)
+        heard = torch.cat([new_states, partners, previous, torch.block_diag(*gaps.chunk(2))], dim=1)
         rows, places = np.unique(ends, return_inverse=True)
         heard, relation = (group_means(part, places, len(rows)) for part in (heard, current))
         return rows, Memory(heard, self._push(heard), relation, np.full(len(rows), step))
 
     def _push(self, heard: torch.Tensor) -> torch.Tensor:
-        given, gaps = heard.tensor_split([len(self.to_hidden)], dim=1)
-        return torch.addmm(gaps @ self.drifts, (given @ self.to_hidden).tanh(), self.from_hidden)
+        messages, gaps = heard.tensor_split([len(self.to_hidden)], dim=1)
+        return torch.addmm(gaps @ self.drifts, (messages @ self.to_hidden).tanh(), self.from_hidden)
 
 
 class MemoryReplay:
@@ -209,13 +209,13 @@ class KnowEvolve(Forecaster):
         """The loss for the window `facts`, which follows `memory`. That is moved on, without its gradient."""
         sample, rivals, weights = self._rivals(facts, rng)
         embeddings = take(self.dynamics.entities, sample.entities)
-        own = self.dynamics.redone(memory.rows(sample.entities))
+        redone = self.dynamics.redone(memory.rows(sample.entities))
         log_weights = to_device(np.log(weights), self.device)
         event_loss, survival_loss = embeddings.new_zeros(2)
         for snapshot in by_step(sample.renumbered(facts)):
             states, log_gaps = (
-                self.dynamics.states(embeddings, own),
-                self._log_gaps(own.clock, snapshot[0, STEP]),
+                self.dynamics.states(embeddings, redone),
+                self._log_gaps(redone.clock, snapshot[0, STEP]),
             )
             subject, relation, object_, _ = with_inverses(snapshot, self.num_relations).T
             query_vectors = self._query_vectors(take(states, subject), relation)
@@ -233,9 +233,9 @@ class KnowEvolve(Forecaster):
             survival_loss = (
                 survival_loss + (_tamed_exp(true + 2 * true_gaps).sum() + _tamed_exp(false).sum()) / 2
             )
-            own = own.copy().write(*self.dynamics.moved(embeddings, own, snapshot))
+            redone = redone.copy().write(*self.dynamics.moved(embeddings, redone, snapshot))
         with torch.no_grad():
-            memory.write(sample.entities, own)
+            memory.write(sample.entities, redone)
         parts = {"event_loss": event_loss / len(facts), "survival_loss": survival_loss / len(facts)}
         return Update(parts["event_loss"] + parts["survival_loss"], 2 * len(facts), numbers(parts))
 

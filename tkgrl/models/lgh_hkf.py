@@ -181,8 +181,8 @@ class Head(nn.Module):
         logits = self.local(*question.states) @ question.candidates.T + log_weights
         local = -cross_entropy(logits, to_device(answers, logits.device), reduction="none")
         (listed, rest), seen = self._global(question), question.seen
-        places, own = np.arange(len(answers)), np.flatnonzero(seen.ids == answers[seen.rows])
-        places[seen.rows[own]] = len(answers) + own
+        places, of_answers = np.arange(len(answers)), np.flatnonzero(seen.ids == answers[seen.rows])
+        places[seen.rows[of_answers]] = len(answers) + of_answers
         return -self._mixed(take(torch.cat([rest, listed]), places)[:, None], local[:, None], seen).mean()
 
     def _global(self, question: HeadInputs) -> tuple[torch.Tensor, torch.Tensor]:
@@ -240,25 +240,27 @@ class LGHHKF(EvolvingForecaster):
         return as_scores(self.relation_head(self._for_relations(self.all_states(history), pairs, seen)))
 
     def update(self, history: History, facts: Ints, rng: np.random.Generator) -> Update:
-        window, asked = self.window(history), with_inverses(facts, self.num_relations)
-        answers = history.answer_counts(asked[:, SUBJECT], asked[:, RELATION])
-        links = history.relation_counts(asked[:, SUBJECT], asked[:, OBJECT])
+        window, directed = self.window(history), with_inverses(facts, self.num_relations)
+        answers = history.answer_counts(directed[:, SUBJECT], directed[:, RELATION])
+        links = history.relation_counts(directed[:, SUBJECT], directed[:, OBJECT])
         needed = [*ends([*window, facts]), answers.ids]
         sample = EntitySample.drawn(needed, self.config.idle_entities, self.num_entities, rng)
         states, weight = self.states(window, sample), to_device(sample.stands_for, self.device)
-        asked, answers = sample.renumbered(asked), answers._replace(ids=sample.rows(answers.ids))
-        for_entities = self._for_entities(states, queries_of(asked), answers)
+        directed, answers = sample.renumbered(directed), answers._replace(ids=sample.rows(answers.ids))
+        for_entities = self._for_entities(states, queries_of(directed), answers)
         return self.weighed(
-            self.entity_head.loss(for_entities, asked[:, OBJECT], weight.log()),
-            self.relation_head.loss(self._for_relations(states, pairs_of(asked), links), asked[:, RELATION]),
+            self.entity_head.loss(for_entities, directed[:, OBJECT], weight.log()),
+            self.relation_head.loss(
+                self._for_relations(states, pairs_of(directed), links), directed[:, RELATION]
+            ),
             states.straying @ weight,
-            len(asked),
+            len(directed),
         )
 
     def _for_entities(self, states: States, queries: Ints, seen: Counts) -> HeadInputs:
-        given = take(states.entities, queries[:, SUBJECT]), take(states.relations, queries[:, RELATION])
-        return HeadInputs((*given, *self.time(int(queries[0, QUERY_STEP]))), states.entities, seen)
+        inputs = take(states.entities, queries[:, SUBJECT]), take(states.relations, queries[:, RELATION])
+        return HeadInputs((*inputs, *self.time(int(queries[0, QUERY_STEP]))), states.entities, seen)
 
     def _for_relations(self, states: States, pairs: Ints, seen: Counts) -> HeadInputs:
-        given = take(states.entities, pairs[:, SUBJECT]), take(states.entities, pairs[:, PAIR_OBJECT])
-        return HeadInputs((*given, *self.time(int(pairs[0, QUERY_STEP]))), states.relations, seen)
+        inputs = take(states.entities, pairs[:, SUBJECT]), take(states.entities, pairs[:, PAIR_OBJECT])
+        return HeadInputs((*inputs, *self.time(int(pairs[0, QUERY_STEP]))), states.relations, seen)

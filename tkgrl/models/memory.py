@@ -61,11 +61,11 @@ class Estimate(NamedTuple):
 
 def memory_limit() -> float:
     """In bytes: `$TKGRL_MEMORY_GB`, or else the least of the machine's and its container's, where known."""
-    if given := os.environ.get("TKGRL_MEMORY_GB"):
+    if stated := os.environ.get("TKGRL_MEMORY_GB"):
         with suppress(ValueError):
-            if float(given) > 0:
-                return float(given) * 1e9
-        raise UserError(f"TKGRL_MEMORY_GB must be a positive number, such as 16, not {quoted(given)}.")
+            if float(stated) > 0:
+                return float(stated) * 1e9
+        raise UserError(f"TKGRL_MEMORY_GB must be a positive number, such as 16, not {quoted(stated)}.")
     installed = (
         os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
     )
@@ -116,14 +116,14 @@ def _relation_pairs(config: PathSumConfig, data: Dataset) -> int:
 def _batch_bytes(agent: str, costs: _Costs, config: Any, data: Dataset) -> float:
     """Of the largest update of a model that learns from one step at a time."""
     busiest = int(np.diff(run_starts(data.train[:, STEP]), append=len(data.train)).max(initial=0))
-    asked = min(config.batch_size or busiest, busiest)
+    queries = min(config.batch_size or busiest, busiest)
     if not costs.state:
-        return costs.score * asked * data.num_entities
+        return costs.score * queries * data.num_entities
     sample = min(2 * busiest * (config.window + 1) + (config.idle_entities or math.inf), data.num_entities)
-    rows = (sample + busiest) * config.window * config.layers + asked * config.channels
+    rows = (sample + busiest) * config.window * config.layers + queries * config.channels
     candidates = (data.num_entities if agent == "hip" else sample) + 2 * data.num_relations
     # Twice, since updates differ in size, and the heap keeps what it cannot use again.
-    return 2 * costs.state * rows * config.width + costs.score * 2 * asked * candidates
+    return 2 * costs.state * rows * config.width + costs.score * 2 * queries * candidates
 
 
 def check_memory(agent: str, config: Config, data: Dataset) -> None:

@@ -70,17 +70,17 @@ class REGCN(EvolvingForecaster):
     def update(self, history: History, facts: Ints, rng: np.random.Generator) -> Update:
         window = self.window(history)
         sample = EntitySample.drawn(ends([*window, facts]), self.config.idle_entities, self.num_entities, rng)
-        states, asked = (
+        states, directed = (
             self.states(window, sample),
             with_inverses(sample.renumbered(facts), self.num_relations),
         )
-        subject, relation, object_, _ = asked.T
-        weight, labels = (to_device(array, self.device) for array in (sample.stands_for, asked))
+        subject, relation, object_, _ = directed.T
+        weight, labels = (to_device(array, self.device) for array in (sample.stands_for, directed))
         return self.weighed(
             cross_entropy(self._entity_logits(states, subject, relation) + weight.log(), labels[:, OBJECT]),
             cross_entropy(self._relation_logits(states, subject, object_), labels[:, RELATION]),
             states.straying @ weight,
-            len(asked),
+            len(directed),
         )
 
     def _entity_logits(self, states: States, subjects: Ints, relations: Ints) -> torch.Tensor:

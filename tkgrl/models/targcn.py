@@ -60,10 +60,10 @@ class Affinity(nn.Module):
             0.3 * torch.randn(4 * num_relations, width)
         )  # Other steps; the query's own.
 
-    def forward(self, asked: Ints, edges: Windows) -> torch.Tensor:
+    def forward(self, query_relations: Ints, edges: Windows) -> torch.Tensor:
         """A log-weight for each edge."""
         offered = take(self.offered, 2 * edges.relation + (edges.gap == 0))
-        return torch.linalg.vecdot(take(self.asked, asked[owners(edges.offsets)]), offered)
+        return torch.linalg.vecdot(take(self.asked, query_relations[owners(edges.offsets)]), offered)
 
 
 class TARGCN(Forecaster):
@@ -96,32 +96,32 @@ class TARGCN(Forecaster):
                     layer.weight.mul_(0.1).diagonal().add_(1)
 
     def phases(self, context: Context) -> list[Phase]:
-        config, asked = self.config, with_inverses(context.facts, self.num_relations)
-        batches = math.ceil(len(asked) / config.batch_size)
+        config, directed = self.config, with_inverses(context.facts, self.num_relations)
+        batches = math.ceil(len(directed) / config.batch_size)
 
         def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
-            for batch in np.array_split(rng.permutation(len(asked)), batches):
-                yield self.update(context.surroundings or context.history, asked[batch], rng)
+            for batch in np.array_split(rng.permutation(len(directed)), batches):
+                yield self.update(context.surroundings or context.history, directed[batch], rng)
 
         optimisation = Optimisation(
             self.parameters(), config.learning_rate, max_gradient_norm=math.inf, schedule=config.schedule
         )
         return [Phase("model", config.epochs, batches, run_epoch, optimisation)]
 
-    def update(self, view: History | Surroundings, asked: Ints, rng: np.random.Generator) -> Update:
-        """The loss for the facts or inverses `asked`, which may be of any steps."""
-        sample = EntitySample.drawn([asked[:, OBJECT]], self.config.idle_entities, self.num_entities, rng)
+    def update(self, view: History | Surroundings, facts: Ints, rng: np.random.Generator) -> Update:
+        """The loss for the facts or inverses `facts`, which may be of any steps."""
+        sample = EntitySample.drawn([facts[:, OBJECT]], self.config.idle_entities, self.num_entities, rng)
         edges = self.neighbours(
-            view, queries_of(asked), rng, asked[:, OBJECT] if self.config.hide_own_edge else None
+            view, queries_of(facts), rng, facts[:, OBJECT] if self.config.hide_own_edge else None
         )
         logits = (
-            self._query_vectors(asked[:, SUBJECT], asked[:, RELATION], edges)
+            self._query_vectors(facts[:, SUBJECT], facts[:, RELATION], edges)
             @ take(self.entities, sample.entities).T
         )
         weight, labels = (
-            to_device(a, self.device) for a in (sample.stands_for, sample.rows(asked[:, OBJECT]))
+            to_device(a, self.device) for a in (sample.stands_for, sample.rows(facts[:, OBJECT]))
         )
-        return Update(cross_entropy(logits.add_(weight.log()), labels), len(asked))
+        return Update(cross_entropy(logits.add_(weight.log()), labels), len(facts))
 
     def score(self, history: History, queries: Ints) -> Scores:
         return as_scores(self._scores(history, queries))
@@ -163,8 +163,10 @@ class TARGCN(Forecaster):
         return Windows(np.append(0, real.sum(axis=1).cumsum()), *(column[chosen] for column in edges[1:]))
 
     def _scores(self, view: History | Surroundings, queries: Ints) -> torch.Tensor:
-        asked = self._query_vectors(queries[:, SUBJECT], queries[:, RELATION], self.neighbours(view, queries))
-        return asked @ self.entities.T
+        vectors = self._query_vectors(
+            queries[:, SUBJECT], queries[:, RELATION], self.neighbours(view, queries)
+        )
+        return vectors @ self.entities.T
 
     def _query_vectors(self, subjects: Ints, relations: Ints, edges: Windows) -> torch.Tensor:
         """What multiplies a candidate's embedding to give its score, but for a constant of each query."""
@@ -180,11 +182,11 @@ class TARGCN(Forecaster):
             torch.cat([self.in_time(torch.cat([neighbours, times], dim=1)), by_relation], dim=1)
         )
         if len(alone := np.flatnonzero(np.diff(edges.offsets) == 0)):
-            own = torch.cat(
+            of_alone = torch.cat(
                 [take(self.entities, subjects[alone]), codes[places[-1]].expand(len(alone), -1)], dim=1
             )
-            state.index_copy_(0, to_device(alone, self.device), self.in_time(own))
-        state = dropout(state.tanh(), self.config.dropout * self.training)
+            state.index_copy_(0, to_device(alone, self.device), self.in_time(of_alone))
+        state = dropout(state.tanh(), self.config.dropout if self.training else 0.0)
         return (state * take(self.relations, relations)) @ self.in_time.weight[:, : self.config.width]
 
     def _shares(self, relations: Ints, edges: Windows) -> torch.Tensor:

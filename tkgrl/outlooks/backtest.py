@@ -110,17 +110,17 @@ def backtest(chances: Chances, model: Forecaster, data: Dataset, split: str, wit
     said, happened, counts = [], [], np.zeros(3, dtype=int)
     with bar("backtest", len(starts), " windows") as shown:
         for step in starts:
-            found = likeliest(
+            listed = likeliest(
                 ForecastOrigin(chances, model, traces, step), within, LISTED, EventFilter(), budget
             )
-            said.append(found.chance)
-            happened.append(hits := known.happen(found.triples, step, within))
+            said.append(listed.chance)
+            happened.append(hits := known.happen(listed.triples, step, within))
             true = np.unique(known.numbers[known.between(step, step + within)])
             first_times = int((known.first_step[true] >= step).sum())
             strangers = (history.degree(known.triples[true][:, ENDS].ravel(), step) == 0).reshape(-1, 2)
             counts += [len(true), first_times, strangers.any(axis=1).sum()]
             scores["model"] += _scores(hits, len(true))
-            scores["first_time"] += _scores(hits[known.last_step(found.triples, step) < 0], first_times)
+            scores["first_time"] += _scores(hits[known.last_step(listed.triples, step) < 0], first_times)
             for name, rule in rules.items():
                 scores[name] += _scores(known.happen(rule(known, step), step, within), len(true))
             shown.update()
@@ -146,12 +146,12 @@ def reliability(chance: Floats, happened: Bools) -> list[dict[str, float]]:
         {
             "from": low,
             "to": high,
-            "events": int(own.sum()),
-            "chance": float(chance[own].mean()),
-            "happened": float(happened[own].mean()),
+            "events": int(in_band.sum()),
+            "chance": float(chance[in_band].mean()),
+            "happened": float(happened[in_band].mean()),
         }
         for low, high in pairwise(BANDS)
-        if (own := (chance > low) & (chance <= high)).any()
+        if (in_band := (chance > low) & (chance <= high)).any()
     ]
 
 
@@ -168,7 +168,7 @@ def _scores(hits: Bools, true: int) -> list[_Scores]:
 
 def _means(windows: list[_Scores]) -> dict[str, Any]:
     names = ("average_precision", "precision@10", "precision@100")
-    return {name: fmean(own[name] for own in windows) if windows else None for name in names}
+    return {name: fmean(window[name] for window in windows) if windows else None for name in names}
 
 
 def _lead(ours: list[_Scores], theirs: list[_Scores]) -> dict[str, float | None]:
@@ -191,7 +191,8 @@ def _tuned(data: Dataset, known: Occurrences, within: int) -> dict[str, Ranking]
     def merit(rule: Ranking) -> float:
         pairs = zip(starts, true, strict=True)
         return sum(
-            average_precision(known.happen(rule(known, step), step, length), own) for step, own in pairs
+            average_precision(known.happen(rule(known, step), step, length), happened)
+            for step, happened in pairs
         )
 
     return {name: max(forms, key=merit) for name, forms in baselines(within).items()}

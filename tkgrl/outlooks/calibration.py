@@ -64,7 +64,7 @@ class Calibration(nn.Module):
         # All that happened or were likely are kept, and a sample of the rest stands for them.
         likely = happened.any(axis=1) | (estimates.expected[:, -1] > 0.5)
         keep = np.where(
-            likely, *(min(_MOST_EXAMPLES / 2 / max(own.sum(), 1), 1) for own in (likely, ~likely))
+            likely, *(min(_MOST_EXAMPLES / 2 / max(group.sum(), 1), 1) for group in (likely, ~likely))
         )
         rows = rng.random(len(keep)) < keep
         sample = estimates.take(rows)
@@ -78,7 +78,9 @@ class Calibration(nn.Module):
             total += _PRIOR * (
                 (self.terms - self._start).square().sum() + (self.spread + 1.5).square().sum() / 4
             )
-            total += _SMOOTHNESS * sum(own.diff(dim=1).square().sum() for own in (self.terms, self.spread))
+            total += _SMOOTHNESS * sum(
+                values.diff(dim=1).square().sum() for values in (self.terms, self.spread)
+            )
             (total := total / (yes.sum() + 1)).backward()
             return total
 
@@ -86,7 +88,7 @@ class Calibration(nn.Module):
 
     def _hazard(self, estimates: Estimates) -> torch.Tensor:
         expected, returning = (
-            torch.from_numpy(np.log(own[:, 1:] + self._floor))[..., None] for own in estimates[:2]
+            torch.from_numpy(np.log(estimate[:, 1:] + self._floor))[..., None] for estimate in estimates[:2]
         )
         weight, first, second = take(self.terms, estimates.kind).unbind(dim=3)
         second = second.abs() * torch.from_numpy(estimates.kind == REPEAT)[:, None, None]

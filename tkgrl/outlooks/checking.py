@@ -39,27 +39,29 @@ def checked_against(outlook: Mapping[str, Any], data: Dataset, known: Occurrence
         warnings.warn(cautions[-1], DataWarning, stacklevel=3)
     triples = [
         [
-            data.entities.find(own["subject"], "subject"),
-            data.relations.find(own["relation"]),
-            data.entities.find(own["object"], "object"),
+            data.entities.find(event["subject"], "subject"),
+            data.relations.find(event["relation"]),
+            data.entities.find(event["object"], "object"),
         ]
-        for own in outlook["events"]
+        for event in outlook["events"]
     ]
     events: list[dict[str, Any]] = [
-        {key: own[key] for key in (*_NAMES, *_SHARES)}
+        {key: event[key] for key in (*_NAMES, *_SHARES)}
         | ({"happened": True, "on": timeline.label(step)} if step < start + within else {"happened": False})
-        for own, step in zip(
+        for event, step in zip(
             outlook["events"], known.next_step(np.array(triples), start).tolist(), strict=True
         )
     ]
-    brier, base_rate_brier = (fmean((own[key] - own["happened"]) ** 2 for own in events) for key in _SHARES)
+    brier, base_rate_brier = (
+        fmean((event[key] - event["happened"]) ** 2 for event in events) for key in _SHARES
+    )
     return {
         "time": timeline.label(start),
         "until": timeline.label(start + within - 1),
         "within": within,
         "cautions": cautions,
-        "happened": sum(own["happened"] for own in events),
-        "foreseen": sum(own["chance"] for own in events),
+        "happened": sum(event["happened"] for event in events),
+        "foreseen": sum(event["chance"] for event in events),
         "brier": brier,
         "base_rate_brier": base_rate_brier,
         "events": events,
@@ -76,8 +78,9 @@ def read_outlook(saved: Any) -> Mapping[str, Any]:
             name = str(file := checked_path(saved, "A saved outlook"))
             saved = json.loads(file.read_bytes())
         is_sound = isinstance(saved["time"], str | int) and all(
-            all(isinstance(own[key], str) for key in _NAMES) and all(0 <= own[key] <= 1 for key in _SHARES)
-            for own in saved["events"]
+            all(isinstance(event[key], str) for key in _NAMES)
+            and all(0 <= event[key] <= 1 for key in _SHARES)
+            for event in saved["events"]
         )
         limits.check_count("within", saved["within"], 1, limits.STEPS)
     except (ValueError, KeyError, TypeError, RecursionError):

@@ -52,11 +52,11 @@ def fit_chances(model: Forecaster, data: Dataset) -> Chances:
             within = int(edges[observed][-1 - number % observed.sum()])
             top, budget = (most // max(len(steps), 3) for most in (_EVENTS, _QUERIES))
             top *= 1 if number % 5 else _DEEPER
-            found = likeliest(
+            events = likeliest(
                 ForecastOrigin(chances, model, traces, step), within, top, EventFilter(), budget
             )
-            happened = known.next_step(found.triples, step)[:, None] < step + edges
-            parts.append((*found.estimates, happened & observed, np.broadcast_to(observed, happened.shape)))
+            happened = known.next_step(events.triples, step)[:, None] < step + edges
+            parts.append((*events.estimates, happened & observed, np.broadcast_to(observed, happened.shape)))
             shown.update()
     expected, returning, kind, happened, observed = map(np.concatenate, zip(*parts, strict=True))
     chances.calibration.fit(Estimates(expected, returning, kind), happened, observed, rng)

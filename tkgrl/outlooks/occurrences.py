@@ -39,13 +39,17 @@ class Occurrences:
 
     def next_step(self, triples: Ints, start: Ints | int) -> Ints:
         """When each triple first occurs from `start` on, or `NEVER`."""
-        own = self._numbers(triples) * NEVER
-        return np.minimum(self._stamps[np.searchsorted(self._stamps[:-1], own + start)] - own, NEVER)
+        first_stamps = self._numbers(triples) * NEVER
+        return np.minimum(
+            self._stamps[np.searchsorted(self._stamps[:-1], first_stamps + start)] - first_stamps, NEVER
+        )
 
     def last_step(self, triples: Ints, before: Ints | int) -> Ints:
         """When each triple last occurred `before` a step, or -1."""
-        own = self._numbers(triples) * NEVER
-        return np.maximum(self._stamps[np.searchsorted(self._stamps, own + before) - 1] - own, -1)
+        first_stamps = self._numbers(triples) * NEVER
+        return np.maximum(
+            self._stamps[np.searchsorted(self._stamps, first_stamps + before) - 1] - first_stamps, -1
+        )
 
     def happen(self, triples: Ints, start: int, within: int) -> Bools:
         """Whether each triple occurs in the window."""

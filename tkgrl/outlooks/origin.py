@@ -72,8 +72,8 @@ class ForecastOrigin:
         if len(triples):
             queries, rows = unique_rows(triples[:, SUBJECT_RELATION])
             for batch, scores in self.answers(queries):
-                own = np.flatnonzero((rows >= batch.start) & (rows < batch.stop))
-                shares[own] = np.exp(scores[rows[own] - batch.start, triples[own, OBJECT]])
+                in_batch = np.flatnonzero((rows >= batch.start) & (rows < batch.stop))
+                shares[in_batch] = np.exp(scores[rows[in_batch] - batch.start, triples[in_batch, OBJECT]])
         return shares
 
     def rates(self, triples: Ints) -> Floats:
@@ -100,7 +100,8 @@ class ForecastOrigin:
 
     def estimates(self, triples: Ints) -> Estimates:
         ends = (
-            self.rates(own) * self.probabilities(own)[:, None] for own in (triples, self.reversed(triples))
+            self.rates(direction) * self.probabilities(direction)[:, None]
+            for direction in (triples, self.reversed(triples))
         )
         return Estimates(combined(*ends), *self.own_past(triples))
 

@@ -47,33 +47,33 @@ class Window:
     cautions: tuple[str, ...]
 
     def likeliest(self, wanted: EventFilter, top: int, paths: int | None) -> Outlook:
-        found = likeliest(self.origin, self.within, top, wanted)
+        likely = likeliest(self.origin, self.within, top, wanted)
         cautions = []
-        if found.missed and (not len(found.chance) or found.missed > max(found.chance[-1], 1e-3)):
+        if likely.missed and (not len(likely.chance) or likely.missed > max(likely.chance[-1], 1e-3)):
             cautions.append(
-                f"The search was cut short, so events of up to {chance_text(found.missed)} may be missing. "
+                f"The search was cut short, so events of up to {chance_text(likely.missed)} may be missing. "
                 "Ask for fewer, or name a subject, relation or object."
             )
-        if wanted == EventFilter() and found.chance.max(initial=0) < _UNLIKELY:
+        if wanted == EventFilter() and likely.chance.max(initial=0) < _UNLIKELY:
             cautions.append(
                 "No event is at all likely. The window may be too short, or most events may be of names that "
                 "had never appeared. The backtest tells which."
             )
-        return self._named(found, np.arange(len(found.chance)), paths, cautions)
+        return self._named(likely, np.arange(len(likely.chance)), paths, cautions)
 
     def rising(self, wanted: EventFilter, top: int, paths: int | None) -> Outlook:
         """The events that have happened before, and whose chance is furthest above their base rate."""
-        found = likeliest(self.origin, self.within, max(top, _RISING_AMONG), wanted)
-        rise = found.chance - self.known.base_rates(found.triples, self.origin.step, self.within)
-        rise[self.known.last_step(found.triples, self.origin.step) < 0] = 0
-        return self._named(found, np.argsort(-rise, kind="stable")[: min(top, (rise > 0).sum())], paths, [])
+        likely = likeliest(self.origin, self.within, max(top, _RISING_AMONG), wanted)
+        rise = likely.chance - self.known.base_rates(likely.triples, self.origin.step, self.within)
+        rise[self.known.last_step(likely.triples, self.origin.step) < 0] = 0
+        return self._named(likely, np.argsort(-rise, kind="stable")[: min(top, (rise > 0).sum())], paths, [])
 
-    def _named(self, found: LikeliestEvents, rows: Ints, paths: int | None, cautions: list[str]) -> Outlook:
-        data, origin, triples = self.data, self.origin, found.triples[rows]
-        label, estimates = data.timeline.label, found.estimates.take(rows)
+    def _named(self, likely: LikeliestEvents, rows: Ints, paths: int | None, cautions: list[str]) -> Outlook:
+        data, origin, triples = self.data, self.origin, likely.triples[rows]
+        label, estimates = data.timeline.label, likely.estimates.take(rows)
         columns = (
             triples,
-            found.chance[rows],
+            likely.chance[rows],
             at_window(estimates.expected, origin.chances.edges, self.within),
             self.known.base_rates(triples, origin.step, self.within),
             self.known.last_step(triples, origin.step),

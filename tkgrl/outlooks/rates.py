@@ -115,10 +115,10 @@ class Rates(nn.Module):
             traces.history.present(np.full(len(triples), origin)),
             traces.scheme.constants[_COUNT_LANE],
         )
-        found = traces.find(
+        entries = traces.find(
             "s q e", traces.probes(triples[:, SUBJECT], triples[:, RELATION], triples[:, OBJECT], before)
         )
-        lately = traces.counts(found, before - 1)[:, _COUNT_LANE, None] * -np.expm1(-1 / constant)
+        lately = traces.counts(entries, before - 1)[:, _COUNT_LANE, None] * -np.expm1(-1 / constant)
         doubt = _TRUSTED_TRIPLES / (_TRUSTED_TRIPLES + self.triples)
         return (1 - doubt) * self._summed(traces, triples, origin, True) + doubt * lately * self.edges
 
@@ -126,7 +126,7 @@ class Rates(nn.Module):
         """For the `whole` of each triple, or else for its subject and relation."""
         before, keys = traces.history.present(origins), self._keys[whole]
         probes = traces.probes(triples[:, SUBJECT], triples[:, RELATION], triples[:, OBJECT], before)
-        found = {key: traces.find(key, probes) for key in keys}
+        entries = {key: traces.find(key, probes) for key in keys}
         inputs = np.empty(
             (
                 len(before),
@@ -135,11 +135,11 @@ class Rates(nn.Module):
             np.float32,
         )
         for number, key in enumerate(keys):
-            traces.write(found[key], before, origins, inputs, number * LANES)
-        totals = traces.counts(found[""], before - 1)[:, :COUNTS].clip(1e-9)
+            traces.write(entries[key], before, origins, inputs, number * LANES)
+        totals = traces.counts(entries[""], before - 1)[:, :COUNTS].clip(1e-9)
 
         def share_of(key: str) -> Floats:
-            return (traces.counts(found[key], before - 1)[:, :COUNTS] / totals).mean(axis=1, dtype=float)
+            return (traces.counts(entries[key], before - 1)[:, :COUNTS] / totals).mean(axis=1, dtype=float)
 
         # The totals count each fact from both ends, and a triple is met from one.
         share = 2 * share_of("s q e") if whole else (share_of("s q") + share_of("s") * share_of("q")) / 2
@@ -147,9 +147,9 @@ class Rates(nn.Module):
         volume = totals[:, _VOLUME_LANE] / (-constant * np.expm1(-before.clip(1) / constant))
         turns = 2 * np.pi * origins[:, None] / np.array([*self._cycles, *np.divide(self._cycles, 2)])
         silences = (
-            origins - traces.last_step(found[key]).clip(0) for key in ("s", "s q e" if whole else "s q")
+            origins - traces.last_step(entries[key]).clip(0) for key in ("s", "s q e" if whole else "s q")
         )
-        sizes = np.log([share + 1e-12, share * volume + 1e-12, *(own.clip(1) for own in silences)]).T
+        sizes = np.log([share + 1e-12, share * volume + 1e-12, *(silence.clip(1) for silence in silences)]).T
         inputs[:, len(keys) * LANES :] = np.hstack([sizes, np.sin(turns), np.cos(turns)])
         inverse, relation = np.divmod(triples[:, RELATION], traces.history.num_relations)
         row = np.where(relation < self._relations, relation + inverse * self._relations, 2 * self._relations)
@@ -162,8 +162,8 @@ class Rates(nn.Module):
             self.of_triples if whole else self.of_queries,
         )
         for start in range(0, len(triples), _BATCH):
-            own = triples[start : start + _BATCH]
-            inputs, relation, share, volume = self.read(traces, own, np.full(len(own), origin), whole)
+            batch = triples[start : start + _BATCH]
+            inputs, relation, share, volume = self.read(traces, batch, np.full(len(batch), origin), whole)
             each = (share * volume)[:, None] * as_numpy(network(inputs, relation).exp()) * np.diff(self.edges)
             out[start : start + _BATCH, 1:] = each.cumsum(axis=1)
         return out

@@ -91,15 +91,15 @@ class _Search:
         pool = best = self._candidates(np.zeros((0, 3), dtype=np.int64), rates[:0])
         size, each = _FIRST_ROUND, max(_ANSWERS_A_QUERY, 4 * (self._top + 250) // max(len(waiting), 1))
         while budget > 0 and (len(waiting) or len(pool.chance)):
-            asked, waiting = np.split(waiting, [min(size, (budget + 1) // 2)])
-            if len(asked):
-                pool = pool.joined(self._answers(queries[asked], rates[asked], each))
-            pool, settled, spent = self._settle(pool, min(size, max(budget - len(asked), 1)))
+            due, waiting = np.split(waiting, [min(size, (budget + 1) // 2)])
+            if len(due):
+                pool = pool.joined(self._answers(queries[due], rates[due], each))
+            pool, settled, spent = self._settle(pool, min(size, max(budget - len(due), 1)))
             best = best.joined(settled)
             best = best.take(np.argsort(-best.chance, kind="stable")[: self._top])
             self._least = best.chance[-1] if len(best.chance) == self._top else 0.0
             pool, waiting = pool.take(pool.chance > self._least), waiting[bounds[waiting] > self._least]
-            budget, size = budget - len(asked) - spent, min(2 * size, _LARGEST_ROUND)
+            budget, size = budget - len(due) - spent, min(2 * size, _LARGEST_ROUND)
         missed = max(self._missed, pool.chance.max(initial=0), bounds[waiting].max(initial=0))
         triples = origin.reversed(best.triples) if self._backwards else best.triples
         return LikeliestEvents(
@@ -113,9 +113,9 @@ class _Search:
         relations = (
             np.arange(history.num_relations) if wanted.relation is None else np.array([wanted.relation])
         )
-        if (given := wanted.object if self._backwards else wanted.subject) is not None:
-            asked = relations + history.num_relations * self._backwards
-            return np.column_stack([np.full(len(asked), given), asked])
+        if (fixed_end := wanted.object if self._backwards else wanted.subject) is not None:
+            directed = relations + history.num_relations * self._backwards
+            return np.column_stack([np.full(len(directed), fixed_end), directed])
 
         def busy(key: str, ids: Ints) -> tuple[Ints, Floats]:
             """Those of `ids` with facts, and their decayed counts."""
@@ -174,10 +174,10 @@ class _Search:
 
     def _candidates(self, triples: Ints, near: Floats) -> _Candidates:
         origin = self._origin
-        found = _Candidates(
+        candidates = _Candidates(
             triples, near, origin.rates(origin.reversed(triples)), *origin.own_past(triples), near[:, 0]
         )
-        return found._replace(chance=origin.chance(found.estimates, self._within))
+        return candidates._replace(chance=origin.chance(candidates.estimates, self._within))
 
     def _answers(self, queries: Ints, rates: Floats, each: int) -> _Candidates:
         """Those answers to `queries` that could make the list."""
@@ -198,12 +198,15 @@ class _Search:
             hopeful = self._first_time_bound(rates[batch][rows] * shares[rows, entities, None]) > self._least
             rows, entities = rows[hopeful], entities[hopeful]
             if not self._wanted.new_only:
-                own = slice(None) if self._only is None else earlier[1] == self._only
-                rows, entities = np.append(rows, earlier[0][own]), np.append(entities, earlier[1][own])
+                of_wanted = slice(None) if self._only is None else earlier[1] == self._only
+                rows, entities = (
+                    np.append(rows, earlier[0][of_wanted]),
+                    np.append(entities, earlier[1][of_wanted]),
+                )
             triples = np.column_stack([queries[batch][rows], entities])
             parts.append((triples, rates[batch][rows] * shares[rows, entities, None]))
-        found = self._candidates(*map(np.concatenate, zip(*parts, strict=True)))
-        return found.take((found.chance > self._least) & (found.far[:, -1] > 0))
+        candidates = self._candidates(*map(np.concatenate, zip(*parts, strict=True)))
+        return candidates.take((candidates.chance > self._least) & (candidates.far[:, -1] > 0))
 
     def _settle(self, pool: _Candidates, most: int) -> tuple[_Candidates, _Candidates, int]:
         """Ask the `most` promising other ends. Returns the rest, those settled, and the number of queries."""

@@ -106,8 +106,8 @@ def _recent_facts(
     last = (np.searchsorted(steps, origins) - 1).repeat(_DRAWS)
     lane, chosen = rng.integers(len(constants) + 1, size=len(last)), np.empty(len(last), dtype=np.int64)
     for number, constant in enumerate((*constants, np.inf)):
-        sums, own = np.logaddexp.accumulate(np.log(sizes) + steps / constant), lane == number
-        chosen[own] = np.searchsorted(sums, sums[last[own]] + np.log1p(-rng.random(own.sum())))
+        sums, in_lane = np.logaddexp.accumulate(np.log(sizes) + steps / constant), lane == number
+        chosen[in_lane] = np.searchsorted(sums, sums[last[in_lane]] + np.log1p(-rng.random(in_lane.sum())))
     return known.facts[starts[chosen] + rng.integers(sizes[chosen])]
 
 
@@ -143,12 +143,14 @@ def _train(
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, 7e-3, total_steps=between * _CHECKS, pct_start=0.1
     )
-    weights = [own for own in network.parameters() if own.dim() > 1]
+    weights = [parameter for parameter in network.parameters() if parameter.dim() > 1]
     least, best = np.inf, copy.deepcopy(network.state_dict())
     for update in range(between * _CHECKS if len(learnt.rate) else 0):
         optimiser.zero_grad()
         loss = _loss(network.train(), learnt, rng.integers(len(learnt.rate), size=batch), once)
-        prior = _PRIOR * learnt.events.shape[1] / triples * sum(own.square().sum() for own in weights) / 2
+        prior = (
+            _PRIOR * learnt.events.shape[1] / triples * sum(matrix.square().sum() for matrix in weights) / 2
+        )
         (loss * len(learnt.rate) / batch + prior).backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimiser.step()

@@ -42,4 +42,4 @@ def window_steps(within: int | str, timeline: Timeline) -> tuple[int, list[str]]
     steps = round(exact)
     limits.check_count("The window, in steps,", steps, 1, limits.STEPS)
     rounded = f"The window {quoted(within)} is rounded to whole steps: {timeline.duration(steps)}."
-    return steps, [rounded] * (abs(steps / exact - 1) > _ROUNDING)
+    return steps, [rounded] if abs(steps / exact - 1) > _ROUNDING else []

@@ -57,13 +57,14 @@ def evidence_graphml(forecasts: Sequence[Forecast]) -> str:
     shared = shared_cautions(forecasts)
     cautions = list(shared)
     for number, forecast in enumerate(forecasts, 1):
-        graph, prefix = evidence_graph(forecast), f"{number}: " * (len(forecasts) > 1)
+        graph = evidence_graph(forecast)
+        prefix = f"{number}: " if len(forecasts) > 1 else ""
         if unsaid := [caution for caution in forecast.cautions if caution not in shared]:
             cautions.append(prefix + " ".join(unsaid))
         ids = {}
         for name, attributes in graph.nodes(data=True):
             # Escaping can make two names alike, as a tab and a typed backslash and t are.
-            spellings = (prefix + printable(name) + f" ({copy})" * (copy > 1) for copy in count(1))
+            spellings = (prefix + printable(name) + (f" ({copy})" if copy > 1 else "") for copy in count(1))
             ids[name] = next(spelling for spelling in spellings if spelling not in whole)
             whole.add_node(ids[name], **_for_xml(attributes | {"label": name}))
         for edge, (source, target, attributes) in enumerate(graph.edges(data=True)):

@@ -28,7 +28,7 @@ RANKING_METRICS = {
 
 
 def heading(outlook: Outlook) -> str:
-    span = f"{outlook.time}" + f" to {outlook.until}" * (outlook.within > 1)
+    span = f"{outlook.time} to {outlook.until}" if outlook.within > 1 else f"{outlook.time}"
     return f"Outlook for {span} ({outlook.length})"
 
 
@@ -78,7 +78,8 @@ def write_outlook_csv(outlook: Outlook, file: IO[str]) -> None:
 
 def outlook_columns(outlook: Outlook) -> list[str]:
     explained = any(event.paths is not None for event in outlook.events)
-    return ["time", "until", *_COLUMNS, *["path_expected", "path", "facts"] * explained, "cautions"]
+    of_paths = ["path_expected", "path", "facts"] if explained else []
+    return ["time", "until", *_COLUMNS, *of_paths, "cautions"]
 
 
 def outlook_rows(outlook: Outlook) -> Iterator[list[Any]]:
@@ -96,11 +97,13 @@ def outlook_rows(outlook: Outlook) -> Iterator[list[Any]]:
 def ranking_rows(result: dict[str, Any]) -> dict[str, list[str]]:
     """For the model and each rule, the `RANKING_METRICS` of a backtest's `result`."""
     metrics = split_of(result)
-    rows = {result["agent"]: metrics} | {ABOUT[name]: own for name, own in metrics["baselines"].items()}
+    rows = {result["agent"]: metrics} | {
+        ABOUT[name]: figures for name, figures in metrics["baselines"].items()
+    }
     rows[f"{result['agent']}, on first-time events alone"] = metrics["first_time"]
     return {
-        label: ["-" if own[name] is None else f"{100 * own[name]:.1f}" for name in RANKING_METRICS]
-        for label, own in rows.items()
+        label: ["-" if figures[name] is None else f"{100 * figures[name]:.1f}" for name in RANKING_METRICS]
+        for label, figures in rows.items()
     }
 
 

@@ -43,18 +43,18 @@ class Axis:
 def draw_times(forecast: Forecast) -> Axis | None:
     """Ages are on a log scale or an even one, whichever spreads them more widely."""
     now, times = forecast.query.time, list(map(_times, forecast.answers))
-    if not (every := sorted({time for own in times for time in own})):
+    if not (every := sorted({time for of_step in times for time in of_step})):
         return None
     ages = _number(now) - np.array(list(map(_number, every)))
     ages = ages // max(np.gcd.reduce(ages), 1)  # In steps, whatever the unit of the labels.
-    scales = [100 * (1 - own / max(own.max(), 1e-9)) for own in (np.log1p(ages.clip(0)), ages.clip(0))]
-    chosen = int(np.argmax([len(np.unique(own * _BINS // 100)) for own in scales]))
+    scales = [100 * (1 - age / max(age.max(), 1e-9)) for age in (np.log1p(ages.clip(0)), ages.clip(0))]
+    chosen = int(np.argmax([len(np.unique(scale * _BINS // 100)) for scale in scales]))
     places = dict(zip(every, scales[chosen].tolist(), strict=True))
     middle = min(places, key=lambda time: abs(places[time] - 50))
     ticks = (
         {every[0]: 0.0} | ({middle: places[middle]} if abs(places[middle] - 50) < 6 else {}) | {now: 100.0}
     )
-    return Axis([{time: places[time] for time in own} for own in times], ticks, not chosen)
+    return Axis([{time: places[time] for time in of_step} for of_step in times], ticks, not chosen)
 
 
 def _times(answer: Answer) -> list[str | int]:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
+from tkgrl._utils.errors import counted
 from tkgrl.forecasts.evidence import EvidencePath, Fact, Query, Step
 
 _NEGLIGIBLE, _LEAST = 0.01, 5e-5  # Of all of an answer's paths, and as a probability.
@@ -60,30 +61,32 @@ def sentence(path: EvidencePath, query: Query, answer: str) -> str:
     [step], [clause] = steps, clauses
     if step.kind != "fact" or not step.facts:
         return f"{clause if clause.startswith((start, step.to)) else clause[0].upper() + clause[1:]}."
-    lead, asked = _lead(step), (query.subject, query.relation, query.object)
+    lead, parts = _lead(step), (query.subject, query.relation, query.object)
     same = (lead.subject, lead.relation, lead.object) == tuple(
-        answer if own is None else own for own in asked
+        answer if part is None else part for part in parts
     )
     return f"{'It has happened before' if same else 'The two have had other events'}: {clause}."
 
 
 def links(path: EvidencePath, start: str) -> list[Link]:
-    found = []
+    drawn = []
     for here, step in zip([start, *(step.to for step in path.steps)], path.steps, strict=False):
         if step.kind == "fact" and step.facts:
             lead = _lead(step)
-            found.append(Link(lead.relation, "forwards" if lead.subject == here else "backwards", step.to))
+            drawn.append(Link(lead.relation, "forwards" if lead.subject == here else "backwards", step.to))
         else:
-            found.append(
+            drawn.append(
                 Link(_LEAPS.get(step.kind, ("", step.kind))[1] if step.facts else "no facts", "leap", step.to)
             )
-    return found
+    return drawn
 
 
 def tally(step: Step) -> str:
     """How many facts stand behind `step`, and how many are recent."""
     total = step.total or len(step.facts)
-    shown = f"{len(step.facts):,} of " * (len(step.facts) < total) + f"{total:,} fact{'s' * (total != 1)}"
+    shown = counted(total, "fact")
+    if len(step.facts) < total:
+        shown = f"{len(step.facts):,} of {shown}"
     if (step.rows or 0) > total:
         shown += f", in {step.rows:,} rows"
     if step.recent is None or total == 1:
@@ -100,10 +103,8 @@ def track_record(path: EvidencePath) -> str:
     if not record.cases:
         return "Such a path has no track record yet."
     right, cases = record.right, record.cases
-    share = f" ({right / cases:.0%})" * (cases >= _FEW_CASES and 200 * right > cases)
-    return (
-        f"Such a path, as recent, was right in {right:,} of {cases:,} earlier case{'s' * (cases > 1)}{share}."
-    )
+    share = f" ({right / cases:.0%})" if cases >= _FEW_CASES and 200 * right > cases else ""
+    return f"Such a path, as recent, was right in {right:,} of {counted(cases, 'earlier case')}{share}."
 
 
 def _lead(step: Step) -> Fact:

@@ -33,7 +33,12 @@ def write_csv(forecasts: Iterable[Forecast], file: IO[str], with_paths: bool) ->
 
 def columns(forecast: Forecast, with_paths: bool) -> list[str]:
     changed = any(answer.before is not None for answer in forecast.answers)
-    return [*_COLUMNS, *_PATH_COLUMNS * with_paths, *("before", "rank_before") * changed, "cautions"]
+    names = list(_COLUMNS)
+    if with_paths:
+        names += _PATH_COLUMNS
+    if changed:
+        names += ["before", "rank_before"]
+    return [*names, "cautions"]
 
 
 def cited_facts(path: EvidencePath) -> str:
@@ -45,10 +50,8 @@ def rows(forecast: Forecast) -> Iterator[list[Any]]:
     query = forecast.query
     for rank, answer in forecast.ranked:
         row = [query.subject, query.relation, query.object, query.time, rank, answer.name, answer.probability]
-        end = [
-            *[answer.before, answer.rank_before] * (answer.before is not None),
-            " ".join(forecast.cautions),
-        ]
+        end: list[Any] = [] if answer.before is None else [answer.before, answer.rank_before]
+        end.append(" ".join(forecast.cautions))
         if answer.paths is None:
             yield [*row, *end]
             continue

@@ -85,10 +85,9 @@ def row_texts(fact: Fact) -> list[str]:
     lines = [
         "; ".join(f"{column}: {cell}" for column, cell in row.items() if cell) for row in rows[:_ROWS_SHOWN]
     ]
-    return [
-        *filter(None, lines),
-        *[f"and {len(rows) - _ROWS_SHOWN:,} more row(s)"] * (len(rows) > _ROWS_SHOWN),
-    ]
+    if len(rows) > _ROWS_SHOWN:
+        lines.append(f"and {len(rows) - _ROWS_SHOWN:,} more row(s)")
+    return [line for line in lines if line]
 
 
 def fact_lines(facts: Iterable[Fact], indent: int) -> Iterator[str]:
@@ -133,7 +132,8 @@ def caution_lines(cautions: Iterable[str]) -> list[str]:
 def path_lines(path: EvidencePath, weight: str, query: Query, answer: str, indent: int) -> list[str]:
     """Its `weight` ends at the column `indent`."""
     lines, margin = [f"{weight:>{indent}}  {sentence(path, query, answer)}"], " " * (indent + 2)
-    lines += [margin + words for words in [track_record(path)] if words]
+    if record := track_record(path):
+        lines.append(margin + record)
     for step in path.steps:
         if len(step.facts) < (step.total or 0) or (step.rows or 0) > 1:
             lines.append(f"{margin}{tally(step)}:")
@@ -154,7 +154,9 @@ def _evidence(answer: Answer, query: Query) -> list[str]:
     ]
     if has_remainder(answer):
         lines.append(f"{percent(rest):>13}  other paths")
-    return lines + [f"{'':15}({words})" for words in [scaling(answer)] if words]
+    if words := scaling(answer):
+        lines.append(f"{'':15}({words})")
+    return lines
 
 
 def forecast_text(forecast: Forecast) -> str:

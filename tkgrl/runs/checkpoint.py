@@ -42,8 +42,8 @@ def _read(folder: RunFolder) -> tuple[TrainingState, dict[str, torch.Tensor], in
     """The state, the tensors and the format version of the checkpoint."""
     tensors, notes = read_tensors(folder.state_file)
     version = folder.check_stamp(folder.state_file, notes)
-    own = {field.name: notes[field.name] for field in fields(TrainingState) if field.name in notes}
-    return TrainingState(**own), tensors, version
+    values = {field.name: notes[field.name] for field in fields(TrainingState) if field.name in notes}
+    return TrainingState(**values), tensors, version
 
 
 def load_checkpoint(

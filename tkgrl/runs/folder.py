@@ -348,11 +348,11 @@ class RunFolder:
 
     def check_stamp(self, file: Path, notes: Mapping[str, Any]) -> int:
         """Refuse a `file` whose `notes` show it to be another run's. Returns its format version."""
-        own, version = self.stamp(), notes.get("format", 1)
-        if notes.get("fingerprint", own["fingerprint"]) != own["fingerprint"]:
+        expected, version = self.stamp(), notes.get("format", 1)
+        if notes.get("fingerprint", expected["fingerprint"]) != expected["fingerprint"]:
             raise damaged(file, "was trained on other data")
         stamped = version > 1 or self.manifest().started_as > 1
-        if stamped and any(notes.get(key) != own[key] for key in ("run", "stage")):
+        if stamped and any(notes.get(key) != expected[key] for key in ("run", "stage")):
             raise damaged(file, f"was not trained under this {self.manifest_file.name}")
         return version
 

@@ -212,12 +212,12 @@ class Run(AsOf):
         self.check_task(DEFAULT_TASK)
         saved = self.without_events
         check_critic(saved.dataset, dataset, str(self.path))
-        view, asked = (
+        view, ranked_facts = (
             split_history(dataset, split, history),
             with_inverses(dataset.split(split), dataset.num_relations),
         )
         with showing(progress):
-            return top_predictions(saved.model.log_probabilities_on_device, view, asked, top)
+            return top_predictions(saved.model.log_probabilities_on_device, view, ranked_facts, top)
 
     @property
     def _standing(self) -> tuple[str, ...]:

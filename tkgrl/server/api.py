@@ -28,64 +28,66 @@ def api_routes(served: Served) -> APIRouter:
     async def reply(lane: str, answer: Callable[[], Any]) -> Response:
         return await served.work(lane, lambda: json_reply(answer()))
 
-    async def forecast(verb: str, asked: dict[str, Any]) -> Response:
-        run, suppose, without, when = (asked.pop(key, None) for key in ("run", "suppose", "without", "when"))
+    async def forecast(verb: str, parameters: dict[str, Any]) -> Response:
+        run, suppose, without, when = (
+            parameters.pop(key, None) for key in ("run", "suppose", "without", "when")
+        )
         if when:
-            if suppose or without or asked.keys() - {*_FOR_WHEN, "top"}:
+            if suppose or without or parameters.keys() - {*_FOR_WHEN, "top"}:
                 raise UserError(f"when takes only {', '.join(_FOR_WHEN)}.")
-            verb, asked = "when", {key: asked.get(key) for key in _FOR_WHEN}
-        elif "within" in asked:
+            verb, parameters = "when", {key: parameters.get(key) for key in _FOR_WHEN}
+        elif "within" in parameters:
             raise UserError("within is for when=true. Add that, or leave it out.")
         lane = "outlook" if when else "what-if" if suppose or without else "question"
         return await reply(
-            lane, lambda: getattr(served.predictor(run, suppose, without), verb)(**asked).to_dict()
+            lane, lambda: getattr(served.predictor(run, suppose, without), verb)(**parameters).to_dict()
         )
 
     @router.get("/explain")
-    async def explain(asked: Annotated[questions.Explain, Query()]) -> Response:
+    async def explain(request: Annotated[questions.Explain, Query()]) -> Response:
         """The likeliest answers with their paths, as `tkgrl explain --json` prints them."""
-        return await forecast("explain", asked.given())
+        return await forecast("explain", request.given())
 
     @router.post("/explain")
     async def explain_with_lists(
-        asked: Annotated[questions.Explain, Query()], body: questions.ExplainBody
+        request: Annotated[questions.Explain, Query()], body: questions.ExplainBody
     ) -> Response:
         """The same, with lists of names or facts in a JSON body. That may hold the other parameters too."""
-        return await forecast("explain", questions.ExplainBody(**asked.given() | body.given()).given())
+        return await forecast("explain", questions.ExplainBody(**request.given() | body.given()).given())
 
     @router.get("/predict")
-    async def predict(asked: Annotated[questions.Predict, Query()]) -> Response:
+    async def predict(request: Annotated[questions.Predict, Query()]) -> Response:
         """The likeliest answers, as `tkgrl predict --json` prints them."""
-        return await forecast("predict", asked.given())
+        return await forecast("predict", request.given())
 
     @router.post("/predict")
     async def predict_with_lists(
-        asked: Annotated[questions.Predict, Query()], body: questions.PredictBody
+        request: Annotated[questions.Predict, Query()], body: questions.PredictBody
     ) -> Response:
         """The same, with lists of names or facts in a JSON body. That may hold the other parameters too."""
-        return await forecast("predict", asked.given() | body.given())
+        return await forecast("predict", request.given() | body.given())
 
     @router.get("/outlook")
-    async def outlook(asked: Annotated[questions.OutlookRequest, Query()]) -> Response:
+    async def outlook(request: Annotated[questions.OutlookRequest, Query()]) -> Response:
         """The likeliest events of a window, as `tkgrl outlook --json` prints them. The first is slow."""
-        predictor = served.predictor(asked.run)
-        return await reply("outlook", lambda: predictor.outlook(**asked.given("run")).to_dict())
+        predictor = served.predictor(request.run)
+        return await reply("outlook", lambda: predictor.outlook(**request.given("run")).to_dict())
 
     @router.get("/history")
-    async def history(asked: Annotated[questions.HistoryRequest, Query()]) -> Response:
+    async def history(request: Annotated[questions.HistoryRequest, Query()]) -> Response:
         """An entity's facts, latest first, and its commonest relations and partners."""
-        predictor = served.predictor(asked.run)
+        predictor = served.predictor(request.run)
         cautions = data_cautions(predictor.dataset)
         return await reply(
-            "question", lambda: plain_data(history_of(predictor, **asked.given("run"))) | cautions
+            "question", lambda: plain_data(history_of(predictor, **request.given("run"))) | cautions
         )
 
     @router.get("/names")
-    async def names(asked: Annotated[questions.NamesRequest, Query()]) -> Response:
+    async def names(request: Annotated[questions.NamesRequest, Query()]) -> Response:
         """Names that complete some text."""
-        data = served.predictor(asked.run).dataset
-        known = data.entities if asked.kind == "entity" else data.relations
-        return await reply("question", lambda: known.completions(asked.text, _COMPLETIONS))
+        data = served.predictor(request.run).dataset
+        known = data.entities if request.kind == "entity" else data.relations
+        return await reply("question", lambda: known.completions(request.text, _COMPLETIONS))
 
     @router.get("/runs")
     async def runs() -> Response:
@@ -94,13 +96,13 @@ def api_routes(served: Served) -> APIRouter:
             [
                 {
                     "run": name,
-                    "agent": own.agent,
-                    "dataset": own.dataset.name,
-                    "until": own.dataset.timeline.label(own.dataset.forecast_step - 1),
-                    "explains": isinstance(own._model_at(0), GivesPaths),
-                    **data_cautions(own.dataset),
+                    "agent": predictor.agent,
+                    "dataset": predictor.dataset.name,
+                    "until": predictor.dataset.timeline.label(predictor.dataset.forecast_step - 1),
+                    "explains": isinstance(predictor._model_at(0), GivesPaths),
+                    **data_cautions(predictor.dataset),
                 }
-                for name, own in served.runs.items()
+                for name, predictor in served.runs.items()
             ]
         )
 

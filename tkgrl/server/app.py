@@ -50,9 +50,9 @@ def _refusal(error: Exception) -> tuple[int, str]:
     if isinstance(error, RequestValidationError | ValidationError):
         faults = (
             ": ".join(
-                [*(str(part)[:80] for part in own["loc"][1:3]), own["msg"].removeprefix("Value error, ")]
+                [*(str(part)[:80] for part in fault["loc"][1:3]), fault["msg"].removeprefix("Value error, ")]
             )
-            for own in error.errors()[:_FAULTS_SHOWN]
+            for fault in error.errors()[:_FAULTS_SHOWN]
         )
         return 422, "; ".join(faults) + "."
     return 400, str(error)

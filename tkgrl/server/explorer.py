@@ -45,8 +45,8 @@ class PageLinks:
     def here(self, **changes: Any) -> str:
         return _url(self.route, self.asked | changes)
 
-    def to(self, route: str, **asked: Any) -> str:
-        return _url(route, {key: self.asked.get(key) for key in _CARRIED} | asked)
+    def to(self, route: str, **parameters: Any) -> str:
+        return _url(route, {key: self.asked.get(key) for key in _CARRIED} | parameters)
 
     def entity(self, name: str, side: str | None) -> str | None:
         if (id_ := self._id(name, side)) is None:
@@ -72,7 +72,7 @@ class PageLinks:
         return None if None in (subject, object_) else self.here(strike=[*self.asked.get("strike", []), code])
 
     def restore(self, number: int) -> str:
-        return self.here(strike=[own for place, own in enumerate(self.asked["strike"]) if place != number])
+        return self.here(strike=[fact for place, fact in enumerate(self.asked["strike"]) if place != number])
 
     def _plain(self, name: str, side: str | None) -> str:
         """In two-sided evidence, a name that is on both sides has its side after it."""
@@ -91,23 +91,23 @@ def struck_facts(codes: list[str], data: Dataset) -> list[Fact]:
     return [named_fact(data, fact) for fact in ids]
 
 
-def _url(route: str, asked: dict[str, Any]) -> str:
+def _url(route: str, parameters: dict[str, Any]) -> str:
     query = urlencode(
-        {key: own for key, own in asked.items() if own is not None}, doseq=True, errors="replace"
+        {key: value for key, value in parameters.items() if value is not None}, doseq=True, errors="replace"
     )
     return f"{route}?{query}" if query else route
 
 
 def page_reply(
-    served: Served, route: str, asked: dict[str, Any], name: str, status: int = 200, **values: Any
+    served: Served, route: str, parameters: dict[str, Any], name: str, status: int = 200, **values: Any
 ) -> Response:
     """The template `name` under the explorer's form or, if it is to be saved, as the offline page."""
-    predictor = served.runs.get(asked.get("run", "")) or served.predictor(None)
+    predictor = served.runs.get(parameters.get("run", "")) or served.predictor(None)
     values |= {"origin": predictor.origin, "cautions": predictor.dataset.cautions}
-    if asked.pop("save", False) and status == 200:
+    if parameters.pop("save", False) and status == 200:
         headers = {"Content-Disposition": f'attachment; filename="{route[1:] or "forecast"}.html"'}
         return HTMLResponse(render(name, **values), headers=headers)
-    links = PageLinks(route, asked, predictor.dataset, list(served.runs))
+    links = PageLinks(route, parameters, predictor.dataset, list(served.runs))
     return HTMLResponse(render(name, links=links, policy=PAGE_POLICY, **values), status)
 
 
@@ -115,52 +115,52 @@ def explorer_routes(served: Served) -> APIRouter:
     router = APIRouter(include_in_schema=False)
 
     async def page(
-        lane: str, route: str, asked: Any, name: str, values: Callable[[], dict[str, Any]]
+        lane: str, route: str, request: Any, name: str, values: Callable[[], dict[str, Any]]
     ) -> Response:
-        return await served.work(lane, lambda: page_reply(served, route, asked.given(), name, **values()))
+        return await served.work(lane, lambda: page_reply(served, route, request.given(), name, **values()))
 
     @router.get("/")
-    async def forecast(asked: Annotated[questions.ForecastPage, Query()]) -> Response:
-        first = served.predictor(asked.run)
-        if asked.subject is None and asked.object is None:
-            return await page("question", "/", asked, "start.html", lambda: {"examples": _examples(first)})
+    async def forecast(request: Annotated[questions.ForecastPage, Query()]) -> Response:
+        first = served.predictor(request.run)
+        if request.subject is None and request.object is None:
+            return await page("question", "/", request, "start.html", lambda: {"examples": _examples(first)})
 
         def values() -> dict[str, Any]:
             struck, question = (
-                struck_facts(asked.strike, first.dataset),
-                asked.given("run", "beside", "strike", "save"),
+                struck_facts(request.strike, first.dataset),
+                request.given("run", "beside", "strike", "save"),
             )
-            names = dict.fromkeys(map(served.name, [asked.run, *filter(None, [asked.beside])]))
+            names = dict.fromkeys(map(served.name, [request.run, *filter(None, [request.beside])]))
             forecasts = {}
             for name in names:
                 forecasts[name] = _forecast(served.predictor(name, without=list(map(vars, struck))), question)
                 question["time"] = str(forecasts[name].query.time)  # The run beside may end at another time.
-            followed = None if asked.support else what_followed(first, next(iter(forecasts.values())).query)
+            followed = None if request.support else what_followed(first, next(iter(forecasts.values())).query)
             return {"forecasts": forecasts, "struck": struck, "followed": followed}
 
-        return await page("what-if" if asked.strike else "question", "/", asked, "explored.html", values)
+        return await page("what-if" if request.strike else "question", "/", request, "explored.html", values)
 
     @router.get("/history")
-    async def history(asked: Annotated[questions.HistoryPage, Query()]) -> Response:
+    async def history(request: Annotated[questions.HistoryPage, Query()]) -> Response:
         def values() -> dict[str, Any]:
-            found = history_of(served.predictor(asked.run), **asked.given("run", "save"))
-            return {"history": found, "wanted": asked, "skipped": ((asked.page or 1) - 1) * PAGE}
+            entity_history = history_of(served.predictor(request.run), **request.given("run", "save"))
+            return {"history": entity_history, "wanted": request, "skipped": ((request.page or 1) - 1) * PAGE}
 
-        return await page("question", "/history", asked, "history.html", values)
+        return await page("question", "/history", request, "history.html", values)
 
     @router.get("/outlook")
-    async def outlook(asked: Annotated[questions.OutlookPage, Query()]) -> Response:
-        predictor = served.predictor(asked.run)
+    async def outlook(request: Annotated[questions.OutlookPage, Query()]) -> Response:
+        predictor = served.predictor(request.run)
         if (
-            asked.within is None and asked.top is None
+            request.within is None and request.top is None
         ):  # The form comes first, since the first answer is slow.
-            return await page("question", "/outlook", asked, "start.html", lambda: {"examples": None})
+            return await page("question", "/outlook", request, "start.html", lambda: {"examples": None})
 
         def values() -> dict[str, Any]:
-            brief = predictor.brief(**asked.given("run", "save"))
+            brief = predictor.brief(**request.given("run", "save"))
             return {"outlook": brief.likeliest, "brief": brief, "result": brief.backtest}
 
-        return await page("outlook", "/outlook", asked, "brief.html", values)
+        return await page("outlook", "/outlook", request, "brief.html", values)
 
     @router.get("/static/explorer.js")
     async def script() -> Response:
@@ -175,13 +175,13 @@ def _forecast(predictor: Predictor, question: dict[str, Any]) -> Any:
     if pair and "relation" in question:
         if "answer" in question:
             raise UserError("Leave out the object, or the answer that is asked about.")
-        question = {key: own for key, own in question.items() if key != "object"} | {
+        question = {key: value for key, value in question.items() if key != "object"} | {
             "answer": question["object"]
         }
         pair = False
     if predictor._explains_pairs if pair else isinstance(predictor._model_at(0), GivesPaths):
         return predictor.explain(**question)
-    question = {key: own for key, own in question.items() if key not in ("paths", "facts")}
+    question = {key: value for key, value in question.items() if key not in ("paths", "facts")}
     return predictor.predict(top=question.pop("top", 5), **question)
 
 
@@ -189,5 +189,5 @@ def _examples(predictor: Predictor) -> list[Asked]:
     """Questions about the latest events, to start from."""
     data = predictor.dataset
     facts = predictor._known.history.until(data.forecast_step).facts()[-1000:, SUBJECT_RELATION].tolist()
-    latest = [own for own, _ in Counter(map(tuple, facts)).most_common(_EXAMPLES)]
+    latest = [pair for pair, _ in Counter(map(tuple, facts)).most_common(_EXAMPLES)]
     return [Asked(data.entities[subject], data.relations[relation], None, "") for subject, relation in latest]

@@ -52,8 +52,8 @@ class Guard:
         if refusal := self._refusal(scope):
             return await JSONResponse({"error": refusal[1]}, refusal[0])(scope, receive, send_with_headers)
         # A form sends its empty fields, which are dropped, and a flag is spelled with a hyphen.
-        given = parse_qsl(scope["query_string"].decode(errors="replace"))
-        query = urlencode([(key.replace("-", "_"), value) for key, value in given])
+        parameters = parse_qsl(scope["query_string"].decode(errors="replace"))
+        query = urlencode([(key.replace("-", "_"), value) for key, value in parameters])
         await self._app({**scope, "query_string": query.encode()}, receive, send_with_headers)
 
     def _refusal(self, scope: Scope) -> tuple[int, str] | None:

@@ -49,7 +49,8 @@ class _Event(OfRun):
         listed = max(self.top or 5, len(getattr(self, "answer", None) or ())) * paths
         most = _PATHS_WITH_ALL_FACTS if facts == "all" else _LISTED_PATHS
         if hasattr(self, "paths") and listed > most:
-            raise ValueError(f"top times paths may be at most {most:,}{' with all facts' * (facts == 'all')}")
+            condition = " with all facts" if facts == "all" else ""
+            raise ValueError(f"top times paths may be at most {most:,}{condition}")
         return self
 
 

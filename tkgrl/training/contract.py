@@ -34,15 +34,15 @@ class ContractError(AssertionError):
     """A forecaster failed some checks. `failures` has what each of them found."""
 
     def __init__(self, failures: dict[str, str]) -> None:
-        super().__init__("\n".join(f"{name}: {found}" for name, found in failures.items()))
+        super().__init__("\n".join(f"{name}: {failure}" for name, failure in failures.items()))
         self.failures = failures
 
 
 def _sample(data: Dataset) -> tuple[Ints, Ints]:
     """All test queries of a few steps, and which of them to ask one by one."""
-    asked, rng = queries_of(with_inverses(data.test, data.num_relations)), np.random.default_rng(0)
-    steps = rng.permutation(np.unique(asked[:, QUERY_STEP]))[:_STEPS]
-    crowd = np.concatenate([rng.permutation(asked[asked[:, QUERY_STEP] == step])[:512] for step in steps])
+    queries, rng = queries_of(with_inverses(data.test, data.num_relations)), np.random.default_rng(0)
+    steps = rng.permutation(np.unique(queries[:, QUERY_STEP]))[:_STEPS]
+    crowd = np.concatenate([rng.permutation(queries[queries[:, QUERY_STEP] == step])[:512] for step in steps])
     return crowd, np.concatenate(
         [np.flatnonzero(crowd[:, QUERY_STEP] == step)[:_QUERIES_A_STEP] for step in steps]
     )
@@ -130,13 +130,13 @@ def check_forecaster(agent: AgentSource, dataset: DatasetSource = "demo", **sett
             )
             for name, each in (("run", data), ("twin", replace(data, test=other)))
         )
-        found = {name: check(run) for name, check in CHECKS.items()}
+        findings = {name: check(run) for name, check in CHECKS.items()}
         same = all(map(torch.equal, run.model.state_dict().values(), twin.model.state_dict().values()))
-        found["seed"] = None
+        findings["seed"] = None
         if not same or run.metrics["valid"] != twin.metrics["valid"]:
-            found["seed"] = (
+            findings["seed"] = (
                 "two runs with one seed differ. Draw only from the generators handed over, or torch's."
             )
-    if failures := {name: failure for name, failure in found.items() if failure}:
+    if failures := {name: failure for name, failure in findings.items() if failure}:
         raise ContractError(failures)
-    return list(found)
+    return list(findings)

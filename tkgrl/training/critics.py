@@ -59,8 +59,8 @@ def check_usable(critic: Run, data: Dataset) -> None:
 
 def check_same_critic(folder: RunFolder, critic: Run) -> None:
     """Refuse to resume the run in `folder` with a critic that is not its own."""
-    kept, given = (RunFolder(path).weights_file for path in (folder.critic_path, critic.path))
-    if not (kept.is_file() and filecmp.cmp(kept, given, shallow=False)):
+    kept, named = (RunFolder(path).weights_file for path in (folder.critic_path, critic.path))
+    if not (kept.is_file() and filecmp.cmp(kept, named, shallow=False)):
         raise UserError(
             f"{folder.path} was not started with the critic {critic.path}. Leave that out to resume, "
             "or start a new run."
@@ -74,9 +74,9 @@ def training_predictions(
     if critic is None or not (top := paid_answers(config)):
         return None, {}
     started = time.perf_counter()
-    asked = with_inverses(data.train, data.num_relations)
+    directed = with_inverses(data.train, data.num_relations)
     predictions = top_predictions(
-        critic.model.log_probabilities_on_device, split_history(data, "train"), asked, top
+        critic.model.log_probabilities_on_device, split_history(data, "train"), directed, top
     )
     seconds = time.perf_counter() - started
     report(f"The critic's predictions took {seconds:.1f} s")
@@ -106,8 +106,10 @@ def refit_predictions(critic: Run | None, config: Config, data: Dataset) -> Crit
     """What the critic pays for in a refit, if anything: its likeliest answers about all facts."""
     if critic is None or not (top := paid_answers(config)):
         return None
-    asked = with_inverses(data.facts, data.num_relations)
-    return top_predictions(critic.model.log_probabilities_on_device, split_history(data, "test"), asked, top)
+    directed = with_inverses(data.facts, data.num_relations)
+    return top_predictions(
+        critic.model.log_probabilities_on_device, split_history(data, "test"), directed, top
+    )
 
 
 def best_pair(agent: Forecaster, critic: Forecaster, data: Dataset) -> Reranked:

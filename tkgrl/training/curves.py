@@ -78,10 +78,10 @@ class Curves:
             self._by_steps.scalars(figures, self._at.environment_steps)
 
 
-def sample_evidence(model: Forecaster, history: History, asked: Ints) -> str:
-    """The top answers and paths for the same few of the facts `asked` [Q, 4], beside the true answers."""
+def sample_evidence(model: Forecaster, history: History, facts: Ints) -> str:
+    """The top answers and paths for the same few of the facts `facts` [Q, 4], beside the true answers."""
     blocks = []
-    for fact in asked[:: max(len(asked) // _SAMPLES, 1)][:_SAMPLES]:
+    for fact in facts[:: max(len(facts) // _SAMPLES, 1)][:_SAMPLES]:
         forecast = ask(model, history, queries_of(fact), top=2, paths=2)
         blocks.append(
             f"{answers_text(forecast)}\n\nTrue answer: {printable(model.names.entities[fact[OBJECT]])}"

@@ -95,8 +95,7 @@ def _carry_out_in(folder: RunFolder, plan: Plan, model: Forecaster) -> Run:
 def _train(plan: Plan, folder: RunFolder, model: Forecaster) -> Forecaster:
     """Finish the run, and return the model whose weights it has kept."""
     data = plan.data
-    name = data.name + " (synthetic)" * data.synthetic
-    report(f"Training {plan.agent} on {name} in {folder.path} ({model.device.type.upper()})")
+    report(f"Training {plan.agent} on {data.label} in {folder.path} ({model.device.type.upper()})")
     _ = common_base(data)  # Held until the test, so that its tables are built once.
     if plan.critic is not None and is_on_trial(plan.config):
         model, end, record = _better_of_two_trainings(plan, folder, model)
@@ -108,8 +107,10 @@ def _train(plan: Plan, folder: RunFolder, model: Forecaster) -> Forecaster:
     if plan.task.has_baselines:
         # A temperature can merge scores that differed in their last bit, so such a model is ranked again.
         valid = end.best if model.normalised and run.model is model else None
-        asked = folder.manifest().baselines
-        metrics = _ranked_metrics(run, valid, data.name not in benchmarks() if asked is None else asked)
+        wants_baselines = folder.manifest().baselines
+        metrics = _ranked_metrics(
+            run, valid, data.name not in benchmarks() if wants_baselines is None else wants_baselines
+        )
     else:
         metrics = run.evaluate("valid") | run.evaluate("test")
     folder.finish(metrics | record)

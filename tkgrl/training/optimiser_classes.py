@@ -34,28 +34,28 @@ def optimiser_class(config: Any, outside: Mapping[str, Any]) -> OptimiserFactory
     """What makes the optimiser of `config`, or None for tkgrl's Adam. Any given object is in `outside`."""
     name = config.optimiser
     if "optimiser" in outside or ":" in name:
-        found = outside["optimiser"] if "optimiser" in outside else imported("optimiser", name)
+        factory = outside["optimiser"] if "optimiser" in outside else imported("optimiser", name)
     elif name.lower() == "adam":
         return None
     else:
         classes = {key.lower(): value for key, value in vars(torch.optim).items() if isinstance(value, type)}
         del classes["optimizer"]
         choose("optimiser", name.lower(), classes)
-        found = classes[name.lower()]
-    kind = found.func if isinstance(found, partial) else found
+        factory = classes[name.lower()]
+    kind = factory.func if isinstance(factory, partial) else factory
     if not (isinstance(kind, type) and issubclass(kind, torch.optim.Optimizer)):
         raise UserError(f"{quoted(name)} is not a subclass of torch.optim.Optimizer. Give such a class.")
     if issubclass(kind, _UNFIT):
         raise UserError(
             f"{kind.__name__} cannot step on one dense gradient. Use another, such as adamw or sgd."
         )
-    for keyword in found.keywords if isinstance(found, partial) else ():
+    for keyword in factory.keywords if isinstance(factory, partial) else ():
         if keyword == "lr" or (keyword == "weight_decay" and hasattr(config, keyword)):
             setting = "learning_rate" if keyword == "lr" else keyword
             raise UserError(
                 f"The run sets the optimiser's {keyword}. Give it as the setting {setting} instead."
             )
-    return found
+    return factory
 
 
 def made_optimiser(

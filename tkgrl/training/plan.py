@@ -101,9 +101,9 @@ def plan_run(request: Request) -> Plan:
 
 def _without_reading(request: Request) -> tuple[Request, dict[str, Any]]:
     """`request` with only the settings of the model, and apart from it the options for reading a table."""
-    below, given = dict(request.file_settings), dict(request.settings)
-    reading = {key: layer.pop(key) for layer in (below, given) for key in OPTIONS if key in layer}
-    return replace(request, file_settings=below, settings=given), reading
+    below, keywords = dict(request.file_settings), dict(request.settings)
+    reading = {key: layer.pop(key) for layer in (below, keywords) for key in OPTIONS if key in layer}
+    return replace(request, file_settings=below, settings=keywords), reading
 
 
 def _fresh(request: Request, critic: Run | None) -> Plan:
@@ -113,8 +113,8 @@ def _fresh(request: Request, critic: Run | None) -> Plan:
     _check_options(request, kind, task)
     request, reading = _without_reading(request)
     name = forecaster_name(agent)
-    given, code = named_code(kind.config_class, request.settings)
-    choices = UserChoices({**request.file_settings, **given}, code, has_critic=critic is not None)
+    keywords, code = named_code(kind.config_class, request.settings)
+    choices = UserChoices({**request.file_settings, **keywords}, code, has_critic=critic is not None)
     check_takes(name, kind.config_class, choices.settings)
     config = kind.config_class.from_choices(choices, {})  # A bad setting is refused before the data is read.
     check_savable(config)
@@ -127,7 +127,7 @@ def _fresh(request: Request, critic: Run | None) -> Plan:
     admit_critic(critic, name, config, data)
     check_trainable(name, kind, config, choices, data)
     idle = idle_settings(kind.config_class, config, choices)
-    refuse_idle(idle, given)
+    refuse_idle(idle, keywords)
     notes = [f"the config's {setting} has no effect without {need}" for setting, need in idle.items()]
     return Plan(
         agent=name,
@@ -152,9 +152,9 @@ def _resumed(request: Request, critic: Run | None) -> Plan:
     folder = RunFolder.latest() if request.out is None else RunFolder(request.out)
     manifest = folder.manifest()
 
-    def check_same(what: str, saved: object, given: object) -> None:
-        if given != saved:
-            cause = f"{folder.path} was started with {what} {quoted(saved)}, not {quoted(given)}"
+    def check_same(what: str, saved: object, requested: object) -> None:
+        if requested != saved:
+            cause = f"{folder.path} was started with {what} {quoted(saved)}, not {quoted(requested)}"
             raise UserError(f"{cause}. Leave that out to resume, or start a new run.")
 
     if request.agent is not None:
@@ -165,8 +165,8 @@ def _resumed(request: Request, critic: Run | None) -> Plan:
     _check_options(request, kind, task)
     request, reading = _without_reading(request)
     config = saved_config(folder, kind)
-    given, outside = named_code(kind.config_class, request.settings)
-    values = {**request.file_settings, **given}
+    keywords, outside = named_code(kind.config_class, request.settings)
+    values = {**request.file_settings, **keywords}
     # A setting of another algorithm was not saved, since it had no effect.
     unsaved = field_types(kind.config_class.class_of_flags(None)).keys() - field_types(type(config)).keys()
     compared = {name: value for name, value in values.items() if name not in unsaved}

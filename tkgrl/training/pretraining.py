@@ -84,8 +84,8 @@ class PretrainingData:
         return self.policy.read(self._traces, self.drawn(_QUERIES_A_LESSON, rng)[0])[1]
 
     def loss(self, rng: np.random.Generator) -> torch.Tensor:
-        asked, answers = self.drawn(_QUERIES_A_LESSON, rng)
-        return -self.policy(self._traces, asked).probability(answers).log().mean()
+        queries, answers = self.drawn(_QUERIES_A_LESSON, rng)
+        return -self.policy(self._traces, queries).probability(answers).log().mean()
 
     @torch.no_grad()
     def validation_mrr(self) -> float:
@@ -94,9 +94,9 @@ class PretrainingData:
         def scorer(history: History, queries: Ints) -> Floats:
             return self.policy(self._traces, self._time_scales.asked(history, queries)).distribution()
 
-        asked = self._valid[:: -(-len(self._valid) // _VALID_QUERIES)]
+        sample = self._valid[:: -(-len(self._valid) // _VALID_QUERIES)]
         return float(
-            (1 / Ranker(asked, self._valid, "time-aware").rank(scorer, self._traces.history).mean).mean()
+            (1 / Ranker(sample, self._valid, "time-aware").rank(scorer, self._traces.history).mean).mean()
         )
 
 
@@ -197,9 +197,9 @@ def _named(data: Dataset, facts: Ints) -> set[tuple[str, str, str, str | int]]:
     }
 
 
-def _loaded(given: Sequence[DatasetSource], reading: dict[str, Any]) -> list[Dataset]:
+def _loaded(tables: Sequence[DatasetSource], reading: dict[str, Any]) -> list[Dataset]:
     sources: list[Any] = []
-    for source in as_list("tables", given, Dataset):
+    for source in as_list("tables", tables, Dataset):
         files = (
             sorted(Path(source).iterdir())
             if isinstance(source, str | os.PathLike) and Path(source).is_dir()
@@ -221,8 +221,8 @@ class _Pretrainer:
     ) -> None:
         self._config, self._state = config, state
         tables = {
-            role: [[data.name, data.fingerprint] for data in own]
-            for role, own in (("tables", learnt), ("held_out", held))
+            role: [[data.name, data.fingerprint] for data in datasets]
+            for role, datasets in (("tables", learnt), ("held_out", held))
         }
         self._about: dict[str, Any] = {"settings": asdict(config), **tables, "updates": 0}
         saved, self._saved_about = read_tensors(state) if state.exists() else ({}, self._about)
@@ -250,7 +250,7 @@ class _Pretrainer:
 
         samples = [lesson.inputs(np.random.default_rng(config.seed)) for lesson in self._lessons]
         query, entity = (
-            np.concatenate([getattr(own, part) for own in samples]) for part in ("query", "entity")
+            np.concatenate([getattr(sample, part) for sample in samples]) for part in ("query", "entity")
         )
         network.standardise(samples[0]._replace(query=query, entity=entity))
         rules = Optimisation(

@@ -19,19 +19,22 @@ from tkgrl.training.optimiser_classes import optimiser_class
 _OF_AGENTS = ("algorithm", "reward", "wrappers", "critic_use")
 
 
-def named_code(config_class: type[Config], given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """`given` with a name in place of any function, class or path; and that code itself, by setting."""
+def named_code(
+    config_class: type[Config], keywords: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """`keywords` with a name in place of any function, class or path; and that code itself, by setting."""
     settings = {
-        name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in given.items()
+        name: os.fspath(value) if isinstance(value, os.PathLike) else value
+        for name, value in keywords.items()
     }
     code = {}
     for name in config_class.code_settings:
         if isinstance(settings.get(name, ""), str):
             continue
-        is_list = name == "wrappers" and isinstance(given[name], list | tuple)
-        parts = list(given[name]) if is_list else [given[name]]
+        is_list = name == "wrappers" and isinstance(keywords[name], list | tuple)
+        parts = list(keywords[name]) if is_list else [keywords[name]]
         if not all(map(callable, parts)):
-            raise UserError(f"{name} must be a name, a function or a class, not {quoted(given[name])}.")
+            raise UserError(f"{name} must be a name, a function or a class, not {quoted(keywords[name])}.")
         settings[name] = ",".join(map(code_name, parts))
         code[name] = parts if name == "wrappers" else parts[0]
     if "algorithm" in config_class.code_settings:

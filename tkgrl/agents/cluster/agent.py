@@ -110,7 +110,7 @@ class ClusterTraining:
         self, searches: bool, reasons: bool, epoch: int, rng: np.random.Generator
     ) -> Iterator[Update]:
         self._model.searcher.train(searches)
-        self._model.reasoning_share.fill_(_FIRST_SHARE * reasons)
+        self._model.reasoning_share.fill_(_FIRST_SHARE if reasons else 0.0)
         order, facts = (
             rng.permutation(len(self._facts)),
             taught(self._facts, self._config, self._context.beliefs, rng),

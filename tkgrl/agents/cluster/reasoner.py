@@ -79,9 +79,10 @@ class Reasoner(nn.Module):
 
     def forward(self, queries: Ints, clues: Clues) -> torch.Tensor:
         """Logits [Q, entities]. A query without clues takes one step, on an empty graph."""
-        rate, count = self._dropout * self.training, len(queries)
+        rate = self._dropout if self.training else 0.0
+        count = len(queries)
         graphs, pooled = self._read_graphs(clues, count)
-        asked = torch.cat(
+        query_vectors = torch.cat(
             [
                 dropout(take(self.entities, queries[:, SUBJECT]), rate),
                 take(self.relations, queries[:, RELATION]),
@@ -92,7 +93,7 @@ class Reasoner(nn.Module):
         sizes = np.bincount(graphs // count).tolist()
         by_age = zip(np.split(graphs % count, np.cumsum(sizes)[:-1]), pooled.split(sizes), strict=True)
         for rows, summaries in reversed(list(by_age)):
-            after = self.cell(torch.cat([take(asked, rows), summaries], dim=1), take(state, rows))
+            after = self.cell(torch.cat([take(query_vectors, rows), summaries], dim=1), take(state, rows))
             state = state.index_copy(0, to_device(rows, state.device), after)
         return self.output(dropout(state, rate))
 

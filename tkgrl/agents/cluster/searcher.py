@@ -42,7 +42,7 @@ class SearchPolicy:
 
     def __call__(self, walks: Walks, actions: Actions) -> torch.Tensor:
         searcher, config = self._searcher, self._searcher.config
-        rate = config.dropout * searcher.training
+        rate = config.dropout if searcher.training else 0.0
         here = dropout(take(searcher.entities, walks.entity), rate)
         memory = torch.cat([take(searcher.relations, walks.relation), here], dim=1)
         for layer, (cell, state) in enumerate(zip(searcher.cells, self._states, strict=True)):

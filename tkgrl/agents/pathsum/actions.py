@@ -51,10 +51,10 @@ class Route:
 
     def _weights(self, towards: Probes) -> Floats:
         """[rows, LANES]: the weight of the route's facts that have the object of `towards`."""
-        found = self._traces.find(refined(self.key, "e"), towards)
+        entries = self._traces.find(refined(self.key, "e"), towards)
         if "Ge" in self.key.split():
-            found.entries[towards.field("Ge") != self.standing.field("Ge")] = 0
-        return self._traces.counts(found, self._latest)
+            entries.entries[towards.field("Ge") != self.standing.field("Ge")] = 0
+        return self._traces.counts(entries, self._latest)
 
 
 class ActionTable:
@@ -69,15 +69,15 @@ class ActionTable:
     def __init__(
         self,
         traces: Traces,
-        asked: TimedQueries,
+        queries: TimedQueries,
         offsets: Ints,
         here: Ints,
         plans: Sequence[tuple[Sequence[str], Ints]],
         stops: bool,
     ) -> None:
-        self._traces, self._asked, self._offsets, self._plans = traces, asked, offsets, plans
+        self._traces, self._asked, self._offsets, self._plans = traces, queries, offsets, plans
         self.here, self.query, self._stops = here, owners(offsets), stops
-        probes = zip(self._probes(here), self._probes(asked.subject[self.query]), strict=True)
+        probes = zip(self._probes(here), self._probes(queries.subject[self.query]), strict=True)
         keys = (key for keys, _ in plans for key in keys)
         self.routes = [Route(traces, key, *pair) for key, pair in zip(keys, probes, strict=True)]
 

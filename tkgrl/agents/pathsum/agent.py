@@ -134,7 +134,7 @@ class PathSum(Forecaster):
     ) -> list[Support]:
         [relations], [weights] = stand_ins(self._traces(history), example[None], int(query[RELATION]))
         each = [self.support(history, np.insert(query, 1, r), answers, 2 * limit) for r in relations]
-        return [mixed_support(list(own), weights) for own in zip(*each, strict=True)]
+        return [mixed_support(list(supports), weights) for supports in zip(*each, strict=True)]
 
     def grown(self, growth: Growth) -> Self:
         """Entities have no weights. A new relation is its own lead, and has no statistics of its own.
@@ -149,8 +149,8 @@ class PathSum(Forecaster):
             growth.add_relations(network, "relations", row)
             for bag in range(len(network.bag_relations)):
                 growth.add_relations(network.bag_relations, str(bag), row)
-        own = torch.arange(2 * model.num_relations, device=self.device)
-        model.policy.leads = own.repeat(len(self.policy.leads), 1)
+        all_relations = torch.arange(2 * model.num_relations, device=self.device)
+        model.policy.leads = all_relations.repeat(len(self.policy.leads), 1)
         old = torch.arange(2 * self.num_relations, device=self.device)
         model.policy.leads[:, growth.relation_ids(old)] = growth.relation_ids(self.policy.leads)
         if model.policy.statistics is not None:

@@ -70,27 +70,29 @@ class Choices:
 
 def open_choices(
     traces: Traces,
-    asked: TimedQueries,
+    queries: TimedQueries,
     offsets: Ints,
     partners: Ints,
     routes: tuple[list[str], list[str]],
     leads: Ints,
 ) -> Choices:
     """The `routes` from the subjects and from the `partners`, and one for each row of `leads`."""
-    direct, leads = [(routes[0], asked.relation)], leads[:, asked.relation]
-    onward = [(routes[1], asked.relation), *((LEAD_ROUTES, lead) for lead in leads)]
+    direct, leads = [(routes[0], queries.relation)], leads[:, queries.relation]
+    onward = [(routes[1], queries.relation), *((LEAD_ROUTES, lead) for lead in leads)]
     actions = (
-        ActionTable(traces, asked, np.arange(len(asked.subject) + 1), asked.subject, direct, stops=False),
-        ActionTable(traces, asked, offsets, partners, onward, stops=True),
+        ActionTable(
+            traces, queries, np.arange(len(queries.subject) + 1), queries.subject, direct, stops=False
+        ),
+        ActionTable(traces, queries, offsets, partners, onward, stops=True),
     )
-    return Choices(traces, asked, leads[0], offsets, partners, actions)
+    return Choices(traces, queries, leads[0], offsets, partners, actions)
 
 
 def weighed(choices: Choices, logits: Sequence[torch.Tensor]) -> Choices:
     """`choices`, with one softmax over the `logits` of each query's open actions."""
     weights = [
-        own.clamp(-_LOGIT_BOUND, _LOGIT_BOUND).exp() * like(own, part.open())
-        for part, own in zip(choices.actions, logits, strict=True)
+        table.clamp(-_LOGIT_BOUND, _LOGIT_BOUND).exp() * like(table, part.open())
+        for part, table in zip(choices.actions, logits, strict=True)
     ]
     share = 1 / choices.totals(*weights)[:, None]
     for part, weight in zip(choices.actions, weights, strict=True):

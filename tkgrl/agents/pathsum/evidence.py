@@ -44,8 +44,8 @@ class _FactsInto:
     def matching(self, key: str, probe: Ints) -> Bools:
         """Which agree with the field values `probe` under `key`."""
         shared = [FIELDS.index(word) for word in key.split() if word != "new"]
-        found = (self._fields[:, shared] == probe[shared]).all(axis=1)
-        return found & self._new if "new" in key.split() else found
+        matches = (self._fields[:, shared] == probe[shared]).all(axis=1)
+        return matches & self._new if "new" in key.split() else matches
 
     def drawn(self, route: Route, row: int, mass: Floats) -> Floats:
         """Each one's part of the `mass` [SPEEDS] that ends here by `route`, from its `row`."""
@@ -76,25 +76,29 @@ class _FactsInto:
 
 def support(choices: Choices, answer: int, limit: int) -> Support:
     """The `limit` likeliest paths of a single query to `answer`."""
-    subject, asked = int(choices.asked.subject[0]), int(choices.asked.relation[0])
+    subject, asked_relation = int(choices.asked.subject[0]), int(choices.asked.relation[0])
     facts, partners = _FactsInto(choices, answer), choices.partners
-    tables = [as_numpy(own.policy).astype(float) * own.chances(np.array([answer])) for own in choices.actions]
+    tables = [
+        as_numpy(table.policy).astype(float) * table.chances(np.array([answer])) for table in choices.actions
+    ]
     at_subject, at_partner = (
-        table[:, 1:].reshape(len(table), len(own.routes), len(SPEEDS))
-        for table, own in zip(tables, choices.actions, strict=True)
+        table[:, 1:].reshape(len(table), len(actions.routes), len(SPEEDS))
+        for table, actions in zip(tables, choices.actions, strict=True)
     )
     source, routes = facts.edges[:, SUBJECT], choices.actions[1].routes
-    straight = facts.of_pair(subject, asked, tables[1][:, 0].sum())
+    straight = facts.of_pair(subject, asked_relation, tables[1][:, 0].sum())
     for route, mass in zip(choices.actions[0].routes, at_subject[0], strict=True):
         straight += facts.drawn(route, 0, mass) if mass.any() else 0
 
     def through(partner: int, kind: str, weights: Floats) -> tuple[Hop, ...]:
         first = _FactsInto(choices, partner)
-        crossed = first.hop("fact", first.of_pair(subject, asked, 1), first.edges[:, SUBJECT] == subject)
+        crossed = first.hop(
+            "fact", first.of_pair(subject, asked_relation, 1), first.edges[:, SUBJECT] == subject
+        )
         return crossed, facts.hop(kind, weights, weights > 0)
 
     # Hops are made only for the paths that are listed.
-    found: list[tuple[float, Callable[[], tuple[Hop, ...]]]] = []
+    weighted_paths: list[tuple[float, Callable[[], tuple[Hop, ...]]]] = []
     for row in np.flatnonzero(at_partner.any(axis=(1, 2))).tolist():
         onward, partner = np.zeros(len(source)), int(partners[row])
         for route, mass in zip(routes, at_partner[row], strict=True):
@@ -102,20 +106,23 @@ def support(choices: Choices, answer: int, limit: int) -> Support:
         # Going by way of the answer, or ending on the subject's own fact, tells nothing more than that fact.
         needless = (source == subject) | (partner in (subject, answer))
         straight += onward * needless
-        for kind, own in (("fact", source == partner), ("group", source != partner)):
-            weights = onward * (own & ~needless)
-            found.append((weights.sum(), partial(through, partner, kind, weights)))
+        for kind, of_kind in (("fact", source == partner), ("group", source != partner)):
+            weights = onward * (of_kind & ~needless)
+            weighted_paths.append((weights.sum(), partial(through, partner, kind, weights)))
 
     def at_once(kind: str, among: Bools) -> tuple[Hop, ...]:
         return (facts.hop(kind, straight, among),)
 
     left, anywhere = straight > 0, tables[0][0, 0]
-    for kind, own in _kinds(choices, facts):
-        found.append(
-            (straight[left & own].sum() + anywhere * (kind == "jump"), partial(at_once, kind, left & own))
+    for kind, of_kind in _kinds(choices, facts):
+        weighted_paths.append(
+            (
+                straight[left & of_kind].sum() + (anywhere if kind == "jump" else 0),
+                partial(at_once, kind, left & of_kind),
+            )
         )
-        left = left & ~own
-    heaviest = sorted((own for own in found if own[0] > 0), key=lambda own: -own[0])[:limit]
+        left = left & ~of_kind
+    heaviest = sorted((path for path in weighted_paths if path[0] > 0), key=lambda path: -path[0])[:limit]
     return Support(
         [Path(float(weight), hops()) for weight, hops in heaviest], float(sum(map(np.sum, tables)))
     )

@@ -70,19 +70,19 @@ class Reader:
     def entity_width(self) -> int:
         return LANES * len(self.entity_keys) + _ENTITY_FLAGS + self.extra
 
-    def read(self, traces: Traces, asked: TimedQueries, offsets: Ints, entities: Ints) -> Inputs:
-        own = traces.probes(asked.subject, asked.relation, asked.subject, asked.before)
-        ahead = (asked.now - asked.before) / traces.scheme.constants[0]
-        flags = [np.log1p(ahead), ahead > 0, own.field("Rs") == 0]
-        query = trace_rows(traces, self.query_keys, own, asked.now, flags, self.query_width)
+    def read(self, traces: Traces, queries: TimedQueries, offsets: Ints, entities: Ints) -> Inputs:
+        of_subjects = traces.probes(queries.subject, queries.relation, queries.subject, queries.before)
+        ahead = (queries.now - queries.before) / traces.scheme.constants[0]
+        flags = [np.log1p(ahead), ahead > 0, of_subjects.field("Rs") == 0]
+        query = trace_rows(traces, self.query_keys, of_subjects, queries.now, flags, self.query_width)
 
-        of = asked.take(owners(offsets))
+        of = queries.take(owners(offsets))
         pairs = traces.probes(of.subject, of.relation, entities, of.before)
         role = pairs.field("Re")
         flags = [pairs.field("same"), role == pairs.field("Rs"), entities == of.subject, role == 0]
         entity = trace_rows(traces, self.entity_keys, pairs, of.now, flags, self.entity_width)
         return Inputs(
-            asked.relation,
+            queries.relation,
             query,
             offsets,
             entity,

@@ -10,23 +10,23 @@ _PARTNERS = 8
 _MEDIUM = 2  # The time constant under which facts are weighed.
 
 
-def ranked_leads(traces: Traces, asked: TimedQueries, answers: Ints, count: int) -> Ints:
+def ranked_leads(traces: Traces, queries: TimedQueries, answers: Ints, count: int) -> Ints:
     """[count, relations]: the other r by which "s to m, then m r e" most often found each q's answer e.
 
     Only answers that were not yet partners of their subject count. A relation with too few is its own lead.
     """
     relations = 2 * traces.history.num_relations
-    pairs = traces.find("s e", traces.probes(asked.subject, asked.relation, answers, asked.before))
+    pairs = traces.find("s e", traces.probes(queries.subject, queries.relation, answers, queries.before))
     new = np.flatnonzero(traces.last_step(pairs) < 0)
-    asked, answers = asked.take(new), answers[new]
+    queries, answers = queries.take(new), answers[new]
     offsets, partners = traces.history.strongest_partners(
-        asked.subject, asked.relation, asked.before, _PARTNERS, traces.scheme.constants[0]
+        queries.subject, queries.relation, queries.before, _PARTNERS, traces.scheme.constants[0]
     )
     query = owners(offsets)
     links = traces.split(
-        "s e", "q", traces.probes(partners, asked.relation[query], answers[query], asked.before[query])
+        "s e", "q", traces.probes(partners, queries.relation[query], answers[query], queries.before[query])
     )
-    via, of = partners[owners(links.offsets)], asked.take(query[owners(links.offsets)])
+    via, of = partners[owners(links.offsets)], queries.take(query[owners(links.offsets)])
     whole = traces.find("s q", traces.probes(via, links.value, via, of.before))
     chance = traces.counts(links.found, of.before)[:, _MEDIUM] / (
         traces.counts(whole, of.before)[:, _MEDIUM] + 0.5

@@ -57,25 +57,29 @@ class PathSumTraining:
         config, facts = self.config, self.facts
         most = _LEAD_QUERIES_BESIDE_STATISTICS if config.statistics else _LEAD_QUERIES
         sample = facts[rng.permutation(len(facts))[:most]].astype(np.int64)
-        asked = self._asked(queries_of(sample), rng)
-        policy.choose_leads(self.traces, asked, sample[:, OBJECT])
+        timed = self._asked(queries_of(sample), rng)
+        policy.choose_leads(self.traces, timed, sample[:, OBJECT])
         policy.gather(self.traces, self.time_scales, facts)
         first = np.arange(min(len(sample), _STANDARDISING_QUERIES))
-        policy.network.standardise(policy.read(self.traces, asked.take(first))[1])
+        policy.network.standardise(policy.read(self.traces, timed.take(first))[1])
         queries = min(len(facts), config.epoch_queries)
         batches = self._batches(queries)
 
         def drawn(rng: np.random.Generator) -> Iterator[tuple[Ints, TimedQueries]]:
             for rows in np.array_split(rng.permutation(len(facts))[:queries], batches):
-                own = taught(facts[process_group().shard(rows)].astype(np.int64), config, self.critic, rng)
-                yield own, self._asked(queries_of(own), rng)
+                batch = taught(facts[process_group().shard(rows)].astype(np.int64), config, self.critic, rng)
+                yield batch, self._asked(queries_of(batch), rng)
 
         def featured(batch: tuple[Ints, TimedQueries]) -> tuple[Ints, tuple[Choices, Inputs] | None]:
             return batch[0], policy.features(self.traces, batch[1]) if len(batch[0]) else None
 
         def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
-            for own, features in _made_for(policy.network, featured, drawn(rng)):
-                yield self._policy_update(policy.weigh(*features), own, rng) if features else Update(None, 0)
+            for batch_facts, features in _made_for(policy.network, featured, drawn(rng)):
+                yield (
+                    self._policy_update(policy.weigh(*features), batch_facts, rng)
+                    if features
+                    else Update(None, 0)
+                )
 
         optimisation = self._optimisation(policy.network, config.weight_decay)
         return Phase(
@@ -91,14 +95,16 @@ class PathSumTraining:
         config, traces = self.config, self.traces
         queries = distinct_queries(queries_of(self.facts))[0]
         queries = queries[rng.permutation(len(queries))[: config.review_queries]].astype(np.int64)
-        asked, batches = self._asked(queries, rng), self._batches(len(queries))
+        timed, batches = self._asked(queries, rng), self._batches(len(queries))
         sample, gathered = rng.random(_STANDARDISING_QUERIES), list[ReviewExamples]()
 
         def prepare() -> None:
             # Each process gathers the examples that it will learn from, and at least one query's.
-            own = process_group().shard(np.arange(max(len(queries), process_group().size))) % len(queries)
+            shard = process_group().shard(np.arange(max(len(queries), process_group().size))) % len(queries)
             size = config.review_candidates // 2
-            gathered.append(gather_examples(policy, traces, asked.take(own), queries[own, QUERY_STEP], size))
+            gathered.append(
+                gather_examples(policy, traces, timed.take(shard), queries[shard, QUERY_STEP], size)
+            )
             if count := gathered[0].count:
                 shortlist, _ = gathered[0].shortlist.take((sample * count).astype(np.int64))
                 review.network.standardise(review.read(traces, shortlist))

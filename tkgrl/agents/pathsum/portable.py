@@ -42,7 +42,9 @@ class PortableNetwork(Network):
 
     def portable_weights(self) -> dict[str, torch.Tensor]:
         """All but those that serve the tables of relations."""
-        return {name: own for name, own in self.state_dict().items() if not name.startswith(_OF_RELATIONS)}
+        return {
+            name: weights for name, weights in self.state_dict().items() if not name.startswith(_OF_RELATIONS)
+        }
 
     def forward(self, inputs: Inputs) -> tuple[torch.Tensor, torch.Tensor]:
         of_query, of_partner = super().forward(inputs)

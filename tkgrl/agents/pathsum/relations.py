@@ -83,10 +83,13 @@ class RelationWalk:
         for answer in answers.tolist():
             paths = []
             for (kind, key), (draws, mass) in zip(self._routes.items(), walks, strict=True):
-                if len(own := np.flatnonzero(draws.relation == answer)):
-                    facts = self._cited(pair, key, int(draws.drawn[own[mass[own].argmax()]]))
+                if len(matching := np.flatnonzero(draws.relation == answer)):
+                    facts = self._cited(pair, key, int(draws.drawn[matching[mass[matching].argmax()]]))
                     paths.append(
-                        Path(float(mass[own].sum() / whole), (Hop.over(kind, int(pair[PAIR_OBJECT]), facts),))
+                        Path(
+                            float(mass[matching].sum() / whole),
+                            (Hop.over(kind, int(pair[PAIR_OBJECT]), facts),),
+                        )
                     )
             supports.append(
                 Support(paths, sum(path.weight for path in paths) + _ANY / self._relations / whole)
@@ -98,7 +101,7 @@ class RelationWalk:
         probes = self._probes(pairs, np.full(len(pairs), self._before))
         routes, inputs = self._read(probes, self._sequels)
         weights = as_numpy(_softmax(inputs @ self._gate, _closed(routes, len(pairs))))
-        return [(own, (own.chance * weights[own.row, n]).sum(axis=1)) for n, own in enumerate(routes)]
+        return [(draws, (draws.chance * weights[draws.row, n]).sum(axis=1)) for n, draws in enumerate(routes)]
 
     def _probes(self, pairs: Ints, before: Ints) -> Probes:
         return self._traces.probes(
@@ -124,8 +127,8 @@ class RelationWalk:
         followed = _Draws(pair.row[source], sequels.relation[items], chance, pair.relation[source])
         inputs = np.ones((len(probes.before), len(_GATE_KEYS) * LANES + 1), dtype=np.float32)
         for number, key in enumerate(_GATE_KEYS):
-            found = self._traces.find(key, probes)
-            self._traces.write(found, probes.before, probes.before, inputs, number * LANES)
+            entries = self._traces.find(key, probes)
+            self._traces.write(entries, probes.before, probes.before, inputs, number * LANES)
         routes = [followed if kind == "sequel" else by_key[key] for kind, key in self._routes.items()]
         return routes, torch.from_numpy(inputs).double()
 
@@ -148,16 +151,16 @@ class RelationWalk:
             return sequels, gate
         routes, inputs = self._read(self._probes(latest[:, ENDS], latest[:, STEP]), sequels)
         hits = np.zeros((len(latest), len(routes), len(SPEEDS)))
-        for number, own in enumerate(routes):
-            right = own.relation == latest[own.row, RELATION]
-            np.add.at(hits[:, number], own.row[right], own.chance[right])
+        for number, draws in enumerate(routes):
+            right = draws.relation == latest[draws.row, RELATION]
+            np.add.at(hits[:, number], draws.row[right], draws.chance[right])
         closed = _closed(routes, len(latest))
         optimiser = torch.optim.LBFGS([gate.requires_grad_()], max_iter=60, line_search_fn="strong_wolfe")
 
         def loss() -> torch.Tensor:
             optimiser.zero_grad()
-            found = (_softmax(inputs @ gate, closed) * torch.from_numpy(hits)).sum(dim=(1, 2))
-            total = (gate.square().sum() - (found + _ANY / self._relations).log().sum()) / len(latest)
+            likelihoods = (_softmax(inputs @ gate, closed) * torch.from_numpy(hits)).sum(dim=(1, 2))
+            total = (gate.square().sum() - (likelihoods + _ANY / self._relations).log().sum()) / len(latest)
             total.backward()
             return total
 
@@ -170,14 +173,17 @@ class RelationWalk:
         facts = np.unique(self._facts[self._facts[:, RELATION] == relation % forwards], axis=0)
         facts = with_inverses(facts, forwards)[len(facts) :] if relation >= forwards else facts
         shared = [FIELDS.index(word) for word in key.split()]
-        own, wanted = self._probes(facts[:, ENDS], facts[:, STEP]), self._probes(pair[None], np.zeros(1, int))
-        facts = facts[(own.values[:, shared] == wanted.values[:, shared]).all(axis=1)]
+        of_facts, wanted = (
+            self._probes(facts[:, ENDS], facts[:, STEP]),
+            self._probes(pair[None], np.zeros(1, int)),
+        )
+        facts = facts[(of_facts.values[:, shared] == wanted.values[:, shared]).all(axis=1)]
         return facts[np.argsort(-facts[:, STEP], kind="stable")]
 
 
 def _closed(routes: list[_Draws], count: int) -> torch.Tensor:
     """[Q, routes, 1]: those with no fact to draw."""
-    return torch.from_numpy(np.stack([np.bincount(own.row, minlength=count) == 0 for own in routes], 1))[
+    return torch.from_numpy(np.stack([np.bincount(draws.row, minlength=count) == 0 for draws in routes], 1))[
         ..., None
     ]
 
@@ -195,8 +201,8 @@ def stand_ins(traces: Traces, examples: Ints, step: int) -> tuple[Ints, Floats]:
     """
     shares = np.empty((len(examples), 2 * traces.history.num_relations))
     for seen in np.unique(examples[:, QUERY_STEP]).tolist():
-        own = examples[:, QUERY_STEP] == seen
-        shares[own] = RelationWalk(traces, min(seen + 1, step)).distribution(examples[own, :2])
+        of_step = examples[:, QUERY_STEP] == seen
+        shares[of_step] = RelationWalk(traces, min(seen + 1, step)).distribution(examples[of_step, :2])
     relations = np.argsort(-shares, axis=1, kind="stable")[:, :_STAND_INS]
     weights = np.take_along_axis(shares, relations, axis=1)
     return relations, weights / weights.sum(axis=1, keepdims=True)
@@ -207,5 +213,5 @@ def mixed_support(supports: list[Support], weights: Floats) -> Support:
     pairs = zip(supports, weights.tolist(), strict=True)
     scaled = (path.scaled(weight) for support, weight in pairs for path in support.paths)
     alike = merged(scaled, lambda path: tuple((hop.kind, hop.to) for hop in path.hops))
-    paths = [Path(sum(path.weight for path in own), own[0].hops) for own in alike]
+    paths = [Path(sum(path.weight for path in group), group[0].hops) for group in alike]
     return Support(paths, float(weights @ [support.total for support in supports]))

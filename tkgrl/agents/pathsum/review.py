@@ -55,20 +55,20 @@ def _ties(traces: Traces, key: str, entities: Ints, relations: Ints, before: Int
 
 def nearness(choices: Choices, offsets: Ints, candidates: Ints) -> Floats:
     """[candidates, NUMBERS]. Ways of three hops start with one of the partners that the policy weighed."""
-    traces, asked, owner = choices.traces, choices.asked, owners(offsets)
-    rows = np.concatenate([np.arange(len(asked.subject)), owner, owners(choices.offsets)])
-    entities = np.concatenate([asked.subject, candidates, choices.partners])
-    ties, lists = _ties(traces, "s", entities, asked.relation[rows], asked.before[rows])
+    traces, queries, owner = choices.traces, choices.asked, owners(offsets)
+    rows = np.concatenate([np.arange(len(queries.subject)), owner, owners(choices.offsets)])
+    entities = np.concatenate([queries.subject, candidates, choices.partners])
+    ties, lists = _ties(traces, "s", entities, queries.relation[rows], queries.before[rows])
 
     # The subjects' answers; then who had each candidate as the object of the relation, and of its lead.
     half = traces.history.num_relations
-    inverses = [(relation[owner] + half) % (2 * half) for relation in (asked.relation, choices.leads)]
+    inverses = [(relation[owner] + half) % (2 * half) for relation in (queries.relation, choices.leads)]
     answers, answer_lists = _ties(
         traces,
         "s q",
-        np.concatenate([asked.subject, candidates, candidates]),
-        np.concatenate([asked.relation, *inverses]),
-        np.concatenate([asked.before, asked.before[owner], asked.before[owner]]),
+        np.concatenate([queries.subject, candidates, candidates]),
+        np.concatenate([queries.relation, *inverses]),
+        np.concatenate([queries.before, queries.before[owner], queries.before[owner]]),
     )
     out = np.empty((len(owner), NUMBERS), dtype=np.float32)
     weights, reached = np.zeros((2, traces.history.num_entities, LANES), dtype=np.float32)
@@ -93,14 +93,14 @@ class Shortlist(NamedTuple):
 
         That fades to nothing at the edge, so ties are left out and rounding cannot make a forecast jump.
         """
-        traces, asked = choices.traces, choices.asked
+        traces, queries = choices.traces, choices.asked
         top, entity = map(as_numpy, torch.from_numpy(shares).topk(min(size + 1, shares.shape[1]), dim=1))
         logs = np.log(top)
         fullness = np.minimum((logs - (logs[:, -1:] if top.shape[1] > size else -np.inf)) / _FADE, 1)
-        seen = traces.history.degree(entity.ravel(), np.repeat(asked.before, top.shape[1])) > 0
+        seen = traces.history.degree(entity.ravel(), np.repeat(queries.before, top.shape[1])) > 0
         kept = (fullness > 0) & seen.reshape(top.shape)
         offsets, entity = np.append(0, kept.sum(axis=1).cumsum()), entity[kept]
-        return cls(asked, offsets, entity, nearness(choices, offsets, entity), top[kept]), fullness[kept]
+        return cls(queries, offsets, entity, nearness(choices, offsets, entity), top[kept]), fullness[kept]
 
     def take(self, queries: Ints) -> tuple["Shortlist", Ints]:
         """Only `queries`, and the rows of their candidates."""
@@ -157,12 +157,12 @@ class Review(nn.Module):
         )
 
     def _factors(
-        self, logits: torch.Tensor, before: torch.Tensor, given: torch.Tensor, owner: Ints
+        self, logits: torch.Tensor, before: torch.Tensor, masses: torch.Tensor, owner: Ints
     ) -> torch.Tensor:
-        """What scales each candidate: within the bound, and so that each query's sum of `given` is kept."""
+        """What scales each candidate: within the bound, and so that each query's sum of `masses` is kept."""
         limit = math.log(self._bound)
         wanted = self._share * (nn.functional.logsigmoid(logits) - before.log()) / limit
-        shift = _neutral_shifts(as_numpy(wanted), as_numpy(given), owner, limit)
+        shift = _neutral_shifts(as_numpy(wanted), as_numpy(masses), owner, limit)
         return (limit * (wanted - like(wanted, shift)).tanh()).exp()
 
     def revise(self, choices: Choices, shares: Floats) -> None:
@@ -170,23 +170,23 @@ class Review(nn.Module):
         shortlist, fullness = Shortlist.of(choices, shares, self.candidates)
         owner = owners(shortlist.offsets)
         before = shares[owner, shortlist.entity].astype(float)
-        logits, given = self(choices.traces, shortlist).double().cpu(), before * fullness
+        logits, masses = self(choices.traces, shortlist).double().cpu(), before * fullness
         if self._bound:
-            claims = given * as_numpy(
-                self._factors(logits, torch.from_numpy(before), torch.from_numpy(given), owner)
+            claims = masses * as_numpy(
+                self._factors(logits, torch.from_numpy(before), torch.from_numpy(masses), owner)
             )
         else:
             claims = as_numpy(logits.sigmoid()) ** self._share * before ** (1 - self._share) * fullness
-        taken = claims * np.bincount(owner, given)[owner] / np.bincount(owner, claims)[owner]
-        shares[owner, shortlist.entity] = before - given + taken
+        taken = claims * np.bincount(owner, masses)[owner] / np.bincount(owner, claims)[owner]
+        shares[owner, shortlist.entity] = before - masses + taken
 
 
-def _neutral_shifts(wanted: Floats, given: Floats, owner: Ints, limit: float) -> Floats:
-    """For each candidate, the c under which exp(limit * tanh(wanted - c)) keeps the sum of `given`."""
+def _neutral_shifts(wanted: Floats, masses: Floats, owner: Ints, limit: float) -> Floats:
+    """For each candidate, the c under which exp(limit * tanh(wanted - c)) keeps the sum of `masses`."""
     queries = int(owner.max(initial=-1)) + 1
     shifts, step = np.zeros(queries), 2 * _LOGIT_BOUND / limit
     for _ in range(_HALVINGS):
-        gains = given * np.expm1(limit * np.tanh(wanted - shifts[owner]))
+        gains = masses * np.expm1(limit * np.tanh(wanted - shifts[owner]))
         step /= 2
         shifts += step * np.sign(np.bincount(owner, gains, queries))
     return shifts[owner]
@@ -210,17 +210,17 @@ def _chunks(before: Ints, size: int) -> Iterator[Ints]:
 
 
 def gather_examples(
-    policy: PathSumPolicy, traces: Traces, asked: TimedQueries, steps: Ints, size: int
+    policy: PathSumPolicy, traces: Traces, queries: TimedQueries, steps: Ints, size: int
 ) -> ReviewExamples:
-    """The shortlists that hold both an answer and a rival, for the queries `asked` at `steps`."""
+    """The shortlists that hold both an answer and a rival, for the queries `queries` at `steps`."""
     parts, labels, filled = [], [], 0
     # Most of the memory. Joining its parts would double that, and rows that stay unused cost nothing.
     nearness = np.empty((len(steps) * size, NUMBERS), dtype=np.float16)
-    for rows in _chunks(asked.before, min(max(_CELLS // traces.history.num_entities, 1), _QUERIES)):
-        choices = policy(traces, asked.take(rows))
+    for rows in _chunks(queries.before, min(max(_CELLS // traces.history.num_entities, 1), _QUERIES)):
+        choices = policy(traces, queries.take(rows))
         shortlist, _ = Shortlist.of(choices, choices.distribution(), size)
         owner = owners(shortlist.offsets)
-        of, step = asked.take(rows[owner]), steps[rows[owner]]
+        of, step = queries.take(rows[owner]), steps[rows[owner]]
         facts = traces.find("s q e", traces.probes(of.subject, of.relation, shortlist.entity, step + 1))
         is_answer = traces.last_step(facts) == step
         answers = np.bincount(owner[is_answer], minlength=len(rows))

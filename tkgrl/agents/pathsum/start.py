@@ -30,13 +30,13 @@ def start_weights(config: PathSumConfig) -> dict[str, torch.Tensor] | None:
         raise UserError(f"{path} holds no pretrained weights, or those of another version. {remedy}")
     with torch.device("meta"):
         shapes = {
-            name: own.shape for name, own in PortableNetwork(0, config.width).portable_weights().items()
+            name: tensor.shape for name, tensor in PortableNetwork(0, config.width).portable_weights().items()
         }
-    if shapes != {name: own.shape for name, own in weights.items()}:
+    if shapes != {name: tensor.shape for name, tensor in weights.items()}:
         raise UserError(
             f"The weights in {path} do not have the width {config.width}. Give their own as --width."
         )
-    if not all(own.isfinite().all() for own in weights.values()):
+    if not all(tensor.isfinite().all() for tensor in weights.values()):
         raise UserError(f"{path} holds weights that are not finite. Pretrain them again.")
     if not about.get("finished", True):
         warnings.warn(

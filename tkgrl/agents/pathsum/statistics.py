@@ -69,9 +69,9 @@ class CountTable(nn.Module):
     """Its buffers have as many rows as the data calls for, and `estimates` are derived from them."""
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *more: Any, **named: Any) -> None:
-        for name, own in list(self.named_buffers(recurse=False)):
+        for name, buffer in list(self.named_buffers(recurse=False)):
             if (saved := state_dict.get(prefix + name)) is not None:
-                setattr(self, name, own.new_empty(len(saved), *own.shape[1:]))
+                setattr(self, name, buffer.new_empty(len(saved), *buffer.shape[1:]))
         self.forget()
         super()._load_from_state_dict(state_dict, prefix, *more, **named)
 
@@ -171,21 +171,21 @@ class Statistics(CountTable):
 
     def gather(self, facts: Ints, replay: Callable[[Ints], Replay], most: int) -> None:
         """Count `facts`, which have inverses and are in time order: at `most` so many of each period."""
-        self.load_state_dict({name: own[:0] for name, own in self.state_dict().items()})
-        parts = {name: [as_numpy(own)] for name, own in self.named_buffers(recurse=False)}
-        for period, own in enumerate(_periods(facts)):
-            rows = np.linspace(0, len(own) - 1, min(len(own), most)).astype(np.int64)
-            sample, shares = own[rows].astype(np.int64), []
+        self.load_state_dict({name: buffer[:0] for name, buffer in self.state_dict().items()})
+        parts = {name: [as_numpy(buffer)] for name, buffer in self.named_buffers(recurse=False)}
+        for period, period_facts in enumerate(_periods(facts)):
+            rows = np.linspace(0, len(period_facts) - 1, min(len(period_facts), most)).astype(np.int64)
+            sample, shares = period_facts[rows].astype(np.int64), []
             for batch in np.array_split(sample, -(-len(sample) // _BATCH)):
                 self._count(period, batch[:, RELATION], replayed := replay(batch))
                 shares.append(replayed.shares)
-            asked, totals = sums(sample[:, RELATION], np.concatenate(shares))
-            parts["ends"].append(own[-1:, STEP].astype(np.int64) + 1)
-            parts["asked"].append(np.column_stack([np.full(len(asked), period), asked]))
+            relations, totals = sums(sample[:, RELATION], np.concatenate(shares))
+            parts["ends"].append(period_facts[-1:, STEP].astype(np.int64) + 1)
+            parts["asked"].append(np.column_stack([np.full(len(relations), period), relations]))
             parts["shares"].append(totals)
         self.of_relations.merge()
         self.of_states.merge()
-        whole = {name: torch.from_numpy(np.concatenate(own)) for name, own in parts.items()}
+        whole = {name: torch.from_numpy(np.concatenate(arrays)) for name, arrays in parts.items()}
         self.load_state_dict(whole, strict=False)
 
     def renumber(self, relation_ids: Callable[[torch.Tensor], torch.Tensor], relations: int) -> None:
@@ -193,50 +193,50 @@ class Statistics(CountTable):
         for ids in (self.of_relations.pairs[:, 1:], self.of_states.pairs[:, 1], self.asked[:, 1]):
             ids.copy_(relation_ids(ids))
         self.relations = relations
-        for own in (self, self.of_relations, self.of_states):
-            own.forget()
+        for table in (self, self.of_relations, self.of_states):
+            table.forget()
 
-    def of_queries(self, asked: TimedQueries) -> Floats:
+    def of_queries(self, queries: TimedQueries) -> Floats:
         """[Q, 2 * actions + 1]: the logs of the shares, of their ratios to the usual, and of the count."""
-        return self.estimates[self._periods_before(asked), asked.relation]
+        return self.estimates[self._periods_before(queries), queries.relation]
 
     def write_lifts(
-        self, asked: TimedQueries, offsets: Ints, bags: Bags, states: Ints, out: Floats, column: int
+        self, queries: TimedQueries, offsets: Ints, bags: Bags, states: Ints, out: Floats, column: int
     ) -> None:
         """Fill `PARTNER_STATISTICS` columns of `out`, from each partner's bag and `states`."""
-        periods, items, owner = self._periods_before(asked), np.diff(bags.offsets[offsets]), owners(offsets)
+        periods, items, owner = self._periods_before(queries), np.diff(bags.offsets[offsets]), owners(offsets)
         rows, lifts = self.of_relations.find(
-            periods.repeat(items), asked.relation.repeat(items), bags.relation
+            periods.repeat(items), queries.relation.repeat(items), bags.relation
         )
         write_lifts(bags.offsets, rows, bags.weights, lifts, out, column)
-        rows, lifts = self.of_states.find(periods[:, None], asked.relation[:, None], np.arange(CELLS))
+        rows, lifts = self.of_states.find(periods[:, None], queries.relation[:, None], np.arange(CELLS))
         logs = lifts[rows, :LIFTS].ravel()  # For each query, cell and lift.
         places = (owner[:, None] * CELLS + states) * LIFTS + np.arange(LIFTS)
         out[:, column + SUMMARIES * LIFTS : column + PARTNER_STATISTICS] = logs.take(places)
 
     def _count(self, period: int, relations: Ints, replayed: Replay) -> None:
         offsets, bags, states, hits, _ = replayed
-        asked, partner, weights = (
+        partner_relations, partner, weights = (
             relations[owners(offsets)],
             owners(bags.offsets),
             bags.weights[:, LIFT_KINDS],
         )
         self.of_relations.add(
-            period, asked[partner], bags.relation, np.hstack([weights, weights * hits[partner]])
+            period, partner_relations[partner], bags.relation, np.hstack([weights, weights * hits[partner]])
         )
-        kinds, kind = np.unique(asked, return_inverse=True)
+        kinds, kind = np.unique(partner_relations, return_inverse=True)
         places = ((kind[:, None] * CELLS + states) * LIFTS + np.arange(LIFTS)).ravel()
         counts = np.hstack(
             [
-                np.bincount(places, own, len(kinds) * CELLS * LIFTS).reshape(-1, LIFTS)
-                for own in (None, hits[:, 0].repeat(LIFTS))
+                np.bincount(places, weights, len(kinds) * CELLS * LIFTS).reshape(-1, LIFTS)
+                for weights in (None, hits[:, 0].repeat(LIFTS))
             ]
         )
         kind, cell = np.divmod(met := np.flatnonzero(counts.any(axis=1)), CELLS)
         self.of_states.add(period, kinds[kind], cell, counts[met].astype(float))
 
-    def _periods_before(self, asked: TimedQueries) -> Ints:
-        return np.searchsorted(as_numpy(self.ends), asked.before, side="right")
+    def _periods_before(self, queries: TimedQueries) -> Ints:
+        return np.searchsorted(as_numpy(self.ends), queries.before, side="right")
 
     @cached_property
     def estimates(self) -> Floats:
@@ -247,8 +247,12 @@ class Statistics(CountTable):
         shares = shares.cumsum(axis=0)
         usual = shares.sum(axis=1, keepdims=True) + 0.1
         usual, queries = usual / usual.sum(axis=2, keepdims=True), shares.sum(axis=2, keepdims=True)
-        own = (shares + 5 * usual) / (queries + 5)
-        numbers = [np.log(own * shares.shape[2] + 0.01), np.log(own / usual + 0.05), np.log1p(queries)]
+        smoothed = (shares + 5 * usual) / (queries + 5)
+        numbers = [
+            np.log(smoothed * shares.shape[2] + 0.01),
+            np.log(smoothed / usual + 0.05),
+            np.log1p(queries),
+        ]
         return np.concatenate(numbers, axis=2, dtype=np.float32)
 
 

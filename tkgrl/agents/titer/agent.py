@@ -90,17 +90,17 @@ class Titer(SteppingAgent):
         table = self.inductive.table(history, self.network.entities)
 
         def policy_for(queries: Ints) -> Policy:
-            subjects, relations, own = (
+            subjects, relations, embeddings = (
                 queries[:, SUBJECT],
                 queries[:, RELATION],
                 self.inductive.subjects(queries, table),
             )
             if not self._is_fused:
-                return TiterPolicy(self.network, table, own, relations)
+                return TiterPolicy(self.network, table, embeddings, relations)
             # An untrained subject's embedding depends on the relation asked.
             is_trained = as_numpy(self.inductive.trained)[subjects]
             alike = np.where(is_trained, subjects, subjects + self.num_entities * (1 + relations))
-            return FusedPolicy(self.network, np.column_stack([alike, queries[:, 1:]]), table, own)
+            return FusedPolicy(self.network, np.column_stack([alike, queries[:, 1:]]), table, embeddings)
 
         return policy_for
 
@@ -110,7 +110,7 @@ class Titer(SteppingAgent):
         query, path, everyone = observation["query"], observation["path"], np.arange(len(observation["hop"]))
         heads = run_starts(*query.T)  # One environment for each distinct state, and then each one's state.
         states: Ints = np.searchsorted(heads, everyone, side="right") - 1
-        asked = states
+        query_rows = states
         policy, walks = self._learning_policy(query[heads]), start_walks(query[heads], 2 * self.num_relations)
         for hop in range(hops):
             policy.follow(walks)
@@ -119,7 +119,7 @@ class Titer(SteppingAgent):
             heads = np.empty(states.max() + 1, dtype=np.int64)
             heads[states] = everyone
             walks = walks.take(parents[heads])._replace(
-                query=asked[heads],
+                query=query_rows[heads],
                 relation=relation[heads],
                 entity=entity[heads],
                 gap=gap[heads],

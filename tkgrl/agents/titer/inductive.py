@@ -55,9 +55,9 @@ class InductiveMean(nn.Module):
 
     def subjects(self, queries: Ints, table: torch.Tensor) -> torch.Tensor:
         """The queries' own embeddings, an untrained one moved towards the mean of the relation asked."""
-        own = take(table, queries[:, SUBJECT])
-        estimate = torch.lerp(take(self.means, queries[:, RELATION]), own, self.keep)
-        return torch.where(take(self.trained, queries[:, SUBJECT])[:, None], own, estimate)
+        embeddings = take(table, queries[:, SUBJECT])
+        estimate = torch.lerp(take(self.means, queries[:, RELATION]), embeddings, self.keep)
+        return torch.where(take(self.trained, queries[:, SUBJECT])[:, None], embeddings, estimate)
 
 
 def _weighted_sums(

@@ -113,14 +113,14 @@ class AppendedHistory(History):
     ) -> Windows:
         later = self._tail.latest_edges(entities, now, limit, min_gap, distinct, 0, max_gap)
         taken, rows = np.diff(later.offsets), owners(later.offsets)
-        spare, limit = (np.broadcast_to(own, len(taken)) for own in (spare, limit))
+        spare, limit = (np.broadcast_to(part, len(taken)) for part in (spare, limit))
         repeats = np.logical_and(distinct, taken)
         # Room is left for the tail's edges. Where those may repeat the base's, it gives that many more.
         left = limit - taken * ~repeats
         whole = self._base.latest_edges(entities, now, left, min_gap, distinct, spare + taken, max_gap)
         places = np.arange(len(rows)) + (whole.offsets[:-1] + spare - later.offsets[:-1])[rows]
-        for column, own in zip(whole[1:], later[1:], strict=True):
-            column[places] = own
+        for column, newer in zip(whole[1:], later[1:], strict=True):
+            column[places] = newer
         return self._without_repeats(whole, spare, repeats, spare + limit) if repeats.any() else whole
 
     def latest_facts(self, relations: Ints) -> Ints:
@@ -143,17 +143,21 @@ class AppendedHistory(History):
         for column in columns.values():
             column.setflags(write=False)  # As the index's are, so that the same compiled code runs.
         edges, offsets = self._index.tail.by_subject._replace(**columns), np.zeros_like(weighed.offsets)
-        given = (np.array(relations, dtype=np.int64), np.full(len(subjects), limits.STEPS), float(half_life))
+        arguments = (
+            np.array(relations, dtype=np.int64),
+            np.full(len(subjects), limits.STEPS),
+            float(half_life),
+        )
         starts, ends = weighed.offsets[:-1], weighed.offsets[1:]
-        return offsets, scans.strongest_partners(edges, starts, ends, *given, limit, offsets)
+        return offsets, scans.strongest_partners(edges, starts, ends, *arguments, limit, offsets)
 
     def past_answers(self, subjects: Ints, relations: Ints) -> Answers:
         return Answers(
-            *joined_rows(*(own.past_answers(subjects, relations) for own in (self._tail, self._base)))
+            *joined_rows(*(part.past_answers(subjects, relations) for part in (self._tail, self._base)))
         )
 
     def past_links(self, subjects: Ints, objects: Ints) -> Links:
-        return Links(*joined_rows(*(own.past_links(subjects, objects) for own in (self._tail, self._base))))
+        return Links(*joined_rows(*(part.past_links(subjects, objects) for part in (self._tail, self._base))))
 
     def repeat_gaps(self, queries: Ints, count: int) -> Ints:
         answers = self.past_answers(queries[:, SUBJECT], queries[:, RELATION])
@@ -162,17 +166,17 @@ class AppendedHistory(History):
         firsts = run_starts(rows, gaps)
         firsts = firsts[gaps[firsts] > 0]
         counted = firsts[np.arange(len(firsts)) - np.searchsorted(rows[firsts], rows[firsts]) == count - 1]
-        found = np.full(len(queries), -1)
-        found[rows[counted]] = gaps[counted]
-        return found
+        latest_steps = np.full(len(queries), -1)
+        latest_steps[rows[counted]] = gaps[counted]
+        return latest_steps
 
     def object_counts(self, relations: Ints, decay: float = 0.0) -> Floats:
         counts, latest = np.zeros((len(relations), self.num_entities)), np.full(len(relations), -1)
         for part in (self._tail, self._base):
             edges = part._index.by_relation
             starts, ends, _ = part._ranges(edges, relations, part.cutoff)
-            found = (latest < 0) & (starts < ends)
-            latest[found] = edges.step[starts[found]]
+            is_in_base = (latest < 0) & (starts < ends)
+            latest[is_in_base] = edges.step[starts[is_in_base]]
             scans.add_object_counts(edges, starts, ends, float(decay), counts, latest)
         return counts
 

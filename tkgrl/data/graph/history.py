@@ -119,10 +119,10 @@ class History:
         """The facts and inverses [n, 4] whose object is `entity`, latest first, and the rows of each."""
         edges = self._index.by_subject
         [start], [end], _ = self._ranges(edges, np.array([entity]), self.cutoff)
-        own, relations = slice(start, end), self.num_relations
-        inverse = (edges.relation[own] + relations) % (2 * relations)
-        columns = edges.object[own], inverse, np.full(end - start, entity), edges.step[own]
-        return np.stack(columns, axis=1, dtype=np.int64), edges.rows[own]
+        of_step, relations = slice(start, end), self.num_relations
+        inverse = (edges.relation[of_step] + relations) % (2 * relations)
+        columns = edges.object[of_step], inverse, np.full(end - start, entity), edges.step[of_step]
+        return np.stack(columns, axis=1, dtype=np.int64), edges.rows[of_step]
 
     def latest_edges(
         self,
@@ -173,7 +173,7 @@ class History:
     def latest_facts(self, relations: Ints) -> Ints:
         """[relations, 3]: subject, object and step of one of each relation's latest facts, or -1."""
         distinct, rows = np.unique(relations, return_inverse=True)
-        edges, found = self._index.by_relation, np.full((len(distinct), 3), -1)
+        edges, latest_of_each = self._index.by_relation, np.full((len(distinct), 3), -1)
         starts, ends, _ = self._ranges(edges, distinct, self.cutoff)
         some = starts < ends
         objects, inverses = (
@@ -181,8 +181,10 @@ class History:
             (distinct[some] + self.num_relations) % (2 * self.num_relations),
         )
         back = self.past_answers(objects, inverses)
-        found[some] = np.column_stack([back.entity[back.offsets[:-1]], objects, edges.step[starts[some]]])
-        return found[rows]
+        latest_of_each[some] = np.column_stack(
+            [back.entity[back.offsets[:-1]], objects, edges.step[starts[some]]]
+        )
+        return latest_of_each[rows]
 
     def are_partners(self, entities: Ints, now: ArrayLike, others: Windows) -> Bools:
         """Whether each entity of a row of `others` shares a fact before `now` with that row's entity."""
@@ -206,20 +208,20 @@ class History:
         edges, rows = self._index.by_subject, len(subjects)
         starts, ends, before = self._ranges(edges, subjects, before)
         offsets = np.zeros(rows + 1, dtype=np.int64)
-        given = (_column(relations, rows), before, float(half_life), limit)
-        return offsets, scans.strongest_partners(edges, starts, ends, *given, offsets)
+        arguments = (_column(relations, rows), before, float(half_life), limit)
+        return offsets, scans.strongest_partners(edges, starts, ends, *arguments, offsets)
 
     def past_answers(self, subjects: Ints, relations: Ints) -> Answers:
         """The ragged `entity` and `step` of each fact that has a row's `subjects` and `relations`."""
         edges = self._index.by_subject
-        offsets, found = self._matching(subjects, edges.relation, relations)
-        return Answers(offsets, edges.object[found], edges.step[found], edges.rows[found])
+        offsets, positions = self._matching(subjects, edges.relation, relations)
+        return Answers(offsets, edges.object[positions], edges.step[positions], edges.rows[positions])
 
     def past_links(self, subjects: Ints, objects: Ints) -> Links:
         """The ragged `relation` and `step` of each fact or inverse from a row of `subjects` to `objects`."""
         edges = self._index.by_subject
-        offsets, found = self._matching(subjects, edges.object, objects)
-        return Links(offsets, edges.relation[found], edges.step[found])
+        offsets, positions = self._matching(subjects, edges.object, objects)
+        return Links(offsets, edges.relation[positions], edges.step[positions])
 
     def answer_counts(self, subjects: Ints, relations: Ints) -> Counts:
         """As `rows`, `ids` and `counts`: in how many steps each id answered `subjects` and `relations`."""
@@ -283,5 +285,7 @@ class Surroundings:
         starts, ends = np.maximum(lows, middles - limit), np.minimum(highs, middles + limit)
         offsets = np.append(0, (ends - starts).cumsum())
         rows = owners(offsets)
-        found = np.arange(len(rows)) + (starts - offsets[:-1])[rows]
-        return Windows(offsets, edges.relation[found], edges.object[found], now[rows] - edges.step[found])
+        positions = np.arange(len(rows)) + (starts - offsets[:-1])[rows]
+        return Windows(
+            offsets, edges.relation[positions], edges.object[positions], now[rows] - edges.step[positions]
+        )

@@ -41,10 +41,10 @@ class Events:
     `entities` are in sorted order. Under `two_sided` the subjects come first, and `sides` tells them apart.
     """
 
-    def __init__(self, given: Any, options: TableOptions, known: Dataset | None = None) -> None:
-        earlier, in_folder = known.table if known else None, isinstance(given, Rows)
+    def __init__(self, tables: Any, options: TableOptions, known: Dataset | None = None) -> None:
+        earlier, in_folder = known.table if known else None, isinstance(tables, Rows)
         examine = partial(find_layout, options=options, earlier=earlier)
-        rows = given if in_folder else Rows(open_tables(given, options, len(EDGE_ROLES), examine))
+        rows = tables if in_folder else Rows(open_tables(tables, options, len(EDGE_ROLES), examine))
         self.rows, self.name, self.notes, self._known = rows, rows.name, rows.notes, known
         self.has_relation, self.are_spells = "relation" in rows.columns, "end" in rows.columns
         self._missing = (

@@ -76,11 +76,11 @@ def _by_names(top: Top, row: Row, end: str | int | None) -> headers.Positions | 
         if headers.plain(names[export[1]["time"]]) == "dateadded":
             top.source.notes.append(_GDELT_NOTE)
         return export[1]
-    if top.in_folder and all(found := [word_positions(names, *headers.ROLE_WORDS[role]) for role in ROLES]):
-        return {role: positions[0] for role, positions in zip(ROLES, found, strict=True)}
+    if top.in_folder and all(matches := [word_positions(names, *headers.ROLE_WORDS[role]) for role in ROLES]):
+        return {role: positions[0] for role, positions in zip(ROLES, matches, strict=True)}
 
     def rename(positions: list[int], name: str = "") -> None:
-        names[:] = [name if position in positions else own for position, own in enumerate(names)]
+        names[:] = [name if position in positions else former for position, former in enumerate(names)]
 
     def having(words: str, pattern: str | re.Pattern[str]) -> list[int]:
         columns = {p: top.values(p, line) for word in words.split() for p in word_positions(names, word)}

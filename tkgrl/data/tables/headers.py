@@ -71,9 +71,9 @@ def known_export(header: Sequence[str]) -> tuple[str, Positions] | None:
         subject, relation, object_, *times = words.split()
         for names in ([subject, relation, object_, *time.split("+")] for time in times):
             if all(cells.count(name) == 1 for name in names):
-                found = list(map(cells.index, names))
-                return publisher, dict(zip(list(ROLE_WORDS)[:3], found, strict=False)) | part_roles(
-                    "time", found[3:]
+                places = list(map(cells.index, names))
+                return publisher, dict(zip(list(ROLE_WORDS)[:3], places, strict=False)) | part_roles(
+                    "time", places[3:]
                 )
     return None
 
@@ -91,11 +91,11 @@ def obvious_positions(header: Sequence[str]) -> Positions | None:
         [[p] for p, cell in enumerate(header) if plain(cell) and p not in times],
     )
     if ends and relations:
-        found = {"subject": ends[0], "relation": relations, "object": ends[1]}
+        candidates = {"subject": ends[0], "relation": relations, "object": ends[1]}
     elif len(others) == 2 and not relations:
-        found = dict(zip(("subject", "object"), ends or others, strict=True))
+        candidates = dict(zip(("subject", "object"), ends or others, strict=True))
     else:
         return None
-    if any(len(positions) > 1 for positions in found.values()):
+    if any(len(positions) > 1 for positions in candidates.values()):
         return None
-    return {role: only for role, [only] in found.items()} | part_roles("time", times)
+    return {role: only for role, [only] in candidates.items()} | part_roles("time", times)

@@ -91,9 +91,11 @@ def _with_column(top: Top, layout: Layout, role: str, column: str | int) -> Layo
 def _as_in(top: Top, earlier: TableRecord) -> Layout | None:
     if all(isinstance(column, str) for column in earlier.columns):
         for row in top.naming:
-            found = [named_positions(row[1], str(name)) for name in earlier.columns]
-            if all(len(positions) == 1 for positions in found):
-                return top.under(row, {role: only for role, [only] in zip(earlier.roles, found, strict=True)})
+            matches = [named_positions(row[1], str(name)) for name in earlier.columns]
+            if all(len(positions) == 1 for positions in matches):
+                return top.under(
+                    row, {role: only for role, [only] in zip(earlier.roles, matches, strict=True)}
+                )
     if earlier.width != top.width or any(
         "relation" in (obvious_positions(row[1]) or ()) for row in top.headers
     ):

@@ -11,9 +11,9 @@ from tkgrl.data.tables.stamps import MOST_FINE_STEPS
 from tkgrl.data.vocabulary import Vocabulary
 
 
-def read_table(given: Any, options: TableOptions) -> Dataset:
+def read_table(tables: Any, options: TableOptions) -> Dataset:
     """The events of files, a data frame or tuples, numbered in sorted order and split by time."""
-    events, files = Events(given, options), files_named(given)
+    events, files = Events(tables, options), files_named(tables)
     timeline = events.stamps.timeline(options.time_unit)
     (train, valid, test), split_note = split_facts(events.facts(timeline), timeline, options.split)
     if timeline.unit:

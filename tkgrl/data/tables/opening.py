@@ -23,9 +23,9 @@ _UNREAD = {
 }
 
 
-def files_named(given: Any) -> list[Path] | None:
-    """The files that a path, a pattern or a list of those names, each once. None if `given` is no such."""
-    names = given if isinstance(given, list | tuple) else [given]
+def files_named(paths: Any) -> list[Path] | None:
+    """The files that a path, a pattern or a list of those names, each once. None if `paths` is no such."""
+    names = paths if isinstance(paths, list | tuple) else [paths]
     if not names or not all(isinstance(name, str | os.PathLike) for name in names):
         return None
     files: dict[Path, Path] = {}
@@ -41,13 +41,13 @@ def files_named(given: Any) -> list[Path] | None:
 
 
 def open_tables(
-    given: Any, options: TableOptions, least_cells: int, examine: Callable[[Source], _Found]
+    inputs: Any, options: TableOptions, least_cells: int, examine: Callable[[Source], _Found]
 ) -> Iterator[tuple[Source, _Found]]:
-    """Each table of `given`, with what `examine` finds in it. It is open until the next is asked for."""
-    if (files := files_named(given)) is None:
-        if not isinstance(given, Iterable):
-            raise UserError(f"Give files, a data frame or a list of tuples, not {quoted(given)}.")
-        source = Frame(given) if hasattr(given, "columns") and hasattr(given, "dtypes") else Tuples(given)
+    """Each table of `inputs`, with what `examine` finds in it. It is open until the next is asked for."""
+    if (files := files_named(inputs)) is None:
+        if not isinstance(inputs, Iterable):
+            raise UserError(f"Give files, a data frame or a list of tuples, not {quoted(inputs)}.")
+        source = Frame(inputs) if hasattr(inputs, "columns") and hasattr(inputs, "dtypes") else Tuples(inputs)
         yield source, examine(source)
     faults = []
     for path in files or ():

@@ -69,7 +69,7 @@ class Layout:
     def column_of(self, role: str) -> str:
         """The same for a role, which may be made of several."""
         return "+".join(
-            str(self.name(p)) for own, p in self.positions.items() if own.partition("+")[0] == role
+            str(self.name(p)) for part, p in self.positions.items() if part.partition("+")[0] == role
         )
 
 
@@ -183,5 +183,5 @@ def joined(columns: Sequence[Column], axis: int = 0) -> Column:
     if len(columns) == 1:
         return columns[0]
     starts = np.cumsum([0, *(len(column.texts) for column in columns)], dtype=np.int32)
-    codes = np.concatenate([own + start for (_, own), start in zip(columns, starts, strict=False)], axis)
+    codes = np.concatenate([codes + start for (_, codes), start in zip(columns, starts, strict=False)], axis)
     return Column(list(chain.from_iterable(column.texts for column in columns)), codes)

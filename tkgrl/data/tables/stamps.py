@@ -61,14 +61,16 @@ class Stamps:
             cells = (
                 Column(texts, codes[part]) for texts, codes in map(rows.columns.__getitem__, self._roles)
             )
-            texts, held = joined([column.at(own) for column, own in zip(cells, wanted, strict=True)])
+            texts, held = joined(
+                [column.at(rows_wanted) for column, rows_wanted in zip(cells, wanted, strict=True)]
+            )
             try:
                 times = self._times(texts, utc, among_others)
                 break
             except BadTime as error:
                 for role in self._roles:
-                    if not error.alike and (found := rows.holding(role, [error.text]) & within).any():
-                        raise rows.doubt(f"{rows.place(int(found.argmax()))}: {error}") from None
+                    if not error.alike and (is_faulty := rows.holding(role, [error.text]) & within).any():
+                        raise rows.doubt(f"{rows.place(int(is_faulty.argmax()))}: {error}") from None
                     detail = partial(self._fault, role, error.cause)
                     rows.reject(
                         rows.holding(role, error.alike) & within, "a time that cannot be read", detail
@@ -137,9 +139,9 @@ class Stamps:
         """The step of each of `texts`. Those at which a row starts must lie on `timeline`."""
         times = self.times
         if len(times.values) and times.dated != (timeline.unit is not None):
-            found, wanted = ("dates", "plain numbers") if times.dated else ("plain numbers", "dates")
+            present, wanted = ("dates", "plain numbers") if times.dated else ("plain numbers", "dates")
             raise UserError(
-                f"{self._rows.name} has {found}, but the run's times are {wanted}. Check --date-format."
+                f"{self._rows.name} has {present}, but the run's times are {wanted}. Check --date-format."
             )
         steps = timeline.steps(times.values)
         for code in np.flatnonzero(((steps < 0) | (steps >= limits.STEPS)) & self.held())[:1]:

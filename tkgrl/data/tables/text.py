@@ -239,7 +239,7 @@ def _single_spaced(text: str) -> str:
     """With one space for each run of spaces and tabs outside quotes, and none at the ends of a line."""
     if not (text.startswith(" ") or any(padding in text for padding in ("  ", "\t", " \n", "\n "))):
         return text
-    text = re.sub(r'("[^"\n]*")|[ \t]{2,}|\t', lambda found: found[1] or " ", text)
+    text = re.sub(r'("[^"\n]*")|[ \t]{2,}|\t', lambda match: match[1] or " ", text)
     return re.sub("(?m)^ | $", "", text)
 
 

@@ -21,7 +21,7 @@ def with_whole_times(columns: dict[str, Column]) -> dict[str, Column]:
             for part in later:
                 pairs = codes.astype(np.int64) * len(part.texts) + part.codes
                 _, examples, codes = np.unique(pairs, return_index=True, return_inverse=True)
-            cells = zip(*([texts[code] for code in own[examples]] for texts, own in parts), strict=True)
+            cells = zip(*([texts[code] for code in codes[examples]] for texts, codes in parts), strict=True)
             columns[role] = Column(list(map(_whole_time, cells)), codes.astype(np.int32))
     return columns
 

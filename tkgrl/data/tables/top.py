@@ -103,17 +103,17 @@ class Top:
             if not int(column):
                 raise UserError("Positions are counted from 1, so 0 is none.")
             return int(column) - 1
-        found, source = named_positions(header[1], column), self.source.name
-        if len(found) > 1:
-            numbers = " and ".join(str(position + 1) for position in found)
+        matches, source = named_positions(header[1], column), self.source.name
+        if len(matches) > 1:
+            numbers = " and ".join(str(position + 1) for position in matches)
             raise UserError(
                 f"The columns {numbers} of {source} are called {quoted(column)}. Give a position."
             )
-        if not found or not self.naming:
+        if not matches or not self.naming:
             near = difflib.get_close_matches(column, header[1], n=1) if self.headers else []
             remedy = f"Did you mean {quoted(near[0])}?" if near else self.listing()
             raise UserError(f"{source} has no column {quoted(column)}; check {flag}. {remedy}")
-        return found[0]
+        return matches[0]
 
     def listing(self) -> str:
         cells = self.likely_header[1]

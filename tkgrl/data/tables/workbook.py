@@ -70,8 +70,8 @@ def sheets(path: Path, wanted: str | int | None, opened: ExitStack) -> list[Shee
             f"{path} has no sheet that can be read. Save it as an ordinary Excel workbook, not as Strict."
         )
     if wanted is None:
-        found = [Sheet(path, book[title]) for title in visible if visible[title]]
-        return [sheet for sheet in found if sheet.top] or found[:1] or [Sheet(path, book.worksheets[0])]
+        sheets = [Sheet(path, book[title]) for title in visible if visible[title]]
+        return [sheet for sheet in sheets if sheet.top] or sheets[:1] or [Sheet(path, book.worksheets[0])]
     titles = {str(number): title for number, title in enumerate(visible, 1)}
     titles |= {title.strip().casefold(): title for title in visible}
     if (title := titles.get(str(wanted).strip().casefold())) is None:

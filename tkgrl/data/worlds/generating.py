@@ -84,9 +84,9 @@ def followed(events: Happenings, first: np.ndarray, second: np.ndarray) -> Happe
     width = events.time.max() + 1
     onward = onward.take(np.argsort(onward.subject * width + onward.time))
     latest = np.searchsorted(onward.subject * width + onward.time, starts.object * width + starts.time) - 1
-    found = np.flatnonzero(latest >= 0)
-    found = found[onward.subject[latest[found]] == starts.object[found]]
-    return starts.take(found)._replace(object=onward.object[latest[found]])
+    matched = np.flatnonzero(latest >= 0)
+    matched = matched[onward.subject[latest[matched]] == starts.object[matched]]
+    return starts.take(matched)._replace(object=onward.object[latest[matched]])
 
 
 def with_rules(rng: np.random.Generator, events: Happenings) -> Happenings:
@@ -134,7 +134,9 @@ def with_copies(rng: np.random.Generator, events: Happenings) -> Happenings:
 
 def with_seasons(rng: np.random.Generator, events: Happenings) -> Happenings:
     """Activity rises and falls in a cycle, in which each subject may have a phase of its own."""
-    phases = rng.random(events.subject.max() + 1) * (rng.random() < 0.4)
+    phases = rng.random(events.subject.max() + 1)
+    if rng.random() >= 0.4:
+        phases[:] = 0
     wave = np.sin(2 * np.pi * (events.time / log_uniform(rng, 5, 100) + phases[events.subject]))
     return events.take(rng.random(len(wave)) > rng.uniform(0, 0.35) * (1 + wave))
 

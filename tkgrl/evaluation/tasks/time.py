@@ -68,18 +68,18 @@ class Waits(NamedTuple):
         }
 
 
-def fit_calibration(hazard: Hazard, asked: Waits) -> tuple[float, float]:
+def fit_calibration(hazard: Hazard, waits: Waits) -> tuple[float, float]:
     """A scale and a power. Each power gets its likeliest scale, and the pair with the least error wins."""
-    ends = [hazard(steps) for steps in (asked.waits - 1, asked.waits, asked.horizons)]
+    ends = [hazard(steps) for steps in (waits.waits - 1, waits.waits, waits.horizons)]
     pairs = [(likeliest_scale(*(end**power for end in ends)), power) for power in _POWERS]
-    return min(pairs, key=lambda pair: asked.measure(calibrated(hazard, *pair))["mae"])
+    return min(pairs, key=lambda pair: waits.measure(calibrated(hazard, *pair))["mae"])
 
 
 @torch.no_grad()
 def calibrate_hazard(model: GivesTimes, history: History, facts: Ints) -> None:
     """Suit the model's hazards to the dates of `facts`."""
-    asked = Waits.of(facts)
-    pair = fit_calibration(asked.hazard(model.hazard, history), asked)
+    waits = Waits.of(facts)
+    pair = fit_calibration(waits.hazard(model.hazard, history), waits)
     model.hazard_calibration.copy_(torch.tensor(pair))
 
 
@@ -91,16 +91,16 @@ class TimeEvaluator(Evaluator):
             hazard: Callable[[History, Ints], Hazard] = partial(checked_hazard, model)
         else:
             hazard = ChanceTimes(cached_chances(model, self.dataset), model).hazard
-        ranks, asked = (
+        ranks, waits = (
             self.ranks(model.log_probabilities),
             Waits.of(without_strays(self.dataset, self.split)),
         )
         times = {
-            "model": asked.measure(asked.hazard(hazard, self.history)),
-            "hawkes": asked.measure(asked.hazard(hawkes_hazard, self.history)),
-            "median_gap": asked.errors(np.minimum(self._median_wait(asked.horizons.max()), asked.horizons)),
+            "model": waits.measure(waits.hazard(hazard, self.history)),
+            "hawkes": waits.measure(waits.hazard(hawkes_hazard, self.history)),
+            "median_gap": waits.errors(np.minimum(self._median_wait(waits.horizons.max()), waits.horizons)),
         }
-        about = {"events": len(asked.waits), "step": self.dataset.timeline.step_name}
+        about = {"events": len(waits.waits), "step": self.dataset.timeline.step_name}
         by_time = {
             "mean_rank": float(ranks.mean.mean()),
             "slices": self._slices(ranks),
@@ -118,10 +118,10 @@ class TimeEvaluator(Evaluator):
         length = np.ptp(without_strays(self.dataset, self.split)[:, STEP]) + 1
         numbers = ((steps - steps.min()) * _SLICES // length).clip(max=_SLICES - 1)
         for number in np.unique(numbers):
-            dates, own = steps[numbers == number], ranks.mean[numbers == number]
-            spread = {"mean_rank": float(own.mean()), "rank_deviation": float(own.std())}
+            dates, slice_ranks = steps[numbers == number], ranks.mean[numbers == number]
+            spread = {"mean_rank": float(slice_ranks.mean()), "rank_deviation": float(slice_ranks.std())}
             slices.append(
-                {"from": label(dates.min()), "to": label(dates.max()), **spread, **rank_metrics(own)}
+                {"from": label(dates.min()), "to": label(dates.max()), **spread, **rank_metrics(slice_ranks)}
             )
         return slices
 
@@ -144,14 +144,17 @@ class TimeTask(Task):
         times = metrics["time"]
         lines += ["", f"{'Next occurrence':<37}{'MAE':>9}{'in the 80% interval':>22}{'width':>7}"]
         for name, label in _TIMERS.items():
-            own = times[name]
-            interval = f"{own['coverage']:>22.0%}{own['interval']:>7.1f}" if "coverage" in own else ""
-            lines.append(f"  {label:<35}{own['mae']:>9.2f}{interval}")
-        asked = (
+            errors = times[name]
+            interval = (
+                f"{errors['coverage']:>22.0%}{errors['interval']:>7.1f}" if "coverage" in errors else ""
+            )
+            lines.append(f"  {label:<35}{errors['mae']:>9.2f}{interval}")
+        condition = (
             "from the fact's previous occurrence in the split, or its start; given that it comes within it"
         )
         return [
             *lines,
-            f"In steps of {times['step']}, over {times['events']:,} distinct facts. Each is asked {asked}",
+            f"In steps of {times['step']}, over {times['events']:,} distinct facts. "
+            f"Each is asked {condition}",
             "",
         ]

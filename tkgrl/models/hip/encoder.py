@@ -90,18 +90,20 @@ class Layer(nn.Module):
         graph: Graph,
         shares: torch.Tensor,
     ) -> torch.Tensor:
-        config, own, split = self._config, take(entities, graph.active), (self._config.channels, -1)
-        sent = ((take(own, graph.sources) * take(relations, graph.relations)) @ self.of_message).unflatten(
-            1, split
-        )
-        interest = (own @ self.of_target).unflatten(1, split) @ self.attention[1]
+        config, of_active, split = self._config, take(entities, graph.active), (self._config.channels, -1)
+        sent = (
+            (take(of_active, graph.sources) * take(relations, graph.relations)) @ self.of_message
+        ).unflatten(1, split)
+        interest = (of_active @ self.of_target).unflatten(1, split) @ self.attention[1]
         weights = (sent @ self.attention[0] + take(interest, graph.targets)).relu().softmax(dim=1)
         weights = weights * to_device(graph.scale, weights.device)[:, None]
-        sums = group_sums(sent * weights[:, :, None], 2 * graph.targets + graph.inverse, 2 * len(own))
-        heard = torch.einsum("adki,dkio->ako", sums.unflatten(0, (len(own), 2)), self.by_direction).flatten(1)
-        heard = dropout(heard, config.message_dropout * self.training)
+        sums = group_sums(sent * weights[:, :, None], 2 * graph.targets + graph.inverse, 2 * len(of_active))
+        heard = torch.einsum(
+            "adki,dkio->ako", sums.unflatten(0, (len(of_active), 2)), self.by_direction
+        ).flatten(1)
+        heard = dropout(heard, config.message_dropout if self.training else 0.0)
         total = loop.index_add(0, to_device(graph.active, loop.device), heard, alpha=1 / 3)
-        return dropout(self.norm(total, shares).tanh_(), config.state_dropout * self.training)
+        return dropout(self.norm(total, shares).tanh_(), config.state_dropout if self.training else 0.0)
 
 
 class Structure(nn.Module):
@@ -177,8 +179,8 @@ class Repetition(nn.Module):
 
     def forward(self, history: History, subjects: Ints, relations: Ints) -> torch.Tensor:
         """Logits [queries, entities]."""
-        given = torch.cat([take(self.entities, subjects), take(self.relations, relations)], dim=1)
-        logits = self.output(dropout(given, self._config.repetition_dropout * self.training))
+        inputs = torch.cat([take(self.entities, subjects), take(self.relations, relations)], dim=1)
+        logits = self.output(dropout(inputs, self._config.repetition_dropout if self.training else 0.0))
         rows, answers, bonus = self._bonuses(history, subjects, relations)
         cells = tuple(to_device(index, logits.device) for index in (rows, answers))
         return logits.index_put_(cells, bonus, accumulate=True)

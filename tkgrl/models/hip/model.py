@@ -82,28 +82,30 @@ class HIP(Forecaster):
         config, window = self.config, _window(history, self.config.window)
         sample = EntitySample.drawn(ends([*window, facts]), config.idle_entities, self.num_entities, rng)
         states, relations = self.structure(window, sample)
-        asked = with_inverses(facts, self.num_relations)
-        rows, labels = sample.rows(asked[:, ENDS]), to_device(asked, self.device)
+        directed = with_inverses(facts, self.num_relations)
+        rows, labels = sample.rows(directed[:, ENDS]), to_device(directed, self.device)
 
         chances = sample.stands_for / sample.stands_for.sum(dtype=float)  # Uniform over all entities.
-        false = rng.choice(len(chances), (len(asked), config.negatives), p=chances / chances.sum(dtype=float))
-        objects = take(states[-1], np.column_stack([rows[:, 1], false]).ravel()).unflatten(
-            0, (len(asked), -1)
+        false = rng.choice(
+            len(chances), (len(directed), config.negatives), p=chances / chances.sum(dtype=float)
         )
-        query_vectors = take(states[-1], rows[:, 0]) * take(relations, asked[:, RELATION])
+        objects = take(states[-1], np.column_stack([rows[:, 1], false]).ravel()).unflatten(
+            0, (len(directed), -1)
+        )
+        query_vectors = take(states[-1], rows[:, 0]) * take(relations, directed[:, RELATION])
         logits = torch.linalg.vecdot(objects, query_vectors[:, None])
         truth = (torch.arange(logits.shape[1]) == 0).to(logits).expand_as(logits)
         losses = {
             "structural_loss": binary_cross_entropy_with_logits(logits, truth),
             "temporal_loss": cross_entropy(
-                self.temporal(history, asked[:, ENDS], rows, states, relations), labels[:, RELATION]
+                self.temporal(history, directed[:, ENDS], rows, states, relations), labels[:, RELATION]
             ),
             "repetitive_loss": cross_entropy(
-                self.repetition(history, asked[:, SUBJECT], asked[:, RELATION]), labels[:, OBJECT]
+                self.repetition(history, directed[:, SUBJECT], directed[:, RELATION]), labels[:, OBJECT]
             ),
         }
         loss = sum(losses.values(), self.repetition.penalty())
-        return Update(loss, len(asked), numbers(losses))
+        return Update(loss, len(directed), numbers(losses))
 
     def score(self, history: History, queries: Ints) -> Scores:
         return as_scores(

@@ -31,8 +31,8 @@ class _TailTables(Tables):
     def _counted(self, key: str, codes: Ints, steps: Ints, facts: Ints) -> Table:
         table, starts = super()._counted(key, codes, steps, facts), run_starts(codes)
         values, base = self._decoded(key, codes[starts]), self.base
-        found = base.find(key, Probes(values, np.full(len(starts), base.history.cutoff)))
-        carried, last = base._tables.table(key).state[found.entries, :COUNTS], base.last_step(found)
+        in_base = base.find(key, Probes(values, np.full(len(starts), base.history.cutoff)))
+        carried, last = base._tables.table(key).state[in_base.entries, :COUNTS], base.last_step(in_base)
         rows, rates = owners(np.append(starts, len(codes))), self.rates[0, :COUNTS].astype(float)
         table.state[1:, :COUNTS] += carried[rows] * np.exp((last[rows] - steps)[:, None] * rates)
         table.state[1 + starts, LAST_GAP] = (last >= 0) * gap_feature(steps[starts] - last, rates)
@@ -58,30 +58,30 @@ class AppendedTraces(Traces):
         later = self._tail.find(key, probes).entries
         return Found(key, np.where(later > 0, -later, self._base.find(key, probes).entries))
 
-    def last_step(self, found: Found) -> Ints:
-        earlier, rows, later = _apart(found)
+    def last_step(self, entries: Found) -> Ints:
+        earlier, rows, later = _apart(entries)
         steps = self._base.last_step(earlier)
         steps[rows] = self._tail.last_step(later)
         return steps
 
-    def counts(self, found: Found, at: Ints) -> Floats:
-        earlier, rows, later = _apart(found)
+    def counts(self, entries: Found, at: Ints) -> Floats:
+        earlier, rows, later = _apart(entries)
         counts = self._base.counts(earlier, at)
         counts[rows] = self._tail.counts(later, at[rows])
         return counts
 
-    def write(self, found: Found, before: Ints, now: Ints, out: Floats, column: int) -> None:
-        earlier, rows, later = _apart(found)
+    def write(self, entries: Found, before: Ints, now: Ints, out: Floats, column: int) -> None:
+        earlier, rows, later = _apart(entries)
         self._base.write(earlier, before, now, out, column)
-        own = np.empty((len(rows), LANES), dtype=np.float32)
-        self._tail.write(later, before[rows], now[rows], own, 0)
-        out[rows, column : column + LANES] = own
+        of_part = np.empty((len(rows), LANES), dtype=np.float32)
+        self._tail.write(later, before[rows], now[rows], of_part, 0)
+        out[rows, column : column + LANES] = of_part
 
     def split(self, key: str, field: str, probes: Probes) -> FactsByField:
         earlier, later = self._base.split(key, field, probes), self._tail.split(key, field, probes)
         if not len(later.value):
             return earlier
-        old, new = ((owners(own.offsets) << 32) + own.value for own in (earlier, later))
+        old, new = ((owners(parts.offsets) << 32) + parts.value for parts in (earlier, later))
         order = new.argsort()
         twins = order[np.searchsorted(new[order][:-1], old)]
         go_on = new[twins] == old
@@ -95,7 +95,11 @@ class AppendedTraces(Traces):
         return FactsByField(offsets, value, Found(later.found.key, entries))
 
 
-def _apart(found: Found) -> tuple[Found, Ints, Found]:
+def _apart(entries: Found) -> tuple[Found, Ints, Found]:
     """What the base has for all rows; the rows that are the tail's; and what it has for those."""
-    rows = np.flatnonzero(found.entries < 0)
-    return Found(found.key, np.maximum(found.entries, 0)), rows, Found(found.key, -found.entries[rows])
+    rows = np.flatnonzero(entries.entries < 0)
+    return (
+        Found(entries.key, np.maximum(entries.entries, 0)),
+        rows,
+        Found(entries.key, -entries.entries[rows]),
+    )

@@ -62,20 +62,20 @@ class Traces:
         table = self._tables.table(key)
         return Found(key, self._locate(table.slots, table.step, key, probes))
 
-    def last_step(self, found: Found) -> Ints:
+    def last_step(self, entries: Found) -> Ints:
         """The step of the latest matching fact, or -1."""
-        return self._tables.table(found.key).step[found.entries]
+        return self._tables.table(entries.key).step[entries.entries]
 
-    def counts(self, found: Found, at: Ints) -> Floats:
+    def counts(self, entries: Found, at: Ints) -> Floats:
         """[rows, LANES]: the counts, with a fact of the step `at` counting 1. Only `COUNTS` lanes are set."""
         out, tables = np.empty((len(at), LANES), dtype=np.float32), self._tables
-        write_counts(tables.table(found.key), tables.rates, found.entries, at, out)
+        write_counts(tables.table(entries.key), tables.rates, entries.entries, at, out)
         return out
 
-    def write(self, found: Found, before: Ints, now: Ints, out: Floats, column: int) -> None:
+    def write(self, entries: Found, before: Ints, now: Ints, out: Floats, column: int) -> None:
         """Fill `LANES` columns of `out`: log2(1 + each count at `before`), recency at `now`, last gap."""
-        table, rates = self._tables.table(found.key), self._tables.rates
-        write_traces(table, rates, found.entries, before, now, out, column)
+        table, rates = self._tables.table(entries.key), self._tables.rates
+        write_traces(table, rates, entries.entries, before, now, out, column)
 
     def read(self, parts: FactsByField, before: Ints) -> Floats:
         """[parts, LANES]: what `write` gives for each part, with `before` for its probe and as `now`."""
@@ -93,10 +93,10 @@ class Traces:
         last = self._locate(members.slots, members.step, key, probes)
         sizes = members.rank[last]
         offsets = np.append(0, sizes.cumsum())
-        found = np.arange(offsets[-1]) + np.repeat(last + 1 - offsets[1:], sizes)
-        entries = members.entries[found]
+        positions = np.arange(offsets[-1]) + np.repeat(last + 1 - offsets[1:], sizes)
+        entries = members.entries[positions]
         locate_in(self._tables.table(finer).step, np.repeat(self._bound(probes), sizes), entries)
-        return FactsByField(offsets, members.value[found], Found(finer, entries))
+        return FactsByField(offsets, members.value[positions], Found(finer, entries))
 
     def distinct(self, key: str, probes: Probes) -> tuple[Probes, Ints]:
         """One probe for each set that `key` cannot tell apart, and the set of each of `probes`."""
@@ -109,9 +109,9 @@ class Traces:
         return probes.take(examples), sets
 
     def _locate(self, slots: Ints, steps: Ints, key: str, probes: Probes) -> Ints:
-        found = np.empty(len(probes.before), dtype=np.int64)
-        locate(slots, steps, self._tables.places(key), probes.values, self._bound(probes), found)
-        return found
+        entries = np.empty(len(probes.before), dtype=np.int64)
+        locate(slots, steps, self._tables.places(key), probes.values, self._bound(probes), entries)
+        return entries
 
     def _bound(self, probes: Probes) -> Ints:
         return np.minimum(probes.before, self.history.cutoff)

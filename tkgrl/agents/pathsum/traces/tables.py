@@ -140,8 +140,8 @@ class Tables:
         counted = self._counted_facts & self._are_new() if "new" in key.split() else self._counted_facts
         places, steps = self.places(key), self._facts[:, STEP].astype(np.int32)[counted]
         stated, inverse = (
-            fact_codes(self._facts, own, self._scheme.attributes, self._sizes[1])[counted]
-            for own in (places, places[INVERSE_FIELDS])
+            fact_codes(self._facts, key_places, self._scheme.attributes, self._sizes[1])[counted]
+            for key_places in (places, places[INVERSE_FIELDS])
         )
         both: Bools | slice = slice(None)
         if stored_as(mirrored(key)) == key:  # It is its own mirror: the lesser code is kept.
@@ -157,8 +157,8 @@ class Tables:
         if stored_as(mirrored(key)) == key:
             twins = self._recoded(distinct, key, self.places(key)[INVERSE_FIELDS])
             distinct, ranges = (
-                np.append(distinct, twins[own := twins != distinct]),
-                np.append(ranges, ranges[own]),
+                np.append(distinct, twins[is_unshared := twins != distinct]),
+                np.append(ranges, ranges[is_unshared]),
             )
         table = Table(
             _slots(distinct, ranges), np.insert(steps, 0, -1), np.zeros((len(steps) + 1, LANES), np.float32)
@@ -172,10 +172,12 @@ class Tables:
         value = self._recoded(finer_codes, finer, np.array(FIELDS) == field).astype(np.int32)
         steps = table.step[ranges >> 32]
         order = sorting_order(value, steps, codes)
-        distinct, own = _ranges(codes[order])
-        rank = (np.arange(2, len(codes) + 2) - np.repeat(own >> 32, own & 0xFFFFFFFF)).astype(np.int32)
+        distinct, key_ranges = _ranges(codes[order])
+        rank = (np.arange(2, len(codes) + 2) - np.repeat(key_ranges >> 32, key_ranges & 0xFFFFFFFF)).astype(
+            np.int32
+        )
         columns = (steps[order], rank, ranges[order], value[order])
-        return Members(_slots(distinct, own), *(np.insert(column, 0, 0) for column in columns))
+        return Members(_slots(distinct, key_ranges), *(np.insert(column, 0, 0) for column in columns))
 
     def _decoded(self, key: str, codes: Ints) -> Ints:
         """[codes, FIELDS]: a probe that has each of `codes` under `key`."""
@@ -183,8 +185,8 @@ class Tables:
         for column in np.argsort(-places)[: np.count_nonzero(places)]:
             values[:, column], codes = np.divmod(codes, places[column])
         known, relations = dict(zip(FIELDS, values.T, strict=True)), self._sizes[1]
-        given, other = ("q", "~q") if places[FIELDS.index("q")] else ("~q", "q")
-        known[other][:] = (known[given] + relations) % (2 * relations)
+        field, other = ("q", "~q") if places[FIELDS.index("q")] else ("~q", "q")
+        known[other][:] = (known[field] + relations) % (2 * relations)
         if places[FIELDS.index("e")]:
             attributes = self._scheme.attributes
             known["Ge"][:], known["Re"][:] = attributes.group[known["e"]], attributes.role[known["e"]]
@@ -209,6 +211,6 @@ class Tables:
 
     def _last_meetings(self, values: Ints, before: Ints) -> Ints:
         """The step of each probe's pair's latest fact that is earlier than `before`, or -1."""
-        table, found = self.table("s e"), np.empty(len(before), dtype=np.int64)
-        locate(table.slots, table.step, self.places("s e"), values, before, found)
-        return table.step[found]
+        table, entries = self.table("s e"), np.empty(len(before), dtype=np.int64)
+        locate(table.slots, table.step, self.places("s e"), values, before, entries)
+        return table.step[entries]

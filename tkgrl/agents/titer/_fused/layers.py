@@ -118,7 +118,7 @@ class LstmStep:
         self._lstm, self._fed, self._parents, self._rows = lstm, fed, parents, rows
         self._before = before if is_recorded else None
         count, width = rows.shape[1], len(lstm.bias) // 4
-        tables = [layer(own.vectors) for layer, own in zip(lstm[:3], fed, strict=True)]
+        tables = [layer(reading.vectors) for layer, reading in zip(lstm[:3], fed, strict=True)]
         tables[2] += lstm.bias
         if before is None:
             self._states, self._cells, from_parents = zeros(1, width), zeros(1, width), zeros(1, 4 * width)
@@ -140,13 +140,13 @@ class LstmStep:
 
     def backward(self, d_bias: Floats) -> None:
         lstm, d_cells = self._lstm, zeros(*self._cells.shape)
-        sizes = (*(len(own.vectors) for own in self._fed), len(d_cells))
+        sizes = (*(len(reading.vectors) for reading in self._fed), len(d_cells))
         d_tables = tuple(zeros(size, len(lstm.bias)) for size in sizes)
-        given = self._rows, self._cells, self._gates, self.cells, self.d_states, self.d_cells
-        lstm_loops(self.states.shape[1])[1](*given, d_cells, d_tables)
+        arguments = self._rows, self._cells, self._gates, self.cells, self.d_states, self.d_cells
+        lstm_loops(self.states.shape[1])[1](*arguments, d_cells, d_tables)
         del self.d_states, self.d_cells
-        for layer, own, d_table in zip(lstm[:3], self._fed, d_tables[:3], strict=True):
-            own.backward(layer.backward(own.vectors, d_table))
+        for layer, reading, d_table in zip(lstm[:3], self._fed, d_tables[:3], strict=True):
+            reading.backward(layer.backward(reading.vectors, d_table))
         d_bias += d_tables[2].sum(axis=0)
         if self._before is not None:
             add_rows(self._before.d_states, self._parents, lstm.state.backward(self._states, d_tables[3]))
@@ -184,10 +184,10 @@ class Choice:
         self._entity_part = np.s_[:, widths[0] : widths[0] + widths[1]]
         self._drop(expected)
         out = tuple(np.empty((4, offsets[-1]), dtype=np.float32))
-        given = offsets, rows, expected, tuple(table.vectors for table in tables)
+        arguments = offsets, rows, expected, tuple(table.vectors for table in tables)
         forward, self._backward = gated_loops(*widths)
-        forward(*given, (*(table.gates for table in tables), self._walk_gates), out)
-        self._given = (*given, out)
+        forward(*arguments, (*(table.gates for table in tables), self._walk_gates), out)
+        self._given = (*arguments, out)
         return out[0]
 
     def backward(self, d_log_policy: Floats, d_hidden: Floats | None, d_of_queries: Floats) -> None:

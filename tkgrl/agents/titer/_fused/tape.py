@@ -48,8 +48,8 @@ class Tape:
         is_recorded: bool,
     ) -> None:
         config, self._network, self._is_recorded = network.config, network, is_recorded
-        self._entity_dropout = config.entity_dropout * network.training
-        self._expected_dropout = config.wanted_dropout * network.training
+        self._entity_dropout = config.entity_dropout if network.training else 0.0
+        self._expected_dropout = config.wanted_dropout if network.training else 0.0
         # Where an action has its relation, its entity and its time.
         time_at = config.relation_width + config.entity_width
         self._parts = np.s_[: config.relation_width, config.relation_width : time_at, time_at:]
@@ -82,7 +82,7 @@ class Tape:
         self._alike = _representatives(queries[:, SUBJECT]) if scales is None else None
         present = Reading(self._times[0][1], np.zeros(len(queries), dtype=np.int64))
         self._asked = Reading(self._relations, queries[:, RELATION]), subjects, present
-        self._queries = np.concatenate([own.vectors for own in self._asked], axis=1)
+        self._queries = np.concatenate([reading.vectors for reading in self._asked], axis=1)
         self._of_queries = self._of_query(self._queries)
         self._of_queries += self._bias
 
@@ -130,10 +130,10 @@ class Tape:
 
         d_queries = self._of_query.backward(self._queries, d_of_queries)
         d_gate_action = zeros(d_queries.shape[1])
-        d_relation_gate, d_entity_gate, d_time_gate = (d_gate_action[own] for own in self._parts)
+        d_relation_gate, d_entity_gate, d_time_gate = (d_gate_action[part] for part in self._parts)
         d_queries[:, self._parts[1]] += self._subjects.gradient(d_entity_gate)
-        for reading, own in zip(self._asked, self._parts, strict=True):
-            reading.backward(d_queries[:, own])
+        for reading, part in zip(self._asked, self._parts, strict=True):
+            reading.backward(d_queries[:, part])
         gaps, d_times = _gradients(self._times, d_time_gate)
         d_of_state, d_of_query = self._of_state.gradient(), self._of_query.gradient()
         d_bias, d_expect = torch.from_numpy(d_of_queries).sum(dim=0), self._expect.gradient()
@@ -172,7 +172,8 @@ class Tape:
 
     def _subject_scales(self, count: int) -> Floats | None:
         """Both kinds of dropout, drawn as `TiterPolicy` draws them."""
-        if not (rate := self._network.config.subject_dropout * self._network.training):
+        rate = self._network.config.subject_dropout
+        if not (rate and self._network.training):
             return self._dropout(count, self._entity_dropout)
         shown = (torch.rand(count, 1) >= rate).float().numpy()
         scales = self._dropout(count, self._entity_dropout)
