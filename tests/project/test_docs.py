@@ -1,93 +1,78 @@
-"""The commands of the README and the docs work, and the docs agree with the code."""
+"""The manual's examples run and print what it shows, and the manual agrees with the code."""
 
+import contextlib
 import re
-import runpy
-import shlex
 import shutil
-from pathlib import Path
 
 import pandas
 import pytest
-from support.folders import ROOT
+from support.folders import EXAMPLES, ROOT
+from support.manual import PAGES, examples, is_shown_by, printed_by
 
-import tkgrl
 from tkgrl.registry import FORECASTERS
-from tkgrl.training.loop import Trainer
 
-PAGES = {
-    page.stem: page.read_text(encoding="utf-8") for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
-}
+pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
 
-
-def blocks(page):
-    return re.findall(r"```(sh|python)\n(.*?)```", PAGES[page], re.DOTALL)
+FIRST_PAGES = ("README", "tutorial")  # The others use their files and runs.
+SHOWN = "Training on demo\n...\nepoch 2/2: 1.5 s, reward 0.350\n 1.  52.70%  Dunbay, in 14 cases\n"
+PRINTED = "Training on demo\nepoch 1/2\nepoch 2/2: 9.0 s, reward 0.362\n 1. 51.20%  Dunbay, in 14 cases\n"
 
 
-def run_commands(block, cli):
-    """Their output. Installing is left to CI, and `torchrun` itself to test_distributed.py."""
-    outputs = ""
-    for line in re.split(r"\n|&&", block.strip()):
-        program, *arguments = shlex.split(
-            re.sub(r"^ ?(torchrun .*|python) -m tkgrl\.", "tkgrl ", line), comments=True
-        )
-        if program == "python":
-            runpy.run_path(ROOT / arguments[0], run_name="__main__")
-        elif program not in ("pip", "pytest"):
-            status, output, errors = cli(*arguments)
-            assert (program, status) == ("tkgrl", 0), (line, errors)
-            outputs += output
-    return outputs
+@pytest.mark.parametrize(
+    ("old", "new", "matches"),
+    [
+        ("", "", True),
+        ("Dunbay", "Elmbay", False),
+        ("14 cases", "15 cases", False),
+        ("51.20%", "41.20%", False),
+        ("0.362", "0.120", False),
+        ("\n 1.", "\nA new line\n 1.", False),
+        ("Training on demo\n", "", False),
+    ],
+)
+def test_only_measured_numbers_may_differ_from_the_page_and_only_a_little(old, new, matches):
+    assert is_shown_by(SHOWN, PRINTED.replace(old, new)) == matches
 
 
-@pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def outputs_of(page):
+    """Each example of `page` beside what it prints, in the current folder."""
+    names = {"__name__": "manual"}
+    return [(example, printed_by(example, names)) for example in examples(page)]
 
 
-def test_the_first_command_of_the_readme_explains_a_forecast(cli):
-    output = run_commands(blocks("README")[0][1], cli)
-    assert " 1. " in output
-    assert "-->" in output
-
-
-def test_the_tutorial_leads_from_a_file_to_the_page(cli, tmp_path):
-    outputs = "".join(run_commands(block, cli) for _, block in blocks("tutorial"))
-    assert "better than both baselines" in outputs
-    assert '"Newhaven","Ship grain to"' in outputs
-    assert "Alderbay" in (tmp_path / "alderbay.html").read_text(encoding="utf-8")
-
-
-@pytest.fixture
-def matches():
-    """Synthetic stand-ins for the files that the docs suppose their reader to have."""
+@pytest.fixture(scope="module")
+def first_pages(tmp_path_factory):
+    """The folder of a reader who has followed the first pages, and what those printed."""
+    folder = tmp_path_factory.mktemp("reader")
     teams, days = ["Brazil", "Chile", "Peru"], pandas.date_range("2023-06-01", "2024-11-30", freq="5D")
     rows = [(teams[n % 3], "Friendly", teams[(n + 1) % 3], day.date()) for n, day in enumerate(days)]
-    frame = pandas.DataFrame(rows, columns=["home_team", "tournament", "away_team", "date"])
-    plain = frame.set_axis(["subject", "relation", "object", "time"], axis=1)
-    frame[:-2].to_csv("matches.csv", index=False)
-    plain[:40].to_excel("2023.xlsx", index=False)
-    plain[40:].to_csv("2024-all.csv.gz", index=False)
-    frame[-2:].to_csv("this-week.csv", index=False)
-    Path("watchlist.csv").write_text("subject,relation,object\nBrazil,Friendly,\n")
-    return frame
+    # A synthetic stand-in for the table that the README supposes its reader to have.
+    matches = pandas.DataFrame(rows, columns=["home_team", "tournament", "away_team", "date"])
+    matches.to_csv(folder / "matches.csv", index=False)
+    with contextlib.chdir(folder):
+        return folder, {page: outputs_of(page) for page in FIRST_PAGES}
 
 
-@pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
-@pytest.mark.parametrize("page", sorted(page for page in PAGES if blocks(page) and page != "tutorial"))
-def test_every_other_command_runs(page, cli, matches, trained, monkeypatch):
-    """Without epochs, for speed. A run that a page opens but does not train is lent to it."""
-    text, names = PAGES[page], {"frame": matches, "tkgrl": tkgrl}
-    for name, agent in {"demo": "titer", "regcn": "regcn"}.items():
-        if f"runs/{name}" in text and f"--out runs/{name}" not in text:
-            shutil.copytree(trained(agent).path, f"runs/{name}")
-    if page == "forecasts":
-        Path("this-week.csv").write_text("subject,relation,object,time\nAlderbay,Invite,Dunbay,2024-07-20\n")
-        Path("watchlist.csv").write_text("subject,relation,object\nAlderbay,Invite,\n")
-    monkeypatch.syspath_prepend(ROOT / "examples")
-    if page != "own-model":
-        monkeypatch.setattr(Trainer, "_goes_on", lambda *_: False)
-    for language, block in blocks(page)[page == "README" :]:
-        run_commands(block, cli) if language == "sh" else exec(block, names)
+@pytest.mark.slow
+@pytest.mark.parametrize("page", sorted(page for page in PAGES if examples(page)))
+def test_each_example_prints_what_its_page_shows(page, first_pages, tmp_path, monkeypatch):
+    folder, outputs = first_pages
+    monkeypatch.chdir(shutil.copytree(folder, tmp_path / "reader"))
+    monkeypatch.syspath_prepend(EXAMPLES)
+    results = outputs[page] if page in outputs else outputs_of(page)
+    assert any(example.shown for example, _ in results)
+    for example, printed in results:
+        assert is_shown_by(example.shown, printed), f"{example.code}\nprinted:\n{printed}"
+
+
+@pytest.mark.slow
+def test_the_tutorial_writes_its_page(first_pages):
+    assert "Kelpford" in (first_pages[0] / "alderbay.html").read_text(encoding="utf-8")
+
+
+def test_no_output_stands_without_the_example_that_prints_it():
+    for page, text in PAGES.items():
+        assert text.count("```text") == sum(bool(example.shown) for example in examples(page)), page
 
 
 def test_each_model_has_a_page_and_a_row_in_the_readme():
