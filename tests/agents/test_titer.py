@@ -208,7 +208,7 @@ def test_queries_that_share_their_states_get_the_same_paths_and_gradients(hops):
     with torch.no_grad():  # A forecast goes on sharing after the first hop.
         beam = beam_search(shared := model._learning_policy(SHARING), walker, SHARING, 6)
     torch.testing.assert_close(torch.cat(beam.log_policies), totals[1][0], atol=1e-4, rtol=1e-4)
-    assert len(shared._tape._steps[-1].states) < len(apart._state[0])
+    assert len(shared._tape._steps[-1].states) < len(apart._memory[0])
 
 
 def test_a_loss_from_before_a_step_is_refused():

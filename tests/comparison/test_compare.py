@@ -18,7 +18,7 @@ from tkgrl.evaluation.resampling import resampled_means
 
 AWKWARD = ["=1+1", r"a_b & $\x$ 5% #{", "[x](y) | <b>\x1b[2J\n"]
 DATA = replace(dataset_of(random_facts(0)), relations=Vocabulary("relation", AWKWARD))
-PLUGIN = ("--plugin", "graphs:TwoPhase")
+PLUGIN = ("--plugin", "support.graphs:TwoPhase")
 
 
 @pytest.fixture(scope="module")
@@ -34,8 +34,15 @@ def runs(tmp_path_factory):
 def test_seeds_make_one_row_with_their_mean_and_spread_beside_recurrency(runs):
     result = tkgrl.compare_runs(runs, by=["relation", "repeated", "horizon"])
     rows, mrrs = {row["model"]: row for row in result["rows"]}, [run.metrics["test"]["mrr"] for run in runs]
-    assert set(rows) == {"graphs:TwoPhase (rate=0.3)", "graphs:TwoPhase (rate=0.01)", "recurrency"}
-    row, baseline = rows["graphs:TwoPhase (rate=0.3)"], runs[0].metrics["baselines"]["recurrency"]["mrr"]
+    assert set(rows) == {
+        "support.graphs:TwoPhase (rate=0.3)",
+        "support.graphs:TwoPhase (rate=0.01)",
+        "recurrency",
+    }
+    row, baseline = (
+        rows["support.graphs:TwoPhase (rate=0.3)"],
+        runs[0].metrics["baselines"]["recurrency"]["mrr"],
+    )
     assert (row["seeds"], rows["recurrency"]["spread"]["mrr"]) == (3, None)
     assert (row["mrr"], row["spread"]["mrr"]) == pytest.approx((np.mean(mrrs[:3]), np.std(mrrs[:3], ddof=1)))
     assert row["leads"]["recurrency"]["mrr"] == pytest.approx(np.mean(mrrs[:3]) - baseline)
@@ -117,7 +124,7 @@ def test_one_command_trains_the_seeds_and_a_second_reuses_them(cli, tmp_path):
     command = (
         "compare",
         "--train",
-        "graphs:TwoPhase",
+        "support.graphs:TwoPhase",
         "--seeds=2",
         "--epochs=1",
         "--no-baseline",
@@ -130,5 +137,5 @@ def test_one_command_trains_the_seeds_and_a_second_reuses_them(cli, tmp_path):
     assert errors.count("Training") == 2
     assert "Training" not in later
     assert json.loads(first)["rows"][0]["runs"] == [
-        str(tmp_path / f"graphs-twophase-{seed}") for seed in (0, 1)
+        str(tmp_path / f"support-graphs-twophase-{seed}") for seed in (0, 1)
     ]

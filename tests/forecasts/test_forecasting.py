@@ -93,7 +93,7 @@ def test_a_run_remembers_the_columns_and_the_order_of_dates(tmp_path, file, cli)
     first.unlink()
     extra = ("Nam", "meets", "Na", "2024-04-03")
     for rows in (table([extra]), [HEADER, extra], table([*ROWS, extra])):
-        with pytest.warns(tkgrl.DataWarning, match="1 new entity"):
+        with pytest.warns(tkgrl.DataWarning, match="2 new entity"):
             newer = tkgrl.load_run(out).with_events(saved(file, rows))
         assert named_facts(newer.dataset) == sorted([*ROWS, extra])
     status, output, errors = cli(

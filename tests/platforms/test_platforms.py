@@ -163,6 +163,7 @@ import numba, torch
 for name in [name for name in vars(torch.distributed) if not name.startswith("__")]:
     delattr(torch.distributed, name)
 torch.distributed.is_available = lambda: False
+torch.distributed.ProcessGroup = torch.distributed.GroupName = type("Stub", (), {})
 
 import tkgrl.train, tkgrl.training.fit
 from tkgrl._kernels import threads

@@ -14,7 +14,9 @@ import tkgrl
 
 
 def test_the_reference_is_in_step_with_the_code():
-    assert reference.PAGE.read_text(encoding="utf-8") == reference.reference(), "Run tests/reference.py"
+    assert reference.PAGE.read_text(encoding="utf-8") == reference.reference(), (
+        "Run tests/support/reference.py"
+    )
 
 
 @pytest.mark.parametrize("module", reference.MODULES)

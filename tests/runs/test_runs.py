@@ -181,7 +181,7 @@ def test_a_later_format_asks_for_an_upgrade(tmp_path):
 
 def test_a_plugin_is_imported_only_when_the_user_names_it(tmp_path, monkeypatch, cli, refused):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "my_model.py").write_text("from graphs import TwoPhase\nclass Mine(TwoPhase): pass\n")
+    (tmp_path / "my_model.py").write_text("from support.graphs import TwoPhase\nclass Mine(TwoPhase): pass\n")
     assert cli("train", "--agent", "my_model:Mine", "--rate", 0.1, "--out", "run")[0] == 0
     del sys.modules["my_model"]
     assert "--plugin" in refused("evaluate", "run")

@@ -6,6 +6,8 @@ import re
 from importlib import import_module
 from pathlib import Path
 
+import tkgrl
+
 PAGE = Path(__file__).parents[2] / "docs" / "api.md"
 MODULES = ("tkgrl", "tkgrl.extend", "tkgrl.envs.sb3")
 OPENING = """# Python reference
@@ -19,6 +21,7 @@ MEMBERS = {
     "Agent": "logits value",
     "AgentConfig": "",
     "Algorithm": "epoch",
+    "Config": "defaults_for",
     "Dataset": "num_entities num_relations num_facts num_steps facts fingerprint split",
     "Forecaster": "device phases score log_probabilities",
     "History": "of num_entities num_relations until facts steps snapshots degree latest_edges past_answers "
@@ -70,9 +73,9 @@ def undescribed(name, value):
         inspect.isclass(value) and dataclasses.is_dataclass(value) and name != "AgentConfig"
     ):  # Its flags have help.
         given += [field.name for field in dataclasses.fields(value) if field.name[0] != "_"]
-    return [each for each in given if f"`{each}`" not in text and f"    {each}: " not in text] + [
-        "itself"
-    ] * (not text)
+    return [each for each in given if f"`{each}`" not in text and f"    {each}: " not in text] + (
+        [] if text else ["itself"]
+    )
 
 
 def markdown(docstring):
@@ -80,11 +83,19 @@ def markdown(docstring):
     return re.sub(r"(?m)^ {4}(\w+): ", r"- `\1`: ", text)
 
 
+def is_as_in_run(name, value):
+    """An `Untrained` shares its questions with a `Run`, and its own docstring says so."""
+    owner, _, member = name.partition(".")
+    return owner == "Untrained" and member in MEMBERS["Run"].split() and getattr(tkgrl.Run, member) is value
+
+
 def reference():
     parts = [OPENING]
     for module in map(import_module, MODULES):
         parts += [f"## `{module.__name__}`", module.__doc__]
         for name, value, depth in entries(module):
+            if is_as_in_run(name, value):
+                continue
             parts.append(f"{'#' * (3 + depth)} `{name}`")
             if (call := signature(name, value)) is not None:
                 parts.append(f"`{name.rpartition('.')[2]}{call}`")

@@ -274,7 +274,8 @@ def main(folder):
     torch.__future__.set_overwrite_module_params_on_conversion(True)
     data = tkgrl.load_dataset(events())
     chosen = patch(
-        "tkgrl.runs.run.choose_device", lambda name: torch.device(name.replace("auto", "pretend:0"))
+        "tkgrl.interfaces.forecaster.choose_device",
+        lambda name: torch.device(name.replace("auto", "pretend:0")),
     )
     with chosen, Operations(), Functions():
         outcomes = {name: outcome_of(metered, name, folder, data) for name in CASES}

@@ -124,10 +124,10 @@ def test_a_plug_in_critic_is_imported_only_when_named(tmp_path):
     own = fit(Popularity, tmp_path / "own")
     with pytest.raises(tkgrl.UserError, match="--plugin"):
         fit("titer", tmp_path / "pair", critic=own.path)
-    fit("titer", tmp_path / "pair", critic=own.path, plugin="graphs:Popularity", rerank=True)
+    fit("titer", tmp_path / "pair", critic=own.path, plugin="support.graphs:Popularity", rerank=True)
     with pytest.raises(tkgrl.UserError, match="--plugin"):
         tkgrl.load_run(tmp_path / "pair")
-    assert tkgrl.load_run(tmp_path / "pair", plugin=Popularity).agent == "titer+graphs:Popularity"
+    assert tkgrl.load_run(tmp_path / "pair", plugin=Popularity).agent == "titer+support.graphs:Popularity"
 
 
 @pytest.mark.parametrize(

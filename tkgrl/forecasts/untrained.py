@@ -98,8 +98,10 @@ class LatestEvaluator(Evaluator):
 
 
 class Untrained(AsOf):
-    """The pretrained PathSum on a table, as `without_training` returns it. It answers as a `Run` does.
+    """The pretrained PathSum on a table, as `without_training` returns it.
 
+    It has the questions of a `Run`: `predict`, `explain`, `when`, `watch`, `score`, `outlook`, `brief`,
+    `backtest_outlook` and `check_outlook`. It also has `with_events`, `what_if` and `without_events`.
     Each forecast is that of a table with only the rows before its time.
 
     Attributes:

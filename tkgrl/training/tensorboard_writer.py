@@ -84,7 +84,9 @@ class TensorBoardWriter:
         def attempt() -> None:
             try:
                 if self._writer is None:
-                    self._writer = SummaryWriter(str(self._folder), purge_step=self._purge_step)
+                    self._writer = SummaryWriter(
+                        str(self._folder), purge_step=self._purge_step, filename_suffix=".tkgrl"
+                    )
                 add(self._writer)
                 self._writer.flush()
             except OSError:
