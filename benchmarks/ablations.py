@@ -7,12 +7,9 @@ import tkgrl
 from benchmarks.accuracy import measure
 
 _CHANGES = {
-    "icews14": "",
-    "review-alone": "--review-share 1",
+    "defaults": "",
     "no-review": "--no-review",
-    "one-epoch": "--no-review --epochs 1",
     "no-groups": "--no-review --no-groups",
-    "no-muon": "--no-review --no-muon",
     "few-partners": "--no-review --partners 12",
     "nothing-hidden": "--no-review --hidden-share 0",
     "reinforce": "--no-review --estimator reinforce",
@@ -26,7 +23,7 @@ def main() -> None:
     options = parser.parse_args()
     for name in options.changes:
         out = options.out / f"pathsum-{name}-0"
-        single = measure(f"--config pathsum-plain --dataset icews14 {_CHANGES[name]}", 0, out)["valid"]["mrr"]
+        single = measure(f"--dataset icews14 {_CHANGES[name]}", 0, out)["valid"]["mrr"]
         multi = tkgrl.load_run(out).evaluate("valid", history="multi-step")["valid"]["mrr"]
         print(
             f"{_CHANGES[name] or 'defaults':<36}{100 * single:.2f}, multi-step {100 * multi:.2f}", flush=True

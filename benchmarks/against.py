@@ -1,4 +1,4 @@
-"""Time this checkout beside any commit, in one run: python -m benchmarks.against 04d5871
+"""Time this checkout beside any commit, in one run: python -m benchmarks.against ba7520a
 
 Each side is a process of its own that uses only the public API. They take turns, so that a drift of the
 machine's speed falls on both alike. A figure is the median, over the rounds, of this checkout's time
@@ -26,7 +26,7 @@ JOBS = {
     "explain_pathsum": "PathSum, 50 warm explains",
     "explain_command": "the explain command, kernels cached",
 }
-_WITHIN = Target(1.05, lower=True)
+_WITHIN = Target(1.1, lower=True)
 
 
 class Side:

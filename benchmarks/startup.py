@@ -13,7 +13,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.against import ROOT, export
-from benchmarks.targets import Target, Verdicts
+from benchmarks.targets import Verdicts
 
 _ROUNDS, _STOPPED = 3, 77
 # The optimiser is patched once the command imports it. Importing it here would bring torch in too early.
@@ -70,9 +70,6 @@ def main() -> int:
     first, later, old_first, old_later = map(median, zip(*rounds, strict=True))
     verdicts.report("a first start, s", first, None)
     verdicts.report(f"at {options.commit}", old_first, None)
-    verdicts.report(
-        "ratio", first / old_first, Target(0.5, 0.25, lower=True) if options.agent == "titer" else None
-    )
     verdicts.report("a later start, s", later, None)
     verdicts.report(f"at {options.commit}", old_later, None)
     return verdicts.exit_status

@@ -1,6 +1,6 @@
 """Time and memory of loading synthetic event tables, beside any commit. Needs Linux or macOS.
 
-python -m benchmarks.tables --against 04d5871
+python -m benchmarks.tables --against ba7520a
 """
 
 import argparse
