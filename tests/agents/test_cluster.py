@@ -49,6 +49,7 @@ def test_a_randomised_beam_keeps_the_best_with_the_greedy_share():
     np.testing.assert_allclose(kept(0.5), [0.8, rest + 0.25, *[rest] * 8], atol=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("distinct", "expected"),
     [(False, [[(0, 0, 1, 7)], [(0, 0, 1, 8)]]), (True, [[(2, 1, 0, 3)], [(0, 0, 1, 8)]])],
@@ -62,6 +63,7 @@ def test_repeats_tie_towards_the_latest_and_need_not_flood_the_beam(distinct, ex
     assert model.clues(history, np.array([0, 0, 9])) == expected
 
 
+@pytest.mark.slow
 @torch.no_grad()
 def test_two_hop_clues_are_the_beams_own_facts_within_both_limits():
     model, crossed = build(hops=2, delta=2, reach=9, graphs=100), 0
@@ -156,6 +158,7 @@ def test_the_papers_ranking_puts_candidates_first_and_ties_nothing():
     assert np.argsort(-build(ranking="candidates").combined(stages, 0.4)[0]).tolist() == [2, 1, 0, 4, 3]
 
 
+@pytest.mark.slow
 def test_explain_shows_the_clue_graphs_in_date_order(trained, cli):
     command = ["explain", trained("cluster").path, "--subject", "Alderbay", "--relation", "Pay"]
     clues = json.loads(cli(*command, "--json")[1])["clues"]

@@ -92,6 +92,7 @@ def as_plain(model):
     return plain
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("padded", [False, True])
 def test_the_plain_example_equals_the_fused_form_in_its_decisions_gradients_and_forecasts(padded):
     model, walker = small_titer(3, value_function=True, inductive_mean=False)
@@ -144,6 +145,7 @@ def test_sparse_updates_change_no_gradient(settings, tmp_path):
     assert type(dense.config).defaults_for(np.array([[0, 0, 99_999, 0]]))["sparse_updates"]
 
 
+@pytest.mark.slow
 def test_searching_side_by_side_changes_no_score(trained):
     run, threads = trained("titer"), torch.get_num_threads()
     queries = np.unique(run.dataset.test[:80, [0, 1, 3]] * [1, 1, 0] + [0, 0, run.dataset.num_steps], axis=0)

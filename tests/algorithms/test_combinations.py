@@ -2,6 +2,8 @@
 
 import importlib
 import json
+import pickle
+import sys
 from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import product
@@ -23,7 +25,7 @@ from tkgrl.agents.titer.agent import Titer
 from tkgrl.agents.titer.config import TiterConfig
 from tkgrl.algorithms.merged_walks import MergedWalks
 from tkgrl.algorithms.rollouts import Rollout
-from tkgrl.extend import Agent, Algorithm, Optimisation, collect
+from tkgrl.extend import Agent, Algorithm, Optimisation, collect, setting
 from tkgrl.registry import ALGORITHMS
 from tkgrl.training.optimiser import Optimiser
 
@@ -63,6 +65,7 @@ def hit(facts, entity, gap, rng):
 hit.pays_misses = False
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", [*ALGORITHMS, "own_algorithm:LeaveOneOut"])
 @pytest.mark.parametrize("agent", ["titer", "own_policy:Rules"])
 def test_every_policy_learns_under_every_algorithm_and_resumes_exactly(agent, algorithm, fit):
@@ -70,7 +73,7 @@ def test_every_policy_learns_under_every_algorithm_and_resumes_exactly(agent, al
     run, untrained = fit(agent, **given), fit(agent, **given | {"epochs": 0})
     rewards = [point.tensor_proto.float_val[0] for point in logged(run.path)["policy/reward"]]
     assert np.mean(rewards[-8:]) > np.mean(rewards[:2]) + 0.1
-    assert run.metrics["valid"]["mrr"] > untrained.metrics["valid"]["mrr"] - 0.02
+    assert run.metrics["valid"]["mrr"] > untrained.metrics["valid"]["mrr"] + 0.15
     assert run.explain(ENTITIES[0], "meets").answers[0].paths[0].steps
 
     with stopping_after(2), pytest.raises(KeyboardInterrupt):
@@ -80,6 +83,7 @@ def test_every_policy_learns_under_every_algorithm_and_resumes_exactly(agent, al
         assert curves(resumed.path / folder) == curves(run.path / folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("example", ["own_policy", "own_reward", "own_algorithm", "plain_titer"])
 def test_the_command_in_each_example_works(example, tmp_path, cli):
     text = (EXAMPLES / f"{example}.py").read_text(encoding="utf-8")
@@ -91,10 +95,79 @@ def test_the_command_in_each_example_works(example, tmp_path, cli):
     assert example == "plain_titer" or len(text.splitlines()) < 60
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["titer", "own_policy:Rules"])
 def test_ppo_passes_the_checks_for_leaks(agent):
     small = {"first_actions": 20, "max_actions": 5, "beam": 5, "rollouts": 2, "epochs": 1, "batch_size": 256}
     assert "future" in tkgrl.check_forecaster(agent, algorithm="ppo", **small)
+
+
+@dataclass(frozen=True)
+class ScaledSettings:
+    loss_scale: float = setting(1.0, "factor on the loss", 0, 10)
+
+
+class Scaled(Algorithm):
+    """It brings a setting of its own."""
+
+    settings_class = ScaledSettings
+
+    def epoch(self, actor, envs, batches, rng):
+        for rows in batches:
+            rollout = collect(actor, envs, rows, rng)
+            loss = -(rollout.returns(1) * rollout.log_probabilities()).mean()
+            yield rollout.update(
+                self.config.loss_scale * loss, rollout.entropies(), scale=self.config.loss_scale
+            )
+
+
+class Borrowing(Scaled):
+    """It has no settings of its own, and reads one of PPO's."""
+
+    settings_class = None
+
+    def epoch(self, actor, envs, batches, rng):
+        for rows in batches:
+            rollout = collect(actor, envs, rows, rng)
+            yield rollout.update(
+                -rollout.log_probabilities().mean(), rollout.entropies(), clip=self.config.clip
+            )
+
+
+def charted(run, name):
+    return {round(point.tensor_proto.float_val[0], 6) for point in logged(run.path)[f"policy/{name}"]}
+
+
+def test_an_algorithms_own_setting_is_checked_saved_and_read_without_its_code(fit, monkeypatch):
+    with pytest.raises(UserError, match="loss_scale must be a number from 0 up to 10"):
+        fit(algorithm=Scaled, loss_scale=11)
+    run = fit(algorithm=Scaled, loss_scale=0.25, epochs=1)
+    assert charted(run, "scale") == {0.25}
+    assert asdict(pickle.loads(pickle.dumps(run.config))) == asdict(run.config)
+    monkeypatch.delattr(sys.modules[__name__], "Scaled")
+    assert tkgrl.load_run(run.path).config.loss_scale == 0.25
+
+
+def test_an_algorithms_own_setting_is_a_flag_and_resumes(fit, cli, refused, tmp_path):
+    with stopping_after(1), pytest.raises(KeyboardInterrupt):
+        fit(out="cut", algorithm=Scaled, loss_scale=0.25)
+    resume = ("train", "--resume", "--out", tmp_path / "cut", "--algorithm=test_combinations:Scaled")
+    assert "started with loss_scale" in refused(*resume, "--loss-scale=0.5")
+    assert cli(*resume, "--loss-scale=0.25")[0] == 0
+    assert charted(tkgrl.load_run(tmp_path / "cut"), "scale") == {0.25}
+    assert "Unknown flag '--loss-scale'" in refused("train", "--agent=titer", "--loss-scale=0.5")
+
+
+def test_a_run_has_the_settings_of_its_own_algorithm_alone(fit):
+    assert fit(algorithm="ppo", epochs=0).config.passes == 2
+    assert fit(algorithm="grpo", epochs=0).config.passes == 1
+    assert not hasattr(fit(epochs=0).config, "passes")
+    with pytest.raises(UserError, match="clip has no effect without the algorithm ppo or grpo"):
+        fit(algorithm=Scaled, clip=0.5)
+
+
+def test_an_algorithm_without_settings_may_read_those_of_the_built_in_ones(fit):
+    assert charted(fit(algorithm=Borrowing, clip=0.5, epochs=1), "clip") == {0.5}
 
 
 def test_a_given_algorithm_beats_that_of_a_config(fit):
@@ -103,6 +176,7 @@ def test_a_given_algorithm_beats_that_of_a_config(fit):
     assert fit(**asdict(ppo)).config == ppo
 
 
+@pytest.mark.slow
 def test_an_algorithms_defaults_give_way_to_the_user_and_to_a_plugins_own(fit):
     @dataclass(frozen=True)
     class Settings(TiterConfig):
@@ -118,6 +192,7 @@ def test_an_algorithms_defaults_give_way_to_the_user_and_to_a_plugins_own(fit):
     assert (mine.rollouts, mine.entropy_bonus) == (3, usual.entropy_bonus)
 
 
+@pytest.mark.slow
 def test_a_plain_function_is_a_reward_and_a_run_keeps_only_its_name(fit, refused, cli, tmp_path):
     assert_same_run(fit(reward=hit), fit())
     with stopping_after(1), pytest.raises(KeyboardInterrupt):
@@ -130,6 +205,7 @@ def test_a_plain_function_is_a_reward_and_a_run_keeps_only_its_name(fit, refused
     assert_same_run(tkgrl.load_run(tmp_path / "cut"), fit(algorithm="ppo", reward=fine))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reward", ["length", "recency", "diversity"])
 def test_each_shipped_reward_trains_through_the_environment(reward, fit):
     runs = [
@@ -185,6 +261,7 @@ class Signs(torch.optim.Optimizer):
             weights.data -= group["lr"] * total.add_(weights.grad).sign() / group["steps"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "given"),
     [
@@ -326,6 +403,7 @@ def test_a_pairing_that_cannot_work_is_refused_before_a_run_is_started(agent, gi
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "part", "fault"),
     [
@@ -355,6 +433,7 @@ def test_a_later_fault_stops_at_once_by_name_and_leaves_the_checkpoint(algorithm
     assert not (state.parent / "metrics.json").exists()
 
 
+@pytest.mark.slow
 def test_tensorboard_has_the_curves_of_ppo_against_updates_and_steps(fit):
     run = fit(algorithm="ppo", rollouts=2, passes=3)
     by_updates, by_steps = logged(run.path), logged(run.path / "environment_steps")
@@ -388,6 +467,7 @@ def critic(fit):
     return fit("recurrency", "critic")
 
 
+@pytest.mark.slow
 def test_a_critics_use_is_recorded_and_so_is_the_end_of_guided_sampling(fit, critic, capsys):
     taught = fit(critic=critic)
     assert (taught.config.critic_use, fit().config.critic_use) == ("teacher", "auto")
@@ -400,6 +480,7 @@ def test_a_critics_use_is_recorded_and_so_is_the_end_of_guided_sampling(fit, cri
     assert_same_run(fit(critic=critic, critic_weight=0), fit())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "given"),
     [
@@ -436,6 +517,7 @@ def test_a_potential_needs_the_discount_of_an_outside_algorithm(fit, critic):
         fit(algorithm=Remembering, critic=critic, critic_use="potential")
 
 
+@pytest.mark.slow
 def test_tune_takes_an_algorithm_and_a_reward(tmp_path):
     fixed = {"algorithm": "grpo", "reward": fine, "epochs": 1} | SMALL["titer"]
     result = tkgrl.tune_settings("titer", DATA, out=tmp_path, trials=2, space={"rollouts": [2, 4]}, **fixed)

@@ -30,6 +30,7 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 def test_flags_beat_the_file_and_the_file_beats_defaults(cli, tmp_path):
     text = (
         '\ufeffagent = "titer"\r\nepochs = 0\r\nbeam = 7\r\nmax-actions = 9\r\nshaping = true\r\njump = 0\r\n'
@@ -69,6 +70,7 @@ def test_each_shipped_config_fits_its_agent(name):
     assert config != kind.config_class() if "paper" in name or "plain" in name else dataset in benchmarks()
 
 
+@pytest.mark.slow
 def test_every_figure_carries_its_protocol(cli, folder, demo):
     flags = ("--split", "valid", "--filter", "raw", "--history", "multi-step")
     result, text = (
@@ -89,6 +91,7 @@ def test_every_figure_carries_its_protocol(cli, folder, demo):
         assert part in text
 
 
+@pytest.mark.slow
 def test_predict_takes_names_as_people_type_them(cli, folder):
     output = cli(
         "predict", folder, "--object", " ALDERBAY", "--relation", "sign_a treaty_with", "--top", 3, "--json"
@@ -103,12 +106,14 @@ def test_predict_takes_names_as_people_type_them(cli, folder):
     assert [set(answer) for answer in forecast["answers"]] == [{"entity", "probability"}] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("time", ["2031-03-25", "25/03/2031", "March 25, 2031", date(2031, 3, 25)])
 def test_a_date_beyond_the_data_in_any_spelling(time, trained):
     with pytest.warns(tkgrl.DataWarning, match="2,441 days old"):
         assert trained("titer").predict("Alderbay", "Pay", time=time).query.time == "2031-03-25"
 
 
+@pytest.mark.slow
 def test_explain_finds_the_planted_two_hop_rule(trained):
     forecast = trained("titer").explain("Alderbay", "Invite", top=3, paths=1)  # The rule fits several ports.
     forecast = replace(
@@ -129,6 +134,7 @@ def test_explain_finds_the_planted_two_hop_rule(trained):
     }
 
 
+@pytest.mark.slow
 def test_a_subject_without_facts_gets_a_warning(cli, folder):
     status, output, errors = cli("predict", folder, *QUERY, "--time", "2024-01-01", "--json")
     assert status == 0
@@ -136,6 +142,7 @@ def test_a_subject_without_facts_gets_a_warning(cli, folder):
     assert errors == "warning: 'Alderbay' has no facts before 2024-01-01, so this is a guess.\n"
 
 
+@pytest.mark.slow
 def test_names_survive_a_fresh_process_and_cannot_act_on_the_terminal(tmp_path):
     awkward = ["NA", "042", "Zoë\x1b[2J", "two\nlines", "[bold]x", "null", *"abcdef"]
     data = replace(dataset_of(random_facts(0)), entities=Vocabulary("entity", awkward))
@@ -174,6 +181,7 @@ def test_help(verb, cli, capsys):
     assert capsys.readouterr().out.startswith(f"usage: tkgrl {verb}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -225,6 +233,7 @@ def test_a_bad_config_file(content, cause, refused, tmp_path):
     assert cause in refused("train", "--config", "bad.toml")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "queries", [[[0, 0]], [[120, 0, 5]], [[0, 18, 5]], [[0, 0, -1]], [[0.5, 0, 5]], [0, 0, 5]]
 )
@@ -233,6 +242,7 @@ def test_score_refuses_what_is_not_a_query(queries, trained):
         trained("recurrency").score(queries)
 
 
+@pytest.mark.slow
 def test_score_takes_no_queries_and_no_history(trained):
     assert trained("titer").score([]).shape == (0, 120)
     assert len(set(trained("titer").score([[0, 0, 5]], history=[])[0].tolist())) == 1

@@ -64,6 +64,7 @@ sys.exit(main(sys.argv[1:]))
 """
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_under_tensorboards_thread_is_one_line_and_the_run_resumes(tmp_path, cli):
     train = [
         "train",
@@ -131,6 +132,7 @@ def test_a_card_out_of_memory_is_too_but_another_fault_is_not_hidden(monkeypatch
         cli("evaluate", STORED / "format-1" / "titer")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["csv", "html", "markdown", "latex"])
 def test_formats_for_programs_are_utf8_whatever_the_console(form, tmp_path):
     rows = [(s.replace("Ash", "Łódź"), r.replace("meets", "Łódź"), o, day) for s, r, o, day in events()]
@@ -145,6 +147,7 @@ def test_formats_for_programs_are_utf8_whatever_the_console(form, tmp_path):
     assert "Łódź" in printed.stdout.decode("utf-8"), printed.stderr
 
 
+@pytest.mark.slow
 def test_names_that_escape_alike_stay_two_nodes(tmp_path):
     names = ["a\x07b", "a\\x07b", "a\\x07b (2)"]
     rows = [("hub", "meets", name, day) for day in range(9) for name in names]
@@ -191,6 +194,7 @@ UNBOUNDED = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize(
     ("agent", "name"), [pair for pair in UNBOUNDED if pair[1] not in ("patience", "validate_every")]

@@ -31,6 +31,7 @@ def runs(tmp_path_factory):
     ]
 
 
+@pytest.mark.slow
 def test_seeds_make_one_row_with_their_mean_and_spread_beside_recurrency(runs):
     result = tkgrl.compare_runs(runs, by=["relation", "repeated", "horizon"])
     rows, mrrs = {row["model"]: row for row in result["rows"]}, [run.metrics["test"]["mrr"] for run in runs]
@@ -83,6 +84,7 @@ def test_the_parts_of_a_split():
     }
 
 
+@pytest.mark.slow
 def test_names_stay_text_in_every_format(runs, cli, tmp_path):
     def printed(form, *more):
         status, output, _ = cli(
@@ -103,6 +105,7 @@ def test_names_stay_text_in_every_format(runs, cli, tmp_path):
     assert runs[0].metrics["test"]["mrr"] in {float(record["mrr"]) for record in records}
 
 
+@pytest.mark.slow
 def test_runs_that_cannot_be_compared_are_refused(runs, refused, tmp_path):
     def fitted(name, agent="recurrency", data=DATA, **settings):
         return tkgrl.fit(agent, data, out=tmp_path / name, epochs=0, progress=False, **settings).path

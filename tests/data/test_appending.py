@@ -123,6 +123,7 @@ def events(run, seed, days, newcomer=None):
     return [(newcomer or rows[0][0], *rows[0][1:]), *rows[1:]]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
 @pytest.mark.parametrize("agent", ["pathsum", "titer"])
 def test_a_run_answers_from_appended_events_as_from_a_rebuild(agent, trained):
@@ -137,6 +138,7 @@ def test_a_run_answers_from_appended_events_as_from_a_rebuild(agent, trained):
     assert np.array_equal(data.train, in_time_order(data.train))
 
 
+@pytest.mark.slow
 def test_an_append_that_fails_leaves_the_history_as_it_was(trained, monkeypatch):
     run = trained("pathsum")
     good, before = events(run, 0, [0]), run.explain("Alderbay", "Invite")
@@ -155,6 +157,7 @@ def test_an_append_that_fails_leaves_the_history_as_it_was(trained, monkeypatch)
         assert newer.predict("Alderbay", "Invite") == run.with_events(good).predict("Alderbay", "Invite")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("history", ["single-step", "multi-step"])
 def test_the_splits_of_a_large_dataset_share_a_base_and_rank_the_same(history, trained, monkeypatch):
     run = trained("pathsum")

@@ -32,6 +32,7 @@ def test_a_table_answers_as_if_it_lacked_the_stray_row():
     assert sum("2025-03-09" in caution for caution in forecast.cautions) == 1
 
 
+@pytest.mark.slow
 def test_every_default_time_is_before_the_stray_row(run):
     changed = run.what_if(without=SOUND[-2:])
     assert run.predict("port 0").query.time == NEXT_DAY
@@ -43,6 +44,7 @@ def test_every_default_time_is_before_the_stray_row(run):
     assert run.outlook(2, "2024-03-25").events == run.outlook(2).events
 
 
+@pytest.mark.slow
 def test_a_stray_row_does_not_stretch_the_period_that_is_measured(run, tmp_path):
     data = tkgrl.load_dataset(SOUND, split="2024-03-13,2024-03-17")
     sound = tkgrl.fit("recurrency", data, out=tmp_path, progress=False)
@@ -66,6 +68,7 @@ def test_the_readers_warning_is_not_repeated(tmp_path, cli):
     assert (output + errors).count("far past") == 1
 
 
+@pytest.mark.slow
 def test_a_refit_never_answers_for_a_time_that_it_has_seen(run):
     assert run._model_at(run.dataset.forecast_step) is run.model
     assert "The refit has seen later facts" in run.predict("port 0").cautions[0]
@@ -73,6 +76,7 @@ def test_a_refit_never_answers_for_a_time_that_it_has_seen(run):
     assert "refit" not in " ".join(run.predict("port 0", time="2025-03-10").cautions)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [
@@ -108,6 +112,7 @@ def test_each_report_has_the_cautions_once(command, run, cli, tmp_path):
     assert shown.count("far past") == 1
 
 
+@pytest.mark.slow
 def test_an_outside_policys_result_has_the_cautions(run):
     env = gymnasium.make("tkgrl/TemporalWalk-v0", dataset=run.dataset, hops=1)
     result = tkgrl.evaluate_policy(lambda seen: np.zeros(seen["mask"].shape), env, beam=2)
@@ -122,6 +127,7 @@ def test_training_ends_with_the_cautions(tmp_path, cli):
     assert "far past" in caution
 
 
+@pytest.mark.slow
 def test_the_explorer_has_the_cautions_once_on_each_page(run):
     views = [
         ("/", {}),

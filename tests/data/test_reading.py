@@ -51,6 +51,7 @@ def test_names_are_text_and_dates_keep_their_gaps(tmp_path):
     assert data.timeline.label(19) == "2014-01-22"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("splits", [IDS, NAMES], ids=["ids", "names"])
 @pytest.mark.parametrize(
     "style",
@@ -149,6 +150,7 @@ def test_a_file_cut_inside_its_last_number_is_refused(tmp_path):
         tkgrl.load_dataset(tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", FORECASTERS)
 def test_a_stray_date_in_the_year_9999_costs_nothing(agent, tmp_path):
     data = load(tmp_path / "data", NAMES | {"test": [*NAMES["test"], ("NA", "meets", "null", "9999-01-01")]})
@@ -179,6 +181,7 @@ def test_finding_a_name():
         names.find("Us")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "sizes", "first"),
     [

@@ -112,6 +112,7 @@ class Greeting:
         return print, ("code ran",)
 
 
+@pytest.mark.slow
 def test_negative_sets_that_are_code_or_of_other_data_are_refused(tmp_path, refused, trained):
     folder, _ = written(tmp_path, "tkgl-yago")
     run = tkgrl.fit(

@@ -157,6 +157,7 @@ def test_episodes_at_different_hops_do_not_disturb_each_other(demo):
         singles[turn % 3].reset(options={"index": 3000 + turn})
 
 
+@pytest.mark.slow
 def test_a_pickled_env_goes_on_alike(demo):
     env = gymnasium.make(ID, dataset=demo, reward="dirichlet").unwrapped
     env.reset(seed=0)

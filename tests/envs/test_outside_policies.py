@@ -85,6 +85,7 @@ def test_the_adapter_agrees_with_sb3_s_own_vector_up_to_the_terminal_observation
     assert starts[0] == starts[1]
 
 
+@pytest.mark.slow
 def test_maskable_ppo_beats_a_random_walker_on_the_demo(example):
     model = example.train(example.make_envs("native"), 16_000)
     assert (
@@ -93,6 +94,7 @@ def test_maskable_ppo_beats_a_random_walker_on_the_demo(example):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("vector", ["one-process", "processes"])
 def test_masks_reach_maskable_ppo_through_the_wrappers(vector, example, monkeypatch):
     monkeypatch.setattr(example, "ROLLOUT", 256)
@@ -105,6 +107,7 @@ def test_masks_reach_maskable_ppo_through_the_wrappers(vector, example, monkeypa
     assert model.policy.features_extractor.follows.any()
 
 
+@pytest.mark.slow
 def test_training_holds_at_the_largest_cap_on_actions(example):
     hub = [[0, r, o, t] for r in range(3) for o in range(1, 300) for t in range(13)]
     data = dataset_of([*hub, [0, 0, 1, 14], [0, 0, 1, 17]], entities=300)

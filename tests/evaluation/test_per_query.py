@@ -40,6 +40,7 @@ def read(file):
     return duckdb.read_parquet(str(file)).df()
 
 
+@pytest.mark.slow
 def test_each_row_has_the_rank_and_probability_that_predict_gives(run, table):
     assert len(table) == run.metrics["test"]["queries"]
     assert (1 / table["rank"]).mean() == pytest.approx(run.metrics["test"]["mrr"])
@@ -62,6 +63,7 @@ def test_every_task_has_per_query_results(name, tmp_path):
     assert table.probability.between(0, 1).all()
 
 
+@pytest.mark.slow
 def test_breakdowns_agree_with_grouping_the_file(run, table, cli):
     status, output, _ = cli("evaluate", run.path, "--by", "month", "relation", "--by", "repeated", "--json")
     groups = {
@@ -78,6 +80,7 @@ def test_breakdowns_agree_with_grouping_the_file(run, table, cli):
     assert "\nMonth\n  2024-03 " in cli("evaluate", run.path, "--by=month")[1]
 
 
+@pytest.mark.slow
 def test_only_a_per_query_file_is_replaced(run, tmp_path, refused):
     (mine := tmp_path / "events.csv").write_text("subject,relation,object,time\na,b,c,1\n")
     assert "not replaced" in refused("evaluate", run.path, "--per-query", mine)
@@ -88,6 +91,7 @@ def test_only_a_per_query_file_is_replaced(run, tmp_path, refused):
     assert mine.read_text().endswith("c,1\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_a_runs_own_file_ties_with_it(suffix, run, tmp_path):
     run.evaluate(per_query=(file := tmp_path / f"ranks.{suffix}"))
@@ -96,6 +100,7 @@ def test_a_runs_own_file_ties_with_it(suffix, run, tmp_path):
     assert "protocol_assumed" not in rows["ranks"]
 
 
+@pytest.mark.slow
 def test_another_programs_files_are_paired_by_query_whatever_their_order(run, table, tmp_path, cli):
     theirs = table[["side", "rank", "time", "object", "relation", "subject"]].rename(columns=str.title)
     for seed in range(2):
@@ -117,6 +122,7 @@ def test_another_programs_files_are_paired_by_query_whatever_their_order(run, ta
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "words"),
     [
@@ -139,6 +145,7 @@ def prefer_recent(observation):
     return -np.log1p(observation["actions"][:, :, 2])
 
 
+@pytest.mark.slow
 def test_an_outside_policy_is_compared_from_its_result_or_its_file(run, tmp_path):
     env = gymnasium.make("tkgrl/TemporalWalk-v0", dataset=run.dataset, hops=1)
     result = tkgrl.evaluate_policy(prefer_recent, env, per_query=tmp_path / "file.csv")
@@ -154,6 +161,7 @@ def test_an_outside_policy_is_compared_from_its_result_or_its_file(run, tmp_path
         tkgrl.compare_runs([run.evaluate()])
 
 
+@pytest.mark.slow
 def test_labels_name_the_config_and_tell_our_settings_from_the_papers(tmp_path):
     fit = partial(tkgrl.fit, dataset=events(), epochs=0, progress=False, baselines=False)
     (tmp_path / "narrow.toml").write_text('agent = "titer"\nbeam = 3\nhops = 1\n')

@@ -49,6 +49,7 @@ def slow_mrr(asked, true, scores_of):
     return np.mean(reciprocals)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "able"),
     [
@@ -68,6 +69,7 @@ def test_a_task_that_a_model_lacks_names_those_that_have_it(task, able, trained,
         assert able in refused("predict", folder, *QUERY, "--support", "Dunbay", "Alderbay", "2024-03-01")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["hip", "lgh-hkf"])
 def test_the_history_models_forecast_relations(agent, trained):
     run = trained(agent)
@@ -77,6 +79,7 @@ def test_the_history_models_forecast_relations(agent, trained):
     ) == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_a_run_is_never_tested_on_splits_that_it_may_have_trained_on(
     interpolator, one_shot, trained, refused, tmp_path
 ):
@@ -107,6 +110,7 @@ def test_interpolation_deals_out_distinct_facts_and_refuses_a_known_answer():
         tkgrl.fit("targcn", data)
 
 
+@pytest.mark.slow
 def test_interpolation_sees_training_facts_alone_and_filters_those_of_every_split(interpolator, cli):
     data, asked = interpolator.dataset, edges_of(interpolator.dataset.test, 9)
     queries = np.array(asked)[:, [0, 1, 3]]
@@ -138,6 +142,7 @@ def test_held_out_facts_change_no_weight_of_an_interpolator(tmp_path):
     assert first.model.entities.equal(second.model.entities)
 
 
+@pytest.mark.slow
 def test_an_interpolator_fills_a_gap_from_later_events(interpolator):
     name = interpolator.dataset.entities[77]
     later = [("Alderbay", relation, name, "2024-03-02") for relation in ("Invite", "Pay")]
@@ -178,6 +183,7 @@ def test_the_one_shot_split_of_icews14(real):
     assert len(test.supports) <= 14
 
 
+@pytest.mark.slow
 def test_one_shot_ranks_all_entities_from_the_support_and_the_background(one_shot, cli):
     period = one_shot_periods(one_shot.dataset, one_shot.config)["test"]
     history, [(first, _, second, seen)] = History.of(period.background, 120, 9), period.supports
@@ -225,6 +231,7 @@ def test_data_without_sparse_relations_is_refused(refused, tmp_path):
     assert "--most-facts" in message
 
 
+@pytest.mark.slow
 def test_predict_takes_one_example_of_a_relation_that_it_does_not_know(one_shot, cli, refused):
     def forecast(*flags):
         return json.loads(cli("predict", one_shot.path, *flags, "--json")[1])

@@ -66,6 +66,7 @@ def planted_rule():
     return tkgrl.load_dataset(rows)
 
 
+@pytest.mark.slow
 def test_cluster_is_sure_of_a_planted_rule_and_unsure_of_the_noise_beside_it(tmp_path):
     data = planted_rule()
     small = {

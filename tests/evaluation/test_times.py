@@ -62,6 +62,7 @@ def test_a_recent_burst_of_the_same_fact_raises_the_hawkes_hazard():
     assert recent > 5 * old > 5 * never > 0
 
 
+@pytest.mark.slow
 def test_the_time_task_reports_slices_and_baselines(trained, cli):
     run = trained("know-evolve")
     result = json.loads(cli("evaluate", run.path, "--task=time", "--json")[1])
@@ -85,6 +86,7 @@ def test_the_time_task_reports_slices_and_baselines(trained, cli):
     assert all(words in output for words in ("mean rank", "median gap", "Hawkes", "time task"))
 
 
+@pytest.mark.slow
 def test_predict_when_gives_a_date_within_an_interval(trained, cli, refused):
     folder = trained("know-evolve").path
     forecast = json.loads(cli("predict", folder, *FACT, "--when", "--within=10", "--json")[1])

@@ -34,6 +34,7 @@ def asked(run, number):
     return [answer.probability for answer in ask(subject, "meets", time=day).answers]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RUNS)
 def test_threads_get_the_answers_of_one_alone(name, hasty_threads):
     alone, shared = (tkgrl.load_run(STORED / "format-1" / name) for _ in range(2))
@@ -69,6 +70,7 @@ envs.close()
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="Forking is safe only on Linux")
 @pytest.mark.parametrize("agent", ["pathsum", "titer"])
 def test_forked_workers_give_the_parents_answers(agent, trained, no_card):

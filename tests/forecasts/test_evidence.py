@@ -34,6 +34,7 @@ def facts_of(path):
     return frozenset(fact for step in path.steps for fact in step.facts)
 
 
+@pytest.mark.slow
 def test_a_habit_is_one_path_that_counts_its_facts(run):
     forecast = run.explain(REDS, "raid", paths=9)
     mill, _, farm = (next(a for a in forecast.answers if a.entity == name) for name in (MILL, DOCK, FARM))
@@ -46,6 +47,7 @@ def test_a_habit_is_one_path_that_counts_its_facts(run):
     assert (mates.kind, mates.total, {fact.subject for fact in mates.facts}) == ("group-mates", 10, {BLUES})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["pathsum", "titer", "cluster", "recurrency", "cygnet"])
 def test_paths_differ_in_their_facts_and_all_of_those_can_be_had(agent, trained):
     run, time = trained(agent), "2024-07-10"
@@ -74,6 +76,7 @@ def test_paths_differ_in_their_facts_and_all_of_those_can_be_had(agent, trained)
                 assert len(one.facts) == min(one.total, 2)
 
 
+@pytest.mark.slow
 def test_pathsums_paths_account_for_everything(run):
     for answer in run.explain(REDS, "raid", paths=1000).answers:
         assert answer.remainder == pytest.approx(0, abs=1e-6 * answer.probability)
@@ -124,6 +127,7 @@ def test_track_records_equal_a_count_by_hand_and_ignore_the_future(seed):
         assert {own.of(path, asked, now) for own in records} == {TrackRecord(len(cases), sum(cases))}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("asked", "words"),
     [
@@ -140,6 +144,7 @@ def test_a_caution_is_in_every_format(asked, words, run, cli):
     assert words in run.predict(**asked, relation="raid").to_frame()["cautions"][0]
 
 
+@pytest.mark.slow
 def test_an_active_subject_gets_no_caution_unless_the_run_is_unfinished(run):
     assert run.explain(REDS, "raid").cautions == ()
     unfinished = tkgrl.load_run(STORED / "format-1" / "unfinished-titer")
@@ -148,6 +153,7 @@ def test_an_active_subject_gets_no_caution_unless_the_run_is_unfinished(run):
     )
 
 
+@pytest.mark.slow
 def test_follow_ups_keep_each_answers_rank_and_probability(run, cli, refused, tmp_path):
     def asked(*flags):
         output = cli("explain", run.path, "--subject", REDS, "--relation=raid", "--json", *flags)[1]
@@ -168,6 +174,7 @@ def test_follow_ups_keep_each_answers_rank_and_probability(run, cli, refused, tm
     assert "whole number from 1" in refused("explain", *ask[1:], "--facts=0")
 
 
+@pytest.mark.slow
 def test_what_if_equals_scoring_the_changed_facts_and_leaves_the_run_alone(run, cli, refused, tmp_path):
     plain, data = run.predict(REDS, "raid"), run.dataset
     struck = [row for row in RAIDS if row[2] == MILL and row[3] >= DAYS[60]]
@@ -192,6 +199,7 @@ def test_what_if_equals_scoring_the_changed_facts_and_leaves_the_run_alone(run, 
     assert "not in the data" in refused(*ask, "--without", files[0])
 
 
+@pytest.mark.slow
 def test_striking_out_the_last_facts_keeps_the_date_and_a_new_name_can_be_supposed(run):
     last = [dict(zip(HEADER, row, strict=True)) for row in RAIDS if row[3] == DAYS[99]]
     assert run.what_if(without=last).predict(REDS, "raid").query.time == "2024-04-10"
@@ -202,6 +210,7 @@ def test_striking_out_the_last_facts_keeps_the_date_and_a_new_name_can_be_suppos
     assert "10 of the changed facts are not before" in after.predict(REDS, "raid", time=DAYS[90]).cautions[0]
 
 
+@pytest.mark.slow
 def test_a_what_if_frees_its_index_without_waiting_for_the_collector(run):
     gc.disable()
     try:
@@ -214,6 +223,7 @@ def test_a_what_if_frees_its_index_without_waiting_for_the_collector(run):
         gc.enable()
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_and_its_results_show_themselves(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     notebook = json.loads((EXAMPLES / "tour.ipynb").read_text(encoding="utf-8"))

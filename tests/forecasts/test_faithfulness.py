@@ -56,12 +56,14 @@ def test_a_hand_worked_case_tells_honest_evidence_from_false(tmp_path):
     assert pattern["right"] == pytest.approx(0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["pathsum", "titer", "cluster"])
 def test_the_agents_evidence_matters_more_than_other_facts(agent, trained):
     result = trained(agent).faithfulness(sample=12)
     assert result["evidence"]["fall"] > result["random"]["fall"] + 0.2
 
 
+@pytest.mark.slow
 def test_the_command_finds_the_planted_rule(trained, cli, refused):
     flags = ("--patterns", "--faithfulness", "--sample", 4)
     output = cli("evaluate", trained("titer").path, *flags)[1]

@@ -34,6 +34,7 @@ def chances(forecast):
     return {answer.entity: answer.probability for answer in forecast.answers}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", FORECASTERS)
 def test_newer_events_count_as_history_and_leave_the_run_alone(agent, trained):
     run, data = trained(agent), trained(agent).dataset
@@ -47,6 +48,7 @@ def test_newer_events_count_as_history_and_leave_the_run_alone(agent, trained):
     assert run.predict("Alderbay", data.relations[4]) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", FORECASTERS)
 def test_new_names_are_taken_in_or_refused(agent, trained):
     events = [("Newport", r, "Newquay", f"2024-07-{day}") for day in range(19, 25) for r in ("Pay", "Toast")]
@@ -62,6 +64,7 @@ def test_new_names_are_taken_in_or_refused(agent, trained):
         assert tuple(vars(answer.paths[0].steps[0].facts[0]).values()) in events
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", GROWING)
 @pytest.mark.parametrize("side", ["subject", "object"])
 def test_a_new_relation_does_not_shift_what_the_old_ones_mean(agent, side, trained):
@@ -106,6 +109,7 @@ def test_a_run_remembers_the_columns_and_the_order_of_dates(tmp_path, file, cli)
     assert len(tkgrl.load_run(out).with_events(saved(file, table([]))).dataset.facts) == 40
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("row", "cause"), [("a,b,c,1999-01-01", "line 1: The time '1999-01-01"), ("a,b,c,7", "has plain numbers")]
 )
@@ -113,6 +117,7 @@ def test_newer_events_must_fit_the_timeline(row, cause, folder, file, refused):
     assert cause in refused("predict", folder, *QUERY, "--events", saved(file, row))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [
@@ -128,6 +133,7 @@ def test_a_watchlist_gives_what_its_queries_give_alone(text, folder, file, cli):
     assert cli("explain", folder, "--queries", saved(file, text), "--json")[1] == alone
 
 
+@pytest.mark.slow
 def test_flags_fill_in_a_list_of_names(folder, file, cli):
     flags = ("--relation", "Pay", "--time", "2024-07-20", "--format", "json")
     output = cli("predict", folder, "--queries", saved(file, "Alderbay\nDunbay\n"), *flags)[1]
@@ -135,6 +141,7 @@ def test_flags_fill_in_a_list_of_names(folder, file, cli):
     assert asked == [(name, "Pay", None, "2024-07-20") for name in ("Alderbay", "Dunbay")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -149,6 +156,7 @@ def test_a_bad_watchlist_prints_nothing(text, cause, folder, file, refused):
     assert cause in refused("predict", folder, "--queries", saved(file, text))
 
 
+@pytest.mark.slow
 def test_an_old_history_and_the_condition_are_spelt_out(folder, cli):
     _, output, errors = cli("predict", folder, *QUERY)
     assert "conditional on such an event" in output

@@ -79,6 +79,7 @@ def updated(request, tmp_path_factory):
     return run.with_events(EARLIER), run.with_events(EARLIER + LATER["new names"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("question", ["object", "subject", "narrowed", "watchlist", "what if"])
 def test_later_events_of_a_run_change_nothing(question, updated):
     cut, whole = ([forecast.to_dict() for forecast in QUESTIONS[question](run)] for run in updated)
@@ -86,6 +87,7 @@ def test_later_events_of_a_run_change_nothing(question, updated):
     assert cut == whole
 
 
+@pytest.mark.slow
 def test_a_run_knows_a_newer_name_once_it_has_appeared(updated):
     subject, relation, newcomer, step = min(
         (row for row in LATER["new names"] if row[2] in NEWCOMERS), key=lambda row: row[3]
@@ -213,6 +215,7 @@ def test_an_old_history_is_judged_by_earlier_gaps():
     assert not cautions.about(np.array([0]), 1950)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("split", "period"), [("train", "training"), ("valid", "validation"), ("test", None)]
 )

@@ -53,6 +53,7 @@ def compare_forms(kernel, arguments):
     return ours[0]
 
 
+@pytest.mark.slow
 def test_every_kernel_equals_its_plain_form(demo, tmp_path, monkeypatch):
     calls = Counter()
 
@@ -114,6 +115,7 @@ def test_without_kernels_a_stored_run_answers_the_same(name, switched_off):
     assert_answers(tkgrl.load_run(STORED / "format-1" / name), ANSWERS[f"format-1/{name}"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["unfinished-titer", "unfinished-pathsum"])
 def test_without_kernels_training_ends_the_same(name, switched_off, tmp_path):
     resumed = tkgrl.fit(
@@ -149,6 +151,7 @@ print(largest(np.array([0, 4]), np.array([1, 4, 2, 3], np.float32), np.array([2]
 """
 
 
+@pytest.mark.slow
 def test_the_cache_follows_an_edit_of_another_file(installed):
     package, run = installed
     assert run(BEST_TWO).stdout == "[1 3]\n"
@@ -158,6 +161,7 @@ def test_the_cache_follows_an_edit_of_another_file(installed):
     assert run(BEST_TWO).stdout not in ("[1 3]\n", "")
 
 
+@pytest.mark.slow
 def test_without_any_place_for_the_cache_it_runs_with_a_note(installed, tmp_path):
     (package, run), blocked = installed, str(tmp_path / "home")
     for place in (package / "_kernels" / "__pycache__", Path(blocked)):

@@ -35,22 +35,26 @@ def assert_same_scores(ours, expected):
     np.testing.assert_allclose(ours, expected, atol=1e-4, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_it_passes_the_public_checks(run):
     assert {name: check(run) for name, check in CHECKS.items()} == dict.fromkeys(CHECKS)
 
 
+@pytest.mark.slow
 def test_scores_are_log_probabilities(run, queries):
     scores = run.score(queries)
     assert scores.shape == (len(queries), run.dataset.num_entities)
     np.testing.assert_allclose(np.exp(scores).sum(axis=1), 1, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_deleting_the_present_and_future_changes_no_score(run, queries):
     facts = run.dataset.facts
     for query, expected in list(zip(queries, run.score(queries), strict=True))[::-3]:
         assert_same_scores(run.score([query], history=facts[facts[:, 3] < query[2]])[0], expected)
 
 
+@pytest.mark.slow
 def test_a_fact_counts_from_the_step_after_its_own(run):
     queries, facts = [[0, 4, 190], [0, 4, 191]], run.dataset.facts
     before, after = run.score(queries), run.score(queries, history=[*facts, [0, 4, 77, 190]])
@@ -58,6 +62,7 @@ def test_a_fact_counts_from_the_step_after_its_own(run):
     assert after[1, 77] > before[1, 77] + 0.01
 
 
+@pytest.mark.slow
 def test_other_queries_and_row_order_change_no_score(run, queries):
     rng = np.random.default_rng(0)
     crowd = np.concatenate([queries, [[s, s % 18, step] for s in range(120) for step in queries[:2, 2]]])
@@ -66,12 +71,14 @@ def test_other_queries_and_row_order_change_no_score(run, queries):
     assert_same_scores(together[: len(queries)], np.concatenate([run.score([query]) for query in queries]))
 
 
+@pytest.mark.slow
 def test_batch_size_changes_no_metric(run):
     evaluator = Evaluator(run.dataset, "test")
     small, large = (evaluator.ranks(run.model.log_probabilities, size).mean for size in (7, 512))
     assert np.mean(1 / small) == pytest.approx(np.mean(1 / large), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_moved_run_scores_and_evaluates_the_same(run, queries, tmp_path):
     moved = tkgrl.load_run(shutil.copytree(run.path, tmp_path / "moved"))
     assert np.array_equal(moved.score(queries), run.score(queries))
@@ -79,6 +86,7 @@ def test_a_moved_run_scores_and_evaluates_the_same(run, queries, tmp_path):
         assert moved.evaluate(split)[split] == run.metrics[split]
 
 
+@pytest.mark.slow
 def test_the_seed_fixes_the_run_and_test_facts_change_nothing(agent, tmp_path):
     facts = random_facts(0)
     others = facts.copy()
@@ -100,6 +108,7 @@ def test_it_trains_on_the_least_data(agent, tmp_path):
     np.testing.assert_allclose(np.exp(run.score([[0, 0, 18], [3, 3, 18]])).sum(axis=1), 1, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
 def test_evidence_adds_up_and_holds_only_real_earlier_facts(run, queries):
     if not isinstance(run.model, GivesPaths):
@@ -137,6 +146,7 @@ def test_evidence_adds_up_and_holds_only_real_earlier_facts(run, queries):
     assert crossed > len(queries)
 
 
+@pytest.mark.slow
 def test_all_paths_together_leave_no_remainder(run):
     if not isinstance(run.model, GivesPaths):
         pytest.skip("it gives no evidence")

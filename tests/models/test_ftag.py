@@ -136,6 +136,7 @@ def test_the_copying_start_ranks_the_latest_neighbour_first_before_any_training(
     assert (scores.argmax(axis=1) == pairs[:, 2]).all() == copying_start
 
 
+@pytest.mark.slow
 def test_training_leaves_every_unit_of_the_state_alive(trained, demo):
     history = History.of(demo.facts, demo.num_entities, demo.num_relations)
     states, _ = trained("ftag").model.encoder(history, np.arange(100), np.full(100, 190))

@@ -48,6 +48,7 @@ def test_the_weights_are_counted_as_the_whole_model_has_them(agent):
     assert shared + per_entity * (data.num_entities - 2) + per_relation * (data.num_relations - 2) == whole
 
 
+@pytest.mark.slow
 def test_the_estimate_is_above_each_peak_that_was_measured(real):
     data = real("icews14")
     with (ROOT / "benchmarks/configs.csv").open(encoding="utf-8") as file:

@@ -48,6 +48,7 @@ def test_each_relation_gets_the_decay_that_validates_best(tmp_path):
     assert model.decays[:3].tolist() == [0, 1.0001, 1.0001]  # The third is never asked.
 
 
+@pytest.mark.slow
 def test_it_comes_near_its_published_accuracy_on_yago_even_untuned(real, tmp_path):
     run = tkgrl.fit("recurrency", real("yago"), out=tmp_path, epochs=0, progress=False)
     assert run.metrics["test"]["mrr"] == pytest.approx(0.909, abs=0.005)

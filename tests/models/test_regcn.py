@@ -103,6 +103,7 @@ def test_cached_states_never_outlive_the_weights():
     np.testing.assert_allclose(model.eval().checked_score(HISTORY, query), before, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_relations_are_ranked_as_a_slow_oracle_ranks_them(trained, cli):
     run = trained("regcn")
     data, reciprocals = run.dataset, []
@@ -117,6 +118,7 @@ def test_relations_are_ranked_as_a_slow_oracle_ranks_them(trained, cli):
     assert "all relations" in cli("evaluate", run.path, "--task", "relation")[1]
 
 
+@pytest.mark.slow
 def test_predict_forecasts_the_relation_between_two_entities(trained, cli, refused):
     pair = ["--subject", "Alderbay", "--object", "Birchbay"]
     forecast = json.loads(cli("predict", trained("regcn").path, *pair, "--json")[1])

@@ -144,6 +144,7 @@ def test_later_facts_change_no_rate_chance_or_candidate(skewed):
         np.testing.assert_allclose(ours, theirs, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_test_facts_change_nothing_that_is_fitted_and_validation_does():
     data = dataset_of(random_facts(0, 200, entities=11))
 
@@ -165,6 +166,7 @@ def test_calibration_undoes_a_planted_overconfidence():
     np.testing.assert_allclose(-np.expm1(-calibration.hazard(estimates)[:, 1:]), true, atol=0.04)
 
 
+@pytest.mark.slow
 def test_known_rates_are_recovered():
     """Each of 300 triples happens at each step with a chance of its own."""
     rng = np.random.default_rng(0)

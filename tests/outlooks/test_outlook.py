@@ -38,6 +38,7 @@ def run(tmp_path_factory):
     return tkgrl.fit(dataset=KNOWN, out=tmp_path_factory.mktemp("raids"), epochs=0, progress=False)
 
 
+@pytest.mark.slow
 def test_a_dormant_subject_is_sure_of_its_answer_but_unlikely_to_act(run):
     [dormant], [active] = (
         run.outlook(7, subject=name, object=place, top=1).events
@@ -54,6 +55,7 @@ def test_a_dormant_subject_is_sure_of_its_answer_but_unlikely_to_act(run):
     )
 
 
+@pytest.mark.slow
 def test_the_json_follows_the_contract_and_paths_add_up(run, cli):
     outlook = json.loads(cli("outlook", run.path, "--within=1w", "--top=4", "--paths=2", "--json")[1])
     assert (outlook["time"], outlook["until"], outlook["within"], outlook["cautions"]) == (
@@ -73,6 +75,7 @@ def test_the_json_follows_the_contract_and_paths_add_up(run, cli):
         assert all(path["steps"][-1]["to"] == event["object"] for path in event["paths"])
 
 
+@pytest.mark.slow
 def test_an_event_has_one_chance_however_it_is_asked_for(run):
     event = {"subject": "Reds", "relation": "raid", "object": MARKUP}
     filters = [{}, event, *({part: name} for part, name in event.items())]
@@ -94,6 +97,7 @@ def test_an_event_has_one_chance_however_it_is_asked_for(run):
     assert all(own.first_time and not own.base_rate and own.last_time is None for own in new)
 
 
+@pytest.mark.slow
 def test_only_earlier_facts_are_used_and_newer_ones_are(run):
     newer = run.with_events([*LATER, *(("Greens", "burn", "Mill", day) for day in DAYS[120:])])
     assert newer.outlook(5, subject="Greens").events[0].chance > 0.5
@@ -102,6 +106,7 @@ def test_only_earlier_facts_are_used_and_newer_ones_are(run):
     assert not newer.outlook(5, time=DAYS[120], subject="Greens").events
 
 
+@pytest.mark.slow
 def test_the_fit_is_cached_outside_the_run_and_made_again_if_damaged(run, tmp_path, monkeypatch):
     def files(folder):
         return {file: file.read_bytes() for file in Path(folder).rglob("*") if file.is_file()}
@@ -126,6 +131,7 @@ def test_the_fit_is_cached_outside_the_run_and_made_again_if_damaged(run, tmp_pa
         assert tkgrl.load_run(run.path).outlook(5) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["titer", "regcn", "reranked"])
 def test_a_released_run_answers(name):
     events = (
@@ -139,6 +145,7 @@ def test_a_released_run_answers(name):
         )
 
 
+@pytest.mark.slow
 def test_the_brief_of_a_table_keeps_names_as_text(cli, tmp_path):
     table, page = saved(tmp_path / "raids.csv", [HEADER, *KNOWN]), tmp_path / "brief.html"
     status, output, errors = cli("outlook", table, "--within=4d", "--html", page)
@@ -164,6 +171,7 @@ def test_the_brief_of_a_table_keeps_names_as_text(cli, tmp_path):
     assert not any(row["object"][0] == "=" for row in rows)
 
 
+@pytest.mark.slow
 def test_the_backtest_is_a_task(run, cli, refused, tmp_path):
     result = json.loads(cli("evaluate", run.path, "--task=outlook", "--within=3", "--json")[1])
     assert result == run.evaluate(task="outlook", within="3d")
@@ -180,11 +188,13 @@ def test_the_backtest_is_a_task(run, cli, refused, tmp_path):
     assert run.brief("1y").backtest is None
 
 
+@pytest.mark.slow
 def test_dates_are_measured_under_the_time_protocol(run):
     times = run.evaluate(task="time")["test"]["time"]
     assert times["model"]["mae"] < times["median_gap"]["mae"]
 
 
+@pytest.mark.slow
 def test_a_saved_outlook_is_checked(run, cli, refused, tmp_path):
     file, later = tmp_path / "saved.json", saved(tmp_path / "later.csv", [HEADER, *LATER])
     outlook = json.loads(cli("outlook", run.path, "--within=2", "--subject=Reds", "--top=3", "--json")[1])
@@ -203,6 +213,7 @@ def test_a_saved_outlook_is_checked(run, cli, refused, tmp_path):
         assert "is not an outlook" in refused("outlook", run.path, "--check", file)
 
 
+@pytest.mark.slow
 def test_cautions(run):
     def said(predictor=run, within=3, **asked):
         return " ".join(predictor.outlook(within, **asked).cautions)
@@ -216,6 +227,7 @@ def test_cautions(run):
     assert "incomplete" in said(run.with_events([*crowd, ("Reds", "raid", "Mill", DAYS[125])]))
 
 
+@pytest.mark.slow
 def test_refusals(run, trained, refused, tmp_path):
     assert "shorter than one step" in refused("outlook", run.path, "--within=3h")
     assert "No event comes before" in refused("outlook", run.path, "--time", DAYS[0])
@@ -232,6 +244,7 @@ def test_three_steps_are_enough_for_an_outlook():
     assert "too few" in brief.backtest["verdict"][0]
 
 
+@pytest.mark.slow
 def test_a_few_test_events_show_that_every_target_is_new():
     buyouts = [(f"Fund {n % 3}", "buys", f"Firm {n}", DAYS[n]) for n in range(100)]
     untrained = tkgrl.without_training(buyouts)
@@ -239,6 +252,7 @@ def test_a_few_test_events_show_that_every_target_is_new():
     assert "never appeared" in untrained.backtest_outlook(5)["verdict"][1]
 
 
+@pytest.mark.slow
 def test_where_every_target_is_new_both_verdicts_say_so(tmp_path):
     rng = np.random.default_rng(0)
     buyouts = [(f"Fund {rng.integers(6)}", "buys", f"Firm {n}", DAYS[n // 4]) for n in range(400)]

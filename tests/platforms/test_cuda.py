@@ -33,6 +33,7 @@ def test_a_model_trains_reloads_and_grows_on_the_card(name, data, tmp_path):
     live(name, tmp_path, data, "cuda")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", FORECASTERS)
 def test_a_wider_model_scores_as_on_the_cpu(agent, trained, demo):
     """The card takes other routines for larger products, and some of those may round to fewer bits."""
@@ -99,6 +100,7 @@ with joined() as group:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="gloo's loopback device is named for Linux")
 def test_two_processes_share_one_card_through_gloo(trained, tmp_path):
     (tmp_path / "worker.py").write_text(WORKER)

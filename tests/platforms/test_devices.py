@@ -23,6 +23,7 @@ def outcomes(tmp_path_factory):
     return json.loads(done.stdout)
 
 
+@pytest.mark.slow
 def test_no_model_mixes_the_tensors_of_two_devices(outcomes):
     faults = {name: outcome["fault"] for name, outcome in outcomes.items() if "fault" in outcome}
     assert outcomes.keys() == {*second_device.CASES, "control"}
@@ -30,12 +31,14 @@ def test_no_model_mixes_the_tensors_of_two_devices(outcomes):
     assert not faults, "\n".join(f"{name}: {fault}" for name, fault in faults.items())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["regcn", "cygnet", "hip", "lgh-hkf", "targcn", "know-evolve", "ftag"])
 def test_scores_are_ranked_on_the_device(name, outcomes):
     """Two counts and a probability come back for each fact, and not the scores of the 8 entities."""
     assert 3 <= outcomes[name]["ranking"]["read"] < 4
 
 
+@pytest.mark.slow
 def test_an_update_waits_only_for_what_the_cpu_needs(outcomes):
     """One wait is the optimiser's. Others are for charted figures, and for each hop's chosen actions."""
     most = {"cygnet": 1, "targcn": 1, "regcn": 2, "lgh-hkf": 2, "hip": 3, "ftag": 3, "cluster": 4}

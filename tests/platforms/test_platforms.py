@@ -139,6 +139,7 @@ def test_a_users_own_way_of_waiting_is_left_alone(variable, two_threads, monkeyp
         assert not watchers()
 
 
+@pytest.mark.slow
 @on_linux
 @pytest.mark.parametrize(
     ("agent", "settings"), [("titer", {}), ("pathsum", {"epoch_queries": 256, "review_queries": 100})]
@@ -178,6 +179,7 @@ sys.exit(tkgrl.train.main(["--agent=titer", "--epochs=1", "--no-baselines", "--d
 """
 
 
+@pytest.mark.slow
 @on_linux
 def test_it_trains_without_torch_distributed_and_as_on_macos_without_numbas_openmp(tmp_path):
     rows = (

@@ -16,6 +16,7 @@ def test_the_rule_of_thumb_beats_chance_in_the_environment():
     assert by_rule > 2 * by_chance > 0
 
 
+@pytest.mark.slow
 def test_the_plug_in_trains_and_reopens(cli, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "examples")
     assert cli("train", "--agent", "own_forecaster:Latest", "--out", tmp_path)[0] == 0
@@ -24,6 +25,7 @@ def test_the_plug_in_trains_and_reopens(cli, tmp_path, monkeypatch):
     assert reopened["test"]["mrr"] > popularity["test"]["mrr"] + 0.05
 
 
+@pytest.mark.slow
 def test_one_call_passes_the_plug_in_and_catches_the_leaks(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "examples")
     assert {"future", "other_queries", "seed"} < set(

@@ -10,6 +10,8 @@ from importlib.metadata import packages_distributions
 from itertools import chain
 from pathlib import Path
 
+import pytest
+
 import tkgrl
 
 # Each imports only from its own layer and from earlier ones. docs/architecture.md draws them.
@@ -76,6 +78,7 @@ def test_only_the_kernels_import_numba():
     assert set(map(layer, users)) == {"_kernels"}
 
 
+@pytest.mark.slow
 def test_help_waits_for_no_heavy_library():
     script = """
 import sys, tkgrl.__main__
@@ -90,11 +93,13 @@ assert not {"torch", "optuna", "matplotlib", "tgb"} & set(sys.modules)
     )
 
 
+@pytest.mark.slow
 def test_opening_a_run_does_not_wait_for_duckdb():
     script = "import sys, tkgrl.runs.run; print(*{'torch', 'duckdb'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "torch\n"
 
 
+@pytest.mark.slow
 def test_every_package_that_the_source_imports_is_declared():
     project = tomllib.loads((ROOT.parent / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     requirements = chain(project["dependencies"], *project["optional-dependencies"].values())

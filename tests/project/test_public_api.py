@@ -74,6 +74,7 @@ CALLS = (
 JUNK = [None, -1, 1.5, float("nan"), "", "no\0such", b"bytes", [], [None], {"a": 1}, object(), str]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
 @pytest.mark.parametrize("name", [*CALLS.split(), "score", "evaluate", "faithfulness", "patterns"])
 def test_any_value_of_any_argument_works_or_is_refused_in_words(name, calls, tmp_path_factory, monkeypatch):

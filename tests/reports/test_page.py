@@ -45,6 +45,7 @@ AWKWARD = Forecast(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [340, 1200])
 def test_awkward_names_stay_whole_and_stay_text(width, page):
     page.set_viewport_size({"width": width, "height": 800})
@@ -59,6 +60,7 @@ def test_awkward_names_stay_whole_and_stay_text(width, page):
     assert "All other answers\n10.00%" in text
 
 
+@pytest.mark.slow
 def test_a_low_answer_opens_where_it_is_by_the_keyboard(trained, page):
     forecast = trained("pathsum").explain("Alderbay", "Invite", top=20, paths=10)
     page.set_content(forecast.to_html())
@@ -75,6 +77,7 @@ def test_a_low_answer_opens_where_it_is_by_the_keyboard(trained, page):
     assert not re.search(r"[0-9]e[+-]0", page.inner_text("body"))
 
 
+@pytest.mark.slow
 def test_paper_has_all_paths_and_clues_and_is_never_dark(trained, page):
     page.set_content(trained("cluster").explain("Alderbay", "Invite").to_html())
     shown = "[...document.querySelectorAll('.facts li')].map(fact => fact.checkVisibility())"
@@ -88,6 +91,7 @@ def test_paper_has_all_paths_and_clues_and_is_never_dark(trained, page):
     assert page.locator(".clues li").count()
 
 
+@pytest.mark.slow
 def test_a_watchlist_starts_with_an_overview(trained, page):
     run = trained("titer")
     rows = [(name, "Invite", "2024-02-01") for name in list(run.dataset.entities)[:22]]
@@ -109,6 +113,7 @@ def test_an_arrow_points_from_who_acted_whichever_way_the_path_went():
     assert words == 'By way of B: "sues" from B to A; then "pays" from B to C.'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["pathsum", "titer", "cluster"])
 def test_each_agents_page_holds_its_facts_and_needs_nothing_else(agent, trained, cli, tmp_path):
     page, graph = tmp_path / "new" / "why.html", tmp_path / "why.graphml"
@@ -152,6 +157,7 @@ def test_graphml_stays_well_formed():
     assert set(graph) == {printable(name) for name in (MARKUP, LONG, ARABIC, CHINESE)}
 
 
+@pytest.mark.slow
 def test_a_page_never_replaces_other_data(trained, refused, tmp_path):
     data = saved(tmp_path / "events.csv", "precious")
     query = ("--subject", "Alderbay", "--relation", "Invite")

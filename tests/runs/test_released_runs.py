@@ -45,6 +45,7 @@ def copied(tmp_path):
     return lambda name: shutil.copytree(STORED / name, tmp_path / name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FINISHED + STOPPED)
 def test_it_answers_as_it_did_and_is_left_unchanged(name, copied):
     folder = copied(name)
@@ -52,6 +53,7 @@ def test_it_answers_as_it_did_and_is_left_unchanged(name, copied):
     assert contents(folder) == contents(STORED / name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FINISHED)
 def test_it_measures_as_it_did(name):
     run = tkgrl.load_run(STORED / name)
@@ -62,6 +64,7 @@ def test_it_measures_as_it_did(name):
     assert measured["test"]["mrr"] == pytest.approx(run.metrics["test"]["mrr"], abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STOPPED)
 def test_an_unfinished_one_resumes_to_the_run_that_the_release_would_have_made(name, copied):
     resumed = tkgrl.fit(out=copied(name), resume=True, progress=False)
@@ -78,6 +81,7 @@ def test_it_keeps_its_facts_as_they_were_read():
     assert {"#N/A", "\\N"} <= set(tkgrl.load_run(STORED / "format-2/missing-tokens").dataset.entities)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", FORMATS)
 def test_a_finished_one_can_be_refitted_and_be_a_critic(version, copied, tmp_path):
     refitted = tkgrl.fit(out=copied(f"{version}/titer"), resume=True, refit=True, progress=False)

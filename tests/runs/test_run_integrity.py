@@ -59,6 +59,7 @@ def wider_beam(manifest):
     return manifest | {"config": manifest["config"] | {"beam": 9}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "change", "words"),
     [
@@ -76,11 +77,13 @@ def test_an_edit_is_refused(name, change, words, run, refused):
     assert_refused_and_untouched(run, refused, words)
 
 
+@pytest.mark.slow
 def test_a_reformatted_manifest_is_no_edit(run):
     edit(run / "run.json", lambda manifest: dict(reversed(manifest.items())))
     assert tkgrl.load_run(run).config.seed == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "target"),
     [
@@ -99,6 +102,7 @@ def test_other_weights_are_refused(source, target, saved, run, refused):
     assert_refused_and_untouched(run, refused, target)
 
 
+@pytest.mark.slow
 def test_the_same_runs_earlier_weights_and_another_runs_state_are_refused(tmp_path):
     with stopping_after(1), pytest.raises(KeyboardInterrupt):
         fit(tmp_path / "early")
@@ -110,6 +114,7 @@ def test_the_same_runs_earlier_weights_and_another_runs_state_are_refused(tmp_pa
         fit(tmp_path / "early", resume=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("baselines", [False, True])
 def test_resuming_remembers_whether_baselines_were_asked_for(baselines, tmp_path):
     with stopping_after(1), pytest.raises(KeyboardInterrupt):
@@ -120,6 +125,7 @@ def test_resuming_remembers_whether_baselines_were_asked_for(baselines, tmp_path
     assert ("baselines" in resumed) == baselines
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -156,6 +162,7 @@ for last in range(9):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="It forks")
 def test_after_a_kill_before_the_manifest_the_same_command_starts_afresh(saved, tmp_path, refused):
     command = [sys.executable, "-c", KILLED_AT_EACH_SAVE, tmp_path, saved / "critic-0"]

@@ -45,6 +45,7 @@ def failing_at(number, error, monkeypatch):
     return saved
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("error", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])
 def test_a_failure_at_any_save_resumes_to_the_same_run(error, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
@@ -62,6 +63,7 @@ def test_a_failure_at_any_save_resumes_to_the_same_run(error, tmp_path, monkeypa
         assert curves(out) == curves(expected.path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_command_resumes_exactly(stop, tmp_path, cli, trained, no_card):
     command = [sys.executable, "-m", "tkgrl.train", "--agent", "titer", "--epochs", "2", "--out", tmp_path]
@@ -151,6 +153,7 @@ def test_the_seed_matters_and_the_callers_stream_is_left_alone(tmp_path):
     assert torch.equal(torch.get_rng_state(), state)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("harm", ["missing", "empty", "halved", "altered"])
 @pytest.mark.parametrize("name", FILES)
 def test_a_damaged_file_is_named(name, harm, trained, tmp_path, refused):
@@ -193,6 +196,7 @@ def test_a_plugin_is_imported_only_when_the_user_names_it(tmp_path, monkeypatch,
     assert tkgrl.load_run("run", plugin="my_model:Mine").config.rate == 0.1
 
 
+@pytest.mark.slow
 def test_tensorboard_has_every_documented_tag(trained):
     run = trained("titer")
     logged = events(run.path)

@@ -36,6 +36,7 @@ def port(runs):
         yield port
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("verb", "asked"),
     [
@@ -52,6 +53,7 @@ def test_a_route_returns_its_commands_json(verb, asked, runs, port, cli):
     assert call(port, f"/api/{verb}", **asked) == (200, json.loads(printed))
 
 
+@pytest.mark.slow
 def test_lists_go_in_a_body(runs, port):
     facts = call(port, "/api/explain", **ASKED)[1]["answers"][0]["paths"][0]["steps"][0]["facts"]
     expected = runs["pathsum"].what_if(without=facts).explain(**ASKED, among=[MILL, DOCK]).to_dict()
@@ -64,6 +66,7 @@ def test_lists_go_in_a_body(runs, port):
     assert next(own["before"] > own["probability"] for own in expected["answers"] if own["entity"] == MILL)
 
 
+@pytest.mark.slow
 def test_refusals_name_their_cause(runs, port, tmp_path):
     file = str(saved(tmp_path / "names.csv", MILL))
     for status, words, body, asked in [
@@ -92,6 +95,7 @@ def test_refusals_name_their_cause(runs, port, tmp_path):
     assert call(port, "/", **ASKED, strike="99-0-0-0")[0] == 400
 
 
+@pytest.mark.slow
 def test_the_documentation_needs_no_network(port):
     assert {"get", "post"} == call(port, "/openapi.json")[1]["paths"]["/api/explain"].keys()
     status, text = call(port, "/docs")
@@ -100,6 +104,7 @@ def test_the_documentation_needs_no_network(port):
     assert "://" not in text
 
 
+@pytest.mark.slow
 def test_clients_at_once_get_what_they_get_alone_while_an_outlook_is_fitted(runs, port, monkeypatch):
     fitting, may_end = threading.Event(), threading.Event()
 
@@ -120,6 +125,7 @@ def test_clients_at_once_get_what_they_get_alone_while_an_outlook_is_fitted(runs
         assert found == runs[asked.pop("run")].explain(**asked).to_dict()
 
 
+@pytest.mark.slow
 def test_a_person_asks_looks_back_strikes_out_and_saves(port, page):
     page.goto(f"http://127.0.0.1:{port}/")
     page.get_by_label("Subject").press_sequentially("red")
@@ -162,6 +168,7 @@ def test_a_person_asks_looks_back_strikes_out_and_saves(port, page):
     assert page.inner_text("main") == text
 
 
+@pytest.mark.slow
 def test_the_outlook_and_a_mistake_are_pages_too(port, page):
     page.goto(f"http://127.0.0.1:{port}/outlook")
     page.get_by_label("Within").fill("3d")
@@ -175,6 +182,7 @@ def test_the_outlook_and_a_mistake_are_pages_too(port, page):
     assert page.get_by_label("Subject").input_value() == "<b>Red"
 
 
+@pytest.mark.slow
 def test_the_command_serves_a_table_and_stops_cleanly(port, tmp_path, refused):
     table = saved(tmp_path / "raids.csv", [HEADER, *RAIDS])
     assert "another --port" in refused("serve", table, "--port", port)

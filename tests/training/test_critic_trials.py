@@ -40,6 +40,7 @@ def misleading(tmp_path_factory):
     return tkgrl.fit(Misleading, DATA, out=tmp_path_factory.mktemp("critic"), progress=False, baselines=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "settings"),
     [("titer", {}), ("cluster", {"hops": 2}), ("pathsum", {"start": "random", "review": False})],
@@ -57,6 +58,7 @@ def test_a_harmful_critic_leaves_the_run_as_it_is_without_one(agent, settings, m
     assert run.metrics["test"] == alone.metrics["test"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "use"),
     [
@@ -81,6 +83,7 @@ def teaching(monkeypatch, helps):
     monkeypatch.setattr("tkgrl.agents.training.taught", taught)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("helps", [False, True])
 def test_the_outcome_holds_through_resuming_and_a_refit(helps, misleading, tmp_path, monkeypatch):
     expected = fit("titer", tmp_path / "expected", epochs=2, refit=True)
@@ -103,6 +106,7 @@ def test_the_outcome_holds_through_resuming_and_a_refit(helps, misleading, tmp_p
     assert np.array_equal(run.score(QUERIES), expected.score(QUERIES))  # These come from the refit.
 
 
+@pytest.mark.slow
 def test_a_critic_that_cannot_improve_the_order_gets_no_share(misleading, tmp_path):
     alone = fit("titer", tmp_path / "alone")
     fit("titer", tmp_path / "pair", critic=misleading, critic_use="none", rerank=True)

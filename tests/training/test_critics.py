@@ -43,6 +43,7 @@ def test_a_miss_earns_the_critics_belief_and_a_hit_always_more():
     np.testing.assert_allclose(paid, [1.5, 0.3, 0, 0.4, 0.5, 1], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_beliefs_come_from_before_each_query(critic):
     beliefs, asked = critic.beliefs(DATA, "train", "single-step", 3), with_inverses(DATA.train, 3)[::9]
     for fact in asked:
@@ -51,6 +52,7 @@ def test_beliefs_come_from_before_each_query(critic):
         np.testing.assert_allclose(beliefs(np.tile(fact, (12, 1)), np.arange(12)), expected, rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["TemporalWalk", "ClueSearch"])
 def test_the_environment_pays_for_misses(critic, name):
     envs = gymnasium.make_vec(
@@ -64,6 +66,7 @@ def test_the_environment_pays_for_misses(critic, name):
         gymnasium.make(f"tkgrl/{name}-v0", dataset=DATA, critic=critic, critic_weight=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "settings"),
     [
@@ -86,6 +89,7 @@ def test_a_critic_changes_what_each_agent_learns_and_stays_frozen(critic, agent,
     torch.testing.assert_close(critic.model.state_dict(), weights, rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_a_pair_carries_its_critic_and_is_labelled(critic, cli, tmp_path):
     lent = shutil.copytree(critic.path, tmp_path / "lent")
     pair = fit("titer", tmp_path / "pair", critic=lent, rerank=True, hops=1, first_actions=3)
@@ -108,6 +112,7 @@ def test_a_pair_carries_its_critic_and_is_labelled(critic, cli, tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_a_run_resumes_with_its_own_copy_of_the_critic(critic, tmp_path, monkeypatch):
     settings = {"critic": critic, "rerank": True, "critic_weight": 0.5}
     whole = fit("titer", tmp_path / "whole", **settings)
@@ -130,6 +135,7 @@ def test_a_plug_in_critic_is_imported_only_when_named(tmp_path):
     assert tkgrl.load_run(tmp_path / "pair", plugin=Popularity).agent == "titer+support.graphs:Popularity"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "data", "message"),
     [

@@ -67,6 +67,7 @@ def job(tmp_path_factory):
     return folder, torchrun(folder, "--max-restarts=1", "worker.py").stderr
 
 
+@pytest.mark.slow
 def test_a_killed_worker_resumes_from_the_last_checkpoint(job):
     folder, errors = job
     assert errors.count("Resuming after 2 updates") == 1
@@ -75,6 +76,7 @@ def test_a_killed_worker_resumes_from_the_last_checkpoint(job):
     torch.testing.assert_close(killed, unbroken, rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_one_rank_writes_and_a_model_that_cannot_share_is_refused(job):
     folder, errors = job
     assert len(list((folder / "titer").glob("events.*"))) == 1
@@ -83,11 +85,13 @@ def test_one_rank_writes_and_a_model_that_cannot_share_is_refused(job):
     assert not (folder / "refused").exists()
 
 
+@pytest.mark.slow
 def test_processes_with_other_data_or_settings_are_refused(job):
     assert "differ in their data" in job[1]
     assert "differ in their settings" in job[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["titer", "pathsum"])
 def test_two_processes_share_the_work_and_end_where_one_does(agent, job, trained, no_card):
     run, (first, second) = (
@@ -104,6 +108,7 @@ def test_two_processes_share_the_work_and_end_where_one_does(agent, job, trained
     assert run.metrics["test"]["mrr"] == pytest.approx(trained(agent).metrics["test"]["mrr"], abs=0.02)
 
 
+@pytest.mark.slow
 def test_the_command_prints_once(job):
     done = torchrun(job[0], "-m", "tkgrl.train", "--resume", "--out", "titer", "--refit", "--json")
     assert json.loads(done.stdout) == tkgrl.load_run(job[0] / "titer").metrics

@@ -66,6 +66,7 @@ def test_lifts_and_shares_by_hand():
     assert numbers[:, -1] == pytest.approx([11, 1, 1])
 
 
+@pytest.mark.slow
 def test_statistics_come_only_from_facts_before_the_query(demo):
     model, rng = tkgrl.without_training(demo).model, np.random.default_rng(0)
     day, facts = int(model.policy.statistics.ends[-2]) + 1, demo.facts
@@ -123,6 +124,7 @@ def weights(tmp_path_factory):
     )
 
 
+@pytest.mark.slow
 def test_pretraining_resumes_exactly_and_charts_its_validation(weights, tmp_path, monkeypatch):
     (whole, about), file = weights, tmp_path / "ours.safetensors"
     assert [name for name, _ in about["tables"]] == ["market-3"]
@@ -206,6 +208,7 @@ def test_weights_of_a_stopped_pretraining_say_so_until_it_is_finished(tmp_path, 
         start_weights(config)
 
 
+@pytest.mark.slow
 def test_no_epochs_leave_the_start_as_it_is_and_the_run_has_its_own_copy(weights, tmp_path):
     file = shutil.copy(weights[0], tmp_path / "copy.safetensors")
     fit(SMALL, tmp_path / "run", start=file, width=16, epochs=0)
@@ -215,12 +218,14 @@ def test_no_epochs_leave_the_start_as_it_is_and_the_run_has_its_own_copy(weights
     assert not network.relations.any()
 
 
+@pytest.mark.slow
 def test_training_that_gains_nothing_on_validation_is_undone(demo, tmp_path):
     data = replace(demo, train=demo.train[-800:])
     spoilt = fit(data, tmp_path / "a", epochs=1, learning_rate=1.0, review=False)
     assert spoilt.metrics["test"] == fit(data, tmp_path / "b", epochs=0).metrics["test"]
 
 
+@pytest.mark.slow
 def test_a_setting_that_the_shipped_weights_cannot_fit(tmp_path, cli, refused):
     train = ("train", "--epochs=0", "--no-baselines", "--width=8", "--out", tmp_path / "run")
     assert "shipped weights have the width 64" in refused(*train, "--start=pretrained")
@@ -228,6 +233,7 @@ def test_a_setting_that_the_shipped_weights_cannot_fit(tmp_path, cli, refused):
     assert tkgrl.load_run(tmp_path / "run").config.start == "random"
 
 
+@pytest.mark.slow
 def test_weights_that_do_not_fit_are_refused_before_a_run_is_started(weights, tmp_path):
     tensors, about = read_tensors(SHIPPED)
     write_tensors(tmp_path / "later", tensors, about | {"format": 99})
@@ -263,6 +269,7 @@ DAYS = [str(date(2024, 1, 1) + timedelta(day)) for day in range(280)]
 RAIDS = [("Reds", "raid", "Dock" if n % 7 == 3 else "Mill", day) for n, day in enumerate(DAYS)]
 
 
+@pytest.mark.slow
 def test_rows_of_one_step_all_count(tmp_path):
     answers = fit(RAIDS, tmp_path, time_unit="week").predict("Reds", top=2).answers
     assert [answer.probability for answer in answers] == pytest.approx([6 / 7, 1 / 7], abs=0.05)

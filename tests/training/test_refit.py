@@ -18,6 +18,7 @@ def fit(agent, out, data=DATA, **settings):
     return tkgrl.fit(agent, data, out=out, progress=False, device="cpu", **settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", FORECASTERS)
 def test_a_refit_changes_only_forecasts_past_the_data(agent, tmp_path):
     plain = fit(agent, tmp_path, epochs=1, baselines=False)
@@ -78,6 +79,7 @@ def test_an_interrupted_refit_is_not_used_and_resumes_exactly(tmp_path, monkeypa
     assert np.array_equal(fit(TwoPhase, tmp_path / "broken", resume=True).score(LATER), whole.score(LATER))
 
 
+@pytest.mark.slow
 def test_a_pair_is_refitted_and_takes_new_names(tmp_path):
     critic = fit("recurrency", tmp_path / "critic")
     fit("titer", tmp_path / "pair", epochs=1, critic=critic, rerank=True, refit=True)
@@ -88,6 +90,7 @@ def test_a_pair_is_refitted_and_takes_new_names(tmp_path):
     assert sum(a.probability for a in forecast.answers) == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_the_baselines_are_what_their_own_runs_give(trained, demo, tmp_path):
     metrics, popular = trained("pathsum").metrics, fit(Popularity, tmp_path, demo).metrics
     for name, own in (("recurrency", trained("recurrency").metrics), ("popularity", popular)):

@@ -65,6 +65,7 @@ def test_a_task_is_trained_calibrated_refitted_reported_compared_and_tuned(tmp_p
         tkgrl.fit("titer", DATA, task="count")
 
 
+@pytest.mark.slow
 def test_an_output_becomes_a_format_of_predict_and_explain(trained, monkeypatch, cli):
     monkeypatch.setitem(registry.OUTPUTS, "names", "test_registry:write_names")
     run = trained("recurrency")
@@ -74,6 +75,7 @@ def test_an_output_becomes_a_format_of_predict_and_explain(trained, monkeypatch,
         assert cli(verb, run.path, *asked)[:2] == (0, f"{best} {explained}\n")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
 def test_with_events_gives_a_whole_run_that_still_measures_the_saved_one(trained):
     run = trained("titer")

@@ -38,6 +38,7 @@ def test_each_model_has_a_valid_space_that_holds_its_defaults(agent):
         assert all(getattr(replace(config, **{key: value}), key) == value for value in values)
 
 
+@pytest.mark.slow
 def test_the_best_config_trains_to_the_best_figure_and_test_facts_choose_nothing(tmp_path):
     result = tune(tmp_path / "study", 5)
     run = tkgrl.fit(config=result["config"], dataset=DATA, out=tmp_path / "run", progress=False)
@@ -139,6 +140,7 @@ def test_a_config_that_cannot_name_its_data_asks_for_it(tmp_path):
         tkgrl.fit(config=tune(tmp_path, 1)["config"], out=tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_two_workers_share_one_study(tmp_path, cli):
     table = saved(tmp_path / "events.csv", [HEADER, *ROWS])
     status, output, _ = cli(
@@ -201,6 +203,7 @@ class DiesOnce(TwoPhase):
         return super().phases(context)
 
 
+@pytest.mark.slow
 def test_the_other_workers_take_on_the_trials_of_one_that_died(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     table = saved(tmp_path / "events.csv", [HEADER, *ROWS])

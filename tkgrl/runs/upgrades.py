@@ -42,6 +42,8 @@ ADDED_SETTINGS: dict[int, dict[str, Any]] = {
     },
     3: {"critic_trial": False},
 }
+# The settings that each format removed. None of them changes the scores of trained weights.
+_REMOVED_SETTINGS = {2: (), 3: ("review_weight_decay",)}
 # Before format 3, an agent had the settings of all algorithms. These are the algorithms that read each.
 _READERS_OF_SETTINGS = {
     "guided": ("log-reward",),
@@ -70,6 +72,8 @@ def upgraded_settings(
     settings = dict(saved)
     for later in range(version + 1, FORMAT + 1):
         settings = {name: value for name, value in ADDED_SETTINGS[later].items() if name in wanted} | settings
+        for name in set(_REMOVED_SETTINGS[later]).difference(wanted):
+            settings.pop(name, None)
     if version < 3 and "critic_use" in wanted:
         _upgrade_agent_to_3(settings, saved, wanted, has_critic)
     return settings

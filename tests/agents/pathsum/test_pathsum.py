@@ -104,6 +104,7 @@ def all_walks(model, history, query):
                     yield None if straight else here, end, first * chance
 
 
+@pytest.mark.slow
 def test_probabilities_are_those_of_every_walk_enumerated(model, history):
     together = model.choices(history, QUERIES)
     each_answer = torch.stack([together.probability(np.full(len(QUERIES), e)) for e in range(12)], dim=1)
@@ -115,6 +116,7 @@ def test_probabilities_are_those_of_every_walk_enumerated(model, history):
         np.testing.assert_allclose(single, expected, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_evidence_splits_each_answer_as_the_enumeration_does(model, history):
     for query in QUERIES:
         expected, shown = Counter(), Counter()
@@ -127,6 +129,7 @@ def test_the_evidence_splits_each_answer_as_the_enumeration_does(model, history)
         assert shown == pytest.approx(+expected, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_the_mean_reinforce_gradient_approaches_the_exact_one(model, history):
     answers, rng = np.array([4, 1, 2, 0, 6, 3, 9]), np.random.default_rng(0)
     choices = model.choices(history, QUERIES)
@@ -144,6 +147,7 @@ def test_the_mean_reinforce_gradient_approaches_the_exact_one(model, history):
     assert errors[1] < errors[0] / 4
 
 
+@pytest.mark.slow
 def test_a_critics_credit_is_paid_for_where_the_walks_end(model, history):
     choices, rng = model.choices(history, QUERIES), np.random.default_rng(0)
     entities, amounts, answers = rng.integers(12, size=(7, 3)), rng.random((7, 3)), np.zeros(7, dtype=int)
@@ -154,6 +158,7 @@ def test_a_critics_credit_is_paid_for_where_the_walks_end(model, history):
     np.testing.assert_allclose(sampled, expected + shares[:, 0], atol=0.005)
 
 
+@pytest.mark.slow
 def test_sampled_walks_train_the_policy_too(demo, tmp_path):
     untrained, sampled = (
         tkgrl.fit(
@@ -164,6 +169,7 @@ def test_sampled_walks_train_the_policy_too(demo, tmp_path):
     assert sampled.metrics["valid"]["mrr"] > untrained.metrics["valid"]["mrr"] + 0.02
 
 
+@pytest.mark.slow
 def test_the_planted_two_hop_rule_is_learned_and_shown(trained):
     run = trained("pathsum")
     assert run.model.policy.leads[0, run.dataset.relations.find("Invite")] == run.dataset.relations.find(
@@ -209,6 +215,7 @@ def test_thin_steps_take_no_more_updates_than_thick_ones(tmp_path):
     assert batches[0] == batches[1]
 
 
+@pytest.mark.slow
 def test_a_newcomer_is_forecast_from_its_first_fact(trained):
     run, newcomer = trained("pathsum"), 119
     relation, facts = run.dataset.relations.find, run.dataset.train
@@ -220,6 +227,7 @@ def test_a_newcomer_is_forecast_from_its_first_fact(trained):
     assert newcomer in np.argsort(-backwards)[:3]
 
 
+@pytest.mark.slow
 def test_an_entity_without_facts_gains_nothing_from_its_name(model, history):
     query = np.array([[8, 0, 20]])
     early = model.log_probabilities(history.until(1), query)[0]

@@ -11,6 +11,7 @@ from tkgrl.data.graph.history import History
 from tkgrl.data.vocabulary import Vocabulary
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["icews14", "yago"])
 def test_no_probability_moves(name, real, tmp_path):
     data, rng = real(name), np.random.default_rng(0)

@@ -58,6 +58,7 @@ def test_the_loss_is_the_likelihood_given_that_some_candidate_answers(model, mon
     assert loss.item() == pytest.approx(-np.log(likelihood) / 3, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_the_factor_is_the_change_from_the_pure_policy(trained, tmp_path):
     reviewed = trained("pathsum")
     pure = tkgrl.fit("pathsum", reviewed.dataset, out=tmp_path, epochs=2, review=False)
@@ -83,6 +84,7 @@ def test_no_factor_passes_the_bound_however_sure_the_review_is(bound):
     assert 0.9 < np.abs(np.log(after / before)).max() / np.log(bound) < 1.0001
 
 
+@pytest.mark.slow
 def test_a_review_that_validates_worse_is_undone(demo, tmp_path, monkeypatch):
     def reverse(review, choices, shares):
         shares[:] = 1 - shares
@@ -97,6 +99,7 @@ def test_a_review_that_validates_worse_is_undone(demo, tmp_path, monkeypatch):
     assert spoilt.metrics["test"] == pure.metrics["test"]
 
 
+@pytest.mark.slow
 def test_training_resumes_exactly_within_the_review(tmp_path, monkeypatch):
     data, settings = dataset_of(random_facts(0)), {"epochs": 2, "progress": False}
     whole = tkgrl.fit(dataset=data, out=tmp_path / "whole", **settings)

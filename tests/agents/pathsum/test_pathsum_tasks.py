@@ -32,6 +32,7 @@ def test_a_planted_sequel_is_learned_and_cited():
         assert sum(path.probability for path in answer.paths) == pytest.approx(answer.probability, abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("day", [0, 1, 30, 150])
 def test_neither_task_sees_later_facts_or_other_queries(day, trained, demo):
     model, facts = trained("pathsum").model, demo.facts
@@ -46,6 +47,7 @@ def test_neither_task_sees_later_facts_or_other_queries(day, trained, demo):
         np.testing.assert_allclose(np.exp(expected).sum(axis=1), 1, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_relation_task_beats_chance_and_every_format_shows_it(trained, cli):
     run = trained("pathsum")
     assert run.evaluate(task="relation")["test"]["mrr"] > 0.4  # Chance is 0.19.
@@ -55,6 +57,7 @@ def test_the_relation_task_beats_chance_and_every_format_shows_it(trained, cli):
     assert set(run.explain("Alderbay", object="Dunbay").to_networkx()) >= {"Alderbay", "Dunbay"}
 
 
+@pytest.mark.slow
 def test_one_shot_trains_on_the_background_and_gives_paths(demo, tmp_path, cli):
     settings = {"most_facts": 900, "assignment": 1, "epochs": 1, "review": False, "epoch_queries": 500}
     run = tkgrl.fit(dataset=demo, task="one-shot", out=tmp_path, progress=False, **settings)

@@ -74,6 +74,7 @@ def test_spells_stop_at_the_last_start():
     assert noted(data, "2 that end later, stop at the last start")
 
 
+@pytest.mark.slow
 def test_each_file_settles_its_own_order_of_day_and_month(tmp_path):
     def spelled(name, days, codes):
         return saved(tmp_path / name, [HEADER, *((name, "r", "b", day.strftime(codes)) for day in days)])
@@ -150,6 +151,7 @@ def test_the_dated_index_of_a_frame_is_its_time(name):
 CONTACTS = [("Birch", "Elm", day) for day in DAYS] + [("Elm", "Fern", day) for day in DAYS[::15]]
 
 
+@pytest.mark.slow
 def test_an_undirected_contact_counts_from_both_ends(file, tmp_path, cli):
     saved(file, [("source", "target", "time"), *CONTACTS])
     assert noted(load_dataset(file), "--undirected")

@@ -105,6 +105,7 @@ def random_table(rng):
     return expected, out.getvalue(), ".txt", options | ({"delimiter": " "} if delimiter == " " else {})
 
 
+@pytest.mark.slow
 def test_any_spelling_reads_back_the_same_facts(tmp_path):
     for seed in range(100):
         expected, content, suffix, options = random_table(random.Random(seed))
@@ -114,6 +115,7 @@ def test_any_spelling_reads_back_the_same_facts(tmp_path):
         assert named_facts(tkgrl.load_dataset(file, **options)) == expected, (seed, content)
 
 
+@pytest.mark.slow
 def test_any_cells_that_python_writes_are_read_back(tmp_path):
     """The standard library's writer is the oracle for quotes and line breaks within cells."""
     pieces = [*"abc", '"', '""', ",", ";", "\t", "\n", "\n\n", " ", "#", "\\", "'", "é"]
@@ -188,6 +190,7 @@ def fuzz(seed, rounds, folder):
     return outcomes
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="The caps need Linux")
 def test_damage_gives_a_dataset_or_a_user_error():
     done = subprocess.run([sys.executable, __file__, "0", "600"], capture_output=True, text=True)

@@ -76,6 +76,7 @@ def forecast(predictor):
     return {answer.entity: pytest.approx(answer.probability, abs=1e-6) for answer in answers}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("time_unit", ["day", "week"])
 @pytest.mark.parametrize("seed", range(4))
 def test_every_form_gives_the_same_facts_and_forecast(seed, time_unit, tmp_path):
@@ -118,6 +119,7 @@ def test_a_newer_event_like_one_of_the_same_week_is_new(tmp_path):
     assert newer.dataset.num_facts == 39 == newer.with_events(DAILY[38:39]).dataset.num_facts
 
 
+@pytest.mark.slow
 def test_an_edition_that_lacks_rows_is_asked_about(tmp_path):
     edition = [row for day, row in enumerate(DAILY) if day >= 10 and day != 20]
     files = [

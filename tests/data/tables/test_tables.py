@@ -104,6 +104,7 @@ def test_gzip_and_a_name_that_looks_like_a_pattern(tmp_path):
     assert "cut short" in refusal(packed)
 
 
+@pytest.mark.slow
 def test_several_files_in_different_forms(tmp_path, cli):
     first = saved(tmp_path / "a.csv", [HEADER, *ROWS[:25]])
     second = saved(tmp_path / "b.csv", [row[::-1] for row in (HEADER, *ROWS[25:])], delimiter=";")
@@ -128,6 +129,7 @@ def test_parquet(tmp_path):
     assert "cannot be read as Parquet" in refusal(file)
 
 
+@pytest.mark.slow
 def test_a_workbook(tmp_path):
     book, file = openpyxl.Workbook(), tmp_path / "events.xlsx"
     book.active.append(["Read me first"])

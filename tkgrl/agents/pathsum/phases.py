@@ -29,6 +29,7 @@ from tkgrl.interfaces.training import Optimisation, Phase, Update
 _STANDARDISING_QUERIES, _LEAD_QUERIES = 2048, 150_000
 _LEAD_QUERIES_BESIDE_STATISTICS = 50_000  # Those tell how far to trust a lead.
 _LEAST_BATCHES = 150  # In an epoch. Small data gets them from smaller batches.
+_REVIEW_WEIGHT_DECAY = 0.4
 _SAMPLED_FLOOR = 1e-3  # Under the log of a sampled probability, which is often 0.
 
 _Batch = TypeVar("_Batch")
@@ -119,7 +120,7 @@ class PathSumTraining:
                 shortlist, items = examples.shortlist.take(rows)
                 yield Update(review.loss(traces, shortlist, examples.is_answer[items]), len(rows))
 
-        optimisation = self._optimisation(review.network, config.review_weight_decay)
+        optimisation = self._optimisation(review.network, _REVIEW_WEIGHT_DECAY)
         return Phase("review", config.epochs, batches, run_epoch, optimisation, prepare, optional=True)
 
     def _policy_update(self, choices: Choices, facts: Ints, rng: np.random.Generator) -> Update:
