@@ -140,5 +140,5 @@ def test_one_command_trains_the_seeds_and_a_second_reuses_them(cli, tmp_path):
     assert errors.count("Training") == 2
     assert "Training" not in later
     assert json.loads(first)["rows"][0]["runs"] == [
-        str(tmp_path / f"support-graphs-twophase-{seed}") for seed in (0, 1)
+        str(tmp_path / f"support.graphs-twophase-{seed}") for seed in (0, 1)
     ]

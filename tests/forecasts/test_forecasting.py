@@ -94,18 +94,18 @@ def test_a_run_remembers_the_columns_and_the_order_of_dates(tmp_path, file, cli)
     assert status == 0
     assert "day first" in errors
     first.unlink()
-    extra = ("Nam", "meets", "Na", "2024-04-03")
+    extra = ("None", "meets", "NONE", "2024-04-03")
     for rows in (table([extra]), [HEADER, extra], table([*ROWS, extra])):
-        with pytest.warns(tkgrl.DataWarning, match="2 new entity"):
+        with pytest.warns(tkgrl.DataWarning, match="1 new entity"):
             newer = tkgrl.load_run(out).with_events(saved(file, rows))
         assert named_facts(newer.dataset) == sorted([*ROWS, extra])
     status, output, errors = cli(
-        "predict", out, "--events", file, "--subject=Nam", "--relation=meets", "--time=2024-04-04", "--json"
+        "predict", out, "--events", file, "--subject=None", "--relation=meets", "--time=2024-04-04", "--json"
     )
     assert "The history is" not in " ".join(json.loads(output)["cautions"])  # It would be 15 days old.
     assert "added 1 event(s)" in errors
     assert "40 more were known" in errors
-    assert "'Na' (not 'NA'?)" in errors
+    assert "'NONE' (not 'None'?)" in errors
     assert len(tkgrl.load_run(out).with_events(saved(file, table([]))).dataset.facts) == 40
 
 

@@ -160,11 +160,12 @@ ELSEWHERE = """
 import sys
 import numba, torch
 
+# The first optimiser imports more of torch, which allows for such a build in ways of its own.
+torch.optim.SGD([torch.zeros(1, requires_grad=True)])
 # As in a build with USE_DISTRIBUTED=0.
 for name in [name for name in vars(torch.distributed) if not name.startswith("__")]:
     delattr(torch.distributed, name)
 torch.distributed.is_available = lambda: False
-torch.distributed.ProcessGroup = torch.distributed.GroupName = type("Stub", (), {})
 
 import tkgrl.train, tkgrl.training.fit
 from tkgrl._kernels import threads

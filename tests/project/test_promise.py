@@ -17,6 +17,7 @@ PAGES = manual(ROOT)
 OTHER_PROGRAMS_FLAGS = {
     "--vector",
     "--edges",
+    "--baseline-share",
     "--dist",
     "--logdir",
     "--standalone",
