@@ -59,7 +59,8 @@ def _trained(options: dict[str, Any]) -> tuple[list[Any], Any]:
             raise UserError(f"--{unused[0].replace('_', '-')} is for --train. Add that, or leave it out.")
         return [], tkgrl.load_dataset(options["dataset"], **reading) if for_files else None
     data = tkgrl.load_dataset(options["dataset"] or "demo", **reading)
-    seeds, out = options["seeds"] if "seeds" in flags else _SEEDS, Path(options["out"] or _OUT)
+    seeds = options["seeds"] if "seeds" in flags else _SEEDS
+    out = Path(options["out"] or _OUT)
     keywords = {key: options[key] for key in ("epochs", "device") if options[key] is not None}
     return trained_seeds(options["train"], data, seeds, out, **keywords), None
 

@@ -45,7 +45,8 @@ def main(arguments: Sequence[str]) -> None:
     from tkgrl.runs.folder import RunFolder
 
     as_json, sample = options.pop("json"), options.pop("sample")
-    page, is_outlook = target(options.pop("html"), ".html", ".htm"), options["task"] == "outlook"
+    page = target(options.pop("html"), ".html", ".htm")
+    is_outlook = options["task"] == "outlook"
     if page and not is_outlook:
         raise UserError("--html is for --task outlook. Add that, or leave it out.")
     checks = [name for name in ("faithfulness", "patterns") if options.pop(name)]

@@ -52,7 +52,8 @@ def _parser() -> Parser:
 @command
 def main(arguments: Sequence[str]) -> None:
     options = _parser().read(arguments)
-    form, page = output_format(options), target(options["html"], ".html", ".htm")
+    form = output_format(options)
+    page = target(options["html"], ".html", ".htm")
     question: dict[str, Any] = {key: options[key] for key in _QUESTION if options[key] is not None}
     if options["check"] and (question or page or form in ("csv", "html")):
         flag = next(iter(question), "html" if page else "format").replace("_", "-")

@@ -57,7 +57,8 @@ def _parser(config_class: type | None) -> Parser:
 def _settings_of(options: dict[str, Any], algorithm: str | None) -> tuple[str, type]:
     """The agent that these options will train, and a config class with all of its flags."""
     file = {} if options["config"] is None else read_config(options["config"])
-    agent, algorithm = options["agent"] or file.get("agent"), algorithm or file.get("algorithm")
+    agent = options["agent"] or file.get("agent")
+    algorithm = algorithm or file.get("algorithm")
     if not options["resume"]:
         agent = agent or DEFAULT
         return agent, forecaster_class(agent).config_class.class_of_flags(algorithm)

@@ -39,17 +39,14 @@ def _parser(config_class: type | None) -> Parser:
 @command
 def main(arguments: Sequence[str]) -> None:
     agent = _parser(None).parse_known_args(arguments)[0].agent
-    parser = _parser(
-        config_class := forecaster_class(agent).config_class.class_of_flags(algorithm_among(arguments))
-    )
+    config_class = forecaster_class(agent).config_class.class_of_flags(algorithm_among(arguments))
+    parser = _parser(config_class)
     add_settings(parser, f"settings of {agent}, which are held fixed if given", config_class)
     options = parser.read(arguments)
     check_not_given(options, "progress", "space")
-    as_json, workers, options["dataset"] = (
-        options.pop("json"),
-        options.pop("workers"),
-        options["dataset"] or "demo",
-    )
+    as_json = options.pop("json")
+    workers = options.pop("workers")
+    options["dataset"] = options["dataset"] or "demo"
     limits.check_count("workers", workers, 1, limits.WORKERS)
     if workers > 1:
         from tkgrl.training.tuning import work_together  # It needs torch.

@@ -1,7 +1,7 @@
 """The layers of TITer's fused policy, forward and backward: an LSTM step, and sums of table rows.
 
 Many walks share a relation, an entity, a gap or a parent. So the caller projects each distinct one once, and
-a walk's gates, in torch's order, are the sum of one row from each of those four tables.
+a walk's LSTM gates, in torch's order, are the sum of one row from each of those four tables.
 """
 
 from collections.abc import Callable

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-_MEMBERSHIPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_MEMBERSHIPS = Path("/proc/self/cgroup")
+_GROUPS = Path("/sys/fs/cgroup")
 
 
 def allowed_bytes() -> float:
@@ -35,5 +36,6 @@ def _own_groups(controller: str) -> Iterator[Path]:
         for line in _MEMBERSHIPS.read_text(encoding="utf-8", errors="surrogateescape").splitlines():
             _, controllers, name = line.split(":", 2)
             if not controllers or controller in controllers.split(","):
-                root, group_path = _GROUPS / (controllers and controller), Path(name.lstrip("/"))
+                root = _GROUPS / (controllers and controller)
+                group_path = Path(name.lstrip("/"))
                 yield from (root / group for group in (group_path, *group_path.parents))

@@ -83,9 +83,11 @@ def _watch(threads: int, ended: threading.Event) -> None:
 
 def _free_cores(cores: set[int], ended: threading.Event) -> Iterator[int]:
     """After each wait until `ended`, how many of `cores` other programs left free during it."""
-    then, used_then = time.monotonic(), _seconds_used_by_others(cores)
+    then = time.monotonic()
+    used_then = _seconds_used_by_others(cores)
     while not ended.wait(_SECONDS_BETWEEN_LOOKS):
-        now, used_now = time.monotonic(), _seconds_used_by_others(cores)
+        now = time.monotonic()
+        used_now = _seconds_used_by_others(cores)
         yield len(cores) - math.ceil((used_now - used_then) / (now - then) - _TOLERATED_CORES)
         then, used_then = now, used_now
 

@@ -17,7 +17,8 @@ _Result = TypeVar("_Result")
 @cache
 def _pool(size: int, process: int) -> ThreadPoolExecutor:
     """Threads in each of which torch uses only that thread. A forked `process` needs its own."""
-    pool, all_started = ThreadPoolExecutor(size, "tkgrl"), threading.Barrier(size)
+    pool = ThreadPoolExecutor(size, "tkgrl")
+    all_started = threading.Barrier(size)
 
     def keep_to_one_thread(_: int) -> None:
         torch.get_num_threads()  # A thread's first use of torch would overwrite the count.

@@ -43,7 +43,9 @@ class Agent(SteppingAgent):
         return PolicyOnObservations(logits, queries, self.config.rules, self.device)
 
     def _decide(self, observation: Observation) -> Decision:
-        tensors, legal, value = self._tensors(observation), legal_actions(observation), None
+        tensors = self._tensors(observation)
+        legal = legal_actions(observation)
+        value = None
         log_policy = legal_log_policy(self.logits, self.logits(tensors), legal, self.device)
         if self.config.value_function:
             value = self.value(tensors)

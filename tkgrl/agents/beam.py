@@ -110,11 +110,14 @@ def beam_search(
 
     The beam's `policy` is an array, unless it `stays_on_device` and that is not the CPU.
     """
-    levels, log_reach = [walker.start(queries)], np.zeros(len(queries), dtype=np.float32)
+    levels = [walker.start(queries)]
+    log_reach = np.zeros(len(queries), dtype=np.float32)
     actions = walker.actions(levels[-1])
-    log_policies, taken = [policy(levels[-1], actions)], list[Ints]()
+    log_policies = [policy(levels[-1], actions)]
+    taken = list[Ints]()
     for _ in range(walker.rules.hops - 1):
-        reach, latest = np.repeat(log_reach, np.diff(actions.offsets)), log_policies[-1].detach()
+        reach = np.repeat(log_reach, np.diff(actions.offsets))
+        latest = log_policies[-1].detach()
         if latest.is_cpu or rng is not None:
             candidates = reach + as_numpy(latest)
             taken.append(randomised_top(actions.offsets, levels[-1], candidates, width, greedy_share, rng))
@@ -151,7 +154,8 @@ def randomised_top(
     pool: Ints = np.arange(len(scores))
     if walks.hop[0]:
         pool = largest(offsets, scores, np.full(len(offsets) - 1, width))
-    by_query, lots = np.searchsorted(pool, by_query), rng.random(len(pool), dtype=np.float32)
+    by_query = np.searchsorted(pool, by_query)
+    lots = rng.random(len(pool), dtype=np.float32)
     lots[largest(by_query, scores[pool], rng.binomial(widths, greedy_share))] = 1
     return pool[largest(by_query, lots, widths)]
 

@@ -174,7 +174,8 @@ class SteppingConfig(ShapingConfig):
 
     def _check_environment_size(self, data: Dataset) -> None:
         widest = "first_actions" if self.first_actions >= self.max_actions else "max_actions"
-        queries, actions = queries_at_once(2 * len(data.train), self.batch_size), self.rules.most_actions
+        queries = queries_at_once(2 * len(data.train), self.batch_size)
+        actions = self.rules.most_actions
         slots = queries * self.rollouts * actions
         if slots > limits.ACTION_SLOTS:
             raise UserError(

@@ -100,7 +100,8 @@ def chosen_reward(config: ShapingConfig, outside: Mapping[str, Any]) -> Any:
 
 def reward_parts(config: ShapingConfig, context: Context) -> list[Any]:
     """The terms of the reward that `config` asks for, fitted on the training facts."""
-    parts, critic = [chosen_reward(config, context.outside)], context.beliefs
+    parts = [chosen_reward(config, context.outside)]
+    critic = context.beliefs
     if config.shaping:
         alphas = fit_gap_dirichlets(context.facts, context.history.num_relations, config.shaping_steps)
         parts.append(Bonus(DirichletReward(alphas, config.shaping_strength)))

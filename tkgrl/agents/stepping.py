@@ -102,10 +102,8 @@ class SteppingAgent(Forecaster):
         queries, pooling = query[None], self.config.pooling
         beam = self._search(history)(queries)
         share = float(self._jump_shares(history, queries)[0]) if self.config.jump else 0.0
-        walked, jumped = (
-            as_numpy(beam.entity_weights(pooling))[0],
-            as_numpy(self._jumps(history, queries[:, RELATION]))[0],
-        )
+        walked = as_numpy(beam.entity_weights(pooling))[0]
+        jumped = as_numpy(self._jumps(history, queries[:, RELATION]))[0]
         supports = []
         for answer in answers.tolist():
             paths = [path.scaled(1 - share) for path in over_all_dates(beam.paths(answer, None, pooling))]
@@ -125,7 +123,8 @@ class SteppingAgent(Forecaster):
         return take(counts / counts.sum(dim=1, keepdim=True), rows)
 
     def _search(self, history: History) -> Callable[[Ints], Beam]:
-        config, policy_for = self.config, self._forecasting_policies(history)
+        config = self.config
+        policy_for = self._forecasting_policies(history)
         return lambda part: beam_search(
             policy_for(part), Walker(history, config.rules), part, config.beam, stays_on_device=True
         )

@@ -23,7 +23,8 @@ class ActorCritic(Algorithm):
     ) -> Iterator[Update]:
         for rows in batches:
             rollout = collect(actor, envs, rows, rng)
-            returns, values = rollout.returns(self.config.discount), rollout.values()
+            returns = rollout.returns(self.config.discount)
+            values = rollout.values()
             advantages = standardised(returns - values.detach())
 
             policy_loss = -(advantages * rollout.log_probabilities()).mean()

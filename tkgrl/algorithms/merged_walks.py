@@ -133,7 +133,8 @@ class MergedWalks:
         if entropy_bonus >= _NEGLIGIBLE_BONUS:
             entropies = [level.entropy() for level in levels]
             loss = loss - torch.stack(entropies).sum() * (entropy_bonus / steps)
-        charted, histograms = figures | {"answer_in_reach": self._in_reach}, {}
+        charted = figures | {"answer_in_reach": self._in_reach}
+        histograms = {}
         with torch.no_grad():
             for hop, level in enumerate(levels if self._in_detail else levels[:1], 1):
                 total = entropies[hop - 1] if entropies else level.entropy()
@@ -155,7 +156,8 @@ class MergedWalks:
         return np.searchsorted(self._actions.offsets, chosen, side="right") - 1
 
     def _drawn(self, chances: torch.Tensor) -> tuple[Ints, Floats]:
-        offsets, uniforms = self._actions.offsets, self._rng.random(len(self._counts))
+        offsets = self._actions.offsets
+        uniforms = self._rng.random(len(self._counts))
         if chances.is_cpu:
             return draw_actions(offsets, as_numpy(chances), self._counts, uniforms)
         return on_device.draw_actions(offsets, chances, self._counts, uniforms)

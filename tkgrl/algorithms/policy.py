@@ -45,7 +45,8 @@ class Decision:
 
     def sample(self, rng: np.random.Generator) -> Ints:
         """[B]: an action for each environment, drawn with `rng`."""
-        chances, first = self.log_policy.detach().exp(), self.offsets[self.states]
+        chances = self.log_policy.detach().exp()
+        first = self.offsets[self.states]
         chosen = items_at(self.offsets, chances, self.states, rng.random(len(self.states)))
         return chosen - first if self.slots is None else self.slots[chosen]
 

@@ -72,7 +72,8 @@ class Rollout:
             fresh: False if the walks have been counted by an earlier update.
             figures: Further numbers, or tensors of one number, to chart.
         """
-        by_hop, count = entropies.detach().mean(dim=1).tolist(), self.actions.shape[1]
+        by_hop = entropies.detach().mean(dim=1).tolist()
+        count = self.actions.shape[1]
         charted = {"reward": self.rewards.sum(axis=0).mean(), "entropy": by_hop[0]} | figures
         charted |= {f"entropy_hop_{hop}": entropy for hop, entropy in enumerate(by_hop, 1)}
         numbers = {name: torch.as_tensor(figure).item() for name, figure in charted.items()}
@@ -86,7 +87,8 @@ def collect(actor: Actor, envs: VectorEnv, rows: Ints, rng: np.random.Generator)
     """Reset `envs` to the queries `rows`, and play each to its end as `actor` and `rng` choose."""
     observation, _ = envs.reset(options={"index": rows})
     observations, decisions, actions, rewards = [], [], [], []
-    ended, dropout_seed = np.zeros(len(rows), dtype=bool), int(rng.integers(2**63))
+    ended = np.zeros(len(rows), dtype=bool)
+    dropout_seed = int(rng.integers(2**63))
     with seeded(dropout_seed):
         while not ended.any():
             observations.append(observation)

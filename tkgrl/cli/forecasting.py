@@ -150,7 +150,8 @@ def _read_data(options: dict[str, Any]) -> "Predictor":
 def with_newer(predictor: "Predictor", options: dict[str, Any]) -> "Predictor":
     """`predictor`, knowing any `--events` too."""
     if options["events"]:
-        replace, reading = options.get("replace", False), table_options(options)
+        replace = options.get("replace", False)
+        reading = table_options(options)
         predictor = predictor.with_events(options["events"], replace=replace, **reading)
         say_notes(predictor.dataset.notes)
     return predictor

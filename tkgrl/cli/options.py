@@ -100,7 +100,8 @@ def add_table(parser: Parser, title: str, leave_out: Collection[str] = ()) -> No
     group = parser.add_argument_group(f"{title} (describe shows what is guessed)")
     for name, (value, about) in _TABLE_FLAGS.items():
         if name not in leave_out:
-            flag, kind = f"--{name.replace('_', '-')}", int if name == "header_row" else str
+            flag = f"--{name.replace('_', '-')}"
+            kind = int if name == "header_row" else str
             takes: dict[str, Any] = {"metavar": value, "type": kind} if value else {"action": "store_true"}
             group.add_argument(flag, default=argparse.SUPPRESS, help=about, **takes)
 
@@ -118,7 +119,8 @@ def algorithm_among(arguments: Sequence[str]) -> str | None:
 
 def add_settings(parser: Parser, title: str, config_class: type) -> None:
     """A flag for each field of `config_class`. One that is not given stays out of the options."""
-    group, kinds = parser.add_argument_group(title), field_types(config_class)
+    group = parser.add_argument_group(title)
+    kinds = field_types(config_class)
     for field in dataclasses.fields(config_class):
         if field.name in _TABLE_FLAGS:
             raise name_taken(field.name)

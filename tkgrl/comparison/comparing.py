@@ -99,7 +99,8 @@ def compare_runs(
     evaluator = evaluator_of(
         sources, None if dataset is None else load_dataset(dataset), split, filter, history
     )
-    by, ranked_facts = checked_breakdowns(by, evaluator.dataset), evaluator.asked
+    by = checked_breakdowns(by, evaluator.dataset)
+    ranked_facts = evaluator.asked
     with showing(progress):
         entries = named_entries(sources, None if names is None else as_list("names", names), evaluator)
         if baseline:
@@ -108,11 +109,10 @@ def compare_runs(
     labels = [entry.label for entry in entries]
     against = _row_called(against, entries, sources)
 
-    reciprocals, steps = (
-        np.stack([(1 / entry.ranks).mean(axis=0) for entry in entries]),
-        len(np.unique(ranked_facts[:, STEP])),
-    )
-    mrrs, resampled = reciprocals.mean(axis=1), resampled_means(reciprocals, ranked_facts[:, STEP])
+    reciprocals = np.stack([(1 / entry.ranks).mean(axis=0) for entry in entries])
+    steps = len(np.unique(ranked_facts[:, STEP]))
+    mrrs = reciprocals.mean(axis=1)
+    resampled = resampled_means(reciprocals, ranked_facts[:, STEP])
     rows = [
         {"model": entry.label, "seeds": len(entry.ranks), "runs": entry.runs, **over_seeds(entry.ranks)}
         | {"label": entry.shown_as or entry.label}
@@ -210,7 +210,8 @@ def _plugin_of(
     path: str | os.PathLike[str], plugins: Sequence[str | type[Forecaster]]
 ) -> type[Forecaster] | None:
     """Of the classes that the user named, the one that the run or its critic was trained with."""
-    manifest, classes = RunFolder(path).manifest(), [forecaster_class(plugin) for plugin in plugins]
+    manifest = RunFolder(path).manifest()
+    classes = [forecaster_class(plugin) for plugin in plugins]
     used = {name.rpartition(":")[2] for name in (manifest.agent, manifest.critic) if name}
     exact = [
         kind

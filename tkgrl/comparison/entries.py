@@ -69,7 +69,8 @@ def entries_of(runs: Sequence[Run], evaluator: Evaluator) -> list[Entry]:
                 "would count twice. Leave one out."
             )
         seeds[run.config.seed] = run
-    firsts, entries = [next(iter(seeds.values())) for seeds in groups.values()], []
+    firsts = [next(iter(seeds.values())) for seeds in groups.values()]
+    entries = []
     for (label, shown_as), seeds in zip(model_names(firsts), groups.values(), strict=True):
         report(f"Ranking {label}")
         ranks = [evaluator.ranks(evaluator.final_scorer(run.model)).mean for run in seeds.values()]
@@ -113,7 +114,8 @@ def _outside_entry(source: PolicyResult | Path, evaluator: Evaluator) -> Entry:
     if isinstance(source, Path):
         ranks, stated = read_per_query(source, evaluator)
         return Entry(source.stem, ranks[None], [str(source)], unstated=not stated)
-    ours, theirs = evaluator.describe() | {"split": evaluator.split}, source["protocol"] | source["ranked"]
+    ours = evaluator.describe() | {"split": evaluator.split}
+    theirs = source["protocol"] | source["ranked"]
     for key in ours.keys() - {"dataset"}:
         if theirs[key] != ours[key]:
             raise UserError(
@@ -146,7 +148,8 @@ def named_entries(
     for key, members in rows.items():
         if not isinstance(members[0], Run):
             parts = [outside[id(member)] for member in members]
-            ranks, paths = np.concatenate([part.ranks for part in parts]), [part.runs[0] for part in parts]
+            ranks = np.concatenate([part.ranks for part in parts])
+            paths = [part.runs[0] for part in parts]
             entry = Entry(parts[0].label, ranks, paths, unstated=any(part.unstated for part in parts))
         else:
             entry = next(of_runs, None) or entries_of(cast(list[Run], members), evaluator)[0]

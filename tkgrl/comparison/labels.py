@@ -48,7 +48,8 @@ def _departures(run: Run, base: Mapping[str, Any]) -> dict[str, Any]:
 
 def _paper_of(run: Run) -> tuple[str, dict[str, Any]] | None:
     """The paper's config that `run` follows, and how it departs from it, if that is less than from ours."""
-    agent, config_name = (manifest := RunFolder(run.path).manifest()).agent, manifest.config_name
+    agent = (manifest := RunFolder(run.path).manifest()).agent
+    config_name = manifest.config_name
     papers = {
         name: _departures(run, read_shipped(name))
         for name in shipped_configs()
@@ -75,7 +76,8 @@ def model_names(runs: Sequence[Run]) -> list[tuple[str, str]]:
 
     Where a model has a paper's config, the label says so if the run has tkgrl's settings instead.
     """
-    papers, names = [_paper_of(run) for run in runs], list[tuple[str, str]]()
+    papers = [_paper_of(run) for run in runs]
+    names = list[tuple[str, str]]()
     for run, paper in zip(runs, papers, strict=True):
         manifest = RunFolder(run.path).manifest()
         rivals = [
@@ -102,7 +104,8 @@ def _has_own_config(run: Run, rivals: Sequence[Run]) -> bool:
 
 def _telling(run: Run, rivals: Sequence[Run]) -> dict[str, Any]:
     """The settings in which `run` differs from a rival, but for those that only follow from an algorithm."""
-    settings, others = settings_of(run), [settings_of(rival) for rival in rivals]
+    settings = settings_of(run)
+    others = [settings_of(rival) for rival in rivals]
     differing = {
         key: value for key, value in settings.items() if any(other.get(key) != value for other in others)
     }

@@ -53,7 +53,8 @@ def plot_comparison(comparison: dict[str, Any], path: str | os.PathLike[str]) ->
         _label_rows(top, [row.get("label", row["model"]) for row in rows], "All queries")
         for axes, (by, parts) in zip(panels, shown.items(), strict=True):
             for model, style in styles.items():
-                mrrs, places = [100 * part["mrr"][model] for part in parts], range(len(parts))
+                mrrs = [100 * part["mrr"][model] for part in parts]
+                places = range(len(parts))
                 axes.plot(
                     *((places, mrrs) if by in _IN_TIME else (mrrs, places)),
                     linestyle="-" if by in _IN_TIME else "",

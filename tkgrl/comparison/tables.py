@@ -131,13 +131,12 @@ def _for_latex(text: str) -> str:
 
 
 def _csv(comparison: dict[str, Any]) -> str:
-    against, protocol = (
-        comparison["bootstrap"]["against"],
-        {"split": comparison["split"]} | comparison["protocol"],
-    )
+    against = comparison["bootstrap"]["against"]
+    protocol = {"split": comparison["split"]} | comparison["protocol"]
     records = []
     for row in comparison["rows"]:
-        lead, named = row["leads"].get(against, {}), {"model": row["model"], "seeds": row["seeds"]}
+        lead = row["leads"].get(against, {})
+        named = {"model": row["model"], "seeds": row["seeds"]}
         low, high = lead.get("interval") or (None, None)
         records.append(
             named

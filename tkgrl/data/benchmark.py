@@ -135,7 +135,8 @@ def read_benchmark(folder: Path, options: TableOptions | None = None) -> Dataset
         for kind, count in zip(("entity", "relation"), counts, strict=True)
     )
     timeline = events.stamps.timeline(options.time_unit, may_coarsen=False)
-    facts, kept = renumbered(events.facts(timeline), entity_ids, relation_ids), events.kept(timeline)
+    facts = renumbered(events.facts(timeline), entity_ids, relation_ids)
+    kept = events.kept(timeline)
     if events.are_spells:  # They reach across the folder's splits.
         splits, note = split_facts(facts, timeline, None)
         rows.notes.append(note)
@@ -239,7 +240,8 @@ def _vocabulary(
     def error(text: str, cause: str) -> UserError:
         return UserError(f"{events.rows.first_place(roles, text)}: {cause}")
 
-    names, notes = read_names(path, limit, encoding) if path else {}, events.notes
+    names = read_names(path, limit, encoding) if path else {}
+    notes = events.notes
     ids_by_name = {name: id_ for id_, name in names.items()}
     numbers = [text for text in texts if is_id(text)]
     codes_as_names = (
@@ -255,7 +257,9 @@ def _vocabulary(
     else:
         notes.append(f"the {kind} columns hold names, numbered in sorted order")
         ids_by_name = {name: id_ for id_, name in enumerate(sorted(texts))}
-        names, count, missing = dict(enumerate(ids_by_name)), None, ""
+        names = dict(enumerate(ids_by_name))
+        count = None
+        missing = ""
 
     for text in texts:
         id_ = ids_by_name.get(text)

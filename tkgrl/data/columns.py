@@ -10,7 +10,9 @@ import numpy as np
 from tkgrl._utils.arrays import Ints, run_starts
 
 SUBJECT, RELATION, OBJECT, STEP = range(4)
-SUBJECT_RELATION, TRIPLE, FACT = slice(OBJECT), slice(STEP), slice(STEP + 1)
+SUBJECT_RELATION = slice(OBJECT)
+TRIPLE = slice(STEP)
+FACT = slice(STEP + 1)
 ENDS = [SUBJECT, OBJECT]
 LAST_STEP = 4  # Of a span, which is a fact that holds from its `STEP` to this one.
 

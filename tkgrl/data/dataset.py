@@ -250,10 +250,8 @@ def facts_from(data: Dataset, step: int) -> Ints:
 
 def rewritten_from(data: Dataset, step: int, facts: Ints, **changes: Any) -> Dataset:
     """The facts of `data` before `step` and then `facts`, as one split. Only the latter are sorted."""
-    earlier, none = (
-        [split[: np.searchsorted(split[:, STEP], step)] for split in map(data.split, SPLITS)],
-        facts[:0],
-    )
+    earlier = [split[: np.searchsorted(split[:, STEP], step)] for split in map(data.split, SPLITS)]
+    none = facts[:0]
     if not data.split_by_time:
         earlier, facts = [], np.concatenate([*earlier, facts])
     rewritten = replace(data, train=facts, valid=none, test=none, **changes)

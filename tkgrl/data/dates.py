@@ -129,8 +129,10 @@ def _formatted(texts: Sequence[str], date_format: str) -> list[datetime]:
 def _readings(day: str) -> dict[str, datetime]:
     """What `day` means under each order in which it is a date."""
     day = re.sub("[年月日]", " ", day)
-    numbers, words = re.findall(r"\d+", day), re.findall("[A-Za-z]+", day)
-    names_month, full_year = any(map(_ENGLISH.month, words)), any(len(number) == 4 for number in numbers)
+    numbers = re.findall(r"\d+", day)
+    words = re.findall("[A-Za-z]+", day)
+    names_month = any(map(_ENGLISH.month, words))
+    full_year = any(len(number) == 4 for number in numbers)
     is_month = len(numbers) + names_month == 2 and full_year
     if ":" in day or any(len(number) not in (1, 2, 4) for number in numbers):
         return {}

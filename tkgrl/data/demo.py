@@ -77,7 +77,9 @@ def generate_demo() -> Dataset:
         for _ in range(_STARTS_A_DAY):
             a = dice.port(ports)
             b = partners[a][dice.below(4)] if dice.random() < 0.6 else dice.port(ports, a)
-            story, follows, soon = dice.below(6), dice.random() < 0.9, day + 1 + dice.below(3)
+            story = dice.below(6)
+            follows = dice.random() < 0.9
+            soon = day + 1 + dice.below(3)
             if story == 0:
                 events[day].add((a, _PROPOSE, b))
                 if follows:
@@ -99,7 +101,8 @@ def generate_demo() -> Dataset:
                     events[soon + 1].add((a, _INVITE, adviser))
     facts = np.array([(*event, day) for day in range(_DAYS) for event in events[day]])
     train, valid, test = np.split(facts, np.searchsorted(facts[:, STEP], [_VALID_FROM, _TEST_FROM]))
-    entities, relations = Vocabulary("entity", names), Vocabulary("relation", _RELATIONS)
+    entities = Vocabulary("entity", names)
+    relations = Vocabulary("relation", _RELATIONS)
     return Dataset(
         "demo", entities, relations, Timeline("2024-01-01", "day"), train, valid, test, synthetic=True
     )

@@ -28,7 +28,9 @@ def with_entity_list(data: Dataset, options: TableOptions) -> Dataset:
     for role in _WORDS:
         rows.columns.setdefault(role, filled_with("", len(rows.used)))
     rows.reject(rows.holding("name", [""]), "no name", lambda _: "the name is empty")
-    known, listed, faults = data.entities, dict[tuple[str, str], tuple[str, str]](), dict[int, str]()
+    known = data.entities
+    listed = dict[tuple[str, str], tuple[str, str]]()
+    faults = dict[int, str]()
     for row in np.flatnonzero(rows.used).tolist():
         name, type_, group, side = (rows.cell(role, row) for role in _WORDS)
         try:
@@ -61,7 +63,8 @@ def with_entity_list(data: Dataset, options: TableOptions) -> Dataset:
     ids = np.array([places[key] for key in old]), np.arange(data.num_relations)
     splits: dict[str, Any] = {split: renumbered(data.split(split), *ids) for split in SPLITS}
     notes = (*data.notes, note, *(each for each in rows.notes if each.endswith("(--entities)")))
-    kept, left_out = data.kept and data.kept.renumbered(*ids), (*data.left_out, *rows.left_out)
+    kept = data.kept and data.kept.renumbered(*ids)
+    left_out = (*data.left_out, *rows.left_out)
     return replace(data, entities=entities, notes=notes, kept=kept, left_out=left_out, **splits)
 
 

@@ -55,11 +55,10 @@ class KeptCells:
 
     def outside(self, first: int, last: int) -> Self:
         """What is left of the rows without the steps from `first` to `last`."""
-        before, after = self.only(self.spans[:, STEP] < first), self.only(self.spans[:, LAST_STEP] > last)
-        before.spans[:, LAST_STEP], after.spans[:, STEP] = (
-            before.spans[:, LAST_STEP].clip(max=first - 1),
-            after.spans[:, STEP].clip(last + 1),
-        )
+        before = self.only(self.spans[:, STEP] < first)
+        after = self.only(self.spans[:, LAST_STEP] > last)
+        before.spans[:, LAST_STEP] = before.spans[:, LAST_STEP].clip(max=first - 1)
+        after.spans[:, STEP] = after.spans[:, STEP].clip(last + 1)
         return replace(
             self, spans=np.vstack([before.spans, after.spans]), cells=np.vstack([before.cells, after.cells])
         )
@@ -84,7 +83,8 @@ class KeptCells:
 
     def __add__(self, other: "KeptCells") -> "KeptCells":
         """The rows of both. A column that one of them lacks is empty there."""
-        columns, texts = tuple(dict.fromkeys(self.columns + other.columns)), [*self.texts, *other.texts, ""]
+        columns = tuple(dict.fromkeys(self.columns + other.columns))
+        texts = [*self.texts, *other.texts, ""]
         cells = np.full((len(self.cells) + len(other.cells), len(columns)), len(texts) - 1, dtype=np.int32)
         cells[: len(self.cells), : len(self.columns)] = self.cells
         cells[len(self.cells) :, list(map(columns.index, other.columns))] = other.cells + len(self.texts)

@@ -108,7 +108,8 @@ def _reading(known: Dataset, events: Events, old: Ints, facts: Ints, covered: Bo
     """What it means that some `facts` are known already. `old` are the known ones from their first step."""
     if not len(facts) or not len(old):
         return "add"
-    first, last = facts[:, STEP].min(), known.timeline.steps(events.stamps.of_rows()).max()
+    first = facts[:, STEP].min()
+    last = known.timeline.steps(events.stamps.of_rows()).max()
     within = old[:, STEP] <= max(last, facts[:, STEP].max())
     # A table may start or stop among the rows of one time.
     inside = ((old[:, STEP] > first) | (first == 0)) & ((old[:, STEP] < last) | (last >= known.num_steps - 1))

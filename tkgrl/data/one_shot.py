@@ -41,7 +41,9 @@ def period_length(num_steps: int) -> int:
 
 def one_shot_periods(dataset: Dataset, settings: OneShotSettings) -> dict[str, Period]:
     """Training, validation and test, which follow each other in time and share no sparse relation."""
-    facts, least, most = in_time_order(dataset.facts), settings.least_facts, settings.most_facts
+    facts = in_time_order(dataset.facts)
+    least = settings.least_facts
+    most = settings.most_facts
     counts = np.bincount(facts[:, RELATION], minlength=dataset.num_relations)
     sparse = np.random.default_rng(settings.assignment).permutation(
         np.flatnonzero((counts >= least) & (counts <= most))
@@ -53,7 +55,8 @@ def one_shot_periods(dataset: Dataset, settings: OneShotSettings) -> dict[str, P
             f"{counts.min():,} to {counts.max():,}. Change --least-facts or --most-facts."
         )
     valid, test = (max(round(share * len(sparse)), 1) for share in (_VALID_SHARE, _TEST_SHARE))
-    end, length = dataset.num_steps, period_length(dataset.num_steps)
+    end = dataset.num_steps
+    length = period_length(dataset.num_steps)
     shares = {
         "train": (sparse[valid + test :], 0, end - 2 * length),
         "valid": (sparse[:valid], end - 2 * length, end - length),

@@ -15,7 +15,8 @@ def unmatched(events: Ints, others: Ints) -> Bools:
     """Which of `events` [E, 4] are left over when each row of `others` has taken one that is equal to it."""
     others = others[among(others, events)]
     distinct, numbers = unique_rows(np.concatenate([others, events]))
-    taken, numbers = np.bincount(numbers[: len(others)], minlength=len(distinct)), numbers[len(others) :]
+    taken = np.bincount(numbers[: len(others)], minlength=len(distinct))
+    numbers = numbers[len(others) :]
     order = np.argsort(numbers, kind="stable")
     copies = np.empty(len(events), dtype=np.int64)  # How many equal ones come before each.
     copies[order] = np.arange(len(events)) - np.searchsorted(numbers[order], numbers[order])
@@ -36,7 +37,8 @@ def clear_reading(older: Ints, newer: Ints, covered: Bools, duplicates: float) -
     duplicates: the tables' `duplicate_share`.
     """
     lacking = unmatched(older, newer)
-    shared, gaps = int((~lacking).sum()), int((lacking & covered).sum())
+    shared = int((~lacking).sum())
+    gaps = int((lacking & covered).sum())
     if not shared:
         return "add"
     if 0 < gaps < covered.sum() / 2:  # A new edition that takes rows back, or just an incomplete one.

@@ -17,7 +17,8 @@ def before_stray_tail(times: Ints, rows: Ints) -> int:
     # Recent gaps are those of the later half of the rows, since old records are often sparse.
     middle = int(np.searchsorted(so_far, so_far[-1] / 2))
     for last in range(max(_LEAST_GAPS, len(times) - 1 - _MOST_ROWS), len(times) - 1):
-        tail_times, tail_rows = len(times) - 1 - last, so_far[-1] - so_far[last]
+        tail_times = len(times) - 1 - last
+        tail_rows = so_far[-1] - so_far[last]
         is_few = tail_times <= _MOST_TIMES or tail_rows <= _MOST_ROWS
         if is_few and tail_rows <= max(2, _MOST_SHARE * so_far[-1]):
             gaps = np.diff(times[min(middle, last - _LEAST_GAPS) : last + 1])

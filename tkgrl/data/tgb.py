@@ -44,7 +44,9 @@ class TGBSource:
 
     def __init__(self, name: str, by_day: bool = True) -> None:
         """Without `by_day`, local midnights stay plain numbers, as saved runs may have them."""
-        self._name, self._folder, self._by_day = name, _folder(name), by_day
+        self._name = name
+        self._folder = _folder(name)
+        self._by_day = by_day
         # It writes what it has parsed beside the data, which may be read-only, and never checks that again.
         with tempfile.TemporaryDirectory() as scratch:
             files = {"fname": str(self._folder / f"{name}_edgelist.csv"), "nodefile": None}
@@ -66,7 +68,8 @@ class TGBSource:
                 f"{self._folder} has {len(facts):,} facts where {self._name} has {published:,}: it is "
                 "truncated or another variant. Download it again, or load its edge list as a table."
             )
-        entities, relations = int(facts[:, ENDS].max()) + 1, len(np.unique(facts[:, RELATION]))
+        entities = int(facts[:, ENDS].max()) + 1
+        relations = len(np.unique(facts[:, RELATION]))
         if facts[:, RELATION].min() != 0 or facts[:, RELATION].max() != relations - 1:
             raise UserError(
                 f"The relations of {self._name} must be numbered from 0 without gaps, as TGB assumes."
@@ -102,7 +105,8 @@ class TGBSource:
 
     def negative_sampler(self, split: str) -> Any:
         """TGB's own, with the sets of its `split`, `val` or `test`."""
-        path, sampler = self._folder / f"{self._name}_{split}_ns.pkl", self._loaded.negative_sampler
+        path = self._folder / f"{self._name}_{split}_ns.pkl"
+        sampler = self._loaded.negative_sampler
         try:
             with path.open("rb") as file:
                 sampler.eval_set[split] = _ArraysOnly(file).load()

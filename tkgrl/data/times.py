@@ -52,7 +52,8 @@ class Times:
 
     def describe(self, texts: Sequence[str]) -> str:
         """How they were read from `texts`, shown by the earliest."""
-        text, value = texts[int(self.values.argmin())], self.values.min()
+        text = texts[int(self.values.argmin())]
+        value = self.values.min()
         if not self.dated:
             return f"times are plain numbers, not dates{self.remark} (--date-format)"
         moment = str(np.datetime64(int(value), "m")).removesuffix("T00:00")
@@ -97,7 +98,8 @@ def read_times(
 
 def in_own_zone(instants: Times, utc: bool | None) -> Times:
     """`instants`, which are in UTC since their zone was not stored, as days if they are local midnights."""
-    minutes, clocks = instants.values, set(np.unique(instants.values % DAY).tolist())
+    minutes = instants.values
+    clocks = set(np.unique(instants.values % DAY).tolist())
     days = None if utc else local_days(minutes)
     # A few newer times cannot show a pattern, but then the earlier ones have. Noon is no zone's midnight.
     if days is None and not utc and len(clocks) == 1 + (utc is False and len(clocks) == 2):
@@ -159,7 +161,9 @@ def _numbers(texts: Sequence[str], decimals: int | None) -> Times:
 
 def _compact(texts: Sequence[str], date_format: str) -> Dates:
     """Digits alone, from the year on. strptime would read 2014218, which has lost one, without a word."""
-    digits, moments, unfit = len(date_format) + 2, [], []
+    digits = len(date_format) + 2
+    moments = []
+    unfit = []
     for text in texts:
         stamp = text[:10].replace("-", "")[:digits] if text[10:11] == "T" else re.sub(r"\.0+$", "", text)
         try:

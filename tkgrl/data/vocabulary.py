@@ -82,7 +82,8 @@ class Vocabulary:
         details = {
             key: (*details, *added.get(key, [""] * len(names))) for key, details in self.details.items()
         }
-        longer, count = Vocabulary(self.kind, (*self.names, *names), **details), len(self)
+        longer = Vocabulary(self.kind, (*self.names, *names), **details)
+        count = len(self)
         # Indexing the names again would take longer than all else that a day's new events call for.
         longer._ids = longer._indexed(self._ids, count)
         longer._ids_by_plain_name = longer._indexed_plainly(self._ids_by_plain_name, count)
@@ -106,7 +107,8 @@ class Vocabulary:
         """The ids by side and spelling, given the `earlier` ones, of the names before the id `first`."""
         ids = dict(earlier)
         for id_, name in enumerate(self.names[first:], first):
-            side, usual = self.sides[id_] if self.sides else "", _spellings(name)[-1]
+            side = self.sides[id_] if self.sides else ""
+            usual = _spellings(name)[-1]
             if (side, usual) not in ids or self.names[ids[side, usual]] != usual:  # An exact spelling wins.
                 ids[side, usual] = id_
             ids[side, name] = id_

@@ -49,7 +49,8 @@ class CriticPredictions:
         """
         rows = self.rows(facts)
         slots = (self.probabilities[rows].cumsum(axis=1) < rng.random((len(rows), 1))).sum(axis=1)
-        drawn, taught = (rng.random(len(rows)) < share) & (slots < self.entities.shape[1]), facts.copy()
+        drawn = (rng.random(len(rows)) < share) & (slots < self.entities.shape[1])
+        taught = facts.copy()
         taught[drawn, OBJECT] = self.entities[rows[drawn], slots[drawn]]
         return taught
 

@@ -47,10 +47,8 @@ def _named_reward(name: str, data: Dataset, shaping_steps: int) -> Reward | Path
 
 
 def _checked_facts(rows: Any, data: Dataset) -> Ints:
-    facts, bounds = (
-        np.asarray(rows),
-        [data.num_entities, 2 * data.num_relations, data.num_entities, limits.STEPS],
-    )
+    facts = np.asarray(rows)
+    bounds = [data.num_entities, 2 * data.num_relations, data.num_entities, limits.STEPS]
     is_table = facts.ndim == 2 and facts.shape[1] == 4 and len(facts) > 0 and facts.dtype.kind in "iu"
     if not is_table or facts.min() < 0 or (facts.max(axis=0) >= bounds).any():
         raise UserError("asked must be rows of this dataset's ids: subject, relation, object and step.")
@@ -154,7 +152,8 @@ class Episodes:
     def observation_space(self) -> spaces.Dict:
         """Ids stand in integer boxes, so that libraries pass them on as indices and not one-hot."""
         rules, stay = self.walker.rules, self.walker.stay
-        entity, step = max(self.dataset.num_entities - 1, 1), self.dataset.num_steps
+        entity = max(self.dataset.num_entities - 1, 1)
+        step = self.dataset.num_steps
 
         def box(highest: list[int], *rows: int) -> spaces.Box:
             return spaces.Box(0, np.tile(highest, (*rows, 1)), dtype=np.int64)
@@ -226,7 +225,8 @@ class Episodes:
         data, (here, relation, _, now) = self.dataset, self.asked[self.rows[episode]]
 
         def line(step: int, start: str, relation: int, end: str) -> str:
-            name, time = data.relations[relation % data.num_relations], data.timeline.label(step)
+            name = data.relations[relation % data.num_relations]
+            time = data.timeline.label(step)
             subject, object_ = (start, end) if relation < data.num_relations else (end, start)
             return f"{time}  {subject} --[{name}]--> {object_}"
 

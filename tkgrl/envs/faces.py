@@ -37,7 +37,8 @@ class TemporalWalkEnv(gymnasium.Env[Observation, Any]):
             choose("render mode", render_mode, self.metadata["render_modes"])
         if not settings.get("padded", True):
             raise UserError("Only the vector environment has observations that are not padded.")
-        self.episodes, self.render_mode = Episodes(1, dataset, **settings), render_mode
+        self.episodes = Episodes(1, dataset, **settings)
+        self.render_mode = render_mode
         self.observation_space, self.action_space = (
             self.episodes.observation_space,
             self.episodes.action_space,
@@ -58,7 +59,8 @@ class TemporalWalkEnv(gymnasium.Env[Observation, Any]):
         if not self._started or episodes.ended[0]:
             raise gymnasium.error.ResetNeeded("No episode is under way. Call reset() first.")
         reward = float(episodes.step(action, self.np_random)[0])
-        observation, info = unbatched(episodes.observe(), 0), unbatched(episodes.describe(), 0)
+        observation = unbatched(episodes.observe(), 0)
+        info = unbatched(episodes.describe(), 0)
         return observation, reward, bool(episodes.ended[0]), False, info
 
     def action_masks(self) -> Bools:
@@ -139,7 +141,9 @@ class TemporalWalkVectorEnv(VectorEnv[Observation, Any, Any]):
         rewards = episodes.step(actions, self.np_random)
         terminated, finals = episodes.ended & ~over, {}
         if self.autoreset_mode is AutoresetMode.SAME_STEP and terminated.any():
-            over, batch, last = terminated, episodes.observe(), np.full(self.num_envs, None)
+            over = terminated
+            batch = episodes.observe()
+            last = np.full(self.num_envs, None)
             last[over] = [unbatched(batch, row) for row in np.flatnonzero(over).tolist()]
             finals = _flagged({"final_obs": last, "final_info": _flagged(episodes.describe(), over)}, over)
         if over.any():

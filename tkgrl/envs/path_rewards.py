@@ -42,12 +42,14 @@ class DiversityReward:
     weight: float = 0.1
 
     def __call__(self, walked: Walked) -> Floats:
-        rewards, hits = walked.hit.astype(float), np.flatnonzero(walked.hit)
+        rewards = walked.hit.astype(float)
+        hits = np.flatnonzero(walked.hit)
         if len(hits):
             asked, relations = walked.facts[hits, RELATION], walked.path[hits, :, 0]
             stays_last = np.argsort(relations == walked.stay, axis=1, kind="stable")
             patterns = unique_rows(np.column_stack([asked, np.take_along_axis(relations, stays_last, 1)]))[1]
-            alike, rivals = np.bincount(patterns)[patterns], np.bincount(asked)[asked]
+            alike = np.bincount(patterns)[patterns]
+            rivals = np.bincount(asked)[asked]
             rewards[hits] += self.weight * (rivals - alike) / np.maximum(rivals - 1, 1)
         return rewards
 

@@ -248,8 +248,10 @@ def fit_gap_dirichlets(facts: Ints, num_relations: int, window: int) -> Floats:
     codes = answer * span + step
     order = sorting_order(codes)
     starts = run_starts(codes := codes[order])
-    slots, counts = codes[starts], np.diff(starts, append=len(codes))
-    steps, firsts = slots % span, np.searchsorted(slots, slots - window)
+    slots = codes[starts]
+    counts = np.diff(starts, append=len(codes))
+    steps = slots % span
+    firsts = np.searchsorted(slots, slots - window)
     sums = starts - starts[firsts]
 
     # Facts of one relation and slot are the same observation.

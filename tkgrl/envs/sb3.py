@@ -40,10 +40,8 @@ class SB3VecEnv(VecEnv):
         observations, rewards, ended, _, infos = self.native.step(self._actions)
         each = [_own_info(infos["final_info"] if over else infos, row) for row, over in enumerate(ended)]
         for row in np.flatnonzero(ended).tolist():
-            each[row]["terminal_observation"], self.reset_infos[row] = (
-                infos["final_obs"][row],
-                _own_info(infos, row),
-            )
+            each[row]["terminal_observation"] = infos["final_obs"][row]
+            self.reset_infos[row] = _own_info(infos, row)
         return (
             observations,
             rewards.astype(np.float32),

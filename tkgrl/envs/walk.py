@@ -76,7 +76,8 @@ class Walks(NamedTuple):
 
 def start_walks(queries: Ints, stay: int) -> Walks:
     """A walk without a limit on its reach at the subject of each query. `stay` is the id of staying."""
-    rows, (subject, _, now) = np.arange(len(queries)), queries.T.astype(np.int64, order="C")
+    rows = np.arange(len(queries))
+    subject, _, now = queries.T.astype(np.int64, order="C")
     zeros = np.zeros_like(rows)
     return Walks(rows, now, zeros, subject, zeros.copy(), zeros + stay, zeros.copy(), zeros + limits.STEPS)
 

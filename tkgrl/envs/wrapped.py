@@ -41,7 +41,8 @@ class WrappedPolicy:
 
     def __init__(self, policy: Callable[[Any], Any], env: Any) -> None:
         self.__module__, _, self.__qualname__ = code_name(policy).partition(":")
-        self._policy, self._layers = policy, [one for one in wrappers_around(env) if not _is_bystander(one)]
+        self._policy = policy
+        self._layers = [one for one in wrappers_around(env) if not _is_bystander(one)]
         self.names = [type(layer).__name__ for layer in self._layers if _acts_on_policy(layer)]
         self._bare_actions = None
         if not isinstance(
@@ -61,10 +62,8 @@ class WrappedPolicy:
         logits = self._policy(seen)
         if not self.names:
             return logits
-        legal, logits = (
-            observation["mask"] != 0,
-            np.array(logits.cpu() if hasattr(logits, "cpu") else logits, float),
-        )
+        legal = observation["mask"] != 0
+        logits = np.array(logits.cpu() if hasattr(logits, "cpu") else logits, float)
         mask = seen.get("mask") if isinstance(seen, Mapping) else None
         if mask is not None and np.shape(mask) == logits.shape and not hasattr(self._layers[-1], "venv"):
             logits[np.asarray(mask) == 0] = -np.inf
@@ -170,10 +169,12 @@ def _frozen_copy(env: Any) -> Any:
 def _probe(env: Any) -> None:
     """Refuse `env` unless its wrappers treat an observation or action alike, whatever came before it."""
     played, applied = _frozen_copy(env), _frozen_copy(env)
-    layers, bare_actions = wrappers_around(applied), _bare_actions(applied)
+    layers = wrappers_around(applied)
+    bare_actions = _bare_actions(applied)
     if not np.array_equal(bare_actions, _bare_actions(applied)):  # type: ignore[arg-type]
         raise _cannot_follow(layers)
-    episodes, is_vector = played.unwrapped.episodes, isinstance(env, VectorEnv)
+    episodes = played.unwrapped.episodes
+    is_vector = isinstance(env, VectorEnv)
     if bare_actions is None:
         bare_actions = np.arange(episodes.action_space.n)
     observations = []

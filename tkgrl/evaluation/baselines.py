@@ -60,7 +60,8 @@ def tuned_recurrency(data: Dataset, validator: Evaluator | None = None) -> Forec
     def validate(scorer: Scorer) -> Validation:
         return Validation(validator.asked[:, RELATION], validator.ranks(scorer).mean)
 
-    model, rng = Recurrency(RecurrencyConfig(), names), np.random.default_rng(0)
+    model = Recurrency(RecurrencyConfig(), names)
+    rng = np.random.default_rng(0)
     [search] = model.phases(Context(data.train, validator.history.until(data.valid[0, STEP]), rng, validate))
     with showing(False):
         list(search.run_epoch(0, rng))

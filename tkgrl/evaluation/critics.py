@@ -40,12 +40,14 @@ def check_critic(trained_on: Dataset, data: Dataset, label: str) -> None:
 
 def top_predictions(critic: Scorer, history: History, ranked_facts: Ints, top: int) -> CriticPredictions:
     """The `top` answers of `critic`, which gives log-probabilities, for each fact `ranked_facts` [F, 4]."""
-    queries, top = distinct_queries(queries_of(ranked_facts))[0], min(top, history.num_entities)
+    queries = distinct_queries(queries_of(ranked_facts))[0]
+    top = min(top, history.num_entities)
     entities = np.empty((len(queries), top), dtype=np.int32)
     probabilities = np.empty((len(queries), top), dtype=np.float32)
     with progress.bar("critic", len(queries), " queries") as bar:
         for rows, scores in scored_batches(critic, history, queries):
             best = torch.as_tensor(scores).topk(top, dim=1, sorted=False)
-            entities[rows], probabilities[rows] = as_numpy(best.indices), as_numpy(best.values.exp())
+            entities[rows] = as_numpy(best.indices)
+            probabilities[rows] = as_numpy(best.values.exp())
             bar.update(len(scores))
     return CriticPredictions(queries, entities, probabilities)

@@ -36,9 +36,12 @@ class Evaluator:
 
     def __init__(self, dataset: Dataset, split: str, protocol: Protocol | None = None) -> None:
         choose("split", split, ("valid", "test"))
-        self.dataset, self.split, self.protocol = dataset, split, protocol or Protocol()
+        self.dataset = dataset
+        self.split = split
+        self.protocol = protocol or Protocol()
         self._ranks_relations = task_description(self.protocol.task).ranks_relations
-        (self.history, facts, true), relations = self._facts(), dataset.num_relations
+        self.history, facts, true = self._facts()
+        relations = dataset.num_relations
         self.asked = with_inverses(facts, relations)
         self._ranker = self._new_ranker(true)
 

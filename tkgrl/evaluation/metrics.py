@@ -62,13 +62,15 @@ def parts(by: Breakdown, ranked_facts: Ints, data: Dataset) -> dict[str, Ints]:
         order = np.argsort(-np.bincount(groups), kind="stable")
         labels = {number: data.relations[number] for number in order.tolist()}
     elif by == "repeated":
-        groups, labels = is_new(ranked_facts, data), {0: "repeated", 1: "new"}
+        groups = is_new(ranked_facts, data)
+        labels = {0: "repeated", 1: "new"}
     elif by == "month":
         steps, places = np.unique(ranked_facts[:, STEP], return_inverse=True)
         months, numbers = np.unique(
             [str(data.timeline.label(step))[:7] for step in steps], return_inverse=True
         )
-        groups, labels = numbers[places], dict(enumerate(months.tolist()))
+        groups = numbers[places]
+        labels = dict(enumerate(months.tolist()))
     else:
         ahead = ranked_facts[:, STEP] - ranked_facts[:, STEP].min()
         # Stray facts, which lie far past all others, must not widen the parts.

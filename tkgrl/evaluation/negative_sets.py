@@ -24,7 +24,8 @@ class _ListedRanker(Ranker):
     def _counted(self, scores: Scores, places: Ints, rows: Ints) -> Ints:
         counts, scores = np.full((len(rows), 2), -1), as_numpy(scores)
         for count, place, fact in zip(counts, places, self.asked[rows], strict=True):
-            of_answer, theirs = scores[place, fact[OBJECT]], scores[place, self._rivals_of(fact)]
+            of_answer = scores[place, fact[OBJECT]]
+            theirs = scores[place, self._rivals_of(fact)]
             if not np.isnan(scores[place]).any():
                 count[:] = (theirs > of_answer).sum(), (theirs == of_answer).sum()
         return counts

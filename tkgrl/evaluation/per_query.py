@@ -63,7 +63,8 @@ def _stated(ranked_facts: Ints, data: Dataset) -> dict[str, list[Any]]:
 
 def write_per_query(file: Path, ranks: Ranks, evaluator: Evaluator) -> None:
     """Each row also has the protocol, so that the file cannot be compared under another."""
-    data, about = evaluator.dataset, evaluator.describe() | {"split": evaluator.split}
+    data = evaluator.dataset
+    about = evaluator.describe() | {"split": evaluator.split}
     assert ranks.probability is not None
     columns = _stated(ranks.asked, data) | {
         "rank": ranks.mean.tolist(),
@@ -136,8 +137,10 @@ def read_per_query(file: Path, evaluator: Evaluator) -> tuple[Floats, bool]:
     for row, fact in enumerate(ranked_facts.tolist()):
         waiting[tuple(fact)].append(row)
     as_subject, as_object = (_finder(data.entities, side) for side in SIDES)
-    relation, step = _finder(data.relations), cache(data.timeline.step)
-    ranks, most = np.zeros(len(ranked_facts)), max(data.num_entities, 2 * data.num_relations)
+    relation = _finder(data.relations)
+    step = cache(data.timeline.step)
+    ranks = np.zeros(len(ranked_facts))
+    most = max(data.num_entities, 2 * data.num_relations)
     columns = (
         np.array(texts, dtype=object)[codes] for texts, codes in map(table.__getitem__, (*_KEY, "rank"))
     )

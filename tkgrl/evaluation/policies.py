@@ -68,11 +68,10 @@ def evaluate_policy(
         raise UserError("env must be one of tkgrl's environments, as gymnasium.make or make_vec gives it.")
     if history is None:
         history = episodes.history if isinstance(episodes.history, str) else "single-step"
-    evaluator, rules = Evaluator(episodes.dataset, split, Protocol(filter, history)), episodes.walker.rules
-    by, file = (
-        checked_breakdowns(by, episodes.dataset),
-        None if per_query is None else checked_target(per_query),
-    )
+    evaluator = Evaluator(episodes.dataset, split, Protocol(filter, history))
+    rules = episodes.walker.rules
+    by = checked_breakdowns(by, episodes.dataset)
+    file = None if per_query is None else checked_target(per_query)
     if episodes.split not in (split, "train"):
         warnings.warn(
             f"The environment has the split {episodes.split!r}, but {split!r} is ranked. "

@@ -39,7 +39,8 @@ def _fitted(name: str) -> str:
 
 def protocol_lines(protocol: dict[str, Any], agent: str | None = None) -> list[str]:
     """The protocol, the model and the data in words, to print beside any figure."""
-    task, history = protocol.get("task", DEFAULT_TASK), protocol["history"]
+    task = protocol.get("task", DEFAULT_TASK)
+    history = protocol["history"]
     parts = [] if task == DEFAULT_TASK else [f"{task} task"]
     parts += [
         f"{protocol['filter']} filter",
@@ -87,7 +88,8 @@ def metrics_table(result: dict[str, Any], in_parts: bool) -> str:
 
 def verdict_text(metrics: dict[str, Any]) -> str:
     """For `metrics` shaped like a `metrics.json` that has baselines."""
-    agent, baselines = printable(metrics["agent"]), metrics["baselines"]
+    agent = printable(metrics["agent"])
+    baselines = metrics["baselines"]
     facts = metrics["test"]["queries"] // 2
     rows = {agent: metrics["test"]} | {_ABOUT[name]: result for name, result in baselines.items()}
     width = max(map(len, rows))
@@ -101,7 +103,8 @@ def verdict_text(metrics: dict[str, Any]) -> str:
         "earlier events. This is how often the true name came first, or near the top:"
     )
     key = "  MRR is 100 if the true name always comes first, and 50 if always second."
-    useless, conclusion = uselessness(metrics), [_conclusion(agent, baselines, facts)]
+    useless = uselessness(metrics)
+    conclusion = [_conclusion(agent, baselines, facts)]
     closing = textwrap.fill(
         " ".join(useless.values() if len(useless) > 1 else [*useless.values(), *conclusion]), _LINE
     )
@@ -114,7 +117,8 @@ def uselessness(metrics: dict[str, Any]) -> dict[str, str]:
     for side in ("object", "subject"):
         if side not in metrics["test"] or metrics["test"]["queries"] < 2 * _FEWEST_FACTS:
             continue
-        hits, new = metrics["test"][side]["hits@10"], metrics.get("new_answers", {}).get(side)
+        hits = metrics["test"][side]["hits@10"]
+        new = metrics.get("new_answers", {}).get(side)
         seldom = hits < _USELESS and metrics["test"]["queries"] >= 2 * _FEW_FACTS
         if not seldom and not (new and new["name"] > 1 - _USELESS):
             continue

@@ -16,7 +16,8 @@ def resampled_means(samples: Floats, steps: Ints) -> Floats:
 
     Whole steps are drawn because the queries of one step are not independent.
     """
-    places, rng = np.unique(steps, return_inverse=True)[1], np.random.default_rng(0)
+    places = np.unique(steps, return_inverse=True)[1]
+    rng = np.random.default_rng(0)
     totals = np.stack([np.bincount(places), *(np.bincount(places, row) for row in samples)])
     count, parts = totals.shape[1], []
     at_once = max(_DRAWS_AT_ONCE // count, 1)

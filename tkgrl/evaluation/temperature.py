@@ -65,7 +65,9 @@ def _likeliest_temperature(scores: torch.Tensor, of_answers: torch.Tensor) -> fl
     if not finite.any():
         return 1.0
     # The likelihood is concave in 1 / temperature, and peaks where the expected score is the answers' own.
-    observed, low, high = of_answers.sum(), -_LOG_RANGE, _LOG_RANGE
+    observed = of_answers.sum()
+    low = -_LOG_RANGE
+    high = _LOG_RANGE
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
         expected = (scores / math.exp(middle)).softmax(dim=1).mul_(finite).sum()

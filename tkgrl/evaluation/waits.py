@@ -45,7 +45,8 @@ def wait_quantiles(hazard: Hazard, horizons: Ints) -> Ints:
         while (enough - too_few > 1).any():
             middle = (too_few + enough + 1) // 2
             reached = -np.expm1(-hazard(middle)) >= share * chance
-            too_few, enough = np.where(reached, too_few, middle), np.where(reached, middle, enough)
+            too_few = np.where(reached, too_few, middle)
+            enough = np.where(reached, middle, enough)
         quantiles.append(enough)
     return np.stack(quantiles, axis=1)
 

@@ -49,13 +49,17 @@ class Answerer:
     @torch.no_grad()
     def entities(self, query: Ints, selection: Selection, before: Floats | None = None) -> Forecast:
         """The answers to `(subject, relation, step)`. Those that the model rules out are left out."""
-        model, names, history = self.model, self.model.names, self.history.until(query[QUERY_STEP])
+        model = self.model
+        names = self.model.names
+        history = self.history.until(query[QUERY_STEP])
         inverse, relation = divmod(int(query[RELATION]), model.num_relations)
-        start, time = names.entities[query[SUBJECT]], names.timeline.label(query[QUERY_STEP])
+        start = names.entities[query[SUBJECT]]
+        time = names.timeline.label(query[QUERY_STEP])
         named_query = Query(
             None if inverse else start, names.relations[relation], start if inverse else None, time
         )
-        scores, known = self.entity_scores(query), history.past_answers(query[:1], query[1:2]).entity
+        scores = self.entity_scores(query)
+        known = history.past_answers(query[:1], query[1:2]).entity
         side = "subject" if inverse else "object"
         best, answers, notes = selection.choose(names.entities, side, scores, known, before)
         if selection.paths is None:
@@ -79,8 +83,11 @@ class Answerer:
 
     def relations(self, pair: Ints, selection: Selection, before: Floats | None = None) -> Forecast:
         """The relations for `(subject, object, step)`."""
-        model, names, history = self.model, self.model.names, self.history.until(pair[QUERY_STEP])
-        scores, known = self.relation_scores(pair), history.past_links(pair[:1], pair[1:2]).relation
+        model = self.model
+        names = self.model.names
+        history = self.history.until(pair[QUERY_STEP])
+        scores = self.relation_scores(pair)
+        known = history.past_links(pair[:1], pair[1:2]).relation
         best, answers, notes = selection.choose(
             names.relations, None, scores, known[known < len(scores)], before
         )

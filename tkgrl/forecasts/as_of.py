@@ -140,7 +140,8 @@ class Renumbered(Predictor):
     def of(cls, predictor: Predictor) -> Self:
         """`predictor` as part of any table whose names start with its own."""
         part = cls(predictor.dataset, predictor._models, predictor.task)
-        part._known, part.numbering = predictor._known, Numbering.of_all(predictor.dataset)
+        part._known = predictor._known
+        part.numbering = Numbering.of_all(predictor.dataset)
         return part
 
     def continued(self, table: Dataset, since: int, end: int) -> Self:
@@ -179,7 +180,9 @@ class AsOf(Predictor):
         self, known: Renumbered, question: Question, answers: Ints
     ) -> tuple[Renumbered, Question]:
         """`known`, made able to answer `question` and list `answers`, and the question in its ids."""
-        table, ids, example = self.dataset, question.ids.copy(), question.example
+        table = self.dataset
+        ids = question.ids.copy()
+        example = question.example
         inverse, relation = divmod(int(ids[1]), table.num_relations)
         entities, relations = [ids[0]], []
         if question.for_relation:

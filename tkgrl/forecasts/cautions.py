@@ -34,7 +34,8 @@ class Cautions:
 
     def about_last_step(self, step: int) -> list[str]:
         """A caution if the data ends before `step`, with far fewer events than in any step just before."""
-        end, steps = self._data.forecast_step, self._history.facts()[:, STEP]
+        end = self._data.forecast_step
+        steps = self._history.facts()[:, STEP]
         *usual, last = np.diff(np.searchsorted(steps, np.arange(max(end - 1 - _COMPARED_STEPS, 0), end + 1)))
         if (
             self.latest_step(step) != end - 1
@@ -53,7 +54,8 @@ class Cautions:
         """Whether `entity` has long been silent, or never or not lately had `relation`, before `step`."""
         data, history = self._data, self._history.until(step)
         edges, _ = history.edges_into(entity)
-        name, label = quoted(data.entities[entity]), data.timeline.label
+        name = quoted(data.entities[entity])
+        label = data.timeline.label
         if not len(edges):
             return []
         cautions = []
@@ -83,7 +85,9 @@ class Cautions:
 
     def about(self, entities: Ints, step: int) -> list[str]:
         """The cautions about a forecast for `entities` at `step`."""
-        data, latest, time = self._data, self.latest_step(step), self._data.timeline.label(step)
+        data = self._data
+        latest = self.latest_step(step)
+        time = self._data.timeline.label(step)
         cautions = [
             f"{quoted(data.entities[entity])} has no facts before {time}, so this is a guess."
             for entity in entities[self._history.degree(entities, step) == 0]

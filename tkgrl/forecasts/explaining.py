@@ -112,7 +112,8 @@ class Naming:
         track_record: Callable[[Path], TrackRecord] | None = None,
     ) -> None:
         self._names, self._history, self._kept, self._facts = names, history, kept, facts
-        self._track_record, self._label = track_record, cache(names.timeline.label)
+        self._track_record = track_record
+        self._label = cache(names.timeline.label)
         present = int(history.present(np.array([history.cutoff]))[0])
         tenth = max(present // 10, 1)
         self._since = max(present - round(tenth, 1 - len(str(tenth))), 0)
@@ -131,8 +132,10 @@ class Naming:
         return Clue(facts[0].time, facts)
 
     def step(self, hop: Hop) -> Step:
-        entities, behind = self._names.entities, stated_facts(hop.all_edges, self._history.num_relations)
-        heaviest, steps = behind[: self._facts], np.unique(behind[:, STEP])
+        entities = self._names.entities
+        behind = stated_facts(hop.all_edges, self._history.num_relations)
+        heaviest = behind[: self._facts]
+        steps = np.unique(behind[:, STEP])
         facts = [self.fact(fact) for fact in map(tuple, heaviest.tolist())]
         drawn = steps[np.linspace(0, len(steps) - 1, min(len(steps), _TIMES_DRAWN)).astype(int)]
         parts = hop.kind, entities[hop.to], [facts[n] for n in np.argsort(-heaviest[:, STEP], kind="stable")]

@@ -60,10 +60,13 @@ def _measured(
     model: Forecaster, history: History, query: Ints, most: int | None, rng: np.random.Generator
 ) -> list[float]:
     """The size of the evidence, and the first answer's probability as it is and after each change."""
-    scores, rows = model.log_probabilities(history, query[None])[0], history.facts()
-    answer, relations = int(scores.argmax()), history.num_relations
+    scores = model.log_probabilities(history, query[None])[0]
+    rows = history.facts()
+    answer = int(scores.argmax())
+    relations = history.num_relations
     [(paths, _)] = evidence_of(model, history, query, np.array([answer]), scores, PATHS)
-    evidence, facts = facts_of(paths, relations, most), rows[run_starts(*rows.T)]
+    evidence = facts_of(paths, relations, most)
+    facts = rows[run_starts(*rows.T)]
     others = rng.permutation(facts[~among(facts, evidence)])
     anyones = (others[:, ENDS] != query[SUBJECT]).all(axis=1)
     random, latest = (

@@ -25,7 +25,9 @@ class KnownFacts:
     """
 
     def __init__(self, dataset: Dataset, earlier: tuple[Callable[[], History], int] | None = None) -> None:
-        self._dataset, self._earlier, self._lock = dataset, earlier, Lock()
+        self._dataset = dataset
+        self._earlier = earlier
+        self._lock = Lock()
         self._built: dict[str, Any] = {}
         self._locks: dict[str, Lock] = {}
 

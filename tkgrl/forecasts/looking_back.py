@@ -52,13 +52,15 @@ def history_of(
     """The facts of `entity` before `time`: all, or those with `other` or of `relation`."""
     data = predictor.dataset
     end = data.forecast_step if time is None else min(data.timeline.step(time), data.num_steps)
-    entity_id, opposite = data.entities.find(entity, side), side and SIDES[side == "subject"]
+    entity_id = data.entities.find(entity, side)
+    opposite = side and SIDES[side == "subject"]
     edges, _ = predictor._known.history.until(end).edges_into(entity_id)
     if other is not None:
         edges = edges[edges[:, SUBJECT] == data.entities.find(other, opposite)]
     if relation is not None:
         edges = edges[edges[:, RELATION] % data.num_relations == data.relations.find(relation)]
-    facts, sides = stated_facts(edges, data.num_relations), data.entities.sides
+    facts = stated_facts(edges, data.num_relations)
+    sides = data.entities.sides
     facts = facts[np.lexsort((*facts.T[2::-1], -facts[:, STEP]))]  # The index's order depends on later names.
     return EntityHistory(
         data.entities[entity_id],

@@ -36,7 +36,9 @@ def patterns(model: Forecaster, history: History, test_facts: Ints, sample: int)
     A pattern's `share` is of the probability on the top paths of the top answers, and `right` is the part
     of that which ended on a true answer.
     """
-    rng, summaries, half = np.random.default_rng(0), [], history.num_relations
+    rng = np.random.default_rng(0)
+    summaries = []
+    half = history.num_relations
     relations, counts = np.unique(test_facts[:, RELATION], return_counts=True)
     with progress.bar("patterns", int(np.minimum(counts, sample).sum()), " queries") as bar:
         for relation in relations[np.lexsort((relations % half, -counts))].tolist():
@@ -61,7 +63,8 @@ def patterns(model: Forecaster, history: History, test_facts: Ints, sample: int)
                     :_LISTED
                 ]
             ]
-            name, side = model.names.relations[relation % half], "object" if relation < half else "subject"
+            name = model.names.relations[relation % half]
+            side = "object" if relation < half else "subject"
             summaries.append(
                 {"relation": name, "asks_for": side, "queries": len(queries), "patterns": listed}
             )

@@ -188,7 +188,8 @@ class Predictor:
             with showing(progress):
                 origin = self._origin(step)
             estimates = origin.estimates(event[:, TRIPLE])
-            hazard, chance = timing(origin.chances, estimates), float(origin.chance(estimates, within)[0])
+            hazard = timing(origin.chances, estimates)
+            chance = float(origin.chance(estimates, within)[0])
         [waits] = wait_quantiles(hazard, np.array([within]))
         earliest, median, latest, horizon, first = (
             data.timeline.label(step + wait - 1) for wait in (*waits, within, 1)
@@ -231,7 +232,9 @@ class Predictor:
             facts: As there.
             options: How to read the table, as in `load_dataset`.
         """
-        data, questions, reading = self.dataset, [], TableOptions.of(options)
+        data = self.dataset
+        questions = []
+        reading = TableOptions.of(options)
         reading.refuse(
             "two_sided", "blank_actor", "end", "keep", "entities", because="it is not for a watchlist"
         )
@@ -404,7 +407,8 @@ class Predictor:
 
     def _with_facts(self, data: Dataset, since: int) -> Self:
         """A copy that answers from `data`, which may have more names, and other facts from `since` on."""
-        names, newer = Names(data.entities, data.relations, data.timeline), copy.copy(self)
+        names = Names(data.entities, data.relations, data.timeline)
+        newer = copy.copy(self)
         newer.dataset, newer._before_events = data, self.without_events
         newer._known = self._known.changed(data, since)
         newer._models = {first: with_names(model, names) for first, model in self._models.items()}
@@ -493,8 +497,10 @@ class Predictor:
         if self._what_if:
             unchanged, changes = self._what_if
             before = unchanged._scores(question)
-            cautions, notes = changes.cautions(self._history_end(question)), [changes.note()]
-        forecast, step = self._answer(question, selection, before), question.step
+            cautions = changes.cautions(self._history_end(question))
+            notes = [changes.note()]
+        forecast = self._answer(question, selection, before)
+        step = question.step
         return replace(
             forecast,
             cautions=(
@@ -529,8 +535,10 @@ class Predictor:
 
     def _answer(self, question: Question, selection: Selection, before: Floats | None) -> Forecast:
         """The forecast, with the cautions that its history calls for. `before` is from a what-if."""
-        (ids, for_relation, example), end = question, self._history_end(question)
-        answerer, history_cautions = self._answerer(question.step, example), self._known.cautions
+        ids, for_relation, example = question
+        end = self._history_end(question)
+        answerer = self._answerer(question.step, example)
+        history_cautions = self._known.cautions
         forecast = (answerer.relations if for_relation else answerer.entities)(ids, selection, before)
         entities = ids[:2] if for_relation else ids[:1]
         relation = None if for_relation or example is not None else int(ids[1])
@@ -549,7 +557,8 @@ class Predictor:
         query, (first, second, seen) = partial_query.with_support(self.dataset, support)
         example = np.array([second, first, seen] if partial_query.subject is None else [first, second, seen])
         self._check(question := Question(query, example=example), selection)
-        forecast, names = self._forecast(question, selection), self.dataset.entities
+        forecast = self._forecast(question, selection)
+        names = self.dataset.entities
         label = (
             f"as {names[first]} to {names[second]}"
             if partial_query.relation is None

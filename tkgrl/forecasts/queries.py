@@ -97,7 +97,8 @@ class PartialQuery(NamedTuple):
         if isinstance(support, str) or not isinstance(support, Sequence | np.ndarray) or len(support) != 3:
             raise UserError("The support is one example of the relation: its subject, object and time.")
         self.check_parts(has_support=True)
-        pair, seen = list(map(data.entities.find, support[:2], SIDES)), data.timeline.step(support[2])
+        pair = list(map(data.entities.find, support[:2], SIDES))
+        seen = data.timeline.step(support[2])
         query = self._replace(relation=data.relations[0]).ids(data, pairs=False)
         if self.time is None:
             query[QUERY_STEP] = max(query[QUERY_STEP], seen + 1)

@@ -69,7 +69,8 @@ class Selection:
 
         `known` are the answers that the query has had. An answer that was in the top before is kept.
         """
-        ids, allowed = self.ids(names, side), np.ones(len(scores), dtype=bool)
+        ids = self.ids(names, side)
+        allowed = np.ones(len(scores), dtype=bool)
         if ids is not None:
             allowed = np.isin(np.arange(len(scores)), ids)
         if self.new_only:

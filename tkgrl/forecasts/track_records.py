@@ -49,7 +49,8 @@ class TrackRecords:
 
     def of(self, path: Path, relation: int, now: int) -> TrackRecord:
         """That of `path` as evidence for a query of `relation` at the step `now`."""
-        present, steps = int(self._history.present(np.array([now]))[0]), []
+        present = int(self._history.present(np.array([now]))[0])
+        steps = []
         for hop in path.hops:
             if hop.kind not in _KINDS or not len(edges := hop.all_edges):
                 return TrackRecord(0, 0)
@@ -95,7 +96,8 @@ class TrackRecords:
 
     def _edges_of(self, relation: int) -> Ints:
         """In time order. Only their ends and their step are read."""
-        facts, (inverse, stated) = self._history.facts(), divmod(relation, self._history.num_relations)
+        facts = self._history.facts()
+        inverse, stated = divmod(relation, self._history.num_relations)
         return facts[facts[:, RELATION] == stated][:, [2, 1, 0, 3] if inverse else slice(None)]
 
     def _sorted_for(self, kind: str, relation: int) -> tuple[Ints, Ints]:

@@ -116,7 +116,8 @@ class Untrained(AsOf):
         super().__init__(dataset, {0: pretrained(dataset)})
         self._pretrained = pretrained
         kept = int(np.clip(_FACTS_KEPT // max(dataset.num_facts, 1), 1, _MOST_KEPT))
-        self._adapted, self._continued = Recent[Adapted](kept), Recent[Adapted](kept)
+        self._adapted = Recent[Adapted](kept)
+        self._continued = Recent[Adapted](kept)
 
     @property
     def model(self) -> PathSum:
@@ -153,7 +154,8 @@ class Untrained(AsOf):
 
     def _with_facts(self, data: Dataset, since: int) -> Self:
         newer = super()._with_facts(data, since)
-        newer._adapted, newer._continued = self._adapted.until(since), self._continued.until(0)
+        newer._adapted = self._adapted.until(since)
+        newer._continued = self._continued.until(0)
         return newer
 
     def _check(self, question: Question, selection: Selection) -> None:
@@ -224,7 +226,8 @@ def _standing_of(adapted: Adapted) -> str:
     rivals = " and ".join(
         f"{100 * rival['mrr']:.1f} for {name}" for name, rival in result["baselines"].items()
     )
-    events, mrr = result["test"]["queries"] // 2, result["test"]["mrr"]
+    events = result["test"]["queries"] // 2
+    mrr = result["test"]["mrr"]
     scored = f"MRR on {events:,} of the latest events is {100 * mrr:.1f}"
     return " ".join([f"{opening} Its {scored}, against {rivals}.", *uselessness(result).values()])
 

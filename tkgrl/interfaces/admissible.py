@@ -54,10 +54,8 @@ class AdmissibleAnswers:
         """[relations with inverses, types]. As views of one history grow, only the new facts are read."""
         earlier = self._history
         if earlier is None or history.until(earlier.cutoff) != earlier:
-            self._seen, earlier = (
-                np.zeros((2 * history.num_relations, types.max() + 1), dtype=bool),
-                history.until(0),
-            )
+            self._seen = np.zeros((2 * history.num_relations, types.max() + 1), dtype=bool)
+            earlier = history.until(0)
         facts = with_inverses(history.facts()[len(earlier.facts()) :], history.num_relations)
         self._seen[facts[:, RELATION], types[facts[:, OBJECT]]], self._history = True, history
         return self._seen

@@ -70,12 +70,14 @@ class Forecaster(torch.nn.Module):
     def __init__(self, config: Any, names: Names) -> None:
         super().__init__()
         self.config, self.names = config, names
-        self.num_entities, self.num_relations = len(names.entities), len(names.relations)
+        self.num_entities = len(names.entities)
+        self.num_relations = len(names.relations)
         self.register_buffer("temperature", torch.ones((), dtype=torch.float64))
         if not self.normalised:
             ones = torch.ones(2 * self.num_relations, dtype=torch.float64)
             self.register_buffer("relation_temperatures", ones)
-        self._answering, self._admissible = Lock(), admissible_answers(names.entities)
+        self._answering = Lock()
+        self._admissible = admissible_answers(names.entities)
         keep_forks_to_one_thread()
 
     @classmethod

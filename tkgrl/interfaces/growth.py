@@ -30,7 +30,8 @@ class Growth:
         """A copy of `model` that has the new names, and tables that have yet to grow."""
         shared = {id(model.names): self.new}
         grown = copy.deepcopy(model, shared)
-        grown.num_entities, grown.num_relations = len(self.new.entities), len(self.new.relations)
+        grown.num_entities = len(self.new.entities)
+        grown.num_relations = len(self.new.relations)
         grown._admissible = admissible_answers(self.new.entities)
         if not model.normalised:
             self.add_relations(grown, "relation_temperatures", 1.0)

@@ -73,7 +73,8 @@ class Side(nn.Module):
         """Of copy mode, before its tanh, and of generation mode, for queries that share one step."""
         subjects, subject_rows = np.unique(queries[:, SUBJECT], return_inverse=True)
         relations, relation_rows = np.unique(queries[:, RELATION] % len(self.relations), return_inverse=True)
-        entity, relation = take(self.entities, subjects), take(self.relations, relations)
+        entity = take(self.entities, subjects)
+        relation = take(self.relations, relations)
         time = float(queries[0, QUERY_STEP] + 1) * self.tick.detach()
         linear = nn.functional.linear
         return [
@@ -146,9 +147,11 @@ class CyGNet(Forecaster):
 
     @torch.no_grad()
     def support(self, history: History, query: Ints, answers: Ints, limit: int) -> list[Support]:
-        (subject, relation, _), share = query.tolist(), self.config.copy_share
+        subject, relation, _ = query.tolist()
+        share = self.config.copy_share
         copied, generated = (mode[0].double().exp() for mode in self._modes(history, query[None]))
-        past, supports = history.past_answers(query[:1], query[1:2]), []
+        past = history.past_answers(query[:1], query[1:2])
+        supports = []
         for answer in answers.tolist():
             steps = past.step[past.entity == answer].tolist()
             edges = np.array([(subject, relation, answer, t) for t in steps], dtype=np.int64).reshape(-1, 4)

@@ -32,6 +32,8 @@ _BLOCK_BOUND = 0.17
 
 @dataclass(frozen=True)
 class EvolvingConfig(Config):
+    """The settings that RE-GCN and LGH-HKF share, with RE-GCN's defaults."""
+
     epochs: int = setting(12, "passes over the training snapshots", 0, 100_000)
 
     window: int = setting(3, "latest snapshots that the states evolve over (m)", 1, limits.SNAPSHOTS)
@@ -114,7 +116,8 @@ class SnapshotUnit(nn.Module):
         subject, relation, object_, _ = with_inverses(facts, self._num_relations).T
         active, targets = np.unique(object_, return_inverse=True)
         moved, rows = entities, to_device(active, entities.device)
-        by_relation, sources = take(relations, relation), np.searchsorted(active, subject)
+        by_relation = take(relations, relation)
+        sources = np.searchsorted(active, subject)
         for layer, (from_edges, active_loop, idle_loop) in enumerate(
             zip(self.from_edges, self.active_loops, self.idle_loops, strict=True)
         ):

@@ -41,6 +41,8 @@ _ENTITIES_AT_ONCE = 2048
 
 @dataclass(frozen=True)
 class FTAGConfig(OneShotSettings, Config):
+    """`configs/ftag-paper.toml` has the paper's settings, as far as they are known."""
+
     epochs: int = setting(6, "passes over the training facts", 0, 100_000)
 
     width: int = setting(32, "width of the embeddings (d)", 1, limits.WIDTH)
@@ -74,6 +76,8 @@ class FTAGConfig(OneShotSettings, Config):
 
 
 class Encoder(nn.Module):
+    """An entity at a date: a token for each snapshot before it, and self-attention over those."""
+
     background: torch.Tensor
     positions: torch.Tensor
 
@@ -82,17 +86,17 @@ class Encoder(nn.Module):
         width, self._window, self._heads = config.width, config.window, config.heads
         self.entities = nn.Parameter(_SPREAD * torch.randn(num_entities, width))
         self.relations = nn.Parameter(_SPREAD * torch.randn(2 * num_relations, width))
-        self.aggregate, self.readout = (
-            nn.Linear(2 * width, width),
-            nn.Linear(config.window * 2 * width, width),
-        )
-        self.attend, self.attended = nn.Linear(2 * width, 6 * width), nn.Linear(2 * width, 2 * width)
+        self.aggregate = nn.Linear(2 * width, width)
+        self.readout = nn.Linear(config.window * 2 * width, width)
+        self.attend = nn.Linear(2 * width, 6 * width)
+        self.attended = nn.Linear(2 * width, 2 * width)
         self.feed_forward = nn.Sequential(
             nn.Linear(2 * width, config.feed_forward),
             nn.ReLU(inplace=True),
             nn.Linear(config.feed_forward, 2 * width),
         )
-        self.first_norm, self.second_norm = nn.LayerNorm(2 * width), nn.LayerNorm(2 * width)
+        self.first_norm = nn.LayerNorm(2 * width)
+        self.second_norm = nn.LayerNorm(2 * width)
         angles = torch.arange(config.window)[:, None] * 1e4 ** (-torch.arange(width) / width)
         self.register_buffer("positions", torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1), False)
         # Which relations make neighbours. The others' embeddings are never trained.
@@ -126,7 +130,8 @@ class Encoder(nn.Module):
 
     def snapshots(self, history: History, entities: Ints, steps: Ints) -> torch.Tensor:
         """[entities, window, width], oldest first. A snapshot without neighbours gives zero."""
-        edges, window = history.recent_edges(entities, steps, self._window), self._window
+        edges = history.recent_edges(entities, steps, self._window)
+        window = self._window
         kept = as_numpy(self.background)[edges.relation % len(self.background)]
         slots, sizes = np.unique((owners(edges.offsets) * window + edges.gap - 1)[kept], return_counts=True)
         offsets = np.append(0, sizes.cumsum())
@@ -152,7 +157,8 @@ class Similarity(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.of_subject, self.of_object = nn.Linear(width, 4 * width), nn.Linear(width, 4 * width, bias=False)
+        self.of_subject = nn.Linear(width, 4 * width)
+        self.of_object = nn.Linear(width, 4 * width, bias=False)
         self.output = nn.Linear(4 * width, 2 * width)
 
     @torch.no_grad()
@@ -189,12 +195,15 @@ class Similarity(nn.Module):
         self, supports: torch.Tensor, subjects: torch.Tensor, objects: torch.Tensor, hidden: torch.Tensor
     ) -> torch.Tensor:
         """[Q, objects], without gradients. `hidden` is `of_object(objects)`."""
-        direct, weights = supports.chunk(2, dim=1)[1] @ objects.T, supports @ self.output.weight
+        direct = supports.chunk(2, dim=1)[1] @ objects.T
+        weights = supports @ self.output.weight
         add_hidden_scores(direct, weights, self.of_subject(subjects), hidden)
         return direct
 
 
 class Batch(NamedTuple):
+    """What FTAG trains on: queries, each with one example of its relation."""
+
     asked: Ints  # [Q, 4], facts or inverses
     supports: Ints  # [Q, 3]: subject, object and step, or -1 where the relation has no example
     true: Ints  # Facts or inverses that must not be drawn as false ones.
@@ -229,7 +238,8 @@ class OneShotBatches:
     """A sparse relation in one direction, one of its facts as the support, and others as the queries."""
 
     def __init__(self, facts: Ints, num_relations: int, config: FTAGConfig) -> None:
-        directed, self._config = with_inverses(facts, num_relations), config
+        directed = with_inverses(facts, num_relations)
+        self._config = config
         self._count = math.ceil(len(directed) / config.episode_size)
         self._tasks = []
         for relation in np.unique(directed[:, RELATION]):
@@ -278,7 +288,8 @@ class FTAG(Forecaster):
         self.similarity = Similarity(2 * config.width)
         if config.copying_start:
             self.similarity.start_as_match()
-        self.idle, self.cache = ViewCache[torch.Tensor](), ViewCache[tuple[torch.Tensor, torch.Tensor]]()
+        self.idle = ViewCache[torch.Tensor]()
+        self.cache = ViewCache[tuple[torch.Tensor, torch.Tensor]]()
 
     def phases(self, context: Context) -> list[Phase]:
         config, history = self.config, context.history
@@ -335,7 +346,8 @@ class FTAG(Forecaster):
 
     def score_like(self, history: History, queries: Ints, supports: Ints) -> Scores:
         states, hidden = self.cache.get(history, self._all_states)
-        examples, subjects = self._supports(history, supports), take(states, queries[:, SUBJECT])
+        examples = self._supports(history, supports)
+        subjects = take(states, queries[:, SUBJECT])
         return as_scores(self.similarity.everyone(examples, subjects, states, hidden))
 
     def _supports(self, history: History, supports: Ints) -> torch.Tensor:

@@ -31,6 +31,8 @@ _OFFSET_SCALE = 10  # Adam moves all weights alike, and this one has the furthes
 
 @dataclass(frozen=True)
 class KnowEvolveConfig(Config):
+    """`configs/know-evolve-paper.toml` has its authors' settings."""
+
     epochs: int = setting(16, "passes over the training facts", 0, 100_000)
     validate_every: int = setting(2, "epochs between validations; the last epoch is always validated", 1)
 
@@ -80,6 +82,8 @@ class Memory(NamedTuple):
 
 
 class Dynamics(nn.Module):
+    """How the events of one step move the states of their entities."""
+
     def __init__(self, config: KnowEvolveConfig, num_entities: int, num_relations: int) -> None:
         super().__init__()
         self._config, width = config, config.width
@@ -119,13 +123,12 @@ class Dynamics(nn.Module):
         """The rows that the snapshot `facts` names, and their memory after it. All move at once."""
         ends, step = facts[:, ENDS].T.ravel(), facts[0, STEP]  # The subjects, then the objects.
         old = memory.rows(ends)
-        new_states, current = (
-            self.states(take(embeddings, ends), old),
-            take(self.relations, np.tile(facts[:, RELATION], 2)).tanh(),
-        )
+        new_states = self.states(take(embeddings, ends), old)
+        current = take(self.relations, np.tile(facts[:, RELATION], 2)).tanh()
         seen = to_device(old.clock != NEVER, new_states.device)[:, None]
         gaps = like(new_states, step - old.clock)[:, None] * seen * self._config.drift_scale
-        partners, previous = new_states.roll(len(facts), dims=0), torch.where(seen, old.relation, current)
+        partners = new_states.roll(len(facts), dims=0)
+        previous = torch.where(seen, old.relation, current)
         heard = torch.cat([new_states, partners, previous, torch.block_diag(*gaps.chunk(2))], dim=1)
         rows, places = np.unique(ends, return_inverse=True)
         heard, relation = (group_means(part, places, len(rows)) for part in (heard, current))
@@ -140,7 +143,9 @@ class MemoryReplay:
     """The memory of all entities after a view's facts. For a later view of the same facts it carries on."""
 
     def __init__(self, dynamics: Dynamics) -> None:
-        self._dynamics, self._memory, self._replayed = dynamics, dynamics.blank(), 0
+        self._dynamics = dynamics
+        self._memory = dynamics.blank()
+        self._replayed = 0
 
     @torch.no_grad()
     def after(self, history: History) -> Memory:
@@ -176,7 +181,8 @@ class KnowEvolve(Forecaster):
             self.matrices.detach().mul_(0.1).diagonal(dim1=1, dim2=2).add_(0.3)
         self.offset = nn.Parameter(torch.zeros(()))
         self.register_buffer("hazard_calibration", torch.ones(2, dtype=torch.float64))
-        self.replays, self.cache = ViewCache[MemoryReplay](), ViewCache[tuple[torch.Tensor, Ints]]()
+        self.replays = ViewCache[MemoryReplay]()
+        self.cache = ViewCache[tuple[torch.Tensor, Ints]]()
 
     def phases(self, context: Context) -> list[Phase]:
         config, windows = self.config, self.windows(context.facts)
@@ -213,10 +219,8 @@ class KnowEvolve(Forecaster):
         log_weights = to_device(np.log(weights), self.device)
         event_loss, survival_loss = embeddings.new_zeros(2)
         for snapshot in by_step(sample.renumbered(facts)):
-            states, log_gaps = (
-                self.dynamics.states(embeddings, redone),
-                self._log_gaps(redone.clock, snapshot[0, STEP]),
-            )
+            states = self.dynamics.states(embeddings, redone)
+            log_gaps = self._log_gaps(redone.clock, snapshot[0, STEP])
             subject, relation, object_, _ = with_inverses(snapshot, self.num_relations).T
             query_vectors = self._query_vectors(take(states, subject), relation)
             # Each true pair once, and then its rivals on both sides.
@@ -240,7 +244,8 @@ class KnowEvolve(Forecaster):
         return Update(parts["event_loss"] + parts["survival_loss"], 2 * len(facts), numbers(parts))
 
     def score(self, history: History, queries: Ints) -> Scores:
-        (states, clocks), subjects = self._present(history), queries[:, SUBJECT]
+        states, clocks = self._present(history)
+        subjects = queries[:, SUBJECT]
         scores = (self._query_vectors(take(states, subjects), queries[:, RELATION]) @ states.T).add_(
             self._base
         )
@@ -256,7 +261,8 @@ class KnowEvolve(Forecaster):
         )
 
     def hazard(self, history: History, events: Ints) -> Hazard:
-        (states, clocks), (subject, relation, object_, step) = self._present(history), events.T
+        states, clocks = self._present(history)
+        subject, relation, object_, step = events.T
         scores = torch.linalg.vecdot(
             self._query_vectors(take(states, subject), relation), take(states, object_)
         )
@@ -308,9 +314,11 @@ class KnowEvolve(Forecaster):
         sample = EntitySample(active, np.ones(len(active), dtype=np.float32))
         if config.idle_rivals:
             sample = EntitySample.drawn([active], config.idle_rivals, self.num_entities, rng)
-        weights, rows = sample.stands_for.copy(), rng.permutation(sample.rows(active))
+        weights = sample.stands_for.copy()
+        rows = rng.permutation(sample.rows(active))
         kept = config.active_rivals or len(rows)
-        weights[rows[:kept]], weights[rows[kept:]] = max(len(rows) / kept, 1), 0
+        weights[rows[:kept]] = max(len(rows) / kept, 1)
+        weights[rows[kept:]] = 0
         return sample, np.flatnonzero(weights), weights[weights > 0]
 
 

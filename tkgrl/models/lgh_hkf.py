@@ -40,6 +40,8 @@ _NO_CHANCE = -1e4  # A log-probability. Minus infinity would make gradients NaN.
 
 @dataclass(frozen=True)
 class LGHConfig(EvolvingConfig):
+    """`configs/lgh-hkf-paper.toml` has the paper's settings."""
+
     epochs: int = redefault(EvolvingConfig, "epochs", 10)
     width: int = redefault(EvolvingConfig, "width", 128)
     channels: int = redefault(EvolvingConfig, "channels", 12)
@@ -67,10 +69,8 @@ class BackwardPass(nn.Module):
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
         self.cell = nn.GRUCell(inputs, width)
-        self.of_forward, self.of_backward = (
-            nn.Parameter(torch.eye(width)),
-            nn.Parameter(torch.zeros(width, width)),
-        )
+        self.of_forward = nn.Parameter(torch.eye(width))
+        self.of_backward = nn.Parameter(torch.zeros(width, width))
         self.bias = nn.Parameter(torch.zeros(width))
 
     def forward(self, start: torch.Tensor, inputs: list[torch.Tensor], ahead: torch.Tensor) -> torch.Tensor:
@@ -82,6 +82,8 @@ class BackwardPass(nn.Module):
 
 
 class LocalEncoder(SnapshotUnit):
+    """Graph layers and GRUs forwards over the window, and GRUs back again."""
+
     def __init__(self, config: LGHConfig, num_relations: int) -> None:
         super().__init__(config, num_relations)
         width = config.width
@@ -156,7 +158,8 @@ class Head(nn.Module):
     def __init__(self, config: LGHConfig, share: float, size: int) -> None:
         super().__init__()
         self._config, self._share, self._size = config, share, size
-        self.local, self.historical = Decoder(config, inputs=4), Decoder(config, inputs=4)
+        self.local = Decoder(config, inputs=4)
+        self.historical = Decoder(config, inputs=4)
         self.log_frequency_factor = nn.Parameter(torch.zeros(()))
 
     @property
@@ -181,13 +184,15 @@ class Head(nn.Module):
         logits = self.local(*question.states) @ question.candidates.T + log_weights
         local = -cross_entropy(logits, to_device(answers, logits.device), reduction="none")
         (listed, rest), seen = self._global(question), question.seen
-        places, of_answers = np.arange(len(answers)), np.flatnonzero(seen.ids == answers[seen.rows])
+        places = np.arange(len(answers))
+        of_answers = np.flatnonzero(seen.ids == answers[seen.rows])
         places[seen.rows[of_answers]] = len(answers) + of_answers
         return -self._mixed(take(torch.cat([rest, listed]), places)[:, None], local[:, None], seen).mean()
 
     def _global(self, question: HeadInputs) -> tuple[torch.Tensor, torch.Tensor]:
         """The global log-probability of each earlier answer, and for each query that of any other."""
-        query_vectors, (rows, ids, counts) = self.historical(*question.states), question.seen
+        query_vectors = self.historical(*question.states)
+        rows, ids, counts = question.seen
         logits = torch.linalg.vecdot(take(query_vectors, rows), take(question.candidates, ids))
         logits = logits + self.frequency * like(logits, counts)
         # The mask multiplies the logits, so each other candidate adds exp(0) to the total.
@@ -221,7 +226,8 @@ class LGHHKF(EvolvingForecaster):
 
     def __init__(self, config: LGHConfig, names: Names) -> None:
         super().__init__(config, names)
-        self.encoder, self.time = LocalEncoder(config, self.num_relations), TimeVectors(config)
+        self.encoder = LocalEncoder(config, self.num_relations)
+        self.time = TimeVectors(config)
         self.entity_head = Head(config, config.global_share, self.num_entities)
         self.relation_head = Head(config, config.relation_global_share, 2 * self.num_relations)
         if config.copying_start:
@@ -240,13 +246,16 @@ class LGHHKF(EvolvingForecaster):
         return as_scores(self.relation_head(self._for_relations(self.all_states(history), pairs, seen)))
 
     def update(self, history: History, facts: Ints, rng: np.random.Generator) -> Update:
-        window, directed = self.window(history), with_inverses(facts, self.num_relations)
+        window = self.window(history)
+        directed = with_inverses(facts, self.num_relations)
         answers = history.answer_counts(directed[:, SUBJECT], directed[:, RELATION])
         links = history.relation_counts(directed[:, SUBJECT], directed[:, OBJECT])
         needed = [*ends([*window, facts]), answers.ids]
         sample = EntitySample.drawn(needed, self.config.idle_entities, self.num_entities, rng)
-        states, weight = self.states(window, sample), to_device(sample.stands_for, self.device)
-        directed, answers = sample.renumbered(directed), answers._replace(ids=sample.rows(answers.ids))
+        states = self.states(window, sample)
+        weight = to_device(sample.stands_for, self.device)
+        directed = sample.renumbered(directed)
+        answers = answers._replace(ids=sample.rows(answers.ids))
         for_entities = self._for_entities(states, queries_of(directed), answers)
         return self.weighed(
             self.entity_head.loss(for_entities, directed[:, OBJECT], weight.log()),

@@ -108,7 +108,8 @@ def _weights(agent: str, config: Config, data: Dataset) -> tuple[int, int, int]:
 
 def _relation_pairs(config: PathSumConfig, data: Dataset) -> int:
     """PathSum's statistics pair the relation of each replayed query with those of its subject's partners."""
-    degrees, queries = np.bincount(data.train[:, ENDS].ravel()), max(2 * len(data.train), 1)
+    degrees = np.bincount(data.train[:, ENDS].ravel())
+    queries = max(2 * len(data.train), 1)
     each = degrees @ np.minimum(degrees / 2, config.partners) / queries  # A query sees half of the facts.
     return min(int(min(queries, _REPLAYS) * each), (2 * data.num_relations) ** 2) * config.statistics
 

@@ -74,7 +74,8 @@ class Recurrency(Forecaster):
         self, chosen: torch.Tensor, grid: tuple[float, ...], default: float, context: Context
     ) -> Iterator[Update]:
         """Set `chosen` to the first value of `grid` that validates best, for each relation that is asked."""
-        best, winners = np.zeros(len(chosen)), np.full(len(chosen), default)
+        best = np.zeros(len(chosen))
+        winners = np.full(len(chosen), default)
         for value in grid:
             chosen.fill_(value)
             validation = context.validate(self.score)
@@ -114,7 +115,8 @@ class Recurrency(Forecaster):
 
     def _strict(self, history: History, queries: Ints) -> tuple[Answers, Floats]:
         """The past answers of `queries`, and the log of what each adds to its entity's score."""
-        past, now = history.past_answers(queries[:, SUBJECT], queries[:, RELATION]), queries[:, QUERY_STEP]
+        past = history.past_answers(queries[:, SUBJECT], queries[:, RELATION])
+        now = queries[:, QUERY_STEP]
         rates = as_numpy(self.decays)[queries[:, RELATION]] * math.log(2)
         with np.errstate(divide="ignore", invalid="ignore"):
             # The geometric sum of exp(-rate * age) over all earlier steps, whose ages are 0 to now - 1.

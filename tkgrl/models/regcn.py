@@ -56,7 +56,8 @@ class REGCN(EvolvingForecaster):
     def __init__(self, config: EvolvingConfig, names: Names) -> None:
         super().__init__(config, names)
         self.evolution = Evolution(config, self.num_relations)
-        self.entity_decoder, self.relation_decoder = Decoder(config), Decoder(config)
+        self.entity_decoder = Decoder(config)
+        self.relation_decoder = Decoder(config)
 
     def evolved(self, start: torch.Tensor, window: list[Ints]) -> Evolved:
         return self.evolution(start, window)
@@ -70,10 +71,8 @@ class REGCN(EvolvingForecaster):
     def update(self, history: History, facts: Ints, rng: np.random.Generator) -> Update:
         window = self.window(history)
         sample = EntitySample.drawn(ends([*window, facts]), self.config.idle_entities, self.num_entities, rng)
-        states, directed = (
-            self.states(window, sample),
-            with_inverses(sample.renumbered(facts), self.num_relations),
-        )
+        states = self.states(window, sample)
+        directed = with_inverses(sample.renumbered(facts), self.num_relations)
         subject, relation, object_, _ = directed.T
         weight, labels = (to_device(array, self.device) for array in (sample.stands_for, directed))
         return self.weighed(

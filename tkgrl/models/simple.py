@@ -1,7 +1,4 @@
-"""Simple rules that any trained model should beat, one for each kind of task.
-
-The intensity is `base + branching * decay * sum(exp(-decay * age))` over those occurrences.
-"""
+"""Simple rules that any trained model should beat, one for each kind of task."""
 
 import numpy as np
 
@@ -33,8 +30,12 @@ def recent_partners(history: History, queries: Ints) -> Floats:
 
 
 def hawkes_hazard(history: History, events: Ints) -> Hazard:
-    """The hazard of each of `events` [Q, 4], which share a step, under a process fitted to its own past."""
-    links, now = history.past_links(events[:, SUBJECT], events[:, OBJECT]), float(events[0, STEP])
+    """The hazard of each of `events` [Q, 4], which share a step, under a process fitted to its own past.
+
+    The intensity is `base + branching * decay * sum(exp(-decay * age))` over its earlier occurrences.
+    """
+    links = history.past_links(events[:, SUBJECT], events[:, OBJECT])
+    now = float(events[0, STEP])
     rows = owners(links.offsets)
     same = links.relation == events[rows, RELATION]
     offsets = np.searchsorted(rows[same], np.arange(len(events) + 1))

@@ -86,7 +86,8 @@ class TARGCN(Forecaster):
         self.entities = nn.Parameter(config.spread * torch.randn(self.num_entities, width))
         self.relations = nn.Parameter(torch.randn(2 * self.num_relations, width))
         self.time_code = TimeCode(width, log=False, ticks_per_step=config.time_scale)
-        self.in_time, self.aggregate = nn.Linear(2 * width, width), nn.Linear(2 * width, width)
+        self.in_time = nn.Linear(2 * width, width)
+        self.aggregate = nn.Linear(2 * width, width)
         nn.init.xavier_normal_(self.aggregate.weight)
         self.affinity = Affinity(config.affinity_width, self.num_relations) if config.affinity_width else None
         if config.copying_start:
@@ -96,7 +97,8 @@ class TARGCN(Forecaster):
                     layer.weight.mul_(0.1).diagonal().add_(1)
 
     def phases(self, context: Context) -> list[Phase]:
-        config, directed = self.config, with_inverses(context.facts, self.num_relations)
+        config = self.config
+        directed = with_inverses(context.facts, self.num_relations)
         batches = math.ceil(len(directed) / config.batch_size)
 
         def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
@@ -171,7 +173,8 @@ class TARGCN(Forecaster):
     def _query_vectors(self, subjects: Ints, relations: Ints, edges: Windows) -> torch.Tensor:
         """What multiplies a candidate's embedding to give its score, but for a constant of each query."""
         gaps, places = np.unique(np.append(-edges.gap, 0), return_inverse=True)
-        codes, inward = self.time_code(gaps), (edges.relation + self.num_relations) % len(self.relations)
+        codes = self.time_code(gaps)
+        inward = (edges.relation + self.num_relations) % len(self.relations)
         shares = self._shares(relations, edges)
         # All is affine before the tanh, so the means come first.
         neighbours, times, by_relation = (

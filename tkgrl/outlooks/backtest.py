@@ -39,7 +39,9 @@ ABOUT = {
 }
 
 BANDS = (0.01, 0.03, 0.1, 0.3, 0.5, 1.0)
-_MOST_WINDOWS, _TUNING_WINDOWS, _QUERIES = 48, 12, 4 * BUDGET
+_MOST_WINDOWS = 48
+_TUNING_WINDOWS = 12
+_QUERIES = 4 * BUDGET
 _Scores = dict[str, float]
 
 _FEW_EVENTS, _BAND_EVENTS = 30, 30
@@ -84,10 +86,8 @@ def _popular(decay: _Decay, known: Occurrences, step: int) -> Ints:
     triples, counts = known.triples[counts > 0], counts[counts > 0]
     if not len(counts):
         return triples
-    (doers, of_doer), (targets, of_target) = (
-        unique_rows(triples[:, SUBJECT_RELATION]),
-        unique_rows(triples[:, [RELATION, OBJECT]]),
-    )
+    doers, of_doer = unique_rows(triples[:, SUBJECT_RELATION])
+    targets, of_target = unique_rows(triples[:, [RELATION, OBJECT]])
     first = np.bincount(of_doer, counts).astype(float)
     second = np.bincount(of_target, counts) / np.bincount(triples[:, RELATION], counts)[targets[:, 0]]
     rows, columns = largest_products(first, second, LISTED, (doers[:, 1], targets[:, 0]))
@@ -103,11 +103,16 @@ def window_starts(facts: Ints, within: int, most: int = _MOST_WINDOWS) -> list[i
 
 def backtest(chances: Chances, model: Forecaster, data: Dataset, split: str, within: int) -> dict[str, Any]:
     """The metrics of one split. Those of a ranking are means over the windows in which anything happened."""
-    starts, history = window_starts(without_strays(data, split), within), split_history(data, split)
-    known, traces = Occurrences(history), chances.rates.traces(history, model.names)
-    rules, budget = _tuned(data, known, within), min(_QUERIES // len(starts), BUDGET)
+    starts = window_starts(without_strays(data, split), within)
+    history = split_history(data, split)
+    known = Occurrences(history)
+    traces = chances.rates.traces(history, model.names)
+    rules = _tuned(data, known, within)
+    budget = min(_QUERIES // len(starts), BUDGET)
     scores: dict[str, list[_Scores]] = {name: [] for name in ("model", "first_time", *rules)}
-    said, happened, counts = [], [], np.zeros(3, dtype=int)
+    said = []
+    happened = []
+    counts = np.zeros(3, dtype=int)
     with bar("backtest", len(starts), " windows") as shown:
         for step in starts:
             listed = likeliest(
@@ -124,11 +129,9 @@ def backtest(chances: Chances, model: Forecaster, data: Dataset, split: str, wit
             for name, rule in rules.items():
                 scores[name] += _scores(known.happen(rule(known, step), step, within), len(true))
             shown.update()
-    chance, outcome, (events, first_times, strangers) = (
-        np.concatenate(said),
-        np.concatenate(happened),
-        counts.tolist(),
-    )
+    chance = np.concatenate(said)
+    outcome = np.concatenate(happened)
+    events, first_times, strangers = counts.tolist()
     return _means(scores["model"]) | {
         "windows": len(starts),
         "events": events,
@@ -203,11 +206,9 @@ def verdict(metrics: dict[str, Any]) -> list[str]:
     events = metrics["events"]
     if events < _FEW_EVENTS and not _FEWEST_EVENTS <= metrics["with_new_names"] == events:
         return [f"Only {events:,} event(s) fell in the windows, too few to judge by. Try a longer window."]
-    top, first_time, strangers = (
-        metrics["precision@10"],
-        metrics["first_time"],
-        metrics["with_new_names"] / events,
-    )
+    top = metrics["precision@10"]
+    first_time = metrics["first_time"]
+    strangers = metrics["with_new_names"] / events
     new = first_time["events"] / events
     if top < _USELESS:
         cause = (

@@ -68,7 +68,8 @@ class Calibration(nn.Module):
         )
         rows = rng.random(len(keep)) < keep
         sample = estimates.take(rows)
-        weights, yes = torch.from_numpy(observed[rows] / keep[rows, None]), torch.from_numpy(happened[rows])
+        weights = torch.from_numpy(observed[rows] / keep[rows, None])
+        yes = torch.from_numpy(happened[rows])
         optimiser = torch.optim.LBFGS(self.parameters(), max_iter=120, line_search_fn="strong_wolfe")
 
         def loss() -> torch.Tensor:

@@ -25,11 +25,9 @@ def checked_against(outlook: Mapping[str, Any], data: Dataset, known: Occurrence
             f"The outlook has steps of {outlook['step']}, and {data.name} of {timeline.step_name}. "
             "Check it with the run or the --time-unit that made it."
         )
-    start, within, last = (
-        timeline.step(outlook["time"]),
-        outlook["within"],
-        timeline.label(end - 1),
-    )
+    start = timeline.step(outlook["time"])
+    within = outlook["within"]
+    last = timeline.label(end - 1)
     remedy = f"Add the events that followed with {spelled('--events', 'with_events')}."
     if end <= start:
         raise UserError(f"The events end on {last}, before the outlook's window. {remedy}")

@@ -38,10 +38,13 @@ _Stored = tuple[Mapping[str, torch.Tensor], Mapping[str, Any]]
 
 def fit_chances(model: Forecaster, data: Dataset) -> Chances:
     """The rates from the training period, and the calibration from validation. Test facts are not read."""
-    history, start, end = split_history(data, "valid"), data.valid[0, STEP], data.valid[-1, STEP] + 1
+    history = split_history(data, "valid")
+    start = data.valid[0, STEP]
+    end = data.valid[-1, STEP] + 1
     with seeded(0, 0) as rng:
         chances = Chances(data)
-        traces, edges = chances.rates.traces(history, model.names), chances.edges[1:]
+        traces = chances.rates.traces(history, model.names)
+        edges = chances.edges[1:]
         train_rates(chances.rates, traces, data, rng)
     known, parts = Occurrences(history), []
     count = np.clip(_TRIPLES // len(known.triples), *_ORIGINS)

@@ -18,7 +18,9 @@ def largest_products(
     of_first, of_second = groups or (np.zeros(len(first)), np.zeros(len(second)))
     keys = of_second * 2 * _LOG_RANGE - np.log(second)
     order = np.argsort(keys, kind="stable")
-    keys, centres, logs = keys[order], of_first * 2 * _LOG_RANGE, np.log(first)
+    keys = keys[order]
+    centres = of_first * 2 * _LOG_RANGE
+    logs = np.log(first)
     starts = np.searchsorted(keys, centres - _LOG_RANGE)
 
     def sizes(least: float) -> Ints:

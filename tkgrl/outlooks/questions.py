@@ -70,7 +70,8 @@ class Window:
 
     def _named(self, likely: LikeliestEvents, rows: Ints, paths: int | None, cautions: list[str]) -> Outlook:
         data, origin, triples = self.data, self.origin, likely.triples[rows]
-        label, estimates = data.timeline.label, likely.estimates.take(rows)
+        label = data.timeline.label
+        estimates = likely.estimates.take(rows)
         columns = (
             triples,
             likely.chance[rows],
@@ -92,7 +93,8 @@ class Window:
     def _explained(self, event: Event, subject: int, relation: int, object_: int, paths: int) -> Event:
         """`event` with the paths from its subject, among which `expected` is shared out."""
         model, step = self.origin.model, self.origin.step
-        scores, query = np.zeros(model.num_entities), np.array([subject, relation, step])
+        scores = np.zeros(model.num_entities)
+        query = np.array([subject, relation, step])
         scores[object_] = np.log(event.expected) if event.expected else -np.inf
         history = self.origin.traces.history.until(step)
         [evidence] = evidence_of(model, history, query, np.array([object_]), scores, paths)
@@ -138,7 +140,8 @@ def backtest_result(
     agent: str, model: Forecaster, fit_chances: Callable[[], Chances], data: Dataset, split: str, within: int
 ) -> dict[str, Any]:
     """What `backtest_outlook` returns. The chances are fitted only if the user's cache lacks the result."""
-    facts, length = without_strays(data, split), data.timeline.duration(within)
+    facts = without_strays(data, split)
+    length = data.timeline.duration(within)
     if not window_starts(facts, within):
         period = data.timeline.duration(int(np.ptp(facts[:, STEP])) + 1)
         raise UserError(f"The {split} period of {data.name} is only {period}. Give a shorter window.")

@@ -77,7 +77,8 @@ class Rates(nn.Module):
 
     def __init__(self, data: Dataset) -> None:
         super().__init__()
-        self.time_scales, self._relations = TimeScales(), data.num_relations
+        self.time_scales = TimeScales()
+        self._relations = data.num_relations
         self.time_scales.fit(data.train)
         self.triples = len(unique_rows(data.train[:, TRIPLE])[0])
         trained = int(data.train[-1, STEP] + 1 - data.train[0, STEP])
@@ -111,10 +112,8 @@ class Rates(nn.Module):
 
     def return_hazard(self, traces: Traces, triples: Ints, origin: int) -> Floats:
         """[n, edges]: the hazard of each triple's occurring again by each edge. 0 if it never has."""
-        before, constant = (
-            traces.history.present(np.full(len(triples), origin)),
-            traces.scheme.constants[_COUNT_LANE],
-        )
+        before = traces.history.present(np.full(len(triples), origin))
+        constant = traces.scheme.constants[_COUNT_LANE]
         entries = traces.find(
             "s q e", traces.probes(triples[:, SUBJECT], triples[:, RELATION], triples[:, OBJECT], before)
         )
@@ -124,7 +123,8 @@ class Rates(nn.Module):
 
     def read(self, traces: Traces, triples: Ints, origins: Ints, whole: bool) -> RateInputs:
         """For the `whole` of each triple, or else for its subject and relation."""
-        before, keys = traces.history.present(origins), self._keys[whole]
+        before = traces.history.present(origins)
+        keys = self._keys[whole]
         probes = traces.probes(triples[:, SUBJECT], triples[:, RELATION], triples[:, OBJECT], before)
         entries = {key: traces.find(key, probes) for key in keys}
         inputs = np.empty(
@@ -157,10 +157,8 @@ class Rates(nn.Module):
 
     @torch.no_grad()
     def _summed(self, traces: Traces, triples: Ints, origin: int, whole: bool) -> Floats:
-        out, network = (
-            np.zeros((len(triples), len(self.edges))),
-            self.of_triples if whole else self.of_queries,
-        )
+        out = np.zeros((len(triples), len(self.edges)))
+        network = self.of_triples if whole else self.of_queries
         for start in range(0, len(triples), _BATCH):
             batch = triples[start : start + _BATCH]
             inputs, relation, share, volume = self.read(traces, batch, np.full(len(batch), origin), whole)

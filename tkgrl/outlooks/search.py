@@ -89,7 +89,8 @@ class _Search:
         bounds = self._bounds(queries, rates)
         waiting = np.argsort(-bounds, kind="stable")[: np.count_nonzero(rates[:, -1])]
         pool = best = self._candidates(np.zeros((0, 3), dtype=np.int64), rates[:0])
-        size, each = _FIRST_ROUND, max(_ANSWERS_A_QUERY, 4 * (self._top + 250) // max(len(waiting), 1))
+        size = _FIRST_ROUND
+        each = max(_ANSWERS_A_QUERY, 4 * (self._top + 250) // max(len(waiting), 1))
         while budget > 0 and (len(waiting) or len(pool.chance)):
             due, waiting = np.split(waiting, [min(size, (budget + 1) // 2)])
             if len(due):
@@ -98,8 +99,10 @@ class _Search:
             best = best.joined(settled)
             best = best.take(np.argsort(-best.chance, kind="stable")[: self._top])
             self._least = best.chance[-1] if len(best.chance) == self._top else 0.0
-            pool, waiting = pool.take(pool.chance > self._least), waiting[bounds[waiting] > self._least]
-            budget, size = budget - len(due) - spent, min(2 * size, _LARGEST_ROUND)
+            pool = pool.take(pool.chance > self._least)
+            waiting = waiting[bounds[waiting] > self._least]
+            budget = budget - len(due) - spent
+            size = min(2 * size, _LARGEST_ROUND)
         missed = max(self._missed, pool.chance.max(initial=0), bounds[waiting].max(initial=0))
         triples = origin.reversed(best.triples) if self._backwards else best.triples
         return LikeliestEvents(
@@ -119,7 +122,8 @@ class _Search:
 
         def busy(key: str, ids: Ints) -> tuple[Ints, Floats]:
             """Those of `ids` with facts, and their decayed counts."""
-            before, others = history.present(np.full(len(ids), step)), np.zeros_like(ids)
+            before = history.present(np.full(len(ids), step))
+            others = np.zeros_like(ids)
             subjects, kinds = (ids, others) if key == "s" else (others, ids)
             counts = traces.counts(
                 traces.find(key, traces.probes(subjects, kinds, others, before)), before - 1
@@ -129,10 +133,8 @@ class _Search:
             )
             return ids[shares > 0], shares[shares > 0]
 
-        (subjects, first), (relations, second) = (
-            busy("s", np.arange(history.num_entities)),
-            busy("q", relations),
-        )
+        subjects, first = busy("s", np.arange(history.num_entities))
+        relations, second = busy("q", relations)
         rows, columns = largest_products(first, second, most)
         # A subject that has had a relation from either end is always considered.
         past = with_inverses(history.facts(), history.num_relations)[:, SUBJECT_RELATION] % [
@@ -149,7 +151,8 @@ class _Search:
 
     def _earlier_answers(self, queries: Ints) -> tuple[Ints, Ints]:
         """The row of the query, and the entity."""
-        traces, before = self._origin.traces, np.full(len(queries), self._origin.step)
+        traces = self._origin.traces
+        before = np.full(len(queries), self._origin.step)
         parts = traces.split(
             "s q", "e", traces.probes(queries[:, SUBJECT], queries[:, RELATION], queries[:, SUBJECT], before)
         )
@@ -184,7 +187,8 @@ class _Search:
         origin, parts = self._origin, []
         in_window = at_window(rates, origin.chances.edges, self._within)
         for batch, scores in origin.answers(queries):
-            shares, earlier = np.exp(scores), self._earlier_answers(queries[batch])
+            shares = np.exp(scores)
+            earlier = self._earlier_answers(queries[batch])
             weights = shares * in_window[batch, None].astype(np.float32)
             weights[earlier] = 0
             if self._only is not None:
@@ -199,10 +203,8 @@ class _Search:
             rows, entities = rows[hopeful], entities[hopeful]
             if not self._wanted.new_only:
                 of_wanted = slice(None) if self._only is None else earlier[1] == self._only
-                rows, entities = (
-                    np.append(rows, earlier[0][of_wanted]),
-                    np.append(entities, earlier[1][of_wanted]),
-                )
+                rows = np.append(rows, earlier[0][of_wanted])
+                entities = np.append(entities, earlier[1][of_wanted])
             triples = np.column_stack([queries[batch][rows], entities])
             parts.append((triples, rates[batch][rows] * shares[rows, entities, None]))
         candidates = self._candidates(*map(np.concatenate, zip(*parts, strict=True)))

@@ -34,7 +34,8 @@ class Examples(NamedTuple):
 
 def train_rates(rates: Rates, traces: Traces, data: Dataset, rng: np.random.Generator) -> None:
     """`traces` end with validation, which chooses when to stop."""
-    known, steps = Occurrences(traces.history), data.train[:, STEP]
+    known = Occurrences(traces.history)
+    steps = data.train[:, STEP]
     first = max(steps[len(steps) // 10], steps[-_LATEST_FACTS:][0], steps[0] + 1)
     periods = (
         (min(first, steps[-1]), steps[-1] + 1, _ORIGINS),
@@ -104,9 +105,11 @@ def _recent_facts(
     starts = np.append(run_starts(known.facts[:, STEP]), len(known.facts))
     steps, sizes = known.facts[starts[:-1], STEP], np.diff(starts)
     last = (np.searchsorted(steps, origins) - 1).repeat(_DRAWS)
-    lane, chosen = rng.integers(len(constants) + 1, size=len(last)), np.empty(len(last), dtype=np.int64)
+    lane = rng.integers(len(constants) + 1, size=len(last))
+    chosen = np.empty(len(last), dtype=np.int64)
     for number, constant in enumerate((*constants, np.inf)):
-        sums, in_lane = np.logaddexp.accumulate(np.log(sizes) + steps / constant), lane == number
+        sums = np.logaddexp.accumulate(np.log(sizes) + steps / constant)
+        in_lane = lane == number
         chosen[in_lane] = np.searchsorted(sums, sums[last[in_lane]] + np.log1p(-rng.random(in_lane.sum())))
     return known.facts[starts[chosen] + rng.integers(sizes[chosen])]
 
@@ -138,7 +141,8 @@ def _train(
     network.standardise(learnt.inputs)
     usual = (learnt.events.sum() + 1e-3) / ((learnt.rate @ learnt.exposure).sum() + 1e-3)
     network.out.bias.data.fill_(np.log(usual))
-    between, batch = int(np.clip(triples // 4, *_UPDATES)) // _CHECKS, int(np.clip(triples, *_BATCH))
+    between = int(np.clip(triples // 4, *_UPDATES)) // _CHECKS
+    batch = int(np.clip(triples, *_BATCH))
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.3)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, 7e-3, total_steps=between * _CHECKS, pct_start=0.1

@@ -42,7 +42,8 @@ class Axis:
 
 def draw_times(forecast: Forecast) -> Axis | None:
     """Ages are on a log scale or an even one, whichever spreads them more widely."""
-    now, times = forecast.query.time, list(map(_times, forecast.answers))
+    now = forecast.query.time
+    times = list(map(_times, forecast.answers))
     if not (every := sorted({time for of_step in times for time in of_step})):
         return None
     ages = _number(now) - np.array(list(map(_number, every)))

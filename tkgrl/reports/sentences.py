@@ -61,7 +61,8 @@ def sentence(path: EvidencePath, query: Query, answer: str) -> str:
     [step], [clause] = steps, clauses
     if step.kind != "fact" or not step.facts:
         return f"{clause if clause.startswith((start, step.to)) else clause[0].upper() + clause[1:]}."
-    lead, parts = _lead(step), (query.subject, query.relation, query.object)
+    lead = _lead(step)
+    parts = (query.subject, query.relation, query.object)
     same = (lead.subject, lead.relation, lead.object) == tuple(
         answer if part is None else part for part in parts
     )

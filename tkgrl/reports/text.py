@@ -131,7 +131,8 @@ def caution_lines(cautions: Iterable[str]) -> list[str]:
 
 def path_lines(path: EvidencePath, weight: str, query: Query, answer: str, indent: int) -> list[str]:
     """Its `weight` ends at the column `indent`."""
-    lines, margin = [f"{weight:>{indent}}  {sentence(path, query, answer)}"], " " * (indent + 2)
+    lines = [f"{weight:>{indent}}  {sentence(path, query, answer)}"]
+    margin = " " * (indent + 2)
     if record := track_record(path):
         lines.append(margin + record)
     for step in path.steps:

@@ -120,10 +120,8 @@ class Run(AsOf):
         saved = self.without_events
         evaluator = evaluator_for(saved.dataset, split, protocol, self.config)
         timing = {"train_seconds": self.metrics.get("train_seconds")} if self._folder.finished else {}
-        by, file = (
-            checked_breakdowns(by, saved.dataset),
-            None if per_query is None else checked_target(per_query),
-        )
+        by = checked_breakdowns(by, saved.dataset)
+        file = None if per_query is None else checked_target(per_query)
         with showing(progress):
             if by or file:
                 metrics, ranks = evaluator.measure_in_detail(saved.model)
@@ -135,7 +133,8 @@ class Run(AsOf):
 
     def _with_facts(self, data: Dataset, since: int) -> Self:
         newer = super()._with_facts(data, since)
-        newer.model, newer._saved_until = newer._model_at(0), min(self._saved_until, since)
+        newer.model = newer._model_at(0)
+        newer._saved_until = min(self._saved_until, since)
         return newer
 
     def _as_of(self, step: int) -> Renumbered | None:
@@ -212,10 +211,8 @@ class Run(AsOf):
         self.check_task(DEFAULT_TASK)
         saved = self.without_events
         check_critic(saved.dataset, dataset, str(self.path))
-        view, ranked_facts = (
-            split_history(dataset, split, history),
-            with_inverses(dataset.split(split), dataset.num_relations),
-        )
+        view = split_history(dataset, split, history)
+        ranked_facts = with_inverses(dataset.split(split), dataset.num_relations)
         with showing(progress):
             return top_predictions(saved.model.log_probabilities_on_device, view, ranked_facts, top)
 
@@ -307,7 +304,8 @@ def load_run(
         place.load_weights(model)
         return Reranked(model, critic.model, folder.critic_share()) if critic else model
 
-    model, refitted = model_in(folder), folder.refit().weights_file.exists()
+    model = model_in(folder)
+    refitted = folder.refit().weights_file.exists()
     if not folder.finished and (manifest := folder.manifest()).started_as >= 3:
         calibrate(model.eval(), validator_for(dataset, manifest.task, config), manifest)
     if not folder.finished or folder.refit_due:

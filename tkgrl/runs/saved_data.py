@@ -43,7 +43,8 @@ def write_dataset(dataset: Dataset, names_file: Path, facts_file: Path) -> None:
 
 def read_dataset(manifest: Manifest, names_file: Path, facts_file: Path) -> Dataset:
     """What `write_dataset` saved, refused unless it has the fingerprint in `manifest`."""
-    names, (facts, _) = read_json(names_file), read_tensors(facts_file)
+    names = read_json(names_file)
+    facts, _ = read_tensors(facts_file)
     try:
         dataset = Dataset(
             manifest.dataset,
@@ -79,7 +80,8 @@ def _left_out_by_notes(notes: list[str]) -> list[str]:
 
 
 def _kept(about: Mapping[str, Any], tensors: Mapping[str, torch.Tensor]) -> KeptCells:
-    columns, texts = tuple(map(str, about["columns"])), list(map(str, about["texts"]))
+    columns = tuple(map(str, about["columns"]))
+    texts = list(map(str, about["texts"]))
     spans = checked_rows(tensors["kept_spans"].numpy(), "spans", dict.fromkeys(_SPAN, limits.STEPS))
     cells = checked_rows(tensors["kept_cells"].numpy(), "cells", dict.fromkeys(columns, len(texts)))
     if len(spans) != len(cells):

@@ -35,7 +35,8 @@ def api_routes(served: Served) -> APIRouter:
         if when:
             if suppose or without or parameters.keys() - {*_FOR_WHEN, "top"}:
                 raise UserError(f"when takes only {', '.join(_FOR_WHEN)}.")
-            verb, parameters = "when", {key: parameters.get(key) for key in _FOR_WHEN}
+            verb = "when"
+            parameters = {key: parameters.get(key) for key in _FOR_WHEN}
         elif "within" in parameters:
             raise UserError("within is for when=true. Add that, or leave it out.")
         lane = "outlook" if when else "what-if" if suppose or without else "question"

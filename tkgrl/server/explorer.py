@@ -64,7 +64,8 @@ class PageLinks:
         """This forecast again, without `fact`."""
         if self.route != "/":
             return None
-        data, (subject, object_) = self.data, (self._id(getattr(fact, side), side) for side in SIDES)
+        data = self.data
+        subject, object_ = (self._id(getattr(fact, side), side) for side in SIDES)
         try:
             code = f"{subject}-{data.relations.find(fact.relation)}-{object_}-{data.timeline.step(fact.time)}"
         except UserError:  # It is a fact of the run beside, and that has other data.
@@ -126,10 +127,8 @@ def explorer_routes(served: Served) -> APIRouter:
             return await page("question", "/", request, "start.html", lambda: {"examples": _examples(first)})
 
         def values() -> dict[str, Any]:
-            struck, question = (
-                struck_facts(request.strike, first.dataset),
-                request.given("run", "beside", "strike", "save"),
-            )
+            struck = struck_facts(request.strike, first.dataset)
+            question = request.given("run", "beside", "strike", "save")
             names = dict.fromkeys(map(served.name, [request.run, *filter(None, [request.beside])]))
             forecasts = {}
             for name in names:

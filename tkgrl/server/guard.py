@@ -38,7 +38,9 @@ class Guard:
     """
 
     def __init__(self, app: ASGIApp, hosts: Collection[str], open_to_others: bool) -> None:
-        self._app, self._hosts, self._open = app, {host.lower() for host in hosts}, open_to_others
+        self._app = app
+        self._hosts = {host.lower() for host in hosts}
+        self._open = open_to_others
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

@@ -45,7 +45,8 @@ class _Event(OfRun):
 
     @model_validator(mode="after")
     def _small_enough(self) -> Self:
-        paths, facts = getattr(self, "paths", None) or 3, getattr(self, "facts", None)
+        paths = getattr(self, "paths", None) or 3
+        facts = getattr(self, "facts", None)
         listed = max(self.top or 5, len(getattr(self, "answer", None) or ())) * paths
         most = _PATHS_WITH_ALL_FACTS if facts == "all" else _LISTED_PATHS
         if hasattr(self, "paths") and listed > most:

@@ -68,7 +68,8 @@ def absolute(path: str | os.PathLike[str]) -> str:
 
 def data_keys(source: Any, reading: Mapping[str, Any]) -> dict[str, Any]:
     """The keys by which a config loads `source` with the options `reading`, from any working folder."""
-    sources, entities = source if isinstance(source, list | tuple) else [source], reading.get("entities")
+    sources = source if isinstance(source, list | tuple) else [source]
+    entities = reading.get("entities")
     if not all(
         isinstance(part, str | os.PathLike) for part in [*sources, "" if entities is None else entities]
     ):

@@ -40,7 +40,8 @@ class ContractError(AssertionError):
 
 def _sample(data: Dataset) -> tuple[Ints, Ints]:
     """All test queries of a few steps, and which of them to ask one by one."""
-    queries, rng = queries_of(with_inverses(data.test, data.num_relations)), np.random.default_rng(0)
+    queries = queries_of(with_inverses(data.test, data.num_relations))
+    rng = np.random.default_rng(0)
     steps = rng.permutation(np.unique(queries[:, QUERY_STEP]))[:_STEPS]
     crowd = np.concatenate([rng.permutation(queries[queries[:, QUERY_STEP] == step])[:512] for step in steps])
     return crowd, np.concatenate(
@@ -81,7 +82,8 @@ def other_queries(run: Run) -> str | None:
 
 def cutoff(run: Run) -> str | None:
     data, (crowd, few) = run.dataset, _sample(run.dataset)
-    query, first = crowd[few[[crowd[few, QUERY_STEP].argmax()]]], data.test[0, STEP]
+    query = crowd[few[[crowd[few, QUERY_STEP].argmax()]]]
+    first = data.test[0, STEP]
     view = History.of(data.facts, data.num_entities, data.num_relations).until(first)
     expected = run.score(query, history=np.concatenate([data.train, data.valid]))
     return _moved(run.model.log_probabilities(view, query), expected, "with facts past the multi-step cutoff")
@@ -97,7 +99,8 @@ def reloading(run: Run) -> str | None:
 
 def usefulness(run: Run) -> str | None:
     popularity = Evaluator(run.dataset, "valid").metrics(Popularity(Config(), run.model.names).checked_score)
-    ours, theirs = 100 * run.metrics["valid"]["mrr"], 100 * popularity["mrr"]
+    ours = 100 * run.metrics["valid"]["mrr"]
+    theirs = 100 * popularity["mrr"]
     return (
         None if ours > theirs else f"its validation MRR is {ours:.2f}, and that of popularity {theirs:.2f}."
     )

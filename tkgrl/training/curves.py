@@ -41,8 +41,12 @@ class Curves:
         self._by_steps.close()
 
     def start_epoch(self, phase: Phase) -> None:
-        self._phase, self._period, self._updates = phase.name, max(phase.batches // _POINTS_AN_EPOCH, 1), 0
-        self._figures, self._written, self._histograms = defaultdict(list), {}, {}
+        self._phase = phase.name
+        self._period = max(phase.batches // _POINTS_AN_EPOCH, 1)
+        self._updates = 0
+        self._figures = defaultdict(list)
+        self._written = {}
+        self._histograms = {}
 
     def add(self, update: Update, of_optimiser: Mapping[str, float]) -> bool:
         """Take in one update. Returns whether a point is now due."""

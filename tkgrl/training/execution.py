@@ -157,7 +157,8 @@ def _ranked_metrics(run: Run, valid: dict[str, Any] | None, with_baselines: bool
 
 def _refitted(plan: Plan, folder: RunFolder, validated: Forecaster) -> Forecaster:
     """What answers for times after the data. It is trained now, unless it has been."""
-    data, model = plan.data, build_model(plan.kind, plan.config, plan.data, plan.device)
+    data = plan.data
+    model = build_model(plan.kind, plan.config, plan.data, plan.device)
     if folder.refit_due:
         last = data.timeline.label(data.num_steps - 1)
         report(f"Refitting on all {data.num_facts:,} facts, for times after {last}")

@@ -32,14 +32,14 @@ def folder_of_process(out: str | os.PathLike[str] | None, resume: bool) -> tuple
     files, refits = process_group().broadcast((files, folder.refit_path.exists()))
     if process_group().is_main:
         return folder.path, resume
-    mirror = RunFolder(tempfile.mkdtemp(prefix="tkgrl-"))
-    atexit.register(shutil.rmtree, mirror.path, ignore_errors=True)
+    scratch = RunFolder(tempfile.mkdtemp(prefix="tkgrl-"))
+    atexit.register(shutil.rmtree, scratch.path, ignore_errors=True)
     if refits:
-        mirror.refit_path.mkdir()
+        scratch.refit_path.mkdir()
     for name, content in files.items():
-        (mirror.path / name).parent.mkdir(parents=True, exist_ok=True)
-        (mirror.path / name).write_bytes(content)
-    return mirror.path, resume
+        (scratch.path / name).parent.mkdir(parents=True, exist_ok=True)
+        (scratch.path / name).write_bytes(content)
+    return scratch.path, resume
 
 
 def fit(

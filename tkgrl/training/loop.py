@@ -78,7 +78,8 @@ class Trainer:
 
     def _run_phase(self, phase: Phase) -> None:
         model, config, at = self._model, self._model.config, self._at
-        optimiser, state = self._optimiser(phase), phase.state or torch.nn.Module()
+        optimiser = self._optimiser(phase)
+        state = phase.state or torch.nn.Module()
         if at.epoch:
             state.load_state_dict({name: self._saved[f"phase.{name}"] for name in state.state_dict()})
             if optimiser:
@@ -99,7 +100,10 @@ class Trainer:
             progress.report(f"{phase.name} epoch {at.epoch}/{phase.epochs}: {report}")
         self._end_phase(phase, optimiser)
         # Saved at once, since the next phase will replace the weights that were just read.
-        at.phase, at.epoch, at.phase_updates, at.stale = at.phase + 1, 0, 0, 0
+        at.phase = at.phase + 1
+        at.epoch = 0
+        at.phase_updates = 0
+        at.stale = 0
         save_checkpoint(self._folder, at, model, {})
 
     def _training_view(self, dataset: Dataset) -> dict[str, Any]:
@@ -127,7 +131,9 @@ class Trainer:
 
     def _run_epoch(self, phase: Phase, optimiser: Optimiser | None, rng: np.random.Generator) -> str:
         """Take one epoch's steps, and return a few words about them."""
-        at, watch, processes = self._at, self._stopwatch, process_group().size
+        at = self._at
+        watch = self._stopwatch
+        processes = process_group().size
         started, queries = watch.seconds, 0
         self._model.train()
         self._curves.start_epoch(phase)

@@ -1,7 +1,4 @@
-"""The optimisers: any that a user names, Adam for large embedding tables, and Muon (Jordan et al., 2024).
-
-`torch.optim.Muon` iterates in bfloat16, which is over ten times as slow on a processor that lacks that type.
-"""
+"""The optimisers: any that a user names, Adam for large embedding tables, and Muon (Jordan et al., 2024)."""
 
 import inspect
 import math
@@ -94,7 +91,8 @@ class RowAdam(torch.optim.Adam):
         state = self.state[table]
         if not state:  # As Adam lays it out, so that a later gradient may be dense.
             state["step"] = table.new_zeros((), dtype=torch.float32)
-            state["exp_avg"], state["exp_avg_sq"] = torch.zeros_like(table), torch.zeros_like(table)
+            state["exp_avg"] = torch.zeros_like(table)
+            state["exp_avg_sq"] = torch.zeros_like(table)
             if group["amsgrad"]:
                 state["max_exp_avg_sq"] = torch.zeros_like(table)
         rows, slope = gradient.indices()[0], gradient.values()
@@ -106,10 +104,8 @@ class RowAdam(torch.optim.Adam):
             penalty, keep = group["weight_decay"], 1.0
 
         if fuses(slope) and slope.ndim == 2 and slope.dtype == torch.float32 and not group["amsgrad"]:
-            rate, correction = (
-                group["lr"] / (1 - BETAS[0] ** steps.item()),
-                1 / (1 - BETAS[1] ** steps.item()),
-            )
+            rate = group["lr"] / (1 - BETAS[0] ** steps.item())
+            correction = 1 / (1 - BETAS[1] ** steps.item())
             arrays = tuple(
                 tensor.detach().numpy() for tensor in (table, state["exp_avg"], state["exp_avg_sq"])
             )
@@ -126,12 +122,16 @@ class RowAdam(torch.optim.Adam):
         state["exp_avg_sq"][rows] = square = state["exp_avg_sq"][rows].lerp(slope * slope, 1 - BETAS[1])
         if group["amsgrad"]:
             state["max_exp_avg_sq"][rows] = square = state["max_exp_avg_sq"][rows].maximum(square)
-        mean, square = mean / (1 - BETAS[0] ** steps), square / (1 - BETAS[1] ** steps)
+        mean = mean / (1 - BETAS[0] ** steps)
+        square = square / (1 - BETAS[1] ** steps)
         table[rows] = keep * table[rows] - group["lr"] * mean / (square.sqrt() + EPSILON)
 
 
 class Muon(torch.optim.Optimizer):
-    """Its weight decay is decoupled, as AdamW's is."""
+    """A matrix moves along its momentum with all singular values made about equal. Its decay is decoupled.
+
+    `torch.optim.Muon` iterates in bfloat16, which is over ten times as slow on a processor without that type.
+    """
 
     def __init__(self, matrices: list[torch.nn.Parameter], lr: float, weight_decay: float) -> None:
         super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay})

@@ -101,14 +101,16 @@ def plan_run(request: Request) -> Plan:
 
 def _without_reading(request: Request) -> tuple[Request, dict[str, Any]]:
     """`request` with only the settings of the model, and apart from it the options for reading a table."""
-    below, keywords = dict(request.file_settings), dict(request.settings)
+    below = dict(request.file_settings)
+    keywords = dict(request.settings)
     reading = {key: layer.pop(key) for layer in (below, keywords) for key in OPTIONS if key in layer}
     return replace(request, file_settings=below, settings=keywords), reading
 
 
 def _fresh(request: Request, critic: Run | None) -> Plan:
     agent = DEFAULT if request.agent is None else request.agent
-    kind, task = forecaster_class(agent), task_named(DEFAULT_TASK if request.task is None else request.task)
+    kind = forecaster_class(agent)
+    task = task_named(DEFAULT_TASK if request.task is None else request.task)
     task.check(kind)
     _check_options(request, kind, task)
     request, reading = _without_reading(request)
@@ -161,7 +163,8 @@ def _resumed(request: Request, critic: Run | None) -> Plan:
         check_same("the agent", manifest.agent, forecaster_name(request.agent))
     if request.task is not None:
         check_same("the task", manifest.task, request.task)
-    kind, task = saved_class(folder, request.agent), task_named(manifest.task)
+    kind = saved_class(folder, request.agent)
+    task = task_named(manifest.task)
     _check_options(request, kind, task)
     request, reading = _without_reading(request)
     config = saved_config(folder, kind)

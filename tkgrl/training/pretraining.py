@@ -46,10 +46,10 @@ from tkgrl.training.tensorboard_writer import TensorBoardWriter
 
 MOST_FACTS = 80_000  # Of a table: the latest of its training period.
 _REPLAYS, _LEAD_QUERIES, _VALID_QUERIES = 4_000, 15_000, 2_000
-_QUERIES_A_LESSON = 64
+_QUERIES_A_DATASET = 64
 _EARLY_SHARE = 0.1  # Of queries, drawn on a log scale of the facts before them, as if from smaller tables.
 
-_LESSONS_AN_UPDATE = 4
+_DATASETS_AN_UPDATE = 4
 
 
 class PretrainingData:
@@ -57,7 +57,8 @@ class PretrainingData:
 
     def __init__(self, data: Dataset, network: PortableNetwork, validates: bool = False) -> None:
         train = data.train[-MOST_FACTS:]
-        self._facts, self._time_scales = with_inverses(train, data.num_relations), TimeScales()
+        self._facts = with_inverses(train, data.num_relations)
+        self._time_scales = TimeScales()
         self._time_scales.fit(train)
         self._valid = with_inverses(data.valid, data.num_relations) if validates else train[:0]
         history = History.of(
@@ -74,17 +75,18 @@ class PretrainingData:
 
     def drawn(self, count: int, rng: np.random.Generator) -> tuple[TimedQueries, Ints]:
         """Some training queries, and their answers."""
-        size, is_early = len(self._facts) // 2, rng.random(count) < _EARLY_SHARE
+        size = len(self._facts) // 2
+        is_early = rng.random(count) < _EARLY_SHARE
         rows = np.where(is_early, size ** rng.uniform(0.15, 1, count) - 1, rng.integers(size, size=count))
         facts = self._facts[rows.astype(np.int64) + size * rng.integers(2, size=count)]
         hidden = self._time_scales.draw_hidden(count, PathSumConfig.hidden_share / 2, rng)
         return self._time_scales.asked(self._traces.history, queries_of(facts), hidden), facts[:, OBJECT]
 
     def inputs(self, rng: np.random.Generator) -> Inputs:
-        return self.policy.read(self._traces, self.drawn(_QUERIES_A_LESSON, rng)[0])[1]
+        return self.policy.read(self._traces, self.drawn(_QUERIES_A_DATASET, rng)[0])[1]
 
     def loss(self, rng: np.random.Generator) -> torch.Tensor:
-        queries, answers = self.drawn(_QUERIES_A_LESSON, rng)
+        queries, answers = self.drawn(_QUERIES_A_DATASET, rng)
         return -self.policy(self._traces, queries).probability(answers).log().mean()
 
     @torch.no_grad()
@@ -141,7 +143,8 @@ def pretrain_weights(
         settings: Those that `tkgrl pretrain --help` lists, and the options with which every table is read.
     """
     reading = {key: settings.pop(key) for key in OPTIONS if key in settings}
-    config, file = build_config(PretrainingConfig, settings), checked_path(out, "The file of weights")
+    config = build_config(PretrainingConfig, settings)
+    file = checked_path(out, "The file of weights")
     if file.suffix != ".safetensors":
         raise UserError(f"{file} must end in .safetensors.")
     state = file.with_name(f"{file.stem}-training") / "state.safetensors"
@@ -232,7 +235,7 @@ class _Pretrainer:
             self._network = network = PortableNetwork(0, config.width).to(device)
         report(f"Reading {len(learnt)} table(s) and {config.worlds} synthetic world(s)")
         worlds = (generate_world(number, config.seed, config.world_facts) for number in range(config.worlds))
-        self._lessons = [PretrainingData(data, network) for data in chain(learnt, worlds)]
+        self._datasets = [PretrainingData(data, network) for data in chain(learnt, worlds)]
         names = [data.name for data in held]
         labels = (f"{name}-{n}" if names.count(name) > 1 else name for n, name in enumerate(names, 1))
         self._judges = {
@@ -248,7 +251,7 @@ class _Pretrainer:
         )
         self._shares = shares / shares.sum()
 
-        samples = [lesson.inputs(np.random.default_rng(config.seed)) for lesson in self._lessons]
+        samples = [dataset.inputs(np.random.default_rng(config.seed)) for dataset in self._datasets]
         query, entity = (
             np.concatenate([getattr(sample, part) for sample in samples]) for part in ("query", "entity")
         )
@@ -309,8 +312,8 @@ class _Pretrainer:
             bar("pretraining", len(updates), " updates") as shown,
         ):
             for update in updates:
-                lessons = rng.choice(len(self._lessons), _LESSONS_AN_UPDATE, p=self._shares)
-                loss = torch.stack([self._lessons[number].loss(rng) for number in lessons]).mean()
+                drawn = rng.choice(len(self._datasets), _DATASETS_AN_UPDATE, p=self._shares)
+                loss = torch.stack([self._datasets[number].loss(rng) for number in drawn]).mean()
                 norm = self._optimiser.step(loss, update)
                 losses.append(loss.item())
                 shown.update()

@@ -30,10 +30,8 @@ class Refitter(Trainer):
         critic: CriticPredictions | None,
         outside: Mapping[str, Any] | None = None,
     ) -> None:
-        self._validated, self._kept_epochs = (
-            validated,
-            load_training_state(folder.kept_training()).kept_epochs,
-        )
+        self._validated = validated
+        self._kept_epochs = load_training_state(folder.kept_training()).kept_epochs
         super().__init__(model, dataset, folder.refit(), critic, outside)
 
     def _training_view(self, dataset: Dataset) -> dict[str, Any]:

@@ -22,7 +22,8 @@ class JournalLock:
     """The journal's lock, in the form that Optuna asks for. Unlike Optuna's own, it dies with its holder."""
 
     def __init__(self, journal: Path) -> None:
-        self._journal, self._lock = journal, filelock.FileLock(journal.with_name(".journal.lock"))
+        self._journal = journal
+        self._lock = filelock.FileLock(journal.with_name(".journal.lock"))
 
     def acquire(self) -> bool:
         self._lock.acquire()

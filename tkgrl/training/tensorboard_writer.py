@@ -39,7 +39,8 @@ class TensorBoardWriter:
         """Whole `values` from 0 up, in bins of one at first and then ever wider ones."""
         if not weights.sum():
             return
-        top, weights = int(values.max()), weights / weights.sum(dtype=float)
+        top = int(values.max())
+        weights = weights / weights.sum(dtype=float)
         starts = np.union1d(np.arange(min(top, _SINGLE_BINS) + 1), np.geomspace(1, top + 1, 30).round())
         edges = np.append(starts[starts <= top], top + 1) - 0.5
         bins = {

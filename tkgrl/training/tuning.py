@@ -186,7 +186,8 @@ def _validation_mrr(
 ) -> float:
     """Train in a scratch folder, and return the best validation MRR. The test split is never ranked."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as path, showing(False):
-        folder, model = RunFolder(path), build_model(kind, config, data, device)
+        folder = RunFolder(path)
+        model = build_model(kind, config, data, device)
         folder.start(forecaster_name(kind), asdict(config), data, None, task)
         best = Trainer(model, data, folder, None, outside).train().best
     if best is None:  # It had no epochs.

@@ -71,7 +71,10 @@ class ClusterTraining:
 
     def update(self, facts: Ints, searches: bool, reasons: bool, rng: np.random.Generator) -> Update:
         """The losses of the stages that learn, for finding the objects of `facts` [B, 4]."""
-        model, config, queries, answers = self._model, self._config, queries_of(facts), facts[:, OBJECT]
+        model = self._model
+        config = self._config
+        queries = queries_of(facts)
+        answers = facts[:, OBJECT]
         with torch.set_grad_enabled(searches):
             beam, chosen = model.search(self._context.history, queries, rng if searches else None)
         ends = beam.walker.step(beam.levels[-1], beam.actions, chosen)
@@ -111,10 +114,8 @@ class ClusterTraining:
     ) -> Iterator[Update]:
         self._model.searcher.train(searches)
         self._model.reasoning_share.fill_(_FIRST_SHARE if reasons else 0.0)
-        order, facts = (
-            rng.permutation(len(self._facts)),
-            taught(self._facts, self._config, self._context.beliefs, rng),
-        )
+        order = rng.permutation(len(self._facts))
+        facts = taught(self._facts, self._config, self._context.beliefs, rng)
         for rows in np.array_split(order, self._batches):
             yield self.update(facts[rows], searches, reasons, rng)
 

@@ -53,7 +53,8 @@ class ClusterModel(Forecaster):
     ) -> tuple[Beam, Ints]:
         """The beam, and the last actions of the paths that it keeps. With `rng` it is randomised."""
         config = self.config
-        policy, walker = SearchPolicy(self.searcher, queries[:, RELATION]), Walker(history, config.rules)
+        policy = SearchPolicy(self.searcher, queries[:, RELATION])
+        walker = Walker(history, config.rules)
         beam = beam_search(policy, walker, queries, config.beam, config.greedy_share, rng)
         return beam, choose_paths(beam, config.beam, config.distinct_clues, config.greedy_share, rng)
 

@@ -49,9 +49,11 @@ def choose_paths(
 def clue_graphs(beam: Beam, chosen: Ints, graphs: int) -> Clues:
     """The facts on the paths that end with the actions `chosen`, at each query's latest `graphs` dates."""
     walker, crossed = beam.walker, []
-    walks, half = walker.step(beam.levels[-1], beam.actions, chosen), walker.history.num_relations
+    walks = walker.step(beam.levels[-1], beam.actions, chosen)
+    half = walker.history.num_relations
     for level in reversed(beam.levels):
-        moved, earlier = walks.take(walks.relation != walker.stay), level.take(walks.parent)
+        moved = walks.take(walks.relation != walker.stay)
+        earlier = level.take(walks.parent)
         start = level.entity[moved.parent]
         crossed.append(np.stack([moved.query, moved.gap, start, moved.relation, moved.entity], axis=1))
         inverse = (moved.relation + half) % (2 * half)
@@ -67,9 +69,13 @@ def clue_graphs(beam: Beam, chosen: Ints, graphs: int) -> Clues:
 
 
 class Reasoner(nn.Module):
+    """An R-GCN reads each clue graph, and a GRU reads them in date order."""
+
     def __init__(self, config: ClusterConfig, num_entities: int, num_relations: int) -> None:
         super().__init__()
-        width, layers, self._dropout = config.width, range(config.graph_layers), config.dropout
+        width = config.width
+        layers = range(config.graph_layers)
+        self._dropout = config.dropout
         self.entities = nn.Parameter(torch.randn(num_entities, width) * 0.3)
         self.relations = nn.Parameter(torch.randn(2 * num_relations, width) * 0.3)
         self.blocks = nn.ParameterList(torch.randn(2 * num_relations, 2, 2, width // 2) * 0.5 for _ in layers)
@@ -99,7 +105,8 @@ class Reasoner(nn.Module):
 
     def _read_graphs(self, clues: Clues, count: int) -> tuple[Ints, torch.Tensor]:
         """Each graph as `age * count + query`, in order, and the mean of its nodes' last states."""
-        graph, size = clues.age * count + clues.query, len(self.entities)
+        graph = clues.age * count + clues.query
+        size = len(self.entities)
         nodes, targets = np.unique(graph * size + clues.target, return_inverse=True)
         sources = np.searchsorted(nodes, graph * size + clues.source)
         state = take(self.entities, nodes % size)

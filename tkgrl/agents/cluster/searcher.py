@@ -37,7 +37,8 @@ class SearchPolicy:
     """The searcher as a `Policy` for one batch of queries, which have these `relations`."""
 
     def __init__(self, searcher: Searcher, relations: Ints) -> None:
-        self._searcher, self._asked = searcher, take(searcher.relations, relations)
+        self._searcher = searcher
+        self._asked = take(searcher.relations, relations)
         self._states: list[tuple[torch.Tensor, torch.Tensor] | None] = [None] * len(searcher.cells)
 
     def __call__(self, walks: Walks, actions: Actions) -> torch.Tensor:

@@ -76,7 +76,9 @@ class ActionTable:
         stops: bool,
     ) -> None:
         self._traces, self._asked, self._offsets, self._plans = traces, queries, offsets, plans
-        self.here, self.query, self._stops = here, owners(offsets), stops
+        self.here = here
+        self.query = owners(offsets)
+        self._stops = stops
         probes = zip(self._probes(here), self._probes(queries.subject[self.query]), strict=True)
         keys = (key for keys, _ in plans for key in keys)
         self.routes = [Route(traces, key, *pair) for key, pair in zip(keys, probes, strict=True)]

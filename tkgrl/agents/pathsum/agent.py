@@ -87,7 +87,8 @@ class PathSum(Forecaster):
         Time scales and leads come from `facts`, and the statistics from all of `history`.
         """
         self.time_scales.fit(facts)
-        traces, directed = self._traces(history), with_inverses(facts[-_ADAPTING_FACTS:], self.num_relations)
+        traces = self._traces(history)
+        directed = with_inverses(facts[-_ADAPTING_FACTS:], self.num_relations)
         self.policy.choose_leads(
             traces, self.time_scales.asked(history, queries_of(directed)), directed[:, OBJECT]
         )

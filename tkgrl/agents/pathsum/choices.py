@@ -118,7 +118,8 @@ def sampled_reward(
     policy = take(torch.cat([actions.policy.flatten() for actions in choices.actions]), order)
     chances = np.concatenate([actions.chances(answers).ravel() for actions in choices.actions])[order]
 
-    offsets, shape = np.searchsorted(owner[order], np.arange(len(queries) + 1)), (rollouts, len(queries))
+    offsets = np.searchsorted(owner[order], np.arange(len(queries) + 1))
+    shape = (rollouts, len(queries))
     taken = items_at(offsets, policy, np.tile(queries, rollouts), rng.random(shape).ravel()).reshape(shape)
     # The last hop has no weights, so all that matters of its draw is whether it hits.
     rewards = like(policy, rng.random(taken.shape) < chances[taken])

@@ -76,8 +76,10 @@ class _FactsInto:
 
 def support(choices: Choices, answer: int, limit: int) -> Support:
     """The `limit` likeliest paths of a single query to `answer`."""
-    subject, asked_relation = int(choices.asked.subject[0]), int(choices.asked.relation[0])
-    facts, partners = _FactsInto(choices, answer), choices.partners
+    subject = int(choices.asked.subject[0])
+    asked_relation = int(choices.asked.relation[0])
+    facts = _FactsInto(choices, answer)
+    partners = choices.partners
     tables = [
         as_numpy(table.policy).astype(float) * table.chances(np.array([answer])) for table in choices.actions
     ]

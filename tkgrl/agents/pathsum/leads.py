@@ -26,7 +26,8 @@ def ranked_leads(traces: Traces, queries: TimedQueries, answers: Ints, count: in
     links = traces.split(
         "s e", "q", traces.probes(partners, queries.relation[query], answers[query], queries.before[query])
     )
-    via, of = partners[owners(links.offsets)], queries.take(query[owners(links.offsets)])
+    via = partners[owners(links.offsets)]
+    of = queries.take(query[owners(links.offsets)])
     whole = traces.find("s q", traces.probes(via, links.value, via, of.before))
     chance = traces.counts(links.found, of.before)[:, _MEDIUM] / (
         traces.counts(whole, of.before)[:, _MEDIUM] + 0.5
@@ -36,7 +37,9 @@ def ranked_leads(traces: Traces, queries: TimedQueries, answers: Ints, count: in
     codes, rows = np.unique((of.relation * relations + links.value)[other], return_inverse=True)
     relation, lead = np.divmod(codes, relations)
     order = np.lexsort((-np.bincount(rows, chance[other], minlength=len(codes)), relation))
-    relation, lead, leads = relation[order], lead[order], np.tile(np.arange(relations), (count, 1))
+    relation = relation[order]
+    lead = lead[order]
+    leads = np.tile(np.arange(relations), (count, 1))
     rank = np.arange(len(order)) - np.searchsorted(relation, relation)
     leads[rank[rank < count], relation[rank < count]] = lead[rank < count]
     return leads

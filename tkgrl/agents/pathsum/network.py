@@ -72,7 +72,8 @@ class Network(nn.Module):
     def forward(self, inputs: Inputs) -> tuple[torch.Tensor, torch.Tensor]:
         """[Q, query logits] and [P, entity logits]."""
         query, entity = (like(self.relations, rows) for rows in (inputs.query, inputs.entity))
-        state, hidden = self.query_traces(query), self.entity_traces(entity)
+        state = self.query_traces(query)
+        hidden = self.entity_traces(entity)
         if len(self.relations):  # In pretraining there are none.
             relation = take(self.relations, inputs.relation)
             state = state + self.query_relation(relation)

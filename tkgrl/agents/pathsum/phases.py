@@ -96,8 +96,10 @@ class PathSumTraining:
         config, traces = self.config, self.traces
         queries = distinct_queries(queries_of(self.facts))[0]
         queries = queries[rng.permutation(len(queries))[: config.review_queries]].astype(np.int64)
-        timed, batches = self._asked(queries, rng), self._batches(len(queries))
-        sample, gathered = rng.random(_STANDARDISING_QUERIES), list[ReviewExamples]()
+        timed = self._asked(queries, rng)
+        batches = self._batches(len(queries))
+        sample = rng.random(_STANDARDISING_QUERIES)
+        gathered = list[ReviewExamples]()
 
         def prepare() -> None:
             # Each process gathers the examples that it will learn from, and at least one query's.
@@ -132,9 +134,11 @@ class PathSumTraining:
                 entities, config.critic_weight * probabilities * (entities != answers[:, None])
             )
         if config.estimator == "exact":
-            reward, floor = choices.probability(answers) + (choices.expected(credit) if credit else 0), 0.0
+            reward = choices.probability(answers) + (choices.expected(credit) if credit else 0)
+            floor = 0.0
         else:
-            reward, floor = sampled_reward(choices, answers, config.rollouts, rng, credit), _SAMPLED_FLOOR
+            reward = sampled_reward(choices, answers, config.rollouts, rng, credit)
+            floor = _SAMPLED_FLOOR
         loss = -(reward + floor).log().mean()
         figures = numbers({"reward": reward.mean(), "log_reward": -loss, "entropy": _entropy(choices)})
         in_reach = np.count_nonzero(choices.partners == answers[choices.actions[1].query])

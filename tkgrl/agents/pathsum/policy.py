@@ -89,7 +89,8 @@ class PathSumPolicy(nn.Module):
         inputs = self.reader.read(traces, queries, offsets, partners)
 
         # A partner's row ends with a trace of each lead, and then with any statistics.
-        by_partner, column = queries.take(owners(offsets)), self.reader.entity_width - self.reader.extra
+        by_partner = queries.take(owners(offsets))
+        column = self.reader.entity_width - self.reader.extra
         for leads in as_numpy(self.leads):
             probes = traces.probes(partners, leads[by_partner.relation], partners, by_partner.before)
             traces.write(traces.find("s q", probes), by_partner.before, by_partner.now, inputs.entity, column)

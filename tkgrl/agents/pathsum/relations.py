@@ -77,7 +77,8 @@ class RelationWalk:
 
     def support(self, pair: Ints, answers: Ints) -> list[Support]:
         """The paths to each of the relations `answers`, given that the subject acts towards the object."""
-        walks, forwards = self._walks(pair[None]), self._relations // 2
+        walks = self._walks(pair[None])
+        forwards = self._relations // 2
         whole = sum(float(mass[draws.relation < forwards].sum()) for draws, mass in walks) + _ANY / 2
         supports = []
         for answer in answers.tolist():
@@ -110,7 +111,8 @@ class RelationWalk:
 
     def _draws(self, key: str, probes: Probes) -> _Draws:
         traces = self._traces
-        parts, whole = traces.split(key, "q", probes), traces.find(key, probes)
+        parts = traces.split(key, "q", probes)
+        whole = traces.find(key, probes)
         row, latest = owners(parts.offsets), traces.last_step(whole)
         chance = (
             traces.counts(parts.found, latest[row])[:, SPEEDS] / traces.counts(whole, latest)[row][:, SPEEDS]
@@ -142,7 +144,8 @@ class RelationWalk:
         codes, rows = np.unique(
             pair.relation * self._relations + earlier[pair.row, RELATION], return_inverse=True
         )
-        (first, then), weight = np.divmod(codes, self._relations), np.bincount(rows, pair.chance[:, 0])
+        first, then = np.divmod(codes, self._relations)
+        weight = np.bincount(rows, pair.chance[:, 0])
         offsets = np.searchsorted(first, np.arange(self._relations + 1))
         sequels = _Sequels(offsets, then, weight / np.bincount(first, weight)[first])
 
@@ -173,10 +176,8 @@ class RelationWalk:
         facts = np.unique(self._facts[self._facts[:, RELATION] == relation % forwards], axis=0)
         facts = with_inverses(facts, forwards)[len(facts) :] if relation >= forwards else facts
         shared = [FIELDS.index(word) for word in key.split()]
-        of_facts, wanted = (
-            self._probes(facts[:, ENDS], facts[:, STEP]),
-            self._probes(pair[None], np.zeros(1, int)),
-        )
+        of_facts = self._probes(facts[:, ENDS], facts[:, STEP])
+        wanted = self._probes(pair[None], np.zeros(1, int))
         facts = facts[(of_facts.values[:, shared] == wanted.values[:, shared]).all(axis=1)]
         return facts[np.argsort(-facts[:, STEP], kind="stable")]
 

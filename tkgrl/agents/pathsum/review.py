@@ -1,16 +1,4 @@
-"""The review: a second network that shares out the probability of the policy's top answers again.
-
-A query weighs every entity x in eight ways, each summing to one:
-
-    0, 1, 2   its fast, medium and plain count of facts with the subject
-    3         the same for the relation asked
-    4         like 2, but sparing hubs more
-    5         how alike its partners and the subject's are
-    6, 7      how much it deals with the subject's recent partners, and with its past answers
-
-A candidate's numbers are the means, under each of those, of five strengths of its own tie with x: fast,
-medium, plain, as the object of the relation asked, and as the object of that relation's lead.
-"""
+"""The review: a second network that shares out the probability of the policy's top answers again."""
 
 import math
 from collections.abc import Iterator
@@ -54,8 +42,23 @@ def _ties(traces: Traces, key: str, entities: Ints, relations: Ints, before: Int
 
 
 def nearness(choices: Choices, offsets: Ints, candidates: Ints) -> Floats:
-    """[candidates, NUMBERS]. Ways of three hops start with one of the partners that the policy weighed."""
-    traces, queries, owner = choices.traces, choices.asked, owners(offsets)
+    """[candidates, NUMBERS]. How near each is to the subject, by ways of two and three hops.
+
+    A query weighs every entity x in eight ways, each summing to one:
+
+        0, 1, 2   its fast, medium and plain count of facts with the subject
+        3         the same for the relation asked
+        4         like 2, but sparing hubs more
+        5         how alike its partners and the subject's are
+        6, 7      how much it deals with the subject's recent partners, and with its past answers
+
+    A candidate's numbers are the means, under each of those, of five strengths of its own tie with x:
+    fast, medium, plain, as the object of the relation asked, and as the object of that relation's lead.
+    Ways of three hops start with one of the partners that the policy weighed.
+    """
+    traces = choices.traces
+    queries = choices.asked
+    owner = owners(offsets)
     rows = np.concatenate([np.arange(len(queries.subject)), owner, owners(choices.offsets)])
     entities = np.concatenate([queries.subject, candidates, choices.partners])
     ties, lists = _ties(traces, "s", entities, queries.relation[rows], queries.before[rows])
@@ -99,7 +102,8 @@ class Shortlist(NamedTuple):
         fullness = np.minimum((logs - (logs[:, -1:] if top.shape[1] > size else -np.inf)) / _FADE, 1)
         seen = traces.history.degree(entity.ravel(), np.repeat(queries.before, top.shape[1])) > 0
         kept = (fullness > 0) & seen.reshape(top.shape)
-        offsets, entity = np.append(0, kept.sum(axis=1).cumsum()), entity[kept]
+        offsets = np.append(0, kept.sum(axis=1).cumsum())
+        entity = entity[kept]
         return cls(queries, offsets, entity, nearness(choices, offsets, entity), top[kept]), fullness[kept]
 
     def take(self, queries: Ints) -> tuple["Shortlist", Ints]:
@@ -140,7 +144,8 @@ class Review(nn.Module):
         With low logits that is a softmax's. Unlike under a softmax, a query's answers do not compete.
         Under a bound, the loss of the bounded forecast itself is added.
         """
-        logits, answers = self(traces, shortlist), np.flatnonzero(is_answer)
+        logits = self(traces, shortlist)
+        answers = np.flatnonzero(is_answer)
         # Minus the log of the chance of no answer at all.
         none = group_sums(
             nn.functional.softplus(logits), owners(shortlist.offsets), len(shortlist.offsets) - 1
@@ -170,7 +175,8 @@ class Review(nn.Module):
         shortlist, fullness = Shortlist.of(choices, shares, self.candidates)
         owner = owners(shortlist.offsets)
         before = shares[owner, shortlist.entity].astype(float)
-        logits, masses = self(choices.traces, shortlist).double().cpu(), before * fullness
+        logits = self(choices.traces, shortlist).double().cpu()
+        masses = before * fullness
         if self._bound:
             claims = masses * as_numpy(
                 self._factors(logits, torch.from_numpy(before), torch.from_numpy(masses), owner)
@@ -194,6 +200,8 @@ def _neutral_shifts(wanted: Floats, masses: Floats, owner: Ints, limit: float) -
 
 @dataclass(frozen=True)
 class ReviewExamples:
+    """What the review learns from: the frozen policy's shortlists for a sample of training queries."""
+
     shortlist: Shortlist
     is_answer: Bools
 

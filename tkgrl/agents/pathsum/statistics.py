@@ -1,13 +1,11 @@
 """What earlier queries tell of each relation, in place of weights for it.
 
-In one, what happened lately happens again. In another, a team is the least likely to meet its last opponent.
-
-A mark is a relation of the pair's history, or a state of its traces. There are `LIFTS` lifts side by side,
-and each is counted by period.
-
 There are lifts of each relation and of each state for q, and the shares of q, which say which first actions
 would have found its answers. All are counted by replaying earlier facts as queries, in periods of growing
 length. A query reads only the periods before it.
+
+A state is a partner's traces in coarse cells, by which the statistics learn how time works in a dataset. In
+one, what happened lately happens again. In another, a team is the least likely to meet its last opponent.
 """
 
 from collections.abc import Callable, Iterator
@@ -80,6 +78,12 @@ class CountTable(nn.Module):
 
 
 class Lifts(CountTable):
+    """How much likelier a partner is to be, or to lead to, the answer to q if it has some mark r.
+
+    A mark is a relation of the pair's history, or a state of its traces. There are `LIFTS` lifts side by
+    side, and each is counted by period.
+    """
+
     pairs: torch.Tensor  # [rows, 3]: a period, q and r.
     counts: torch.Tensor  # [rows, 2 * LIFTS]: how often such a partner was on offer, then its hits.
 
@@ -115,7 +119,8 @@ class Lifts(CountTable):
         """The sorted pairs that were met, and [periods, those and then each r for any other q, 2 * LIFTS]."""
         period, q, r = as_numpy(self.pairs).T
         codes, rows = np.unique(np.append(q * _MARKS + r, 0), return_inverse=True)  # Never none.
-        pairs, counts = np.divmod(codes, _MARKS), np.zeros((len(codes), 2 * LIFTS))
+        pairs = np.divmod(codes, _MARKS)
+        counts = np.zeros((len(codes), 2 * LIFTS))
         shape = period.max(initial=-1) + 2, len(codes) + pairs[1].max() + 2, 2 * LIFTS
         lifts = np.empty(shape, dtype=np.float32)
         for number, after in enumerate(lifts):  # One at a time, since many relations make many pairs.
@@ -164,7 +169,9 @@ class Statistics(CountTable):
 
     def __init__(self, relations: int, actions: int) -> None:
         super().__init__()
-        self.relations, self.of_relations, self.of_states = relations, Lifts(), Lifts()
+        self.relations = relations
+        self.of_relations = Lifts()
+        self.of_states = Lifts()
         self.register_buffer("ends", torch.zeros(0, dtype=torch.int64))
         self.register_buffer("asked", torch.zeros(0, 2, dtype=torch.int64))
         self.register_buffer("shares", torch.zeros(0, actions))
@@ -204,7 +211,9 @@ class Statistics(CountTable):
         self, queries: TimedQueries, offsets: Ints, bags: Bags, states: Ints, out: Floats, column: int
     ) -> None:
         """Fill `PARTNER_STATISTICS` columns of `out`, from each partner's bag and `states`."""
-        periods, items, owner = self._periods_before(queries), np.diff(bags.offsets[offsets]), owners(offsets)
+        periods = self._periods_before(queries)
+        items = np.diff(bags.offsets[offsets])
+        owner = owners(offsets)
         rows, lifts = self.of_relations.find(
             periods.repeat(items), queries.relation.repeat(items), bags.relation
         )
@@ -216,11 +225,9 @@ class Statistics(CountTable):
 
     def _count(self, period: int, relations: Ints, replayed: Replay) -> None:
         offsets, bags, states, hits, _ = replayed
-        partner_relations, partner, weights = (
-            relations[owners(offsets)],
-            owners(bags.offsets),
-            bags.weights[:, LIFT_KINDS],
-        )
+        partner_relations = relations[owners(offsets)]
+        partner = owners(bags.offsets)
+        weights = bags.weights[:, LIFT_KINDS]
         self.of_relations.add(
             period, partner_relations[partner], bags.relation, np.hstack([weights, weights * hits[partner]])
         )
@@ -246,7 +253,8 @@ class Statistics(CountTable):
         shares[period + 1, q] = as_numpy(self.shares)
         shares = shares.cumsum(axis=0)
         usual = shares.sum(axis=1, keepdims=True) + 0.1
-        usual, queries = usual / usual.sum(axis=2, keepdims=True), shares.sum(axis=2, keepdims=True)
+        usual = usual / usual.sum(axis=2, keepdims=True)
+        queries = shares.sum(axis=2, keepdims=True)
         smoothed = (shares + 5 * usual) / (queries + 5)
         numbers = [
             np.log(smoothed * shares.shape[2] + 0.01),

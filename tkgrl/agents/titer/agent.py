@@ -90,11 +90,9 @@ class Titer(SteppingAgent):
         table = self.inductive.table(history, self.network.entities)
 
         def policy_for(queries: Ints) -> Policy:
-            subjects, relations, embeddings = (
-                queries[:, SUBJECT],
-                queries[:, RELATION],
-                self.inductive.subjects(queries, table),
-            )
+            subjects = queries[:, SUBJECT]
+            relations = queries[:, RELATION]
+            embeddings = self.inductive.subjects(queries, table)
             if not self._is_fused:
                 return TiterPolicy(self.network, table, embeddings, relations)
             # An untrained subject's embedding depends on the relation asked.
@@ -106,12 +104,16 @@ class Titer(SteppingAgent):
 
     def _decide(self, observation: Observation) -> Decision:
         """Replays each path through the LSTM. Environments with the same query and path are computed once."""
-        (actions, slots), hops = offered_actions(observation), int(observation["hop"][0, 0])
-        query, path, everyone = observation["query"], observation["path"], np.arange(len(observation["hop"]))
+        actions, slots = offered_actions(observation)
+        hops = int(observation["hop"][0, 0])
+        query = observation["query"]
+        path = observation["path"]
+        everyone = np.arange(len(observation["hop"]))
         heads = run_starts(*query.T)  # One environment for each distinct state, and then each one's state.
         states: Ints = np.searchsorted(heads, everyone, side="right") - 1
         query_rows = states
-        policy, walks = self._learning_policy(query[heads]), start_walks(query[heads], 2 * self.num_relations)
+        policy = self._learning_policy(query[heads])
+        walks = start_walks(query[heads], 2 * self.num_relations)
         for hop in range(hops):
             policy.follow(walks)
             parents, (relation, entity, gap) = states, path[:, hop].T

@@ -142,7 +142,8 @@ class AppendedHistory(History):
         columns = {"relation": weighed.relation, "object": weighed.entity, "step": limits.STEPS - weighed.gap}
         for column in columns.values():
             column.setflags(write=False)  # As the index's are, so that the same compiled code runs.
-        edges, offsets = self._index.tail.by_subject._replace(**columns), np.zeros_like(weighed.offsets)
+        edges = self._index.tail.by_subject._replace(**columns)
+        offsets = np.zeros_like(weighed.offsets)
         arguments = (
             np.array(relations, dtype=np.int64),
             np.full(len(subjects), limits.STEPS),
@@ -171,7 +172,8 @@ class AppendedHistory(History):
         return latest_steps
 
     def object_counts(self, relations: Ints, decay: float = 0.0) -> Floats:
-        counts, latest = np.zeros((len(relations), self.num_entities)), np.full(len(relations), -1)
+        counts = np.zeros((len(relations), self.num_entities))
+        latest = np.full(len(relations), -1)
         for part in (self._tail, self._base):
             edges = part._index.by_relation
             starts, ends, _ = part._ranges(edges, relations, part.cutoff)

@@ -173,13 +173,12 @@ class History:
     def latest_facts(self, relations: Ints) -> Ints:
         """[relations, 3]: subject, object and step of one of each relation's latest facts, or -1."""
         distinct, rows = np.unique(relations, return_inverse=True)
-        edges, latest_of_each = self._index.by_relation, np.full((len(distinct), 3), -1)
+        edges = self._index.by_relation
+        latest_of_each = np.full((len(distinct), 3), -1)
         starts, ends, _ = self._ranges(edges, distinct, self.cutoff)
         some = starts < ends
-        objects, inverses = (
-            edges.object[starts[some]],
-            (distinct[some] + self.num_relations) % (2 * self.num_relations),
-        )
+        objects = edges.object[starts[some]]
+        inverses = (distinct[some] + self.num_relations) % (2 * self.num_relations)
         back = self.past_answers(objects, inverses)
         latest_of_each[some] = np.column_stack(
             [back.entity[back.offsets[:-1]], objects, edges.step[starts[some]]]
@@ -279,10 +278,13 @@ class Surroundings:
 
         The gap of a later edge is negative.
         """
-        edges, (entities, now) = self._index.by_subject, np.array([entities, now], dtype=np.int64)
-        lows, highs = edges.offsets[entities], edges.offsets[entities + 1]
+        edges = self._index.by_subject
+        entities, now = np.array([entities, now], dtype=np.int64)
+        lows = edges.offsets[entities]
+        highs = edges.offsets[entities + 1]
         middles = scans.first_before(edges, entities, now)
-        starts, ends = np.maximum(lows, middles - limit), np.minimum(highs, middles + limit)
+        starts = np.maximum(lows, middles - limit)
+        ends = np.minimum(highs, middles + limit)
         offsets = np.append(0, (ends - starts).cumsum())
         rows = owners(offsets)
         positions = np.arange(len(rows)) + (starts - offsets[:-1])[rows]

@@ -33,7 +33,8 @@ def _scrambled(relation: Ints, object_: Ints, step: Ints) -> Ints:
 def _next_steps(facts: Ints) -> Ints:
     """When the triple of each of `facts`, which are distinct and in time order, next occurs."""
     order = sorting_order(*facts.T[:3])
-    together, steps = facts.take(order, axis=0), np.empty(len(facts), dtype=np.int32)
+    together = facts.take(order, axis=0)
+    steps = np.empty(len(facts), dtype=np.int32)
     following = np.roll(together[:, STEP], -1)
     following[run_starts(*together.T[:3]) - 1] = NEVER
     steps[order] = following
@@ -103,10 +104,8 @@ class FactIndex:
         starts = run_starts(*self.facts.T)
         table: Ints = np.empty((2 * len(starts), 6), dtype=np.int32)  # A fact, its rows and its next step.
         stated, inverses = np.split(table, 2)
-        stated[:, FACT], stated[:, 4] = (
-            self.facts.take(starts, axis=0),
-            np.diff(starts, append=len(self.facts)),
-        )
+        stated[:, FACT] = self.facts.take(starts, axis=0)
+        stated[:, 4] = np.diff(starts, append=len(self.facts))
         stated[:, 5] = _next_steps(stated[:, FACT])
         stated.take([2, 1, 0, 3, 4, 5], axis=1, out=inverses, mode="clip")
         inverses[:, RELATION] += self.num_relations

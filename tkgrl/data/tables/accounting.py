@@ -23,10 +23,15 @@ class Rows:
     """
 
     def __init__(self, tables: Iterable[tuple[Source, Layout]], shown: int = 5) -> None:
-        self.tables, self.starts, self._shown = list[tuple[Source, Layout]](), [0], shown
+        self.tables = list[tuple[Source, Layout]]()
+        self.starts = [0]
+        self._shown = shown
         self.notes, self.left_out = list[str](), list[str]()
-        self.bad, self._details, self.repeated_headers = Counter[str](), dict[int, str](), 0
-        self.used, self._lines = np.zeros(0, dtype=bool), np.zeros(0, dtype=np.int32)
+        self.bad = Counter[str]()
+        self._details = dict[int, str]()
+        self.repeated_headers = 0
+        self.used = np.zeros(0, dtype=bool)
+        self._lines = np.zeros(0, dtype=np.int32)
         parts = [self._add(source, layout) for source, layout in tables]
         self.total, self.name = len(self.used), self.tables[0][0].name
         if len(parts) > 1:
@@ -67,9 +72,11 @@ class Rows:
 
     def _reject_other_widths(self, start: int, layout: Layout, filled: Ints, sizes: Ints) -> None:
         """A row may stop short only of last cells that other rows do without too."""
-        expected, rows = f"where {layout.width} are expected", len(sizes)
+        expected = f"where {layout.width} are expected"
+        rows = len(sizes)
         if not layout.open_ended:
-            wide, hint = start + np.flatnonzero(filled > layout.width), "(a name may need quotes)"
+            wide = start + np.flatnonzero(filled > layout.width)
+            hint = "(a name may need quotes)"
             self.reject(wide, "too many cells", lambda row: f"{filled[row - start]} cells {expected} {hint}")
         short = np.flatnonzero(sizes < layout.width)
         if len(short) and not layout.ragged:

@@ -20,7 +20,8 @@ def check_columns(
     rows: Rows, actors: Column, relations: list[str], two_sided: bool, undirected: bool
 ) -> None:
     """Refuse guessed columns that their contents belie, and point out a flag that may be missing."""
-    layout, names = rows.tables[0][1], np.array(actors.texts, dtype=object)
+    layout = rows.tables[0][1]
+    names = np.array(actors.texts, dtype=object)
     subjects, objects = np.split(actors.codes, 2)
     acts, suffers = np.zeros((2, len(names)), dtype=bool)
     acts[subjects], suffers[objects] = True, True
@@ -49,7 +50,8 @@ def check_columns(
 def _in_one_order(subjects: Ints, objects: Ints, entities: int) -> bool:
     # The sample is one of pairs, with all rows of each in either order.
     sample = ((subjects + objects) % (1 + len(subjects) // _SAMPLE) == 0) & (subjects != objects)
-    one, other = subjects[sample].astype(np.int64), objects[sample].astype(np.int64)
+    one = subjects[sample].astype(np.int64)
+    other = objects[sample].astype(np.int64)
     return bool(len(one)) and set((one * entities + other).tolist()).isdisjoint(
         (other * entities + one).tolist()
     )

@@ -43,7 +43,8 @@ class DuckSource(Source):
 
     def __init__(self, path: Path, kind: str) -> None:
         super().__init__(str(path))
-        self._kind, self._is_large = kind, path.stat().st_size > _LARGE_BYTES
+        self._kind = kind
+        self._is_large = path.stat().st_size > _LARGE_BYTES
 
     def query(self, statement: str) -> Iterator[tuple]:
         with self._cursor() as cursor:

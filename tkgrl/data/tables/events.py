@@ -42,7 +42,8 @@ class Events:
     """
 
     def __init__(self, tables: Any, options: TableOptions, known: Dataset | None = None) -> None:
-        earlier, in_folder = known.table if known else None, isinstance(tables, Rows)
+        earlier = known.table if known else None
+        in_folder = isinstance(tables, Rows)
         examine = partial(find_layout, options=options, earlier=earlier)
         rows = tables if in_folder else Rows(open_tables(tables, options, len(EDGE_ROLES), examine))
         self.rows, self.name, self.notes, self._known = rows, rows.name, rows.notes, known
@@ -95,7 +96,9 @@ class Events:
 
     def _mend_cells(self, in_folder: bool) -> None:
         """Empty the cells that say "missing", and give each name one spelling. A folder's names are exact."""
-        rows, known, emptied = self.rows, self._known, set[str]()
+        rows = self.rows
+        known = self._known
+        emptied = set[str]()
         times = [role for role in ("time", "end") if role in rows.columns]
         for roles, names in (
             (SIDES, known and known.entities),
@@ -145,7 +148,8 @@ class Events:
         return int(actorless.sum())
 
     def _number_names(self, two_sided: bool) -> None:
-        self._relations, self.sides = naming.in_order(self.rows.column("relation")), None
+        self._relations = naming.in_order(self.rows.column("relation"))
+        self.sides = None
         if two_sided:
             sides = [naming.in_order(self.rows.column(role)) for role in SIDES]
             self._actors = joined(sides)
@@ -156,13 +160,12 @@ class Events:
 
     def _leave_out_overlap(self, options: TableOptions) -> int:
         """Leave out the rows that a newer table states again, or takes back. Returns how many."""
-        rows, (subjects, objects) = self.rows, np.split(self._actors.codes, 2)
+        rows = self.rows
+        subjects, objects = np.split(self._actors.codes, 2)
         if self.undirected:
             subjects, objects = np.minimum(subjects, objects), np.maximum(subjects, objects)
-        events, used = (
-            np.stack([subjects, self._relations.codes, objects, self.stamps.of_rows()], 1),
-            np.flatnonzero(rows.used),
-        )
+        events = np.stack([subjects, self._relations.codes, objects, self.stamps.of_rows()], 1)
+        used = np.flatnonzero(rows.used)
         tables = np.split(events, np.searchsorted(used, rows.starts[1:-1]))
         gone = used[superseded(tables, [source.name for source, _ in rows.tables], options.overlap)]
         if len(gone):
@@ -176,13 +179,15 @@ class Events:
 
         Nothing is known after the last start, so an open or a later end stops there.
         """
-        steps, (subjects, objects) = self.stamps.steps(timeline), np.split(self._actors.codes, 2)
+        steps = self.stamps.steps(timeline)
+        subjects, objects = np.split(self._actors.codes, 2)
         bounds = steps.clip(-1, limits.STEPS).astype(np.int32)[self.stamps.used_codes]
         if self.are_spells and len(subjects):
             last = int(timeline.steps(np.array([self.stamps.last_usual()]))[0])
             last = max(last, self._known.forecast_step - 1) if self._known else last
             is_open = self.rows.holding("end", [""])[self.rows.used]
-            self._open, self._cut_short = int(is_open.sum()), int((bounds[1] > last)[~is_open].sum())
+            self._open = int(is_open.sum())
+            self._cut_short = int((bounds[1] > last)[~is_open].sum())
             bounds[1] = np.maximum(bounds[0], np.where(is_open, last, bounds[1].clip(max=last)))
         return np.stack([subjects, self._relations.codes, objects, *bounds], axis=1)
 
@@ -209,7 +214,8 @@ class Events:
         """The cells of the columns that are only kept, if there are any."""
         if not (roles := [role for role in self.rows.columns if role.startswith(KEPT)]):
             return None
-        (texts, codes), spans = self.rows.column(*roles), self._spans(timeline)[:, [0, 1, 2, 3, -1]]
+        texts, codes = self.rows.column(*roles)
+        spans = self._spans(timeline)[:, [0, 1, 2, 3, -1]]
         columns = tuple(role.removeprefix(KEPT) for role in roles)
         return KeptCells(columns, texts, spans, codes.reshape(len(roles), -1).T)
 

@@ -97,7 +97,8 @@ def _by_names(top: Top, row: Row, end: str | int | None) -> headers.Positions | 
         rename(word_positions(names, "rating weight score value amount count"))
         rename([top.source.time_position], "date")
     if positions := headers.obvious_positions(names):
-        parts, day = sum(role.startswith("time") for role in positions), top.values(positions["time"], line)
+        parts = sum(role.startswith("time") for role in positions)
+        day = top.values(positions["time"], line)
         if clock and not any(":" in cell.replace("T00:00:00", "").replace("T00:00", "") for cell in day):
             positions[f"time+{parts}"] = clock[0]
         if direction:
@@ -116,7 +117,8 @@ def _by_look(top: Top) -> Layout | None:
         return top.by_position(in_order)
     if top.filled != len(roles) or not any(like_a_time(cells, top.filled - 1) for _, cells in top.rows):
         return None
-    layout, last_holds_times = top.by_position(in_order), _holds_times(top, len(roles) - 1)
+    layout = top.by_position(in_order)
+    last_holds_times = _holds_times(top, len(roles) - 1)
     if roles == EDGE_ROLES:
         has_relation = layout.header and word_positions(layout.header[1], *headers.RELATION_WORDS)
         return layout if last_holds_times and not has_relation else None

@@ -80,16 +80,15 @@ def known_export(header: Sequence[str]) -> tuple[str, Positions] | None:
 
 def obvious_positions(header: Sequence[str]) -> Positions | None:
     """Where the events stand, if `header` leaves no doubt. Without a relation it may have no other column."""
-    times, relations = word_positions(header, *TIME_WORDS), word_positions(header, *RELATION_WORDS)
+    times = word_positions(header, *TIME_WORDS)
+    relations = word_positions(header, *RELATION_WORDS)
     calendar = [position for word in ("year", "month", "day") for position in word_positions(header, word)]
     if len(times) > 1 and [plain(header[p]) for p in calendar] == ["year", "month", "day"][: len(times)]:
         times = calendar
     elif len(times) != 1:
         return None
-    ends, others = (
-        end_positions(header),
-        [[p] for p, cell in enumerate(header) if plain(cell) and p not in times],
-    )
+    ends = end_positions(header)
+    others = [[p] for p, cell in enumerate(header) if plain(cell) and p not in times]
     if ends and relations:
         candidates = {"subject": ends[0], "relation": relations, "object": ends[1]}
     elif len(others) == 2 and not relations:

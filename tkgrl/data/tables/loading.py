@@ -22,7 +22,8 @@ def read_table(tables: Any, options: TableOptions) -> Dataset:
         events.notes.append("there are very many steps; if the times count seconds, give --date-format %s")
     name = files[0].name + (f" and {len(files) - 1} more" if files[1:] else "") if files else "table"
     names = Vocabulary("entity", events.entities, events.sides), Vocabulary("relation", events.relations)
-    account, undirected = events.account(timeline), events.undirected
+    account = events.account(timeline)
+    undirected = events.undirected
     notes = (*events.notes, split_note)
     del events  # Sorting the facts needs the memory that its cells hold.
     dataset = Dataset(name, *names, timeline, train, valid, test, notes=notes, **account)

@@ -25,7 +25,8 @@ class Frame(Source):
         super().__init__("the data frame")
         if len(frame) > limits.ROWS:
             raise too_many_rows(self.name)
-        self._header, self._rows = list(map(cell_text, frame.columns)), len(frame)
+        self._header = list(map(cell_text, frame.columns))
+        self._rows = len(frame)
         self.named_columns = self._header != list(map(str, range(len(self._header))))
         self._columns = [getattr(frame, "iloc", frame)[:, position] for position in range(len(self._header))]
         for level, name in enumerate(frame.index.names if hasattr(frame, "index") else ()):

@@ -97,7 +97,8 @@ class Source:
 
     def __init__(self, name: str) -> None:
         self.name, self.notes = name, list[str]()
-        self.comments, self.faults = dict[int, list[str]](), dict[int, Fault]()
+        self.comments = dict[int, list[str]]()
+        self.faults = dict[int, Fault]()
 
     def all_rows(self) -> Iterator[Row]:
         raise NotImplementedError

@@ -46,14 +46,16 @@ class Stamps:
         if len({times.dated for _, times in stated}) > 1:
             raise rows.doubt(f"Some of {rows.name} have dates, and some plain numbers. Give --date-format.")
         self.texts, self.codes = joined([column for column, _ in parts], axis=1)
-        values, units = np.concatenate([times.values for _, times in parts]), {t.unit for _, t in parts}
+        values = np.concatenate([times.values for _, times in parts])
+        units = {t.unit for _, t in parts}
         self.times = replace(stated[0][1], values=values, unit=max(filter(None, units), default=None))
         self.times = replace(self.times, in_utc=any(times.in_utc for _, times in parts))
         ways = {(times.date_format, times.order, times.remark): (column, times) for column, times in stated}
         rows.notes += [times.describe(column.texts) for column, times in ways.values() if column.texts]
 
     def _read(self, part: slice, utc: bool | None, among_others: bool) -> tuple[Column, Times]:
-        rows, within = self._rows, np.zeros(self._rows.total, dtype=bool)
+        rows = self._rows
+        within = np.zeros(self._rows.total, dtype=bool)
         within[part] = True
         source, layout = rows.tables[int(np.searchsorted(rows.starts[1:-1], part.start, side="right"))]
         while True:

@@ -36,12 +36,15 @@ class LineSource(DuckSource):
     def __init__(self, path: Path, encoding: str | None, kind: str, opened: ExitStack) -> None:
         super().__init__(path, kind)
         self._copy = Path(opened.enter_context(TemporaryDirectory(prefix="tkgrl-")), "lines")
-        self._path, self._encoding = path, codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")
+        self._path = path
+        self._encoding = codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")
 
     def blocks(self) -> Iterator[tuple[int, str]]:
         """Its text in blocks of whole lines that end in \\n, each with the number of its first."""
         opener = gzip.open if self._path.suffix.lower() == ".gz" else open
-        encoding, line, most = self._encoding.replace("utf-8", "utf-8-sig"), 1, limits.LINE_CHARACTERS
+        encoding = self._encoding.replace("utf-8", "utf-8-sig")
+        line = 1
+        most = limits.LINE_CHARACTERS
         try:
             with opener(self._path, "rt", encoding=encoding, errors="surrogateescape") as file:
                 while block := file.read(most) + file.readline(most):
@@ -97,12 +100,15 @@ class Quotes:
     """
 
     def __init__(self, delimiter: str, sample: list[str], width: int) -> None:
-        self._delimiter, self._width, self.strays = delimiter, width, dict[int, Fault]()
+        self._delimiter = delimiter
+        self._width = width
+        self.strays = dict[int, Fault]()
         mark = re.escape(delimiter)
         starts, ends = rf"(?:(?<![^\n])|(?<={mark}))", rf"(?={mark}|\n)"
         self._regular = re.compile(rf'(?:[^"]*+{starts}"[^"\n]*+(?:""[^"\n]*+)*+"{ends})*+[^"]*+')
         self._quoted = re.compile(rf'("[^"]*+(?:""[^"]*+)*+") *?{ends}')
-        self._cell_start, self._bare = re.compile(rf"{starts} *\Z"), re.compile(rf".*?{ends}")
+        self._cell_start = re.compile(rf"{starts} *\Z")
+        self._bare = re.compile(rf".*?{ends}")
         shapes = Counter(shape for line in sample for shape in self._shapes(line))
         usual = [
             shape
@@ -116,16 +122,19 @@ class Quotes:
             parts, done = [], 0
             blank_lines = ""  # They follow a row, to make up for the line breaks within its cells.
             while '"' in text and (quote := self._regular.match(text, done).end()) < len(text):  # type: ignore[union-attr]
-                before, line = text[done:quote], line + text.count("\n", done, quote)
+                before = text[done:quote]
+                line = line + text.count("\n", done, quote)
                 if "\n" in before:
-                    before, blank_lines = before.replace("\n", "\n" + blank_lines, 1), ""
+                    before = before.replace("\n", "\n" + blank_lines, 1)
+                    blank_lines = ""
                 cell, done = '"', quote + 1  # Within a cell, it is a character like any other.
                 if self._cell_start.search(text, text.rfind("\n", 0, quote) + 1, quote):
                     if len(text) - quote < limits.LINE_CHARACTERS and not self._quoted.match(text, quote):
                         text += next(blocks, (0, ""))[1]  # The cell may close in the next block.
                     before = before if self._delimiter == " " else before.rstrip(" ")
                     cell, done = self._cell(text, quote, line)
-                line, blank_lines = line + cell.count("\n"), blank_lines + "\n" * cell.count("\n")
+                line = line + cell.count("\n")
+                blank_lines = blank_lines + "\n" * cell.count("\n")
                 parts.append(before + cell.replace("\n", LINE_BREAK))
             yield "".join([*parts, text[done:].replace("\n", "\n" + blank_lines, 1)])
 
@@ -174,7 +183,8 @@ class TextFile(LineSource):
         [(self._usual_width, _)] = _widths(sample, delimiter).most_common(1) or [(1, 0)]
         self._width = max((line.count(delimiter) for line in sample), default=0) + 1 + _SPARE_CELLS
 
-        blocks, quotes = self.blocks(), Quotes(delimiter, sample, self._usual_width)
+        blocks = self.blocks()
+        quotes = Quotes(delimiter, sample, self._usual_width)
         if delimiter == " ":
             blocks = ((line, _single_spaced(block)) for line, block in blocks)
         self._file = self.copied(quotes.mended(blocks), delimiter)

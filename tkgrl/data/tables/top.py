@@ -46,7 +46,9 @@ class Top:
 
     def under(self, header: Row, positions: Positions) -> Layout:
         """Sorting a file can move its header down among the events, so those above it count too."""
-        (line, names), width, last = header, len(header[1]), max(positions.values())
+        line, names = header
+        width = len(header[1])
+        last = max(positions.values())
         self.check_width(last, width)
         timed = [row for row in self.rows if like_a_time(row[1], positions["time"])]
         whole = [n for n, cells in timed if len(cells) == width and all(cells[p] for p in positions.values())]
@@ -103,7 +105,8 @@ class Top:
             if not int(column):
                 raise UserError("Positions are counted from 1, so 0 is none.")
             return int(column) - 1
-        matches, source = named_positions(header[1], column), self.source.name
+        matches = named_positions(header[1], column)
+        source = self.source.name
         if len(matches) > 1:
             numbers = " and ".join(str(position + 1) for position in matches)
             raise UserError(

@@ -43,7 +43,8 @@ PROCESSES = (
 
 def generate_world(number: int, seed: int = 0, size: int = 30_000) -> Dataset:
     """The world of that `number` under `seed`, with about `size` facts."""
-    rng, process = np.random.default_rng([seed, number]), PROCESSES[number % len(PROCESSES)]
+    rng = np.random.default_rng([seed, number])
+    process = PROCESSES[number % len(PROCESSES)]
     events, steps_a_unit = process(rng, size), 1.0
     if process is reactions:
         events = with_turnover(rng, with_seasons(rng, with_echoes(rng, with_rules(rng, events))))
@@ -143,7 +144,8 @@ def with_seasons(rng: np.random.Generator, events: Happenings) -> Happenings:
 
 def with_turnover(rng: np.random.Generator, events: Happenings) -> Happenings:
     """Some entities enter late, and some leave early."""
-    count, span = max(events.subject.max(), events.object.max()) + 1, events.time.max()
+    count = max(events.subject.max(), events.object.max()) + 1
+    span = events.time.max()
     enters, leaves = span * rng.random((2, count)) * (rng.random((2, count)) < rng.uniform(0, 0.3))
     present = [
         (enters[end] <= events.time) & (events.time <= span - leaves[end])

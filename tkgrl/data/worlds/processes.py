@@ -59,11 +59,14 @@ def reactions(rng: np.random.Generator, size: int) -> Happenings:
     doers, targets = (leanings(rng, roles, log_uniform(rng, 3, 30), len(kinds)) for _ in range(2))
     at_home, answered, repeated = (rng.beta(a, b, len(kinds)) for a, b in ((0.6, 0.7), (1, 1.6), (1.5, 3)))
     lasting = rng.uniform(0.3, 1.3, len(kinds))
-    fertility, swaps, span = rng.uniform(0.55, 0.9), rng.uniform(0.1, 0.5), log_uniform(rng, 100, 600)
+    fertility = rng.uniform(0.55, 0.9)
+    swaps = rng.uniform(0.1, 0.5)
+    span = log_uniform(rng, 100, 600)
     delay, spread = rng.uniform(-0.5, 1.5), rng.uniform(1.1, 2.3)
 
     count = int(size * (1 - fertility) * 1.4)
-    kind, group = rng.choice(len(kinds), count, p=kinds), rng.choice(len(groups), count, p=groups)
+    kind = rng.choice(len(kinds), count, p=kinds)
+    group = rng.choice(len(groups), count, p=groups)
     other = np.where(rng.random(count) < at_home[kind], group, draw(rng, neighbours, group))
     ends = np.array([group * ROLES + draw(rng, doers, kind), other * ROLES + draw(rng, targets, kind)])
     generations = [Happenings(ends[0], kind, ends[1], rng.uniform(-0.1 * span, span, count))]
@@ -92,15 +95,18 @@ def reactions(rng: np.random.Generator, size: int) -> Happenings:
 
 def spells(rng: np.random.Generator, size: int) -> Happenings:
     """Facts that hold at each whole time for a while, and may then give way to another: jobs, memberships."""
-    kinds, span = int(log_uniform(rng, 2, 24)), int(log_uniform(rng, 25, 150))
+    kinds = int(log_uniform(rng, 2, 24))
+    span = int(log_uniform(rng, 25, 150))
     places = power_law(log_uniform(rng, 20, 1000), rng.uniform(0.4, 1.3))
     lives = np.exp(rng.uniform(-1, rng.uniform(1.5, 4.5), kinds)).clip(1)  # Those of 1 are one-off events.
     regularity = np.exp(rng.uniform(0, 2, kinds))  # The higher, the likelier an old spell is to end.
-    goes_on, comes_back = rng.beta(1, 0.8, kinds), rng.uniform(0, 0.3) * (rng.random() < 0.5)
+    goes_on = rng.beta(1, 0.8, kinds)
+    comes_back = rng.uniform(0, 0.3) * (rng.random() < 0.5)
     overlaps = rng.beta(0.7, 0.5, kinds)  # In the step of a move, both the old and the new fact may hold.
     count = int(size * 0.8 / lives.clip(max=span / 4).mean()) + 1
     people = max(int(count * rng.uniform(0.3, 1)), 1)
-    subject, kind = rng.integers(people, size=count), rng.integers(kinds, size=count)
+    subject = rng.integers(people, size=count)
+    kind = rng.integers(kinds, size=count)
     start = ((span + 5) * rng.random(count) ** rng.uniform(0.25, 1)).astype(int) - 5
     # Some kinds tie a person to one other, and some give each place a crowd.
     crowds = np.where(rng.random(kinds) < 0.25, people, 1)
@@ -129,10 +135,13 @@ def spells(rng: np.random.Generator, size: int) -> Happenings:
 def messages(rng: np.random.Generator, size: int) -> Happenings:
     """Senders write in bursts to their usual circles, are answered, and may send themselves a copy."""
     people = power_law(log_uniform(rng, 12, 1500), rng.uniform(0.4, 1.2))
-    count, span, kinds = len(people), log_uniform(rng, 100, 600), int(log_uniform(rng, 1, 4))
+    count = len(people)
+    span = log_uniform(rng, 100, 600)
+    kinds = int(log_uniform(rng, 1, 4))
     teams = leanings(rng, people**0.5 / (people**0.5).sum(), log_uniform(rng, 3, 40), count // 12)
     # Each sender has some circles, each of a few members and in use around its own time.
-    circles, reach = int(log_uniform(rng, 3, 30)), log_uniform(rng, 1.05, 4)
+    circles = int(log_uniform(rng, 3, 30))
+    reach = log_uniform(rng, 1.05, 4)
     owner = np.arange(count).repeat(circles)
     sizes = rng.geometric(1 / reach, len(owner))
     members = draw(rng, teams, owner.repeat(sizes) % len(teams))
@@ -142,7 +151,8 @@ def messages(rng: np.random.Generator, size: int) -> Happenings:
         0, span * log_uniform(rng, 0.03, 1), len(circle)
     )
     bursts = np.arange(len(circle)).repeat(rng.geometric(rng.uniform(0.4, 0.95), len(circle)))
-    circle, time = circle[bursts], time[bursts] % span + rng.lognormal(-3, 2, len(bursts))
+    circle = circle[bursts]
+    time = time[bursts] % span + rng.lognormal(-3, 2, len(bursts))
 
     rows = np.arange(len(circle)).repeat(sizes[circle])
     place = np.arange(len(rows)) - (sizes[circle].cumsum() - sizes[circle])[rows]
@@ -150,7 +160,8 @@ def messages(rng: np.random.Generator, size: int) -> Happenings:
     sent = Happenings(owner[circle[rows]], rng.integers(kinds, size=len(rows)), recipient, time[rows])
     to_self = rng.beta(0.3, 2, count) * (rng.random() < 0.7)
     kept = sent.take((place == 0) & (rng.random(len(rows)) < to_self[sent.subject]))
-    parts, answers = [sent, kept._replace(object=kept.subject)], rng.beta(1, log_uniform(rng, 1, 8), count)
+    parts = [sent, kept._replace(object=kept.subject)]
+    answers = rng.beta(1, log_uniform(rng, 1, 8), count)
     while len(sent.time):
         sent = sent.take(rng.random(len(sent.time)) < 0.8 * answers[sent.object])
         sent = Happenings(
@@ -163,23 +174,25 @@ def messages(rng: np.random.Generator, size: int) -> Happenings:
 
 def leagues(rng: np.random.Generator, size: int) -> Happenings:
     """Round robins in seasons, after each of which some teams change places."""
-    divisions, teams, legs = rng.integers(2, 14), 2 * rng.integers(2, 11), int(rng.integers(1, 3))
-    members, rounds = np.arange(divisions * teams).reshape(divisions, teams), (teams - 1) * legs
+    divisions = rng.integers(2, 14)
+    teams = 2 * rng.integers(2, 11)
+    legs = int(rng.integers(1, 3))
+    members = np.arange(divisions * teams).reshape(divisions, teams)
+    rounds = (teams - 1) * legs
     seats = np.column_stack(
         [
             np.zeros(teams - 1, dtype=int),
             1 + (np.arange(teams - 1)[:, None] + np.arange(teams - 1)) % (teams - 1),
         ]
     )
-    movers, pause, jitter, parts = (
-        rng.integers(0, 2 * divisions),
-        rng.uniform(1.1, 3),
-        rng.uniform(0, 0.9),
-        [],
-    )
+    movers = rng.integers(0, 2 * divisions)
+    pause = rng.uniform(1.1, 3)
+    jitter = rng.uniform(0, 0.9)
+    parts = []
     for season in range(min(int(size / (divisions * rounds * teams / 2)) + 3, 300)):
         order = np.tile(rng.permuted(members, axis=1)[:, seats[rng.permutation(teams - 1)]], (1, legs, 1))
-        home, away = order[..., : teams // 2], order[..., : teams // 2 - 1 : -1]
+        home = order[..., : teams // 2]
+        away = order[..., : teams // 2 - 1 : -1]
         division, round_, _ = np.indices(home.shape).reshape(3, -1)
         ends = np.where(round_ % 2 == 0, [home.ravel(), away.ravel()], [away.ravel(), home.ravel()])
         parts.append(
@@ -199,13 +212,17 @@ def market(rng: np.random.Generator, size: int) -> Happenings:
     """Buyers with tastes and habits, and goods that come into fashion. In some, nothing is bought twice."""
     buyers = power_law(size / log_uniform(rng, 4, 150), rng.uniform(0.2, 1))
     goods = power_law(log_uniform(rng, 20, 2000), rng.uniform(0.5, 1.3))
-    span, basket, kinds = log_uniform(rng, 60, 500), rng.uniform(1, 5), int(log_uniform(rng, 1, 15))
-    tastes, periods = leanings(rng, goods, log_uniform(rng, 5, 300), 12), 25
+    span = log_uniform(rng, 60, 500)
+    basket = rng.uniform(1, 5)
+    kinds = int(log_uniform(rng, 1, 15))
+    tastes = leanings(rng, goods, log_uniform(rng, 5, 300), 12)
+    periods = 25
     age = (np.arange(periods)[:, None] + 0.5) / periods - rng.uniform(-0.5, 1, len(goods))
     fashion = (age > 0) * (0.05 + np.exp(-age.clip(0) / log_uniform(rng, 0.03, 3))) + 1e-4
     visits = int(size / basket)
     rows = np.arange(visits).repeat(rng.geometric(1 / basket, visits))
-    buyer, time = rng.choice(len(buyers), visits, p=buyers)[rows], np.sort(rng.uniform(0, span, visits))[rows]
+    buyer = rng.choice(len(buyers), visits, p=buyers)[rows]
+    time = np.sort(rng.uniform(0, span, visits))[rows]
     choice = (tastes[:, None] * fashion).reshape(-1, len(goods))
     good = draw(rng, choice, buyer % len(tastes) * periods + (time / span * periods).astype(int))
     order = np.argsort(buyer, kind="stable")
@@ -230,10 +247,13 @@ def _habits(rng: np.random.Generator, buyers: Ints) -> Ints:
 
 def arrivals(rng: np.random.Generator, size: int) -> Happenings:
     """Each newcomer links once to a few earlier ones: recent ones, or those that others have linked to."""
-    links, span, kinds = rng.uniform(1.5, 8), log_uniform(rng, 20, 300), int(log_uniform(rng, 1, 5))
+    links = rng.uniform(1.5, 8)
+    span = log_uniform(rng, 20, 300)
+    kinds = int(log_uniform(rng, 1, 5))
     count = int(size / links)
     subject = np.arange(1, count).repeat(rng.geometric(1 / links, count - 1))
-    rows, memory = np.arange(len(subject)), log_uniform(rng, 0.02, 0.5)
+    rows = np.arange(len(subject))
+    memory = log_uniform(rng, 0.02, 0.5)
     object_ = (subject * np.exp(-rng.exponential(memory, len(rows)))).astype(int)
     copied = (np.searchsorted(subject, subject) * np.exp(-rng.exponential(memory, len(rows)))).astype(int)
     source = np.where(rng.random(len(rows)) < rng.uniform(0.3, 0.85), copied, rows)

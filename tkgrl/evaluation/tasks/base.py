@@ -96,9 +96,13 @@ def validator_for(dataset: Dataset, task: str, config: Config) -> Evaluator:
 
 
 class EntityTask(Task):
+    """Who will the subject act towards, or who will act towards the object?"""
+
     has_multi_step = has_negative_sets = has_baselines = True
 
 
 class RelationTask(Task):
+    """What will one entity do to another?"""
+
     method, ability = "score_relations", "forecast relations"
     ranks_relations = has_multi_step = True

@@ -31,7 +31,8 @@ class OneShotEvaluator(Evaluator):
     """The model sees the background facts before each query, and one example of the query's relation."""
 
     def __init__(self, dataset: Dataset, split: str, protocol: Protocol, settings: OneShotSettings) -> None:
-        self._settings, self._periods = settings, one_shot_periods(dataset, settings)
+        self._settings = settings
+        self._periods = one_shot_periods(dataset, settings)
         super().__init__(dataset, split, protocol)
 
     def scorer(self, model: Forecaster) -> Scorer:
@@ -49,7 +50,8 @@ class OneShotEvaluator(Evaluator):
             swapped = np.roll(supports, 1, axis=0)
             swapped[:, RELATION] = supports[:, RELATION]
             controls["swapped_support"] = self._scorer(model, swapped)
-        ranks, train = self.ranks(self.scorer(model)), self._periods["train"]
+        ranks = self.ranks(self.scorer(model))
+        train = self._periods["train"]
         metrics = split_metrics(
             ranks, replace(self.dataset, train=np.concatenate([train.background, train.facts]))
         )
@@ -107,7 +109,8 @@ class OneShotTask(Task):
         return dataset
 
     def period_ends(self, dataset: Dataset) -> tuple[int, int]:
-        end, length = dataset.num_steps, period_length(dataset.num_steps)
+        end = dataset.num_steps
+        length = period_length(dataset.num_steps)
         return end - 2 * length, end - length
 
     def evaluator(self, dataset: Dataset, split: str, protocol: Protocol, config: Config) -> Evaluator:

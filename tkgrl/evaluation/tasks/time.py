@@ -38,10 +38,8 @@ class Waits(NamedTuple):
     @classmethod
     def of(cls, facts: Ints) -> Self:
         events = unique_rows(facts)[0]
-        steps, again = (
-            events[:, STEP].copy(),
-            np.append(False, (events[1:, TRIPLE] == events[:-1, TRIPLE]).all(axis=1)),
-        )
+        steps = events[:, STEP].copy()
+        again = np.append(False, (events[1:, TRIPLE] == events[:-1, TRIPLE]).all(axis=1))
         events[:, STEP] = np.where(again, np.roll(steps, 1) + 1, steps.min())
         order = np.argsort(events[:, STEP], kind="stable")
         events = events[order]
@@ -91,10 +89,8 @@ class TimeEvaluator(Evaluator):
             hazard: Callable[[History, Ints], Hazard] = partial(checked_hazard, model)
         else:
             hazard = ChanceTimes(cached_chances(model, self.dataset), model).hazard
-        ranks, waits = (
-            self.ranks(model.log_probabilities),
-            Waits.of(without_strays(self.dataset, self.split)),
-        )
+        ranks = self.ranks(model.log_probabilities)
+        waits = Waits.of(without_strays(self.dataset, self.split))
         times = {
             "model": waits.measure(waits.hazard(hazard, self.history)),
             "hawkes": waits.measure(waits.hazard(hawkes_hazard, self.history)),

@@ -52,7 +52,8 @@ class WeightedNorm(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.gain, self.bias = nn.Parameter(torch.ones(width)), nn.Parameter(torch.zeros(width))
+        self.gain = nn.Parameter(torch.ones(width))
+        self.bias = nn.Parameter(torch.zeros(width))
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("variance", torch.ones(width))
 
@@ -77,7 +78,8 @@ class Layer(nn.Module):
         )
         self.attention = normal_parameter(2, width // channels)  # For the message, and for its target.
         self.by_direction = normal_parameter(2, channels, width // channels, width // channels)
-        self.loop_relation, self.norm = normal_parameter(1, width), WeightedNorm(width)
+        self.loop_relation = normal_parameter(1, width)
+        self.norm = WeightedNorm(width)
 
     def loop(self, entities: torch.Tensor) -> torch.Tensor:
         return entities @ (self.loop_relation.T * self.of_loop / 3)
@@ -90,7 +92,9 @@ class Layer(nn.Module):
         graph: Graph,
         shares: torch.Tensor,
     ) -> torch.Tensor:
-        config, of_active, split = self._config, take(entities, graph.active), (self._config.channels, -1)
+        config = self._config
+        of_active = take(entities, graph.active)
+        split = (self._config.channels, -1)
         sent = (
             (take(of_active, graph.sources) * take(relations, graph.relations)) @ self.of_message
         ).unflatten(1, split)
@@ -107,6 +111,8 @@ class Layer(nn.Module):
 
 
 class Structure(nn.Module):
+    """Structural passing: a disentangled CompGCN, run on each snapshot from the same learned tables."""
+
     def __init__(self, config: HIPConfig, num_entities: int, num_relations: int) -> None:
         super().__init__()
         self.entities = normal_parameter(num_entities, config.width)
@@ -132,11 +138,14 @@ class Structure(nn.Module):
 
 
 class Temporal(nn.Module):
+    """Temporal passing: attention over each entity's states, and a GRU over each pair's relations."""
+
     def __init__(self, config: HIPConfig, num_relations: int) -> None:
         super().__init__()
         width, self._window = config.width, config.window
         self.query, self.key, self.value = (normal_parameter(width, width) for _ in range(3))
-        self.pair_cell, self.output = nn.GRUCell(width, width), nn.Linear(3 * width, 2 * num_relations)
+        self.pair_cell = nn.GRUCell(width, width)
+        self.output = nn.Linear(3 * width, 2 * num_relations)
 
     def forward(
         self, history: History, pairs: Ints, rows: Ints, states: list[torch.Tensor], relations: torch.Tensor
@@ -157,7 +166,8 @@ class Temporal(nn.Module):
         """The GRU's state after the latest relations of each pair, or zero if it has none."""
         distinct, places = unique_rows(pairs)
         links = history.past_links(*distinct.T)
-        lengths, states = np.diff(links.offsets), relations.new_zeros(len(distinct), relations.shape[1])
+        lengths = np.diff(links.offsets)
+        states = relations.new_zeros(len(distinct), relations.shape[1])
         for back in reversed(range(min(self._window, lengths.max()))):
             rows = np.flatnonzero(lengths > back)
             moved = self.pair_cell(
@@ -168,6 +178,8 @@ class Temporal(nn.Module):
 
 
 class Repetition(nn.Module):
+    """The repetitive score: a layer over all entities, plus a bonus for each earlier answer."""
+
     def __init__(self, config: HIPConfig, num_entities: int, num_relations: int) -> None:
         super().__init__()
         self._config = config
@@ -194,7 +206,8 @@ class Repetition(nn.Module):
                 answers,
                 like(self.entities, np.minimum(counts, self._config.count_cap)),
             )
-        past, size = history.past_answers(subjects, relations), len(self.entities)
+        past = history.past_answers(subjects, relations)
+        size = len(self.entities)
         cells, places = np.unique(owners(past.offsets) * size + past.entity, return_inverse=True)
         weights = np.bincount(places, 1 / (history.present(np.array([history.cutoff])) - past.step))
         intercept, slope = self.repeat_bonus

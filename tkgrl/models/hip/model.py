@@ -53,7 +53,8 @@ class HIP(Forecaster):
         self.temporal = Temporal(config, self.num_relations)
         self.repetition = Repetition(config, self.num_entities, self.num_relations)
         self.rollouts = ViewCache[SnapshotRollout]()
-        self.latest_states, self.window_states = ViewCache[_Encoding](), ViewCache[_Encoding]()
+        self.latest_states = ViewCache[_Encoding]()
+        self.window_states = ViewCache[_Encoding]()
 
     def phases(self, context: Context) -> list[Phase]:
         config = self.config
@@ -79,11 +80,13 @@ class HIP(Forecaster):
 
     def update(self, history: History, facts: Ints, rng: np.random.Generator) -> Update:
         """The loss for `facts` of one step, which follows `history`."""
-        config, window = self.config, _window(history, self.config.window)
+        config = self.config
+        window = _window(history, self.config.window)
         sample = EntitySample.drawn(ends([*window, facts]), config.idle_entities, self.num_entities, rng)
         states, relations = self.structure(window, sample)
         directed = with_inverses(facts, self.num_relations)
-        rows, labels = sample.rows(directed[:, ENDS]), to_device(directed, self.device)
+        rows = sample.rows(directed[:, ENDS])
+        labels = to_device(directed, self.device)
 
         chances = sample.stands_for / sample.stands_for.sum(dtype=float)  # Uniform over all entities.
         false = rng.choice(

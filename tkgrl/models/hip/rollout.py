@@ -28,7 +28,8 @@ class SnapshotRollout:
         self._config, self._propose, self._observed, self._extended = config, propose, observed, observed
         recent = observed.snapshots(max(_SNAPSHOTS_FOR_INTERVAL, config.window))
         steps = [int(facts[0, STEP]) for facts in recent]
-        self._latest, self._generated = steps[-1] if steps else None, 0
+        self._latest = steps[-1] if steps else None
+        self._generated = 0
         # Steps without facts are usual in some data, and do not stand for a snapshot that was missed.
         self._interval = int(np.diff(steps).max()) if len(steps) > 1 else 1
         sizes = [len(facts) for facts in recent[-config.window :]]

@@ -29,11 +29,14 @@ class _TailTables(Tables):
         self._sizes, self._name = self.base._tables._sizes, None  # So that their codes are the same.
 
     def _counted(self, key: str, codes: Ints, steps: Ints, facts: Ints) -> Table:
-        table, starts = super()._counted(key, codes, steps, facts), run_starts(codes)
+        table = super()._counted(key, codes, steps, facts)
+        starts = run_starts(codes)
         values, base = self._decoded(key, codes[starts]), self.base
         in_base = base.find(key, Probes(values, np.full(len(starts), base.history.cutoff)))
-        carried, last = base._tables.table(key).state[in_base.entries, :COUNTS], base.last_step(in_base)
-        rows, rates = owners(np.append(starts, len(codes))), self.rates[0, :COUNTS].astype(float)
+        carried = base._tables.table(key).state[in_base.entries, :COUNTS]
+        last = base.last_step(in_base)
+        rows = owners(np.append(starts, len(codes)))
+        rates = self.rates[0, :COUNTS].astype(float)
         table.state[1:, :COUNTS] += carried[rows] * np.exp((last[rows] - steps)[:, None] * rates)
         table.state[1 + starts, LAST_GAP] = (last >= 0) * gap_feature(steps[starts] - last, rates)
         return table
@@ -78,7 +81,8 @@ class AppendedTraces(Traces):
         out[rows, column : column + LANES] = of_part
 
     def split(self, key: str, field: str, probes: Probes) -> FactsByField:
-        earlier, later = self._base.split(key, field, probes), self._tail.split(key, field, probes)
+        earlier = self._base.split(key, field, probes)
+        later = self._tail.split(key, field, probes)
         if not len(later.value):
             return earlier
         old, new = ((owners(parts.offsets) << 32) + parts.value for parts in (earlier, later))

@@ -42,8 +42,11 @@ def mirrored(key: str) -> str:
 
 def fact_codes(facts: Ints, places: Ints, attributes: Attributes, num_relations: int) -> Ints:
     """`field_values` of `facts` [F, 4] times `places`, without a table of those values."""
-    (s, q, e, _), place = facts.T, dict(zip(FIELDS, places, strict=True))
-    group, role, relations = attributes.group, attributes.role, np.arange(2 * num_relations)
+    s, q, e, _ = facts.T
+    place = dict(zip(FIELDS, places, strict=True))
+    group = attributes.group
+    role = attributes.role
+    relations = np.arange(2 * num_relations)
     codes = (relations * place["q"] + np.roll(relations, num_relations) * place["~q"])[q]
     for end, word in ((s, "s"), (e, "e")):
         if (

@@ -68,21 +68,21 @@ class Traces:
 
     def counts(self, entries: Found, at: Ints) -> Floats:
         """[rows, LANES]: the counts, with a fact of the step `at` counting 1. Only `COUNTS` lanes are set."""
-        out, tables = np.empty((len(at), LANES), dtype=np.float32), self._tables
+        out = np.empty((len(at), LANES), dtype=np.float32)
+        tables = self._tables
         write_counts(tables.table(entries.key), tables.rates, entries.entries, at, out)
         return out
 
     def write(self, entries: Found, before: Ints, now: Ints, out: Floats, column: int) -> None:
         """Fill `LANES` columns of `out`: log2(1 + each count at `before`), recency at `now`, last gap."""
-        table, rates = self._tables.table(entries.key), self._tables.rates
+        table = self._tables.table(entries.key)
+        rates = self._tables.rates
         write_traces(table, rates, entries.entries, before, now, out, column)
 
     def read(self, parts: FactsByField, before: Ints) -> Floats:
         """[parts, LANES]: what `write` gives for each part, with `before` for its probe and as `now`."""
-        before, out = (
-            np.repeat(before, np.diff(parts.offsets)),
-            np.empty((len(parts.value), LANES), np.float32),
-        )
+        before = np.repeat(before, np.diff(parts.offsets))
+        out = np.empty((len(parts.value), LANES), np.float32)
         self.write(parts.found, before, before, out, 0)
         return out
 

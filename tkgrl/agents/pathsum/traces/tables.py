@@ -71,7 +71,8 @@ def _tally(codes: Ints, steps: Ints) -> tuple[Ints, Ints, Ints]:
     codes += steps
     codes.sort()
     starts = run_starts(codes)
-    counts, codes = np.diff(starts, append=len(codes)).astype(np.int32), codes[starts]
+    counts = np.diff(starts, append=len(codes)).astype(np.int32)
+    codes = codes[starts]
     steps = (codes % span).astype(np.int32)
     codes //= span
     return codes if distinct is None else distinct[codes], steps, counts
@@ -138,7 +139,8 @@ class Tables:
 
     def _build(self, key: str) -> Table:
         counted = self._counted_facts & self._are_new() if "new" in key.split() else self._counted_facts
-        places, steps = self.places(key), self._facts[:, STEP].astype(np.int32)[counted]
+        places = self.places(key)
+        steps = self._facts[:, STEP].astype(np.int32)[counted]
         stated, inverse = (
             fact_codes(self._facts, key_places, self._scheme.attributes, self._sizes[1])[counted]
             for key_places in (places, places[INVERSE_FIELDS])
@@ -156,10 +158,8 @@ class Tables:
         distinct, ranges = _ranges(codes)
         if stored_as(mirrored(key)) == key:
             twins = self._recoded(distinct, key, self.places(key)[INVERSE_FIELDS])
-            distinct, ranges = (
-                np.append(distinct, twins[is_unshared := twins != distinct]),
-                np.append(ranges, ranges[is_unshared]),
-            )
+            distinct = np.append(distinct, twins[is_unshared := twins != distinct])
+            ranges = np.append(ranges, ranges[is_unshared])
         table = Table(
             _slots(distinct, ranges), np.insert(steps, 0, -1), np.zeros((len(steps) + 1, LANES), np.float32)
         )
@@ -181,10 +181,12 @@ class Tables:
 
     def _decoded(self, key: str, codes: Ints) -> Ints:
         """[codes, FIELDS]: a probe that has each of `codes` under `key`."""
-        values, places = np.zeros((len(codes), len(FIELDS)), dtype=np.int32), self.places(key)
+        values = np.zeros((len(codes), len(FIELDS)), dtype=np.int32)
+        places = self.places(key)
         for column in np.argsort(-places)[: np.count_nonzero(places)]:
             values[:, column], codes = np.divmod(codes, places[column])
-        known, relations = dict(zip(FIELDS, values.T, strict=True)), self._sizes[1]
+        known = dict(zip(FIELDS, values.T, strict=True))
+        relations = self._sizes[1]
         field, other = ("q", "~q") if places[FIELDS.index("q")] else ("~q", "q")
         known[other][:] = (known[field] + relations) % (2 * relations)
         if places[FIELDS.index("e")]:
@@ -211,6 +213,7 @@ class Tables:
 
     def _last_meetings(self, values: Ints, before: Ints) -> Ints:
         """The step of each probe's pair's latest fact that is earlier than `before`, or -1."""
-        table, entries = self.table("s e"), np.empty(len(before), dtype=np.int64)
+        table = self.table("s e")
+        entries = np.empty(len(before), dtype=np.int64)
         locate(table.slots, table.step, self.places("s e"), values, before, entries)
         return table.step[entries]

@@ -37,7 +37,8 @@ class Linear:
 
     def backward(self, inputs: Floats, d_outputs: Floats) -> Floats:
         """The gradient of the `inputs`."""
-        across, d = torch.from_numpy(inputs.T), torch.from_numpy(d_outputs)
+        across = torch.from_numpy(inputs.T)
+        d = torch.from_numpy(d_outputs)
         self._gradient = across.mm(d) if self._gradient is None else self._gradient.addmm_(across, d)
         return d.mm(self._transposed).numpy()
 
@@ -82,7 +83,9 @@ class Reading:
     """Some `rows` of a table, times any dropout `scales`."""
 
     def __init__(self, table: Embeddings, rows: Ints, scales: Floats | None = None) -> None:
-        self._table, self._rows, self._scales = table, np.ascontiguousarray(rows, dtype=np.int64), scales
+        self._table = table
+        self._rows = np.ascontiguousarray(rows, dtype=np.int64)
+        self._scales = scales
         self.vectors = rows_of(table.vectors, rows)
         if scales is not None:
             self.vectors *= scales
@@ -121,9 +124,12 @@ class LstmStep:
         tables = [layer(reading.vectors) for layer, reading in zip(lstm[:3], fed, strict=True)]
         tables[2] += lstm.bias
         if before is None:
-            self._states, self._cells, from_parents = zeros(1, width), zeros(1, width), zeros(1, 4 * width)
+            self._states = zeros(1, width)
+            self._cells = zeros(1, width)
+            from_parents = zeros(1, 4 * width)
         else:
-            self._states, self._cells = before.states.take(parents, 0), before.cells.take(parents, 0)
+            self._states = before.states.take(parents, 0)
+            self._cells = before.cells.take(parents, 0)
             from_parents = lstm.state(self._states)
         # Without a backward pass to keep them for, each block reuses one row.
         self._gates = np.empty((count if is_recorded else -(-count // BLOCK), 4 * width), dtype=np.float32)
@@ -163,7 +169,8 @@ class Choice:
     def __init__(
         self, of_queries: Floats, queries: Ints, of_state: Linear, step: LstmStep, states: Ints | None
     ) -> None:
-        self._queries, self._of_state = np.ascontiguousarray(queries, dtype=np.int64), of_state
+        self._queries = np.ascontiguousarray(queries, dtype=np.int64)
+        self._of_state = of_state
         self._step, self._states = step, states
         self.hidden = np.empty((len(queries), of_queries.shape[1]), dtype=np.float32)
         self._walk_gates = np.empty(len(queries), dtype=np.float32)
@@ -179,7 +186,8 @@ class Choice:
         scales: Floats | None,
     ) -> Floats:
         """As `gated_log_policy`. `scales` are the dropout of the expected entity."""
-        widths, expected = [table.vectors.shape[1] for table in tables], expect(self.hidden)
+        widths = [table.vectors.shape[1] for table in tables]
+        expected = expect(self.hidden)
         self._expect, self._tables, self._scales = expect, tables, scales
         self._entity_part = np.s_[:, widths[0] : widths[0] + widths[1]]
         self._drop(expected)
@@ -191,7 +199,8 @@ class Choice:
         return out[0]
 
     def backward(self, d_log_policy: Floats, d_hidden: Floats | None, d_of_queries: Floats) -> None:
-        d_expected, d_walk_gates = np.empty_like(self._given[2]), np.empty_like(self._walk_gates)
+        d_expected = np.empty_like(self._given[2])
+        d_walk_gates = np.empty_like(self._walk_gates)
         d_tables = tuple(table.d_vectors for table in self._tables)
         d_gates = (*(table.d_gates for table in self._tables), d_walk_gates)
         self._backward(*self._given, d_log_policy, d_expected, d_tables, d_gates)

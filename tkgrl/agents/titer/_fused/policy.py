@@ -32,7 +32,8 @@ class FusedPolicy:
         embeddings: torch.Tensor | None = None,
     ) -> None:
         is_recorded = torch.is_grad_enabled() and entities is None
-        self._network, self._tape = network, Tape(network, queries, entities, embeddings, is_recorded)
+        self._network = network
+        self._tape = Tape(network, queries, entities, embeddings, is_recorded)
         self._link = _Batch.apply(self._tape, *parameters_of(network)) if is_recorded else None
 
     def __call__(self, walks: Walks, actions: Actions) -> torch.Tensor:
@@ -77,7 +78,9 @@ class _Hop(torch.autograd.Function):
         ctx: Any, link: torch.Tensor, tape: Tape, outputs: tuple[Floats, Floats]
     ) -> tuple[torch.Tensor, ...]:
         ctx.set_materialize_grads(False)
-        ctx.tape, ctx.number, ctx.actions = tape, len(tape.choices) - 1, len(outputs[0])
+        ctx.tape = tape
+        ctx.number = len(tape.choices) - 1
+        ctx.actions = len(outputs[0])
         return tuple(map(torch.from_numpy, outputs))
 
     @staticmethod

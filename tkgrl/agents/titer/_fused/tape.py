@@ -122,7 +122,8 @@ class Tape:
 
     def backward(self) -> list[torch.Tensor]:
         """The gradients of `parameters_of` the network, from those that have `arrived`."""
-        d_of_queries, d_lstm_bias = zeros(*self._of_queries.shape), zeros(len(self._lstm.bias))
+        d_of_queries = zeros(*self._of_queries.shape)
+        d_lstm_bias = zeros(len(self._lstm.bias))
         for number in sorted(self.arrived):
             self.choices[number].backward(*self.arrived.pop(number), d_of_queries)
         for step in reversed(self._steps):
@@ -135,8 +136,10 @@ class Tape:
         for reading, part in zip(self._asked, self._parts, strict=True):
             reading.backward(d_queries[:, part])
         gaps, d_times = _gradients(self._times, d_time_gate)
-        d_of_state, d_of_query = self._of_state.gradient(), self._of_query.gradient()
-        d_bias, d_expect = torch.from_numpy(d_of_queries).sum(dim=0), self._expect.gradient()
+        d_of_state = self._of_state.gradient()
+        d_of_query = self._of_query.gradient()
+        d_bias = torch.from_numpy(d_of_queries).sum(dim=0)
+        d_expect = self._expect.gradient()
         return [
             self._entities_gradient(d_entity_gate),
             torch.from_numpy(self._relations.gradient(d_relation_gate)),
@@ -167,7 +170,8 @@ class Tape:
         if not self._network.sparse:
             return torch.from_numpy(self._entities.gradient(d_gate))
         ids, d_rows = _gradients(self._some_entities, d_gate)
-        indices, shape = torch.from_numpy(ids)[None], self._entities.vectors.shape
+        indices = torch.from_numpy(ids)[None]
+        shape = self._entities.vectors.shape
         return torch.sparse_coo_tensor(indices, d_rows, shape, check_invariants=False, is_coalesced=True)
 
     def _subject_scales(self, count: int) -> Floats | None:
