@@ -8,9 +8,8 @@ import torch
 from support.graphs import edges_of, names, random_facts
 
 from tkgrl.agents.beam import randomised_top
-from tkgrl.agents.cluster.agent import Cluster, ClusterTraining, beam_probability
+from tkgrl.agents.cluster.agent import Cluster, ClusterTraining, Stages, beam_probability
 from tkgrl.agents.cluster.config import ClusterConfig
-from tkgrl.agents.cluster.model import Stages
 from tkgrl.agents.cluster.reasoner import clue_graphs
 from tkgrl.data.graph.history import History
 from tkgrl.envs.walk import Walker, WalkRules

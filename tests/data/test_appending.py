@@ -12,7 +12,7 @@ from tkgrl._kernels import scans
 from tkgrl._kernels.traces import COUNTS
 from tkgrl.agents.pathsum.actions import SUBJECT_ROUTES
 from tkgrl.agents.pathsum.inputs import ENTITY_KEYS, QUERY_KEYS, trace_rows
-from tkgrl.agents.pathsum.traces.appended import traces_of
+from tkgrl.agents.pathsum.traces.reading import traces_of
 from tkgrl.agents.pathsum.traces.tables import Scheme
 from tkgrl.data.attributes import Attributes
 from tkgrl.data.dataset import in_time_order

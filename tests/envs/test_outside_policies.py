@@ -16,7 +16,7 @@ from support.graphs import dataset_of, random_facts
 
 import tkgrl
 from tkgrl._utils import limits
-from tkgrl.agents.observing import BeamScorer
+from tkgrl.agents.agent import BeamScorer
 from tkgrl.envs.sb3 import SB3VecEnv
 
 ID, TINY = (

@@ -5,10 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from tkgrl._kernels.hawkes import fit_processes
+from tkgrl._kernels.model_scores import fit_processes
 from tkgrl.data.graph.history import History
-from tkgrl.evaluation.tasks.time import Waits, fit_calibration
-from tkgrl.evaluation.waits import likeliest_scale, wait_quantiles
+from tkgrl.evaluation.tasks.time import Waits, fit_calibration, likeliest_scale, wait_quantiles
 from tkgrl.models.simple import hawkes_hazard
 
 FACT = ("--subject", "Alderbay", "--relation", "Invite", "--object", "Dunbay")

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 
+from tkgrl._kernels.compiling import in_parallel
 from tkgrl._kernels.gated_scores import gated_log_policy, plain_gated_log_policy
 from tkgrl._kernels.pathsum_layers import bag_sums, modulate, plain_bag_sums, plain_modulate
 from tkgrl._kernels.renumbering import compact
-from tkgrl._kernels.threads import in_parallel
 from tkgrl._kernels.titer_layers import lstm_loops
 from tkgrl._utils.workers import one_ahead, side_by_side
 from tkgrl.training.optimiser_classes import muon_direction
@@ -139,7 +139,7 @@ def _mark(turn_counts, threads):
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("count", [0, 1, 2, 7])
 def test_each_turn_of_a_shared_loop_is_taken_once(count, threads, monkeypatch):
-    monkeypatch.setattr("tkgrl._kernels.threads._wanted_threads", lambda: threads)
+    monkeypatch.setattr("tkgrl._kernels.compiling._wanted_threads", lambda: threads)
     _mark(*(marks := np.zeros((2, count), dtype=np.int64)))
     assert marks[0].tolist() == [1] * count
     assert len(set(marks[1])) == min(count, threads)

@@ -5,7 +5,7 @@ import pytest
 import torch
 from support.graphs import edges_of, names, random_facts, shaken
 
-from tkgrl._kernels.hidden_scores import add_hidden_scores, plain_add_hidden_scores
+from tkgrl._kernels.model_scores import add_hidden_scores, plain_add_hidden_scores
 from tkgrl.data.graph.history import History
 from tkgrl.models.ftag import FTAG, Batch, FTAGConfig, OneShotBatches, SnapshotBatches
 

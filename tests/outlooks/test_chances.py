@@ -16,9 +16,8 @@ from tkgrl.outlooks.calibration import REPEAT, Calibration, Estimates
 from tkgrl.outlooks.fitting import fit_chances
 from tkgrl.outlooks.occurrences import NEVER, Occurrences
 from tkgrl.outlooks.origin import Chances, ForecastOrigin
-from tkgrl.outlooks.products import largest_products
 from tkgrl.outlooks.rates import at_window
-from tkgrl.outlooks.search import EventFilter, likeliest
+from tkgrl.outlooks.search import EventFilter, largest_products, likeliest
 from tkgrl.outlooks.windows import window_steps
 
 

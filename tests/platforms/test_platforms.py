@@ -14,7 +14,7 @@ from support.graphs import TwoPhase, dataset_of, random_facts
 
 import tkgrl
 from tkgrl._utils import allowances, cores, files
-from tkgrl.training import tensorboard_writer
+from tkgrl.training import curves
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="It needs GNU OpenMP and /proc")
 
@@ -168,11 +168,11 @@ for name in [name for name in vars(torch.distributed) if not name.startswith("__
 torch.distributed.is_available = lambda: False
 
 import tkgrl.train, tkgrl.training.fit
-from tkgrl._kernels import threads
+from tkgrl._kernels import compiling
 
 torch.set_num_threads(2)
 sys.platform = "darwin"
-threads._start_threads()
+compiling._start_threads()
 sys.platform = "linux"
 assert numba.threading_layer() != "omp"
 assert not any("omppool" in name for name in sys.modules)
@@ -219,7 +219,7 @@ def hold_files(monkeypatch, refusals):
         return attempt
 
     monkeypatch.setattr(Path, "replace", held(Path.replace))
-    monkeypatch.setattr(tensorboard_writer, "SummaryWriter", held(tensorboard_writer.SummaryWriter))
+    monkeypatch.setattr(curves, "SummaryWriter", held(curves.SummaryWriter))
     monkeypatch.setattr(files, "sys", type("Windows", (), {"platform": "win32"}))
     monkeypatch.setattr(files, "_WAITS_FOR_A_HELD_FILE", (0, 0, 0))
 

@@ -20,9 +20,9 @@ import tkgrl
 from tkgrl import UserError
 from tkgrl.interfaces.training import Optimisation, Phase, Update
 from tkgrl.runs.folder import RunFolder
+from tkgrl.training.curves import TensorBoardWriter
+from tkgrl.training.loop import Stopwatch
 from tkgrl.training.optimiser import Optimiser
-from tkgrl.training.stopwatch import Stopwatch
-from tkgrl.training.tensorboard_writer import TensorBoardWriter
 
 DATA = dataset_of(random_facts(0))
 FILES = ["run.json", "names.json", "facts.safetensors", "weights.safetensors"]

@@ -80,7 +80,7 @@ def teaching(monkeypatch, helps):
     def taught(facts, config, critic, rng):
         return facts if (critic is not None) == helps else facts[:, [0, 1, 0, 3]]
 
-    monkeypatch.setattr("tkgrl.agents.training.taught", taught)
+    monkeypatch.setattr("tkgrl.agents.stepping.taught", taught)
 
 
 @pytest.mark.slow

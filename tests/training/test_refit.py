@@ -8,7 +8,7 @@ from support.graphs import Popularity, TwoPhase, dataset_of, random_facts
 import tkgrl
 from tkgrl.evaluation.report import verdict_text
 from tkgrl.registry import FORECASTERS
-from tkgrl.training.refit import Refitter
+from tkgrl.training.loop import Refitter
 
 DATA = dataset_of(random_facts(0))
 LATER, EARLIER = [[0, 0, 20], [1, 4, 25]], [[0, 0, 19], [1, 4, 15]]

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from numba import prange
 
+from tkgrl._kernels.compiling import fuses, in_parallel
 from tkgrl._kernels.lanes import add_to, exp, load, prefetch, sigmoid, store, total
-from tkgrl._kernels.threads import fuses, in_parallel
 from tkgrl._utils.arrays import Floats, Ints, owners
 from tkgrl._utils.tensors import as_numpy, take, to_device
 

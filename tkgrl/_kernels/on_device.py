@@ -6,8 +6,7 @@ All but `items_at` stand for the kernel of the same name, which is faster for nu
 import numpy as np
 import torch
 
-from tkgrl._kernels.ranges import items_of
-from tkgrl._utils.arrays import Floats, Ints, owners, run_starts
+from tkgrl._utils.arrays import Floats, Ints, items_of, owners, run_starts
 from tkgrl._utils.tensors import as_numpy, like, take, to_device
 
 _CELLS_AT_ONCE = 2**24

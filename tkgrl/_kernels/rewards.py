@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from tkgrl._kernels.compiling import kernel
-from tkgrl._kernels.ranges import items_of
-from tkgrl._utils.arrays import Floats, Ints
+from tkgrl._utils.arrays import Floats, Ints, items_of
 
 _SMALLEST_SHARE = 1e-9
 _PRECISION_RANGE = (1e-2, 1e4)  # A handful of observations can push the likelihood's peak to infinity.

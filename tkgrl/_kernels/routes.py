@@ -3,12 +3,10 @@
 import numpy as np
 from numba import prange
 
-from tkgrl._kernels.compiling import kernel
+from tkgrl._kernels.compiling import in_parallel, kernel
 from tkgrl._kernels.lanes import load, total
-from tkgrl._kernels.ranges import items_of
-from tkgrl._kernels.threads import in_parallel
 from tkgrl._kernels.traces import LANES, PLAIN, RECENCY
-from tkgrl._utils.arrays import Floats, Ints, owners
+from tkgrl._utils.arrays import Floats, Ints, items_of, owners
 
 SPEEDS = np.array([0, 2, 4])  # The time constants under which a route may weigh its facts.
 _LEAST_ESCAPE = 0.01  # A route with less of its weight away from the subject is closed.

@@ -3,8 +3,7 @@
 import numpy as np
 from numba import prange
 
-from tkgrl._kernels.compiling import kernel
-from tkgrl._kernels.threads import in_parallel
+from tkgrl._kernels.compiling import in_parallel, kernel
 from tkgrl._utils.arrays import Floats, Ints
 
 BETAS, EPSILON = (0.9, 0.999), 1e-8

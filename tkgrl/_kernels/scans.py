@@ -7,8 +7,7 @@ import numpy as np
 from tkgrl._kernels.compiling import kernel
 from tkgrl._kernels.heap import keep_largest
 from tkgrl._kernels.lanes import prefetch
-from tkgrl._kernels.ranges import first_failing, items_of
-from tkgrl._utils.arrays import Bools, Floats, Ints, owners
+from tkgrl._utils.arrays import Bools, Floats, Ints, first_failing, items_of, owners
 
 EDGES_WEIGHED = 4096  # Of a subject, and on to the end of that step. Bounds the cost of a hub.
 _AHEAD = 3  # Rows. On a large graph, each row's edges are far from the cache.

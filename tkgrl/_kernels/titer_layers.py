@@ -10,9 +10,8 @@ from functools import cache
 import numpy as np
 from numba import prange
 
-from tkgrl._kernels.compiling import kernel
+from tkgrl._kernels.compiling import in_parallel, kernel
 from tkgrl._kernels.lanes import add_to, load, sigmoid, store
-from tkgrl._kernels.threads import in_parallel
 from tkgrl._utils.arrays import Floats, Ints
 
 _Tables = tuple[Floats, Floats, Floats, Floats]

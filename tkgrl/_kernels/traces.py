@@ -5,11 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import prange
 
-from tkgrl._kernels.compiling import kernel, subroutine
+from tkgrl._kernels.compiling import in_parallel, kernel, subroutine
 from tkgrl._kernels.lanes import exp, load, plain_exp, plain_rough_log2, rough_log2, store
-from tkgrl._kernels.ranges import first_failing
-from tkgrl._kernels.threads import in_parallel
-from tkgrl._utils.arrays import Floats, Ints
+from tkgrl._utils.arrays import Floats, Ints, first_failing
 
 FIELDS = ("s", "q", "e", "Gs", "Ge", "Rs", "Re", "same", "~q")
 LANES = 8  # Numbers in a trace: the counts, how lately it last occurred, and how soon after the time before.

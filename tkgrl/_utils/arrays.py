@@ -1,6 +1,6 @@
 """Array types, and small functions on sorted and ragged arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
 Bools = NDArray[np.bool_]
-
 _MANY_ROWS = 2000
 
 
@@ -96,3 +95,20 @@ def joined_rows(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
         first[0] + second[0],
         *(np.insert(b, places, a) for a, b in zip(first[1:], second[1:], strict=True)),
     ]
+
+
+def items_of(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
+    """The row and the position of every item in the ranges `starts[row]:ends[row]`, in order."""
+    sizes = ends - starts
+    rows = np.repeat(np.arange(len(sizes)), sizes)
+    return rows, np.arange(len(rows)) + (ends - sizes.cumsum())[rows]
+
+
+def first_failing(starts: Ints, ends: Ints, holds: Callable[[Ints, Ints], Bools]) -> Ints:
+    """By bisection, where `holds(rows, positions)` turns false in each range, or else the range's end."""
+    low, high = starts.astype(np.int64), ends.astype(np.int64)
+    while len(rows := np.flatnonzero(low < high)):
+        middle = (low[rows] + high[rows]) // 2
+        held = holds(rows, middle)
+        low[rows[held]], high[rows[~held]] = middle[held] + 1, middle[~held]
+    return low

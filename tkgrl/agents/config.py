@@ -11,18 +11,18 @@ from tkgrl._utils import limits
 from tkgrl._utils.errors import UserError
 from tkgrl._utils.plugins import code_name, imported
 from tkgrl._utils.settings import build_config, field_types, flag, redefault, setting
+from tkgrl.agents.base_config import ShapingConfig, chosen_reward, critic_use
 from tkgrl.agents.beam import Pooling
-from tkgrl.agents.critic_config import critic_use
-from tkgrl.agents.reward_config import ShapingConfig, chosen_reward
-from tkgrl.algorithms.base import Algorithm, algorithm_class
-from tkgrl.algorithms.episodes import Wrapper, queries_at_once
-from tkgrl.algorithms.settings import (
+from tkgrl.algorithms.base import (
+    Algorithm,
+    algorithm_class,
     built_in_readers,
     setting_names,
     settings_classes,
     stored_settings,
     with_settings,
 )
+from tkgrl.algorithms.episodes import Wrapper, queries_at_once
 from tkgrl.data.dataset import Dataset
 from tkgrl.envs.rewards import pays_misses
 from tkgrl.envs.walk import TimeRule, WalkRules

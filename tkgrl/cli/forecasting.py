@@ -18,8 +18,7 @@ from tkgrl.data.dataset import SPLITS
 from tkgrl.data.tables.opening import files_named
 from tkgrl.evaluation.report import UNTRAINED
 from tkgrl.forecasts.forecast import Forecast, Report
-from tkgrl.forecasts.queries import PartialQuery
-from tkgrl.forecasts.selection import Selection
+from tkgrl.forecasts.queries import PartialQuery, Selection
 from tkgrl.registry import OUTPUTS, registered
 from tkgrl.reports.text import caution_lines
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from tkgrl._utils.errors import UserError
-from tkgrl.agents.critic_config import CriticConfig, critic_use
+from tkgrl.agents.base_config import CriticConfig, critic_use
 from tkgrl.agents.reranked import Reranked
 from tkgrl.interfaces.config import UserChoices
 from tkgrl.registry import ALGORITHMS

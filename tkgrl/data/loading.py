@@ -13,7 +13,7 @@ from tkgrl.data.dataset import Dataset, both_ways
 from tkgrl.data.demo import generate_demo
 from tkgrl.data.entity_list import with_entity_list
 from tkgrl.data.splitting import split_facts
-from tkgrl.data.tables.loading import read_table
+from tkgrl.data.tables.events import read_table
 from tkgrl.data.tables.options import OPTIONS, TableOptions
 
 DatasetSource = str | os.PathLike[str] | Dataset | Iterable[Any]

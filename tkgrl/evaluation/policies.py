@@ -13,7 +13,7 @@ from tkgrl._utils.arrays import Floats
 from tkgrl._utils.errors import DataWarning, UserError, quoted
 from tkgrl._utils.plugins import code_name
 from tkgrl._utils.progress import showing
-from tkgrl.agents.observing import BeamScorer, ObservationPolicy
+from tkgrl.agents.agent import BeamScorer, ObservationPolicy
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.graph.history import HistoryMode
 from tkgrl.envs.episodes import Episodes

@@ -14,7 +14,7 @@ from tkgrl.data.kept import KeptCells
 from tkgrl.forecasts.evidence import Query
 from tkgrl.forecasts.explaining import Naming, check_gives, evidence_of, scaled_evidence
 from tkgrl.forecasts.forecast import Forecast
-from tkgrl.forecasts.selection import Selection
+from tkgrl.forecasts.queries import Selection
 from tkgrl.forecasts.track_records import TrackRecords
 from tkgrl.interfaces.forecaster import Forecaster, locked
 from tkgrl.interfaces.paths import GivesClues, GivesRelationPaths

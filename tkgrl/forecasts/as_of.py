@@ -16,8 +16,7 @@ from tkgrl.data.kept import KeptCells, renumbered
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.forecasts.forecast import Forecast
 from tkgrl.forecasts.predictor import Predictor
-from tkgrl.forecasts.queries import Question
-from tkgrl.forecasts.selection import Selection
+from tkgrl.forecasts.queries import Question, Selection
 
 _Made = TypeVar("_Made")
 

@@ -23,14 +23,13 @@ from tkgrl.data.tables.options import TableOptions
 from tkgrl.data.timeline import Time
 from tkgrl.evaluation.ranks import scored_batches
 from tkgrl.evaluation.tasks.base import task_named
-from tkgrl.evaluation.waits import INTERVAL, checked_hazard, wait_quantiles
+from tkgrl.evaluation.tasks.time import INTERVAL, checked_hazard, wait_quantiles
 from tkgrl.forecasts.answerer import Answerer
 from tkgrl.forecasts.evidence import Query
 from tkgrl.forecasts.explaining import check_gives
 from tkgrl.forecasts.forecast import Forecast, TimeForecast
 from tkgrl.forecasts.known_facts import KnownFacts
-from tkgrl.forecasts.queries import PartialQuery, Question, incomplete_event, too_early
-from tkgrl.forecasts.selection import Facts, Selection
+from tkgrl.forecasts.queries import Facts, PartialQuery, Question, Selection, incomplete_event, too_early
 from tkgrl.forecasts.watchlist import Watched, read_watchlist
 from tkgrl.forecasts.what_if import Changes, changed
 from tkgrl.interfaces.abilities import GivesTimes

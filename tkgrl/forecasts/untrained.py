@@ -28,8 +28,7 @@ from tkgrl.evaluation.evaluator import EvaluationFacts, Evaluator
 from tkgrl.evaluation.metrics import split_metrics
 from tkgrl.evaluation.report import UNTRAINED, uselessness
 from tkgrl.forecasts.as_of import AsOf, Numbering, Recent, Renumbered, facts_between
-from tkgrl.forecasts.queries import Question, too_early
-from tkgrl.forecasts.selection import Selection
+from tkgrl.forecasts.queries import Question, Selection, too_early
 from tkgrl.interfaces.forecaster import Forecaster, build_model
 from tkgrl.interfaces.growth import with_names
 from tkgrl.models.memory import check_memory

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from tkgrl._kernels.hidden_scores import add_hidden_scores
+from tkgrl._kernels.model_scores import add_hidden_scores
 from tkgrl._utils import limits
 from tkgrl._utils.arrays import Floats, Ints, owners, unique_rows
 from tkgrl._utils.errors import UserError

@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 import torch
 
-from tkgrl._kernels.recurrency import add_repeats, to_log_shares
+from tkgrl._kernels.model_scores import add_repeats, to_log_shares
 from tkgrl._utils.arrays import Floats, Ints
 from tkgrl._utils.errors import UserError
 from tkgrl._utils.settings import setting

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tkgrl._kernels.hawkes import fit_processes
+from tkgrl._kernels.model_scores import fit_processes
 from tkgrl._utils import limits
 from tkgrl._utils.arrays import Floats, Ints, owners
 from tkgrl.data.columns import OBJECT, QUERY_STEP, RELATION, STEP, SUBJECT

@@ -24,8 +24,7 @@ from tkgrl.evaluation.resampling import margin
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.outlooks.occurrences import Occurrences
 from tkgrl.outlooks.origin import Chances, ForecastOrigin
-from tkgrl.outlooks.products import largest_products
-from tkgrl.outlooks.search import BUDGET, EventFilter, likeliest
+from tkgrl.outlooks.search import BUDGET, EventFilter, largest_products, likeliest
 
 LISTED = 50_000  # Events in a ranking.
 # From the facts before a step, triples [n, 3] with the likeliest first.

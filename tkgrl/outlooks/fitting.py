@@ -22,8 +22,8 @@ from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.outlooks.calibration import Estimates
 from tkgrl.outlooks.occurrences import Occurrences
 from tkgrl.outlooks.origin import Chances, ForecastOrigin
+from tkgrl.outlooks.rates import train_rates
 from tkgrl.outlooks.search import EventFilter, likeliest
-from tkgrl.outlooks.training import train_rates
 
 _METHOD = 2  # Goes up whenever a change would make what is cached wrong.
 _QUERIES, _EVENTS = 36_000, 150_000  # Shared among the origins in validation.

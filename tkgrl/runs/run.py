@@ -12,7 +12,7 @@ from tkgrl._utils.devices import Device
 from tkgrl._utils.errors import DataWarning, UserError, choose, quoted, spelled
 from tkgrl._utils.progress import showing
 from tkgrl._utils.settings import field_types
-from tkgrl.agents.critic_config import CriticConfig
+from tkgrl.agents.base_config import CriticConfig
 from tkgrl.agents.reranked import Reranked
 from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.data.graph.history import History, HistoryMode
@@ -27,7 +27,7 @@ from tkgrl.evaluation.tasks.base import evaluator_for, task_named, validator_for
 from tkgrl.forecasts.as_of import AsOf, Numbering, Recent, Renumbered, facts_between
 from tkgrl.forecasts.faithfulness import faithfulness
 from tkgrl.forecasts.patterns import patterns
-from tkgrl.forecasts.selection import Facts, facts_listed
+from tkgrl.forecasts.queries import Facts, facts_listed
 from tkgrl.interfaces.config import Config
 from tkgrl.interfaces.forecaster import Forecaster, build_model
 from tkgrl.registry import DEFAULT_TASK, FORECASTERS, forecaster_class

@@ -8,7 +8,7 @@ import numpy as np
 
 from tkgrl._utils.errors import UserError
 from tkgrl._utils.progress import report
-from tkgrl.agents.critic_config import CriticConfig, critic_use
+from tkgrl.agents.base_config import CriticConfig, critic_use
 from tkgrl.agents.reranked import SHARES, Reranked
 from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.data.graph.splits import split_history

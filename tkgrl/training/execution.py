@@ -5,7 +5,7 @@ from typing import Any
 
 from tkgrl._utils.errors import UserError, is_out_of_memory
 from tkgrl._utils.progress import report
-from tkgrl.agents.critic_config import is_on_trial
+from tkgrl.agents.base_config import is_on_trial
 from tkgrl.data.catalog import benchmarks
 from tkgrl.data.graph.splits import common_base
 from tkgrl.evaluation.baselines import baseline_metrics, new_answers
@@ -19,10 +19,9 @@ from tkgrl.runs.checkpoint import TrainingState, load_training_state
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.run import Run
 from tkgrl.training.critics import paired, refit_predictions, training_predictions, trial_outcome
-from tkgrl.training.loop import Trainer
+from tkgrl.training.loop import Refitter, Trainer
 from tkgrl.training.optimiser_classes import made_optimiser, optimiser_class
 from tkgrl.training.plan import Plan
-from tkgrl.training.refit import Refitter
 
 
 def carry_out(plan: Plan) -> Run:

@@ -1,32 +1,34 @@
-"""The training loop that every forecaster shares."""
+"""The training loop that every forecaster shares, and its form for a refit on all facts."""
 
-from collections.abc import Mapping
-from contextlib import nullcontext
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import torch
 
+from tkgrl._kernels.compiling import around_compiling
 from tkgrl._utils import progress
 from tkgrl._utils.distributed import process_group
 from tkgrl._utils.seeding import seeded
 from tkgrl._utils.settings import divergence
 from tkgrl.data.columns import RELATION
 from tkgrl.data.dataset import Dataset
+from tkgrl.data.graph.history import History
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.evaluation.metrics import METRICS
-from tkgrl.evaluation.tasks.base import validator_for
+from tkgrl.evaluation.tasks.base import tasks_of, validator_for
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.paths import GivesPaths
 from tkgrl.interfaces.training import Context, Phase, Scorer, Update, Validation
 from tkgrl.runs.calibration import calibrate
-from tkgrl.runs.checkpoint import TrainingState, load_checkpoint, save_checkpoint
+from tkgrl.runs.checkpoint import TrainingState, load_checkpoint, load_training_state, save_checkpoint
 from tkgrl.runs.folder import RunFolder
 from tkgrl.training.curves import Curves, sample_evidence
 from tkgrl.training.optimiser import Diverged, Optimiser
 from tkgrl.training.optimiser_classes import optimiser_class
-from tkgrl.training.stopwatch import Stopwatch
 
 
 class Trainer:
@@ -200,3 +202,85 @@ class Trainer:
             ranks = self._validator.ranks(scorer)
             self._model.train(training)
         return Validation(ranks.asked[:, RELATION], ranks.mean)
+
+
+class Stopwatch:
+    """Counts the seconds within `running`, less those within `paused` and those spent compiling kernels."""
+
+    def __init__(self) -> None:
+        self._counted, self._since, self._pauses = 0.0, 0.0, 1
+
+    @property
+    def seconds(self) -> float:
+        return self._counted + (0 if self._pauses else time.perf_counter() - self._since)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with around_compiling(self.on_start, self.on_end):
+            self.on_end()
+            try:
+                yield
+            finally:
+                self.on_start()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self.on_start()
+        try:
+            yield
+        finally:
+            self.on_end()
+
+    def on_start(self, _event: object = None) -> None:
+        """Begin a pause. Pauses nest."""
+        self._counted = self.seconds
+        self._pauses += 1
+
+    def on_end(self, _event: object = None) -> None:
+        """End a pause."""
+        self._pauses -= 1
+        self._since = time.perf_counter()
+
+
+class Refitter(Trainer):
+    """Takes a fresh `model` as far through each phase as the `validated` one's kept weights had come.
+
+    No fact is left to validate on, so whatever validation chose is copied.
+    """
+
+    def __init__(
+        self,
+        model: Forecaster,
+        validated: Forecaster,
+        dataset: Dataset,
+        folder: RunFolder,
+        critic: CriticPredictions | None,
+        outside: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._validated = validated
+        self._kept_epochs = load_training_state(folder.kept_training()).kept_epochs
+        super().__init__(model, dataset, folder.refit(), critic, outside)
+
+    def _training_view(self, dataset: Dataset) -> dict[str, Any]:
+        facts = dataset.facts
+        return {"facts": facts, "history": History.of(facts, dataset.num_entities, dataset.num_relations)}
+
+    def _goes_on(self, phase: Phase) -> bool:
+        return not phase.chooses and self._at.epoch < self._kept_epochs[self._at.phase]
+
+    def _validate_if_due(self, phase: Phase, optimiser: Optimiser | None) -> str:
+        return ""
+
+    def _end_phase(self, phase: Phase, optimiser: Optimiser | None) -> None:
+        if optimiser and self._at.epoch:
+            optimiser.swap_average()
+        self._copy(*phase.chooses)
+
+    def _calibrate(self) -> None:
+        buffers = (name for task in tasks_of(self._model) for name in task.calibration_buffers)
+        fitted = ("temperature", "relation_temperatures", *buffers)
+        self._copy(*(name for name in fitted if hasattr(self._model, name)))
+
+    def _copy(self, *buffers: str) -> None:
+        for name in buffers:
+            self._model.get_buffer(name).copy_(self._validated.get_buffer(name))

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from tkgrl._kernels.compiling import fuses
 from tkgrl._kernels.row_adam import BETAS, EPSILON, step_rows
-from tkgrl._kernels.threads import fuses
 from tkgrl._utils.cores import on_one_thread
 from tkgrl._utils.errors import UserError, choose, quoted
 from tkgrl._utils.plugins import code_name, imported

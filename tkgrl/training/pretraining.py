@@ -24,8 +24,8 @@ from tkgrl._utils.seeding import seeded
 from tkgrl._utils.settings import build_config, check_fields, setting
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.inputs import Inputs
+from tkgrl.agents.pathsum.network import PortableNetwork
 from tkgrl.agents.pathsum.policy import PathSumPolicy
-from tkgrl.agents.pathsum.portable import PortableNetwork
 from tkgrl.agents.pathsum.start import WEIGHTS_FORMAT
 from tkgrl.agents.pathsum.time_scales import TimedQueries, TimeScales
 from tkgrl.agents.pathsum.traces.reading import Traces
@@ -41,8 +41,8 @@ from tkgrl.evaluation.ranks import Ranker
 from tkgrl.interfaces.training import Optimisation
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.storage import read_tensors, write_tensors
+from tkgrl.training.curves import TensorBoardWriter
 from tkgrl.training.optimiser import Optimiser
-from tkgrl.training.tensorboard_writer import TensorBoardWriter
 
 MOST_FACTS = 80_000  # Of a table: the latest of its training period.
 _REPLAYS, _LEAD_QUERIES, _VALID_QUERIES = 4_000, 15_000, 2_000

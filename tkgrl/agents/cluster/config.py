@@ -6,7 +6,7 @@ from typing import Literal
 from tkgrl._utils import limits
 from tkgrl._utils.errors import UserError
 from tkgrl._utils.settings import setting
-from tkgrl.agents.reward_config import ShapingConfig
+from tkgrl.agents.base_config import ShapingConfig
 from tkgrl.envs.walk import WalkRules
 
 

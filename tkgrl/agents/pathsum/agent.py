@@ -9,16 +9,14 @@ from tkgrl._utils.arrays import Floats, Ints
 from tkgrl.agents.pathsum.choices import Choices
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.evidence import support
-from tkgrl.agents.pathsum.network import Network
+from tkgrl.agents.pathsum.network import Network, PortableNetwork
 from tkgrl.agents.pathsum.phases import PathSumTraining
 from tkgrl.agents.pathsum.policy import PathSumPolicy
-from tkgrl.agents.pathsum.portable import PortableNetwork
 from tkgrl.agents.pathsum.relations import RelationWalk, mixed_support, stand_ins
 from tkgrl.agents.pathsum.review import Review
 from tkgrl.agents.pathsum.start import start_weights
 from tkgrl.agents.pathsum.time_scales import TimeScales
-from tkgrl.agents.pathsum.traces.appended import traces_of
-from tkgrl.agents.pathsum.traces.reading import Traces
+from tkgrl.agents.pathsum.traces.reading import Traces, traces_of
 from tkgrl.data.attributes import Attributes
 from tkgrl.data.columns import OBJECT, QUERY_STEP, RELATION, queries_of
 from tkgrl.data.dataset import with_inverses

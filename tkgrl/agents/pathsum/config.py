@@ -8,7 +8,7 @@ from tkgrl._utils import limits
 from tkgrl._utils.arrays import Ints
 from tkgrl._utils.errors import UserError
 from tkgrl._utils.settings import setting
-from tkgrl.agents.critic_config import CriticConfig, critic_use
+from tkgrl.agents.base_config import CriticConfig, critic_use
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.one_shot import OneShotSettings
 from tkgrl.interfaces.config import UserChoices

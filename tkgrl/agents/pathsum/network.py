@@ -1,16 +1,28 @@
-"""The network of both phases. It has weights for relations and none for entities."""
+"""PathSum's networks. They have weights for relations, and none for entities."""
 
 import torch
 from torch import nn
 
 from tkgrl._kernels.pathsum_layers import bag_sums, modulate
-from tkgrl._kernels.routes import BAG_KINDS
-from tkgrl._utils.arrays import Floats
+from tkgrl._kernels.routes import BAG_KINDS, SPEEDS
+from tkgrl._kernels.traces import LANES
+from tkgrl._utils.arrays import Floats, owners
 from tkgrl._utils.tensors import like, take
+from tkgrl.agents.pathsum.actions import PARTNER_ROUTES, SUBJECT_ROUTES
 from tkgrl.agents.pathsum.inputs import Inputs, Reader
+from tkgrl.agents.pathsum.statistics import PARTNER_STATISTICS
 
 _RELATION_WIDTH, _QUERY_WIDTH, _BAG_WIDTH, _LAST_WIDTH = 64, 128, 32, 32
 _NARROW = 16
+
+LEADS = 2
+HEAD_START = 3.0  # Of stopping at a partner over its many routes, before training.
+OF_SUBJECT = 1 + len(SUBJECT_ROUTES) * len(SPEEDS)
+_OF_PARTNER = 1 + (len(PARTNER_ROUTES) + LEADS) * len(SPEEDS)
+ACTIONS = OF_SUBJECT + _OF_PARTNER
+QUERY_EXTRA = 2 * ACTIONS + 2  # The statistics, and whether entities have groups.
+ENTITY_EXTRA = LEADS * LANES + PARTNER_STATISTICS
+_OF_RELATIONS = ("relations", "query_relation", "bag_relations", "bag_gates", "from_bags")
 
 
 class StandardisedLinear(nn.Linear):
@@ -90,3 +102,35 @@ class Network(nn.Module):
             hidden.addmm_(
                 modulate(bag_sums(table, *bags), gate, torch.zeros_like(gate), inputs.offsets), weight
             )
+
+
+def portable_reader(has_attributes: bool) -> Reader:
+    """It gives inputs of one width, whether or not the data has groups."""
+    return Reader.padded(has_attributes, ("s e",), ENTITY_EXTRA, QUERY_EXTRA)
+
+
+class PortableNetwork(Network):
+    """The policy's network, whose weights can be pretrained on other data.
+
+    It gives logits for all routes, whether or not the data has groups. Its tables of relations start at zero,
+    and add only what training on the data itself teaches.
+    """
+
+    def __init__(self, num_relations: int, width: int) -> None:
+        super().__init__(portable_reader(True), num_relations, width, ACTIONS, _OF_PARTNER)
+        self.trust = nn.Parameter(torch.full((ACTIONS,), 0.5))  # In the log of each action's earlier share.
+        self.entity_out.bias.data[1:] -= HEAD_START
+        for table in (self.relations, *self.bag_relations):
+            nn.init.zeros_(table)
+
+    def portable_weights(self) -> dict[str, torch.Tensor]:
+        """All but those that serve the tables of relations."""
+        return {
+            name: weights for name, weights in self.state_dict().items() if not name.startswith(_OF_RELATIONS)
+        }
+
+    def forward(self, inputs: Inputs) -> tuple[torch.Tensor, torch.Tensor]:
+        of_query, of_partner = super().forward(inputs)
+        shares = like(of_query, inputs.query[:, -QUERY_EXTRA:][:, :ACTIONS])
+        of_subject, shared = (of_query + self.trust * shares).split([OF_SUBJECT, _OF_PARTNER], dim=1)
+        return of_subject, of_partner + take(shared, owners(inputs.offsets))

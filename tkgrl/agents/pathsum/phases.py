@@ -12,7 +12,7 @@ from tkgrl._utils.arrays import Ints, distinct_queries
 from tkgrl._utils.distributed import process_group
 from tkgrl._utils.tensors import numbers
 from tkgrl._utils.workers import one_ahead
-from tkgrl.agents.critic_config import critic_use, taught
+from tkgrl.agents.base_config import critic_use, taught
 from tkgrl.agents.pathsum.choices import Choices, sampled_reward
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.inputs import Inputs

@@ -1,4 +1,4 @@
-"""PathSum's policy: what it reads about a query, and how it weighs the first actions."""
+"""PathSum's policy: what it reads about a query, its leads, and how it weighs the first actions."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -16,14 +16,13 @@ from tkgrl.agents.pathsum.actions import LEAD_ROUTES, PARTNER_ROUTES, SUBJECT_RO
 from tkgrl.agents.pathsum.choices import Choices, open_choices, weighed
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.inputs import Inputs, Reader, relation_bags, trace_rows
-from tkgrl.agents.pathsum.leads import ranked_leads
-from tkgrl.agents.pathsum.network import Network
-from tkgrl.agents.pathsum.portable import (
+from tkgrl.agents.pathsum.network import (
     ACTIONS,
     HEAD_START,
     LEADS,
     OF_SUBJECT,
     QUERY_EXTRA,
+    Network,
     PortableNetwork,
     portable_reader,
 )
@@ -34,6 +33,9 @@ from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.data.columns import OBJECT, STEP, queries_of
 
 REPLAYS = 12_000  # Queries of each period, from which the statistics are counted.
+
+_PARTNERS = 8
+_MEDIUM = 2  # The time constant under which facts are weighed.
 
 
 class PathSumPolicy(nn.Module):
@@ -160,3 +162,38 @@ def _usable_columns(routes: Sequence[str], has_attributes: bool) -> Ints:
     """The first logit is for stopping or jumping. Then each route has one for each speed."""
     is_usable = [bool(usable([route], has_attributes)) for route in routes]
     return np.flatnonzero([True, *np.repeat(is_usable, len(SPEEDS))])
+
+
+def ranked_leads(traces: Traces, queries: TimedQueries, answers: Ints, count: int) -> Ints:
+    """[count, relations]: the other r by which "s to m, then m r e" most often found each q's answer e.
+
+    Only answers that were not yet partners of their subject count. A relation with too few is its own lead.
+    """
+    relations = 2 * traces.history.num_relations
+    pairs = traces.find("s e", traces.probes(queries.subject, queries.relation, answers, queries.before))
+    new = np.flatnonzero(traces.last_step(pairs) < 0)
+    queries, answers = queries.take(new), answers[new]
+    offsets, partners = traces.history.strongest_partners(
+        queries.subject, queries.relation, queries.before, _PARTNERS, traces.scheme.constants[0]
+    )
+    query = owners(offsets)
+    links = traces.split(
+        "s e", "q", traces.probes(partners, queries.relation[query], answers[query], queries.before[query])
+    )
+    via = partners[owners(links.offsets)]
+    of = queries.take(query[owners(links.offsets)])
+    whole = traces.find("s q", traces.probes(via, links.value, via, of.before))
+    chance = traces.counts(links.found, of.before)[:, _MEDIUM] / (
+        traces.counts(whole, of.before)[:, _MEDIUM] + 0.5
+    )
+
+    other = links.value != of.relation
+    codes, rows = np.unique((of.relation * relations + links.value)[other], return_inverse=True)
+    relation, lead = np.divmod(codes, relations)
+    order = np.lexsort((-np.bincount(rows, chance[other], minlength=len(codes)), relation))
+    relation = relation[order]
+    lead = lead[order]
+    leads = np.tile(np.arange(relations), (count, 1))
+    rank = np.arange(len(order)) - np.searchsorted(relation, relation)
+    leads[rank[rank < count], relation[rank < count]] = lead[rank < count]
+    return leads

@@ -8,7 +8,7 @@ import torch
 from tkgrl._utils.errors import DataWarning, UserError, quoted
 from tkgrl._utils.tensor_files import DamagedTensors, unpacked_tensors
 from tkgrl.agents.pathsum.config import PathSumConfig
-from tkgrl.agents.pathsum.portable import PortableNetwork
+from tkgrl.agents.pathsum.network import PortableNetwork
 
 WEIGHTS_FORMAT = 2  # Goes up whenever the inputs or the layers of `PortableNetwork` change.
 SHIPPED = Path(__file__).with_name("pretrained.safetensors")

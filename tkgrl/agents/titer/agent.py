@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 import torch
 
-from tkgrl._kernels.threads import fuses
+from tkgrl._kernels.compiling import fuses
 from tkgrl._utils.arrays import Ints, ragged_rows, run_starts, unique_rows
 from tkgrl._utils.layers import TimeCode
 from tkgrl._utils.tensors import as_numpy, take

@@ -1,4 +1,4 @@
-"""Tables that DuckDB reads. It is told everything, and guesses nothing."""
+"""Tables that DuckDB reads, such as Parquet files. It is told everything, and guesses nothing."""
 
 import glob
 import os
@@ -10,9 +10,10 @@ from pathlib import Path
 import duckdb
 import numpy as np
 
+from tkgrl._utils import limits
 from tkgrl._utils.arrays import Ints
 from tkgrl._utils.errors import UserError
-from tkgrl.data.tables.source import SAMPLE_ROWS, Column, Source
+from tkgrl.data.tables.source import SAMPLE_ROWS, Cells, Column, Layout, Row, Source, numbered, too_many_rows
 
 _LARGE_BYTES = 500_000
 
@@ -87,3 +88,40 @@ def _coded(cursor: duckdb.DuckDBPyConnection, column: str) -> Column:
     codes = np.empty(len(pairs["row"]), dtype=np.int32)
     codes[pairs["row"]] = pairs["code"]  # A join keeps no order.
     return Column(_fetched(cursor, column, "texts").tolist(), codes)
+
+
+def _as_text(position: int, kind: str) -> str:
+    """SQL that writes a column as `cell_text` would."""
+    cell = f"field{position}"
+    if kind in ("FLOAT", "DOUBLE"):
+        return rf"nullif(regexp_replace({cell}::VARCHAR, '\.0$', ''), 'nan')"
+    if kind == "TIMESTAMP WITH TIME ZONE":
+        return f"replace(make_timestamp(epoch_us({cell}))::VARCHAR, ' ', 'T')"  # In UTC.
+    if kind == "DATE" or (kind.startswith("TIMESTAMP") and "[" not in kind):
+        return f"replace({cell}::TIMESTAMP::VARCHAR, ' ', 'T')"
+    return f"coalesce(try(decode({cell})), {cell}::VARCHAR)" if kind == "BLOB" else f"{cell}::VARCHAR"
+
+
+class ParquetFile(DuckSource):
+    named_columns = True
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, "Parquet")
+        table = f"read_parquet({sql_path(path)}, hive_partitioning = false)"
+        self._header, kinds, *_ = zip(*self.query(f"DESCRIBE SELECT * FROM {table}"), strict=True)
+        [(rows,)] = self.query(f"SELECT count(*) FROM {table}")
+        if rows > limits.ROWS:
+            raise too_many_rows(self.name)
+        self.zoneless = {position for position, kind in enumerate(kinds) if "TIME ZONE" in kind}
+        # Named by position, since DuckDB 1.4 cannot bind its own positional references within `nullif`.
+        self._table = f"{table} AS file({', '.join(f'field{position}' for position in range(len(kinds)))})"
+        self._cells = [_as_text(position, kind) for position, kind in enumerate(kinds)]
+
+    def all_rows(self) -> Iterator[Row]:
+        yield 0, list(self._header)
+        rows = self.query(f"SELECT {', '.join(self._cells)} FROM {self._table}")
+        yield from enumerate(([cell or "" for cell in row] for row in rows), 1)
+
+    def cells(self, layout: Layout) -> Cells:
+        columns, _ = self.select([self._cells[p] for p in layout.positions.values()], [], self._table)
+        return numbered(columns)

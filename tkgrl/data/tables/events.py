@@ -1,4 +1,4 @@
-"""The events of one or more tables."""
+"""The events of one or more tables, and the dataset that they make."""
 
 import re
 from functools import partial
@@ -15,20 +15,21 @@ from tkgrl.data.columns import (
     LAST_STEP,
     STEP,
 )
-from tkgrl.data.dataset import Dataset
+from tkgrl.data.dataset import Dataset, both_ways
 from tkgrl.data.kept import KeptCells
 from tkgrl.data.overlap import superseded
 from tkgrl.data.record import TableRecord
+from tkgrl.data.splitting import split_facts
 from tkgrl.data.tables import naming
 from tkgrl.data.tables.accounting import Rows
 from tkgrl.data.tables.doubts import check_columns, note_early_stray
 from tkgrl.data.tables.layout import KEPT, find_layout
-from tkgrl.data.tables.opening import open_tables
+from tkgrl.data.tables.opening import files_named, open_tables
 from tkgrl.data.tables.options import EDGE_ROLES, ROLES, TableOptions
 from tkgrl.data.tables.source import filled_with, joined
-from tkgrl.data.tables.stamps import Stamps
+from tkgrl.data.tables.stamps import MOST_FINE_STEPS, Stamps
 from tkgrl.data.timeline import Timeline
-from tkgrl.data.vocabulary import SIDES, check_name_counts
+from tkgrl.data.vocabulary import SIDES, Vocabulary, check_name_counts
 
 ONLY_RELATION = "links"  # Of a table without one.
 NO_OTHER_ACTOR = "(no other actor)"  # Of an export's events that have only one.
@@ -252,3 +253,22 @@ class Events:
             missing=self._missing,
             last_time=int(times.values[self.stamps.held()].max()),
         )
+
+
+def read_table(tables: Any, options: TableOptions) -> Dataset:
+    """The events of files, a data frame or tuples, numbered in sorted order and split by time."""
+    events, files = Events(tables, options), files_named(tables)
+    timeline = events.stamps.timeline(options.time_unit)
+    (train, valid, test), split_note = split_facts(events.facts(timeline), timeline, options.split)
+    if timeline.unit:
+        events.notes.append(f"one step is {timeline.step_name} (--time-unit)")
+    elif not timeline.decimals and timeline.steps(events.stamps.times.values).max() > MOST_FINE_STEPS:
+        events.notes.append("there are very many steps; if the times count seconds, give --date-format %s")
+    name = files[0].name + (f" and {len(files) - 1} more" if files[1:] else "") if files else "table"
+    names = Vocabulary("entity", events.entities, events.sides), Vocabulary("relation", events.relations)
+    account = events.account(timeline)
+    undirected = events.undirected
+    notes = (*events.notes, split_note)
+    del events  # Sorting the facts needs the memory that its cells hold.
+    dataset = Dataset(name, *names, timeline, train, valid, test, notes=notes, **account)
+    return both_ways(dataset) if undirected else dataset

@@ -71,7 +71,8 @@ def _tables_in(path: Path, options: TableOptions, least_cells: int, opened: Exit
         from tkgrl.data.tables.workbook import sheets
 
         return {sheet.title: sheet for sheet in sheets(path, options.sheet, opened)}
-    from tkgrl.data.tables import json_lines, parquet, text
+    from tkgrl.data.tables import duck as parquet
+    from tkgrl.data.tables import json_lines, text
 
     if suffix in (".parquet", ".pq"):
         return {"": parquet.ParquetFile(path)}
