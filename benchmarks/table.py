@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import math
 import platform
 from pathlib import Path
 from statistics import fmean
@@ -12,7 +13,7 @@ from tkgrl.evaluation.metrics import METRICS
 from tkgrl.registry import FORECASTERS
 
 LEDGER = Path(__file__).with_suffix(".csv")
-_COLUMNS = ("config", "seeds", "valid_mrr", *METRICS, "seconds", "threads", "machine", "gigabytes")
+_COLUMNS = ("config", "seeds", "valid_mrr", *METRICS, "seconds", "threads", "processor", "gigabytes")
 # Test MRR under the default protocol. docs/results.md has the sources, and why some models have none.
 _PUBLISHED = {
     "titer": ("40.8", "87.7"),
@@ -30,7 +31,7 @@ def finished_rows(ledger: Path) -> dict[str, Row]:
         return {row["config"]: row for row in csv.DictReader(file)}
 
 
-def measured_row(config: str, out: Path, machine: str) -> Row:
+def measured_row(config: str, out: Path, processor: str) -> Row:
     """Metrics are means over the seeds. The time is that of the first."""
     runs = list(runs_of(config, out).values())
     row = {metric: f"{100 * fmean(run['test'][metric] for run in runs):.2f}" for metric in METRICS}
@@ -40,26 +41,24 @@ def measured_row(config: str, out: Path, machine: str) -> Row:
         "valid_mrr": f"{100 * fmean(run['valid']['mrr'] for run in runs):.2f}",
         "seconds": f"{runs[0]['seconds']:.0f}",
         "threads": str(runs[0]["threads"]),
-        "machine": machine,
+        "processor": processor,
         "gigabytes": f"{max(run['gigabytes'] for run in runs):.2f}",
     }
 
 
-def _time(row: Row) -> str:
-    seconds = int(row["seconds"])
-    shown = f"{seconds} s" if seconds < 300 else f"{-(-seconds // 60)} min"
-    return f"{'≤ ' * (row['threads'] == '1')}{shown}, {row['machine']}"
+def _minutes(row: Row) -> str:
+    return str(math.ceil(int(row["seconds"]) / 60))
 
 
 def markdown(rows: dict[str, Row]) -> str:
     head = ["Data", "Model", "Seeds", "Valid MRR", "**Test MRR**", "Hits@1", "Hits@3", "Hits@10"]
-    head += ["Time", "Peak GB", "Published MRR"]
+    head += ["Minutes, at most", "Peak GB", "Published MRR"]
     lines = [head]
     for column, data in enumerate(TABLE_DATASETS):
         own = {model: rows[name] for model in FORECASTERS if (name := f"{model}-{data}") in rows}
         for model, row in sorted(own.items(), key=lambda item: -float(item[1]["mrr"])):
             cells = [f"`{data}`", f"`{model}`", row["seeds"], row["valid_mrr"], f"**{row['mrr']}**"]
-            cells += [*(row[metric] for metric in METRICS[1:]), _time(row), row["gigabytes"]]
+            cells += [*(row[metric] for metric in METRICS[1:]), _minutes(row), row["gigabytes"]]
             lines.append([*cells, _PUBLISHED.get(model, ("", ""))[column]])
     return markdown_table(lines)
 
@@ -76,11 +75,11 @@ def main() -> None:
         help="rows to take from --out anew",
     )
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"), help="where the runs are kept")
-    parser.add_argument("--machine", default=platform.machine(), help="what to call this one in new rows")
+    parser.add_argument("--processor", default=platform.machine(), help="its name, for new rows")
     options, rows = parser.parse_args(), finished_rows(LEDGER)
     for config in configs:
         if config not in rows or config in options.again:
-            rows[config] = measured_row(config, options.out, options.machine)
+            rows[config] = measured_row(config, options.out, options.processor)
             with LEDGER.open("w", newline="", encoding="utf-8") as file:
                 writer = csv.DictWriter(file, _COLUMNS, lineterminator="\n")
                 writer.writeheader()
