@@ -11,6 +11,7 @@ from itertools import chain
 from pathlib import Path
 
 import pytest
+from support.folders import ROOT
 
 import tkgrl
 
@@ -23,10 +24,10 @@ LAYERS = [
     "cli server train evaluate predict explain outlook serve compare tune pretrain describe __main__",
 ]
 HEIGHTS = {name: height for height, line in enumerate(LAYERS) for name in line.split()}
-ROOT = Path(tkgrl.__file__).parent
+PACKAGE = Path(tkgrl.__file__).parent
 FILES = {
-    ".".join(file.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): file
-    for file in ROOT.rglob("*.py")
+    ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in PACKAGE.rglob("*.py")
 }
 
 
@@ -101,7 +102,7 @@ def test_opening_a_run_does_not_wait_for_duckdb():
 
 @pytest.mark.slow
 def test_every_package_that_the_source_imports_is_declared():
-    project = tomllib.loads((ROOT.parent / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     requirements = chain(project["dependencies"], *project["optional-dependencies"].values())
     declared = {re.match(r"[\w-]+", requirement)[0] for requirement in requirements}
     used = {module.partition(".")[0] for file in FILES.values() for module in imported(file)}
@@ -111,7 +112,7 @@ def test_every_package_that_the_source_imports_is_declared():
 
 
 def test_the_architecture_page_lists_the_layers_in_order():
-    page = (ROOT.parent / "docs" / "architecture.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
     listed = re.findall(r"(?m)^\| (\d) \| (`.*?) \|", page)
     heights = {name: int(layer) - 1 for layer, names in listed for name in re.findall(r"\w+", names)}
     assert heights == HEIGHTS

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -219,6 +220,18 @@ def test_names_stay_text_in_tensorboard(tmp_path):
     TensorBoardWriter(tmp_path, 0).text("names", "```\n\n# <b>A</b> *B* [C](d)\r\r# E", 0)
     html = markdown_to_safe_html(events(tmp_path)["names"][0].tensor_proto.string_val[0])
     assert html.strip() == "<pre><code>```\n\n# &lt;b&gt;A&lt;/b&gt; *B* [C](d)\\r\\r# E\n</code></pre>"
+
+
+def test_curves_stay_in_order_when_a_run_resumes_within_a_second(tmp_path, monkeypatch):
+    # An event file's name has the second, and then the host. These hosts would sort the later file first.
+    for host, first_step, points in (("b", 0, {1: 0.25, 2: 0.5}), ("a", 2, {2: 0.75})):
+        monkeypatch.setattr(socket, "gethostname", lambda host=host: host)
+        writer = TensorBoardWriter(tmp_path, first_step)
+        for step, reward in points.items():
+            writer.scalars({"reward": reward}, step)
+        writer.close()
+    shown = [(point.step, point.tensor_proto.float_val[0]) for point in events(tmp_path)["reward"]]
+    assert shown == [(1, 0.25), (2, 0.75)]
 
 
 def test_the_stopwatch_leaves_out_pauses(monkeypatch):

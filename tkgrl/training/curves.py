@@ -2,6 +2,7 @@
 
 import json
 import math
+import time
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -101,6 +102,12 @@ def sample_evidence(model: Forecaster, history: History, facts: Ints) -> str:
     return f"\n\n{'=' * 80}\n\n".join(blocks)
 
 
+def _wait_for_a_later_name(folder: Path) -> None:
+    """TensorBoard reads files in the order of their names, and those tell the time only to the second."""
+    while any(folder.glob(f"events.out.tfevents.{int(time.time())}*")):
+        time.sleep(0.05)
+
+
 class TensorBoardWriter:
     """A `SummaryWriter` that waits for each event to be written, so that a full disk is an ordinary error.
 
@@ -169,6 +176,7 @@ class TensorBoardWriter:
         def attempt() -> None:
             try:
                 if self._writer is None:
+                    _wait_for_a_later_name(self._folder)
                     self._writer = SummaryWriter(
                         str(self._folder), purge_step=self._purge_step, filename_suffix=".tkgrl"
                     )
