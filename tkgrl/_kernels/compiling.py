@@ -33,6 +33,7 @@ _ONE_AT_A_TIME = threading.Lock()
 _ONLY_PRANGE = {"prange": True} | dict.fromkeys(
     ("comprehension", "numpy", "reduction", "setitem", "stencil", "fusion", "inplace_binop"), False
 )
+_TOLD_NUMBA = threading.local()  # Numba keeps a number of threads for each Python thread that calls it.
 _FORKED: list[int] = []  # Not empty in a child of a process that had started its threads.
 
 
@@ -168,7 +169,9 @@ def in_parallel(function: Callable[..., None]) -> Callable[..., None]:
             serial()(*arguments)
             return
         with _ONE_AT_A_TIME:
-            numba.set_num_threads(threads)
+            if getattr(_TOLD_NUMBA, "threads", None) != threads:  # It takes as long as a small kernel.
+                numba.set_num_threads(threads)
+                _TOLD_NUMBA.threads = threads
             parallel()(*arguments)
 
     return run
