@@ -24,7 +24,7 @@ _UNFIT = (torch.optim.LBFGS, torch.optim.SparseAdam)
 _MOMENTUM = 0.95
 _ROUNDS, _LINEAR, _CUBIC, _QUINTIC = 5, 3.4445, -4.775, 2.0315  # Of the Newton-Schulz iteration.
 _ADAM_SIZE = 0.2  # The typical entry of Adam's step. Matching it lets the two share a learning rate.
-_FEW_WEIGHTS = 2**13  # Up to here, a product is done about as soon as another thread has woken.
+_FEW_WEIGHTS = 2**14  # Up to here, a product is done about as soon as another thread has woken.
 
 
 def optimiser_class(config: Any, outside: Mapping[str, Any]) -> OptimiserFactory | None:
