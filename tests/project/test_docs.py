@@ -93,7 +93,8 @@ def test_the_table_of_results_is_what_its_command_prints(monkeypatch):
 
 def test_every_shipped_config_has_a_figure():
     default = re.findall(r"(?m)^\| `(\w+)` \| `([\w-]+)` \| \d", PAGES["results"])
-    with_figures = [part for part in PAGES["results"].split("\n#") if re.search(r"\b\d+\.\d\d\b", part)]
+    an_mrr = r"\b\d+\.\d\d\b|\b\d+\.\d ± "  # With two decimals, or with one and its deviation.
+    with_figures = [part for part in PAGES["results"].split("\n#") if re.search(an_mrr, part)]
     named = {f"{model}-{data}" for data, model in default}
     named |= set(re.findall(r"([\w-]+)(?=`| --)", "".join(with_figures)))
     assert {file.stem for file in (ROOT / "tkgrl" / "configs").glob("*.toml")} <= named
