@@ -25,7 +25,7 @@ class Ledger:
     def add(self, case: Mapping[str, object], metrics: Mapping[str, Any], **more: object) -> None:
         """Record the `metrics` of a run of `case`, and the machine that it ran on."""
         figures = {f"{split}_mrr": f"{100 * metrics[split]['mrr']:.2f}" for split in ("valid", "test")}
-        machine = {"threads": torch.get_num_threads(), "processor": _processor()}
+        machine = {"threads": torch.get_num_threads(), "processor": processor_name()}
         row = {**case, **figures, "train_seconds": round(metrics["train_seconds"]), **more, **machine}
         with self._lock, self._file.open("a", encoding="utf-8", newline="") as file:
             writer = csv.DictWriter(file, list(row), lineterminator="\n")
@@ -46,7 +46,7 @@ def device_name(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
 
 
-def _processor() -> str:
+def processor_name() -> str:
     about = Path("/proc/cpuinfo")
     lines = about.read_text(encoding="utf-8").splitlines() if about.exists() else []
     return next(

@@ -3,12 +3,11 @@
 import argparse
 import csv
 import math
-import platform
 from pathlib import Path
 from statistics import fmean
 
 from benchmarks.accuracy import TABLE_DATASETS, runs_of
-from benchmarks.ledger import markdown_table
+from benchmarks.ledger import markdown_table, processor_name
 from tkgrl.evaluation.metrics import METRICS
 from tkgrl.registry import FORECASTERS
 
@@ -75,7 +74,7 @@ def main() -> None:
         help="rows to take from --out anew",
     )
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"), help="where the runs are kept")
-    parser.add_argument("--processor", default=platform.machine(), help="its name, for new rows")
+    parser.add_argument("--processor", default=processor_name(), help="its name, for new rows")
     options, rows = parser.parse_args(), finished_rows(LEDGER)
     for config in configs:
         if config not in rows or config in options.again:

@@ -33,11 +33,11 @@ _ONE_AT_A_TIME = threading.Lock()
 _ONLY_PRANGE = {"prange": True} | dict.fromkeys(
     ("comprehension", "numpy", "reduction", "setitem", "stencil", "fusion", "inplace_binop"), False
 )
-_TOLD_NUMBA = threading.local()  # Numba keeps a number of threads for each Python thread that calls it.
+_LAST_SET = threading.local()  # Numba keeps a number of threads for each Python thread that calls it.
 _FORKED: list[int] = []  # Not empty in a child of a process that had started its threads.
 
 
-@functools.cache
+@cache
 def kernels_enabled() -> bool:
     """False under TKGRL_KERNELS=off, and under numba's own NUMBA_DISABLE_JIT. Both are read once."""
     switch = os.environ.get("TKGRL_KERNELS") or "on"
@@ -46,13 +46,13 @@ def kernels_enabled() -> bool:
     return switch == "on" and not numba.config.DISABLE_JIT
 
 
-@functools.cache
+@cache
 def _source_digest() -> str:
     sources = (file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
     return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
 
 
-@functools.cache
+@cache
 def _note_no_cache() -> None:
     say(
         "note: no folder can keep compiled code, so each start compiles it again. Set NUMBA_CACHE_DIR to one."
@@ -169,9 +169,10 @@ def in_parallel(function: Callable[..., None]) -> Callable[..., None]:
             serial()(*arguments)
             return
         with _ONE_AT_A_TIME:
-            if getattr(_TOLD_NUMBA, "threads", None) != threads:  # It takes as long as a small kernel.
+            # Setting the number takes as long as a small kernel does, so it is set only when it changes.
+            if getattr(_LAST_SET, "threads", None) != threads:
                 numba.set_num_threads(threads)
-                _TOLD_NUMBA.threads = threads
+                _LAST_SET.threads = threads
             parallel()(*arguments)
 
     return run

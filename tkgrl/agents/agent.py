@@ -1,4 +1,4 @@
-"""An agent with one's own policy, which reads Gymnasium observations, made fit for the beam search."""
+"""A user's policy on Gymnasium observations: the `Agent` that holds one, and the beam search over it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The settings that agents share: their algorithm, their reward, and their use of a critic."""
+"""The settings that agents share for their algorithm, reward and critic, and the reward that those give."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace

@@ -216,27 +216,27 @@ class Stopwatch:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with around_compiling(self.on_start, self.on_end):
-            self.on_end()
+        with around_compiling(self._pause, self._resume):
+            self._resume()
             try:
                 yield
             finally:
-                self.on_start()
+                self._pause()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        self.on_start()
+        self._pause()
         try:
             yield
         finally:
-            self.on_end()
+            self._resume()
 
-    def on_start(self, _event: object = None) -> None:
+    def _pause(self) -> None:
         """Begin a pause. Pauses nest."""
         self._counted = self.seconds
         self._pauses += 1
 
-    def on_end(self, _event: object = None) -> None:
+    def _resume(self) -> None:
         """End a pause."""
         self._pauses -= 1
         self._since = time.perf_counter()

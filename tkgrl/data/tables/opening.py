@@ -71,11 +71,10 @@ def _tables_in(path: Path, options: TableOptions, least_cells: int, opened: Exit
         from tkgrl.data.tables.workbook import sheets
 
         return {sheet.title: sheet for sheet in sheets(path, options.sheet, opened)}
-    from tkgrl.data.tables import duck as parquet
-    from tkgrl.data.tables import json_lines, text
+    from tkgrl.data.tables import duck, json_lines, text
 
     if suffix in (".parquet", ".pq"):
-        return {"": parquet.ParquetFile(path)}
+        return {"": duck.ParquetFile(path)}
     if re.search(r"\.(jsonl?|ndjson)(\.gz)?$", path.name.lower()):
         return {"": json_lines.JsonLines(path, options.encoding, opened)}
     return {"": text.TextFile(path, options, least_cells, opened)}
