@@ -14,6 +14,12 @@ gymnasium.register(
     vector_entry_point="tkgrl.envs.faces:TemporalWalkVectorEnv",
 )
 gymnasium.register(
+    "tkgrl/TemporalWalk-v1",
+    entry_point="tkgrl.envs.faces:TemporalWalkEnv",
+    vector_entry_point="tkgrl.envs.faces:TemporalWalkVectorEnv",
+    kwargs={"time_rule": "any", "distinct": True, "candidates": "by-relation"},
+)
+gymnasium.register(
     "tkgrl/ClueSearch-v0",
     entry_point="tkgrl.envs.faces:ClueSearchEnv",
     vector_entry_point="tkgrl.envs.faces:ClueSearchVectorEnv",

@@ -4,6 +4,8 @@ from ._utils.errors import UserError as UserError
 from .comparison.comparing import compare_runs as compare_runs
 from .data.dataset import Dataset as Dataset
 from .data.loading import load_dataset as load_dataset
+from .data.worlds.planted import PlantedGraph as PlantedGraph
+from .data.worlds.planted import plant_rules as plant_rules
 from .evaluation.policies import evaluate_policy as evaluate_policy
 from .forecasts.forecast import Forecast as Forecast
 from .forecasts.forecast import TimeForecast as TimeForecast

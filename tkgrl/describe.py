@@ -24,15 +24,20 @@ def _row_lines(summary: dict[str, Any]) -> list[str]:
     ]
 
 
-def _lines(summary: dict[str, Any]) -> list[str]:
-    name = f"{summary['name']} (synthetic)" if summary["synthetic"] else summary["name"]
+def _static_lines(summary: dict[str, Any]) -> list[str]:
+    return [
+        "time       none: it is a static graph",
+        "",
+        f"{'split':<6}{'facts':>12}{'new entity':>12}",
+        *(
+            f"{name:<6}{split['facts']:>12,}{split['unseen_entity_share']:>12.1%}"
+            for name, split in summary["splits"].items()
+        ),
+    ]
+
+
+def _dated_lines(summary: dict[str, Any]) -> list[str]:
     lines = [
-        f"{name}, fingerprint {summary['fingerprint']}",
-        *_row_lines(summary),
-        f"facts      {summary['facts']:,}, of which {summary['repeated_share']:.1%} repeat an earlier one "
-        f"and {summary['duplicate_rows']:,} duplicate a row",
-        f"entities   {summary['entities']:,}, of which {summary['entities_in_facts']:,} are in a fact",
-        f"relations  {summary['relations']:,}",
         f"time       {summary['from']} to {summary['to']}: {summary['steps']:,} steps of {summary['step']}, "
         f"{summary['steps_with_facts']:,} with facts",
         "",
@@ -41,7 +46,23 @@ def _lines(summary: dict[str, Any]) -> list[str]:
     for name, split in summary["splits"].items():
         shares = f"{split['repeated_share']:>10.1%}{split['unseen_entity_share']:>12.1%}"
         lines.append(f"{name:<6}{split['facts']:>12,}{shares}  {split['from']} to {split['to']}")
-    overlap = [] if summary["split_by_time"] else ["the splits overlap in time, so it cannot test forecasts"]
+    return lines
+
+
+def _lines(summary: dict[str, Any]) -> list[str]:
+    name = f"{summary['name']} (synthetic)" if summary["synthetic"] else summary["name"]
+    lines = [
+        f"{name}, fingerprint {summary['fingerprint']}",
+        *_row_lines(summary),
+        f"facts      {summary['facts']:,}, of which {summary['repeated_share']:.1%} repeat an earlier one "
+        f"and {summary['duplicate_rows']:,} duplicate a row",
+        *([f"background {summary['background_facts']:,}"] if "background_facts" in summary else []),
+        f"entities   {summary['entities']:,}, of which {summary['entities_in_facts']:,} are in a fact",
+        f"relations  {summary['relations']:,}",
+        *(_static_lines if "static" in summary else _dated_lines)(summary),
+    ]
+    is_fine = summary["split_by_time"] or "static" in summary
+    overlap = [] if is_fine else ["the splits overlap in time, so it cannot test forecasts"]
     lines += [f"note: {note}" for note in summary["notes"] + overlap]
     return lines + [f"caution: {caution}" for caution in summary["cautions"]]
 

@@ -1,27 +1,33 @@
-"""Rank one split with a run's best weights, under a stated protocol."""
+"""Rank one split with a run's best weights, or of a table without training, under a stated protocol."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tkgrl._utils.errors import UserError
+from tkgrl._utils.files import checked_path
 from tkgrl.cli.command import Parser, command, print_json, save_text, target
+from tkgrl.cli.forecasting import add_run_or_table, holds_data, read_data
 from tkgrl.cli.options import (
     WINDOW_HELP,
     add_breakdowns,
     add_facts,
     add_json,
     add_protocol,
-    add_run,
+    add_table,
     open_run,
+    table_options,
 )
 from tkgrl.evaluation.report import metrics_table
-from tkgrl.registry import TASK_CLASSES
+from tkgrl.registry import DEFAULT_TASK, TASK_CLASSES
+from tkgrl.reports.misses_text import misses_text
+from tkgrl.reports.rules import patterns_text
+
+_FOR_RANKING = ("split", "filter", "by", "per_query", "misses")
 
 
-@command
-def main(arguments: Sequence[str]) -> None:
+def _parser() -> Parser:
     parser = Parser("evaluate", __doc__)
-    add_run(parser)
+    add_run_or_table(parser)
     add_protocol(parser)
     hidden = "what to ask (default: what the run was trained for)"
     parser.add_argument("--task", choices=(*TASK_CLASSES, "outlook"), help=hidden)
@@ -29,61 +35,105 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument(
         "--html", metavar="FILE", help="for the outlook task: also write its reliability plot"
     )
+    why = "also say why answers were not ranked first, and what would help"
+    parser.add_argument("--misses", action="store_true", help=why)
     deleting = "also delete the evidence of sampled forecasts, and measure how far they fall"
     parser.add_argument("--faithfulness", action="store_true", help=deleting)
-    relied_on = "also list the relation patterns that the model relies on, for each relation"
+    relied_on = "also list the rules that the model relies on, each with its support and precision"
     parser.add_argument("--patterns", action="store_true", help=relied_on)
+    parser.add_argument("--rules", metavar="FILE", help="--patterns, and write them as .json or .csv")
     sampled = "queries for --faithfulness (default: 100), and of each relation for --patterns (default: 20)"
     parser.add_argument("--sample", type=int, metavar="N", help=sampled)
     add_facts(parser, "for --faithfulness: the facts of each step that are its evidence (default: all)")
     add_breakdowns(parser)
-    each = "also write the rank and probability of each answer, as .csv or .parquet"
+    each = "also write each query's rank, top answer and cause of a miss, as .csv or .parquet"
     parser.add_argument("--per-query", metavar="FILE", help=each)
     add_json(parser)
-    options = parser.read(arguments)
+    add_table(parser, "reading a table in place of RUN", leave_out=("split", "background"))
+    return parser
+
+
+def _of_run(options: dict[str, Any]) -> dict[str, Any] | None:
+    """The result, in the main process."""
     from tkgrl._utils.distributed import joined
     from tkgrl.runs.folder import RunFolder
 
-    as_json, sample = options.pop("json"), options.pop("sample")
-    page = target(options.pop("html"), ".html", ".htm")
-    is_outlook = options["task"] == "outlook"
-    if page and not is_outlook:
-        raise UserError("--html is for --task outlook. Add that, or leave it out.")
-    checks = [name for name in ("faithfulness", "patterns") if options.pop(name)]
-    scope = {key: options[key] for key in ("split", "history")} | (
-        {} if sample is None else {"sample": sample}
-    )
-    extras = {
-        "faithfulness": {} if (facts := options.pop("facts")) is None else {"facts": facts},
-        "patterns": {},
-    }
-    if facts is not None and "faithfulness" not in checks:
-        raise UserError("--facts is for --faithfulness. Add that, or leave it out.")
+    for name in _reading(options):
+        raise UserError(
+            f"--{name.replace('_', '-')} is for a table, and a run has its own facts. Leave it out."
+        )
+    scope = {key: options[key] for key in ("split", "history", "sample") if options[key] is not None}
     with joined() as group:
-        run = open_run(options)
+        run, measures = open_run(options), dict[str, Any]()
         if group.size > 1:
             group.check_same("run", RunFolder(run.path).checksum())
-        measures = {
-            name: getattr(run, name)(**scope, **extras[name], progress=True)
-            for name in checks
-            if group.is_main
-        }
-        result = run.evaluate(**options, progress=group.is_main) | measures
-    if not group.is_main:
+        if options["faithfulness"] and group.is_main:
+            facts: Any = "all" if options["facts"] is None else options["facts"]
+            measures["faithfulness"] = run.faithfulness(**scope, facts=facts, progress=True)
+        if options["patterns"] and group.is_main:
+            measures["patterns"] = run.patterns(**scope, rules=options["rules"], progress=True)
+        ranking = {key: options[key] for key in (*_FOR_RANKING, "history", "task", "within")}
+        result = run.evaluate(**ranking, progress=group.is_main) | measures
+    return result if group.is_main else None
+
+
+def _of_table(options: dict[str, Any]) -> dict[str, Any]:
+    is_outlook = options["task"] == "outlook"
+    needs_run = {
+        "--plugin": options["plugin"],
+        "--faithfulness": options["faithfulness"],
+        "--patterns": options["patterns"],
+        "--history multi-step": options["history"] == "multi-step",
+        f"--task {options['task']}": options["task"] not in (None, DEFAULT_TASK, "outlook"),
+    }
+    for flag in filter(needs_run.get, needs_run):
+        raise UserError(f"{flag} is for a run, and this is a table. Leave it out, or train first.")
+    if is_outlook and (
+        options["by"] or options["per_query"] or options["misses"] or options["filter"] != "time-aware"
+    ):
+        raise UserError("The outlook task has no filter, breakdowns, misses or per-query file.")
+    if options["within"] is not None and not is_outlook:
+        raise UserError("A window is for the outlook task. Add --task outlook.")
+    table = read_data({"run": options["run"], "device": options["device"], **_reading(options)})
+    if is_outlook:
+        return table.backtest_outlook(options["within"], options["split"], progress=True)
+    return table.evaluate(**{key: options[key] for key in _FOR_RANKING}, progress=True)
+
+
+def _reading(options: dict[str, Any]) -> dict[str, Any]:
+    """Here `--split` names the split to rank."""
+    return {name: value for name, value in table_options(options).items() if name != "split"}
+
+
+@command
+def main(arguments: Sequence[str]) -> None:
+    options = _parser().read(arguments)
+    options["patterns"] |= options["rules"] is not None
+    page, is_outlook = target(options["html"], ".html", ".htm"), options["task"] == "outlook"
+    if page and not is_outlook:
+        raise UserError("--html is for --task outlook. Add that, or leave it out.")
+    if options["facts"] is not None and not options["faithfulness"]:
+        raise UserError("--facts is for --faithfulness. Add that, or leave it out.")
+    result = _of_table(options) if holds_data(checked_path(options["run"], "RUN")) else _of_run(options)
+    if result is None:
         return None
     if page:
         from tkgrl.reports.page import backtest_page
 
         save_text(backtest_page(result), page)
-    if as_json:
+    if options["json"]:
         return print_json(result)
     from tkgrl.forecasts.faithfulness import faithfulness_text  # These need torch, which --help should not.
-    from tkgrl.forecasts.patterns import patterns_text
     from tkgrl.reports.outlook_text import backtest_text
 
-    texts: dict[str, Callable[[Any], str]] = {"faithfulness": faithfulness_text, "patterns": patterns_text}
-    table = backtest_text(result) if is_outlook else metrics_table(result, in_parts=True)
-    print(table, *(texts[name](measures[name]) for name in measures), sep="\n\n")
+    texts = [backtest_text(result) if is_outlook else metrics_table(result, in_parts=True)]
+    if options["misses"]:
+        texts.append(misses_text(result[options["split"]]))
+    if options["faithfulness"]:
+        texts.append(faithfulness_text(result["faithfulness"]))
+    if options["patterns"]:
+        texts.append(patterns_text(result["patterns"]))
+    return print(*texts, sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from tkgrl.cli.forecasting import (
     say_cautions,
 )
 from tkgrl.cli.options import WINDOW_HELP, add_json, add_table
+from tkgrl.data.tables.options import FOR_TRAINING
 from tkgrl.outlooks.windows import parsed_window
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def _parser() -> Parser:
     add_newer_events(parser)
     parser.add_argument("--format", choices=("table", "json", "csv", "html"), help="default: table")
     add_json(parser)
-    add_table(parser, "reading a table in place of RUN, or else --events")
+    add_table(parser, "reading a table in place of RUN, or else --events", FOR_TRAINING)
     return parser
 
 

@@ -6,6 +6,7 @@ import tkgrl
 from tkgrl._utils.errors import printable
 from tkgrl.cli.command import Parser, command, print_json
 from tkgrl.cli.options import add_device, add_json, add_settings, add_table
+from tkgrl.data.tables.options import FOR_TRAINING
 
 
 @command
@@ -20,7 +21,7 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--resume", action="store_true", help="go on from the last checkpoint")
     add_device(parser)
     add_json(parser)
-    add_table(parser, "reading every table")
+    add_table(parser, "reading every table", FOR_TRAINING)
     add_settings(parser, "settings", PretrainingConfig)
     options = parser.read(arguments)
     as_json = options.pop("json")

@@ -13,6 +13,8 @@ from tkgrl._utils.progress import say
 from tkgrl.cli.command import Parser, command
 from tkgrl.cli.forecasting import add_newer_events, check_source, opened, say_cautions
 from tkgrl.cli.options import add_device, add_table
+from tkgrl.data.dataset import check_dated
+from tkgrl.data.tables.options import FOR_TRAINING
 
 
 @command
@@ -28,7 +30,7 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--plugin", metavar="MODULE:CLASS", help="the class of a run that is not tkgrl's own")
     add_device(parser)
     add_newer_events(parser)
-    add_table(parser, "reading a table in place of RUN, or else --events")
+    add_table(parser, "reading a table in place of RUN, or else --events", FOR_TRAINING)
     options = parser.read(arguments)
     limits.check_count("--port", options["port"], 0, 65_535)
     sources = {name: options | {"run": source} for name, source in _named(options["runs"]).items()}
@@ -44,6 +46,7 @@ def main(arguments: Sequence[str]) -> None:
         with ExitStack() as opening:
             runs = {name: opening.enter_context(opened(source)) for name, source in sources.items()}
             for name, predictor in runs.items():
+                check_dated(predictor.dataset, "The explorer", " Use tkgrl explain, which can write a page.")
                 say(f"Serving {name}: {predictor.origin}")
                 # A table's model is adapted for this, so that the first question does not wait.
                 say_cautions([*predictor._standing_at(predictor._default_step), *predictor.dataset.cautions])

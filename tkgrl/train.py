@@ -1,6 +1,7 @@
 """Train a forecaster, save its run folder, and print its validation and test metrics."""
 
 import argparse
+import textwrap
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -101,6 +102,8 @@ def main(arguments: Sequence[str]) -> None:
         if "baselines" in run.metrics:
             print(f"\n{verdict_text(run.metrics)}\n")
         print(printable(f"Run: {run.path}"))
+        for advice in run.metrics.get("advice", ()):
+            print(f"\n{textwrap.fill(printable(advice), 100, break_on_hyphens=False)}")
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from tkgrl.algorithms.policy import Decision, Policy
 from tkgrl.data.graph.history import History
 from tkgrl.envs.observations import Observation, action_masks, last_hops, legal_actions, observed
 from tkgrl.envs.walk import Actions, Walker, WalkRules, Walks
+from tkgrl.interfaces.searching import SearchLimits, beam_limits
 
 # From a batch of observations to logits [batch, actions], as an array or a tensor. Masked ones are ignored.
 ObservationPolicy = Callable[[Observation], Any]
@@ -85,6 +86,12 @@ class BeamScorer:
             for part in search_parts(queries, self.rules, self.width)
         )
         return np.concatenate([as_numpy(beam.entity_weights("sum")) for beam in beams])
+
+    def search_limits(self) -> SearchLimits:
+        return beam_limits(self.rules)
+
+    def walks_reach(self, history: History, queries: Ints) -> Bools:
+        return self(history, queries) > 0
 
 
 class Agent(SteppingAgent):

@@ -13,7 +13,7 @@ from tkgrl._utils.plugins import imported
 from tkgrl._utils.settings import setting
 from tkgrl.algorithms.log_reward import check_not_negative
 from tkgrl.data.columns import OBJECT, RELATION
-from tkgrl.data.dataset import Dataset
+from tkgrl.data.dataset import Dataset, check_dated
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.envs.path_rewards import PATH_REWARDS, CriticPotential
 from tkgrl.envs.rewards import (
@@ -30,7 +30,7 @@ from tkgrl.envs.rewards import (
     fit_gap_dirichlets,
     pays_paths,
 )
-from tkgrl.interfaces.config import Config, UserChoices
+from tkgrl.interfaces.config import Config, Suited, UserChoices
 from tkgrl.interfaces.training import Context
 from tkgrl.registry import ALGORITHMS
 
@@ -143,8 +143,14 @@ class ShapingConfig(CriticConfig):
         if self.reward not in PATH_REWARDS:
             yield "reward_weight", f"the reward {' or '.join(PATH_REWARDS)}"
 
+    def suited_to(self, data: Dataset, choices: UserChoices) -> Suited:
+        defaults, notes = super().suited_to(data, choices)
+        return Suited({**defaults, "shaping": False} if data.static else defaults, notes)
+
     def check_training(self, agent: str, choices: UserChoices, data: Dataset) -> None:
         super().check_training(agent, choices, data)
+        if self.shaping or self.reward == "recency":
+            check_dated(data, "Shaping" if self.shaping else "The reward recency", " Leave it out.")
         if not self.can_step_environment(choices):
             for need in self.environment_needs(choices):
                 raise UserError(

@@ -12,6 +12,7 @@ from tkgrl._kernels.walks import largest, pool_paths
 from tkgrl._utils.arrays import Floats, Ints
 from tkgrl._utils.tensors import Scores, as_numpy, like, take
 from tkgrl.algorithms.policy import Policy
+from tkgrl.data.columns import step_of_gap
 from tkgrl.envs.walk import Actions, Walker, WalkRules, Walks
 from tkgrl.interfaces.paths import Hop, Path
 
@@ -82,7 +83,8 @@ class Beam:
                 int(column[row]) for column in (walks.parent, walks.relation, walks.entity)
             )
             if relation != self.walker.stay:
-                edge = (int(earlier.entity[parent]), relation, to, int(walks.now[row] - walks.gap[row]))
+                step = step_of_gap(int(walks.now[row]), int(walks.gap[row]))
+                edge = (int(earlier.entity[parent]), relation, to, step)
                 hops.append(Hop("fact", to, (edge,)))
             walks, row = earlier, parent
         return tuple(reversed(hops))

@@ -24,6 +24,7 @@ from tkgrl.algorithms.base import (
 )
 from tkgrl.algorithms.episodes import Wrapper, queries_at_once
 from tkgrl.data.dataset import Dataset
+from tkgrl.envs.candidates import CANDIDATES_HELP, CandidateRule
 from tkgrl.envs.rewards import pays_misses
 from tkgrl.envs.walk import TimeRule, WalkRules
 from tkgrl.interfaces.config import UserChoices
@@ -40,10 +41,11 @@ class SteppingConfig(ShapingConfig):
     # The walk
 
     hops: int = setting(2, "length of a walk", 1, limits.HOPS)
-    first_actions: int = setting(1000, "latest facts offered on the first hop", 1, limits.ACTIONS)
+    first_actions: int = setting(1000, "facts offered on the first hop", 1, limits.ACTIONS)
     max_actions: int = setting(50, "actions on each later hop, staying included", 2, limits.ACTIONS)
     time_rule: TimeRule = setting("any", "the time of a hop against that of the hop before it")
     distinct: bool = setting(True, "later hops offer only the latest fact of each (relation, entity) pair")
+    candidates: CandidateRule = setting("latest", CANDIDATES_HELP)
 
     # Training
     epochs: int = setting(4, "passes over the training facts", 0, 100_000)
@@ -69,7 +71,14 @@ class SteppingConfig(ShapingConfig):
 
     @property
     def rules(self) -> WalkRules:
-        return WalkRules(self.hops, self.max_actions, self.first_actions, self.time_rule, self.distinct)
+        return WalkRules(
+            self.hops,
+            self.max_actions,
+            self.first_actions,
+            self.time_rule,
+            self.distinct,
+            candidates=self.candidates,
+        )
 
     @classmethod
     def from_choices(cls, choices: UserChoices, defaults: Mapping[str, Any]) -> Self:

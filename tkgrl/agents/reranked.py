@@ -1,14 +1,16 @@
 """An agent and its critic, forecasting as a pair."""
 
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
-from tkgrl._utils.arrays import Floats, Ints
+from tkgrl._utils.arrays import Bools, Floats, Ints
 from tkgrl.data.graph.history import History
 from tkgrl.interfaces.forecaster import Forecaster, locked
 from tkgrl.interfaces.growth import Growth, with_names
 from tkgrl.interfaces.paths import ClueGraph, GivesClues, GivesPaths, Support
+from tkgrl.interfaces.searching import Searches, SearchLimits
 
 SHARES = (0.0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98)  # Of the critic, to choose from.
 
@@ -53,6 +55,12 @@ class Reranked(Forecaster):
             with locked(self.agent):
                 return self.agent.support(history, query, answers, limit)
         return [Support([], 0.0) for _ in answers]
+
+    def search_limits(self) -> SearchLimits | None:
+        return self.agent.search_limits() if isinstance(self.agent, Searches) else None
+
+    def walks_reach(self, history: History, queries: Ints) -> Bools:
+        return cast(Searches, self.agent).walks_reach(history, queries)
 
     def clues(self, history: History, query: Ints) -> list[ClueGraph] | None:
         with locked(self.agent):

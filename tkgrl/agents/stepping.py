@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 import torch
 
-from tkgrl._utils.arrays import Floats, Ints
+from tkgrl._utils.arrays import Bools, Floats, Ints
 from tkgrl._utils.errors import UserError
 from tkgrl._utils.tensors import Scores, as_numpy, as_scores, like, put_rows, take, to_device
 from tkgrl._utils.workers import side_by_side
@@ -28,8 +28,9 @@ from tkgrl.data.graph.history import History
 from tkgrl.envs.observations import Observation
 from tkgrl.envs.rewards import PathRewards
 from tkgrl.envs.walk import Walker
-from tkgrl.interfaces.forecaster import Forecaster, Names
+from tkgrl.interfaces.forecaster import Forecaster, Names, locked
 from tkgrl.interfaces.paths import Support, jump_path, over_all_dates
+from tkgrl.interfaces.searching import SearchLimits, beam_limits
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
 from tkgrl.registry import ALGORITHMS
 
@@ -112,7 +113,7 @@ class PolicyTraining:
 class SteppingAgent(Forecaster):
     """A subclass supplies its policy in two forms: over the walk core, and over observations."""
 
-    shares_batches = True
+    shares_batches = reads_background = True
     config: SteppingConfig
     _takes_ragged: ClassVar[bool] = False  # Whether `_decide` also reads observations that are not padded.
     _searches_side_by_side: ClassVar[bool] = False  # Whether several threads may run its policies at once.
@@ -173,9 +174,16 @@ class SteppingAgent(Forecaster):
             if not self.normalised:
                 walked = torch.as_tensor(self.calibrated_by_relation(_log_(walked), part[:, RELATION]))
                 walked = walked.exp_().float()
-            return walked * (like(walked, history.degree(part[:, SUBJECT]) > 0) / walked.sum(dim=1))[:, None]
+            return walked * (like(walked, history.has_facts(part[:, SUBJECT])) / walked.sum(dim=1))[:, None]
 
         return as_numpy(self._walked(history, queries, shares))
+
+    def search_limits(self) -> SearchLimits:
+        return beam_limits(self.config.rules)
+
+    def walks_reach(self, history: History, queries: Ints) -> Bools:
+        with locked(self):
+            return self.reached(history, queries) > 0
 
     @torch.no_grad()
     def support(self, history: History, query: Ints, answers: Ints, limit: int) -> list[Support]:
@@ -193,7 +201,7 @@ class SteppingAgent(Forecaster):
 
     def _jump_shares(self, history: History, queries: Ints) -> Floats:
         """A subject without facts has nowhere to walk, so all of its forecast is the jump."""
-        return np.where(history.degree(queries[:, SUBJECT]) > 0, self.config.jump, 1).astype(np.float32)
+        return np.where(history.has_facts(queries[:, SUBJECT]), self.config.jump, 1).astype(np.float32)
 
     def _jumps(self, history: History, relations: Ints) -> torch.Tensor:
         """[Q, entities]: a distribution that favours whoever has lately been the object of each relation."""

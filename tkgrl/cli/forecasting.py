@@ -16,6 +16,7 @@ from tkgrl.cli.command import Parser, print_as_utf8, save_text
 from tkgrl.cli.options import add_json, add_run, add_table, open_run, table_options
 from tkgrl.data.dataset import SPLITS
 from tkgrl.data.tables.opening import files_named
+from tkgrl.data.tables.options import FOR_TRAINING
 from tkgrl.evaluation.report import UNTRAINED
 from tkgrl.forecasts.forecast import Forecast, Report
 from tkgrl.forecasts.queries import PartialQuery, Selection
@@ -24,6 +25,7 @@ from tkgrl.reports.text import caution_lines
 
 if TYPE_CHECKING:
     from tkgrl.forecasts.predictor import Predictor
+    from tkgrl.forecasts.untrained import Untrained
 
 FOLLOW_UPS = ("answer", "among", "new_only", "suppose", "without")
 _FOR_EVENTS = ("blank_actor", "end", "keep", "overlap")
@@ -69,7 +71,11 @@ def add_forecasting(parser: Parser, top: int) -> None:
     group.add_argument("--without", metavar="FILE", help="what if these events had not happened")
     parser.add_argument("--format", choices=tuple(OUTPUTS), help="default: table")
     add_json(parser)
-    add_table(parser, "reading a table in place of RUN, or else --events, --queries, --suppose and --without")
+    add_table(
+        parser,
+        "reading a table in place of RUN, or else --events, --queries, --suppose and --without",
+        FOR_TRAINING,
+    )
 
 
 def output_format(options: dict[str, Any]) -> str:
@@ -80,7 +86,7 @@ def output_format(options: dict[str, Any]) -> str:
 
 def check_source(options: dict[str, Any]) -> bool:
     """Refuse a RUN, or a flag for reading, that cannot work. Returns whether RUN is data, and not a run."""
-    is_data = _is_data(checked_path(options["run"], "RUN"))
+    is_data = holds_data(checked_path(options["run"], "RUN"))
     if is_data and options["plugin"]:
         raise UserError("--plugin is for a run folder, and this is a table. Leave it out.")
     reading = {} if is_data else table_options(options)
@@ -96,7 +102,8 @@ def check_source(options: dict[str, Any]) -> bool:
     return is_data
 
 
-def _is_data(path: Path) -> bool:
+def holds_data(path: Path) -> bool:
+    """Whether RUN is a table or a dataset's folder, and not a run. Refused if it is neither."""
     if path.is_file():
         if path.with_name("run.json").is_file() and path.suffix in (".json", ".safetensors"):
             raise UserError(f"{path} is a file of a run. Give its folder, {path.parent}.")
@@ -127,7 +134,7 @@ def opened(options: dict[str, Any]) -> Iterator["Predictor"]:
     in_reports: list[str] = []
     try:
         with warnings.catch_warnings(record=True) as caught:
-            first = _read_data(options) if is_data else open_run(options)
+            first = read_data(options) if is_data else open_run(options)
             predictor = with_newer(first, options)
         in_reports += [*first.dataset.cautions, *predictor.dataset.cautions]
     finally:
@@ -137,7 +144,8 @@ def opened(options: dict[str, Any]) -> Iterator["Predictor"]:
     yield predictor
 
 
-def _read_data(options: dict[str, Any]) -> "Predictor":
+def read_data(options: dict[str, Any]) -> "Untrained":
+    """The untrained PathSum on RUN, which takes the flags for reading out of `options`."""
     reading = {name: options.pop(name) for name in table_options(options)}
     if "overlap" in reading:  # It says how two tables go together, so it holds for the events as well.
         options["overlap"] = reading["overlap"]

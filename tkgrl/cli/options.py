@@ -44,6 +44,8 @@ _TABLE_FLAGS = {
         "HOW",
         "rows that two tables share: merge them, replace the older table's period, or add all",
     ),
+    "background": ("FILE", "facts that always hold, for agents to walk: subject, relation and object"),
+    "relations": ("A,B", "train, select and measure on these relations only; all facts stay in the history"),
 }
 
 

@@ -50,7 +50,7 @@ def shared_evaluator(runs: Sequence[Run], split: str, filter: Any, history: Any)
             )
     protocols = [{"task": DEFAULT_TASK} | run.metrics.get("protocol", {}) for run in runs]
     for run, protocol in zip(runs, protocols, strict=True):
-        for key, value in protocol.items():
+        for key, value in ({"relations": None} | protocol).items():
             if key != "dataset" and value != protocols[0].get(key):
                 raise UserError(
                     f"These runs have different protocols: {key} is {quoted(protocols[0].get(key))} in "

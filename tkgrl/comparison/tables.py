@@ -133,6 +133,8 @@ def _for_latex(text: str) -> str:
 def _csv(comparison: dict[str, Any]) -> str:
     against = comparison["bootstrap"]["against"]
     protocol = {"split": comparison["split"]} | comparison["protocol"]
+    if "relations" in protocol:
+        protocol["relations"] = ", ".join(protocol["relations"])
     records = []
     for row in comparison["rows"]:
         lead = row["leads"].get(against, {})

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from tkgrl._utils import limits
-from tkgrl._utils.arrays import Ints
+from tkgrl._utils.arrays import Ints, unique_rows
 from tkgrl._utils.errors import UserError, quoted
 from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import SPLITS, Dataset
@@ -19,10 +19,13 @@ from tkgrl.data.kept import renumbered
 from tkgrl.data.splitting import split_facts
 from tkgrl.data.tables.accounting import Rows
 from tkgrl.data.tables.events import Events
+from tkgrl.data.tables.guessing import holds_triples
 from tkgrl.data.tables.layout import find_layout
 from tkgrl.data.tables.options import EDGE_ROLES, TableOptions
-from tkgrl.data.tables.source import Layout, Row, cell_text
+from tkgrl.data.tables.source import Layout, Row, cell_text, filled_with
 from tkgrl.data.tables.text import TextFile
+from tkgrl.data.tables.top import Top
+from tkgrl.data.tables.triples import triple_layout
 from tkgrl.data.timeline import local_days, whole_number
 from tkgrl.data.times import read_times
 from tkgrl.data.vocabulary import Vocabulary
@@ -121,6 +124,13 @@ def read_benchmark(folder: Path, options: TableOptions | None = None) -> Dataset
     options = options or TableOptions()
     options.refuse("two_sided", "sheet", because="a folder has text files, with one list of entity ids")
     rows = Rows(_fact_files(folder, options))
+    if is_static := _is_static(rows):
+        options.refuse(
+            "time_unit", "date_format", "end", because=f"{folder} is a static graph, without times"
+        )
+        rows.columns["time"] = filled_with("0", rows.total)
+        rows.notes.append("the facts have no times, so this is a static graph")
+        options = replace(options, date_format="number")
     if options.date_format is None and not _map_times(rows, _find(folder, *_TIME_MAPS), options):
         options = replace(options, date_format=_format(rows))
     events = Events(rows, options)
@@ -142,7 +152,10 @@ def read_benchmark(folder: Path, options: TableOptions | None = None) -> Dataset
         rows.notes.append(note)
     else:
         splits = np.split(facts, np.cumsum(sizes)[:-1])
-    if len(splits) == 2:
+    if len(splits) == 2 and is_static:
+        splits[:1] = _draw_validation(splits[0])
+        rows.warn(f"{folder}: no valid.txt, so a tenth of the training facts is drawn to validate on")
+    elif len(splits) == 2:
         splits[:1] = _cut_validation(splits[0], folder)
         start = timeline.label(splits[1][:, STEP].min())
         rows.warn(f"{folder}: no valid.txt, so the training facts from {start} on are the validation split")
@@ -151,7 +164,8 @@ def read_benchmark(folder: Path, options: TableOptions | None = None) -> Dataset
     kept = kept and kept.renumbered(entity_ids, relation_ids)
     train, valid, test = splits
     return Dataset(
-        *(folder.resolve().name, entities, relations, timeline, train, valid, test),
+        *(folder.resolve().name, entities, relations, replace(timeline, static=is_static)),
+        *(train, valid, test),
         notes=notes,
         kept=kept,
         left_out=tuple(rows.left_out),
@@ -160,12 +174,16 @@ def read_benchmark(folder: Path, options: TableOptions | None = None) -> Dataset
 
 
 def _fact_files(folder: Path, options: TableOptions) -> Iterator[tuple[FolderFile, Layout]]:
-    paths = {split: _find(folder, split) for split in SPLITS}
+    paths = {split: _find(folder, split, *["dev"] * (split == "valid")) for split in SPLITS}
     if lacking := [split for split in ("train", "test") if paths[split] is None]:
         raise UserError(f"{folder} has no {lacking[0]}.txt. A benchmark folder needs train.txt and test.txt.")
     for path in filter(None, paths.values()):
         with ExitStack() as opened:
             file = FolderFile(path, options, len(EDGE_ROLES), opened)
+            top = Top(file, options.header_row, in_folder=True)
+            if options.columns is None and holds_triples(top):
+                yield file, triple_layout(top)
+                continue
             layout = find_layout(file, options, in_folder=True)
             _check_last_row(path, file, time := layout.positions["time"])
             later = file.top[-1][1][time + 1 : time + 2]
@@ -173,6 +191,17 @@ def _fact_files(folder: Path, options: TableOptions) -> Iterator[tuple[FolderFil
                 hint = f"if it holds the ends of spells, give --end {time + 2}"
                 file.notes.append(f"column {time + 2} is ignored; {hint}")
             yield file, layout
+
+
+def _is_static(rows: Rows) -> bool:
+    """Whether no file has times. Either all of them must, or none."""
+    by_kind = {"time" in layout.positions: source.name for source, layout in rows.tables}
+    if len(by_kind) > 1:
+        raise UserError(
+            f"{by_kind[True]} has times, and {by_kind[False]} seems to have none. Give the files the same "
+            "columns, or name them with --columns."
+        )
+    return False in by_kind
 
 
 def _check_last_row(path: Path, file: FolderFile, time: int) -> None:
@@ -278,6 +307,13 @@ def _vocabulary(
         notes.append(f"no {kind}2id.txt, so {kind} ids serve as names")
         return Vocabulary(kind, map(str, range(size))), ids
     return Vocabulary(kind, (names.get(id_, f"({kind} {id_})") for id_ in range(size))), ids
+
+
+def _draw_validation(facts: Ints) -> list[Ints]:
+    """`facts` in two, with about a tenth in the second part. Neither their order nor a repeat matters."""
+    distinct, rows = unique_rows(facts)
+    is_drawn = np.random.default_rng(0).permutation(len(distinct))[rows] < _VALID_SHARE * len(distinct)
+    return [facts[~is_drawn], facts[is_drawn]]
 
 
 def _cut_validation(facts: Ints, folder: Path) -> list[Ints]:

@@ -37,7 +37,7 @@ class Benchmark:
 
     def dated(self, dataset: Dataset) -> Dataset:
         """`dataset` on this benchmark's calendar, which its files do not state."""
-        return replace(dataset, timeline=Timeline(self.origin, self.unit))
+        return dataset if dataset.static else replace(dataset, timeline=Timeline(self.origin, self.unit))
 
 
 @cache

@@ -16,6 +16,8 @@ FACT = slice(STEP + 1)
 ENDS = [SUBJECT, OBJECT]
 LAST_STEP = 4  # Of a span, which is a fact that holds from its `STEP` to this one.
 
+ALWAYS = -1  # The step of a background fact, which holds at all times.
+
 # A query is `(subject, relation, step)`: a fact whose object is to be forecast.
 QUERY_STEP = 2
 # A pair is `(subject, object, step)`: a fact whose relation is to be forecast.
@@ -30,6 +32,11 @@ def queries_of(facts: Ints) -> Ints:
 def pairs_of(facts: Ints) -> Ints:
     """The pair [F, 3] of each of `facts`."""
     return facts[..., [SUBJECT, OBJECT, STEP]]
+
+
+def step_of_gap(now: int, gap: int) -> int:
+    """The step of a fact that lies `gap` steps before `now`. That of a background fact is 0."""
+    return now - gap if gap else ALWAYS
 
 
 def by_step(facts: Ints) -> list[Ints]:

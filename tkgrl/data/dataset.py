@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
@@ -35,10 +35,10 @@ def checked_rows(rows: Any, name: str, bounds: dict[str, int]) -> Ints:
         return np.empty((0, len(bounds)), dtype=np.int64)
     if array.dtype.kind not in "iu" or array.ndim != 2 or array.shape[1] != len(bounds):
         raise UserError(f"{expected}; got {array.dtype} of shape {list(array.shape)}.")
-    for column, (field, bound) in zip(array.T, bounds.items(), strict=True):
+    for column, (part, bound) in zip(array.T, bounds.items(), strict=True):
         if column.min() < 0 or column.max() >= bound:
             row = np.flatnonzero((column < 0) | (column >= bound))[0]
-            raise UserError(f"Row {row} of {name} has {field} {column[row]}, outside 0 to {bound - 1}.")
+            raise UserError(f"Row {row} of {name} has {part} {column[row]}, outside 0 to {bound - 1}.")
     return array.astype(np.int64, copy=False)
 
 
@@ -108,6 +108,8 @@ class Dataset:
         left_out: A sentence for each kind of row that was read and is no fact.
         latest_place: The file and line of the latest fact, for a message about it.
         undirected: Whether each fact is there from both of its ends, since their order means nothing.
+        background: The triples [B, 3] that hold at all times. They are walked, and never asked for.
+        asked_relations: The ids of the only relations to train and to measure on, or none for all.
     """
 
     name: str
@@ -124,8 +126,13 @@ class Dataset:
     left_out: tuple[str, ...] = ()
     latest_place: str | None = None
     undirected: bool = False
+    background: Ints = field(default_factory=lambda: np.empty((0, 3), dtype=np.int64))
+    asked_relations: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
+        background = unique_rows(checked_rows(self.background, "the background", self._bounds))[0]
+        background.setflags(write=False)
+        object.__setattr__(self, "background", background)
         for split in SPLITS:
             facts = in_time_order(self.checked_facts(getattr(self, split), f"the {split} facts"))
             facts.setflags(write=False)
@@ -144,6 +151,11 @@ class Dataset:
         return f"{self.name} (synthetic)" if self.synthetic else self.name
 
     @property
+    def static(self) -> bool:
+        """Whether its facts have no times. A model then sees the training facts, and is asked for others."""
+        return self.timeline.static
+
+    @property
     def num_entities(self) -> int:
         """The number of entities."""
         return len(self.entities)
@@ -152,6 +164,14 @@ class Dataset:
     def num_relations(self) -> int:
         """The number of relations, not counting inverses."""
         return len(self.relations)
+
+    @cached_property
+    def only_relation(self) -> str | None:
+        """The relation that goes without saying, if there is just one besides any of the background."""
+        others = np.setdiff1d(np.arange(self.num_relations), self.background[:, RELATION])
+        if len(self.background):
+            others = np.union1d(others, self.facts[:, RELATION])
+        return self.relations[others[0]] if len(others) == 1 else None
 
     @property
     def num_facts(self) -> int:
@@ -210,6 +230,8 @@ class Dataset:
             *filter(None, [self.timeline.decimals]),
         )
         parts = [self.entities.names, self.relations.names, times, *filter(None, [self.entities.details])]
+        if self.static or len(self.background):
+            parts.append((self.static, digest(self.background)))
         text = json.dumps([*parts, [digest(self.split(split)) for split in SPLITS]])
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -220,9 +242,11 @@ class Dataset:
 
     def checked_facts(self, facts: Any, name: str) -> Ints:
         """`facts` as ints [F, 4], refused if an id is not one of this dataset's."""
-        entities = self.num_entities
-        bounds = {"subject": entities, "relation": self.num_relations, "object": entities}
-        return checked_rows(facts, name, bounds | {"step": limits.STEPS})
+        return checked_rows(facts, name, self._bounds | {"step": limits.STEPS})
+
+    @property
+    def _bounds(self) -> dict[str, int]:
+        return {"subject": self.num_entities, "relation": self.num_relations, "object": self.num_entities}
 
     def checked_queries(self, queries: Any) -> Ints:
         """`queries` as ints [Q, 3], refused if an id is not one of this dataset's."""
@@ -239,6 +263,17 @@ def both_ways(data: Dataset) -> Dataset:
     splits: dict[str, Any] = {split: mirrored(data.split(split)) for split in SPLITS}
     notes = (*data.notes, "each event is a fact from both of its ends (--undirected)")
     return replace(data, undirected=True, notes=notes, kept=data.kept and data.kept.both_ways(), **splits)
+
+
+def asked_among(data: Dataset, facts: Ints) -> Ints:
+    """Those of `facts` whose relation is to be trained and measured on."""
+    return facts[np.isin(facts[:, RELATION], data.asked_relations)] if data.asked_relations else facts
+
+
+def check_dated(data: Dataset, what: str, remedy: str = "") -> None:
+    """Refuse a static graph to `what`, which needs times."""
+    if data.static:
+        raise UserError(f"{what} needs times, and {data.name} is a static graph, which has none.{remedy}")
 
 
 def facts_from(data: Dataset, step: int) -> Ints:

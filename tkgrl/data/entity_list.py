@@ -1,14 +1,13 @@
 """A table of what the user knows of entities: their names, and perhaps types and groups."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from tkgrl._utils import limits
 from tkgrl._utils.errors import UserError, quoted
-from tkgrl.data.dataset import SPLITS, Dataset
-from tkgrl.data.kept import renumbered
+from tkgrl.data.dataset import Dataset
+from tkgrl.data.renaming import in_sorted_order
 from tkgrl.data.tables.accounting import Rows
 from tkgrl.data.tables.headers import word_positions
 from tkgrl.data.tables.opening import open_tables
@@ -44,8 +43,6 @@ def with_entity_list(data: Dataset, options: TableOptions) -> Dataset:
 
     old = list(zip(known.sides or [""] * len(known), known, strict=True))
     keys = old + sorted(listed.keys() - set(old))
-    if data.table:
-        keys.sort(key=lambda key: (key[0] == "object", key[1]))
     check_name_counts(rows.name, len(keys), data.num_relations)
     sides, names = zip(*keys, strict=True)
     types, groups = zip(*(listed.get(key, ("", "")) for key in keys), strict=True)
@@ -59,13 +56,9 @@ def with_entity_list(data: Dataset, options: TableOptions) -> Dataset:
         f"{rows.name} lists {matched:,} of the {len(old):,} entities and {new:,} more, with "
         f"{len(set(types) - {''}):,} type(s) and {len(set(groups) - {''}):,} group(s)"
     )
-    places = {key: id_ for id_, key in enumerate(keys)}
-    ids = np.array([places[key] for key in old]), np.arange(data.num_relations)
-    splits: dict[str, Any] = {split: renumbered(data.split(split), *ids) for split in SPLITS}
     notes = (*data.notes, note, *(each for each in rows.notes if each.endswith("(--entities)")))
-    kept = data.kept and data.kept.renumbered(*ids)
-    left_out = (*data.left_out, *rows.left_out)
-    return replace(data, entities=entities, notes=notes, kept=kept, left_out=left_out, **splits)
+    longer = replace(data, entities=entities, notes=notes, left_out=(*data.left_out, *rows.left_out))
+    return in_sorted_order(longer) if data.table else longer
 
 
 def _entity(known: Vocabulary, name: str, side: str) -> tuple[str, str]:

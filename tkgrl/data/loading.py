@@ -8,15 +8,19 @@ from typing import Any
 
 from tkgrl._utils.errors import UserError, unknown
 from tkgrl.data import tgb
+from tkgrl.data.background import with_background
 from tkgrl.data.catalog import benchmarks, recognised
-from tkgrl.data.dataset import Dataset, both_ways
+from tkgrl.data.dataset import Dataset, both_ways, check_dated
 from tkgrl.data.demo import generate_demo
 from tkgrl.data.entity_list import with_entity_list
+from tkgrl.data.focus import with_asked_relations
 from tkgrl.data.splitting import split_facts
 from tkgrl.data.tables.events import read_table
-from tkgrl.data.tables.options import OPTIONS, TableOptions
+from tkgrl.data.tables.options import FOR_TRAINING, OPTIONS, TableOptions
 
 DatasetSource = str | os.PathLike[str] | Dataset | Iterable[Any]
+
+_FOR_ANY_DATASET = ("split", "entities", "undirected", "overlap", *FOR_TRAINING)
 
 
 def load_dataset(source: DatasetSource = "demo", **options: Any) -> Dataset:
@@ -29,7 +33,8 @@ def load_dataset(source: DatasetSource = "demo", **options: Any) -> Dataset:
         options: How to read an event table: `columns`, `time_unit`, `date_format`, `delimiter`, `encoding`,
             `sheet`, `header_row`, `split`, `skip_bad_rows`, `two_sided`, `blank_actor`, `end`, `keep`,
             `entities`, `undirected`, `missing` and `overlap`. A folder takes them too. Any dataset takes
-            `split`, `entities` and `undirected`.
+            `split`, `entities` and `undirected`; a table of `background` facts, which always hold; and the
+            `relations` to train and to measure on.
     """
     table = TableOptions.of(options)
     if isinstance(source, list | tuple) and len(source) == 1 and isinstance(source[0], str | os.PathLike):
@@ -38,7 +43,7 @@ def load_dataset(source: DatasetSource = "demo", **options: Any) -> Dataset:
         dataset = read_table(source, table)
     else:
         if isinstance(source, Dataset) or (isinstance(source, str) and source.lower() in _names()):
-            reading = (name for name in OPTIONS if name not in ("split", "entities", "undirected", "overlap"))
+            reading = (name for name in OPTIONS if name not in _FOR_ANY_DATASET)
             table.refuse(
                 *reading,
                 because="it is for reading files, and this is already a dataset",
@@ -46,11 +51,14 @@ def load_dataset(source: DatasetSource = "demo", **options: Any) -> Dataset:
         dataset = source if isinstance(source, Dataset) else _named(source, table)
         dataset = dataset if table.split is None else _split_again(dataset, table.split)
     dataset = both_ways(dataset) if table.undirected else dataset
-    return dataset if table.entities is None else with_entity_list(dataset, table)
+    dataset = dataset if table.background is None else with_background(dataset, table)
+    dataset = dataset if table.entities is None else with_entity_list(dataset, table)
+    return dataset if table.relations is None else with_asked_relations(dataset, table.relations)
 
 
 def _split_again(data: Dataset, split: Any) -> Dataset:
     """Under another name, so that its figures are not taken for those of the published splits."""
+    check_dated(data, "--split")
     (train, valid, test), note = split_facts(data.facts, data.timeline, split)
     return replace(
         data, name=f"{data.name}-resplit", train=train, valid=valid, test=test, notes=(*data.notes, note)

@@ -9,11 +9,11 @@ import numpy as np
 from tkgrl._utils.arrays import Bools, Ints
 from tkgrl._utils.errors import DataWarning, UserError, quoted
 from tkgrl.data.columns import STEP
-from tkgrl.data.dataset import Dataset, facts_from, mirrored, rewritten_from, with_more_names
+from tkgrl.data.dataset import Dataset, check_dated, facts_from, mirrored, rewritten_from, with_more_names
 from tkgrl.data.kept import renumbered
 from tkgrl.data.overlap import clear_reading, duplicate_share, unmatched, which_reading
 from tkgrl.data.tables.events import Events
-from tkgrl.data.tables.options import TableOptions
+from tkgrl.data.tables.options import FOR_TRAINING, TableOptions
 from tkgrl.data.vocabulary import Vocabulary, check_name_counts
 
 _NAMES_SHOWN = 3
@@ -148,16 +148,17 @@ def facts_in(known: Dataset, tables: Any, options: TableOptions, new_names: bool
 
 
 def _events(known: Dataset, tables: Any, options: TableOptions) -> Events:
+    check_dated(known, "Adding or striking out events")
     options.refuse("time_unit", "split", because="newer events follow the run's own timeline")
     lacking = [
         name
         for name, is_set in (("two_sided", known.entities.sides), ("undirected", known.undirected))
         if not is_set
     ]
-    options.refuse("entities", *lacking, because="that is settled in training")
+    options.refuse("entities", *FOR_TRAINING, *lacking, because="that is settled in training")
     options = replace(options.on(known.timeline), two_sided=bool(known.entities.sides))
     events = Events(tables, options, known)
-    if not events.has_relation and known.num_relations > 1:
+    if not events.has_relation and known.only_relation is None:
         raise UserError(f"{events.name} has no relation, but the run has several. Check --columns.")
     return events
 
@@ -166,7 +167,7 @@ def _names(known: Dataset, events: Events) -> tuple[Vocabulary, Vocabulary, Ints
     """The entities and relations of both, and the ids in those of the ones of `events`."""
     entities, entity_ids = _extended(known.entities, events.entities, events.sides)
     relations, relation_ids = _extended(
-        known.relations, events.relations if events.has_relation else [known.relations[0]]
+        known.relations, events.relations if events.has_relation else [str(known.only_relation)]
     )
     check_name_counts(events.name, len(entities), len(relations))
     return entities, relations, entity_ids, relation_ids
@@ -174,18 +175,13 @@ def _names(known: Dataset, events: Events) -> tuple[Vocabulary, Vocabulary, Ints
 
 def _extended(known: Vocabulary, names: list[str], sides: list[str] | None = None) -> tuple[Vocabulary, Ints]:
     """`known` and then the other `names`, with the id of each of `names`."""
-    known_ids = known.ids_of(names, sides)
-    if not (new := [place for place, id_ in enumerate(known_ids) if id_ is None]):
-        return known, np.array(known_ids, dtype=np.int64)
-    alike = {names[place]: known.alike(names[place]) for place in new}
-    shown = [
-        quoted(name) + (f" (not {quoted(alike[name])}?)" if alike[name] else "")
-        for name in sorted((names[place] for place in new), key=lambda name: not alike[name])[:_NAMES_SHOWN]
-    ]
-    listing = ", ".join(shown) + (", ..." if len(new) > _NAMES_SHOWN else "")
-    warnings.warn(f"{len(new):,} new {known.kind} name(s): {listing}", DataWarning, stacklevel=6)
-    for id_, place in enumerate(new, len(known)):
-        known_ids[place] = id_
-    return known.extended([names[p] for p in new], sides and [sides[p] for p in new]), np.array(
-        known_ids, dtype=np.int64
-    )
+    longer, ids = known.with_any_new(names, sides)
+    if new := longer.names[len(known) :]:
+        alike = {name: known.alike(name) for name in new}
+        shown = [
+            quoted(name) + (f" (not {quoted(alike[name])}?)" if alike[name] else "")
+            for name in sorted(new, key=lambda name: not alike[name])[:_NAMES_SHOWN]
+        ]
+        listing = ", ".join(shown) + (", ..." if len(new) > _NAMES_SHOWN else "")
+        warnings.warn(f"{len(new):,} new {known.kind} name(s): {listing}", DataWarning, stacklevel=6)
+    return longer, ids

@@ -30,8 +30,8 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
             continue
         splits[name] = {
             "facts": len(split),
-            "from": dataset.timeline.label(split[0, STEP]),
-            "to": dataset.timeline.label(split[-1, STEP]),
+            "from": dataset.timeline.label_if_dated(split[0, STEP]),
+            "to": dataset.timeline.label_if_dated(split[-1, STEP]),
             "repeated_share": float(repeats[start : start + len(split)].mean()),
             "unseen_entity_share": float(1 - trained[split[:, ENDS]].all(axis=1).mean()),
         }
@@ -57,11 +57,13 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         "entities": dataset.num_entities,
         "entities_in_facts": len(np.unique(facts[:, ENDS])),
         "relations": dataset.num_relations,
-        "from": dataset.timeline.label(facts[:, STEP].min()),
-        "to": dataset.timeline.label(dataset.num_steps - 1),
+        "from": dataset.timeline.label_if_dated(facts[:, STEP].min()),
+        "to": dataset.timeline.label_if_dated(dataset.num_steps - 1),
         "step": dataset.timeline.step_name,
         "steps": dataset.num_steps,
         "steps_with_facts": len(np.unique(facts[:, STEP])),
+        **({"static": True} if dataset.static else {}),
+        **({"background_facts": len(dataset.background)} if len(dataset.background) else {}),
         "split_by_time": dataset.split_by_time,
         "splits": splits,
         "notes": list(dataset.notes),

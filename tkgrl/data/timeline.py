@@ -12,6 +12,7 @@ import numpy as np
 from tkgrl._utils import limits
 from tkgrl._utils.arrays import Floats, Ints
 from tkgrl._utils.errors import UserError, counted, quoted
+from tkgrl.data.columns import ALWAYS
 from tkgrl.data.dates import naive_utc, read_date
 
 Time = str | int | date
@@ -73,6 +74,7 @@ class Timeline:
 
     With a `unit`, the origin is an ISO date. Without one, times are the plain numbers of the files, and the
     origin and the stride count in units of their last kept decimal. With `utc`, its dates are those of UTC.
+    A `static` graph has no times, and all of its facts stand at step 0.
     """
 
     origin: str | int = 0
@@ -80,6 +82,7 @@ class Timeline:
     stride: int = 1
     decimals: int = 0
     utc: bool = field(default=False, compare=False)
+    static: bool = False
 
     @classmethod
     def of_numbers(cls, times: Sequence[int], decimals: int = 0) -> Self:
@@ -139,8 +142,14 @@ class Timeline:
             raise UserError(f"Step {step} lies past the year 9999. Give an earlier time.") from None
         return moment.isoformat()[: {"year": 4, "month": 7, "week": 10, "day": 10}.get(self.unit, 16)]
 
+    def label_if_dated(self, step: int) -> str | int | None:
+        """`label`, or None for a background fact and in a static graph."""
+        return None if self.static or step == ALWAYS else self.label(step)
+
     def step(self, time: Time) -> int:
         """The step in which `time` falls."""
+        if self.static:
+            raise UserError(f"This is a static graph, which has no times. Leave out the time {quoted(time)}.")
         step = int(self.steps(np.array([self._value(time)]))[0])
         if step < 0:
             raise UserError(f"The time {quoted(time)} is before the data, which starts at {self.label(0)}.")

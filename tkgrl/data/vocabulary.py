@@ -6,7 +6,10 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
+import numpy as np
+
 from tkgrl._utils import limits
+from tkgrl._utils.arrays import Ints
 from tkgrl._utils.errors import UserError, quoted
 
 SIDES = ("subject", "object")
@@ -88,6 +91,21 @@ class Vocabulary:
         longer._ids = longer._indexed(self._ids, count)
         longer._ids_by_plain_name = longer._indexed_plainly(self._ids_by_plain_name, count)
         return longer
+
+    def only(self, ids: Sequence[int]) -> "Vocabulary":
+        """The names of `ids`, in that order."""
+        details = {key: [texts[id_] for id_ in ids] for key, texts in self.details.items()}
+        return Vocabulary(self.kind, [self.names[id_] for id_ in ids], **details)
+
+    def with_any_new(
+        self, names: Sequence[str], sides: Sequence[str] | None = None
+    ) -> tuple["Vocabulary", Ints]:
+        """These names and then any of `names` that they lack, with the id of each of `names`."""
+        ids = np.array([-1 if id_ is None else id_ for id_ in self.ids_of(names, sides)], dtype=np.int64)
+        if not (new := np.flatnonzero(ids < 0).tolist()):
+            return self, ids
+        ids[new] = len(self) + np.arange(len(new))
+        return self.extended([names[place] for place in new], sides and [sides[place] for place in new]), ids
 
     def alike(self, name: str) -> str | None:
         """A name that differs from `name` in no more than case, spaces and underscores, if there is one."""

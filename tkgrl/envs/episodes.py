@@ -13,12 +13,13 @@ from gymnasium import spaces
 from tkgrl._utils import limits
 from tkgrl._utils.arrays import Bools, Floats, Ints
 from tkgrl._utils.errors import UserError, choose, printable, quoted, unknown
-from tkgrl.data.columns import OBJECT, queries_of
-from tkgrl.data.dataset import SPLITS, Dataset, with_inverses
+from tkgrl.data.columns import OBJECT, STEP, queries_of, step_of_gap
+from tkgrl.data.dataset import SPLITS, Dataset, check_dated, with_inverses
 from tkgrl.data.graph.history import History, HistoryMode
-from tkgrl.data.graph.splits import split_history
+from tkgrl.data.graph.splits import asked_facts, split_history
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.tables.options import OPTIONS
+from tkgrl.envs.candidates import CandidateRule
 from tkgrl.envs.critic import Critic
 from tkgrl.envs.observations import Observation, action_masks, last_hops, observed
 from tkgrl.envs.path_rewards import PATH_REWARDS
@@ -41,6 +42,8 @@ RewardName = Literal["sparse", "dirichlet", "length", "recency", "diversity"]
 
 
 def _named_reward(name: str, data: Dataset, shaping_steps: int) -> Reward | PathReward:
+    if name in ("dirichlet", "recency"):
+        check_dated(data, f"The reward {name}")
     if name == "dirichlet":
         return DirichletReward(fit_gap_dirichlets(data.train, data.num_relations, shaping_steps))
     return PATH_REWARDS[name]() if name in PATH_REWARDS else SparseReward()
@@ -106,8 +109,11 @@ class Episodes:
         critic_top: int = CRITIC_TOP,
         asked: Ints | None = None,
         padded: bool = True,
+        candidates: CandidateRule = "latest",
     ) -> None:
-        rules = WalkRules(hops, max_actions, first_actions, time_rule, distinct, delta, reach, reach_repeats)
+        rules = WalkRules(
+            hops, max_actions, first_actions, time_rule, distinct, delta, reach, reach_repeats, candidates
+        )
         limits.check_count("num_envs", count, 1, limits.ACTION_SLOTS // rules.most_actions)
         limits.check_count("shaping_steps", shaping_steps, 1, limits.SHAPING_STEPS)
         limits.check_count("critic_top", critic_top, 1, limits.CRITIC_ANSWERS)
@@ -125,7 +131,7 @@ class Episodes:
         view = history if isinstance(history, History) else split_history(data, split, history)
         self.walker, self.padded = Walker(view, rules), padded
         self.split, self.history = split, history
-        self.asked = with_inverses(data.split(split), data.num_relations) if asked is None else asked
+        self.asked = with_inverses(asked_facts(data, split), data.num_relations) if asked is None else asked
         parts = [_named_reward(reward, data, shaping_steps) if isinstance(reward, str) else reward]
         if critic is not None:
             if isinstance(history, History) or asked is not None:
@@ -153,7 +159,7 @@ class Episodes:
         """Ids stand in integer boxes, so that libraries pass them on as indices and not one-hot."""
         rules, stay = self.walker.rules, self.walker.stay
         entity = max(self.dataset.num_entities - 1, 1)
-        step = self.dataset.num_steps
+        step = max(self.dataset.num_steps, int(self.asked[:, STEP].max()))
 
         def box(highest: list[int], *rows: int) -> spaces.Box:
             return spaces.Box(0, np.tile(highest, (*rows, 1)), dtype=np.int64)
@@ -226,14 +232,15 @@ class Episodes:
 
         def line(step: int, start: str, relation: int, end: str) -> str:
             name = data.relations[relation % data.num_relations]
-            time = data.timeline.label(step)
+            time = data.timeline.label_if_dated(step)
             subject, object_ = (start, end) if relation < data.num_relations else (end, start)
-            return f"{time}  {subject} --[{name}]--> {object_}"
+            return ("" if time is None else f"{time}  ") + f"{subject} --[{name}]--> {object_}"
 
         lines = [f"query  {line(now, data.entities[here], relation, '?')}"]
         for hop, (relation, entity, gap) in enumerate(self._path[episode, : self._walks.hop[episode]], 1):
             stayed = relation == self.walker.stay
-            move = "stay" if stayed else line(now - gap, data.entities[here], relation, data.entities[entity])
+            step = step_of_gap(now, gap)
+            move = "stay" if stayed else line(step, data.entities[here], relation, data.entities[entity])
             lines.append(f"hop {hop}  {move}")
             here = entity
         lines.append(f"{'ended' if self.ended[episode] else 'now'} at {data.entities[here]}")

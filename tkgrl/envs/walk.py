@@ -9,6 +9,7 @@ from tkgrl._utils import limits
 from tkgrl._utils.arrays import Bools, Ints
 from tkgrl._utils.errors import choose
 from tkgrl.data.graph.history import History, Windows
+from tkgrl.envs.candidates import CANDIDATE_RULES, CandidateRule, States
 
 TimeRule = Literal["earlier", "not-later", "any"]
 Actions = Windows
@@ -18,6 +19,8 @@ Actions = Windows
 class WalkRules:
     """What a walk may do. Whatever the rules, it crosses only facts before the query's time.
 
+    No rule on time applies to a background fact, and the next hop is held to the last dated one.
+
     hops: the length of every walk; it may stay where it is for some of them.
     max_actions: the most actions at a state, staying included.
     first_actions: the same for the first hop, if it is to differ.
@@ -26,6 +29,7 @@ class WalkRules:
     delta: the most steps between the facts of successive hops.
     reach: the most steps before the query that a fact may lie.
     reach_repeats: go back no further than the Nth latest step with the query's subject and relation.
+    candidates: which facts are offered, where not all fit.
     """
 
     hops: int = 3
@@ -36,6 +40,7 @@ class WalkRules:
     delta: int | None = None
     reach: int | None = None
     reach_repeats: int | None = None
+    candidates: CandidateRule = "latest"
 
     def __post_init__(self) -> None:
         limits.check_count("hops", self.hops, 1, limits.HOPS)
@@ -46,6 +51,12 @@ class WalkRules:
             if getattr(self, name) is not None:
                 limits.check_count(name, getattr(self, name), least, limits.STEPS)
         choose("time rule", self.time_rule, get_args(TimeRule))
+        choose("candidates", self.candidates, CANDIDATE_RULES)
+
+    @property
+    def limits_time(self) -> bool:
+        """Whether some earlier facts may be out of bounds for their time."""
+        return self.time_rule != "any" or self.delta is not None or bool(self.reach or self.reach_repeats)
 
     @property
     def most_actions(self) -> int:
@@ -60,10 +71,11 @@ class Walks(NamedTuple):
     now: Ints  # That query's step.
     hop: Ints  # Hops taken.
     entity: Ints  # Where it stands.
-    gap: Ints  # Steps from the last fact crossed to `now`; 0 until it has crossed one.
+    gap: Ints  # Steps from the last fact crossed to `now`; 0 before any, and after an undated one.
     relation: Ints  # That of its last action.
     parent: Ints  # Its row among the walks that it was stepped from.
     reach: Ints  # The largest gap that it may cross.
+    dated_gap: Ints  # The gap of the last fact that had a date, to which the time rule applies.
 
     def take(self, rows: Ints | Bools) -> "Walks":
         """Only the walks in `rows`."""
@@ -79,7 +91,8 @@ def start_walks(queries: Ints, stay: int) -> Walks:
     rows = np.arange(len(queries))
     subject, _, now = queries.T.astype(np.int64, order="C")
     zeros = np.zeros_like(rows)
-    return Walks(rows, now, zeros, subject, zeros.copy(), zeros + stay, zeros.copy(), zeros + limits.STEPS)
+    reach = zeros + limits.STEPS
+    return Walks(rows, now, zeros, subject, zeros.copy(), zeros + stay, zeros.copy(), reach, zeros.copy())
 
 
 @dataclass(frozen=True)
@@ -103,32 +116,36 @@ class Walker:
         return start_walks(queries, self.stay)._replace(reach=reach)
 
     def actions(self, walks: Walks) -> Actions:
-        """The legal actions of each walk: a stay first, where there is one, then facts from the latest back.
+        """The actions of each walk: a stay first, where there is one, then its candidates.
 
         The first hop offers a stay only to a subject without facts in reach, so there is always an action.
         """
-        rules, first, history = self.rules, walks.hop == 0, self.history
-        min_gap = (
-            np.zeros_like(walks.gap)
-            if rules.time_rule == "any"
-            else walks.gap + (rules.time_rule == "earlier")
-        )
+        return self.actions_at(walks, self.states(walks))
+
+    def states(self, walks: Walks) -> States:
+        """What the rules allow each walk."""
+        rules, first, history, gap = self.rules, walks.hop == 0, self.history, walks.dated_gap
+        min_gap = np.zeros_like(gap) if rules.time_rule == "any" else gap + (rules.time_rule == "earlier")
         max_gap = walks.reach if rules.reach or rules.reach_repeats or rules.delta is not None else None
         if rules.delta is not None:
-            min_gap = np.maximum(min_gap, walks.gap - rules.delta)
-            max_gap = np.where(walks.gap > 0, np.minimum(walks.reach, walks.gap + rules.delta), walks.reach)
+            min_gap = np.maximum(min_gap, gap - rules.delta)
+            max_gap = np.where(gap > 0, np.minimum(walks.reach, gap + rules.delta), walks.reach)
         may_stay = ~first
         if first.any():
             entity, now = walks.entity[first], walks.now[first]
             beyond = 0 if (since := now - walks.reach[first]).max() <= 0 else history.degree(entity, since)
-            may_stay[first] = history.degree(entity, now) == beyond
+            has_undated = np.diff(history.background_edges(entity, now, 1).offsets) > 0
+            may_stay[first] = (history.degree(entity, now) == beyond) & ~has_undated
         limit = np.where(first, rules.first_actions or rules.max_actions, rules.max_actions - 1)
-        distinct = ~first & rules.distinct
-        actions = history.latest_edges(walks.entity, walks.now, limit, min_gap, distinct, may_stay, max_gap)
-        stays = actions.offsets[:-1][may_stay]
+        return States(walks.entity, walks.now, limit, min_gap, max_gap, ~first & rules.distinct, may_stay)
+
+    def actions_at(self, walks: Walks, states: States) -> Actions:
+        """`actions`, for `walks` that are allowed what `states` says."""
+        actions = CANDIDATE_RULES[self.rules.candidates](self.history, states)
+        stays = actions.offsets[:-1][states.spare]
         actions.relation[stays] = self.stay
-        actions.entity[stays] = walks.entity[may_stay]
-        actions.gap[stays] = walks.gap[may_stay]
+        actions.entity[stays] = walks.entity[states.spare]
+        actions.gap[stays] = walks.gap[states.spare]
         return actions
 
     def step(self, walks: Walks, actions: Actions, chosen: Ints) -> Walks:
@@ -140,7 +157,8 @@ class Walker:
         query, now, hop, reach = (
             column[parent] for column in (walks.query, walks.now, walks.hop, walks.reach)
         )
-        return Walks(query, now, hop + 1, entity, gap, relation, parent, reach)
+        dated_gap = np.where(gap > 0, gap, walks.dated_gap[parent])
+        return Walks(query, now, hop + 1, entity, gap, relation, parent, reach, dated_gap)
 
     def stayed(self, walks: Walks) -> Walks:
         """`walks` after a hop on which each stayed, whether or not that was on offer."""

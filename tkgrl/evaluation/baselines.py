@@ -7,7 +7,7 @@ import numpy as np
 
 from tkgrl._utils.progress import showing
 from tkgrl.data.columns import RELATION, STEP
-from tkgrl.data.dataset import Dataset
+from tkgrl.data.dataset import Dataset, check_dated
 from tkgrl.data.graph.history import Windows
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.metrics import rank_metrics
@@ -43,7 +43,7 @@ def new_answers(tester: Evaluator) -> dict[str, dict[str, float]]:
     history, (subjects, _, answers, steps) = tester.history, tester.asked.T
     one_each = Windows(np.arange(len(answers) + 1), answers, answers.astype(np.int32), steps)
     is_new = {
-        "name": history.degree(answers, steps) == 0,
+        "name": ~history.has_facts(answers, steps),
         "partner": ~history.are_partners(subjects, steps, one_each),
     }
     return {
@@ -55,7 +55,12 @@ def new_answers(tester: Evaluator) -> dict[str, dict[str, float]]:
 def tuned_recurrency(data: Dataset, validator: Evaluator | None = None) -> Forecaster:
     """The baseline, with its settings chosen by `validator`, or else on the first validation facts."""
     names = Names(data.entities, data.relations, data.timeline)
-    validator = validator or Evaluator(replace(data, valid=data.valid[:_TUNING_FACTS]), "valid")
+    check_dated(data, "Recurrency")
+    if validator is None:
+        asked = np.flatnonzero(
+            np.isin(data.valid[:, RELATION], data.asked_relations or range(data.num_relations))
+        )
+        validator = Evaluator(replace(data, valid=data.valid[: asked[:_TUNING_FACTS][-1] + 1]), "valid")
 
     def validate(scorer: Scorer) -> Validation:
         return Validation(validator.asked[:, RELATION], validator.ranks(scorer).mean)

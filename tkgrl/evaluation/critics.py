@@ -8,7 +8,7 @@ from tkgrl._utils.arrays import Ints, distinct_queries
 from tkgrl._utils.errors import UserError
 from tkgrl._utils.tensors import as_numpy
 from tkgrl.data.columns import STEP, queries_of
-from tkgrl.data.dataset import Dataset
+from tkgrl.data.dataset import Dataset, check_dated
 from tkgrl.data.graph.history import History
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.evaluation.ranks import scored_batches
@@ -17,6 +17,7 @@ from tkgrl.interfaces.training import Scorer
 
 def check_critic(trained_on: Dataset, data: Dataset, label: str) -> None:
     """Refuse the critic `label`, whose data is `trained_on`, unless it may judge an agent on `data`."""
+    check_dated(data, "A critic")
     differences = {
         "entities": (trained_on.entities.names, trained_on.entities.sides)
         != (data.entities.names, data.entities.sides),

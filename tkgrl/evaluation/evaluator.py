@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from tkgrl._utils import progress
@@ -11,7 +12,7 @@ from tkgrl._utils.errors import choose
 from tkgrl._utils.tensors import Scores
 from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.data.graph.history import History
-from tkgrl.data.graph.splits import split_history
+from tkgrl.data.graph.splits import asked_facts, split_history
 from tkgrl.evaluation.metrics import split_metrics
 from tkgrl.evaluation.protocol import Protocol, task_description
 from tkgrl.evaluation.ranks import Ranker, Ranks
@@ -92,25 +93,36 @@ class Evaluator:
 
     def training_view(self) -> dict[str, Any]:
         """What a model may train on for this task, as fields of its `Context`."""
-        return {"facts": self.dataset.train, "history": split_history(self.dataset, "train")}
+        return {"facts": asked_facts(self.dataset, "train"), "history": split_history(self.dataset, "train")}
 
     def describe(self) -> dict[str, Any]:
         """The protocol and the data, to stand beside any figure."""
         data = self.dataset
-        return self.protocol.describe() | {
-            "dataset": data.name,
-            "fingerprint": data.fingerprint,
-            "synthetic": data.synthetic,
-        }
+        about: dict[str, Any] = self.protocol.describe()
+        if data.static:
+            about |= {
+                "filter": "raw" if self.protocol.filter == "raw" else "static",
+                "history": "training facts",
+            }
+        if data.asked_relations:
+            about["relations"] = [data.relations[relation] for relation in data.asked_relations]
+        return about | {"dataset": data.name, "fingerprint": data.fingerprint, "synthetic": data.synthetic}
 
     def _facts(self) -> EvaluationFacts:
-        facts = self.dataset.split(self.split)
-        return EvaluationFacts(split_history(self.dataset, self.split, self.protocol.history), facts, facts)
+        data = self.dataset
+        true = known_by(data, self.split) if data.static else data.split(self.split)
+        history = split_history(data, self.split, self.protocol.history)
+        return EvaluationFacts(history, asked_facts(data, self.split), true)
 
     def _new_ranker(self, true: Ints) -> Ranker:
-        filter, relations = self.protocol.filter, self.dataset.num_relations
-        known = with_inverses(self.dataset.facts if filter == "static" else true, relations)
+        data, filter, relations = self.dataset, self.protocol.filter, self.dataset.num_relations
+        known = with_inverses(data.facts if filter == "static" and not data.static else true, relations)
         return Ranker(self.asked, known, filter, 2 * relations if self._ranks_relations else None)
+
+
+def known_by(data: Dataset, split: str) -> Ints:
+    """The facts of `split` and of the splits before it. So the test facts have no say in validation."""
+    return data.facts if split == "test" else np.concatenate([data.train, data.valid])
 
 
 def _as_they_are(scores: Scores) -> Scores:

@@ -8,7 +8,7 @@ import numpy as np
 from tkgrl._utils.arrays import Floats, Ints, unique_rows
 from tkgrl._utils.errors import UserError, as_list, choose
 from tkgrl.data.columns import ENDS, RELATION, STEP, TRIPLE
-from tkgrl.data.dataset import Dataset, with_inverses
+from tkgrl.data.dataset import Dataset, check_dated, with_inverses
 
 if TYPE_CHECKING:
     from tkgrl.evaluation.ranks import Ranks
@@ -50,6 +50,8 @@ def checked_breakdowns(by: Any, data: Dataset) -> list[Breakdown]:
     """One breakdown or several as a list, refused if one is unknown or does not suit `data`."""
     for breakdown in (chosen := as_list("by", by)):
         choose("breakdown", breakdown, get_args(Breakdown))
+        if breakdown != "relation":
+            check_dated(data, f"The breakdown {breakdown}")
         if breakdown == "month" and data.timeline.unit in (None, "year"):
             raise UserError(f"The times of {data.name} have no months. Break it down by horizon instead.")
     return chosen

@@ -30,6 +30,9 @@ class _ListedRanker(Ranker):
                 count[:] = (theirs > of_answer).sum(), (theirs == of_answer).sum()
         return counts
 
+    def _rivals(self, row: int, candidates: int) -> Ints:
+        return self._rivals_of(self.asked[row])
+
 
 class NegativeSetEvaluator(Evaluator):
     """The sets are read from TGB's files, since a run folder does not hold them."""

@@ -4,7 +4,7 @@ import csv
 import io
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -14,7 +14,6 @@ import numpy as np
 
 from tkgrl._utils.arrays import Floats, Ints
 from tkgrl._utils.cells import as_text
-from tkgrl._utils.distributed import process_group
 from tkgrl._utils.errors import UserError, choose, quoted
 from tkgrl._utils.files import checked_path, write_atomically
 from tkgrl.data.columns import ENDS, OBJECT, RELATION, STEP, SUBJECT
@@ -25,7 +24,9 @@ from tkgrl.data.tables.options import TableOptions
 from tkgrl.data.tables.source import Layout, Source
 from tkgrl.data.vocabulary import SIDES, Vocabulary
 from tkgrl.evaluation.evaluator import Evaluator
-from tkgrl.evaluation.metrics import Breakdown, breakdown_metrics, is_new
+from tkgrl.evaluation.metrics import is_new
+from tkgrl.evaluation.misses import CAUSES, NO_MISS, Misses
+from tkgrl.evaluation.protocol import task_description
 from tkgrl.evaluation.ranks import Ranks
 
 SUFFIXES = (".csv", ".parquet")
@@ -51,7 +52,10 @@ def _stated(ranked_facts: Ints, data: Dataset) -> dict[str, list[Any]]:
     subject, object_ = np.where(
         backwards, ranked_facts[:, [OBJECT, SUBJECT]].T, ranked_facts[:, ENDS].T
     ).tolist()
-    times = {step: data.timeline.label(step) for step in np.unique(ranked_facts[:, STEP]).tolist()}
+    times = {
+        step: "" if data.static else data.timeline.label(step)
+        for step in np.unique(ranked_facts[:, STEP]).tolist()
+    }
     return {
         "subject": [data.entities[entity] for entity in subject],
         "relation": [data.relations[number] for number in relation.tolist()],
@@ -61,16 +65,28 @@ def _stated(ranked_facts: Ints, data: Dataset) -> dict[str, list[Any]]:
     }
 
 
-def write_per_query(file: Path, ranks: Ranks, evaluator: Evaluator) -> None:
+def _top_answers(top: Ints, evaluator: Evaluator) -> list[str]:
+    data = evaluator.dataset
+    if not task_description(evaluator.protocol.task).ranks_relations:
+        return [data.entities[entity] for entity in top.tolist()]
+    names = [*data.relations, *(f"{name} (backwards)" for name in data.relations)]
+    return [names[relation] for relation in top.tolist()]
+
+
+def write_per_query(file: Path, ranks: Ranks, evaluator: Evaluator, misses: Misses | None) -> None:
     """Each row also has the protocol, so that the file cannot be compared under another."""
     data = evaluator.dataset
     about = evaluator.describe() | {"split": evaluator.split}
     assert ranks.probability is not None
+    assert ranks.top is not None
+    causes = [NO_MISS] * len(ranks.asked) if misses is None else misses.cause.tolist()
     columns = _stated(ranks.asked, data) | {
         "rank": ranks.mean.tolist(),
         "probability": ranks.probability.tolist(),
         "repeated": (is_new(ranks.asked, data) == 0).tolist(),
         **{key: [about[key]] * len(ranks.asked) for key in _OF_PROTOCOL},
+        "top_answer": _top_answers(ranks.top, evaluator),
+        "miss": ["" if cause == NO_MISS else CAUSES[cause] for cause in causes],
     }
     if file.suffix.lower() == ".csv":
         writer = csv.writer(text := io.StringIO(), lineterminator="\n")
@@ -154,7 +170,7 @@ def read_per_query(file: Path, evaluator: Evaluator) -> tuple[Floats, bool]:
                 ends[0],
                 relation(kind) + (data.num_relations if side == "subject" else 0),
                 ends[1],
-                step(time),
+                0 if data.static else step(time),
             ]
             if not places:
                 raise UserError(f"The {evaluator.split} split has no such query, or has it less often.")
@@ -188,10 +204,3 @@ def _checked_rank(cell: str, most: int) -> float:
         if 1 <= (rank := float(cell)) <= most:
             return rank
     raise UserError(f"The rank {quoted(cell)} is no number from 1 to {most:,}. The best rank is 1, not 0.")
-
-
-def details(ranks: Ranks, evaluator: Evaluator, by: Sequence[Breakdown], file: Path | None) -> dict[str, Any]:
-    """Write any per-query `file`, and return what the breakdowns `by` add to a split's metrics."""
-    if file is not None and process_group().is_main:
-        write_per_query(file, ranks, evaluator)
-    return {"by": {name: breakdown_metrics(name, ranks, evaluator.dataset) for name in by}} if by else {}

@@ -18,9 +18,9 @@ from tkgrl.data.dataset import Dataset
 from tkgrl.data.graph.history import HistoryMode
 from tkgrl.envs.episodes import Episodes
 from tkgrl.envs.wrapped import WrappedPolicy
+from tkgrl.evaluation.details import Details
 from tkgrl.evaluation.evaluator import Evaluator
-from tkgrl.evaluation.metrics import Breakdown, checked_breakdowns, split_metrics
-from tkgrl.evaluation.per_query import checked_target, details
+from tkgrl.evaluation.metrics import Breakdown, split_metrics
 from tkgrl.evaluation.protocol import Filter, Protocol
 from tkgrl.evaluation.report import data_cautions
 
@@ -43,6 +43,7 @@ def evaluate_policy(
     progress: bool = False,
     by: Breakdown | Sequence[Breakdown] = (),
     per_query: str | os.PathLike[str] | None = None,
+    misses: bool = False,
 ) -> dict[str, Any]:
     """Rank a split by a beam search under a policy of your own.
 
@@ -59,6 +60,7 @@ def evaluate_policy(
         progress: Report on standard error.
         by: Breakdowns to add under `by`: `relation`, `repeated`, `month` or `horizon`.
         per_query: A `.csv` or `.parquet` file to write, with the rank and probability of each answer.
+        misses: Add why the answers that are not ranked first were missed.
     """
     limits.check_count("beam", beam, 1, limits.BEAM)
     if not callable(policy):
@@ -70,8 +72,7 @@ def evaluate_policy(
         history = episodes.history if isinstance(episodes.history, str) else "single-step"
     evaluator = Evaluator(episodes.dataset, split, Protocol(filter, history))
     rules = episodes.walker.rules
-    by = checked_breakdowns(by, episodes.dataset)
-    file = None if per_query is None else checked_target(per_query)
+    details = Details.of(evaluator, by, per_query, misses)
     if episodes.split not in (split, "train"):
         warnings.warn(
             f"The environment has the split {episodes.split!r}, but {split!r} is ranked. "
@@ -81,8 +82,8 @@ def evaluate_policy(
         )
     wrapped = WrappedPolicy(policy, env)
     with showing(progress):
-        ranks = evaluator.ranks_in_detail(BeamScorer(wrapped, rules, beam), _log_shares)
-    metrics = split_metrics(ranks, episodes.dataset) | details(ranks, evaluator, by, file)
+        ranks = evaluator.ranks_in_detail(scorer := BeamScorer(wrapped, rules, beam), _log_shares)
+        metrics = split_metrics(ranks, episodes.dataset) | details.of_ranks(ranks, scorer)
     search = {"split": split, "beam": beam, "rules": asdict(rules), "wrappers": wrapped.names}
     result = {split: metrics, "agent": f"a policy, with a beam of {beam}", "protocol": evaluator.describe()}
     return PolicyResult(

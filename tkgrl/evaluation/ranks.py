@@ -62,6 +62,7 @@ class Ranks:
     higher: Ints
     equal: Ints
     probability: Floats | None = None  # Of each answer, if that was asked for.
+    top: Ints | None = None  # And then what came first: the answer, or else its best rival.
 
     @property
     def mean(self) -> Floats:
@@ -139,6 +140,7 @@ class Ranker:
         """`rank` for several ways of scoring that share their work."""
         counts: dict[int, Ints] = defaultdict(lambda: np.zeros((len(self.asked), 2), dtype=np.int64))
         chances: dict[int, Any] = defaultdict(lambda: np.zeros(len(self.asked)))
+        tops: dict[int, Ints] = defaultdict(lambda: np.zeros(len(self.asked), dtype=np.int64))
         # The processes share out the very batches that one alone would score, so the ranks are the same.
         shard = slice(process_group().rank, None, process_group().size)
         for batch, each in scored_batches(scorings, history, self.queries, batch_size, shard):
@@ -154,13 +156,17 @@ class Ranker:
                 if normalise:
                     logs = normalise(scores)
                     chances[way][rows] = np.exp(_cells(logs, places, self._answers[rows]))
+                    tops[way][rows] = self._tops(as_numpy(scores), places, rows, counts[way][rows])
             if on_batch:
                 on_batch(len(rows) * process_group().size)
         ways = range(process_group().broadcast(len(counts)))
         gathered = process_group().all_sum
         ranks = [Ranks(self.asked, *gathered(counts[way]).T) for way in ways]
         return (
-            [replace(of_way, probability=gathered(chances[way])) for way, of_way in enumerate(ranks)]
+            [
+                replace(of_way, probability=gathered(chances[way]), top=gathered(tops[way]))
+                for way, of_way in enumerate(ranks)
+            ]
             if normalise
             else ranks
         )
@@ -171,6 +177,21 @@ class Ranker:
         if is_off_cpu(scores):
             return on_device.count_rivals(scores, places, self._answers[rows], ranges, self._filtered)
         return count_rivals(as_numpy(scores), places, self._answers[rows], ranges, self._filtered)
+
+    def _tops(self, scores: Floats, places: Ints, rows: Ints, counts: Ints) -> Ints:
+        """What ranks first for each of `rows`. A rival that ties with the answer does."""
+        tops = self._answers[rows]
+        for number in np.flatnonzero(counts.any(axis=1)).tolist():
+            rivals = self._rivals(rows[number], scores.shape[1])
+            tops[number] = rivals[scores[places[number], rivals].argmax()]
+        return tops
+
+    def _rivals(self, row: int, candidates: int) -> Ints:
+        """Those that the answer of one row of `asked` is ranked among."""
+        is_rival = np.ones(candidates, dtype=bool)
+        is_rival[self._filtered[slice(*self._filter_ranges[self._query_of[row]])]] = False
+        is_rival[self._answers[row]] = False
+        return np.flatnonzero(is_rival)
 
 
 def _cells(table: Scores, rows: Ints, columns: Ints) -> Floats:

@@ -3,7 +3,7 @@
 import textwrap
 from typing import Any
 
-from tkgrl._utils.errors import printable
+from tkgrl._utils.errors import printable, quoted
 from tkgrl.data.dataset import Dataset
 from tkgrl.evaluation.metrics import HEADINGS, METRICS
 from tkgrl.evaluation.protocol import task_description
@@ -50,6 +50,8 @@ def protocol_lines(protocol: dict[str, Any], agent: str | None = None) -> list[s
         f"{protocol['ties']} rank of ties",
     ]
     parts += task_description(task).protocol_phrases(protocol)
+    if "relations" in protocol:
+        parts.append(printable(f"only {', '.join(map(quoted, protocol['relations']))}"))
     data = printable(protocol["dataset"]) + (" (synthetic)" if protocol["synthetic"] else "")
     model = "" if agent is None else f"Model: {printable(agent)}. "
     return [f"Protocol: {', '.join(parts)}", f"{model}Data: {data}, fingerprint {protocol['fingerprint']}"]

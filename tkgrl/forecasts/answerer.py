@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 
+from tkgrl._utils import limits
 from tkgrl._utils.arrays import Floats, Ints
 from tkgrl._utils.tensors import as_numpy
 from tkgrl.data.columns import PAIR_OBJECT, QUERY_STEP, RELATION, SUBJECT
@@ -54,17 +56,19 @@ class Answerer:
         history = self.history.until(query[QUERY_STEP])
         inverse, relation = divmod(int(query[RELATION]), model.num_relations)
         start = names.entities[query[SUBJECT]]
-        time = names.timeline.label(query[QUERY_STEP])
+        time = names.timeline.label_if_dated(query[QUERY_STEP])
         named_query = Query(
             None if inverse else start, names.relations[relation], start if inverse else None, time
         )
         scores = self.entity_scores(query)
+        undated = history.background_edges(query[:1], query[QUERY_STEP], limits.ROWS)
         known = history.past_answers(query[:1], query[1:2]).entity
+        known = np.append(known, undated.entity[undated.relation == query[RELATION]])
         side = "subject" if inverse else "object"
         best, answers, notes = selection.choose(names.entities, side, scores, known, before)
         if selection.paths is None:
             return Forecast(named_query, answers, notes=tuple(notes))
-        records = self.records if self.example is None else None
+        records = self.records if self.example is None and not names.timeline.static else None
         record = (
             partial(records.of, relation=int(query[RELATION]), now=int(query[QUERY_STEP]))
             if records

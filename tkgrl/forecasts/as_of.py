@@ -66,7 +66,7 @@ class Numbering:
         return self.including(data, facts[:, ENDS], facts[:, [RELATION]], known_from=facts[:, [STEP]] + 1)
 
     def vocabularies(self, data: Dataset) -> tuple[Vocabulary, Vocabulary]:
-        return _chosen(data.entities, self.entities), _chosen(data.relations, self.relations)
+        return data.entities.only(self.entities.tolist()), data.relations.only(self.relations.tolist())
 
     def new_ids(self, data: Dataset) -> tuple[Ints, Ints]:
         """For each entity and each relation of `data`, its new id or -1."""
@@ -91,12 +91,6 @@ def _further(known: Ints, ids: Ints, steps: Ints | int, names: Vocabulary) -> tu
         np.flatnonzero(first <= NEVER).tolist(), key=lambda id_: (first[id_], names[id_], sides[id_])
     )
     return np.array(further, dtype=np.int64), first[further]
-
-
-def _chosen(names: Vocabulary, ids: Ints) -> Vocabulary:
-    places = ids.tolist()
-    details = {key: [texts[id_] for id_ in places] for key, texts in names.details.items()}
-    return Vocabulary(names.kind, [names[id_] for id_ in places], **details)
 
 
 def _places(ids: Ints, count: int) -> Ints:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tkgrl._utils.arrays import Ints
 from tkgrl._utils.errors import DataWarning, quoted, spelled
-from tkgrl.data.columns import STEP
+from tkgrl.data.columns import RELATION, STEP
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.graph.history import History
 
@@ -72,6 +72,18 @@ class Cautions:
             cautions.append(f"{name} has not been {role} since {label(steps[0])}.")
         return cautions
 
+    def about_relation(self, relation: int | None) -> list[str]:
+        """Whether the model was never trained to answer `relation`."""
+        data = self._data
+        if relation is None:
+            return []
+        stated = relation % data.num_relations
+        is_left_out = bool(data.asked_relations) and stated not in data.asked_relations
+        if not is_left_out and stated in data.background[:, RELATION]:
+            is_left_out = stated not in data.facts[:, RELATION]
+        name = quoted(data.relations[stated])
+        return [f"The model was not trained to forecast {name}, so this is a guess."] if is_left_out else []
+
     def _has_stopped(self, steps: Ints, before: int) -> bool:
         """Whether the silence after `steps`, latest first, is long both for them and for the data."""
         latest = self.latest_step(before)
@@ -88,9 +100,10 @@ class Cautions:
         data = self._data
         latest = self.latest_step(step)
         time = self._data.timeline.label(step)
+        where = "in training" if data.static else f"before {time}"
         cautions = [
-            f"{quoted(data.entities[entity])} has no facts before {time}, so this is a guess."
-            for entity in entities[self._history.degree(entities, step) == 0]
+            f"{quoted(data.entities[entity])} has no facts {where}, so this is a guess."
+            for entity in entities[~self._history.has_facts(entities, step)]
         ]
         if latest >= 0 and step - latest > _LEAST_STALE_STEPS and step - latest > self._usual_gap(step):
             remedy = (

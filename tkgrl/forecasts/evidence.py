@@ -6,12 +6,12 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Query:
-    """What was asked. The part asked for is None."""
+    """What was asked. The part asked for is None, and so is the time in a static graph."""
 
     subject: str | None
     relation: str | None
     object: str | None
-    time: str | int
+    time: str | int | None
 
     @property
     def start(self) -> str:
@@ -21,12 +21,12 @@ class Query:
 
 @dataclass(frozen=True)
 class Fact:
-    """A fact as the data holds it, whichever way a path crossed it."""
+    """A fact as the data holds it, whichever way a path crossed it. One that always holds has no time."""
 
     subject: str
     relation: str
     object: str
-    time: str | int
+    time: str | int | None
 
 
 @dataclass(frozen=True)
@@ -110,9 +110,9 @@ class Answer:
 
 @dataclass(frozen=True)
 class Clue:
-    """The facts of one date that a model reasoned over."""
+    """The facts of one date, or of none, that a model reasoned over."""
 
-    time: str | int
+    time: str | int | None
     facts: list[Fact]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from tkgrl._utils.arrays import Floats, Ints, unique_rows
 from tkgrl._utils.errors import UserError
-from tkgrl.data.columns import QUERY_STEP, RELATION, STEP, SUBJECT
+from tkgrl.data.columns import ALWAYS, QUERY_STEP, RELATION, STEP, SUBJECT
 from tkgrl.data.dataset import among
 from tkgrl.data.graph.history import History
 from tkgrl.data.kept import KeptCells
@@ -113,7 +113,7 @@ class Naming:
     ) -> None:
         self._names, self._history, self._kept, self._facts = names, history, kept, facts
         self._track_record = track_record
-        self._label = cache(names.timeline.label)
+        self._label = cache(names.timeline.label_if_dated)
         present = int(history.present(np.array([history.cutoff]))[0])
         tenth = max(present // 10, 1)
         self._since = max(present - round(tenth, 1 - len(str(tenth))), 0)
@@ -135,17 +135,18 @@ class Naming:
         entities = self._names.entities
         behind = stated_facts(hop.all_edges, self._history.num_relations)
         heaviest = behind[: self._facts]
-        steps = np.unique(behind[:, STEP])
+        steps = np.setdiff1d(behind[:, STEP], [ALWAYS])
         facts = [self.fact(fact) for fact in map(tuple, heaviest.tolist())]
         drawn = steps[np.linspace(0, len(steps) - 1, min(len(steps), _TIMES_DRAWN)).astype(int)]
+        is_dated = len(steps) > 0 or not len(behind)
         parts = hop.kind, entities[hop.to], [facts[n] for n in np.argsort(-heaviest[:, STEP], kind="stable")]
         return replace(
             SidedStep(*parts, entities.sides[hop.to]) if entities.sides else Step(*parts),
             total=len(behind),
             rows=self._rows(behind, hop.to),
-            recent=int((behind[:, STEP] >= self._since).sum()),
-            since=self._label(self._since),
-            times=tuple(map(self._label, drawn.tolist())),
+            recent=int((behind[:, STEP] >= self._since).sum()) if is_dated else None,
+            since=self._label(self._since) if is_dated else None,
+            times=tuple(map(self._names.timeline.label, drawn.tolist())),
             lead=facts[0] if facts else None,
         )
 
@@ -153,7 +154,7 @@ class Naming:
         entities, relations = self._names.entities, self._names.relations
         subject, relation, object_, step = stated = as_stated(edge, len(relations))
         parts = entities[subject], relations[relation], entities[object_], self._label(step)
-        return SourcedFact(*parts, self._kept.of(stated)) if self._kept else Fact(*parts)
+        return SourcedFact(*parts, self._kept.of(stated)) if self._kept and step != ALWAYS else Fact(*parts)
 
     def _rows(self, facts: Ints, entity: int) -> int:
         """How many rows state `facts`. One that is not of `entity` counts once."""

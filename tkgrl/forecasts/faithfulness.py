@@ -8,8 +8,9 @@ import torch
 
 from tkgrl._utils import progress
 from tkgrl._utils.arrays import Ints, run_starts
-from tkgrl.data.columns import ENDS, QUERY_STEP, STEP, SUBJECT, queries_of
+from tkgrl.data.columns import ALWAYS, ENDS, QUERY_STEP, STEP, SUBJECT, queries_of
 from tkgrl.data.dataset import among
+from tkgrl.data.graph.background import Background
 from tkgrl.data.graph.history import History
 from tkgrl.evaluation.resampling import errors_by_step
 from tkgrl.forecasts.explaining import evidence_of, facts_of
@@ -61,7 +62,7 @@ def _measured(
 ) -> list[float]:
     """The size of the evidence, and the first answer's probability as it is and after each change."""
     scores = model.log_probabilities(history, query[None])[0]
-    rows = history.facts()
+    rows = history.all_facts()
     answer = int(scores.argmax())
     relations = history.num_relations
     [(paths, _)] = evidence_of(model, history, query, np.array([answer]), scores, PATHS)
@@ -75,7 +76,10 @@ def _measured(
     chosen = [among(rows, subset) for subset in (evidence, random, latest)]
     figures = [len(evidence), math.exp(scores[answer])]
     for kept in (*(~is_chosen for is_chosen in chosen), chosen[0], chosen[2]):
-        view = History.of(rows[kept], history.num_entities, relations).until(query[QUERY_STEP])
+        sizes, is_undated = (history.num_entities, relations), rows[:, STEP] == ALWAYS
+        view = History.of(rows[kept & ~is_undated], *sizes).until(query[QUERY_STEP])
+        if history.background is not None:
+            view = view.with_background(Background(rows[kept & is_undated], *sizes))
         figures.append(math.exp(model.log_probabilities(view, query[None])[0, answer]))
     return figures
 

@@ -8,6 +8,7 @@ from tkgrl._utils.locks import Lock
 from tkgrl.data.dataset import Dataset, facts_from
 from tkgrl.data.graph.appended import continued
 from tkgrl.data.graph.history import History
+from tkgrl.data.graph.splits import background_of, view_of
 from tkgrl.evaluation.tasks.base import Task
 from tkgrl.forecasts.cautions import Cautions
 from tkgrl.forecasts.track_records import TrackRecords
@@ -19,7 +20,7 @@ from tkgrl.outlooks.origin import Chances
 
 
 class KnownFacts:
-    """All facts of `dataset`. Each view of them is built when the first thread asks for it.
+    """All facts of `dataset`, or the training facts of a static graph. Each view is built on first use.
 
     `earlier` gives a history, and the step before which it has just these facts.
     """
@@ -78,11 +79,11 @@ class KnownFacts:
     def _history(self) -> History:
         data, sizes = self._dataset, (self._dataset.num_entities, self._dataset.num_relations)
         if self._earlier is None:
-            return History.of(self._facts, *sizes)
+            return view_of(data, data.train if data.static else self._facts)
         earlier, since = self._earlier
         history = continued(earlier(), since, facts_from(data, since), *sizes)
         self._earlier = None
-        return history
+        return history.with_background(background_of(data))
 
     def once(self, name: str, build: Callable[[], Any]) -> Any:
         """What `build` makes of these facts, kept under `name`."""

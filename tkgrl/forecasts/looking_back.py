@@ -54,7 +54,7 @@ def history_of(
     end = data.forecast_step if time is None else min(data.timeline.step(time), data.num_steps)
     entity_id = data.entities.find(entity, side)
     opposite = side and SIDES[side == "subject"]
-    edges, _ = predictor._known.history.until(end).edges_into(entity_id)
+    edges = predictor._known.history.until(end).all_edges_into(entity_id)
     if other is not None:
         edges = edges[edges[:, SUBJECT] == data.entities.find(other, opposite)]
     if relation is not None:

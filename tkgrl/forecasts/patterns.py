@@ -1,42 +1,48 @@
-"""The sequences of relations that an agent relies on, for each relation that is asked."""
+"""The rules that an agent relies on, for each relation that is asked, and how each does by itself.
+
+A rule, or pattern, is the sequence of relations that some paths follow. The agent's paths say which rules it
+uses, and how recent their facts are. Each rule is then followed from every held-out query, by no model.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from tkgrl._utils import progress
-from tkgrl._utils.arrays import Floats, Ints
-from tkgrl._utils.errors import printable
-from tkgrl.data.columns import (
-    OBJECT,
-    QUERY_STEP,
-    RELATION,
-    STEP,
-    SUBJECT,
-    queries_of,
-)
+from tkgrl._utils.arrays import Ints, unique_rows
+from tkgrl.data.columns import ALWAYS, OBJECT, QUERY_STEP, RELATION, STEP, SUBJECT, queries_of
 from tkgrl.data.graph.history import History
 from tkgrl.forecasts.explaining import evidence_of
+from tkgrl.forecasts.following import KINDS, Follower, PatternStep
 from tkgrl.interfaces.forecaster import Forecaster
-from tkgrl.interfaces.paths import Path
+from tkgrl.interfaces.paths import Hop, Path
 
 _ANSWERS, _PATHS, _LISTED = 5, 5, 5
+_COVERED = 0.95  # Of a rule's weight, by the paths whose facts are `within` its age.
+_MOST_WALKS = 5_000_000  # At one step of a rule.
 
 _Pattern = tuple[int | str, ...]  # For each step its relation or inverse, or else its kind.
+
+
+class _Use(NamedTuple):
+    """One path that follows a pattern."""
+
+    weight: float
+    is_right: bool
+    age: int  # Of its oldest dated fact, in steps. 0 if it has none.
 
 
 @torch.no_grad()
 def patterns(model: Forecaster, history: History, test_facts: Ints, sample: int) -> list[dict[str, Any]]:
     """For each relation of `test_facts` [Q, 4], commonest first, the patterns of a `sample` of queries.
 
-    A pattern's `share` is of the probability on the top paths of the top answers, and `right` is the part
-    of that which ended on a true answer.
+    docs/evaluation.md says what each figure counts.
     """
-    rng = np.random.default_rng(0)
+    rng, follower = np.random.default_rng(0), Follower(history, model.names.entities)
     summaries = []
     half = history.num_relations
     relations, counts = np.unique(test_facts[:, RELATION], return_counts=True)
@@ -44,24 +50,21 @@ def patterns(model: Forecaster, history: History, test_facts: Ints, sample: int)
         for relation in relations[np.lexsort((relations % half, -counts))].tolist():
             facts = test_facts[test_facts[:, RELATION] == relation]
             queries = queries_of(rng.permutation(facts)[:sample])
-            weights: dict[_Pattern, Floats] = defaultdict(lambda: np.zeros(2))  # In all, and right.
+            uses = defaultdict[_Pattern, list[_Use]](list)
             for query in queries:
-                true = facts[
-                    (facts[:, SUBJECT] == query[SUBJECT]) & (facts[:, STEP] == query[QUERY_STEP]), OBJECT
-                ]
-                for pattern, weight, answer in _used(model, history.until(query[QUERY_STEP]), query):
-                    weights[pattern] += weight, weight if answer in true else 0
+                true = facts[(queries_of(facts) == query).all(axis=1), OBJECT]
+                for pattern, use in _used(model, history.until(query[QUERY_STEP]), query, true):
+                    uses[pattern].append(use)
                 bar.update()
-            total = sum(weight for weight, _ in weights.values())
+            weights = {pattern: sum(use.weight for use in each) for pattern, each in uses.items()}
             listed = [
                 {
                     "steps": [_step(model, step) for step in pattern],
-                    "share": weight / total,
-                    "right": right / weight,
+                    "share": weights[pattern] / sum(weights.values()),
+                    "right": sum(use.weight for use in uses[pattern] if use.is_right) / weights[pattern],
+                    **_held_out(follower, history, pattern, _usual_age(uses[pattern]), facts),
                 }
-                for pattern, (weight, right) in sorted(weights.items(), key=lambda item: -item[1][0])[
-                    :_LISTED
-                ]
+                for pattern in sorted(weights, key=lambda pattern: -weights[pattern])[:_LISTED]
             ]
             name = model.names.relations[relation % half]
             side = "object" if relation < half else "subject"
@@ -71,26 +74,68 @@ def patterns(model: Forecaster, history: History, test_facts: Ints, sample: int)
     return summaries
 
 
-def _used(model: Forecaster, history: History, query: Ints) -> Iterator[tuple[_Pattern, float, int]]:
+def _used(model: Forecaster, history: History, query: Ints, true: Ints) -> Iterator[tuple[_Pattern, _Use]]:
     scores = model.log_probabilities(history, query[None])[0]
     answers = np.argsort(-scores, kind="stable")[:_ANSWERS]
     supports = evidence_of(model, history, query, answers, scores, _PATHS)
     for answer, (paths, _) in zip(answers.tolist(), supports, strict=True):
-        for path in paths:
+        for path in (path for path in paths if path.weight):
             readings = _readings(path)
-            yield from ((pattern, path.weight / len(readings), answer) for pattern in readings if path.weight)
+            for pattern in readings:
+                ages = (
+                    _age(hop, step, int(query[QUERY_STEP]))
+                    for hop, step in zip(path.hops, pattern, strict=True)
+                )
+                yield pattern, _Use(path.weight / len(readings), answer in true, max(ages, default=0))
 
 
 def _readings(path: Path) -> list[_Pattern]:
     """A step that stands on facts of several relations counts for each of them alike."""
-    return list(
-        product(
-            *(
-                sorted({edge[1] for edge in hop.edges}) if hop.kind == "fact" else [hop.kind]
-                for hop in path.hops
-            )
-        )
+    choices = (
+        sorted({edge[RELATION] for edge in hop.edges}) if hop.kind == "fact" else [hop.kind]
+        for hop in path.hops
     )
+    return list(product(*choices))
+
+
+def _age(hop: Hop, step: int | str, now: int) -> int:
+    """That of the latest fact by which `hop` can be read as `step`."""
+    edges = hop.all_edges
+    steps = edges[:, STEP] if isinstance(step, str) else edges[edges[:, RELATION] == step, STEP]
+    return 0 if not len(steps) or ALWAYS in steps else now - int(steps.max())
+
+
+def _usual_age(uses: list[_Use]) -> int:
+    weights, _, ages = np.array(uses).T
+    return int(np.quantile(ages, _COVERED, weights=weights, method="inverted_cdf"))
+
+
+def _held_out(
+    follower: Follower, history: History, pattern: _Pattern, age: int, facts: Ints
+) -> dict[str, Any]:
+    """How `pattern` does on the queries of `facts`, which have one relation, over facts of at most `age`."""
+    relation = int(facts[0, RELATION])
+    steps = [
+        PatternStep(step, relation, age) if isinstance(step, str) else PatternStep("fact", step, age)
+        for step in pattern
+    ]
+    if any(step.kind not in KINDS for step in steps):
+        return dict.fromkeys(("within", "checked", "cases", "support", "precision"))
+    queries, rows = unique_rows(facts[:, [STEP, SUBJECT]])
+    now, subjects = queries.T
+    ends, checked = follower.ends(steps, subjects, now, _MOST_WALKS)
+    # What the background states is known already, so it is no forecast, and no mistake either.
+    known, _ = follower.ends([PatternStep("fact", relation, 0)], subjects, now, _MOST_WALKS)
+    is_true = np.isin(ends, rows * history.num_entities + facts[:, OBJECT])
+    cases, support = int((is_true | ~np.isin(ends, known)).sum()), int(is_true.sum())
+    precision = support / cases if cases else None
+    return {
+        "within": age or None,
+        "checked": checked,
+        "cases": cases,
+        "support": support,
+        "precision": precision,
+    }
 
 
 def _step(model: Forecaster, step: int | str) -> dict[str, Any]:
@@ -98,27 +143,3 @@ def _step(model: Forecaster, step: int | str) -> dict[str, Any]:
         return {"kind": step}
     backwards, relation = divmod(step, model.num_relations)
     return {"kind": "fact", "relation": model.names.relations[relation], "backwards": bool(backwards)}
-
-
-def patterns_text(summaries: list[dict[str, Any]]) -> str:
-    lines = [
-        "Patterns, from the given name X to the answer. Share: of the probability on the top paths.",
-        "Right: how much of that ended on a true answer.",
-    ]
-    for summary in summaries:
-        repetition = {
-            "kind": "fact",
-            "relation": summary["relation"],
-            "backwards": summary["asks_for"] == "subject",
-        }
-        lines += ["", f"X {_arrow(repetition)} ?  ({summary['queries']:,} queries)", "    share  right"]
-        for pattern in summary["patterns"]:
-            route = " . ".join(map(_arrow, pattern["steps"])) or "(stays)"
-            lines.append(f"  {pattern['share']:>7.0%}{pattern['right']:>7.0%}  X {route} ?")
-    return "\n".join(map(printable, lines))
-
-
-def _arrow(step: dict[str, Any]) -> str:
-    if step["kind"] != "fact":
-        return f"({step['kind']})"
-    return f"<--[{step['relation']}]--" if step["backwards"] else f"--[{step['relation']}]-->"

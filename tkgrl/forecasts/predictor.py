@@ -15,11 +15,11 @@ from tkgrl._utils.errors import DataWarning, UserError, choose
 from tkgrl._utils.progress import showing
 from tkgrl._utils.tensors import Scores, as_numpy
 from tkgrl.data.columns import ENDS, OBJECT, QUERY_STEP, STEP, SUBJECT, TRIPLE
-from tkgrl.data.dataset import Dataset
+from tkgrl.data.dataset import Dataset, check_dated
 from tkgrl.data.graph.history import History
-from tkgrl.data.graph.splits import without_strays
+from tkgrl.data.graph.splits import view_of, without_strays
 from tkgrl.data.newer import changed_by_events
-from tkgrl.data.tables.options import TableOptions
+from tkgrl.data.tables.options import FOR_TRAINING, TableOptions
 from tkgrl.data.timeline import Time
 from tkgrl.evaluation.ranks import scored_batches
 from tkgrl.evaluation.tasks.base import task_named
@@ -165,7 +165,8 @@ class Predictor:
             progress: Report on standard error, if the outlook's chances have yet to be fitted.
         """
         data = self.dataset
-        if subject is None or object is None or (relation is None and data.num_relations > 1):
+        check_dated(data, "A forecast of a time")
+        if subject is None or object is None or (relation is None and data.only_relation is None):
             raise incomplete_event()
         start, relation_id, step = self._timed(PartialQuery(subject, relation, None, time)).ids(
             data, pairs=False
@@ -235,7 +236,13 @@ class Predictor:
         questions = []
         reading = TableOptions.of(options)
         reading.refuse(
-            "two_sided", "blank_actor", "end", "keep", "entities", because="it is not for a watchlist"
+            "two_sided",
+            "blank_actor",
+            "end",
+            "keep",
+            "entities",
+            *FOR_TRAINING,
+            because="it is not for a watchlist",
         )
 
         selection = Selection.of(top, paths, answer, among, new_only, facts)
@@ -353,7 +360,7 @@ class Predictor:
     def score(self, queries: ArrayLike, history: ArrayLike | None = None) -> Floats:
         """Log-probabilities [Q, entities] for queries in ids, each from the facts before its step.
 
-        A run for interpolation reads facts of all dates instead: its training facts, or those given.
+        A run for interpolation, or on a static graph, reads its training facts instead, or those given.
 
         Args:
             queries: Ints [Q, 3] of `(subject, relation, step)`. Add `num_relations` to ask for a subject.
@@ -442,9 +449,7 @@ class Predictor:
     def _scored_batches(self, queries: Ints, facts: Ints | None) -> Iterator[tuple[slice, Floats]]:
         """For slices of `queries`, which are in time order, from any `facts` in place of its own."""
         data = self.dataset
-        view = (
-            self._known.history if facts is None else History.of(facts, data.num_entities, data.num_relations)
-        )
+        view = self._known.history if facts is None else view_of(data, facts)
         of_task = task_named(self.task).scorer(self._model_at(0), data.train if facts is None else facts)
         scorer = of_task or self._log_probabilities
         return scored_batches(lambda history, batch: as_numpy(scorer(history, batch)), view, queries)
@@ -478,6 +483,7 @@ class Predictor:
         model = self._model_at(question.step)
         if question.for_relation:
             task_named("relation").check(type(model))
+            check_dated(self.dataset, "A forecast of the relation")
         elif selection.paths is not None:
             check_gives(model, GivesPaths if question.example is None else GivesOneShotPaths)
         selection.ids(*question.candidates(self.dataset))
@@ -544,6 +550,7 @@ class Predictor:
         cautions = list(history_cautions.warn(entities, end, 5))
         for entity in entities:
             cautions += history_cautions.about_habit(entity, relation, end)
+        cautions += history_cautions.about_relation(relation)
         latest = history_cautions.latest_step(end)
         known_until = self.dataset.timeline.label(latest) if latest >= 0 else None
         return replace(forecast, known_until=known_until, cautions=tuple(cautions))
@@ -551,6 +558,7 @@ class Predictor:
     def _like(self, support: Sequence[Any], partial_query: PartialQuery, selection: Selection) -> Forecast:
         """The forecast of a relation that is known only by its `support`. Any name for it is just a label."""
         task_named("one-shot").check(type(self._model_at(0)))
+        check_dated(self.dataset, "A forecast from one example")
         if selection.new_only:
             raise UserError("A relation that is known by one example has no earlier answers to leave out.")
         query, (first, second, seen) = partial_query.with_support(self.dataset, support)

@@ -90,8 +90,7 @@ class PartialQuery(NamedTuple):
                     step,
                 ]
             )
-        if relation is None and data.num_relations == 1:
-            relation = data.relations[0]
+        relation = data.only_relation if relation is None else relation
         if (subject is None) == (object_ is None) or relation is None:
             raise _incomplete_query()
         relation_id = data.relations.find(relation)

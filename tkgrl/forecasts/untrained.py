@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any, Self, cast
@@ -15,6 +15,7 @@ from tkgrl._utils.devices import Device, choose_device
 from tkgrl._utils.errors import UserError
 from tkgrl._utils.files import checked_path
 from tkgrl._utils.locks import Lock
+from tkgrl._utils.progress import showing
 from tkgrl.agents.pathsum.agent import PathSum
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.start import start_weights
@@ -24,9 +25,13 @@ from tkgrl.data.graph.history import History
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.splitting import split_facts
 from tkgrl.evaluation.baselines import baseline_metrics, new_answers
+from tkgrl.evaluation.details import Details
 from tkgrl.evaluation.evaluator import EvaluationFacts, Evaluator
-from tkgrl.evaluation.metrics import split_metrics
+from tkgrl.evaluation.metrics import Breakdown, split_metrics
+from tkgrl.evaluation.protocol import Filter, Protocol
 from tkgrl.evaluation.report import UNTRAINED, uselessness
+from tkgrl.evaluation.tasks.base import evaluator_for
+from tkgrl.forecasts.as_forecast import AsForecast
 from tkgrl.forecasts.as_of import AsOf, Numbering, Recent, Renumbered, facts_between
 from tkgrl.forecasts.queries import Question, Selection, too_early
 from tkgrl.interfaces.forecaster import Forecaster, build_model
@@ -100,7 +105,8 @@ class Untrained(AsOf):
     """The pretrained PathSum on a table, as `without_training` returns it.
 
     It has the questions of a `Run`: `predict`, `explain`, `when`, `watch`, `score`, `outlook`, `brief`,
-    `backtest_outlook` and `check_outlook`. It also has `with_events`, `what_if` and `without_events`.
+    `backtest_outlook` and `check_outlook`. It also has `evaluate`, `with_events`, `what_if` and
+    `without_events`.
     Each forecast is that of a table with only the rows before its time.
 
     Attributes:
@@ -140,6 +146,39 @@ class Untrained(AsOf):
     def standing(self) -> str:
         """That it is untrained, and how the backtest went, in words. Each forecast has this as a caution."""
         return _standing_of(self._as_of(self._default_step))
+
+    def evaluate(
+        self,
+        split: str = "test",
+        filter: Filter = "time-aware",
+        progress: bool = False,
+        by: Breakdown | Sequence[Breakdown] = (),
+        per_query: str | os.PathLike[str] | None = None,
+        misses: bool = False,
+    ) -> dict[str, Any]:
+        """Rank one split of the table, by the very forecasts that `predict` gives.
+
+        Args:
+            split: As in `Run.evaluate`, whose result this has the form of.
+            filter: As there.
+            progress: As there.
+            by: As there.
+            per_query: As there.
+            misses: As there.
+        """
+        table = self.without_events
+        evaluator = evaluator_for(table.dataset, split, Protocol(filter), table._model_at(0).config)
+        details = Details.of(evaluator, by, per_query, misses)
+        ends = np.append(table._adaptation_steps, evaluator.asked[:, STEP].max() + 1)
+
+        def translated(queries: Ints) -> tuple[Adapted, Ints]:
+            """All steps up to the next adaptation share one history."""
+            return table._in_known_ids(queries, int(ends[ends > queries[0, QUERY_STEP]].min()) - 1)
+
+        with showing(progress):
+            metrics = details.measure(AsForecast(cast(PathSum, table._model_at(0)), translated))
+        cautions = [UNTRAINED, *table.dataset.cautions]
+        return {split: metrics, "agent": self.agent, "protocol": evaluator.describe(), "cautions": cautions}
 
     @property
     def _standing(self) -> tuple[str, ...]:
@@ -197,16 +236,20 @@ class Untrained(AsOf):
         for start, end in pairwise([*firsts, len(queries)]):
             if start == end:
                 continue
-            subjects, relations, steps = queries[start:end].T
-            inverse, relations = np.divmod(relations, table.num_relations)
-            adapted = self._as_of(int(steps[-1])).asked_about(table, subjects, relations)
-            entity_ids, relation_ids = adapted.numbering.new_ids(table)
-            relations = relation_ids[relations] + inverse * adapted.dataset.num_relations
-            translated = np.column_stack([entity_ids[subjects], relations, steps])
+            adapted, translated = self._in_known_ids(queries[start:end], int(queries[end - 1, QUERY_STEP]))
             for batch, part in adapted._scored_batches(translated, None):
                 scores = np.full((len(part), table.num_entities), -np.inf, dtype=part.dtype)
                 scores[:, adapted.numbering.entities] = part
                 yield slice(start + batch.start, start + batch.stop), scores
+
+    def _in_known_ids(self, queries: Ints, last: int) -> tuple[Adapted, Ints]:
+        """What answers at the step `last`, and `queries` in its ids. They share one adaptation."""
+        table, (subjects, relations, steps) = self.dataset, queries.T
+        inverse, relations = np.divmod(relations, table.num_relations)
+        adapted = self._as_of(last).asked_about(table, subjects, relations)
+        entity_ids, relation_ids = adapted.numbering.new_ids(table)
+        relations = relation_ids[relations] + inverse * adapted.dataset.num_relations
+        return adapted, np.column_stack([entity_ids[subjects], relations, steps])
 
 
 def _steps_of_growth(data: Dataset) -> Ints:
@@ -259,5 +302,10 @@ def without_training(
         raise UserError("Without training, random weights forecast nothing. Leave out start.")
     choose_device(device)
     data = load_dataset(table, **options)
+    if data.static or len(data.background):
+        raise UserError(
+            f"Without training, PathSum needs times, and {data.name} "
+            f"{'is a static graph' if data.static else 'has background facts'}. Train a run on it."
+        )
     check_memory("pathsum", config, data)
     return Untrained(data, partial(_pretrained, config, weights, device))

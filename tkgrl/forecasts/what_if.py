@@ -8,7 +8,7 @@ import numpy as np
 from tkgrl._utils.arrays import Ints
 from tkgrl._utils.errors import UserError, quoted
 from tkgrl.data.columns import STEP
-from tkgrl.data.dataset import Dataset, among, facts_from, mirrored, rewritten_from
+from tkgrl.data.dataset import Dataset, among, check_dated, facts_from, mirrored, rewritten_from
 from tkgrl.data.newer import facts_in
 from tkgrl.data.tables.options import ROLES, TableOptions
 from tkgrl.forecasts.evidence import Fact
@@ -38,6 +38,7 @@ class Changes(NamedTuple):
 
 def changed(data: Dataset, suppose: Any, without: Any, options: TableOptions) -> Changes:
     """A supposed fact counts even if it is known. All rows of one that is struck out go."""
+    check_dated(data, "A what-if")
     grown, added = _read(data, suppose, options)
     _, struck = _read(data, without, options, new_names=False)
     if not len(added) + len(struck):
@@ -70,10 +71,16 @@ def _read(
     if not (isinstance(rows, list | tuple) and all(isinstance(row, Fact | Mapping) for row in rows)):
         return facts_in(data, facts_or_table, options, new_names)
     facts = []
-    for row in (vars(row) if isinstance(row, Fact) else row for row in rows):
-        row = {"relation": data.relations[0]} | dict(row) if data.num_relations == 1 else row
+    for given in rows:
+        row: dict[str, Any] = {
+            "relation": data.only_relation,
+            **(vars(given) if isinstance(given, Fact) else given),
+        }
         if missing := [role for role in ROLES if row.get(role) is None]:
-            raise UserError(f"The fact {quoted(row)} has no {missing[0]}.")
+            hint = (
+                " Background facts cannot be changed." if missing == ["time"] and len(data.background) else ""
+            )
+            raise UserError(f"The fact {quoted(row)} has no {missing[0]}.{hint}")
         subject, object_ = (data.entities.find(row[side], side) for side in ("subject", "object"))
         facts.append(
             [subject, data.relations.find(row["relation"]), object_, data.timeline.step(row["time"])]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from tkgrl._utils.arrays import Ints
 from tkgrl._utils.settings import build_config, check_fields, setting
@@ -22,6 +22,13 @@ class UserChoices:
     settings: Mapping[str, Any] = field(default_factory=dict)
     code: Mapping[str, Any] = field(default_factory=dict)
     has_critic: bool = False
+
+
+class Suited(NamedTuple):
+    """The `defaults` that suit a dataset, and `notes` that tell the user of them."""
+
+    defaults: Mapping[str, Any]
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,10 @@ class Config:
     def defaults_for(cls, facts: Ints) -> dict[str, Any]:
         """Settings that suit the training `facts` better than the defaults. Given ones still win."""
         return {}
+
+    def suited_to(self, data: Dataset, choices: UserChoices) -> Suited:
+        """`defaults_for`, and any more that the training and validation facts of `data` call for."""
+        return Suited(self.defaults_for(data.train))
 
     @classmethod
     def from_choices(cls, choices: UserChoices, defaults: Mapping[str, Any]) -> Self:

@@ -53,6 +53,7 @@ class Forecaster(torch.nn.Module):
         config: Its settings, an instance of the class attribute `config_class`.
         names: What the ids stand for. `num_entities` and `num_relations` count them.
         normalised: Set it on the class if `score` returns log-probabilities, which need no temperature.
+        reads_background: Set it on the class if it reads facts without a time, so that it is given some.
         search_space: Set it on the class to say what `tune_settings` varies.
     """
 
@@ -61,6 +62,8 @@ class Forecaster(torch.nn.Module):
     normalised: ClassVar[bool] = False
     # True if its epochs train only on `process_group().shard` of each batch, as `torchrun` needs.
     shares_batches: ClassVar[bool] = False
+    # True if it reads `History.background_edges`. Only then does it take a background or a static graph.
+    reads_background: ClassVar[bool] = False
     # The settings that `tune` varies.
     search_space: ClassVar[Space] = {}
 

@@ -149,5 +149,5 @@ def over_all_dates(paths: Iterable[Path]) -> list[Path]:
 
 def jump_path(history: History, relation: int, answer: int, weight: float) -> Path:
     """A jump to `answer`, supported by the facts in which it was the object of `relation`, latest first."""
-    edges, _ = history.edges_into(answer)
+    edges = history.all_edges_into(answer)
     return Path(weight, (Hop.over("jump", answer, edges[edges[:, RELATION] == relation]),))

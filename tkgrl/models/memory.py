@@ -21,6 +21,7 @@ from tkgrl.data.dataset import Dataset
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.interfaces.config import Config
 from tkgrl.interfaces.forecaster import Names
+from tkgrl.models.walk_memory import walk_bytes, walk_settings
 from tkgrl.registry import FORECASTERS, forecaster_class
 
 
@@ -57,6 +58,7 @@ class Estimate(NamedTuple):
     entities: float
     relations: float
     batch: float
+    walks: float = 0
 
 
 def memory_limit() -> float:
@@ -75,7 +77,7 @@ def memory_limit() -> float:
 def estimate_memory(agent: str, config: Any, data: Dataset) -> Estimate:
     """Of a plug-in, only the index is known."""
     costs = _COSTS.get(agent, _Costs())
-    fixed, facts = costs.fixed, costs.fact * data.num_facts
+    fixed, facts = costs.fixed, costs.fact * (data.num_facts + len(data.background))
     if agent not in FORECASTERS:
         return Estimate(fixed, facts, 0, 0, 0)
     shared, per_entity, per_relation = (costs.weight * count for count in _weights(agent, config, data))
@@ -87,9 +89,8 @@ def estimate_memory(agent: str, config: Any, data: Dataset) -> Estimate:
     if costs.state:
         per_relation += costs.state * 2 * config.window * config.width
     batch = _batch_bytes(agent, costs, config, data) if costs.score else 0
-    return Estimate(
-        fixed + shared, facts, per_entity * data.num_entities, per_relation * data.num_relations, batch
-    )
+    of_names = per_entity * data.num_entities, per_relation * data.num_relations
+    return Estimate(fixed + shared, facts, *of_names, batch, walk_bytes(config, data))
 
 
 def _weights(agent: str, config: Config, data: Dataset) -> tuple[int, int, int]:
@@ -139,13 +140,14 @@ def check_memory(agent: str, config: Config, data: Dataset) -> None:
         "entities": f"lower {_flag(width)}",
         "relations": "merge or leave out rare relations",
         "batch": f"lower {_flag('batch_size')}",
+        "walks": f"lower {' or '.join(map(_flag, walk_settings(config)))}",
     }
     sizes = {part: processes * getattr(estimate, part) for part in remedies}
     largest = sorted(filter(sizes.__getitem__, sizes), key=sizes.__getitem__, reverse=True)[:2]
     advice = [f"{remedies[part]} ({sizes[part] / 1e9:.1f} GB is for the {part})" for part in largest]
     if processes > 1:
         advice.insert(0, f"start fewer than {processes} processes")
-    if agent == "pathsum":
+    if agent == "pathsum" and largest[0] != "walks":
         advice.append(f"train {spelled('--agent titer', 'titer')}, which needs half as much for each fact")
     raise UserError(
         f"{agent} may need {needed / 1e9:.1f} GB for {data.num_facts:,} facts, "

@@ -12,7 +12,7 @@ from tkgrl._utils.arrays import Ints
 from tkgrl._utils.errors import UserError
 from tkgrl._utils.progress import report
 from tkgrl.data.columns import STEP
-from tkgrl.data.dataset import Dataset
+from tkgrl.data.dataset import Dataset, check_dated
 from tkgrl.data.graph.splits import check_forecastable, without_strays
 from tkgrl.evaluation.report import data_cautions
 from tkgrl.evaluation.tasks.base import task_named
@@ -120,6 +120,7 @@ def window_length(within: int | str | None, data: Dataset, task: str) -> tuple[i
     """Its steps, and any cautions. Refused if a run on `data` for `task` can give no outlook."""
     if task_named(task).has_own_splits:
         raise UserError(f"A run for the {task} task gives no chances. Train again with --task entity.")
+    check_dated(data, "An outlook")
     check_forecastable(data)
     if within is None:
         return max((int(np.ptp(data.valid[:, STEP])) + 1) // 4, 1), []

@@ -37,8 +37,14 @@ def evidence_graph(forecast: Forecast) -> networkx.MultiDiGraph[str]:
             if step.kind != "fact":
                 edges[here, step.to, step.kind] = {"kind": step.kind}
             for fact in step.facts if step.kind == "fact" else []:
-                key = (fact.subject, fact.object, f"{fact.time} {fact.relation}")
-                edges[key] = {"kind": "fact", "relation": fact.relation, "time": fact.time}
+                key = (
+                    fact.subject,
+                    fact.object,
+                    fact.relation if fact.time is None else f"{fact.time} {fact.relation}",
+                )
+                edges[key] = {"kind": "fact", "relation": fact.relation}
+                if fact.time is not None:
+                    edges[key]["time"] = fact.time
                 if rows := row_texts(fact):
                     edges[key]["rows"] = " | ".join(rows)
             here = step.to

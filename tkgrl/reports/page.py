@@ -44,7 +44,7 @@ def draw_times(forecast: Forecast) -> Axis | None:
     """Ages are on a log scale or an even one, whichever spreads them more widely."""
     now = forecast.query.time
     times = list(map(_times, forecast.answers))
-    if not (every := sorted({time for of_step in times for time in of_step})):
+    if now is None or not (every := sorted({time for of_step in times for time in of_step})):
         return None
     ages = _number(now) - np.array(list(map(_number, every)))
     ages = ages // max(np.gcd.reduce(ages), 1)  # In steps, whatever the unit of the labels.
@@ -61,7 +61,8 @@ def draw_times(forecast: Forecast) -> Axis | None:
 def _times(answer: Answer) -> list[str | int]:
     """Those of the facts behind its paths."""
     steps = [step for path in shown_paths(answer)[0] for step in path.steps]
-    return sorted({time for step in steps for time in (*step.times, *(fact.time for fact in step.facts))})
+    times = {time for step in steps for time in (*step.times, *(fact.time for fact in step.facts))}
+    return sorted(time for time in times if time is not None)
 
 
 def _number(time: str | int) -> int:

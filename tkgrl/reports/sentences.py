@@ -66,6 +66,8 @@ def sentence(path: EvidencePath, query: Query, answer: str) -> str:
     same = (lead.subject, lead.relation, lead.object) == tuple(
         answer if part is None else part for part in parts
     )
+    if lead.time is None:
+        return f"{'It is known already' if same else 'The two are linked'}: {clause}."
     return f"{'It has happened before' if same else 'The two have had other events'}: {clause}."
 
 

@@ -76,7 +76,7 @@ def fact_text(fact: Fact | Query) -> str:
     subject, relation, object_ = (
         "?" if name is None else name for name in (fact.subject, fact.relation, fact.object)
     )
-    return f"{fact.time}  {subject} --[{relation}]--> {object_}"
+    return ("" if fact.time is None else f"{fact.time}  ") + f"{subject} --[{relation}]--> {object_}"
 
 
 def row_texts(fact: Fact) -> list[str]:
@@ -144,6 +144,8 @@ def path_lines(path: EvidencePath, weight: str, query: Query, answer: str, inden
 
 def meaning(forecast: Forecast) -> str:
     """How to read the probabilities."""
+    if forecast.query.time is None:
+        return "Each probability is that of being a further answer, besides any that the training facts have."
     known = "" if forecast.known_until is None else f" Based on events up to {forecast.known_until}."
     return f"Each probability is conditional on such an event happening at that time.{known}"
 

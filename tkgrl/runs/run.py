@@ -16,11 +16,11 @@ from tkgrl.agents.base_config import CriticConfig
 from tkgrl.agents.reranked import Reranked
 from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.data.graph.history import History, HistoryMode
-from tkgrl.data.graph.splits import split_history
+from tkgrl.data.graph.splits import asked_facts, split_history
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.evaluation.critics import check_critic, top_predictions
-from tkgrl.evaluation.metrics import Breakdown, checked_breakdowns
-from tkgrl.evaluation.per_query import checked_target, details
+from tkgrl.evaluation.details import Details
+from tkgrl.evaluation.metrics import Breakdown
 from tkgrl.evaluation.protocol import Filter, Protocol
 from tkgrl.evaluation.report import data_cautions
 from tkgrl.evaluation.tasks.base import evaluator_for, task_named, validator_for
@@ -31,6 +31,7 @@ from tkgrl.forecasts.queries import Facts, facts_listed
 from tkgrl.interfaces.config import Config
 from tkgrl.interfaces.forecaster import Forecaster, build_model
 from tkgrl.registry import DEFAULT_TASK, FORECASTERS, forecaster_class
+from tkgrl.reports.rules import checked_rules_file, write_rules
 from tkgrl.runs.calibration import calibrate
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.storage import damaged
@@ -94,6 +95,7 @@ class Run(AsOf):
         by: Breakdown | Sequence[Breakdown] = (),
         per_query: str | os.PathLike[str] | None = None,
         within: int | str | None = None,
+        misses: bool = False,
     ) -> dict[str, Any]:
         """Rank one split. Returns `{split: metrics, "protocol": ...}`, and `train_seconds` once finished.
 
@@ -106,10 +108,14 @@ class Run(AsOf):
             by: Breakdowns to add under `by`: `relation`, `repeated`, `month` or `horizon`.
             per_query: A `.csv` or `.parquet` file to write, with the rank and probability of each answer.
             within: For the task `outlook`, which is `backtest_outlook`: the length of a window.
+            misses: Add why the answers that are not ranked first were missed: `misses` has the counts by
+                relation, and `miss_causes` the remedy and some examples of each cause.
         """
         if task == "outlook":
-            if (filter, history) != ("time-aware", "single-step") or by or per_query is not None:
-                raise UserError("The outlook task has no filter, history, breakdowns or per-query file.")
+            if (filter, history) != ("time-aware", "single-step") or by or misses or per_query is not None:
+                raise UserError(
+                    "The outlook task has no filter, history, breakdowns, misses or per-query file."
+                )
             return self.backtest_outlook(within, split, progress)
         if within is not None:
             raise UserError(
@@ -120,14 +126,9 @@ class Run(AsOf):
         saved = self.without_events
         evaluator = evaluator_for(saved.dataset, split, protocol, self.config)
         timing = {"train_seconds": self.metrics.get("train_seconds")} if self._folder.finished else {}
-        by = checked_breakdowns(by, saved.dataset)
-        file = None if per_query is None else checked_target(per_query)
+        details = Details.of(evaluator, by, per_query, misses)
         with showing(progress):
-            if by or file:
-                metrics, ranks = evaluator.measure_in_detail(saved.model)
-                metrics |= details(ranks, evaluator, by, file)
-            else:
-                metrics = evaluator.measure(saved.model)
+            metrics = details.measure(saved.model)
         result = {split: metrics, "agent": self.agent, "protocol": evaluator.describe(), **timing}
         return result | data_cautions(saved.dataset)
 
@@ -159,6 +160,8 @@ class Run(AsOf):
     def check_task(self, task: str) -> None:
         """Refuse a task that the model lacks, or whose held-out facts this run may have trained on."""
         task_named(task).check(type(self.model))
+        if task != self.task:
+            task_named(task).check_data(self.dataset)
         if task_named(task).trained_as != task_named(self.task).trained_as:
             raise UserError(
                 f"{self.path} was trained for the {self.task} task, whose splits are not those of the "
@@ -192,17 +195,25 @@ class Run(AsOf):
         history: HistoryMode = "single-step",
         sample: int = 20,
         progress: bool = False,
+        rules: str | os.PathLike[str] | None = None,
     ) -> list[dict[str, Any]]:
         """List, for each relation that is asked, the sequences of relations that the paths follow.
+
+        Each has its `support` and its `precision` on the split's facts.
 
         Args:
             split: `valid` or `test`.
             history: `single-step` shows all earlier facts, `multi-step` only those before the split.
             sample: How many queries of each relation to explain.
             progress: Report on standard error.
+            rules: A `.json` or `.csv` file to write them to.
         """
+        file = None if rules is None else checked_rules_file(rules)
         with showing(progress):
-            return patterns(self.without_events.model, *self._sampled(split, history, sample), sample)
+            found = patterns(self.without_events.model, *self._sampled(split, history, sample), sample)
+        if file is not None:
+            write_rules(found, file)
+        return found
 
     def beliefs(
         self, dataset: Dataset, split: str, history: HistoryMode, top: int, progress: bool = False
@@ -234,6 +245,8 @@ class Run(AsOf):
 
     def _learned_from(self, step: int) -> list[str]:
         data = self.without_events.dataset
+        if data.static:
+            return []
         uses = {
             "training": "The model has learned from what happened",
             "validation": "The model was chosen and calibrated by what happened",
@@ -252,7 +265,9 @@ class Run(AsOf):
         choose("split", split, ("valid", "test"))
         self.check_task(DEFAULT_TASK)
         data = self.without_events.dataset
-        return split_history(data, split, history), with_inverses(data.split(split), data.num_relations)
+        return split_history(data, split, history), with_inverses(
+            asked_facts(data, split), data.num_relations
+        )
 
 
 def saved_class(folder: RunFolder, plugin: str | type[Forecaster] | None) -> type[Forecaster]:

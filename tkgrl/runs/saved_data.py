@@ -27,12 +27,15 @@ def write_dataset(dataset: Dataset, names_file: Path, facts_file: Path) -> None:
         "left_out": dataset.left_out,
         "latest_place": dataset.latest_place,
         "undirected": dataset.undirected,
+        "asked_relations": dataset.asked_relations,
         "table": asdict(dataset.table) if dataset.table else None,
         "entities": dataset.entities.names,
         "relations": dataset.relations.names,
         "entity_details": dataset.entities.details,
     }
     arrays = {split: dataset.split(split) for split in SPLITS}
+    if len(dataset.background):
+        arrays["background"] = dataset.background
     if kept := dataset.kept:
         about["kept"] = {"columns": kept.columns, "texts": kept.texts}
         arrays |= {"kept_spans": kept.spans, "kept_cells": kept.cells}
@@ -61,6 +64,8 @@ def read_dataset(manifest: Manifest, names_file: Path, facts_file: Path) -> Data
             tuple(names.get("left_out", _left_out_by_notes(names["notes"]))),
             names.get("latest_place"),
             bool(names.get("undirected")),
+            facts.get("background", torch.empty(0)).numpy(),
+            tuple(map(int, names.get("asked_relations", ()))),
         )
     except (KeyError, TypeError, ValueError, AttributeError):
         raise damaged(names_file, f"does not fit {facts_file.name}") from None

@@ -14,7 +14,7 @@ import torch
 from tkgrl._utils.errors import is_out_of_memory
 from tkgrl.runs.storage import damaged
 
-FORMAT = 3
+FORMAT = 4
 
 # The settings that each format added, at the values under which an earlier run behaves as it did.
 ADDED_SETTINGS: dict[int, dict[str, Any]] = {
@@ -41,9 +41,10 @@ ADDED_SETTINGS: dict[int, dict[str, Any]] = {
         "most_facts": 500,
     },
     3: {"critic_trial": False},
+    4: {"candidates": "latest", "hops": 2, "merged_walk": False},
 }
 # The settings that each format removed. None of them changes the scores of trained weights.
-_REMOVED_SETTINGS = {2: (), 3: ("review_weight_decay",)}
+_REMOVED_SETTINGS = {2: (), 3: ("review_weight_decay",), 4: ()}
 # Before format 3, an agent had the settings of all algorithms. These are the algorithms that read each.
 _READERS_OF_SETTINGS = {
     "guided": ("log-reward",),

@@ -62,7 +62,7 @@ class PageLinks:
 
     def strike(self, fact: Fact) -> str | None:
         """This forecast again, without `fact`."""
-        if self.route != "/":
+        if self.route != "/" or fact.time is None:
             return None
         data = self.data
         subject, object_ = (self._id(getattr(fact, side), side) for side in SIDES)

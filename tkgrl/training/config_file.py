@@ -69,14 +69,12 @@ def absolute(path: str | os.PathLike[str]) -> str:
 def data_keys(source: Any, reading: Mapping[str, Any]) -> dict[str, Any]:
     """The keys by which a config loads `source` with the options `reading`, from any working folder."""
     sources = source if isinstance(source, list | tuple) else [source]
-    entities = reading.get("entities")
-    if not all(
-        isinstance(part, str | os.PathLike) for part in [*sources, "" if entities is None else entities]
-    ):
+    tables = {key: reading[key] for key in ("entities", "background") if reading.get(key) is not None}
+    if not all(isinstance(part, str | os.PathLike) for part in [*sources, *tables.values()]):
         return {"dataset": UNNAMED_DATA}
     names = [part if _is_dataset_name(part) else absolute(part) for part in sources]
     keys = {"dataset": names[0] if len(names) == 1 else names, **reading}
-    return keys if entities is None else keys | {"entities": absolute(entities)}
+    return keys | {key: absolute(path) for key, path in tables.items()}
 
 
 def _is_dataset_name(source: str | os.PathLike[str]) -> bool:

@@ -17,8 +17,8 @@ from tkgrl.data.columns import (
     STEP,
     queries_of,
 )
-from tkgrl.data.dataset import Dataset, with_inverses
-from tkgrl.data.graph.history import History
+from tkgrl.data.dataset import Dataset, check_dated, with_inverses
+from tkgrl.data.graph.splits import view_of
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.interfaces.config import Config
@@ -84,7 +84,7 @@ def cutoff(run: Run) -> str | None:
     data, (crowd, few) = run.dataset, _sample(run.dataset)
     query = crowd[few[[crowd[few, QUERY_STEP].argmax()]]]
     first = data.test[0, STEP]
-    view = History.of(data.facts, data.num_entities, data.num_relations).until(first)
+    view = view_of(data, data.facts).until(first)
     expected = run.score(query, history=np.concatenate([data.train, data.valid]))
     return _moved(run.model.log_probabilities(view, query), expected, "with facts past the multi-step cutoff")
 
@@ -124,6 +124,7 @@ def check_forecaster(agent: AgentSource, dataset: DatasetSource = "demo", **sett
         settings: Fields of the agent's config.
     """
     data = load_dataset(dataset)
+    check_dated(data, "The check for leaks of the future")
     other = data.test.copy()
     other[:, OBJECT] = (other[:, OBJECT] + 1) % data.num_entities
     with tempfile.TemporaryDirectory() as folder:

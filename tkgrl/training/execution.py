@@ -4,10 +4,11 @@ from dataclasses import asdict
 from typing import Any
 
 from tkgrl._utils.errors import UserError, is_out_of_memory
-from tkgrl._utils.progress import report
+from tkgrl._utils.progress import report, showing
 from tkgrl.agents.base_config import is_on_trial
 from tkgrl.data.catalog import benchmarks
 from tkgrl.data.graph.splits import common_base
+from tkgrl.evaluation.advice import search_advice
 from tkgrl.evaluation.baselines import baseline_metrics, new_answers
 from tkgrl.evaluation.metrics import split_metrics
 from tkgrl.evaluation.protocol import Protocol
@@ -107,9 +108,11 @@ def _train(plan: Plan, folder: RunFolder, model: Forecaster) -> Forecaster:
         # A temperature can merge scores that differed in their last bit, so such a model is ranked again.
         valid = end.best if model.normalised and run.model is model else None
         wants_baselines = folder.manifest().baselines
-        metrics = _ranked_metrics(
-            run, valid, data.name not in benchmarks() if wants_baselines is None else wants_baselines
-        )
+        if wants_baselines is None:
+            wants_baselines = data.name not in benchmarks() and not data.static
+        metrics = _ranked_metrics(run, valid, wants_baselines)
+        with showing(False):
+            metrics |= {"advice": advice} if (advice := search_advice(run.model, data)) else {}
     else:
         metrics = run.evaluate("valid") | run.evaluate("test")
     folder.finish(metrics | record)

@@ -15,8 +15,8 @@ from tkgrl._utils.distributed import process_group
 from tkgrl._utils.seeding import seeded
 from tkgrl._utils.settings import divergence
 from tkgrl.data.columns import RELATION
-from tkgrl.data.dataset import Dataset
-from tkgrl.data.graph.history import History
+from tkgrl.data.dataset import Dataset, asked_among
+from tkgrl.data.graph.splits import view_of
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.evaluation.metrics import METRICS
 from tkgrl.evaluation.tasks.base import tasks_of, validator_for
@@ -263,7 +263,7 @@ class Refitter(Trainer):
 
     def _training_view(self, dataset: Dataset) -> dict[str, Any]:
         facts = dataset.facts
-        return {"facts": facts, "history": History.of(facts, dataset.num_entities, dataset.num_relations)}
+        return {"facts": asked_among(dataset, facts), "history": view_of(dataset, facts)}
 
     def _goes_on(self, phase: Phase) -> bool:
         return not phase.chooses and self._at.epoch < self._kept_epochs[self._at.phase]

@@ -11,7 +11,7 @@ from tkgrl._utils.distributed import process_group
 from tkgrl._utils.errors import UserError, quoted, spelled
 from tkgrl._utils.files import checked_path
 from tkgrl._utils.settings import build_config, check_savable, field_types
-from tkgrl.data.dataset import Dataset
+from tkgrl.data.dataset import Dataset, check_dated
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.tables.options import OPTIONS, TableOptions
 from tkgrl.evaluation.tasks.base import Task, task_named
@@ -25,6 +25,7 @@ from tkgrl.training.config_file import UNNAMED_DATA, read_config
 from tkgrl.training.critics import admit_critic, check_same_critic
 from tkgrl.training.optimiser_classes import optimiser_class
 from tkgrl.training.settings import (
+    check_readable,
     check_setting_names,
     check_takes,
     check_trainable,
@@ -124,8 +125,12 @@ def _fresh(request: Request, critic: Run | None) -> Plan:
     if folder is not None:
         folder.check_unused()
 
-    data = task.data(load_dataset("demo" if request.dataset is None else request.dataset, **reading), config)
-    config = kind.config_class.from_choices(choices, config.defaults_for(data.train))
+    data = load_dataset("demo" if request.dataset is None else request.dataset, **reading)
+    check_readable(name, kind, task, data)
+    _check_dated_options(request, data)
+    data = task.data(data, config)
+    suited = task.suited(config, data, choices)
+    config = kind.config_class.from_choices(choices, suited.defaults)
     admit_critic(critic, name, config, data)
     check_trainable(name, kind, config, choices, data)
     idle = idle_settings(kind.config_class, config, choices)
@@ -145,7 +150,7 @@ def _fresh(request: Request, critic: Run | None) -> Plan:
         device=request.device,
         outside=code,
         config_name=request.file_name,
-        notes=(*data.notes, *notes, *config.training_notes(choices)),
+        notes=(*data.notes, *suited.notes, *notes, *config.training_notes(choices)),
     )
 
 
@@ -191,6 +196,13 @@ def _resumed(request: Request, critic: Run | None) -> Plan:
         check_same(
             "the data", f"{manifest.dataset} {manifest.fingerprint}", f"{data.name} {data.fingerprint}"
         )
+    else:
+        saved = folder.dataset()
+        check_same(
+            "the relations", *([each.relations[r] for r in each.asked_relations] for each in (saved, data))
+        )
+    if request.refit or request.baselines:
+        _check_dated_options(request, folder.dataset())
 
     if critic is not None:
         check_same_critic(folder, critic)
@@ -222,3 +234,13 @@ def _check_options(request: Request, kind: type[Forecaster], task: Task) -> None
         raise UserError(f"A run for the {task.name} task cannot take a critic. Leave out --critic.")
     if request.baselines and not task.has_baselines:
         raise UserError(f"Recurrency and popularity do not have the {task.name} task. Leave out --baselines.")
+
+
+def _check_dated_options(request: Request, data: Dataset) -> None:
+    for flag, is_given in {
+        "--refit": request.refit,
+        "--baselines": request.baselines,
+        "--critic": request.critic,
+    }.items():
+        if is_given:
+            check_dated(data, flag, " Leave it out.")

@@ -31,7 +31,7 @@ from tkgrl.agents.pathsum.time_scales import TimedQueries, TimeScales
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.data.attributes import Attributes
 from tkgrl.data.columns import OBJECT, STEP, queries_of
-from tkgrl.data.dataset import Dataset, with_inverses
+from tkgrl.data.dataset import Dataset, check_dated, with_inverses
 from tkgrl.data.graph.history import History
 from tkgrl.data.graph.splits import check_forecastable
 from tkgrl.data.loading import DatasetSource, load_dataset
@@ -210,7 +210,12 @@ def _loaded(tables: Sequence[DatasetSource], reading: dict[str, Any]) -> list[Da
         )
         is_benchmark = any(file.stem.lower() == "train" for file in files)
         sources += [file for file in files if file.name[0] != "."] if files and not is_benchmark else [source]
-    return [load_dataset(source, **reading) for source in sources]
+    datasets = [load_dataset(source, **reading) for source in sources]
+    for data in datasets:
+        check_dated(data, "Pretraining")
+        if len(data.background) or data.asked_relations:
+            raise UserError("Pretraining takes no background or relations. Leave that out.")
+    return datasets
 
 
 class _Pretrainer:

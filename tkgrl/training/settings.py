@@ -8,8 +8,9 @@ from typing import Any, Literal, get_args, get_origin
 from tkgrl._utils.errors import UserError, quoted
 from tkgrl._utils.plugins import code_name
 from tkgrl._utils.settings import field_types, flag, name_taken
-from tkgrl.data.dataset import Dataset
+from tkgrl.data.dataset import Dataset, check_dated
 from tkgrl.data.tables.options import OPTIONS
+from tkgrl.evaluation.tasks.base import Task
 from tkgrl.interfaces.config import Config, UserChoices
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.models.memory import check_memory
@@ -65,6 +66,19 @@ def check_takes(agent: str, config_class: type, keys: Iterable[str]) -> None:
             raise UserError(
                 f"{agent} has no {key} to choose. That is a setting of titer, or an Agent of your own."
             )
+
+
+def check_readable(agent: str, kind: type[Forecaster], task: Task, data: Dataset) -> None:
+    """Refuse facts without a time to a `task`, or to the class `kind` called `agent`, that needs times."""
+    task.check_data(data)
+    if kind.reads_background:
+        return
+    agents = "train --agent pathsum, titer or cluster"
+    check_dated(data, agent, f" For that, {agents}.")
+    if len(data.background):
+        raise UserError(
+            f"{agent} needs times, so it cannot read background facts. Leave those out, or {agents}."
+        )
 
 
 def check_trainable(

@@ -31,10 +31,10 @@ from tkgrl.interfaces.forecaster import Forecaster, Space, build_model
 from tkgrl.registry import DEFAULT, forecaster_class, forecaster_name
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.storage import NotWritten
-from tkgrl.runs.upgrades import FORMAT, upgraded_settings
+from tkgrl.runs.upgrades import upgraded_settings
 from tkgrl.training.config_file import absolute, data_keys
 from tkgrl.training.loop import Trainer
-from tkgrl.training.settings import check_takes, check_trainable, named_code
+from tkgrl.training.settings import check_readable, check_takes, check_trainable, named_code
 from tkgrl.training.study import FAILURE, HOW_TO_GO_ON, due_trials, open_study, save_best
 
 if TYPE_CHECKING:
@@ -88,12 +88,15 @@ def tune_settings(
     check_savable(base)
     for key, values in varied.items():
         config_with({key: values[0]}, {})
-    data = task_named(task).data(load_dataset(dataset, **reading), base)
-    suited = base.defaults_for(data.train)
+    data = load_dataset(dataset, **reading)
+    check_readable(name, kind, task_named(task), data)
+    data = task_named(task).data(data, base)
+    suited = task_named(task).suited(base, data, UserChoices(fixed, code)).defaults
     base = config_with({}, suited)
     check_trainable(name, kind, base, UserChoices(fixed, code), data)
     protocol = validator_for(data, task, base).describe()
-    about = {"agent": name, "task": task, "data": data.fingerprint, "settings": asdict(base), "space": varied}
+    facts = " for ".join([data.fingerprint, *protocol.get("relations", ())])
+    about = {"agent": name, "task": task, "data": facts, "settings": asdict(base), "space": varied}
     defaults = {
         key: getattr(base, key)
         for key, values in varied.items()
@@ -101,7 +104,7 @@ def tune_settings(
     }
 
     def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
-        version = FORMAT if "critic_trial" in saved else 1  # A study does not record its format.
+        version = 3 if "critic_trial" in saved else 1  # A study does not record its format.
         settings = upgraded_settings(saved, version, field_types(kind.config_class), has_critic=False)
         if settings == saved or settings.get("algorithm") != getattr(base, "algorithm", None):
             return settings

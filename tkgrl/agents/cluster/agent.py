@@ -17,12 +17,13 @@ from tkgrl.agents.cluster.config import ClusterConfig
 from tkgrl.agents.cluster.reasoner import Clues, Reasoner, choose_paths, clue_graphs
 from tkgrl.agents.cluster.searcher import Searcher, SearchPolicy
 from tkgrl.algorithms.log_reward import check_not_negative
-from tkgrl.data.columns import OBJECT, QUERY_STEP, RELATION, STEP, SUBJECT, queries_of
+from tkgrl.data.columns import ALWAYS, OBJECT, QUERY_STEP, RELATION, STEP, SUBJECT, queries_of
 from tkgrl.data.dataset import with_inverses
 from tkgrl.data.graph.history import History
 from tkgrl.envs.walk import Walker, Walks
-from tkgrl.interfaces.forecaster import Forecaster, Names, Space
+from tkgrl.interfaces.forecaster import Forecaster, Names, Space, locked
 from tkgrl.interfaces.paths import ClueGraph, Hop, Path, Support, over_all_dates
+from tkgrl.interfaces.searching import SearchLimits, beam_limits
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
 
 _UNREACHED = 1e-3  # What Stage 1 gives an entity besides its paths.
@@ -43,6 +44,7 @@ class ClusterModel(Forecaster):
     """Searches the past for clue paths, and ranks the answers from the dated graphs that they form."""
 
     config_class = ClusterConfig
+    reads_background = True
     search_space: ClassVar[Space] = {
         "learning_rate": (0.0003, 0.02),
         "hops": [1, 2],
@@ -98,8 +100,17 @@ class ClusterModel(Forecaster):
     @torch.no_grad()
     def reached(self, history: History, queries: Ints) -> Floats:
         walked = self.stages(history, queries).searched > 0
-        walked &= history.degree(queries[:, SUBJECT])[:, None] > 0
+        walked &= history.has_facts(queries[:, SUBJECT])[:, None]
         return np.exp(self.log_probabilities(history, queries)) * walked
+
+    def search_limits(self) -> SearchLimits:
+        return beam_limits(
+            self.config.rules, f"a higher --delta ({self.config.delta:,}), and no limit on --reach"
+        )
+
+    def walks_reach(self, history: History, queries: Ints) -> Bools:
+        with locked(self):
+            return self.stages(history, queries).searched > 0
 
     @torch.no_grad()
     def support(self, history: History, query: Ints, answers: Ints, limit: int) -> list[Support]:
@@ -119,7 +130,8 @@ class ClusterModel(Forecaster):
     @torch.no_grad()
     def clues(self, history: History, query: Ints) -> list[ClueGraph]:
         clues: Clues = clue_graphs(*self.search(history, query[None]), self.config.graphs)
-        edges = np.stack([clues.source, clues.relation, clues.target, query[QUERY_STEP] - clues.gap], axis=1)
+        steps = np.where(clues.gap > 0, query[QUERY_STEP] - clues.gap, ALWAYS)
+        edges = np.stack([clues.source, clues.relation, clues.target, steps], axis=1)
         edges = edges[clues.relation < self.num_relations]
         return [
             list(map(tuple, edges[edges[:, STEP] == step].tolist())) for step in np.unique(edges[:, STEP])

@@ -7,6 +7,7 @@ from tkgrl._utils import limits
 from tkgrl._utils.errors import UserError
 from tkgrl._utils.settings import setting
 from tkgrl.agents.base_config import ShapingConfig
+from tkgrl.envs.candidates import CANDIDATES_HELP, CandidateRule
 from tkgrl.envs.walk import WalkRules
 
 
@@ -18,8 +19,9 @@ class ClusterConfig(ShapingConfig):
     shaping: bool = setting(False, "add the Dirichlet bonus for the time of the last hop to the reward")
 
     hops: int = setting(1, "length of a clue path (I)", 1, limits.HOPS)
-    first_actions: int = setting(500, "latest facts offered on the first hop", 1, limits.ACTIONS)
+    first_actions: int = setting(500, "facts offered on the first hop", 1, limits.ACTIONS)
     max_actions: int = setting(50, "actions on each later hop, staying included", 2, limits.ACTIONS)
+    candidates: CandidateRule = setting("latest", CANDIDATES_HELP)
     delta: int = setting(3, "most steps between the facts of successive hops (Delta)", 0, limits.STEPS)
     reach: int = setting(0, "most steps back that a clue may lie (m); 0 is the whole past", 0, limits.STEPS)
     reach_repeats: int = setting(
@@ -65,4 +67,5 @@ class ClusterConfig(ShapingConfig):
             delta=self.delta,
             reach=self.reach or None,
             reach_repeats=self.reach_repeats or None,
+            candidates=self.candidates,
         )

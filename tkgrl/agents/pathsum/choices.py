@@ -88,11 +88,16 @@ def open_choices(
     return Choices(traces, queries, leads[0], offsets, partners, actions)
 
 
-def weighed(choices: Choices, logits: Sequence[torch.Tensor]) -> Choices:
-    """`choices`, with one softmax over the `logits` of each query's open actions."""
+def weighed(choices: Choices, logits: Sequence[torch.Tensor], goes_on: bool = True) -> Choices:
+    """`choices`, with one softmax over the `logits` of each query's open actions.
+
+    Unless a walk `goes_on` from a partner, it can only stop there.
+    """
+    is_open = [part.open() for part in choices.actions]
+    is_open[1][:, 1:] &= goes_on
     weights = [
-        table.clamp(-_LOGIT_BOUND, _LOGIT_BOUND).exp() * like(table, part.open())
-        for part, table in zip(choices.actions, logits, strict=True)
+        table.clamp(-_LOGIT_BOUND, _LOGIT_BOUND).exp() * like(table, mask)
+        for mask, table in zip(is_open, logits, strict=True)
     ]
     share = 1 / choices.totals(*weights)[:, None]
     for part, weight in zip(choices.actions, weights, strict=True):

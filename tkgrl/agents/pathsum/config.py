@@ -2,24 +2,56 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any, Literal, Self
 
 from tkgrl._utils import limits
 from tkgrl._utils.arrays import Ints
 from tkgrl._utils.errors import UserError
-from tkgrl._utils.settings import setting
+from tkgrl._utils.settings import flag, setting
 from tkgrl.agents.base_config import CriticConfig, critic_use
-from tkgrl.data.dataset import Dataset
+from tkgrl.data.dataset import Dataset, asked_among
 from tkgrl.data.one_shot import OneShotSettings
-from tkgrl.interfaces.config import UserChoices
+from tkgrl.envs.depth import SHORT, depth_of
+from tkgrl.interfaces.config import Suited, UserChoices
 
 Estimator = Literal["exact", "reinforce"]
 _MANY_FACTS = 50_000
+
+_OF_MERGED_WALK = (
+    "states",
+    "state_facts",
+    "walk_width",
+    "walk_queries",
+    "walk_batch_size",
+    "walk_learning_rate",
+)
+_OF_ROUTES = (
+    *("partners", "groups", "width", "estimator", "rollouts", "hidden_share", "epoch_queries", "batch_size"),
+    *("learning_rate", "weight_decay", "start", "statistics", "count_rows"),
+    *("review", "review_share", "review_width", "review_candidates", "review_queries", "review_bound"),
+)
+# In a static graph the merged walk is the whole policy, so it is given more.
+_IF_STATIC = {"review": False, "states": 256, "state_facts": 256, "walk_queries": 100_000}
+_QUERIES_A_FACT, _FEWEST_QUERIES = 8, 2_000  # In an epoch of the merged walk on a small graph.
 
 
 @dataclass(frozen=True)
 class PathSumConfig(OneShotSettings, CriticConfig):
     epochs: int = setting(3, "passes over the training facts in each phase; 2 from 50,000 facts", 0, 100_000)
+
+    hops: int = setting(2, "the longest path; if not given, what the data calls for", 1, limits.HOPS)
+    merged_walk: bool = setting(
+        False, "walk fact by fact too; on past two hops, and where the data calls for it"
+    )
+    states: int = setting(128, "entities that the merged walk keeps after each hop", 1, limits.BEAM)
+    state_facts: int = setting(64, "facts that it is offered at each, by relation", 1, limits.ACTIONS)
+    walk_width: int = setting(32, "width of its network", 1, limits.WIDTH)
+    walk_queries: int = setting(
+        15_000, "training queries in each of its epochs; fewer on small data", 1, limits.ROWS
+    )
+    walk_batch_size: int = setting(32, "training queries in each of its updates", 1, 4096)
+    walk_learning_rate: float = setting(0.01, "its peak learning rate", 0, 10)
 
     partners: int = setting(
         48, "partners of the subject that the policy weighs one by one", 1, limits.ACTIONS
@@ -53,8 +85,32 @@ class PathSumConfig(OneShotSettings, CriticConfig):
     def defaults_for(cls, facts: Ints) -> dict[str, Any]:
         return {"epochs": 2} if len(facts) >= _MANY_FACTS else {}
 
+    def suited_to(self, data: Dataset, choices: UserChoices) -> Suited:
+        """The depth that the data calls for, unless the user has settled that."""
+        given, defaults, notes = choices.settings, self.defaults_for(data.train), []
+        has_undated = data.static or len(data.background) > 0
+        if has_undated:
+            defaults["merged_walk"] = True
+        if "hops" not in given and given.get("merged_walk", True):
+            depth = depth_of(data, self.partners)
+            defaults["hops"] = depth.hops
+            defaults["merged_walk"] = has_undated or depth.buried or depth.hops > SHORT
+            notes.append(f"PathSum walks up to {depth.hops} hops, since {depth.reason} (--hops)")
+        if data.static:
+            defaults |= _IF_STATIC
+            if idle := [flag(name) for name in _OF_ROUTES if given.get(name, False) is not False]:
+                notes.append(
+                    f"a static graph has only the merged walk, so it has no use for {', '.join(idle)}"
+                )
+        enough = max(_QUERIES_A_FACT * len(asked_among(data, data.train)), _FEWEST_QUERIES)
+        if defaults.get("merged_walk") or self.merged_walk:
+            defaults["walk_queries"] = min(defaults.get("walk_queries", PathSumConfig.walk_queries), enough)
+        return Suited(defaults, tuple(notes))
+
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.hops > SHORT and not self.merged_walk:
+            raise UserError(f"Only the merged walk goes past {SHORT} hops. Leave merged_walk on.")
         if 0 < self.review_bound <= 1:
             raise UserError(
                 "review_bound must be above 1, or 0 for no bound. To do without it, give --no-review."
@@ -79,6 +135,8 @@ class PathSumConfig(OneShotSettings, CriticConfig):
     @classmethod
     def from_choices(cls, choices: UserChoices, defaults: Mapping[str, Any]) -> Self:
         settings = dict(choices.settings)
+        if isinstance(hops := settings.get("hops"), Integral) and int(hops) > SHORT:
+            settings.setdefault("merged_walk", True)
         if "optimiser" in settings:
             settings.setdefault("muon", False)  # It would keep nine in ten weights from that optimiser.
         config = super().from_choices(replace(choices, settings=settings), defaults)
@@ -88,6 +146,8 @@ class PathSumConfig(OneShotSettings, CriticConfig):
         yield from super().unmet_needs(choices)
         if self.estimator != "reinforce":
             yield "rollouts", "the estimator reinforce"
+        if not self.merged_walk:
+            yield from ((name, flag("merged_walk")) for name in _OF_MERGED_WALK)
 
     def training_notes(self, choices: UserChoices) -> Iterator[str]:
         if choices.settings.get("start", "auto") == "auto" and self.why_not_pretrained:
@@ -98,6 +158,10 @@ class PathSumConfig(OneShotSettings, CriticConfig):
 
     def check_training(self, agent: str, choices: UserChoices, data: Dataset) -> None:
         super().check_training(agent, choices, data)
+        if not self.merged_walk and (data.static or len(data.background)):
+            raise UserError(
+                f"Only the merged walk of {agent} crosses facts without a time. Leave merged_walk on."
+            )
         if self.reward != "sparse" or critic_use(self) in ("potential", "baseline"):
             raise UserError(
                 f"{agent} is paid only for hits, with a critic as its teacher or reward. "

@@ -1,20 +1,22 @@
-"""How PathSum trains: from any pretrained start, first the policy and then the review."""
+"""How PathSum trains: from any pretrained start, the policy, then the review, then any merged walk."""
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 import torch
 
-from tkgrl._utils.arrays import Ints, distinct_queries
+from tkgrl._utils.arrays import Floats, Ints, distinct_queries
 from tkgrl._utils.distributed import process_group
-from tkgrl._utils.tensors import numbers
+from tkgrl._utils.tensors import as_numpy, numbers
 from tkgrl._utils.workers import one_ahead
 from tkgrl.agents.base_config import critic_use, taught
 from tkgrl.agents.pathsum.choices import Choices, sampled_reward
 from tkgrl.agents.pathsum.config import PathSumConfig
+from tkgrl.agents.pathsum.deep.training import walk_phase
+from tkgrl.agents.pathsum.deep.walk import MergedWalk
 from tkgrl.agents.pathsum.inputs import Inputs
 from tkgrl.agents.pathsum.network import Network
 from tkgrl.agents.pathsum.policy import PathSumPolicy
@@ -124,6 +126,18 @@ class PathSumTraining:
 
         optimisation = self._optimisation(review.network, _REVIEW_WEIGHT_DECAY)
         return Phase("review", config.epochs, batches, run_epoch, optimisation, prepare, optional=True)
+
+    def walk_phase(self, walk: MergedWalk, policy: PathSumPolicy) -> Phase:
+        """The walk learns beside the finished policy, so it takes on only what that cannot do."""
+
+        @torch.no_grad()
+        def by_routes(rows: Ints, rng: np.random.Generator) -> tuple[TimedQueries, Floats]:
+            facts = self.facts[rows].astype(np.int64)
+            asked = self._asked(queries_of(facts), rng)
+            return asked, as_numpy(policy.eval()(self.traces, asked).probability(facts[:, OBJECT]))
+
+        phase = walk_phase(walk, self.config, self.traces.history, self.facts, by_routes)
+        return replace(phase, optional=True)
 
     def _policy_update(self, choices: Choices, facts: Ints, rng: np.random.Generator) -> Update:
         config, answers, credit = self.config, facts[:, OBJECT], None

@@ -47,9 +47,11 @@ class PathSumPolicy(nn.Module):
 
     leads: torch.Tensor  # [leads, 2 * relations]
 
-    def __init__(self, network: Network, partners: int, num_relations: int, has_attributes: bool) -> None:
+    def __init__(
+        self, network: Network, partners: int, num_relations: int, has_attributes: bool, hops: int = 2
+    ) -> None:
         super().__init__()
-        self.network, self.partners = network, partners
+        self.network, self.partners, self._hops = network, partners, hops
         self._has_attributes = has_attributes
         self._routes = usable(SUBJECT_ROUTES, has_attributes), usable(PARTNER_ROUTES, has_attributes)
         is_portable = isinstance(network, PortableNetwork)
@@ -74,7 +76,7 @@ class PathSumPolicy(nn.Module):
             logits = 1 + at_subject * len(SPEEDS), 1 + at_partner * len(SPEEDS)
             network = Network(_plain_reader(has_attributes), num_relations, config.width, *logits)
             network.entity_out.bias.data[1:] -= HEAD_START
-        return cls(network, config.partners, num_relations, has_attributes)
+        return cls(network, config.partners, num_relations, has_attributes, config.hops)
 
     def forward(self, traces: Traces, queries: TimedQueries) -> Choices:
         return self.weigh(*self.features(traces, queries))
@@ -111,7 +113,7 @@ class PathSumPolicy(nn.Module):
                 table.index_select(1, to_device(columns, table.device))
                 for table, columns in zip(logits, self._columns, strict=True)
             ]
-        return weighed(choices, logits)
+        return weighed(choices, logits, goes_on=self._hops > 1)
 
     def choose_leads(self, traces: Traces, queries: TimedQueries, answers: Ints) -> None:
         self.leads.copy_(torch.from_numpy(ranked_leads(traces, queries, answers, len(self.leads))))

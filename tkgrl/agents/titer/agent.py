@@ -52,11 +52,12 @@ class Titer(SteppingAgent):
 
     def phases(self, context: Context) -> list[Phase]:
         [phase] = super().phases(context)
-        self.inductive.fit(context.facts, self.network.entities)
+        known = context.history.all_facts()
+        self.inductive.fit(known, self.network.entities)
 
         def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
             yield from phase.run_epoch(epoch, rng)
-            self.inductive.fit(context.facts, self.network.entities)
+            self.inductive.fit(known, self.network.entities)
 
         return [replace(phase, run_epoch=run_epoch)]
 

@@ -127,8 +127,8 @@ class AppendedHistory(History):
         later = self._tail.latest_facts(relations)
         return np.where(later >= 0, later, self._base.latest_facts(relations))
 
-    def are_partners(self, entities: Ints, now: ArrayLike, others: Windows) -> Bools:
-        return self._tail.are_partners(entities, now, others) | self._base.are_partners(entities, now, others)
+    def _have_met(self, entities: Ints, now: ArrayLike, others: Windows) -> Bools:
+        return self._tail._have_met(entities, now, others) | self._base._have_met(entities, now, others)
 
     def strongest_partners(
         self, subjects: Ints, relations: Ints, before: Ints, limit: int, half_life: float
@@ -172,7 +172,7 @@ class AppendedHistory(History):
         return latest_steps
 
     def object_counts(self, relations: Ints, decay: float = 0.0) -> Floats:
-        counts = np.zeros((len(relations), self.num_entities))
+        counts = self._background_counts(relations)
         latest = np.full(len(relations), -1)
         for part in (self._tail, self._base):
             edges = part._index.by_relation

@@ -1,6 +1,6 @@
 """Views of the facts, which are the only way in which a model reads them. A `History` ends at a cutoff."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from tkgrl._kernels.scans import Edges
 from tkgrl._utils import limits
 from tkgrl._utils.arrays import Bools, Floats, Ints, owners
 from tkgrl.data.columns import STEP, by_step
+from tkgrl.data.graph.background import Background
 from tkgrl.data.graph.index import FactIndex
 
 HistoryMode = Literal["single-step", "multi-step"]
@@ -69,10 +70,13 @@ class History:
     Each fact is there as its inverse too, whose relation id is `num_relations` higher. A view costs nothing
     to make and can only be narrowed. Equal views hash alike, so they can key a cache. Ragged results have
     `offsets`: the items of row i are `offsets[i]:offsets[i + 1]`, latest first.
+
+    Facts without a time are its `background`, if it has any. Only the methods that say so read those.
     """
 
     _index: FactIndex
     cutoff: int = limits.STEPS
+    background: Background | None = None
 
     @classmethod
     def of(cls, facts: Ints, num_entities: int, num_relations: int) -> Self:
@@ -91,12 +95,37 @@ class History:
 
     def until(self, step: int) -> "History":
         """The part of this view that is before `step`."""
-        return type(self)(self._index, min(self.cutoff, int(step)))
+        return type(self)(self._index, min(self.cutoff, int(step)), self.background)
+
+    def with_background(self, background: Background | None) -> "History":
+        """The same dated facts, beside another `background`."""
+        return replace(self, background=background)
+
+    def background_edges(self, entities: Ints, now: ArrayLike, limit: ArrayLike) -> Windows:
+        """At most `limit` background edges of each of `entities`, for a query at `now`. Their gap is 0."""
+        rows = len(entities)
+        if self.background is None:
+            return Windows(np.zeros(rows + 1, dtype=np.int64), *np.empty((3, 0), dtype=np.int32))
+        columns = (_column(values, rows) for values in (entities, now, limit))
+        offsets, relation, entity = self.background.edges_from(*columns)
+        return Windows(offsets, relation, entity, np.zeros_like(entity))
+
+    def has_facts(self, entities: Ints, now: ArrayLike = limits.STEPS) -> Bools:
+        """Whether each of `entities` has a fact before the step `now`, or one in the background."""
+        return (self.degree(entities, now) > 0) | (
+            np.diff(self.background_edges(entities, now, 1).offsets) > 0
+        )
 
     def facts(self) -> Ints:
         """The visible facts [F, 4] in time order, read-only and without inverses."""
         facts = self._index.facts
         return facts[: np.searchsorted(facts[:, STEP], self.cutoff)]
+
+    def all_facts(self) -> Ints:
+        """Those of the background, whose step is -1, and then `facts`."""
+        return (
+            self.facts() if self.background is None else np.concatenate([self.background.facts, self.facts()])
+        )
 
     def steps(self) -> Ints:
         """The steps that have visible facts, in order."""
@@ -123,6 +152,13 @@ class History:
         inverse = (edges.relation[of_step] + relations) % (2 * relations)
         columns = edges.object[of_step], inverse, np.full(end - start, entity), edges.step[of_step]
         return np.stack(columns, axis=1, dtype=np.int64), edges.rows[of_step]
+
+    def all_edges_into(self, entity: int) -> Ints:
+        """[n, 4]: those of `edges_into`, and then those of the background."""
+        dated = self.edges_into(entity)[0]
+        return (
+            dated if self.background is None else np.concatenate([dated, self.background.edges_into(entity)])
+        )
 
     def latest_edges(
         self,
@@ -186,7 +222,16 @@ class History:
         return latest_of_each[rows]
 
     def are_partners(self, entities: Ints, now: ArrayLike, others: Windows) -> Bools:
-        """Whether each entity of a row of `others` shares a fact before `now` with that row's entity."""
+        """Whether each entity of a row of `others` shares a fact with that row's entity.
+
+        The fact is before `now`, or in the background.
+        """
+        dated = self._have_met(entities, now, others)
+        if self.background is None:
+            return dated
+        return dated | self.background.are_partners(entities, others.offsets, others.entity)
+
+    def _have_met(self, entities: Ints, now: ArrayLike, others: Windows) -> Bools:
         edges = self._index.first_meetings
         starts, ends, _ = self._ranges(edges, entities, now)
         return scans.among_partners(edges, starts, ends, others.offsets, others.entity, starts.argsort())
@@ -240,13 +285,19 @@ class History:
     def object_counts(self, relations: Ints, decay: float = 0.0) -> Floats:
         """How often each entity was the object of each of `relations`: [relations, entities].
 
-        A fact that is gap steps older than its relation's latest counts (1 + gap) ** -`decay`.
+        A fact that is gap steps older than its relation's latest counts (1 + gap) ** -`decay`, and one of
+        the background counts 1.
         """
         edges = self._index.by_relation
         starts, ends, _ = self._ranges(edges, relations, self.cutoff)
-        counts = np.zeros((len(relations), self.num_entities))
+        counts = self._background_counts(relations)
         scans.add_object_counts(edges, starts, ends, float(decay), counts)
         return counts
+
+    def _background_counts(self, relations: Ints) -> Floats:
+        if self.background is None:
+            return np.zeros((len(relations), self.num_entities))
+        return self.background.object_counts(relations)
 
     def _matching(self, subjects: Ints, column: Ints, wanted: Ints) -> tuple[Ints, Ints]:
         """Offsets and positions of each subject's visible edges whose `column` is as its row wants."""

@@ -20,7 +20,7 @@ _Derived = TypeVar("_Derived")
 _LEAST_SHARED = 20_000  # Facts. Each process sorts fewer for itself.
 
 
-def _scrambled(relation: Ints, object_: Ints, step: Ints) -> Ints:
+def scrambled(relation: Ints, object_: Ints, step: Ints) -> Ints:
     """An order within a step that favours neither low ids nor early rows, for caps that fall inside one."""
     code = (step.astype(np.int64) * 2 * limits.RELATIONS + relation) * 8_388_617 + object_
     mixed = code.view(np.uint64)
@@ -41,7 +41,8 @@ def _next_steps(facts: Ints) -> Ints:
     return steps
 
 
-def _offsets(groups: Ints, count: int) -> Ints:
+def group_offsets(groups: Ints, count: int) -> Ints:
+    """Where each of `count` groups would start, and the end, if items were sorted by their `groups`."""
     return np.concatenate([[0], np.cumsum(np.bincount(groups, minlength=count))], dtype=np.int64)
 
 
@@ -111,10 +112,10 @@ class FactIndex:
         inverses[:, RELATION] += self.num_relations
 
         subject, relation, object_, step = table.T[:4]
-        order = sorting_order(_scrambled(relation, object_, step), -step, subject)
+        order = sorting_order(scrambled(relation, object_, step), -step, subject)
         # Moving whole rows misses the cache once each, and not once for every column.
         columns = map(np.ascontiguousarray, table.take(order, axis=0).T[1:])
-        return [_offsets(subject, self.num_entities), *columns]
+        return [group_offsets(subject, self.num_entities), *columns]
 
     def _first_meetings(self) -> list[Ints]:
         edges = self.by_subject
@@ -122,9 +123,12 @@ class FactIndex:
         order = sorting_order(edges.object, subject)
         kept = np.zeros(len(order), dtype=bool)
         kept[order[run_starts(subject, edges.object[order]) - 1]] = True
-        return [_offsets(subject[kept], self.num_entities), *(column[kept] for column in edges[1:])]
+        return [group_offsets(subject[kept], self.num_entities), *(column[kept] for column in edges[1:])]
 
     def _by_relation(self) -> list[Ints]:
         edges = self.by_subject
         order = sorting_order(-edges.step, edges.relation)
-        return [_offsets(edges.relation, 2 * self.num_relations), *(column[order] for column in edges[1:])]
+        return [
+            group_offsets(edges.relation, 2 * self.num_relations),
+            *(column[order] for column in edges[1:]),
+        ]

@@ -7,9 +7,10 @@ import numpy as np
 
 from tkgrl._utils.arrays import Ints
 from tkgrl._utils.errors import UserError, choose
-from tkgrl.data.columns import STEP
-from tkgrl.data.dataset import LEAST_STEPS, SPLITS, Dataset
+from tkgrl.data.columns import ALWAYS, STEP
+from tkgrl.data.dataset import LEAST_STEPS, SPLITS, Dataset, asked_among
 from tkgrl.data.graph.appended import continued
+from tkgrl.data.graph.background import Background, numbered
 from tkgrl.data.graph.history import History, HistoryMode
 from tkgrl.data.graph.index import FactIndex
 
@@ -21,14 +22,15 @@ _IN_USE: weakref.WeakValueDictionary[tuple[int, int, str], FactIndex] = weakref.
 def check_forecastable(dataset: Dataset) -> None:
     """Refuse a dataset on which forecasting would leak or could not be measured."""
     if not all(map(len, (dataset.train, dataset.valid, dataset.test))):
-        if (times := len(np.unique(dataset.facts[:, STEP]))) < LEAST_STEPS:
+        times = len(np.unique(dataset.facts[:, STEP]))
+        if times < LEAST_STEPS and not dataset.static:
             raise UserError(
                 f"{dataset.name} has too little history: its events fall in {times} time step(s), and at "
                 f"least {LEAST_STEPS} are needed, to train, validate and test. Add a longer period, or give "
                 "a finer --time-unit."
             )
         raise UserError(f"{dataset.name} has an empty split. It needs training, validation and test facts.")
-    if not dataset.split_by_time:
+    if not (dataset.split_by_time or dataset.static):
         raise UserError(
             f"The splits of {dataset.name} overlap in time, so training would see the future. "
             "Split the facts again by time with --split 80,10,10, or give --task interpolation."
@@ -39,6 +41,33 @@ def without_strays(dataset: Dataset, split: str) -> Ints:
     """The facts of `split`, less any strays that would stretch its period. If it has no others, all."""
     facts = dataset.split(split)
     return facts[: np.searchsorted(facts[:, STEP], dataset.forecast_step) or len(facts)]
+
+
+def asked_facts(dataset: Dataset, split: str) -> Ints:
+    """The facts of `split` that are asked for. Those that train on a static graph are `numbered`."""
+    facts = dataset.split(split)
+    if dataset.static and split == "train":
+        facts = numbered(facts, dataset.undirected)
+        facts = facts[np.argsort(facts[:, STEP], kind="stable")]
+    return asked_among(dataset, facts)
+
+
+def background_of(dataset: Dataset, known: Ints | None = None) -> Background | None:
+    """The undated facts. In a static graph they include `known` [F, 4]: by default the training facts."""
+    facts = np.insert(dataset.background, STEP, ALWAYS, axis=1)
+    if dataset.static:
+        facts = np.concatenate([facts, _undated(dataset.train) if known is None else known])
+    return Background(facts, dataset.num_entities, dataset.num_relations) if len(facts) else None
+
+
+def view_of(dataset: Dataset, facts: Ints) -> History:
+    """A view of `facts` [F, 4] in place of the dataset's own, beside its background."""
+    history = History.of(facts[:0] if dataset.static else facts, dataset.num_entities, dataset.num_relations)
+    return history.with_background(background_of(dataset, _undated(facts) if dataset.static else None))
+
+
+def _undated(facts: Ints) -> Ints:
+    return np.insert(facts[:, :STEP], STEP, ALWAYS, axis=1)
 
 
 def common_base(dataset: Dataset) -> History | None:
@@ -58,10 +87,21 @@ def split_history(dataset: Dataset, split: str, mode: HistoryMode = "single-step
     check_forecastable(dataset)
     if split == "train" and mode == "multi-step":
         raise UserError("No fact comes before the training split. Use multi-step history on valid or test.")
+    if dataset.static:
+        return _static_history(dataset, split, mode)
     train, *later = (dataset.split(name) for name in SPLITS[: SPLITS.index(split) + 1])
     sizes = dataset.num_entities, dataset.num_relations
     if (history := common_base(dataset)) is None:
         history = History.of(np.concatenate([train, *later]), *sizes)
     elif later:
         history = continued(history, int(later[0][0, STEP]), np.concatenate(later), *sizes)
+    history = history.with_background(background_of(dataset))
     return history.until(dataset.split(split)[0, STEP]) if mode == "multi-step" else history
+
+
+def _static_history(dataset: Dataset, split: str, mode: HistoryMode) -> History:
+    """Every split sees the training facts, and each training query all of them but its own."""
+    if mode == "multi-step":
+        raise UserError(f"{dataset.name} is a static graph, so it has no multi-step history. Leave that out.")
+    known = numbered(dataset.train, dataset.undirected) if split == "train" else None
+    return view_of(dataset, dataset.train[:0]).with_background(background_of(dataset, known))

@@ -64,9 +64,20 @@ def guessed_layout(top: Top, end: str | int | None) -> Layout:
         readings = ("2,3,1", "1,2,3") if top.filled == len(EDGE_ROLES) else ("2,3,4,1", "1,2,3,4")
         hint = " That is {} if the time comes first, and {} if it comes last.".format(*readings)
     elif top.filled == len(EDGE_ROLES) and not (_holds_times(top, 1) or _holds_times(top, 2)):
-        static = "seems to be a static graph: none of its three columns holds times, which tkgrl needs"
-        raise UserError(f"{name} {static}. If one does, give --columns SUBJECT,OBJECT,TIME. {top.listing()}")
+        raise UserError(
+            f"{name} seems to be a static graph: none of its three columns holds times. Split it into "
+            "train.txt, valid.txt and test.txt and give their folder, or give it as --background beside "
+            f"dated events. If a column does hold times, give --columns SUBJECT,OBJECT,TIME. {top.listing()}"
+        )
     raise UserError(f"{which_columns(name)}{hint} {top.listing()}")
+
+
+def holds_triples(top: Top) -> bool:
+    """Whether it has three columns, and neither their names nor their look says that one is a time."""
+    if top.filled != len(EDGE_ROLES) or word_positions(top.likely_header[1], *headers.TIME_WORDS):
+        return False
+    starts_with_dates = _holds_times(top, 0) and not NUMBER.fullmatch(top.values(0)[-1])
+    return not (starts_with_dates or _holds_times(top, 2))
 
 
 def _by_names(top: Top, row: Row, end: str | int | None) -> headers.Positions | None:

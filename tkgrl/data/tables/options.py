@@ -45,6 +45,8 @@ class TableOptions:
     undirected: bool = False
     missing: str | Sequence[str] | None = None
     overlap: str | None = None
+    background: Any = None
+    relations: str | Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         for name in ("time_unit", "date_format", "delimiter", "encoding", "blank_actor"):
@@ -124,3 +126,4 @@ class TableOptions:
 
 
 OPTIONS = tuple(field.name for field in fields(TableOptions))
+FOR_TRAINING = ("background", "relations")  # These shape a run, and say nothing of how a table is read.

@@ -79,7 +79,7 @@ class Stamps:
                     )
         codes = np.zeros(wanted.shape, dtype=np.int32)
         codes[wanted] = held
-        if texts and layout.positions["time"] in source.zoneless:
+        if texts and layout.positions.get("time") in source.zoneless:
             times = in_own_zone(times, utc)
         return Column(texts, codes), times
 

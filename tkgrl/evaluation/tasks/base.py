@@ -5,12 +5,12 @@ from typing import ClassVar, cast
 from tkgrl._utils.arrays import Ints
 from tkgrl._utils.errors import UserError
 from tkgrl.data.columns import STEP
-from tkgrl.data.dataset import Dataset
+from tkgrl.data.dataset import Dataset, check_dated
 from tkgrl.data.graph.splits import check_forecastable
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.negative_sets import NegativeSetEvaluator
 from tkgrl.evaluation.protocol import Protocol, TaskDescription, task_description
-from tkgrl.interfaces.config import Config
+from tkgrl.interfaces.config import Config, Suited, UserChoices
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.training import Scorer
 from tkgrl.registry import DEFAULT_TASK, FORECASTERS, TASK_CLASSES, forecaster_class, forecaster_name
@@ -56,6 +56,21 @@ class Task(TaskDescription):
         """What a run keeps of `dataset`. Refused if the task cannot be set on it."""
         check_forecastable(dataset)
         return dataset
+
+    def check_data(self, dataset: Dataset) -> None:
+        """Refuse a static graph to all but the entity task, and what its own splits would drop."""
+        if self.name != DEFAULT_TASK:
+            check_dated(dataset, f"The {self.name} task")
+        if self.has_own_splits and (len(dataset.background) or dataset.asked_relations):
+            raise UserError(f"The {self.name} task takes no --background or --relations. Leave that out.")
+
+    def suited(self, config: Config, data: Dataset, choices: UserChoices) -> Suited:
+        """The defaults for `data`. Only the splits of a forecast can be examined as one."""
+        return (
+            Suited(config.defaults_for(data.train))
+            if self.has_own_splits
+            else config.suited_to(data, choices)
+        )
 
     def period_ends(self, dataset: Dataset) -> tuple[int, int]:
         """The steps before which a run for it has seen facts in training, and in validation."""

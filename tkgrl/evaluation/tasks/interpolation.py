@@ -3,13 +3,11 @@
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from tkgrl._utils.arrays import Ints
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.graph.history import History, Surroundings
 from tkgrl.data.splitting import for_interpolation
-from tkgrl.evaluation.evaluator import EvaluationFacts, Evaluator
+from tkgrl.evaluation.evaluator import EvaluationFacts, Evaluator, known_by
 from tkgrl.evaluation.tasks.base import Task
 from tkgrl.evaluation.temperature import calibrating
 from tkgrl.interfaces.config import Config
@@ -33,7 +31,7 @@ class InterpolationEvaluator(Evaluator):
 
     def _facts(self) -> EvaluationFacts:
         data = self.dataset
-        true = data.facts if self.split == "test" else np.concatenate([data.train, data.valid])
+        true = known_by(data, self.split)
         return EvaluationFacts(
             History.of(data.train, data.num_entities, data.num_relations), data.split(self.split), true
         )

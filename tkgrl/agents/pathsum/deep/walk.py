@@ -1,0 +1,173 @@
+"""The merged walk, summed exactly.
+
+After each hop, all walks of a query that stand on one entity become one state, which has their summed
+probability. There the policy gives one softmax over stopping, giving up, and the entity's facts. Only the
+likeliest states go on, so each hop costs about the same. A walk that gives up, or is not among those, starts
+again: the forecast is where the walks stop, given that they do.
+
+To stop at the subject, before any hop, is to fall back on another forecast.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, cast
+
+import numpy as np
+import torch
+from torch import nn
+
+from tkgrl._kernels.merged_walk import (
+    Offers,
+    arrivals,
+    describe_offers,
+    fact_weights,
+    merge_walks,
+    split_by_query,
+)
+from tkgrl._utils.arrays import Floats, Ints, owners
+from tkgrl._utils.tensors import as_numpy, group_sums, like, take
+from tkgrl.agents.pathsum.config import PathSumConfig
+from tkgrl.agents.pathsum.deep.network import HopLayer, context_features
+from tkgrl.agents.pathsum.time_scales import TimedQueries
+from tkgrl.data.graph.history import History, Windows
+from tkgrl.envs.candidates import States, by_relation
+from tkgrl.envs.chains import Rule
+
+FIRST_HOP_FACTOR = 8  # The subject is one state, so it can be offered so many times more facts.
+_NARROW = 16
+
+
+class Level(NamedTuple):
+    """The states after some hops. Those of query i are `offsets[i]:offsets[i + 1]`."""
+
+    offsets: Ints
+    entity: Ints
+    mass: torch.Tensor  # The probability of reaching each.
+    stopped: torch.Tensor  # The part of that which stops there.
+
+
+class Crossings(NamedTuple):
+    """The facts on offer at the states of one level."""
+
+    facts: Windows
+    flow_scale: torch.Tensor  # For each state. The probability of crossing a fact is this times its weight.
+    weights: torch.Tensor
+    into: Ints  # The state of the next level that each leads to, or -1.
+
+
+@dataclass(frozen=True)
+class Walked:
+    """All walks of some queries. `crossings[k]` lead from `levels[k]` to the next."""
+
+    asked: TimedQueries
+    levels: list[Level]
+    crossings: list[Crossings]
+
+    def stopped_by_hop(self) -> torch.Tensor:
+        """[Q, hops + 1]: the probability of stopping after each number of hops, before any new start."""
+        count = len(self.asked.subject)
+        return torch.stack([group_sums(at.stopped, owners(at.offsets), count) for at in self.levels], dim=1)
+
+    def probability(self, answers: Ints, fallback: torch.Tensor) -> torch.Tensor:
+        """[Q]: that of each query's answer, to which the other forecast gives `fallback`."""
+        hits = self.levels[0].stopped * fallback
+        for level in self.levels[1:]:
+            query = owners(level.offsets)
+            rows = np.flatnonzero(level.entity == answers[query])
+            hits = hits + group_sums(take(level.stopped, rows), query[rows], len(answers))
+        return hits / self.stopped_by_hop().sum(dim=1)
+
+    def distribution(self, fallback: Floats) -> Floats:
+        """[Q, entities]: `probability` for every entity. It is written over `fallback`."""
+        whole = as_numpy(self.stopped_by_hop().sum(dim=1))
+        fallback *= (as_numpy(self.levels[0].stopped) / whole)[:, None]
+        for level in self.levels[1:]:
+            query = owners(level.offsets)
+            fallback[query, level.entity] += as_numpy(level.stopped) / whole[query]
+        return fallback
+
+
+class MergedWalk(nn.Module):
+    """It is part of the forecast only once it is `trained`."""
+
+    trained: torch.Tensor
+    features: torch.Tensor
+
+    def __init__(self, config: PathSumConfig, num_relations: int) -> None:
+        super().__init__()
+        self._config = config
+        self.register_buffer("trained", torch.zeros((), dtype=torch.bool))
+        self.register_buffer("features", context_features(), persistent=False)
+        self.layers = nn.ModuleList(
+            HopLayer(num_relations, config.walk_width, self.features.shape[1]) for _ in range(config.hops + 1)
+        )
+
+    def matrices(self) -> list[nn.Parameter]:
+        """The weights of the layers that are not narrow."""
+        weights = (part.get_parameter("weight") for part in self.modules() if isinstance(part, nn.Linear))
+        return [weight for weight in weights if min(weight.shape) >= _NARROW]
+
+    def favour(self, relation: int, rule: Rule) -> None:
+        """Start out likely to follow `rule` for a query of `relation`. Chance seldom finds a long one."""
+        for layer, crossed in zip(self.layers, rule, strict=False):
+            cast(HopLayer, layer).favour(relation, crossed, self.features)
+
+    def forward(self, history: History, asked: TimedQueries) -> Walked:
+        walked = Walked(asked, [], [])
+        count, width = len(asked.subject), self._config.walk_width
+        offsets, entity = np.arange(count + 1), asked.subject
+        mass = self.features.new_ones(count)
+        ways_in: Ints = np.ones(count, dtype=np.int64)
+        mean = summed = self.features.new_zeros(count, width)
+        earlier: list[tuple[Ints, torch.Tensor]] = []
+        for hop, layer in enumerate(self.layers):
+            assert isinstance(layer, HopLayer)
+            query = owners(offsets)
+            facts, offers = self.offered(history, asked, offsets, entity, hop)
+            of_profile, of_choice, of_message = layer.tables(self.features)
+            keys = query * history.num_entities + entity
+            numbers = like(mass, np.log1p(np.column_stack([ways_in, np.diff(facts.offsets)])))
+            arrived = [mean, summed, _remembered(earlier[-2:], keys, mean), numbers]
+            vectors, stop = layer(arrived, of_profile, offers, asked.relation, offsets)
+            earlier.append((keys, vectors))
+            if hop == self._config.hops:
+                walked.levels.append(Level(offsets, entity, mass, mass * stop / (1 + stop)))
+                break
+
+            weights, onward = fact_weights(layer.wishes(vectors, asked.relation[query]), *of_choice, offers)
+            scale = mass / (1 + stop + onward)  # Giving up has the weight 1.
+            walked.levels.append(Level(offsets, entity, mass, scale * stop))
+            into, states, offsets = np.empty_like(facts.entity), offsets, np.zeros_like(offsets)
+            flows = facts.offsets, facts.entity, as_numpy(scale), as_numpy(weights)
+            sizes = history.num_entities, self._config.states
+            entity = merge_walks(states, *flows, asked.subject, *sizes, into, offsets)
+            walked.crossings.append(Crossings(facts, scale, weights, into))
+
+            mass, weighted, summed = arrivals(vectors, scale, weights, *of_message, offers, into, len(entity))
+            ways_in = np.bincount(into + 1, minlength=len(entity) + 1)[1:]
+            mean, summed = weighted / mass[:, None], summed * like(summed, ways_in**-0.5)[:, None]
+        return walked
+
+    def offered(
+        self, history: History, asked: TimedQueries, offsets: Ints, entity: Ints, hop: int
+    ) -> tuple[Windows, Offers]:
+        """The facts that the states at `entity` may cross, and what the network reads of those."""
+        of, rows = asked.take(owners(offsets)), len(entity)
+        limit = np.full(rows, self._config.state_facts * (1 if hop else FIRST_HOP_FACTOR))
+        yes = np.ones(rows, dtype=bool)
+        facts = by_relation(history, States(entity, of.now, limit, of.now - of.before + 1, None, yes, ~yes))
+        context, prior = np.empty_like(facts.relation), np.empty(len(facts.relation), dtype=np.float32)
+        describe_offers(facts.offsets, facts.relation, facts.gap, 2 * history.num_relations, context, prior)
+        return facts, Offers(facts.offsets, facts.relation, context, prior, split_by_query(offsets))
+
+
+def _remembered(earlier: list[tuple[Ints, torch.Tensor]], keys: Ints, blank: torch.Tensor) -> torch.Tensor:
+    """For each of `keys`, the latest of the `earlier` vectors that has that key, or zeros."""
+    if not earlier:
+        return blank
+    known = np.concatenate([[-1], *(level_keys for level_keys, _ in earlier)])
+    order = np.argsort(known, kind="stable")
+    rows = order[np.searchsorted(known[order], keys, side="right") - 1]
+    vectors = torch.cat(
+        [blank.new_zeros(1, blank.shape[1]), *(level_vectors for _, level_vectors in earlier)]
+    )
+    return take(vectors, rows * (known[rows] == keys))
