@@ -18,6 +18,7 @@ from tkgrl.data.attributes import Attributes
 from tkgrl.data.dataset import in_time_order
 from tkgrl.data.graph import splits
 from tkgrl.data.graph.appended import AppendedHistory, continued
+from tkgrl.data.graph.background import Background
 from tkgrl.data.graph.history import History
 
 ENTITIES = 14  # The base has 12.
@@ -42,6 +43,11 @@ def readings(history, seed):
     spared = rows_of(history.latest_edges(s, now, limit, gap, flag > 0, spare))
     return {
         "facts": history.facts(),
+        "all_facts": history.all_facts(),
+        "with_background": history.with_background(None).all_facts(),
+        "background_edges": history.background_edges(s, now, limit),
+        "has_facts": history.has_facts(s, now - 14),
+        "all_edges_into": [history.all_edges_into(entity) for entity in range(ENTITIES)],
         "snapshots": history.snapshots(7),
         "steps": history.steps(),
         "until": history.until(19).facts(),
@@ -69,7 +75,8 @@ def readings(history, seed):
 @pytest.mark.parametrize("cutoff", [17, 18, 19, 23, 99])
 @pytest.mark.parametrize("seed", range(3))
 def test_every_reading_equals_that_of_a_rebuild(seed, cutoff):
-    ours, expected = (readings(history.until(cutoff), seed) for history in both(seed))
+    background = Background(np.array([[0, 1, 2, -1], [2, 0, 5, -1]]), ENTITIES, 3) if seed else None
+    ours, expected = (readings(view.with_background(background).until(cutoff), seed) for view in both(seed))
     methods = {name for name, _ in inspect.getmembers(History, inspect.isfunction) if name[0] != "_"}
     assert ours.keys() == methods
     np.testing.assert_equal(ours, expected)

@@ -82,7 +82,8 @@ def test_a_local_copy_is_used_and_checked(site, tmp_path, monkeypatch, refused):
 def test_every_catalog_entry_is_pinned_and_hashed():
     for benchmark in benchmarks().values():
         assert any(len(part) == 40 for part in benchmark.url.split("/")), benchmark.name
-        assert {"train.txt", "valid.txt", "test.txt"} <= set(benchmark.files)
+        assert {"train.txt", "test.txt"} <= set(benchmark.files)
+        assert {"valid.txt", "dev.txt"} & set(benchmark.files)
         assert {len(checksum) for checksum in benchmark.files.values()} <= {
             len("sha256:") + 64,
             len("git:") + 40,

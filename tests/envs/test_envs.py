@@ -10,6 +10,8 @@ from support.graphs import dataset_of, edges_of, random_facts
 
 from tkgrl import UserError
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*v0 is out of date")
+
 ID = "tkgrl:tkgrl/TemporalWalk-v0"
 CHAIN = [[0, 0, 1, 1], [1, 1, 2, 0], [0, 2, 2, 14], [0, 2, 3, 14], [4, 0, 5, 17]]
 
@@ -29,7 +31,7 @@ def legal_action(mask, rng):
 def test_it_passes_gymnasiums_checks_without_a_warning(settings):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        check_env(gymnasium.make(ID, dataset="demo", **settings).unwrapped)
+        check_env(gymnasium.make("tkgrl:tkgrl/TemporalWalk-v1", dataset="demo", **settings).unwrapped)
 
 
 @pytest.mark.parametrize("m", [None, 6, "query"])

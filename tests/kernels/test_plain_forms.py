@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -19,7 +20,7 @@ from support.stored_runs import ANSWERS, assert_answers
 
 import tkgrl
 from tkgrl import _kernels
-from tkgrl._kernels import compiling, scans
+from tkgrl._kernels import candidates, compiling, scans
 from tkgrl._kernels.compiling import Kernel
 from tkgrl.data.graph.history import History
 
@@ -45,6 +46,8 @@ def compare_forms(kernel, arguments):
         for first, end in zip(offsets[:-1] + spare, offsets[1:], strict=True):
             unset[first:end] = False
         out[:, unset] = arguments[-1][:, unset]
+    if kernel is candidates.copy_unhidden:  # Its output has room for what is hidden.
+        copies[-1][:, copies[-2][-1] :] = arguments[-1][:, copies[-2][-1] :]
     for found, plain in zip(arrays_in(ours), arrays_in(expected), strict=True):
         assert (found.dtype, found.shape) == (plain.dtype, plain.shape), kernel.source
         tolerance = 1e-4 * (found.dtype.kind == "f")
@@ -64,6 +67,7 @@ def test_every_kernel_equals_its_plain_form(demo, tmp_path, monkeypatch):
 
     monkeypatch.setattr(Kernel, "__call__", checked)
     habits = tkgrl.load_dataset(events())
+    shadowed = replace(habits, background=habits.train[:9, :3])
     for name, (agent, data, given) in {
         "critic": ("recurrency", habits, {}),
         "paid": ("titer", habits, {"critic": tmp_path / "critic", "critic_use": "reward"}),
@@ -73,6 +77,7 @@ def test_every_kernel_equals_its_plain_form(demo, tmp_path, monkeypatch):
         "guided": ("titer", demo, {}),
         "sparse": ("titer", habits, {"sparse_updates": True, "weight_decay": 0.01}),
         "summed": ("pathsum", demo, {"epoch_queries": 500, "review_queries": 300}),
+        "deep": ("pathsum", shadowed, {"hops": 3, "states": 4, "state_facts": 5, "walk_queries": 64}),
     }.items():
         settings = {"epochs": 1, "progress": False, "baselines": False} | SMALL[agent] | given
         tkgrl.fit(agent, data, out=tmp_path / name, **settings)

@@ -28,6 +28,7 @@ from tkgrl.training.loop import Trainer
 CASES = {agent: (agent, {}) for agent in FORECASTERS} | {
     **{name: RUNS[name] for name in ("relation", "time", "one-shot", "reranked", "refit")},
     "interpolation": ("targcn", {"task": "interpolation"}),
+    "deep pathsum": ("pathsum", {"hops": 3, "walk_queries": 32, "walk_width": 16}),
     "sampled pathsum": ("pathsum", {"estimator": "reinforce", "critic": "regcn"}),
     **{name: ("titer", {"algorithm": name, "rollouts": 2}) for name in ("actor-critic", "ppo", "grpo")},
     "sampled titer": ("titer", {"algorithm": "reinforce", "entropy_bonus": 0.1}),

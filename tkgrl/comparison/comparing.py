@@ -110,9 +110,13 @@ def compare_runs(
     against = _row_called(against, entries, sources)
 
     reciprocals = np.stack([(1 / entry.ranks).mean(axis=0) for entry in entries])
-    steps = len(np.unique(ranked_facts[:, STEP]))
+    # What is resampled: whole steps or, in a static graph, facts with their inverses.
+    lots = (
+        np.tile(np.arange(len(ranked_facts) // 2), 2) if evaluator.dataset.static else ranked_facts[:, STEP]
+    )
+    steps = len(np.unique(lots))
     mrrs = reciprocals.mean(axis=1)
-    resampled = resampled_means(reciprocals, ranked_facts[:, STEP])
+    resampled = resampled_means(reciprocals, lots)
     rows = [
         {"model": entry.label, "seeds": len(entry.ranks), "runs": entry.runs, **over_seeds(entry.ranks)}
         | {"label": entry.shown_as or entry.label}

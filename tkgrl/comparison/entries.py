@@ -82,7 +82,7 @@ def baseline_entry(runs: Sequence[Run], evaluator: Evaluator) -> list[Entry]:
     """A row for recurrency, unless it is among `runs` or lacks their task."""
     task, entries = task_named(evaluator.protocol.task), []
     forecasts_entities = not (task.has_own_splits or task.ranks_relations)
-    if forecasts_entities and all(run.agent != BASELINE for run in runs):
+    if forecasts_entities and not evaluator.dataset.static and all(run.agent != BASELINE for run in runs):
         report(f"Ranking {BASELINE}")
         model = tuned_recurrency(evaluator.dataset)
         entries.append(Entry(BASELINE, evaluator.ranks(model.checked_score).mean[None], []))
@@ -116,11 +116,11 @@ def _outside_entry(source: PolicyResult | Path, evaluator: Evaluator) -> Entry:
         return Entry(source.stem, ranks[None], [str(source)], unstated=not stated)
     ours = evaluator.describe() | {"split": evaluator.split}
     theirs = source["protocol"] | source["ranked"]
-    for key in ours.keys() - {"dataset"}:
-        if theirs[key] != ours[key]:
+    for key in (ours.keys() | {"relations"}) - {"dataset"}:
+        if theirs.get(key) != ours.get(key):
             raise UserError(
-                f"The policy {source.name} was ranked with the {key} {quoted(theirs[key])}, "
-                f"not {quoted(ours[key])}. Evaluate it again, or compare under its own."
+                f"The policy {source.name} was ranked with the {key} {quoted(theirs.get(key))}, "
+                f"not {quoted(ours.get(key))}. Evaluate it again, or compare under its own."
             )
     return Entry(source.name, source.ranks[None], [source.name])
 

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, get_args
 from tkgrl._utils.cells import as_text
 from tkgrl._utils.errors import choose, printable
 from tkgrl.evaluation.metrics import HEADINGS, METRICS
+from tkgrl.evaluation.protocol import STATIC_HISTORY
 from tkgrl.evaluation.report import protocol_lines
 
 Format = Literal["table", "markdown", "latex", "csv"]
@@ -51,10 +52,11 @@ def comparison_text(comparison: dict[str, Any], format: Format = "table") -> str
 def notes(comparison: dict[str, Any]) -> list[str]:
     """What must stand beside the figures."""
     bootstrap = comparison["bootstrap"]
+    lot = "fact" if comparison["protocol"]["history"] == STATIC_HISTORY else "time step"
     return [
         f"Split: {comparison['split']}, {comparison['queries']:,} queries. Mean ± deviation over seeds.",
         f"Lead in MRR, with its {bootstrap['level']:.0%} interval from a paired bootstrap over "
-        f"{bootstrap['steps']:,} time step(s).",
+        f"{bootstrap['steps']:,} {lot}(s).",
         *(f"{line}." for line in protocol_lines(comparison["protocol"])),
         *(f"Caution: {caution}" for caution in comparison.get("cautions", ())),
         *(

@@ -14,7 +14,7 @@ from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.data.graph.history import History
 from tkgrl.data.graph.splits import asked_facts, split_history
 from tkgrl.evaluation.metrics import split_metrics
-from tkgrl.evaluation.protocol import Protocol, task_description
+from tkgrl.evaluation.protocol import STATIC_HISTORY, Protocol, task_description
 from tkgrl.evaluation.ranks import Ranker, Ranks
 from tkgrl.evaluation.temperature import calibrating
 from tkgrl.interfaces.forecaster import Forecaster
@@ -102,7 +102,7 @@ class Evaluator:
         if data.static:
             about |= {
                 "filter": "raw" if self.protocol.filter == "raw" else "static",
-                "history": "training facts",
+                "history": STATIC_HISTORY,
             }
         if data.asked_relations:
             about["relations"] = [data.relations[relation] for relation in data.asked_relations]

@@ -9,6 +9,8 @@ from tkgrl.registry import TASK_CLASSES, registered
 
 Filter = Literal["time-aware", "raw", "static", "tgb"]
 
+STATIC_HISTORY = "training facts"  # What a model sees of a static graph, as a protocol states it.
+
 
 @dataclass(frozen=True)
 class TaskDescription:

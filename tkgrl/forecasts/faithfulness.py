@@ -50,9 +50,11 @@ def faithfulness(
     counts, before, *afters = np.array(rows).T
     result: dict[str, Any] = {"queries": len(rows), "left_out": 0, "median_facts": float(np.median(counts))}
     result["probability"] = float(before.mean())
+    # In a static graph, whose queries share one step, each is resampled by itself.
+    lots = np.arange(len(queries)) if model.names.timeline.static else queries[:, QUERY_STEP]
     for name, after in zip(DELETIONS | KEEPINGS, afters, strict=True):
         falls = 1 - after / before
-        [error] = errors_by_step(falls[None], queries[:, QUERY_STEP])
+        [error] = errors_by_step(falls[None], lots)
         result[name] = {"probability": float(after.mean()), "fall": float(falls.mean()), "fall_error": error}
     return result | {"evidence_matters_most": float(np.mean(afters[0] < np.minimum(*afters[1:3])))}
 

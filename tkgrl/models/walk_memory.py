@@ -32,7 +32,7 @@ def walk_bytes(config: Any, data: Dataset) -> float:
         return 0
     queries = min(config.batch_size, 2 * len(data.train))
     first, later = (_usual_degree(data, most) for most in (config.first_actions, config.max_actions))
-    size = queries * (_STEPPED_STATE + first * _STEPPED_FACT)
+    size: float = queries * (_STEPPED_STATE + first * _STEPPED_FACT)
     for hop in range(1, config.hops):
         walks = first * (1 + later) ** (hop - 1)  # Walks that have made the same choices are one.
         states = max(queries * min(walks, getattr(config, "rollouts", config.beam)), min(walks, config.beam))

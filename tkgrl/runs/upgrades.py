@@ -41,7 +41,19 @@ ADDED_SETTINGS: dict[int, dict[str, Any]] = {
         "most_facts": 500,
     },
     3: {"critic_trial": False},
-    4: {"candidates": "latest", "hops": 2, "merged_walk": False},
+    4: {
+        "candidates": "latest",
+        # Of PathSum:
+        "hops": 2,
+        "merged_walk": False,
+        "states": 128,
+        "state_facts": 64,
+        "walk_width": 32,
+        "fact_dropout": 0.0,
+        "walk_queries": 15_000,
+        "walk_batch_size": 32,
+        "walk_learning_rate": 0.01,
+    },
 }
 # The settings that each format removed. None of them changes the scores of trained weights.
 _REMOVED_SETTINGS = {2: (), 3: ("review_weight_decay",), 4: ()}

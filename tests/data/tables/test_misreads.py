@@ -251,13 +251,13 @@ def test_fractions_seasons_and_gits_dates(times, labels):
 
 
 @pytest.mark.parametrize("ids", ["{:08}", "{}", "person{}"])
-def test_a_static_graph_is_refused_as_one(ids, tmp_path):
+def test_a_static_graph_is_never_read_as_events(ids, tmp_path):
     triples = [
         (ids.format(10_000_000 + n % 7), "part_of", ids.format(10_000_000 + n * n % 7)) for n in range(30)
     ]
-    for name in ("train.txt", "test.txt"):
+    for name in ("train.txt", "valid.txt", "test.txt"):
         saved(tmp_path / name, triples, delimiter="\t")
-    assert "static graph" in refusal(tmp_path)
+    assert tkgrl.load_dataset(tmp_path).static
     assert "static graph" in refusal(tmp_path / "train.txt")
 
 

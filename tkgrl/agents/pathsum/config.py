@@ -47,6 +47,7 @@ class PathSumConfig(OneShotSettings, CriticConfig):
     states: int = setting(128, "entities that the merged walk keeps after each hop", 1, limits.BEAM)
     state_facts: int = setting(64, "facts that it is offered at each, by relation", 1, limits.ACTIONS)
     walk_width: int = setting(32, "width of its network", 1, limits.WIDTH)
+    fact_dropout: float = setting(0.0, "share of a static graph's facts that each update hides", 0, 0.9)
     walk_queries: int = setting(
         15_000, "training queries in each of its epochs; fewer on small data", 1, limits.ROWS
     )

@@ -4,6 +4,7 @@ A static graph has only such facts, and trains on them too. A training query mus
 it asks for. So each fact has a number, which its queries carry as their step, and which hides it from them.
 """
 
+import copy
 from functools import cached_property
 
 import numpy as np
@@ -54,6 +55,20 @@ class Background:
 
     def __deepcopy__(self, memo: dict[int, object]) -> "Background":
         return self
+
+    def thinned(self, share: float, rng: np.random.Generator) -> "Background":
+        """A copy whose edges lack a random `share` of the numbered facts. Its `facts` are still all."""
+        numbers = self._edges[2]
+        is_dropped = rng.random(numbers.max(initial=0) + 1) < share
+        is_kept = (numbers == ALWAYS) | ~is_dropped[numbers]
+        thinner = copy.copy(self)
+        thinner._offsets, thinner._edges = (
+            np.append(0, is_kept.cumsum())[self._offsets],
+            self._edges.compress(is_kept, axis=1),
+        )
+        for array in (thinner._offsets, thinner._edges):
+            array.setflags(write=False)
+        return thinner
 
     def edges_from(self, entities: Ints, now: Ints, limit: Ints) -> tuple[Ints, Ints, Ints]:
         """Offsets, relations and objects of each row's first `limit` edges, less any that `now` hides."""

@@ -21,6 +21,7 @@ from tkgrl.interfaces.training import Optimisation, Phase, Update
 Fallback = Callable[[Ints, np.random.Generator], tuple[TimedQueries, Floats]]
 
 _WEIGHT_DECAY = 0.05
+_THINNED_A_BATCH = 200_000  # Facts. A larger graph keeps one dropout for several batches.
 _RULED_SHARE = 0.5  # Of the training queries, which go to the relations that have a rule, if any has.
 
 
@@ -32,9 +33,13 @@ def walk_phase(
     chances = _seed_with_rules(walk, config.hops, history, facts)
 
     def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
-        for rows in np.array_split(_drawn(chances, config.walk_queries, rng), batches):
+        view, background = history, history.background
+        for number, rows in enumerate(np.array_split(_drawn(chances, config.walk_queries, rng), batches)):
+            # Otherwise it learns by heart which pairs lack a fact, and those are the ones that are held out.
+            if config.fact_dropout and background and not number % (1 + len(facts) // _THINNED_A_BATCH):
+                view = history.with_background(background.thinned(config.fact_dropout, rng))
             own = process_group().shard(rows)
-            yield _update(walk, history, facts[own], *fallback(own, rng)) if len(own) else Update(None, 0)
+            yield _update(walk, view, facts[own], *fallback(own, rng)) if len(own) else Update(None, 0)
 
     def prepare() -> None:
         walk.trained.fill_(True)
