@@ -45,7 +45,7 @@ class SteppingConfig(ShapingConfig):
     max_actions: int = setting(50, "actions on each later hop, staying included", 2, limits.ACTIONS)
     time_rule: TimeRule = setting("any", "the time of a hop against that of the hop before it")
     distinct: bool = setting(True, "later hops offer only the latest fact of each (relation, entity) pair")
-    candidates: CandidateRule = setting("latest", CANDIDATES_HELP)
+    candidates: CandidateRule = setting("by-relation", CANDIDATES_HELP)
 
     # Training
     epochs: int = setting(4, "passes over the training facts", 0, 100_000)

@@ -50,7 +50,7 @@ def with_background(data: Dataset, options: TableOptions) -> Dataset:
         entities=entities,
         relations=relations,
         background=np.concatenate([data.background, triples]),
-        notes=(*data.notes, *rows.notes, note),
+        notes=(*data.notes, *(each for each in rows.notes if "--delimiter" not in each), note),
         left_out=(*data.left_out, *rows.left_out),
     )
     _check_no_answers(grown, rows.name)

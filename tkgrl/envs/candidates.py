@@ -11,7 +11,7 @@ import numpy as np
 
 from tkgrl._kernels.candidates import take_in_turns
 from tkgrl._utils import limits
-from tkgrl._utils.arrays import Bools, Ints, joined_rows, kept_items, owners, ragged_rows, unique_rows
+from tkgrl._utils.arrays import Bools, Ints, joined_rows, kept_items, owners, unique_rows
 from tkgrl.data.graph.history import History, Windows
 
 CandidateRule = Literal["latest", "by-relation"]
@@ -19,6 +19,7 @@ CANDIDATES_HELP = "where not all facts fit, offer the latest, or the latest of e
 
 FACTS_SEARCHED = 4096  # Of an entity, for one of each relation. Bounds the cost of a hub.
 _STATES_AT_ONCE = 2048  # Bounds the memory of those.
+_UNSET = np.zeros(1, dtype=np.int32)
 
 
 class States(NamedTuple):
@@ -59,10 +60,12 @@ def by_relation(history: History, states: States) -> Windows:
         _in_turns(history, *part.T)
         for part in np.split(alike, range(_STATES_AT_ONCE, len(alike), _STATES_AT_ONCE))
     ]
-    sizes = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])
-    offsets, items = ragged_rows(sizes.cumsum(), rows)
-    chosen = (np.concatenate(column)[items] for column in list(zip(*parts, strict=True))[1:])
-    return _with_spare(Windows(offsets, *chosen), states.spare)
+    bounds = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]).cumsum()
+    starts, ends = bounds[rows] - states.spare, bounds[rows + 1]  # A spare slot copies the item before.
+    offsets = np.append(0, (ends - starts).cumsum())
+    items = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], ends - starts)
+    columns = list(zip(*parts, strict=True))[1:]
+    return Windows(offsets, *(np.concatenate([*column, _UNSET]).take(items) for column in columns))
 
 
 CANDIDATE_RULES: dict[str, Callable[[History, States], Windows]] = {

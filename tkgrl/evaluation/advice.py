@@ -56,7 +56,8 @@ def search_advice(model: Forecaster, data: Dataset) -> list[str]:
     advice = []
     if too_far:
         needed, reason = max(too_far)
-        advice.append(f"Its walks of {hops} hop(s) are too short: {reason}. Try --hops {needed}.")
+        remedy = search.remedies.get("too_far", f"--hops {needed}")
+        advice.append(f"Its walks of {hops} hop(s) are too short: {reason}. Try {remedy}.")
     for words, group in learnable.items():
         advice += _limits_met(model, data, history, rng.permutation(group)[:_SAMPLE], words)
     return advice[:_MOST_SAID]

@@ -23,7 +23,7 @@ NO_MISS = -1
 
 _EXAMPLES = 3
 _FIXED_REMEDIES = {
-    "new_entity": "no setting: more history, or --background",
+    "new_entity": "more history, or --background",
     "outranked": "more --epochs, or tkgrl tune",
 }
 
@@ -49,7 +49,7 @@ class Misses:
             return remedies[CAUSES[cause]]
         hops = self.hops[self.cause == TOO_FAR]
         if hops.min() > limits.HOPS:
-            return "no setting, since no walk joins them: more history, or --background"
+            return "more history or --background, since no walk joins them"
         return f"--hops {hops.min()} would reach {np.mean(hops == hops.min()):.0%} of these"
 
 

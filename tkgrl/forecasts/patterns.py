@@ -22,6 +22,7 @@ from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.paths import Hop, Path
 
 _ANSWERS, _PATHS, _LISTED = 5, 5, 5
+_LEAST_SHARE = 0.005  # Of the first rule's weight, for another to be listed.
 _COVERED = 0.95  # Of a rule's weight, by the paths whose facts are `within` its age.
 _MOST_WALKS = 5_000_000  # At one step of a rule.
 
@@ -40,7 +41,7 @@ class _Use(NamedTuple):
 def patterns(model: Forecaster, history: History, test_facts: Ints, sample: int) -> list[dict[str, Any]]:
     """For each relation of `test_facts` [Q, 4], commonest first, the patterns of a `sample` of queries.
 
-    docs/evaluation.md says what each figure counts.
+    docs/depth.md says what each figure counts.
     """
     rng, follower = np.random.default_rng(0), Follower(history, model.names.entities)
     summaries = []
@@ -57,14 +58,16 @@ def patterns(model: Forecaster, history: History, test_facts: Ints, sample: int)
                     uses[pattern].append(use)
                 bar.update()
             weights = {pattern: sum(use.weight for use in each) for pattern, each in uses.items()}
+            whole, heaviest = sum(weights.values()), sorted(weights, key=lambda pattern: -weights[pattern])
             listed = [
                 {
                     "steps": [_step(model, step) for step in pattern],
-                    "share": weights[pattern] / sum(weights.values()),
+                    "share": weights[pattern] / whole,
                     "right": sum(use.weight for use in uses[pattern] if use.is_right) / weights[pattern],
                     **_held_out(follower, history, pattern, _usual_age(uses[pattern]), facts),
                 }
-                for pattern in sorted(weights, key=lambda pattern: -weights[pattern])[:_LISTED]
+                for pattern in heaviest[:_LISTED]
+                if weights[pattern] >= _LEAST_SHARE * weights[heaviest[0]]
             ]
             name = model.names.relations[relation % half]
             side = "object" if relation < half else "subject"

@@ -21,7 +21,7 @@ class ClusterConfig(ShapingConfig):
     hops: int = setting(1, "length of a clue path (I)", 1, limits.HOPS)
     first_actions: int = setting(500, "facts offered on the first hop", 1, limits.ACTIONS)
     max_actions: int = setting(50, "actions on each later hop, staying included", 2, limits.ACTIONS)
-    candidates: CandidateRule = setting("latest", CANDIDATES_HELP)
+    candidates: CandidateRule = setting("by-relation", CANDIDATES_HELP)
     delta: int = setting(3, "most steps between the facts of successive hops (Delta)", 0, limits.STEPS)
     reach: int = setting(0, "most steps back that a clue may lie (m); 0 is the whole past", 0, limits.STEPS)
     reach_repeats: int = setting(

@@ -32,7 +32,14 @@ _OF_ROUTES = (
     *("review", "review_share", "review_width", "review_candidates", "review_queries", "review_bound"),
 )
 # In a static graph the merged walk is the whole policy, so it is given more.
-_IF_STATIC = {"review": False, "states": 256, "state_facts": 256, "walk_queries": 100_000}
+_IF_STATIC = {
+    "review": False,
+    "states": 512,
+    "state_facts": 512,
+    "fact_dropout": 0.15,
+    "walk_queries": 60_000,
+    "walk_learning_rate": 0.005,
+}
 _QUERIES_A_FACT, _FEWEST_QUERIES = 8, 2_000  # In an epoch of the merged walk on a small graph.
 
 

@@ -13,8 +13,11 @@ from tkgrl.interfaces.searching import SearchLimits
 
 def limits_of_routes(config: PathSumConfig) -> SearchLimits:
     """The routes sum over every fact of the subject and of the partners that are weighed."""
-    remedy = f"more --partners ({config.partners:,}), or --merged-walk"
-    return SearchLimits(WalkRules(min(config.hops, 2), time_rule="any"), {"action_cap": remedy})
+    remedies = {"action_cap": f"more --partners ({config.partners:,}), or --merged-walk"}
+    if config.merged_walk:
+        remedy = f"more --walk-queries ({config.walk_queries:,}), since validation dropped the merged walk"
+        remedies = dict.fromkeys(("too_far", "action_cap"), remedy)
+    return SearchLimits(WalkRules(min(config.hops, 2), time_rule="any"), remedies)
 
 
 def limits_of_merged_walk(config: PathSumConfig) -> SearchLimits:
