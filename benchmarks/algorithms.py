@@ -15,7 +15,7 @@ import numpy as np
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import tkgrl
-from benchmarks.ledger import Ledger
+from benchmarks.ledger import WALK, Ledger
 from benchmarks.targets import Target, Verdicts
 from tkgrl.algorithms.base import algorithm_class
 from tkgrl.data.columns import OBJECT
@@ -51,7 +51,7 @@ def train(dataset: str, case: str, seed: int) -> None:
     epochs = settings.get("epochs") or algorithm_class(settings["algorithm"], {}).defaults.get(
         "epochs", _POINTS
     )
-    given = {"seed": seed, "validate_every": math.ceil(epochs / _POINTS), "patience": 0} | settings
+    given = {"seed": seed, "validate_every": math.ceil(epochs / _POINTS), "patience": 0} | WALK | settings
     with tempfile.TemporaryDirectory() as out:
         run = tkgrl.fit("titer", dataset, out=out, progress=False, baselines=False, **given)
         events = EventAccumulator(str(run.path / "environment_steps")).Reload()

@@ -17,7 +17,7 @@ from unittest.mock import patch
 import numpy as np
 
 import tkgrl
-from benchmarks.ledger import Ledger
+from benchmarks.ledger import WALK, Ledger
 from benchmarks.targets import Target, Verdicts
 from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import with_inverses
@@ -100,7 +100,7 @@ def train(case: str, seed: int, critic: tkgrl.Run, kept: Path) -> None:
 
     control, change = USES.get(case, (case, {}))
     settings: dict[str, Any] = (
-        CONTROLS.get(control, {}) | change | ({"critic": critic} if case in USES else {})
+        WALK | CONTROLS.get(control, {}) | change | ({"critic": critic} if case in USES else {})
     )
     with (
         tempfile.TemporaryDirectory() as out,

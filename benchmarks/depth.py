@@ -18,7 +18,7 @@ from benchmarks.targets import Target, Verdicts
 LEDGER = Ledger("depth")
 GRAPHS = ("planted", "wn18rr", "kinship")
 
-_SEED = 2026  # Of the planted graph. No setting was chosen on it, and pretraining has no such world.
+PLANTED_SEED = 2026  # Of the planted graph. No setting was chosen on it, and pretraining has no such world.
 _SHORT = {"epochs": 1, "walk_queries": 20_000}
 # For each case, its agent, its graph and its settings.
 CASES: dict[str, tuple[str, str, dict[str, Any]]] = {
@@ -43,7 +43,7 @@ _TOP_PATH = Target(95)
 def measure(case: str) -> None:
     """Train `case`, and add it to the ledger. The minutes are those of the whole `fit`."""
     agent, name, settings = CASES[case]
-    graph = tkgrl.plant_rules(seed=_SEED) if name == "planted" else None
+    graph = tkgrl.plant_rules(seed=PLANTED_SEED) if name == "planted" else None
     with tempfile.TemporaryDirectory() as folder:
         started = time.perf_counter()
         run = tkgrl.fit(agent, graph.dataset if graph else name, out=Path(folder, "run"), **settings)

@@ -10,6 +10,9 @@ from typing import Any
 import filelock
 import torch
 
+# The walk of the runs in the ledgers that compare ways to train TITer. A new row must have the same.
+WALK: dict[str, Any] = {"candidates": "latest"}
+
 
 class Ledger:
     def __init__(self, name: str) -> None:

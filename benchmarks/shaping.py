@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, get_args
 import torch
 
 import tkgrl
-from benchmarks.ledger import Ledger, device_name
+from benchmarks.ledger import WALK, Ledger, device_name
 from tkgrl._utils.devices import Device
 from tkgrl.data.dataset import SPLITS
 from tkgrl.registry import ALGORITHMS
@@ -57,7 +57,7 @@ def train(case: Case, seed: int, device: Device) -> None:
             device=device,
             progress=False,
             baselines=False,
-            **chosen,
+            **chosen | WALK,
         )
         LEDGER.add(case._asdict() | {"seed": seed}, run.metrics, device=device_name(run.model.device))
     torch.cuda.empty_cache()  # Other workers share the card.

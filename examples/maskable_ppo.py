@@ -44,12 +44,12 @@ class ActionScores(BaseFeaturesExtractor):
 
 
 def make_env(**keywords: Any) -> gymnasium.Env[Any, Any]:
-    return Monitor(gymnasium.make("tkgrl:tkgrl/TemporalWalk-v0", **WALK | keywords))
+    return Monitor(gymnasium.make("tkgrl:tkgrl/TemporalWalk-v1", **WALK | keywords))
 
 
 def make_envs(vector: str) -> VecEnv:
     if vector == "native":
-        return SB3VecEnv(64, **WALK)
+        return SB3VecEnv(64, "tkgrl/TemporalWalk-v1", **WALK)
     return SubprocVecEnv([make_env] * 2) if vector == "processes" else DummyVecEnv([make_env] * 2)
 
 

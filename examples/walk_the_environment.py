@@ -23,7 +23,7 @@ def repeat_the_past(observation: Observation) -> Ints:
 
 
 def success_rate(policy: Callable[[Observation], Ints]) -> float:
-    envs = gymnasium.make_vec("tkgrl:tkgrl/TemporalWalk-v0", ENVIRONMENTS, split="valid", hops=HOPS)
+    envs = gymnasium.make_vec("tkgrl:tkgrl/TemporalWalk-v1", ENVIRONMENTS, split="valid", hops=HOPS)
     observation, _ = envs.reset(seed=0)
     for _ in range(HOPS):
         observation, rewards, *_ = envs.step(policy(observation))

@@ -51,7 +51,7 @@ def by_relation(history: History, states: States) -> Windows:
 
     So the many facts of a busy relation cannot bury the few of another.
     """
-    if not len(history.steps()):  # Background facts are stored in that order.
+    if not history.is_dated:  # Background facts are stored in that order.
         return _with_spare(history.background_edges(states.entity, states.now, states.limit), states.spare)
     max_gap = np.full(len(states.now), limits.STEPS) if states.max_gap is None else states.max_gap
     columns = states.entity, states.now, states.limit, states.min_gap, max_gap, states.distinct

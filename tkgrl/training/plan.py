@@ -17,6 +17,7 @@ from tkgrl.data.tables.options import OPTIONS, TableOptions
 from tkgrl.evaluation.tasks.base import Task, task_named
 from tkgrl.interfaces.config import Config, UserChoices
 from tkgrl.interfaces.forecaster import Forecaster
+from tkgrl.models.memory import check_memory
 from tkgrl.registry import DEFAULT, DEFAULT_TASK, forecaster_class, forecaster_name
 from tkgrl.runs.checkpoint import load_training_state
 from tkgrl.runs.folder import RunFolder
@@ -129,6 +130,7 @@ def _fresh(request: Request, critic: Run | None) -> Plan:
     check_readable(name, kind, task, data)
     _check_dated_options(request, data)
     data = task.data(data, config)
+    check_memory(name, config, data)  # Already here, since choosing the defaults builds an index.
     suited = task.suited(config, data, choices)
     config = kind.config_class.from_choices(choices, suited.defaults)
     admit_critic(critic, name, config, data)

@@ -22,6 +22,7 @@ _OF_MERGED_WALK = (
     "states",
     "state_facts",
     "walk_width",
+    "fact_dropout",
     "walk_queries",
     "walk_batch_size",
     "walk_learning_rate",
@@ -170,6 +171,8 @@ class PathSumConfig(OneShotSettings, CriticConfig):
             raise UserError(
                 f"Only the merged walk of {agent} crosses facts without a time. Leave merged_walk on."
             )
+        if self.fact_dropout and not data.static:
+            raise UserError(f"{flag('fact_dropout')} is for a static graph. Leave it out.")
         if self.reward != "sparse" or critic_use(self) in ("potential", "baseline"):
             raise UserError(
                 f"{agent} is paid only for hits, with a critic as its teacher or reward. "

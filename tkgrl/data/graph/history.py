@@ -93,6 +93,11 @@ class History:
         """The number of relations, not counting inverses."""
         return self._index.num_relations
 
+    @property
+    def is_dated(self) -> bool:
+        """Whether it shows any dated fact."""
+        return bool(self.present(np.array([self.cutoff]))[0])
+
     def until(self, step: int) -> "History":
         """The part of this view that is before `step`."""
         return type(self)(self._index, min(self.cutoff, int(step)), self.background)

@@ -22,6 +22,7 @@ Fallback = Callable[[Ints, np.random.Generator], tuple[TimedQueries, Floats]]
 
 _WEIGHT_DECAY = 0.05
 _THINNED_A_BATCH = 200_000  # Facts. A larger graph keeps one dropout for several batches.
+_LEAST_REWARD = 1e-30  # Below it, the gradient of the log could overflow.
 _RULED_SHARE = 0.5  # Of the training queries, which go to the relations that have a rule, if any has.
 
 
@@ -64,7 +65,7 @@ def _seed_with_rules(walk: MergedWalk, hops: int, history: History, facts: Ints)
     counts = np.bincount(facts[:, RELATION], minlength=2 * half)
     is_ruled = np.zeros(2 * half, dtype=bool)
     stated = facts[facts[:, RELATION] < half].astype(np.int64)
-    for relation, rule, _, _ in telling_rules(history, stated) if len(history.steps()) else ():
+    for relation, rule, _, _ in telling_rules(history, stated) if history.is_dated else ():
         if len(rule) <= hops:
             walk.favour(relation, rule)
             walk.favour(relation + half, tuple((crossed + half) % (2 * half) for crossed in reversed(rule)))
@@ -84,7 +85,7 @@ def _drawn(chances: Floats, count: int, rng: np.random.Generator) -> Ints:
 def _update(walk: MergedWalk, history: History, facts: Ints, asked: TimedQueries, fallback: Floats) -> Update:
     walked = walk(history, asked)
     reward = walked.probability(facts[:, OBJECT], like(walk.features, fallback))
-    loss = -reward.log().mean()
+    loss = -reward.clamp(min=_LEAST_REWARD).log().mean()
     with torch.no_grad():
         by_hop = walked.stopped_by_hop()
         by_hop = as_numpy((by_hop / by_hop.sum(dim=1, keepdim=True)).sum(dim=0))
