@@ -70,8 +70,7 @@ def share_with_chain_on_top(run: tkgrl.Run, graph: tkgrl.PlantedGraph) -> float:
                 (run.explain(ends[0], relation, time=step, answer=ends[1]), facts),
                 (run.explain(None, relation, ends[1], time=step, answer=ends[0]), facts[::-1]),
             ):
-                [best, *_] = forecast.answers[0].paths or [None]
-                leads = [step.lead for step in best.steps] if best else []
+                leads = [step.lead for path in (forecast.answers[0].paths or [])[:1] for step in path.steps]
                 verdicts.append([lead and tuple(vars(lead).values()) for lead in leads] == expected)
     return float(np.mean(verdicts))
 

@@ -44,6 +44,7 @@ def triples_of(data, facts):
             [("Tail", "note", "Head", "Relation"), *((o, "x", s, r) for s, r, o in OWNERS)],
             {"delimiter": "\t"},
         ),
+        ([("owner", "firm", "relation"), *((s, o, r) for s, r, o in OWNERS)], {}),
         ([(s, o) for s, _, o in OWNERS], {}),
         ([("owner", "firm"), *((s, o) for s, _, o in OWNERS)], {}),
     ],

@@ -41,16 +41,23 @@ def with_background(data: Dataset, options: TableOptions) -> Dataset:
         )
 
     triples = renumbered(np.column_stack([subjects, kinds.codes, objects]), entity_ids, relation_ids)
+    subject, relation, object_ = (quoted(rows.cell(role, int(rows.used.argmax()))) for role in ROLES[:3])
+    notes = [each for each in rows.notes if "--delimiter" not in each]
+    for name in entities.names[data.num_entities :]:
+        if alike := data.entities.alike(name):
+            notes.append(f"the background's {quoted(name)} is taken for another entity than {quoted(alike)}")
+            break
     note = (
         f"{rows.name} has {len(triples):,} background fact(s), on {shared:,} of the {data.num_entities:,} "
-        f"entities and {len(entities) - data.num_entities:,} more. They count as known from the start"
+        f"entities and {len(entities) - data.num_entities:,} more. They count as known from the start. "
+        f"The first is {relation} from {subject} to {object_}"
     )
     grown = replace(
         data,
         entities=entities,
         relations=relations,
         background=np.concatenate([data.background, triples]),
-        notes=(*data.notes, *(each for each in rows.notes if "--delimiter" not in each), note),
+        notes=(*data.notes, *notes, note),
         left_out=(*data.left_out, *rows.left_out),
     )
     _check_no_answers(grown, rows.name)

@@ -64,8 +64,8 @@ def by_relation(history: History, states: States) -> Windows:
     starts, ends = bounds[rows] - states.spare, bounds[rows + 1]  # A spare slot copies the item before.
     offsets = np.append(0, (ends - starts).cumsum())
     items = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], ends - starts)
-    columns = list(zip(*parts, strict=True))[1:]
-    return Windows(offsets, *(np.concatenate([*column, _UNSET]).take(items) for column in columns))
+    _, *fields = zip(*parts, strict=True)
+    return Windows(offsets, *(np.concatenate([*field, _UNSET]).take(items) for field in fields))
 
 
 CANDIDATE_RULES: dict[str, Callable[[History, States], Windows]] = {

@@ -25,14 +25,14 @@ def walk_bytes(config: Any, data: Dataset) -> float:
     if isinstance(config, PathSumConfig):
         if not config.merged_walk:
             return 0
-        states = config.walk_batch_size * config.hops * min(config.states, data.num_entities)
+        merged = config.walk_batch_size * config.hops * min(config.states, data.num_entities)
         facts = _usual_degree(data, config.state_facts)
-        return states * (config.walk_width * _MERGED_STATE + facts * _MERGED_FACT)
+        return merged * (config.walk_width * _MERGED_STATE + facts * _MERGED_FACT)
     if not hasattr(config, "rules"):
         return 0
     queries = min(config.batch_size, 2 * len(data.train))
     first, later = (_usual_degree(data, most) for most in (config.first_actions, config.max_actions))
-    size: float = queries * (_STEPPED_STATE + first * _STEPPED_FACT)
+    size = queries * (_STEPPED_STATE + first * _STEPPED_FACT)
     for hop in range(1, config.hops):
         walks = first * (1 + later) ** (hop - 1)  # Walks that have made the same choices are one.
         states = max(queries * min(walks, getattr(config, "rollouts", config.beam)), min(walks, config.beam))

@@ -10,7 +10,7 @@ import torch
 from support.graphs import dataset_of, names, random_facts
 
 import tkgrl
-from tkgrl._kernels.merged_walk import CROWDS
+from tkgrl._kernels.merged_states import CROWDS
 from tkgrl.agents.pathsum.agent import PathSum
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.deep.paths import WalkPaths

@@ -19,13 +19,8 @@ Estimator = Literal["exact", "reinforce"]
 _MANY_FACTS = 50_000
 
 _OF_MERGED_WALK = (
-    "states",
-    "state_facts",
-    "walk_width",
-    "fact_dropout",
-    "walk_queries",
-    "walk_batch_size",
-    "walk_learning_rate",
+    *("states", "state_facts", "fact_dropout"),
+    *("walk_width", "walk_queries", "walk_batch_size", "walk_learning_rate"),
 )
 _OF_ROUTES = (
     *("partners", "groups", "width", "estimator", "rollouts", "hidden_share", "epoch_queries", "batch_size"),
@@ -34,6 +29,7 @@ _OF_ROUTES = (
 )
 # In a static graph the merged walk is the whole policy, so it is given more.
 _IF_STATIC = {
+    "epochs": 3,
     "review": False,
     "states": 512,
     "state_facts": 512,
@@ -46,7 +42,7 @@ _QUERIES_A_FACT, _FEWEST_QUERIES = 8, 2_000  # In an epoch of the merged walk on
 
 @dataclass(frozen=True)
 class PathSumConfig(OneShotSettings, CriticConfig):
-    epochs: int = setting(3, "passes over the training facts in each phase; 2 from 50,000 facts", 0, 100_000)
+    epochs: int = setting(3, "epochs of each phase; 2 from 50,000 dated facts", 0, 100_000)
 
     hops: int = setting(2, "the longest path; if not given, what the data calls for", 1, limits.HOPS)
     merged_walk: bool = setting(

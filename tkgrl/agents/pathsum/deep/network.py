@@ -1,24 +1,33 @@
 """The weights of the merged walk: one layer for each hop, and none for any entity."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import nn
 
-from tkgrl._kernels.merged_walk import AGES, CROWDS, LOGIT_BOUND, Offers, profiles
+from tkgrl._kernels.merged_layers import LOGIT_BOUND, Offers, profiles
+from tkgrl._kernels.merged_states import AGES, CROWDS
 from tkgrl._kernels.pathsum_layers import modulate
 from tkgrl._utils.arrays import Ints
 from tkgrl._utils.tensors import take
 
-RELATION_TABLES = (
-    "asked",
-    "asked_wishes",
-    "relations",
-)  # Of a layer. They have a row for each relation and inverse.
+# Those of a layer's weights that have a row for each relation and inverse.
+RELATION_TABLES = ("asked", "asked_wishes", "relations")
 NUMBERS = 2  # That a state reads besides its vectors.
 
 _HEAD_START = 4.0  # Of the logit of a relation that is favoured.
-_USES = 3  # Of a fact: in a state's profile, in the policy's choice, and in a message.
+
+
+class FactTables(NamedTuple):
+    """For each use of a fact, a table with a row for each relation, and one with a row for each context."""
+
+    profile: tuple[torch.Tensor, torch.Tensor]  # To describe the entity that has it.
+    key: tuple[torch.Tensor, torch.Tensor]  # To be chosen.
+    message: tuple[torch.Tensor, torch.Tensor]  # To be told to the entity that it leads to.
+
+
+_USES = len(FactTables._fields)
 
 
 def context_features() -> torch.Tensor:
@@ -46,17 +55,16 @@ class HopLayer(nn.Module):
         self.wanted = nn.Linear(width, width)
         self.stop = nn.Linear(width, 1)
 
-    def tables(self, features: torch.Tensor) -> list[tuple[torch.Tensor, torch.Tensor]]:
-        """For each use of a fact, a table of relations and one of contexts."""
-        relations, contexts = (
-            table.chunk(_USES, dim=1) for table in (self.relations, self.contexts(features))
+    def tables(self, features: torch.Tensor) -> FactTables:
+        """From the `context_features`."""
+        relations = self.relations.chunk(_USES, dim=1)
+        contexts = self.contexts(features).chunk(_USES, dim=1)
+        key_scale = 2 / math.sqrt(self._width)
+        return FactTables(
+            profile=(relations[0].contiguous(), 1 + contexts[0]),
+            key=(relations[1] * key_scale, contexts[1] * key_scale),
+            message=(1 + relations[2], contexts[2].contiguous()),
         )
-        key_scale = 1 / math.sqrt(self._width)
-        return [
-            (relations[0].contiguous(), 1 + contexts[0]),
-            (relations[1] * key_scale * 2, contexts[1] * key_scale * 2),
-            (1 + relations[2], contexts[2].contiguous()),
-        ]
 
     def wishes(self, vectors: torch.Tensor, relations: Ints) -> torch.Tensor:
         """What states with these `vectors` look for in a fact, given the `relations` of their queries."""
@@ -65,13 +73,13 @@ class HopLayer(nn.Module):
     @torch.no_grad()
     def favour(self, asked: int, crossed: int, features: torch.Tensor) -> None:
         """Make a query of the relation `asked` start out wishing to cross the relation `crossed` next."""
-        key = self.tables(features)[1][0][crossed]
+        key = self.tables(features).key[0][crossed]
         self.asked_wishes[asked] += _HEAD_START * key / key.square().sum()
 
     def forward(
         self,
         arrived: list[torch.Tensor],
-        profile_tables: tuple[torch.Tensor, torch.Tensor],
+        tables: FactTables,
         offers: Offers,
         relations: Ints,
         offsets: Ints,
@@ -80,12 +88,12 @@ class HopLayer(nn.Module):
 
         Args:
             arrived: The mean and the sum of its messages, its entity's earlier vector, and its `NUMBERS`.
-            profile_tables: The first of `tables`.
+            tables: This layer's.
             offers: The facts of its entity.
             relations: What each query asks.
             offsets: Query i has the states `offsets[i]:offsets[i + 1]`.
         """
-        hidden = self.hidden(torch.cat([profiles(*profile_tables, offers), *arrived], dim=1))
+        hidden = self.hidden(torch.cat([profiles(*tables.profile, offers), *arrived], dim=1))
         gain, shift = take(self.asked, relations).chunk(2, dim=1)
         vectors = self.norm(self.vector(modulate(hidden, 1 + gain, shift, offsets, floor=0)) + arrived[0])
         return vectors, self.stop(vectors)[:, 0].clamp(-LOGIT_BOUND, LOGIT_BOUND).exp()

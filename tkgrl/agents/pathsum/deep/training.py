@@ -75,7 +75,7 @@ def _seed_with_rules(walk: MergedWalk, hops: int, history: History, facts: Ints)
 
 
 def _drawn(chances: Floats, count: int, rng: np.random.Generator) -> Ints:
-    """`count` rows in random order, each as nearly as often as its part of `chances` says as it can be."""
+    """`count` rows in random order. Each is drawn as often as its share of `chances` says, to within one."""
     order = rng.permutation(len(chances))
     bounds = chances[order].cumsum()
     places = np.searchsorted(bounds, (np.arange(count) + rng.random()) / count * bounds[-1])

@@ -15,14 +15,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from tkgrl._kernels.merged_walk import (
-    Offers,
-    arrivals,
-    describe_offers,
-    fact_weights,
-    merge_walks,
-    split_by_query,
-)
+from tkgrl._kernels.merged_layers import Offers, arrivals, fact_weights, split_by_query
+from tkgrl._kernels.merged_states import describe_offers, merge_walks
 from tkgrl._utils.arrays import Floats, Ints, owners
 from tkgrl._utils.tensors import as_numpy, group_sums, like, take
 from tkgrl.agents.pathsum.config import PathSumConfig
@@ -123,17 +117,17 @@ class MergedWalk(nn.Module):
             assert isinstance(layer, HopLayer)
             query = owners(offsets)
             facts, offers = self.offered(history, asked, offsets, entity, hop)
-            of_profile, of_choice, of_message = layer.tables(self.features)
+            tables = layer.tables(self.features)
             keys = query * history.num_entities + entity
             numbers = like(mass, np.log1p(np.column_stack([ways_in, np.diff(facts.offsets)])))
             arrived = [mean, summed, _remembered(earlier[-2:], keys, mean), numbers]
-            vectors, stop = layer(arrived, of_profile, offers, asked.relation, offsets)
+            vectors, stop = layer(arrived, tables, offers, asked.relation, offsets)
             earlier.append((keys, vectors))
             if hop == self._config.hops:
                 walked.levels.append(Level(offsets, entity, mass, mass * stop / (1 + stop)))
                 break
 
-            weights, onward = fact_weights(layer.wishes(vectors, asked.relation[query]), *of_choice, offers)
+            weights, onward = fact_weights(layer.wishes(vectors, asked.relation[query]), *tables.key, offers)
             scale = mass / (1 + stop + onward)  # Giving up has the weight 1.
             walked.levels.append(Level(offsets, entity, mass, scale * stop))
             into, states, offsets = np.empty_like(facts.entity), offsets, np.zeros_like(offsets)
@@ -142,7 +136,9 @@ class MergedWalk(nn.Module):
             entity = merge_walks(states, *flows, asked.subject, *sizes, into, offsets)
             walked.crossings.append(Crossings(facts, scale, weights, into))
 
-            mass, weighted, summed = arrivals(vectors, scale, weights, *of_message, offers, into, len(entity))
+            mass, weighted, summed = arrivals(
+                vectors, scale, weights, *tables.message, offers, into, len(entity)
+            )
             ways_in = np.bincount(into + 1, minlength=len(entity) + 1)[1:]
             mean, summed = weighted / mass[:, None], summed * like(summed, ways_in**-0.5)[:, None]
         return walked
