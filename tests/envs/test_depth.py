@@ -63,6 +63,13 @@ def test_the_depth_is_that_of_the_rule(hops):
     assert (f"'{hops} hops, step {hops}' leads to" in depth.reason) == (hops > 2)
 
 
+def test_the_longest_of_several_rules_for_one_relation_is_found():
+    data = tkgrl.plant_rules(**SMALL).dataset
+    facts, results = data.facts, [data.relations.find(f"{hops} hops, result") for hops in (2, 3, 4)]
+    facts[np.isin(facts[:, 1], results), 1] = results[0]
+    assert depth_of(dataset_of(facts, 70, 78, 300, data.num_relations)).hops == 4
+
+
 def test_a_rule_of_two_hops_whose_first_fact_is_buried_is_noticed():
     graph = tkgrl.plant_rules(2, **SMALL)
     data, rng = graph.dataset, np.random.default_rng(0)

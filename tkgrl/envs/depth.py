@@ -8,6 +8,7 @@ among a few facts, and that finds the answers of others where no shorter rule do
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -28,8 +29,8 @@ _FAR_SHARE, _FAR_SHARE_IF_STATIC = 0.1, 0.01  # Of all answers, beyond chance. D
 _STANDARD_ERRORS = 3
 
 _LONGEST_RULE, _RULES_A_LENGTH = 6, 2
-_RELATIONS, _MINED_FACTS, _LEAST_JOINED = 64, 16, 4
-_FIRST_CHECKED, _CHECKED_FACTS = 16, 100
+_RELATIONS, _MINED_FACTS, _LEAST_JOINED = 64, 24, 4
+_FIRST_CHECKED, _FIRST_HITS, _CHECKED_FACTS = 20, 3, 100
 _RULE_SHARE, _BURIED_SHARE, _LEAST_HITS = 0.2, 0.05, 5  # Of the facts of a relation that are checked.
 
 
@@ -53,12 +54,31 @@ class FoundRule(NamedTuple):
     checked: int
 
 
+class Findings(NamedTuple):
+    """What a dataset shows of its depth: `by_distance`, and by its `rules`."""
+
+    by_distance: Depth
+    rules: list[FoundRule]
+
+
+_FOUND = WeakKeyDictionary[Dataset, Findings]()
+
+
+def findings_of(data: Dataset, history: History) -> Findings:
+    """`history` is that of its validation split. They are kept, since a run asks for them twice."""
+    if data not in _FOUND:
+        train, valid = asked_facts(data, "train"), asked_facts(data, "valid")
+        rules = [] if data.static else list(telling_rules(history, np.concatenate([train, valid])))
+        _FOUND[data] = Findings(_depth_by_distance(data, history, valid), rules)
+    return _FOUND[data]
+
+
 def depth_of(data: Dataset, partners: int | None = None) -> Depth:
     """`partners` are how many of a subject's partners can be weighed, if that is limited."""
-    history, valid = split_history(data, "valid"), asked_facts(data, "valid")
-    depths = [depth_by_distance(data, history, valid)]
-    facts = np.concatenate([asked_facts(data, "train"), valid])
-    for relation, rule, explained, checked in [] if data.static else telling_rules(history, facts):
+    history = split_history(data, "valid")
+    by_distance, rules = findings_of(data, history)
+    depths = [by_distance]
+    for relation, rule, explained, checked in rules:
         reason = (
             f"{rule_in_words(data, rule)} leads to {len(explained):,} of {checked:,} sampled answers to "
             f"{quoted(data.relations[relation])}, which shorter rules miss"
@@ -68,7 +88,7 @@ def depth_of(data: Dataset, partners: int | None = None) -> Depth:
         elif partners is not None:
             subjects, relations, steps = queries_of(explained).T
             stops = history.strongest_partners(subjects, relations, steps, partners, half_life=1.0)
-            if _is_much(~rule_hits(history, explained, facts, rule, stops), _BURIED_SHARE):
+            if _is_much(~rule_hits(history, explained, history.facts(), rule, stops), _BURIED_SHARE):
                 depths.append(Depth(SHORT, f"{reason}, and often starts under many newer facts", buried=True))
     return max(depths, key=lambda depth: (depth.hops, depth.buried))
 
@@ -96,7 +116,7 @@ def _rules_of(history: History, true: Ints, checked: Ints, others: Ints) -> Iter
         return
     for rule in joining_rules(history, mined, _LONGEST_RULE, _LEAST_JOINED, _RULES_A_LENGTH):  # Short first.
         first = checked[is_open][:_FIRST_CHECKED]  # Most rules are of no use, and a few facts show that.
-        if rule_hits(history, first, true, rule).mean() < _RULE_SHARE:
+        if rule_hits(history, first, true, rule).sum() < _FIRST_HITS:
             continue
         hits = is_open.copy()
         hits[is_open] = rule_hits(history, checked[is_open], true, rule)
@@ -118,7 +138,7 @@ def are_repeats(facts: Ints, true: Ints) -> Bools:
     return true[firsts[rows[len(true) :]], STEP] < facts[:, STEP]
 
 
-def depth_by_distance(data: Dataset, history: History, valid: Ints) -> Depth:
+def _depth_by_distance(data: Dataset, history: History, valid: Ints) -> Depth:
     """The most hops at which the `valid` answers lie from their subjects, well beyond chance.
 
     Chance is how far a subject lies from the other answers of the same relation.

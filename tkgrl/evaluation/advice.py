@@ -15,7 +15,7 @@ from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.data.graph.history import History
 from tkgrl.data.graph.splits import asked_facts, split_history
 from tkgrl.envs.chains import rule_hits, rule_in_words
-from tkgrl.envs.depth import are_repeats, depth_by_distance, telling_rules
+from tkgrl.envs.depth import SHORT, are_repeats, findings_of
 from tkgrl.evaluation.evaluator import known_by
 from tkgrl.evaluation.misses import ACTION_CAP, PRUNED, TIME_RULE, find_misses
 from tkgrl.evaluation.ranks import Ranker, Ranks
@@ -33,17 +33,17 @@ def search_advice(model: Forecaster, data: Dataset) -> list[str]:
     if not isinstance(model, Searches) or (search := model.search_limits()) is None:
         return []
     history, valid = split_history(data, "valid"), asked_facts(data, "valid")
-    facts = np.concatenate([asked_facts(data, "train"), valid])
+    depth, rules = findings_of(data, history)
     hops, rng = search.rules.hops, np.random.default_rng(0)
     too_far = []
-    if (depth := depth_by_distance(data, history, valid)).hops > max(hops, 2):
+    if depth.hops > max(hops, SHORT):
         too_far.append((depth.hops, depth.reason))
 
     learnable = {"validation answers": valid}
     if not data.static:
-        repeats = are_repeats(valid, facts)
+        repeats = are_repeats(valid, history.facts())
         learnable = {"validation answers that repeat an earlier fact": valid[repeats]}
-        for relation, rule, _, _ in telling_rules(history, facts):
+        for relation, rule, _, _ in rules:
             sample = rng.permutation(valid[(valid[:, RELATION] == relation) & ~repeats])[:_SAMPLE]
             found = sample[rule_hits(history, sample, valid, rule)] if len(sample) else sample
             head, body = quoted(data.relations[relation]), rule_in_words(data, rule)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from tkgrl._utils import limits
 from tkgrl._utils.arrays import Floats, Ints, distinct_queries
-from tkgrl._utils.errors import DataWarning, UserError, choose
+from tkgrl._utils.errors import DataWarning, UserError, choose, quoted
 from tkgrl._utils.progress import showing
 from tkgrl._utils.tensors import Scores, as_numpy
 from tkgrl.data.columns import ENDS, OBJECT, QUERY_STEP, STEP, SUBJECT, TRIPLE
@@ -616,6 +616,11 @@ class Predictor:
         named = [entity for entity in (events.subject, events.object) if entity is not None]
         cautions += known.cautions.about(np.array(named, dtype=np.int64), start)
         cautions += known.cautions.about_last_step(start)
+        if events.relation is not None:
+            cautions += known.cautions.about_relation(events.relation)
+        elif data.asked_relations:
+            trained = ", ".join(quoted(data.relations[relation]) for relation in data.asked_relations)
+            cautions.append(f"The model was trained only for {trained}, so other events are guesses.")
         longest = int(origin.chances.edges[-1])
         if steps > 2 * longest:
             cautions.append(

@@ -2,11 +2,13 @@
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 from support.graphs import dataset_of, names, random_facts
 
 import tkgrl
@@ -18,6 +20,7 @@ from tkgrl.agents.pathsum.deep.walk import MergedWalk
 from tkgrl.agents.pathsum.time_scales import TimedQueries
 from tkgrl.data.graph.background import Background
 from tkgrl.data.graph.history import History
+from tkgrl.training.loop import Trainer
 
 ENTITIES, RELATIONS, NOW = 7, 2, 12
 # A cycle 0-1-2, a self-loop on 1, a repeat, a fact of the query's own step, and nothing for entity 6.
@@ -205,6 +208,15 @@ def test_a_fact_under_hundreds_of_newer_ones_is_reached():
     assert [hop.edges[0] for hop in best.hops] == [(0, 0, 1, 1), (1, 1, 2, 2)]
 
 
+@pytest.mark.parametrize("history", [HISTORY, HISTORY.until(0), HISTORY.until(0).with_background(None)])
+def test_a_batch_in_which_no_walk_can_move_falls_back(history):
+    walk = walk_of(3)
+    chance = walk(history, asked(QUERIES[2:3])).probability(np.array([1]), torch.tensor([0.25]))
+    assert chance.item() == pytest.approx(0.25)
+    gradients = torch.autograd.grad(chance.sum(), list(walk.parameters()), materialize_grads=True)
+    assert all(gradient.isfinite().all() for gradient in gradients)
+
+
 def test_one_hop_takes_no_path_by_way_of_a_partner():
     history, query = History.of(random_facts(0), 12, 3), np.array([0, 0, 20])
     for hops in (1, 2):
@@ -280,6 +292,38 @@ def test_a_deep_run_keeps_the_contract():
     settings = {"hops": 3, "epochs": 1, "walk_queries": 600, "states": 12, "review": False}
     graph = tkgrl.plant_rules(3, chains=150, entities=60, steps=60, hub_share=0, noise=1)
     assert "future" in tkgrl.check_forecaster("pathsum", graph.dataset, **settings)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("static", [False, True])
+def test_the_walk_resumes_exactly(static, tmp_path, monkeypatch):
+    data = dataset_of(random_facts(0, entities=40), entities=40)
+    if static:
+        undated = {split: data.split(split) * [1, 1, 1, 0] for split in ("train", "valid", "test")}
+        data = replace(data, timeline=replace(data.timeline, static=True), **undated)
+    given = {
+        "hops": 3,
+        "epochs": 2,
+        "walk_queries": 64,
+        "review": False,
+        "refit": not static,
+        "progress": False,
+    }
+    whole, run_epoch = tkgrl.fit(dataset=data, out=tmp_path / "whole", **given), Trainer._run_epoch
+
+    def interrupted(trainer, phase, *more):
+        if (phase.name, trainer._at.epoch) == ("walk", 1):
+            raise KeyboardInterrupt
+        return run_epoch(trainer, phase, *more)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(Trainer, "_run_epoch", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            tkgrl.fit(dataset=data, out=tmp_path / "cut", **given)
+    tkgrl.fit(out=tmp_path / "cut", resume=True, progress=False)
+    for file in whole.path.rglob("weights.safetensors"):
+        expected, resumed = map(load_file, (file, tmp_path / "cut" / file.relative_to(whole.path)))
+        torch.testing.assert_close(resumed, expected, rtol=0, atol=0)
 
 
 def test_settings_that_cannot_work_are_refused_before_training(tmp_path, monkeypatch):

@@ -30,6 +30,17 @@ FIRST_HOP_FACTOR = 8  # The subject is one state, so it can be offered so many t
 _NARROW = 16
 
 
+class _Arrived(NamedTuple):
+    """The states that a hop has just led to. Those of query i are `offsets[i]:offsets[i + 1]`."""
+
+    offsets: Ints
+    entity: Ints
+    mass: torch.Tensor  # The probability of reaching each.
+    ways_in: Ints  # The facts by which walks came.
+    mean_message: torch.Tensor  # [states, width], weighted by their flow.
+    summed_message: torch.Tensor  # [states, width], over the root of their number.
+
+
 class Level(NamedTuple):
     """The states after some hops. Those of query i are `offsets[i]:offsets[i + 1]`."""
 
@@ -106,54 +117,59 @@ class MergedWalk(nn.Module):
             cast(HopLayer, layer).favour(relation, crossed, self.features)
 
     def forward(self, history: History, asked: TimedQueries) -> Walked:
-        walked = Walked(asked, [], [])
-        count, width = len(asked.subject), self._config.walk_width
-        offsets, entity = np.arange(count + 1), asked.subject
-        mass = self.features.new_ones(count)
-        ways_in: Ints = np.ones(count, dtype=np.int64)
-        mean = summed = self.features.new_zeros(count, width)
-        earlier: list[tuple[Ints, torch.Tensor]] = []
-        for hop, layer in enumerate(self.layers):
-            assert isinstance(layer, HopLayer)
-            query = owners(offsets)
-            facts, offers = self.offered(history, asked, offsets, entity, hop)
-            tables = layer.tables(self.features)
-            keys = query * history.num_entities + entity
-            numbers = like(mass, np.log1p(np.column_stack([ways_in, np.diff(facts.offsets)])))
-            arrived = [mean, summed, _remembered(earlier[-2:], keys, mean), numbers]
-            vectors, stop = layer(arrived, tables, offers, asked.relation, offsets)
+        count, walked = len(asked.subject), Walked(asked, [], [])
+        no_message = self.features.new_zeros(count, self._config.walk_width)
+        ones = self.features.new_ones(count), np.ones(count, dtype=np.int64)
+        at = _Arrived(np.arange(count + 1), asked.subject, *ones, no_message, no_message)
+        earlier: list[tuple[Ints, torch.Tensor]] = []  # The keys and the vectors of each level.
+        for hop, layer in enumerate(cast(list[HopLayer], self.layers)):
+            query, tables = owners(at.offsets), layer.tables(self.features)
+            facts, offers = self._offered(history, asked, at, hop)
+            keys = query * history.num_entities + at.entity
+            numbers = like(at.mass, np.log1p(np.column_stack([at.ways_in, np.diff(facts.offsets)])))
+            inputs = [
+                at.mean_message,
+                at.summed_message,
+                _remembered(earlier[-2:], keys, at.mean_message),
+                numbers,
+            ]
+            vectors, stop = layer(inputs, tables, offers, asked.relation, at.offsets)
             earlier.append((keys, vectors))
             if hop == self._config.hops:
-                walked.levels.append(Level(offsets, entity, mass, mass * stop / (1 + stop)))
+                walked.levels.append(Level(at.offsets, at.entity, at.mass, at.mass * stop / (1 + stop)))
                 break
 
             weights, onward = fact_weights(layer.wishes(vectors, asked.relation[query]), *tables.key, offers)
-            scale = mass / (1 + stop + onward)  # Giving up has the weight 1.
-            walked.levels.append(Level(offsets, entity, mass, scale * stop))
-            into, states, offsets = np.empty_like(facts.entity), offsets, np.zeros_like(offsets)
+            scale = at.mass / (1 + stop + onward)  # Giving up has the weight 1.
+            walked.levels.append(Level(at.offsets, at.entity, at.mass, scale * stop))
+
+            into, offsets = np.empty_like(facts.entity), np.zeros_like(at.offsets)
             flows = facts.offsets, facts.entity, as_numpy(scale), as_numpy(weights)
             sizes = history.num_entities, self._config.states
-            entity = merge_walks(states, *flows, asked.subject, *sizes, into, offsets)
+            entity = merge_walks(at.offsets, *flows, asked.subject, *sizes, into, offsets)
             walked.crossings.append(Crossings(facts, scale, weights, into))
 
-            mass, weighted, summed = arrivals(
+            mass, by_flow, summed = arrivals(
                 vectors, scale, weights, *tables.message, offers, into, len(entity)
             )
             ways_in = np.bincount(into + 1, minlength=len(entity) + 1)[1:]
-            mean, summed = weighted / mass[:, None], summed * like(summed, ways_in**-0.5)[:, None]
+            damping = like(summed, ways_in**-0.5)[:, None]
+            at = _Arrived(offsets, entity, mass, ways_in, by_flow / mass[:, None], summed * damping)
         return walked
 
-    def offered(
-        self, history: History, asked: TimedQueries, offsets: Ints, entity: Ints, hop: int
+    def _offered(
+        self, history: History, asked: TimedQueries, at: _Arrived, hop: int
     ) -> tuple[Windows, Offers]:
-        """The facts that the states at `entity` may cross, and what the network reads of those."""
-        of, rows = asked.take(owners(offsets)), len(entity)
+        """The facts that the states may cross, and what the network reads of those."""
+        of, rows = asked.take(owners(at.offsets)), len(at.entity)
         limit = np.full(rows, self._config.state_facts * (1 if hop else FIRST_HOP_FACTOR))
         yes = np.ones(rows, dtype=bool)
-        facts = by_relation(history, States(entity, of.now, limit, of.now - of.before + 1, None, yes, ~yes))
+        facts = by_relation(
+            history, States(at.entity, of.now, limit, of.now - of.before + 1, None, yes, ~yes)
+        )
         context, prior = np.empty_like(facts.relation), np.empty(len(facts.relation), dtype=np.float32)
         describe_offers(facts.offsets, facts.relation, facts.gap, 2 * history.num_relations, context, prior)
-        return facts, Offers(facts.offsets, facts.relation, context, prior, split_by_query(offsets))
+        return facts, Offers(facts.offsets, facts.relation, context, prior, split_by_query(at.offsets))
 
 
 def _remembered(earlier: list[tuple[Ints, torch.Tensor]], keys: Ints, blank: torch.Tensor) -> torch.Tensor:
