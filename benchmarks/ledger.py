@@ -11,7 +11,7 @@ import filelock
 import torch
 
 # The walk of the runs in the ledgers that compare ways to train TITer. A new row must have the same.
-WALK: dict[str, Any] = {"candidates": "latest"}
+WALK: dict[str, Any] = {"offer": "latest"}
 
 
 class Ledger:

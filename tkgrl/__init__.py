@@ -17,7 +17,7 @@ gymnasium.register(
     "tkgrl/TemporalWalk-v1",
     entry_point="tkgrl.envs.faces:TemporalWalkEnv",
     vector_entry_point="tkgrl.envs.faces:TemporalWalkVectorEnv",
-    kwargs={"time_rule": "any", "distinct": True, "candidates": "by-relation"},
+    kwargs={"time_rule": "any", "distinct": True, "offer": "by-relation"},
 )
 gymnasium.register(
     "tkgrl/ClueSearch-v0",

@@ -71,7 +71,7 @@ def test_the_causes_are_those_of_a_slow_search(hops, time_rule, tmp_path):
     facts[:, 3] = np.random.default_rng(0).permutation(len(facts))  # No ties, so a cap is clear.
     data = dataset_of(facts, 150, 170, entities=60)
     rules = {"hops": hops, "first_actions": 4, "max_actions": 4, "time_rule": time_rule}
-    env = gymnasium.make("tkgrl/TemporalWalk-v1", dataset=data, distinct=False, candidates="latest", **rules)
+    env = gymnasium.make("tkgrl/TemporalWalk-v1", dataset=data, distinct=False, offer="latest", **rules)
     result = tkgrl.evaluate_policy(prefer_recent, env, beam=2, per_query=tmp_path / "ranks.csv", misses=True)
     edges, rows = sorted(edges_of(facts), key=lambda edge: -edge[3]), rows_in(tmp_path / "ranks.csv")
     for row in rows:
@@ -118,8 +118,8 @@ def test_every_miss_of_any_model_has_one_cause(agent, trained, cli):
     [
         (3, {}, "Try --hops 3."),
         (2, {"time_rule": "earlier"}, "Try --time-rule any."),
-        (2, {"candidates": "latest"}, "Try --candidates by-relation"),
-        (2, {"candidates": "by-relation"}, None),
+        (2, {"offer": "latest"}, "Try --offer by-relation"),
+        (2, {"offer": "by-relation"}, None),
     ],
 )
 def test_training_ends_by_naming_the_limit_that_hid_a_rule(hops, settings, advice, tmp_path):

@@ -24,7 +24,7 @@ from tkgrl.algorithms.base import (
 )
 from tkgrl.algorithms.episodes import Wrapper, queries_at_once
 from tkgrl.data.dataset import Dataset
-from tkgrl.envs.candidates import CANDIDATES_HELP, CandidateRule
+from tkgrl.envs.candidates import OFFER_HELP, OfferName
 from tkgrl.envs.rewards import pays_misses
 from tkgrl.envs.walk import TimeRule, WalkRules
 from tkgrl.interfaces.config import UserChoices
@@ -45,7 +45,7 @@ class SteppingConfig(ShapingConfig):
     max_actions: int = setting(50, "actions on each later hop, staying included", 2, limits.ACTIONS)
     time_rule: TimeRule = setting("any", "the time of a hop against that of the hop before it")
     distinct: bool = setting(True, "later hops offer only the latest fact of each (relation, entity) pair")
-    candidates: CandidateRule = setting("by-relation", CANDIDATES_HELP)
+    offer: OfferName = setting("by-relation", OFFER_HELP)
 
     # Training
     epochs: int = setting(4, "passes over the training facts", 0, 100_000)
@@ -77,7 +77,7 @@ class SteppingConfig(ShapingConfig):
             self.first_actions,
             self.time_rule,
             self.distinct,
-            candidates=self.candidates,
+            offer=self.offer,
         )
 
     @classmethod

@@ -14,8 +14,8 @@ from tkgrl._utils import limits
 from tkgrl._utils.arrays import Bools, Ints, joined_rows, kept_items, owners, unique_rows
 from tkgrl.data.graph.history import History, Windows
 
-CandidateRule = Literal["latest", "by-relation"]
-CANDIDATES_HELP = "where not all facts fit, offer the latest, or the latest of each relation in turn"
+OfferName = Literal["latest", "by-relation"]
+OFFER_HELP = "where not all facts fit, offer the latest, or the latest of each relation in turn"
 
 FACTS_SEARCHED = 4096  # Of an entity, for one of each relation. Bounds the cost of a hub.
 _STATES_AT_ONCE = 2048  # Bounds the memory of those.
@@ -68,7 +68,7 @@ def by_relation(history: History, states: States) -> Windows:
     return Windows(offsets, *(np.concatenate([*field, _UNSET]).take(items) for field in fields))
 
 
-CANDIDATE_RULES: dict[str, Callable[[History, States], Windows]] = {
+OFFERS: dict[str, Callable[[History, States], Windows]] = {
     "latest": latest,
     "by-relation": by_relation,
 }

@@ -19,7 +19,7 @@ from tkgrl.data.graph.history import History, HistoryMode
 from tkgrl.data.graph.splits import asked_facts, split_history
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.tables.options import OPTIONS
-from tkgrl.envs.candidates import CandidateRule
+from tkgrl.envs.candidates import OfferName
 from tkgrl.envs.critic import Critic
 from tkgrl.envs.observations import Observation, action_masks, last_hops, observed
 from tkgrl.envs.path_rewards import PATH_REWARDS
@@ -109,10 +109,10 @@ class Episodes:
         critic_top: int = CRITIC_TOP,
         asked: Ints | None = None,
         padded: bool = True,
-        candidates: CandidateRule = "latest",
+        offer: OfferName = "latest",
     ) -> None:
         rules = WalkRules(
-            hops, max_actions, first_actions, time_rule, distinct, delta, reach, reach_repeats, candidates
+            hops, max_actions, first_actions, time_rule, distinct, delta, reach, reach_repeats, offer
         )
         limits.check_count("num_envs", count, 1, limits.ACTION_SLOTS // rules.most_actions)
         limits.check_count("shaping_steps", shaping_steps, 1, limits.SHAPING_STEPS)

@@ -9,7 +9,7 @@ from tkgrl._utils import limits
 from tkgrl._utils.arrays import Bools, Ints
 from tkgrl._utils.errors import choose
 from tkgrl.data.graph.history import History, Windows
-from tkgrl.envs.candidates import CANDIDATE_RULES, CandidateRule, States
+from tkgrl.envs.candidates import OFFERS, OfferName, States
 
 TimeRule = Literal["earlier", "not-later", "any"]
 Actions = Windows
@@ -29,7 +29,7 @@ class WalkRules:
     delta: the most steps between the facts of successive hops.
     reach: the most steps before the query that a fact may lie.
     reach_repeats: go back no further than the Nth latest step with the query's subject and relation.
-    candidates: which facts are offered, where not all fit.
+    offer: which facts are offered, where not all fit.
     """
 
     hops: int = 3
@@ -40,7 +40,7 @@ class WalkRules:
     delta: int | None = None
     reach: int | None = None
     reach_repeats: int | None = None
-    candidates: CandidateRule = "latest"
+    offer: OfferName = "latest"
 
     def __post_init__(self) -> None:
         limits.check_count("hops", self.hops, 1, limits.HOPS)
@@ -51,7 +51,7 @@ class WalkRules:
             if getattr(self, name) is not None:
                 limits.check_count(name, getattr(self, name), least, limits.STEPS)
         choose("time rule", self.time_rule, get_args(TimeRule))
-        choose("candidates", self.candidates, CANDIDATE_RULES)
+        choose("offer", self.offer, OFFERS)
 
     @property
     def limits_time(self) -> bool:
@@ -141,7 +141,7 @@ class Walker:
 
     def actions_at(self, walks: Walks, states: States) -> Actions:
         """`actions`, for `walks` that are allowed what `states` says."""
-        actions = CANDIDATE_RULES[self.rules.candidates](self.history, states)
+        actions = OFFERS[self.rules.offer](self.history, states)
         stays = actions.offsets[:-1][states.spare]
         actions.relation[stays] = self.stay
         actions.entity[stays] = walks.entity[states.spare]

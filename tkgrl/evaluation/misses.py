@@ -104,7 +104,7 @@ def _can_reach(walker: Walker, fact: Ints, to_answer: Ints, capped: bool) -> boo
     """Whether any walk ends on the object of `fact`. Only those that are near enough to it are followed."""
     rules = walker.rules
     if not capped:
-        walker = replace(walker, rules=replace(rules, candidates="latest"))
+        walker = replace(walker, rules=replace(rules, offer="latest"))
     walks = walker.start(queries_of(fact[None]))
     for hops_left in reversed(range(rules.hops)):
         states = walker.states(walks)

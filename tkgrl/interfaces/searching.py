@@ -39,7 +39,7 @@ def beam_limits(rules: WalkRules, time_remedy: str = "--time-rule any") -> Searc
     """Those of a beam search over the walk core."""
     first = rules.first_actions or rules.max_actions
     caps = f"a higher --max-actions ({rules.max_actions:,}) or --first-actions ({first:,})"
-    action_cap = f"--candidates by-relation, or {caps}" if rules.candidates == "latest" else caps
+    action_cap = f"--offer by-relation, or {caps}" if rules.offer == "latest" else caps
     return SearchLimits(
         rules, {"time_rule": time_remedy, "action_cap": action_cap, "pruned": "a wider --beam"}
     )

@@ -42,7 +42,7 @@ ADDED_SETTINGS: dict[int, dict[str, Any]] = {
     },
     3: {"critic_trial": False},
     4: {
-        "candidates": "latest",
+        "offer": "latest",
         # Of PathSum:
         "hops": 2,
         "merged_walk": False,

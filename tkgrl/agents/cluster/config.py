@@ -7,7 +7,7 @@ from tkgrl._utils import limits
 from tkgrl._utils.errors import UserError
 from tkgrl._utils.settings import setting
 from tkgrl.agents.base_config import ShapingConfig
-from tkgrl.envs.candidates import CANDIDATES_HELP, CandidateRule
+from tkgrl.envs.candidates import OFFER_HELP, OfferName
 from tkgrl.envs.walk import WalkRules
 
 
@@ -21,7 +21,7 @@ class ClusterConfig(ShapingConfig):
     hops: int = setting(1, "length of a clue path (I)", 1, limits.HOPS)
     first_actions: int = setting(500, "facts offered on the first hop", 1, limits.ACTIONS)
     max_actions: int = setting(50, "actions on each later hop, staying included", 2, limits.ACTIONS)
-    candidates: CandidateRule = setting("by-relation", CANDIDATES_HELP)
+    offer: OfferName = setting("by-relation", OFFER_HELP)
     delta: int = setting(3, "most steps between the facts of successive hops (Delta)", 0, limits.STEPS)
     reach: int = setting(0, "most steps back that a clue may lie (m); 0 is the whole past", 0, limits.STEPS)
     reach_repeats: int = setting(
@@ -67,5 +67,5 @@ class ClusterConfig(ShapingConfig):
             delta=self.delta,
             reach=self.reach or None,
             reach_repeats=self.reach_repeats or None,
-            candidates=self.candidates,
+            offer=self.offer,
         )

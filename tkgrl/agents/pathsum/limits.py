@@ -25,7 +25,7 @@ def limits_of_merged_walk(config: PathSumConfig) -> SearchLimits:
         min(count, limits.ACTIONS)
         for count in (FIRST_HOP_FACTOR * config.state_facts, config.state_facts + 1)
     )
-    rules = WalkRules(config.hops, later, first, "any", distinct=True, candidates="by-relation")
+    rules = WalkRules(config.hops, later, first, "any", distinct=True, offer="by-relation")
     remedies = {
         "action_cap": f"more --state-facts ({config.state_facts:,})",
         "pruned": f"more --states ({config.states:,})",
