@@ -22,10 +22,10 @@ MEMBERS = {
     "AgentConfig": "",
     "Algorithm": "epoch",
     "Config": "defaults_for",
-    "Dataset": "num_entities num_relations num_facts num_steps facts fingerprint split",
+    "Dataset": "num_entities num_relations num_facts num_steps facts fingerprint split static",
     "Forecaster": "device phases score log_probabilities",
     "History": "of num_entities num_relations until facts steps snapshots degree latest_edges past_answers "
-    "past_links answer_counts relation_counts object_counts",
+    "past_links answer_counts relation_counts object_counts background_edges has_facts",
     "Reward": "pays_misses __call__",
     "Run": "path config metrics predict explain when watch with_events what_if without_events score evaluate "
     "faithfulness patterns outlook brief backtest_outlook check_outlook",
