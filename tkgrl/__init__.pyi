@@ -7,6 +7,7 @@ from .data.loading import load_dataset as load_dataset
 from .data.worlds.planted import PlantedGraph as PlantedGraph
 from .data.worlds.planted import plant_rules as plant_rules
 from .evaluation.policies import evaluate_policy as evaluate_policy
+from .evaluation.tool_users import evaluate_tool_user as evaluate_tool_user
 from .forecasts.forecast import Forecast as Forecast
 from .forecasts.forecast import TimeForecast as TimeForecast
 from .forecasts.untrained import Untrained as Untrained
@@ -19,6 +20,7 @@ from .outlooks.outlook import Event as Event
 from .outlooks.outlook import Outlook as Outlook
 from .runs.run import Run as Run
 from .runs.run import load_run as load_run
+from .runs.transcripts import write_transcripts as write_transcripts
 from .training.contract import ContractError as ContractError
 from .training.contract import check_forecaster as check_forecaster
 from .training.fit import fit as fit

@@ -22,7 +22,7 @@ from tkgrl.registry import DEFAULT_TASK, TASK_CLASSES
 from tkgrl.reports.misses_text import misses_text
 from tkgrl.reports.rules import patterns_text
 
-_FOR_RANKING = ("split", "filter", "by", "per_query", "misses")
+_FOR_RANKING = ("split", "filter", "by", "per_query", "misses", "candidates")
 
 
 def _parser() -> Parser:
@@ -35,6 +35,8 @@ def _parser() -> Parser:
     parser.add_argument(
         "--html", metavar="FILE", help="for the outlook task: also write its reliability plot"
     )
+    among = "rank only among these: one name a row, or a table with a candidate for a query in each row"
+    parser.add_argument("--candidates", metavar="FILE", help=among)
     why = "also say why answers were not ranked first, and what would help"
     parser.add_argument("--misses", action="store_true", help=why)
     deleting = "also delete the evidence of sampled forecasts, and measure how far they fall"
@@ -88,10 +90,9 @@ def _of_table(options: dict[str, Any]) -> dict[str, Any]:
     }
     for flag in filter(needs_run.get, needs_run):
         raise UserError(f"{flag} is for a run, and this is a table. Leave it out, or train first.")
-    if is_outlook and (
-        options["by"] or options["per_query"] or options["misses"] or options["filter"] != "time-aware"
-    ):
-        raise UserError("The outlook task has no filter, breakdowns, misses or per-query file.")
+    details = (options[key] for key in ("by", "per_query", "misses", "candidates"))
+    if is_outlook and (any(details) or options["filter"] != "time-aware"):
+        raise UserError("The outlook task has no filter, candidates, breakdowns, misses or per-query file.")
     if options["within"] is not None and not is_outlook:
         raise UserError("A window is for the outlook task. Add --task outlook.")
     table = read_data({"run": options["run"], "device": options["device"], **_reading(options)})

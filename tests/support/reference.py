@@ -9,10 +9,10 @@ from pathlib import Path
 import tkgrl
 
 PAGE = Path(__file__).parents[2] / "docs" / "api.md"
-MODULES = ("tkgrl", "tkgrl.extend", "tkgrl.envs.sb3")
+MODULES = ("tkgrl", "tkgrl.extend", "tkgrl.envs.sb3", "tkgrl.envs.tools")
 OPENING = """# Python reference
 
-This is the public API: the names in the `__all__` of the three modules below, with the members listed here.
+This is the public API: the names in the `__all__` of the four modules below, with the members listed here.
 Every later release keeps them working, as it does the commands, the flags that this manual shows and the
 [Gymnasium environments](environment.md). Any other name is private, and may change."""
 
@@ -32,7 +32,16 @@ MEMBERS = {
     "SB3VecEnv": "",
     "Surroundings": "nearest_edges",
 }
-CONSTRUCTED = {"Hop", "Optimisation", "Path", "Phase", "SB3VecEnv", "Support", "Update"}  # By users.
+CONSTRUCTED = {
+    "Hop",
+    "Optimisation",
+    "Path",
+    "Phase",
+    "SB3VecEnv",
+    "Support",
+    "ToolEnv",
+    "Update",
+}  # By users.
 TYPES = {
     "Actor": "The type of a policy as an algorithm gets it: a function from observations to a `Decision`.",
     "Bools": "The type of a NumPy array of booleans.",

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from tkgrl.comparison.entries import (
     baseline_entry,
     evaluator_of,
     named_entries,
+    shared_sample,
     with_distinct_labels,
 )
 from tkgrl.data.columns import STEP
@@ -77,7 +79,8 @@ def compare_runs(
     Runs that differ only in their seed make one row. Each row has its lead in MRR over every other.
 
     Args:
-        runs: Of one dataset: finished runs or their folders, results of `evaluate_policy`, per-query files.
+        runs: Of one dataset: finished runs or their folders, per-query files, and results of
+            `evaluate_policy` or `evaluate_tool_user`. If one has only a sample, all are compared on that.
         split: `valid` or `test`.
         filter: Which other true answers are removed: `time-aware`, `static`, `raw` or `tgb`.
         history: `single-step` shows all earlier facts, `multi-step` only those before the split.
@@ -105,6 +108,10 @@ def compare_runs(
         entries = named_entries(sources, None if names is None else as_list("names", names), evaluator)
         if baseline:
             entries += baseline_entry([source for source in sources if isinstance(source, Run)], evaluator)
+    protocol = evaluator.describe()
+    if (sample := shared_sample(sources)) is not None:
+        entries = [replace(entry, ranks=entry.ranks[:, sample]) for entry in entries]
+        ranked_facts, protocol["sample"] = ranked_facts[sample], len(sample) // 2
     entries = with_distinct_labels(entries)
     labels = [entry.label for entry in entries]
     against = _row_called(against, entries, sources)
@@ -143,7 +150,7 @@ def compare_runs(
     }
     return {
         "split": split,
-        "protocol": evaluator.describe(),
+        "protocol": protocol,
         "queries": len(ranked_facts),
         "bootstrap": {"steps": steps, "resamples": RESAMPLES, "level": LEVEL, "against": against},
         "rows": sorted(rows, key=lambda row: -row["mrr"]),

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from tkgrl._utils.arrays import Floats
+from tkgrl._utils.arrays import Floats, Ints
 from tkgrl._utils.errors import UserError, quoted, spelled
 from tkgrl._utils.progress import report
 from tkgrl.comparison.labels import model_names, settings_of
@@ -122,7 +122,15 @@ def _outside_entry(source: PolicyResult | Path, evaluator: Evaluator) -> Entry:
                 f"The policy {source.name} was ranked with the {key} {quoted(theirs.get(key))}, "
                 f"not {quoted(ours.get(key))}. Evaluate it again, or compare under its own."
             )
-    return Entry(source.name, source.ranks[None], [source.name])
+    ranks = np.full(len(evaluator.asked), np.nan)
+    ranks[slice(None) if source.rows is None else source.rows] = source.ranks
+    return Entry(source.name, ranks[None], [source.name])
+
+
+def shared_sample(sources: Sequence[Result]) -> Ints | None:
+    """The queries on which all are compared, if some result has only a sample. That is the smallest."""
+    samples = [each.rows for each in sources if isinstance(each, PolicyResult) and each.rows is not None]
+    return min(samples, key=len, default=None)  # A smaller sample is part of each larger one.
 
 
 def named_entries(

@@ -227,7 +227,7 @@ class Episodes:
         return masks | {"illegal_actions": self.illegal.copy(), "is_success": self.hit}
 
     def render(self, episode: int) -> str:
-        """The query and the hops so far, with each fact written as the data holds it."""
+        """The query, the hops so far and the actions on offer. Each fact is written as the data holds it."""
         data, (here, relation, _, now) = self.dataset, self.asked[self.rows[episode]]
 
         def line(step: int, start: str, relation: int, end: str) -> str:
@@ -236,14 +236,22 @@ class Episodes:
             subject, object_ = (start, end) if relation < data.num_relations else (end, start)
             return ("" if time is None else f"{time}  ") + f"{subject} --[{name}]--> {object_}"
 
+        def move(start: int, relation: int, end: int, gap: int) -> str:
+            if relation == self.walker.stay:
+                return "stay"
+            return line(step_of_gap(now, gap), data.entities[start], relation, data.entities[end])
+
         lines = [f"query  {line(now, data.entities[here], relation, '?')}"]
         for hop, (relation, entity, gap) in enumerate(self._path[episode, : self._walks.hop[episode]], 1):
-            stayed = relation == self.walker.stay
-            step = step_of_gap(now, gap)
-            move = "stay" if stayed else line(step, data.entities[here], relation, data.entities[entity])
-            lines.append(f"hop {hop}  {move}")
+            lines.append(f"hop {hop}  {move(here, relation, entity, gap)}")
             here = entity
         lines.append(f"{'ended' if self.ended[episode] else 'now'} at {data.entities[here]}")
+        if not self.ended[episode]:
+            offered = slice(*self._actions.offsets[episode : episode + 2])
+            for number, action in enumerate(
+                zip(*(column[offered] for column in self._actions[1:]), strict=True)
+            ):
+                lines.append(f"  action {number}  {move(here, *action)}")
         return "\n".join(map(printable, lines))
 
     def _checked(self, values: Any, name: str, bound: int) -> Ints:

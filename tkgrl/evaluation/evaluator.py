@@ -1,6 +1,6 @@
 """The one evaluator, which ranks the facts of a split by any scores."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +45,11 @@ class Evaluator:
         relations = dataset.num_relations
         self.asked = with_inverses(facts, relations)
         self._ranker = self._new_ranker(true)
+        self._candidates: dict[str, str] = {}
+
+    def narrow(self, candidates: Sequence[Ints], label: str) -> None:
+        """Rank the answer of each row of `asked` only among its `candidates`, and state that as `label`."""
+        self._ranker.candidates_of, self._candidates = candidates.__getitem__, {"candidates": label}
 
     def ranks(self, scorer: Scorer, batch_size: int | None = None) -> Ranks:
         """The rank of each fact of the split from its subject, then of each from its object."""
@@ -98,7 +103,7 @@ class Evaluator:
     def describe(self) -> dict[str, Any]:
         """The protocol and the data, to stand beside any figure."""
         data = self.dataset
-        about: dict[str, Any] = self.protocol.describe()
+        about: dict[str, Any] = self.protocol.describe() | self._candidates
         if data.static:
             about |= {
                 "filter": "raw" if self.protocol.filter == "raw" else "static",

@@ -1,6 +1,5 @@
 """Ranking each answer among the rivals that TGB lists for it."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -8,30 +7,10 @@ import numpy as np
 
 from tkgrl._utils.arrays import Ints
 from tkgrl._utils.errors import UserError
-from tkgrl._utils.tensors import Scores, as_numpy
-from tkgrl.data.columns import OBJECT
 from tkgrl.data.tgb import NAMES, TGBSource
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.protocol import task_description
 from tkgrl.evaluation.ranks import Ranker
-
-
-class _ListedRanker(Ranker):
-    def __init__(self, ranked_facts: Ints, rivals_of: Callable[[Ints], Ints]) -> None:
-        super().__init__(ranked_facts, ranked_facts, "raw")
-        self._rivals_of = rivals_of
-
-    def _counted(self, scores: Scores, places: Ints, rows: Ints) -> Ints:
-        counts, scores = np.full((len(rows), 2), -1), as_numpy(scores)
-        for count, place, fact in zip(counts, places, self.asked[rows], strict=True):
-            of_answer = scores[place, fact[OBJECT]]
-            theirs = scores[place, self._rivals_of(fact)]
-            if not np.isnan(scores[place]).any():
-                count[:] = (theirs > of_answer).sum(), (theirs == of_answer).sum()
-        return counts
-
-    def _rivals(self, row: int, candidates: int) -> Ints:
-        return self._rivals_of(self.asked[row])
 
 
 class NegativeSetEvaluator(Evaluator):
@@ -42,7 +21,9 @@ class NegativeSetEvaluator(Evaluator):
             raise UserError(
                 "TGB has negative sets only for the entity task on its tkgl datasets. Change --filter."
             )
-        return _ListedRanker(self.asked, self._rivals)
+        ranker = Ranker(self.asked, self.asked, "raw")
+        ranker.candidates_of = lambda row: self._rivals(self.asked[row])
+        return ranker
 
     @property
     def _mode(self) -> str:

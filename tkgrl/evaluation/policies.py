@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tkgrl._utils import limits
-from tkgrl._utils.arrays import Floats
+from tkgrl._utils.arrays import Floats, Ints
 from tkgrl._utils.errors import DataWarning, UserError, quoted
 from tkgrl._utils.plugins import code_name
 from tkgrl._utils.progress import showing
@@ -26,11 +26,16 @@ from tkgrl.evaluation.report import data_cautions
 
 
 class PolicyResult(dict[str, Any]):
-    """What `evaluate_policy` returns. Beside its plain data, it keeps what `compare_runs` needs."""
+    """The result of an outside policy. Beside its plain data, it keeps what `compare_runs` needs.
 
-    def __init__(self, result: Mapping[str, Any], name: str, dataset: Dataset, ranks: Floats) -> None:
+    `rows` are the queries that have the `ranks`, if those are only a sample.
+    """
+
+    def __init__(
+        self, result: Mapping[str, Any], name: str, dataset: Dataset, ranks: Floats, rows: Ints | None = None
+    ) -> None:
         super().__init__(result)
-        self.name, self.dataset, self.ranks = name, dataset, ranks
+        self.name, self.dataset, self.ranks, self.rows = name, dataset, ranks, rows
 
 
 def evaluate_policy(

@@ -86,6 +86,8 @@ class Ranker:
 
     def __init__(self, asked: Ints, known: Ints, filter: Filter, relations: int | None = None) -> None:
         self.asked, self._relations = asked, relations
+        # If set, the only candidates among which the answer of each row of `asked` is ranked.
+        self.candidates_of: Callable[[int], Ints] | None = None
         if relations:
             asked, known = (
                 asked[:, [SUBJECT, OBJECT, RELATION, STEP]],
@@ -173,10 +175,23 @@ class Ranker:
 
     def _counted(self, scores: Scores, places: Ints, rows: Ints) -> Ints:
         """[rows, 2]: the higher and equal rivals of the `rows` of `asked`, scored at `places`."""
+        if self.candidates_of is not None:
+            return self._counted_among_candidates(as_numpy(scores), places, rows)
         ranges = self._filter_ranges[self._query_of[rows]]
         if is_off_cpu(scores):
             return on_device.count_rivals(scores, places, self._answers[rows], ranges, self._filtered)
         return count_rivals(as_numpy(scores), places, self._answers[rows], ranges, self._filtered)
+
+    def _counted_among_candidates(self, scores: Floats, places: Ints, rows: Ints) -> Ints:
+        counts = np.full((len(rows), 2), -1)
+        for count, place, row in zip(counts, places.tolist(), rows.tolist(), strict=True):
+            of_answer, theirs = (
+                scores[place, self._answers[row]],
+                scores[place, self._rivals(row, scores.shape[1])],
+            )
+            if not np.isnan(scores[place]).any():
+                count[:] = (theirs > of_answer).sum(), (theirs == of_answer).sum()
+        return counts
 
     def _tops(self, scores: Floats, places: Ints, rows: Ints, counts: Ints) -> Ints:
         """What ranks first for each of `rows`. A rival that ties with the answer does."""
@@ -191,7 +206,10 @@ class Ranker:
         is_rival = np.ones(candidates, dtype=bool)
         is_rival[self._filtered[slice(*self._filter_ranges[self._query_of[row]])]] = False
         is_rival[self._answers[row]] = False
-        return np.flatnonzero(is_rival)
+        if self.candidates_of is None:
+            return np.flatnonzero(is_rival)
+        listed = self.candidates_of(row)
+        return listed[is_rival[listed]]
 
 
 def _cells(table: Scores, rows: Ints, columns: Ints) -> Floats:

@@ -50,6 +50,8 @@ def protocol_lines(protocol: dict[str, Any], agent: str | None = None) -> list[s
         f"{protocol['ties']} rank of ties",
     ]
     parts += task_description(task).protocol_phrases(protocol)
+    if "sample" in protocol:
+        parts.append(f"a random sample of {protocol['sample']:,} facts")
     if "relations" in protocol:
         parts.append(printable(f"only {', '.join(map(quoted, protocol['relations']))}"))
     data = printable(protocol["dataset"]) + (" (synthetic)" if protocol["synthetic"] else "")

@@ -28,6 +28,7 @@ from tkgrl.evaluation.baselines import baseline_metrics, new_answers
 from tkgrl.evaluation.details import Details
 from tkgrl.evaluation.evaluator import EvaluationFacts, Evaluator
 from tkgrl.evaluation.metrics import Breakdown, split_metrics
+from tkgrl.evaluation.own_candidates import narrow_to_candidates
 from tkgrl.evaluation.protocol import Filter, Protocol
 from tkgrl.evaluation.report import UNTRAINED, uselessness
 from tkgrl.evaluation.tasks.base import evaluator_for
@@ -155,6 +156,7 @@ class Untrained(AsOf):
         by: Breakdown | Sequence[Breakdown] = (),
         per_query: str | os.PathLike[str] | None = None,
         misses: bool = False,
+        candidates: Any = None,
     ) -> dict[str, Any]:
         """Rank one split of the table, by the very forecasts that `predict` gives.
 
@@ -165,9 +167,12 @@ class Untrained(AsOf):
             by: As there.
             per_query: As there.
             misses: As there.
+            candidates: As there.
         """
         table = self.without_events
         evaluator = evaluator_for(table.dataset, split, Protocol(filter), table._model_at(0).config)
+        if candidates is not None:
+            narrow_to_candidates(evaluator, candidates)
         details = Details.of(evaluator, by, per_query, misses)
         ends = np.append(table._adaptation_steps, evaluator.asked[:, STEP].max() + 1)
 

@@ -21,6 +21,7 @@ from tkgrl.envs.critic import CriticPredictions
 from tkgrl.evaluation.critics import check_critic, top_predictions
 from tkgrl.evaluation.details import Details
 from tkgrl.evaluation.metrics import Breakdown
+from tkgrl.evaluation.own_candidates import narrow_to_candidates
 from tkgrl.evaluation.protocol import Filter, Protocol
 from tkgrl.evaluation.report import data_cautions
 from tkgrl.evaluation.tasks.base import evaluator_for, task_named, validator_for
@@ -96,6 +97,7 @@ class Run(AsOf):
         per_query: str | os.PathLike[str] | None = None,
         within: int | str | None = None,
         misses: bool = False,
+        candidates: Any = None,
     ) -> dict[str, Any]:
         """Rank one split. Returns `{split: metrics, "protocol": ...}`, and `train_seconds` once finished.
 
@@ -110,11 +112,19 @@ class Run(AsOf):
             within: For the task `outlook`, which is `backtest_outlook`: the length of a window.
             misses: Add why the answers that are not ranked first were missed: `misses` has the counts by
                 relation, and `miss_causes` the remedy and some examples of each cause.
+            candidates: Rank each answer only among these: names or a file of them, or a table with some for
+                each query. The filter still applies.
         """
         if task == "outlook":
-            if (filter, history) != ("time-aware", "single-step") or by or misses or per_query is not None:
+            if (
+                (filter, history) != ("time-aware", "single-step")
+                or by
+                or misses
+                or per_query is not None
+                or candidates is not None
+            ):
                 raise UserError(
-                    "The outlook task has no filter, history, breakdowns, misses or per-query file."
+                    "The outlook task has no filter, history, candidates, breakdowns, misses or per-query file."
                 )
             return self.backtest_outlook(within, split, progress)
         if within is not None:
@@ -126,6 +136,8 @@ class Run(AsOf):
         saved = self.without_events
         evaluator = evaluator_for(saved.dataset, split, protocol, self.config)
         timing = {"train_seconds": self.metrics.get("train_seconds")} if self._folder.finished else {}
+        if candidates is not None:
+            narrow_to_candidates(evaluator, candidates)
         details = Details.of(evaluator, by, per_query, misses)
         with showing(progress):
             metrics = details.measure(saved.model)
