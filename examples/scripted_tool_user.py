@@ -31,7 +31,7 @@ def play(question: str, tools: Mapping[str, Callable[..., str]]) -> None:
 
 
 if __name__ == "__main__":
-    result = tkgrl.evaluate_tool_user(play, *sys.argv[1:])
+    result = tkgrl.evaluate_tool_user(play, sys.argv[1] if sys.argv[1:] else "demo")
     episodes = result["episodes"]
-    print(f"MRR {100 * result[result['ranked']['split']]['mrr']:.1f}")
+    print(f"MRR {100 * result['test']['mrr']:.1f}")
     print(f"Real citations: {episodes['real']:.0%}. Linked answers: {episodes['linked']:.0%}")

@@ -12,6 +12,7 @@ from tkgrl.cli.options import (
     add_dataset,
     add_device,
     add_json,
+    add_plugin,
     add_protocol,
     add_table,
     table_options,
@@ -32,9 +33,10 @@ def _parser() -> Parser:
     parser.add_argument("--against", metavar="ROW", help="the row that leads are over (default: recurrency)")
     parser.add_argument("--no-baseline", dest="baseline", action="store_false", help="leave recurrency out")
     parser.add_argument("--format", choices=get_args(Format), help="default: table")
-    parser.add_argument("--plot", metavar="FILE", help="also draw it, as .png, .svg or .pdf")
-    plugin = "the class of a run that is not tkgrl's own; give it once for each"
-    parser.add_argument("--plugin", action="append", default=[], metavar="MODULE:CLASS", help=plugin)
+    parser.add_argument(
+        "--plot", metavar="FILE", help="also draw it with its learning curves, as .png, .svg or .pdf"
+    )
+    add_plugin(parser)
     add_device(parser)
     add_json(parser)
     models = "agents or configs to train first; finished runs are reused"

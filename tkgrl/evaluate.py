@@ -83,6 +83,7 @@ def _of_table(options: dict[str, Any]) -> dict[str, Any]:
     is_outlook = options["task"] == "outlook"
     needs_run = {
         "--plugin": options["plugin"],
+        "--epoch": options["epoch"] is not None,
         "--faithfulness": options["faithfulness"],
         "--patterns": options["patterns"],
         "--history multi-step": options["history"] == "multi-step",

@@ -1,4 +1,4 @@
-"""What a model, policy, reward or algorithm of your own is written with."""
+"""What a model, policy, feature, reward, algorithm or callback of your own is written with."""
 
 from tkgrl._utils.arrays import Bools, Floats, Ints, owners
 from tkgrl._utils.settings import setting
@@ -10,7 +10,9 @@ from tkgrl.algorithms.rollouts import Rollout, collect
 from tkgrl.data.dataset import with_inverses
 from tkgrl.data.graph.history import History, Surroundings
 from tkgrl.envs.observations import Observation
+from tkgrl.envs.own_functions import Candidates
 from tkgrl.envs.rewards import Reward, Walked
+from tkgrl.interfaces.callbacks import Callback, Progress
 from tkgrl.interfaces.growth import Growth
 from tkgrl.interfaces.paths import Hop, Path, Support
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
@@ -21,6 +23,8 @@ __all__ = [
     "AgentConfig",
     "Algorithm",
     "Bools",
+    "Callback",
+    "Candidates",
     "Context",
     "Decision",
     "Floats",
@@ -32,6 +36,7 @@ __all__ = [
     "Optimisation",
     "Path",
     "Phase",
+    "Progress",
     "Reward",
     "Rollout",
     "Support",

@@ -12,7 +12,7 @@ from tkgrl._utils.errors import DataWarning, UserError, quoted
 from tkgrl._utils.progress import say
 from tkgrl.cli.command import Parser, command
 from tkgrl.cli.forecasting import add_newer_events, check_source, opened, say_cautions
-from tkgrl.cli.options import add_device, add_table
+from tkgrl.cli.options import add_device, add_plugin, add_table
 from tkgrl.data.dataset import check_dated
 from tkgrl.data.tables.options import FOR_TRAINING
 
@@ -27,7 +27,7 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--port", type=int, default=8000, help="default: 8000; 0 for any that is free")
     named = "also answer under this host name, as behind a proxy"
     parser.add_argument("--allow-host", action="append", default=[], metavar="NAME", help=named)
-    parser.add_argument("--plugin", metavar="MODULE:CLASS", help="the class of a run that is not tkgrl's own")
+    add_plugin(parser)
     add_device(parser)
     add_newer_events(parser)
     add_table(parser, "reading a table in place of RUN, or else --events", FOR_TRAINING)

@@ -12,6 +12,7 @@ from tkgrl.cli.options import (
     add_dataset,
     add_device,
     add_json,
+    add_plugin,
     add_settings,
     add_table,
     algorithm_among,
@@ -40,11 +41,11 @@ def _parser(config_class: type | None) -> Parser:
     parser.add_argument(
         "--critic",
         metavar="RUN",
-        help="a trained run that teaches the agent, if validation finds that it helps",
+        help="a trained run, or your MODULE:FUNCTION, that teaches the agent if that validates better",
     )
-    parser.add_argument(
-        "--plugin", metavar="MODULE:CLASS", help="the class of a critic that is not tkgrl's own"
-    )
+    add_plugin(parser, "a critic")
+    kept = "keep the weights of every epoch, for --epoch of the other commands"
+    parser.add_argument("--keep-epochs", action="store_true", help=kept)
     again = "after testing, train once more on all facts, for forecasts past the end of the data"
     parser.add_argument("--refit", action="store_true", help=again)
     beside = "set the model beside recurrency and popularity (default: except on published benchmarks)"
@@ -66,7 +67,7 @@ def _settings_of(options: dict[str, Any], algorithm: str | None) -> tuple[str, t
 
     from tkgrl._utils.distributed import process_group
     from tkgrl.runs.folder import RunFolder
-    from tkgrl.runs.run import saved_class
+    from tkgrl.runs.plugins import saved_class
 
     saved = None
     if process_group().is_main:  # The others may be on machines that lack the folder.
@@ -90,7 +91,7 @@ def main(arguments: Sequence[str]) -> None:
         parser = _parser(config_class)
         add_settings(parser, f"settings of {agent}", config_class)
         options = parser.read(arguments)
-        check_not_given(options, "progress")
+        check_not_given(options, "progress", "callbacks")
         as_json = options.pop("json")
         run = tkgrl.fit(**options)
     if not group.is_main:

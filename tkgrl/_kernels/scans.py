@@ -303,3 +303,43 @@ def strongest_partners(
             weights[met[item]] = 0
         offsets[row + 1] = filled
     return chosen[: offsets[-1]]
+
+
+def _plain_count_pairs(
+    edges: Edges, starts: Ints, ends: Ints, relations: Ints, offsets: Ints, objects: Ints
+) -> tuple[Ints, Ints]:
+    counts, latest = np.zeros((len(objects), 2), dtype=np.int64), np.full((len(objects), 2), -1)
+    for run, (start, end) in enumerate(zip(starts, ends, strict=True)):
+        rows = slice(offsets[run], offsets[run + 1])
+        joins = objects[rows, None] == edges.object[start:end]
+        for column, counted in enumerate((joins, joins & (edges.relation[start:end] == relations[run]))):
+            counts[rows, column] = counted.sum(axis=1)
+            latest[rows, column] = np.where(counted, edges.step[start:end], -1).max(axis=1, initial=-1)
+    return counts, latest
+
+
+@kernel(_plain_count_pairs)
+def count_pairs(
+    edges: Edges, starts: Ints, ends: Ints, relations: Ints, offsets: Ints, objects: Ints
+) -> tuple[Ints, Ints]:
+    """For each run's `objects`, the edges of its range that lead there and their latest step: [objects, 2].
+
+    The first column is of all edges, and the second of those that have the run's relation.
+    """
+    counts, latest = np.zeros((len(objects), 2), dtype=np.int64), np.full((len(objects), 2), -1)
+    row_of = np.zeros(len(edges.offsets) - 1, dtype=np.int32)  # One past an entity's last row so far.
+    for run in range(len(starts)):
+        first, end = offsets[run], offsets[run + 1]
+        for row in range(first, end):
+            row_of[objects[row]] = row + 1
+        for edge in range(starts[run], ends[run]):
+            row = row_of[edges.object[edge]] - 1
+            if row >= first:
+                for column in range(1 + (edges.relation[edge] == relations[run])):
+                    counts[row, column] += 1
+                    latest[row, column] = max(latest[row, column], edges.step[edge])
+        for row in range(first, end):
+            counted = row_of[objects[row]] - 1
+            for column in range(2):
+                counts[row, column], latest[row, column] = counts[counted, column], latest[counted, column]
+    return counts, latest

@@ -22,9 +22,12 @@ TRIALS = 100_000
 WORKERS = 256
 CRITIC_ANSWERS = 256
 ACTIONS = 10_000
+FEATURES = 128  # Numbers for each action.
+ENTITY_NUMBERS = 4_096
 WIDTH = 1_024
 SHAPING_STEPS = 2_000
 ACTION_SLOTS = 20_000_000  # Environments times their actions.
+FEATURES_A_SLOT = 6  # So many take the memory of one action.
 SCORES = 1_000_000_000  # Queries times entities, in one array.
 
 

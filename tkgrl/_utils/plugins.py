@@ -1,10 +1,11 @@
 """Code from outside the package, which users name as `package.module:object`."""
 
+from collections.abc import Sequence
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
-from tkgrl._utils.errors import UserError, quoted
+from tkgrl._utils.errors import UserError, as_list, quoted
 
 
 def code_name(code: Any) -> str:
@@ -13,6 +14,11 @@ def code_name(code: Any) -> str:
         code = code.func
     named = code if hasattr(code, "__qualname__") else type(code)
     return f"{named.__module__}:{named.__qualname__}"
+
+
+def names_in(setting: str) -> list[str]:
+    """Those that a `setting` lists with commas between them."""
+    return list(filter(None, map(str.strip, setting.split(","))))
 
 
 def imported(kind: str, name: str) -> Any:
@@ -26,3 +32,17 @@ def imported(kind: str, name: str) -> Any:
         raise UserError(f"Could not import {quoted(name)}: {error}. Install it, or set PYTHONPATH.") from None
     except AttributeError as error:
         raise UserError(f"Could not find the {kind} {quoted(name)}: {error}. Check the name.") from None
+
+
+def listed_code(name: str, value: Any) -> list[Any]:
+    """The parts of the argument `name`: some code, a text of names, a list of either, or None."""
+    parts = [] if value is None else [value] if callable(value) else as_list(name, value)
+    for part in parts:
+        if not (isinstance(part, str) or callable(part)):
+            raise UserError(f"{name} must be a name, a function or a class, not {quoted(part)}.")
+    return [each for part in parts for each in (names_in(part) if isinstance(part, str) else [part])]
+
+
+def with_imports(kind: str, parts: Sequence[Any]) -> list[Any]:
+    """`parts`, with the code in place of each `module:name`. Pass only what the user named."""
+    return [imported(kind, part) if isinstance(part, str) and ":" in part else part for part in parts]

@@ -13,11 +13,12 @@ from tkgrl._utils.plugins import imported
 from tkgrl._utils.settings import setting
 from tkgrl.algorithms.log_reward import check_not_negative
 from tkgrl.data.columns import OBJECT, RELATION
-from tkgrl.data.dataset import Dataset, check_dated
+from tkgrl.data.dataset import Dataset, check_dated, with_inverses
 from tkgrl.envs.critic import CriticPredictions
-from tkgrl.envs.path_rewards import PATH_REWARDS, CriticPotential
+from tkgrl.envs.path_rewards import PATH_REWARDS, CriticPotential, LengthOfHitsReward
 from tkgrl.envs.rewards import (
     CRITIC_TOP,
+    AnyAnswerReward,
     Bonus,
     CriticBaseline,
     CriticReward,
@@ -35,6 +36,8 @@ from tkgrl.interfaces.training import Context
 from tkgrl.registry import ALGORITHMS
 
 CriticUse = Literal["auto", "teacher", "reward", "potential", "baseline", "none"]
+_FACTS_TRIED = 8
+_NO_FACTS = np.empty((0, 4), dtype=np.int64)
 _USE_OF_SETTING = {"critic_weight": "reward", "teacher_share": "teacher"}
 
 
@@ -62,7 +65,7 @@ class CriticConfig(Config):
     algorithm: str = setting(
         "log-reward", "log-reward, reinforce, actor-critic, ppo, grpo, or your MODULE:CLASS"
     )
-    reward: str = setting("sparse", "sparse, length, recency, diversity, or your MODULE:FUNCTION")
+    reward: str = setting("sparse", "sparse, any-answer, length, recency, diversity, or your MODULE:FUNCTION")
 
     @classmethod
     def from_choices(cls, choices: UserChoices, defaults: Mapping[str, Any]) -> Self:
@@ -131,6 +134,8 @@ def taught(
 class ShapingConfig(CriticConfig):
     """An agent whose config has these can add TITer's bonus for the time of a hop to its reward."""
 
+    steps_environment: ClassVar[bool] = False  # Whether training can take its walks from that.
+
     shaping: bool = setting(True, "add the Dirichlet bonus for the time of the last hop to the reward")
     shaping_steps: int = setting(300, "gaps that the Dirichlet distribution covers", 1, limits.SHAPING_STEPS)
     shaping_strength: float = setting(1.0, "factor on the Dirichlet bonus", 0)
@@ -151,25 +156,21 @@ class ShapingConfig(CriticConfig):
         super().check_training(agent, choices, data)
         if self.shaping or self.reward == "recency":
             check_dated(data, "Shaping" if self.shaping else "The reward recency", " Leave it out.")
-        if not self.can_step_environment(choices):
+        if self.reward == "any-answer":
+            check_dated(data, "The reward any-answer", " Leave it out.")
+        if not self.steps_environment:
             for need in self.environment_needs(choices):
-                raise UserError(
-                    f"{agent} under {self.algorithm} cannot take {need}. "
-                    "Use titer or an Agent, under reinforce, actor-critic, ppo or grpo."
-                )
-        if critic_use(self) == "baseline" and self.algorithm == "log-reward":
+                raise UserError(f"{agent} cannot take {need}. Use titer or an Agent.")
+        if (use := critic_use(self)) in ("baseline", "potential") and self.algorithm == "log-reward":
             raise UserError(
-                f"{agent} under log-reward cannot take a critic as a baseline. "
+                f"{agent} under log-reward cannot take a critic as a {use}. "
                 "Use titer or an Agent, under reinforce, actor-critic, ppo or grpo."
             )
         # So that a fault of the reward shows before a run is started.
-        paid = _sample_payments(chosen_reward(self, choices.code), data, getattr(self, "hops", 1))
+        reward = chosen_reward(self, choices.code, data.train[-_FACTS_TRIED:])
+        paid = _sample_payments(reward, data, getattr(self, "hops", 1))
         if self.algorithm == "log-reward":
             check_not_negative(paid)
-
-    def can_step_environment(self, choices: UserChoices) -> bool:
-        """Whether training can take its walks from the Gymnasium environment."""
-        return False
 
     def environment_needs(self, choices: UserChoices) -> Iterator[str]:
         """In words, each choice that works only in that environment."""
@@ -181,7 +182,7 @@ class ShapingConfig(CriticConfig):
 
 def _sample_payments(reward: Any, data: Dataset, hops: int) -> Floats:
     """What `reward` pays for a few hits, and for as many misses."""
-    hits = data.train[-8:]
+    hits = data.train[-_FACTS_TRIED:]
     facts = np.concatenate([hits, hits])
     ends = np.concatenate([hits[:, OBJECT], (hits[:, OBJECT] + 1) % data.num_entities])
     hop = np.column_stack([facts[:, RELATION], ends, np.ones_like(ends)])
@@ -190,19 +191,25 @@ def _sample_payments(reward: Any, data: Dataset, hops: int) -> Floats:
     return PathRewards.of(reward)(walked)
 
 
-def chosen_reward(config: ShapingConfig, outside: Mapping[str, Any]) -> Any:
-    """The reward that `config` names, before any bonus. A class stands for an instance of it."""
+def chosen_reward(config: ShapingConfig, outside: Mapping[str, Any], asked: Ints = _NO_FACTS) -> Any:
+    """The reward that `config` names for the facts `asked`, before any bonus. A class stands for one."""
     name = config.reward
     if "reward" in outside or ":" in name:
         reward = outside["reward"] if "reward" in outside else imported("reward", name)
         return reward() if isinstance(reward, type) else reward
-    choose("reward", name, ("sparse", *PATH_REWARDS))
+    choose("reward", name, ("sparse", "any-answer", *PATH_REWARDS))
+    if name == "any-answer":
+        return AnyAnswerReward(asked)
+    if name == "length" and config.algorithm == "log-reward":
+        return LengthOfHitsReward(config.reward_weight)
     return PATH_REWARDS[name](config.reward_weight) if name in PATH_REWARDS else SparseReward()
 
 
 def reward_parts(config: ShapingConfig, context: Context) -> list[Any]:
     """The terms of the reward that `config` asks for, fitted on the training facts."""
-    parts = [chosen_reward(config, context.outside)]
+    parts = [
+        chosen_reward(config, context.outside, with_inverses(context.facts, context.history.num_relations))
+    ]
     critic = context.beliefs
     if config.shaping:
         alphas = fit_gap_dirichlets(context.facts, context.history.num_relations, config.shaping_steps)

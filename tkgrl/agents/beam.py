@@ -13,7 +13,7 @@ from tkgrl._utils.arrays import Floats, Ints
 from tkgrl._utils.tensors import Scores, as_numpy, like, take
 from tkgrl.algorithms.policy import Policy
 from tkgrl.data.columns import step_of_gap
-from tkgrl.envs.walk import Actions, Walker, WalkRules, Walks
+from tkgrl.envs.walk import Actions, Walker, Walks
 from tkgrl.interfaces.paths import Hop, Path
 
 Pooling = Literal["sum", "best"]
@@ -43,6 +43,13 @@ class Beam:
             rows = self.levels[hop + 1].parent[rows]
         return total
 
+    def possible(self, chosen: Ints) -> Ints:
+        """Those of the last actions `chosen` whose path takes no action that a wrapper has masked."""
+        walks = np.searchsorted(self.actions.offsets, chosen, side="right") - 1
+        return chosen[
+            self.log_reach[walks] + as_numpy(take(self.log_policies[-1].detach(), chosen)) != -np.inf
+        ]
+
     def entity_weights(self, pooling: Pooling) -> torch.Tensor:
         """[queries, entities]: the summed or the best probability of the paths that end at each entity."""
         shape = len(self.levels[0].query), self.walker.history.num_entities
@@ -61,7 +68,7 @@ class Beam:
 
         Stays are left out, so walks that differ only in when they stayed are one path.
         """
-        chosen = np.flatnonzero(self.actions.entity == answer)
+        chosen = self.possible(np.flatnonzero(self.actions.entity == answer))
         ends = self.walker.step(self.levels[-1], self.actions, chosen)
         weights = np.exp(self.log_reach[ends.parent]) * as_numpy(self.policy)[chosen]
         if pooling == "best":
@@ -90,9 +97,11 @@ class Beam:
         return tuple(reversed(hops))
 
 
-def search_parts(queries: Ints, rules: WalkRules, width: int, threads: int = 1) -> list[Ints]:
+def search_parts(queries: Ints, walker: Walker, width: int, threads: int = 1) -> list[Ints]:
     """`queries` in parts that are small enough to search at once, and as many for each of `threads`."""
+    rules = walker.rules
     actions = len(queries) * (rules.most_actions + (rules.hops - 1) * width * rules.max_actions)
+    actions *= walker.slots_an_episode // rules.most_actions  # For any features.
     threads = min(threads, math.ceil(actions / _ACTIONS_A_THREAD))
     return np.array_split(
         queries, min(len(queries), threads * math.ceil(actions / threads / _ACTIONS_A_SEARCH))

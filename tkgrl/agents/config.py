@@ -1,18 +1,15 @@
 """The settings of any agent that steps through the walk: its rules, its training and its beam search."""
 
-import inspect
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
-import gymnasium
-
 from tkgrl._utils import limits
 from tkgrl._utils.errors import UserError
-from tkgrl._utils.plugins import code_name, imported
 from tkgrl._utils.settings import build_config, field_types, flag, redefault, setting
-from tkgrl.agents.base_config import ShapingConfig, chosen_reward, critic_use
+from tkgrl.agents.base_config import chosen_reward, critic_use
 from tkgrl.agents.beam import Pooling
+from tkgrl.agents.walking_config import WalkingConfig
 from tkgrl.algorithms.base import (
     Algorithm,
     algorithm_class,
@@ -22,21 +19,22 @@ from tkgrl.algorithms.base import (
     stored_settings,
     with_settings,
 )
-from tkgrl.algorithms.episodes import Wrapper, queries_at_once
+from tkgrl.algorithms.episodes import queries_at_once
 from tkgrl.data.dataset import Dataset
-from tkgrl.envs.candidates import OFFER_HELP, OfferName
 from tkgrl.envs.rewards import pays_misses
 from tkgrl.envs.walk import TimeRule, WalkRules
 from tkgrl.interfaces.config import UserChoices
 from tkgrl.registry import ALGORITHMS
 
+_ROLLOUTS_IN_ENVIRONMENT = 8
+
 
 @dataclass(frozen=True)
-class SteppingConfig(ShapingConfig):
+class SteppingConfig(WalkingConfig):
     """A run's config is of a subclass that also has the settings of its algorithm."""
 
-    code_settings = ("algorithm", "reward", "wrappers", "optimiser")
     algorithms = None
+    steps_environment = True
 
     # The walk
 
@@ -45,7 +43,6 @@ class SteppingConfig(ShapingConfig):
     max_actions: int = setting(50, "actions on each later hop, staying included", 2, limits.ACTIONS)
     time_rule: TimeRule = setting("any", "the time of a hop against that of the hop before it")
     distinct: bool = setting(True, "later hops offer only the latest fact of each (relation, entity) pair")
-    offer: OfferName = setting("by-relation", OFFER_HELP)
 
     # Training
     epochs: int = setting(4, "passes over the training facts", 0, 100_000)
@@ -60,7 +57,6 @@ class SteppingConfig(ShapingConfig):
     weight_decay: float = setting(0.0, "L2 penalty, as Adam's weight decay", 0)
     max_gradient_norm: float = setting(10.0, "norm at which gradients are clipped", 1e-6)
 
-    wrappers: str = setting("", "Gymnasium vector wrappers to train within, as MODULE:CLASS,...")
     value_function: bool = setting(False, "learn a value function; on if the algorithm needs one")
     value_weight: float = setting(0.5, "weight of the value function's loss", 0, 1000)
 
@@ -97,6 +93,8 @@ class SteppingConfig(ShapingConfig):
         config = super(SteppingConfig, combined).from_choices(
             replace(choices, settings=settings), {**defaults, **suited}
         )
+        if config._is_slow_by_default(choices):
+            config = replace(config, rollouts=_ROLLOUTS_IN_ENVIRONMENT)
         if getattr(config, "guided", False) and config._why_unguided(choices):
             return replace(config, guided=False)  # type: ignore[call-arg]
         return config
@@ -134,32 +132,39 @@ class SteppingConfig(ShapingConfig):
         yield from super().training_notes(choices)
         if self.algorithm == "grpo" and critic_use(self) in ("potential", "baseline"):
             yield f"grpo compares the whole walks of one query, so a {critic_use(self)} cancels out"
+        if self._is_slow_by_default(choices):
+            yield (
+                f"for {next(self.environment_needs(choices))}, log-reward steps the environment. "
+                f"That is slower, so it takes {self.rollouts} walks of each query, "
+                f"not {SteppingConfig.rollouts} (--rollouts)"
+            )
         reason = self._why_unguided(choices)
         if reason and choices.settings.get("guided", getattr(type(self), "guided", False)):
             yield f"guided sampling is off, since {reason}. For a fair control, use --no-guided"
 
+    def _is_slow_by_default(self, choices: UserChoices) -> bool:
+        """Whether the default number of walks, which counts on their merging, would be stepped one by one."""
+        is_default = "rollouts" not in choices.settings and type(self).rollouts == SteppingConfig.rollouts
+        return is_default and self.algorithm == "log-reward" and any(self.environment_needs(choices))
+
     def _why_unguided(self, choices: UserChoices) -> str | None:
         """Guided sampling skips the walks that cannot hit, so nothing may pay for those."""
-        if self.algorithm != "log-reward":
-            return None
+        if self.algorithm != "log-reward" or any(self.environment_needs(choices)):
+            return None  # In the environment, a few walks are left unguided for that.
         if choices.has_critic and critic_use(self) == "reward":
             return "the critic pays for misses"
         return "the reward may pay for misses" if pays_misses(chosen_reward(self, choices.code)) else None
 
-    def can_step_environment(self, choices: UserChoices) -> bool:
-        return algorithm_class(self.algorithm, choices.code).steps_environment
-
     def environment_needs(self, choices: UserChoices) -> Iterator[str]:
         yield from super().environment_needs(choices)
-        if wrappers_of(self, choices.code):
+        if self.wrappers:
             yield "wrappers"
 
     def check_training(self, agent: str, choices: UserChoices, data: Dataset) -> None:
         super().check_training(agent, choices, data)
         algorithm = algorithm_class(self.algorithm, choices.code)
         self._check_algorithm(algorithm, choices)
-        needs_environment = bool(list(self.environment_needs(choices)))
-        if needs_environment or not algorithm.merges_walks:
+        if any(self.environment_needs(choices)) or not algorithm.merges_walks:
             self._check_environment_size(data)
 
     def _check_algorithm(self, algorithm: type[Algorithm], choices: UserChoices) -> None:
@@ -185,11 +190,13 @@ class SteppingConfig(ShapingConfig):
         widest = "first_actions" if self.first_actions >= self.max_actions else "max_actions"
         queries = queries_at_once(2 * len(data.train), self.batch_size)
         actions = self.rules.most_actions
-        slots = queries * self.rollouts * actions
+        slots = queries * self.rollouts * actions * (1 + self.feature_count // limits.FEATURES_A_SLOT)
         if slots > limits.ACTION_SLOTS:
             raise UserError(
                 f"{queries:,} queries ({flag('batch_size')}) times {self.rollouts:,} walks "
-                f"({flag('rollouts')}) times {actions:,} actions ({flag(widest)}) is {slots:,}, past the "
+                f"({flag('rollouts')}) times {actions:,} actions ({flag(widest)})"
+                f"{' and their features' if self.features else ''} "
+                f"is {slots:,}, past the "
                 f"environment's limit of {limits.ACTION_SLOTS:,}. Lower one of them."
             )
 
@@ -199,25 +206,3 @@ class AgentConfig(SteppingConfig):
     """The settings of an `Agent`. `tkgrl train --agent MODULE:CLASS --help` lists them."""
 
     first_actions: int = redefault(SteppingConfig, "first_actions", 200)  # Each is padded to this many.
-
-
-def wrappers_of(config: SteppingConfig, outside: Mapping[str, Any]) -> list[Wrapper]:
-    """The wrappers that `config` names, innermost first. Those given as objects are in `outside`."""
-    names = filter(None, map(str.strip, config.wrappers.split(",")))
-    wrappers = (
-        list(outside["wrappers"]) if "wrappers" in outside else [imported("wrapper", name) for name in names]
-    )
-    for wrapper in wrappers:
-        if not callable(wrapper) or (isinstance(wrapper, type) and issubclass(wrapper, gymnasium.Env)):
-            raise UserError(
-                f"{code_name(wrapper)} does not wrap a vector environment. "
-                "Give one like those of gymnasium.wrappers.vector."
-            )
-        try:
-            inspect.signature(wrapper).bind("the environment")
-        except (TypeError, ValueError) as error:
-            raise UserError(
-                f"The wrapper {code_name(wrapper)} cannot be made from the environment alone ({error}). "
-                "Name a function of yours that takes the environment and returns it wrapped."
-            ) from None
-    return wrappers

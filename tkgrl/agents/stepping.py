@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
+from functools import partial
 from itertools import count
 from typing import ClassVar
 
@@ -15,20 +16,18 @@ from tkgrl._utils.tensors import Scores, as_numpy, as_scores, like, put_rows, ta
 from tkgrl._utils.workers import side_by_side
 from tkgrl.agents.base_config import reward_parts, taught
 from tkgrl.agents.beam import Beam, beam_search, search_parts
-from tkgrl.agents.config import SteppingConfig, wrappers_of
+from tkgrl.agents.config import SteppingConfig
+from tkgrl.agents.walking import WalkingAgent
 from tkgrl.algorithms.base import algorithm_class, settings_classes, with_settings
 from tkgrl.algorithms.episodes import TrainingEpisodes
-from tkgrl.algorithms.policy import Actor, Decision, Policy
 from tkgrl.data.columns import (
     RELATION,
     SUBJECT,
 )
 from tkgrl.data.dataset import with_inverses
 from tkgrl.data.graph.history import History
-from tkgrl.envs.observations import Observation
 from tkgrl.envs.rewards import PathRewards
-from tkgrl.envs.walk import Walker
-from tkgrl.interfaces.forecaster import Forecaster, Names, locked
+from tkgrl.interfaces.forecaster import locked
 from tkgrl.interfaces.paths import Support, jump_path, over_all_dates
 from tkgrl.interfaces.searching import SearchLimits, beam_limits
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
@@ -39,29 +38,17 @@ _JUMP_ANYWHERE = 1e-3  # The part of a jump that is spread evenly, so that no en
 
 
 class PolicyTraining:
-    """Trains one policy, which `policy_for` gives over the walk core and `actor` over observations.
+    """Trains the policy of one `agent`."""
 
-    If the actor `takes_ragged` observations, they are padded only where outside code would see them.
-    """
-
-    def __init__(
-        self,
-        config: SteppingConfig,
-        names: Names,
-        context: Context,
-        policy_for: Callable[[Ints], Policy],
-        actor: Actor,
-        takes_ragged: bool,
-    ) -> None:
-        self._config, self._names, self._context = config, names, context
-        self._policy_for, self._actor, self._takes_ragged = policy_for, actor, takes_ragged
+    def __init__(self, agent: "SteppingAgent", context: Context) -> None:
+        config, names = agent.config, agent.names
+        self._agent, self._config, self._names, self._context = agent, config, names, context
         algorithm = algorithm_class(config.algorithm, context.outside)
         # A config that was made by hand, and not by `fit`, lacks the algorithm's own settings.
         self._algorithm = algorithm(
             with_settings(type(config), *settings_classes(algorithm))(**asdict(config))
         )
         self._reward = PathRewards.of(*reward_parts(config, context))
-        self._wrappers = wrappers_of(config, context.outside)
         self._facts = with_inverses(context.facts, len(names.relations))
         self._batches = math.ceil(len(self._facts) / config.batch_size)
 
@@ -89,10 +76,11 @@ class PolicyTraining:
             yield update
 
     def _episodes(self, rng: np.random.Generator) -> TrainingEpisodes:
-        config, context = self._config, self._context
+        agent, config, context = self._agent, self._config, self._context
+        walker, wrappers = agent.walker(context.history), agent.wrappers_for(learning=True)
         order = rng.permutation(len(self._facts))
         # Wrappers and outside algorithms get the observations that the observation space describes.
-        is_ragged = self._takes_ragged and config.algorithm in ALGORITHMS and not self._wrappers
+        is_ragged = agent._takes_ragged and config.algorithm in ALGORITHMS and not wrappers
         return TrainingEpisodes(
             facts=taught(self._facts, config, context.beliefs, rng),
             order=order,
@@ -100,20 +88,20 @@ class PolicyTraining:
             rollouts=config.rollouts,
             names=self._names,
             training_facts=context.facts,
-            walker=Walker(context.history, config.rules),
+            walker=walker,
             reward=self._reward,
-            wrappers=self._wrappers,
+            wrappers=wrappers,
             padded=not is_ragged,
-            actor=self._actor,
-            policy_for=self._policy_for,
+            actor=agent._decide,
+            policy_for=partial(agent._bare_policy, agent._learning_policy, walker),
             rng=rng,
         )
 
 
-class SteppingAgent(Forecaster):
-    """A subclass supplies its policy in two forms: over the walk core, and over observations."""
+class SteppingAgent(WalkingAgent):
+    """An agent that is nothing but its policy."""
 
-    shares_batches = reads_background = True
+    shares_batches = True
     config: SteppingConfig
     _takes_ragged: ClassVar[bool] = False  # Whether `_decide` also reads observations that are not padded.
     _searches_side_by_side: ClassVar[bool] = False  # Whether several threads may run its policies at once.
@@ -135,10 +123,7 @@ class SteppingAgent(Forecaster):
             )
 
     def phases(self, context: Context) -> list[Phase]:
-        training = PolicyTraining(
-            self.config, self.names, context, self._learning_policy, self._decide, self._takes_ragged
-        )
-        return [training.phase(self._learned_parameters(), self.device)]
+        return [PolicyTraining(self, context).phase(self._learned_parameters(), self.device)]
 
     def _learned_parameters(self) -> Iterator[torch.nn.Parameter]:
         return self.parameters()
@@ -146,17 +131,6 @@ class SteppingAgent(Forecaster):
     @classmethod
     def _has_values(cls) -> bool:
         """Whether the policy can come with a value function."""
-        raise NotImplementedError
-
-    def _learning_policy(self, queries: Ints) -> Policy:
-        """The policy for one batch of training `queries`."""
-        raise NotImplementedError
-
-    def _forecasting_policies(self, history: History) -> Callable[[Ints], Policy]:
-        """From some queries that follow `history` to the policy for them."""
-        return self._learning_policy
-
-    def _decide(self, observation: Observation) -> Decision:
         raise NotImplementedError
 
     def score(self, history: History, queries: Ints) -> Scores:
@@ -179,7 +153,7 @@ class SteppingAgent(Forecaster):
         return as_numpy(self._walked(history, queries, shares))
 
     def search_limits(self) -> SearchLimits:
-        return beam_limits(self.config.rules)
+        return beam_limits(self.walk_rules())
 
     def walks_reach(self, history: History, queries: Ints) -> Bools:
         with locked(self):
@@ -211,10 +185,10 @@ class SteppingAgent(Forecaster):
         return take(counts / counts.sum(dim=1, keepdim=True), rows)
 
     def _search(self, history: History) -> Callable[[Ints], Beam]:
-        config = self.config
-        policy_for = self._forecasting_policies(history)
+        walker = self.walker(history)
+        policy_for = self._policies(walker, learning=False)
         return lambda part: beam_search(
-            policy_for(part), Walker(history, config.rules), part, config.beam, stays_on_device=True
+            policy_for(part), walker, part, self.config.beam, stays_on_device=True
         )
 
     def _walked(
@@ -229,11 +203,13 @@ class SteppingAgent(Forecaster):
             weights = search(part).entity_weights(config.pooling)
             put_rows(out, rows, finish(part, weights))
 
-        threads = torch.get_num_threads() if self._searches_side_by_side and self.device.type == "cpu" else 1
-        by_subject = queries[:, SUBJECT].argsort(
-            kind="stable"
-        )  # A policy may share work among those of one part.
-        side_by_side(fill, search_parts(by_subject, config.rules, config.beam, threads), threads)
+        # A user's own code may not bear threads.
+        is_shared = (
+            self._searches_side_by_side and self.device.type == "cpu" and not config.code_for_forecasts()
+        )
+        threads = torch.get_num_threads() if is_shared else 1
+        by_subject = queries[:, SUBJECT].argsort(kind="stable")  # A policy may share work within a part.
+        side_by_side(fill, search_parts(by_subject, self.walker(history), config.beam, threads), threads)
         return out
 
 

@@ -53,8 +53,7 @@ class Algorithm(torch.nn.Module):
     defaults: ClassVar[Mapping[str, Any]] = {}
     least_rollouts: ClassVar[int] = 1
     needs_values: ClassVar[bool] = False
-    # Where `updates` can take its walks from: the Gymnasium environment, and merged walks on the walk core.
-    steps_environment: ClassVar[bool] = True
+    # Whether `updates` takes merged walks on the walk core, where nothing needs the environment.
     merges_walks: ClassVar[bool] = False
     # The agent's settings that it has no use for, such as a discount.
     unused_settings: ClassVar[tuple[str, ...]] = ()
@@ -99,7 +98,7 @@ def algorithm_class(name: str, code: Mapping[str, Any]) -> type[Algorithm]:
     algorithm = code["algorithm"] if "algorithm" in code else imported("algorithm", name)
     if not (isinstance(algorithm, type) and issubclass(algorithm, Algorithm)):
         raise UserError(f"{quoted(name)} is not a subclass of tkgrl.extend.Algorithm. Give such a class.")
-    if algorithm.epoch is Algorithm.epoch and algorithm.steps_environment:
+    if algorithm.epoch is Algorithm.epoch and algorithm.updates is Algorithm.updates:
         raise UserError(f"The algorithm {name} has no method `epoch`. Write one that yields its updates.")
     if algorithm.settings_class is not None and not is_dataclass(algorithm.settings_class):
         raise UserError(f"The settings_class of {name} is not a dataclass. Decorate it with @dataclass.")

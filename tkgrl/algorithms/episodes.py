@@ -3,28 +3,23 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 from gymnasium.vector import VectorEnv
 
 from tkgrl._utils.arrays import Ints
 from tkgrl._utils.distributed import process_group
-from tkgrl._utils.errors import UserError
-from tkgrl._utils.plugins import code_name
 from tkgrl.algorithms.merged_walks import MergedWalks
 from tkgrl.algorithms.policy import Actor, Policy
 from tkgrl.data.columns import queries_of
-from tkgrl.data.dataset import Dataset
-from tkgrl.envs.faces import TemporalWalkVectorEnv
 from tkgrl.envs.rewards import PathRewards, Reward
+from tkgrl.envs.training_env import Wrapper, training_environment
 from tkgrl.envs.walk import Walker
 from tkgrl.interfaces.forecaster import Names
 from tkgrl.interfaces.training import Update
 
 _DETAIL_EVERY = 16  # Updates. Charting each hop of merged walks takes a pass of its own.
-
-Wrapper = Callable[[VectorEnv], VectorEnv]
 
 
 def queries_at_once(queries: int, batch_size: int) -> int:
@@ -87,24 +82,16 @@ class TrainingEpisodes:
         # There is one number of environments, so the epoch's first few queries fill up its last batch.
         table = np.resize(self.order, (self._batches, size * group.size))
         batches = [np.repeat(group.shard(rows), self.rollouts) for rows in table]
-        names, facts = self.names, self.training_facts
-        data = Dataset(
-            "training", names.entities, names.relations, names.timeline, facts, facts[:0], facts[:0]
-        )
-        envs: VectorEnv = TemporalWalkVectorEnv(
+        envs = training_environment(
             size * self.rollouts,
-            data,
-            autoreset_mode="Disabled",
-            history=self.walker.history,
+            self.names,
+            self.training_facts,
+            self.walker,
+            self.wrappers,
             asked=self.facts,
             reward=self.reward,
             padded=self.padded,
-            **asdict(self.walker.rules),
         )
-        for wrapper in self.wrappers:
-            envs = wrapper(envs)
-            if not isinstance(envs, VectorEnv):
-                raise UserError(f"The wrapper {code_name(wrapper)} must return a vector environment.")
         try:
             envs.reset(seed=int(self.rng.integers(2**63)))
             yield envs, batches

@@ -1,5 +1,6 @@
 """Walks that are collected through the Gymnasium vector environment."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -83,8 +84,17 @@ class Rollout:
         return Update(loss, count, numbers, self.actions.size, gaps)
 
 
-def collect(actor: Actor, envs: VectorEnv, rows: Ints, rng: np.random.Generator) -> Rollout:
-    """Reset `envs` to the queries `rows`, and play each to its end as `actor` and `rng` choose."""
+def collect(
+    actor: Actor,
+    envs: VectorEnv,
+    rows: Ints,
+    rng: np.random.Generator,
+    choose: Callable[[Observation, Decision], Ints] | None = None,
+) -> Rollout:
+    """Reset `envs` to the queries `rows`, and play each to its end as `actor` and `rng` choose.
+
+    To pick the actions yourself, give `choose`: a function of an observation and its decision.
+    """
     observation, _ = envs.reset(options={"index": rows})
     observations, decisions, actions, rewards = [], [], [], []
     ended = np.zeros(len(rows), dtype=bool)
@@ -93,7 +103,7 @@ def collect(actor: Actor, envs: VectorEnv, rows: Ints, rng: np.random.Generator)
         while not ended.any():
             observations.append(observation)
             decisions.append(actor(observation))
-            actions.append(decisions[-1].sample(rng))
+            actions.append(choose(observation, decisions[-1]) if choose else decisions[-1].sample(rng))
             observation, paid, terminated, truncated, _ = envs.step(actions[-1])
             rewards.append(checked_payments(envs, paid, len(rows)))
             ended = terminated | truncated

@@ -87,8 +87,9 @@ def output_format(options: dict[str, Any]) -> str:
 def check_source(options: dict[str, Any]) -> bool:
     """Refuse a RUN, or a flag for reading, that cannot work. Returns whether RUN is data, and not a run."""
     is_data = holds_data(checked_path(options["run"], "RUN"))
-    if is_data and options["plugin"]:
-        raise UserError("--plugin is for a run folder, and this is a table. Leave it out.")
+    for name in ("plugin", "epoch"):
+        if is_data and options.get(name) is not None:
+            raise UserError(f"--{name} is for a run folder, and this is a table. Leave it out.")
     reading = {} if is_data else table_options(options)
     if reading and not any(map(options.get, _TABLES)):
         flag = next(iter(reading)).replace("_", "-")

@@ -34,7 +34,7 @@ _TABLE_FLAGS = {
     "blank_actor": ("NAME", "keep an event with one actor, and give the other this name"),
     "end": ("COLUMN", "rows are spells: a fact at each step from the time to this end"),
     "keep": ("COLUMN,...", "show these cells of a fact's row wherever the fact is cited"),
-    "entities": ("FILE", "a table of entities: name, and type and group if known"),
+    "entities": ("FILE", "a table of entities: name, and type, group and any numbers if known"),
     "undirected": ("", "the order of subject and object means nothing, as in contacts"),
     "missing": (
         "TOKEN,...",
@@ -89,12 +89,23 @@ def add_breakdowns(parser: Parser) -> None:
 def add_run(parser: Parser, about: str = "a folder that train wrote") -> None:
     """Add the flags that `open_run` reads."""
     parser.add_argument("run", metavar="RUN", help=about)
-    parser.add_argument("--plugin", metavar="MODULE:CLASS", help="the class of a run that is not tkgrl's own")
+    add_plugin(parser)
+    earlier = "take the weights after this epoch, from a run that was trained with --keep-epochs"
+    parser.add_argument("--epoch", type=int, metavar="N", help=earlier)
     add_device(parser)
 
 
+def add_plugin(parser: Parser, whose: str = "a run") -> None:
+    about = (
+        f"code of yours that {whose} forecasts with: its class, features, offer or wrappers; once for each"
+    )
+    parser.add_argument("--plugin", action="append", metavar="MODULE:NAME", help=about)
+
+
 def open_run(options: dict[str, Any]) -> "Run":
-    return tkgrl.load_run(options.pop("run"), options.pop("plugin"), options.pop("device"))
+    return tkgrl.load_run(
+        options.pop("run"), options.pop("plugin"), options.pop("device"), options.pop("epoch", None)
+    )
 
 
 def add_table(parser: Parser, title: str, leave_out: Collection[str] = ()) -> None:

@@ -13,6 +13,7 @@ from tkgrl._utils.arrays import Floats
 from tkgrl._utils.devices import Device
 from tkgrl._utils.errors import UserError, as_list, choose
 from tkgrl._utils.files import checked_path
+from tkgrl._utils.plugins import listed_code
 from tkgrl._utils.progress import showing
 from tkgrl.comparison.entries import (
     BASELINE,
@@ -34,9 +35,9 @@ from tkgrl.evaluation.policies import PolicyResult
 from tkgrl.evaluation.protocol import Filter
 from tkgrl.evaluation.report import data_cautions
 from tkgrl.evaluation.resampling import LEVEL, RESAMPLES, margin, resampled_error, resampled_means
-from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.registry import FORECASTERS, forecaster_class
 from tkgrl.runs.folder import RunFolder
+from tkgrl.runs.plugins import Plugins
 from tkgrl.runs.run import Run, load_run
 from tkgrl.training.config_file import read_config
 from tkgrl.training.fit import fit
@@ -68,7 +69,7 @@ def compare_runs(
     by: Sequence[Breakdown] = (),
     against: str | None = None,
     baseline: bool = True,
-    plugins: Sequence[str | type[Forecaster]] = (),
+    plugins: Plugins = (),
     device: Device = "auto",
     progress: bool = False,
     names: Sequence[str] | None = None,
@@ -87,13 +88,13 @@ def compare_runs(
         by: Breakdowns to add: `relation`, `repeated`, `month` or `horizon`.
         against: The row over which tables show the leads. By default recurrency.
         baseline: Add a row for recurrency.
-        plugins: The classes of any runs that are not tkgrl's own.
+        plugins: Any code of yours that the runs forecast with, as for `load_run`.
         device: `cpu`, `cuda`, or `auto` for a card if one works.
         progress: Report on standard error.
         names: A label for each of those, or for each row. Those with one label are the seeds of one row.
         dataset: The data, if there are only per-query files.
     """
-    plugins = as_list("plugins", plugins)
+    plugins = listed_code("plugins", plugins)
     sources = [_opened(run, plugins, device) for run in as_list("runs", runs, Run, dict)]
     if not sources:
         raise UserError(
@@ -126,7 +127,7 @@ def compare_runs(
     resampled = resampled_means(reciprocals, lots)
     rows = [
         {"model": entry.label, "seeds": len(entry.ranks), "runs": entry.runs, **over_seeds(entry.ranks)}
-        | {"label": entry.shown_as or entry.label}
+        | {"label": entry.shown_as or entry.label, "curves": entry.curves}
         | ({"protocol_assumed": True} if entry.unstated else {})
         | {
             "leads": {
@@ -159,7 +160,7 @@ def compare_runs(
     }
 
 
-def _opened(source: Any, plugins: Sequence[str | type[Forecaster]], device: Device) -> Result:
+def _opened(source: Any, plugins: Plugins, device: Device) -> Result:
     if isinstance(source, Run):
         return source.without_events
     if isinstance(source, PolicyResult):
@@ -167,11 +168,7 @@ def _opened(source: Any, plugins: Sequence[str | type[Forecaster]], device: Devi
     if isinstance(source, dict):
         raise UserError("Metrics alone cannot be compared. Give a run, or what evaluate_policy returned.")
     path = checked_path(source, "A run")
-    return (
-        path
-        if path.suffix.lower() in SUFFIXES and not path.is_dir()
-        else load_run(path, _plugin_of(path, plugins), device)
-    )
+    return path if path.suffix.lower() in SUFFIXES and not path.is_dir() else load_run(path, plugins, device)
 
 
 def _row_called(against: str | None, entries: Sequence[Entry], sources: Sequence[Result]) -> str:
@@ -215,18 +212,3 @@ def trained_seeds(models: Sequence[str], data: Dataset, seeds: int, out: Path, *
         )
         for (name, seed), path in folders.items()
     ]
-
-
-def _plugin_of(
-    path: str | os.PathLike[str], plugins: Sequence[str | type[Forecaster]]
-) -> type[Forecaster] | None:
-    """Of the classes that the user named, the one that the run or its critic was trained with."""
-    manifest = RunFolder(path).manifest()
-    classes = [forecaster_class(plugin) for plugin in plugins]
-    used = {name.rpartition(":")[2] for name in (manifest.agent, manifest.critic) if name}
-    exact = [
-        kind
-        for kind in classes
-        if f"{kind.__module__}:{kind.__qualname__}" in (manifest.agent, manifest.critic)
-    ]
-    return next(iter(exact + [kind for kind in classes if kind.__qualname__ in used]), None)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -34,6 +34,7 @@ class Entry:
     runs: list[str]
     shown_as: str = ""  # Its label in tables, if that says more.
     unstated: bool = False  # Whether its protocol is only assumed.
+    curves: list[list[dict[str, Any]]] = field(default_factory=list)  # Of each seed that has one.
 
 
 def shared_evaluator(runs: Sequence[Run], split: str, filter: Any, history: Any) -> Evaluator:
@@ -74,7 +75,9 @@ def entries_of(runs: Sequence[Run], evaluator: Evaluator) -> list[Entry]:
     for (label, shown_as), seeds in zip(model_names(firsts), groups.values(), strict=True):
         report(f"Ranking {label}")
         ranks = [evaluator.ranks(evaluator.final_scorer(run.model)).mean for run in seeds.values()]
-        entries.append(Entry(label, np.stack(ranks), [str(run.path) for run in seeds.values()], shown_as))
+        paths = [str(run.path) for run in seeds.values()]
+        curves = [curve for run in seeds.values() if len(curve := run.curve) > 1]
+        entries.append(Entry(label, np.stack(ranks), paths, shown_as, curves=curves))
     return entries
 
 

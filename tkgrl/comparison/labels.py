@@ -23,7 +23,7 @@ def settings_of(run: Run) -> dict[str, Any]:
     settings: dict[str, Any] = asdict(run.config) | {"critic": RunFolder(run.path).manifest().critic}
     if isinstance(run.config, CriticConfig):
         settings["critic_use"] = critic_use(run.config) if settings["critic"] else "none"
-    return {key: value for key, value in settings.items() if key != "seed"}
+    return {key: value for key, value in settings.items() if key not in ("seed", "feature_count")}
 
 
 def _departures(run: Run, base: Mapping[str, Any]) -> dict[str, Any]:
@@ -42,7 +42,8 @@ def _departures(run: Run, base: Mapping[str, Any]) -> dict[str, Any]:
     return {
         key: value
         for key, value in settings.items()
-        if value != expected.get(key, getattr(flags, key, None)) and key != "validate_every"
+        if value != expected.get(key, getattr(flags, key, None))
+        and key not in ("validate_every", "wrap_forecasts")
     }
 
 

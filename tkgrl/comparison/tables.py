@@ -46,7 +46,16 @@ def comparison_text(comparison: dict[str, Any], format: Format = "table") -> str
         render(_Table(list(map(escape, head)), [list(map(escape, row)) for row in rows]))
         for head, rows in _tables(comparison)
     )
-    return "\n\n".join([*tables, "\n".join(map(escape, notes(comparison)))])
+    return "\n\n".join([*tables, "\n".join(map(escape, [*notes(comparison), *_sources(comparison)]))])
+
+
+def _sources(comparison: dict[str, Any]) -> list[str]:
+    """Which runs each label covers."""
+    return [
+        f"Runs of {row.get('label', row['model'])}: {', '.join(row['runs'])}."
+        for row in comparison["rows"]
+        if row["runs"]
+    ]
 
 
 def notes(comparison: dict[str, Any]) -> list[str]:
@@ -151,8 +160,13 @@ def _csv(comparison: dict[str, Any]) -> str:
         )
         for by, parts in comparison["breakdowns"].items():
             records += [named | part | {"by": by, "mrr": part["mrr"][row["model"]]} for part in parts]
-    labels = {row["model"]: {"label": row.get("label", row["model"])} for row in comparison["rows"]}
-    writer = csv.DictWriter(file := io.StringIO(), [*records[0], *protocol, "label"], lineterminator="\n")
+    labels = {
+        row["model"]: {"label": row.get("label", row["model"]), "runs": ", ".join(row["runs"])}
+        for row in comparison["rows"]
+    }
+    writer = csv.DictWriter(
+        file := io.StringIO(), [*records[0], *protocol, "label", "runs"], lineterminator="\n"
+    )
     writer.writeheader()
     for record in records:
         writer.writerow(

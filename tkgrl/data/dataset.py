@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -252,6 +252,17 @@ class Dataset:
         """`queries` as ints [Q, 3], refused if an id is not one of this dataset's."""
         bounds = {"subject": self.num_entities, "relation": 2 * self.num_relations, "step": limits.STEPS}
         return checked_rows(queries, "queries", bounds)
+
+
+class Named(Protocol):
+    """A dataset, or only its names."""
+
+    @property
+    def entities(self) -> Vocabulary: ...
+    @property
+    def relations(self) -> Vocabulary: ...
+    @property
+    def timeline(self) -> Timeline: ...
 
 
 def both_ways(data: Dataset) -> Dataset:

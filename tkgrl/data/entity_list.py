@@ -1,21 +1,26 @@
-"""A table of what the user knows of entities: their names, and perhaps types and groups."""
+"""A table of what the user knows of entities: their names, and perhaps types, groups and numbers."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from tkgrl._utils import limits
+from tkgrl._utils.arrays import Floats
 from tkgrl._utils.errors import UserError, quoted
 from tkgrl.data.dataset import Dataset
+from tkgrl.data.entity_numbers import EntityNumbers, parsed_numbers
 from tkgrl.data.renaming import in_sorted_order
 from tkgrl.data.tables.accounting import Rows
 from tkgrl.data.tables.headers import word_positions
+from tkgrl.data.tables.naming import missing_marks
 from tkgrl.data.tables.opening import open_tables
 from tkgrl.data.tables.options import TableOptions
 from tkgrl.data.tables.source import Layout, Source, filled_with
 from tkgrl.data.vocabulary import SIDES, Vocabulary, check_name_counts
 
 _WORDS = {"name": ("name", "entity id"), "type": ("type",), "group": ("group",), "side": ("side",)}
+_OTHER = "column "  # Starts the role of any further one.
+_NAMED = 8
 
 
 def with_entity_list(data: Dataset, options: TableOptions) -> Dataset:
@@ -28,7 +33,8 @@ def with_entity_list(data: Dataset, options: TableOptions) -> Dataset:
         rows.columns.setdefault(role, filled_with("", len(rows.used)))
     rows.reject(rows.holding("name", [""]), "no name", lambda _: "the name is empty")
     known = data.entities
-    listed = dict[tuple[str, str], tuple[str, str]]()
+    listed, row_of = dict[tuple[str, str], tuple[str, str]](), dict[tuple[str, str], int]()
+    numbers, remarks = _numeric_columns(rows, options)
     faults = dict[int, str]()
     for row in np.flatnonzero(rows.used).tolist():
         name, type_, group, side = (rows.cell(role, row) for role in _WORDS)
@@ -36,6 +42,11 @@ def with_entity_list(data: Dataset, options: TableOptions) -> Dataset:
             key = _entity(known, name, side.lower())
             if listed.setdefault(key, (type_, group)) != (type_, group):
                 raise UserError(f"{quoted(name)} is listed twice, with another type or group")
+            first = row_of.setdefault(key, row)
+            if first != row and not all(
+                np.array_equal(column[first], column[row], equal_nan=True) for column in numbers.values()
+            ):
+                raise UserError(f"{quoted(name)} is listed twice, with other numbers")
         except UserError as error:
             faults[row] = str(error)
     rows.reject(np.array(list(faults), dtype=np.int64), "a name that cannot be placed", faults.__getitem__)
@@ -48,7 +59,11 @@ def with_entity_list(data: Dataset, options: TableOptions) -> Dataset:
     types, groups = zip(*(listed.get(key, ("", "")) for key in keys), strict=True)
     if len(set(types)) > limits.TYPES:
         raise UserError(f"{rows.name} has {len(set(types)):,} types; the limit is {limits.TYPES:,}.")
-    entities = Vocabulary("entity", names, *(each if any(each) else None for each in (sides, types, groups)))
+    sides_given, types_given, groups_given = (each if any(each) else None for each in (sides, types, groups))
+    values = (
+        EntityNumbers.of_rows(numbers, np.array([row_of.get(key, -1) for key in keys])) if numbers else None
+    )
+    entities = Vocabulary("entity", names, sides_given, types_given, groups_given, values)
     new = len(keys) - len(old)
     if not (matched := len(listed) - new):
         raise UserError(f"{rows.name} lists none of the entities of {data.name}, such as {quoted(known[0])}.")
@@ -56,9 +71,37 @@ def with_entity_list(data: Dataset, options: TableOptions) -> Dataset:
         f"{rows.name} lists {matched:,} of the {len(old):,} entities and {new:,} more, with "
         f"{len(set(types) - {''}):,} type(s) and {len(set(groups) - {''}):,} group(s)"
     )
-    notes = (*data.notes, note, *(each for each in rows.notes if each.endswith("(--entities)")))
+    notes = (*data.notes, note, *remarks)
     longer = replace(data, entities=entities, notes=notes, left_out=(*data.left_out, *rows.left_out))
     return in_sorted_order(longer) if data.table else longer
+
+
+def _numeric_columns(rows: Rows, options: TableOptions) -> tuple[dict[str, Floats], list[str]]:
+    """The further columns that hold numbers or vectors, as [rows, numbers], and notes on what was read."""
+    numbers, unread = dict[str, Floats](), list[str]()
+    for role in (role for role in rows.columns if role.startswith(_OTHER)):
+        name, (texts, codes) = role.removeprefix(_OTHER), rows.columns[role].at(rows.used)
+        marks = missing_marks(texts, ()) if options.missing_marks is None else options.missing_marks
+        try:
+            values = parsed_numbers(["" if text in marks else text for text in texts])
+        except ValueError as error:
+            unread.append(quoted(name) + (f" (it has {quoted(error)})" if str(error) else ""))
+            continue
+        numbers[name] = np.full((len(rows.used), values.shape[1]), np.nan)
+        numbers[name][rows.used] = values[codes]
+    if (count := sum(column.shape[1] for column in numbers.values())) > limits.ENTITY_NUMBERS:
+        raise UserError(
+            f"{rows.name} has {count:,} numbers for each entity; the limit is {limits.ENTITY_NUMBERS:,}."
+        )
+    notes = []
+    if numbers:
+        shown = ", ".join([*map(quoted, list(numbers)[:_NAMED]), *["..."] * (len(numbers) > _NAMED)])
+        notes.append(
+            f"each entity has {count:,} number(s), from {shown}, which only --features reads (--entities)"
+        )
+    if unread:
+        notes.append(f"of the entities' columns, {', '.join(unread)} are not read (--entities)")
+    return numbers, notes
 
 
 def _entity(known: Vocabulary, name: str, side: str) -> tuple[str, str]:
@@ -80,11 +123,18 @@ def _layout(source: Source) -> Layout:
             role: matches[0] for role, words in _WORDS.items() if (matches := word_positions(cells, *words))
         }
         if "name" in positions_by_role:
-            if unread := [
-                quoted(cell) for p, cell in enumerate(cells) if cell and p not in positions_by_role.values()
-            ]:
-                source.notes.append(
-                    f"of the entities' columns, {', '.join(unread)} are not read (--entities)"
-                )
-            return Layout(positions_by_role, line + 1, len(cells), (line, cells), ragged=True)
+            others = {
+                _OTHER + cell: position
+                for position, cell in enumerate(cells)
+                if cell and position not in positions_by_role.values()
+            }
+            header = line, cells
+            return Layout(
+                positions_by_role | others,
+                line + 1,
+                len(cells),
+                header,
+                ragged=True,
+                lists=tuple(others.values()),
+            )
     raise UserError(f"{source.name} needs a header with the column name, and with type and group if known.")

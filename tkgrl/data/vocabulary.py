@@ -11,6 +11,7 @@ import numpy as np
 from tkgrl._utils import limits
 from tkgrl._utils.arrays import Ints
 from tkgrl._utils.errors import UserError, quoted
+from tkgrl.data.entity_numbers import EntityNumbers
 
 SIDES = ("subject", "object")
 _SUGGESTIONS, _UNKNOWN_SHOWN = 3, 5
@@ -56,6 +57,8 @@ class Vocabulary:
 
     sides: `subject` or `object`, in two-sided data. One name may then be on both.
     types, groups: what the user has said of each, or "".
+
+    The user's `numbers` for each name serve only as features, so they are no part of a fingerprint.
     """
 
     def __init__(
@@ -65,8 +68,9 @@ class Vocabulary:
         sides: Iterable[str] | None = None,
         types: Iterable[str] | None = None,
         groups: Iterable[str] | None = None,
+        numbers: EntityNumbers | None = None,
     ) -> None:
-        self.kind = kind
+        self.kind, self.numbers = kind, numbers
         self.names = tuple(names)
         self.sides, self.types, self.groups = (
             None if each is None else tuple(each) for each in (sides, types, groups)
@@ -85,7 +89,12 @@ class Vocabulary:
         details = {
             key: (*details, *added.get(key, [""] * len(names))) for key, details in self.details.items()
         }
-        longer = Vocabulary(self.kind, (*self.names, *names), **details)
+        longer = Vocabulary(
+            self.kind,
+            (*self.names, *names),
+            **details,
+            numbers=self.numbers and self.numbers.extended(len(names)),
+        )
         count = len(self)
         # Indexing the names again would take longer than all else that a day's new events call for.
         longer._ids = longer._indexed(self._ids, count)
@@ -95,7 +104,12 @@ class Vocabulary:
     def only(self, ids: Sequence[int]) -> "Vocabulary":
         """The names of `ids`, in that order."""
         details = {key: [texts[id_] for id_ in ids] for key, texts in self.details.items()}
-        return Vocabulary(self.kind, [self.names[id_] for id_ in ids], **details)
+        return Vocabulary(
+            self.kind,
+            [self.names[id_] for id_ in ids],
+            **details,
+            numbers=self.numbers and self.numbers.only(ids),
+        )
 
     def with_any_new(
         self, names: Sequence[str], sides: Sequence[str] | None = None

@@ -21,6 +21,29 @@ from tkgrl.data.dataset import Dataset
 from tkgrl.data.graph.history import HistoryMode
 
 
+class QueryRows:
+    """Finds facts among some distinct `queries` [Q, 3]."""
+
+    def __init__(self, queries: Ints) -> None:
+        self._pairs = np.unique(_pair_codes(queries))
+        codes = self._codes(queries)
+        self._order = np.argsort(codes)
+        self._sorted = codes[self._order]
+
+    def __call__(self, facts: Ints) -> Ints:
+        """The row of the query that each of `facts` [W, 4] answers. It must be one of them."""
+        # The walks of a query come together.
+        starts = run_starts(facts[:, SUBJECT], facts[:, RELATION], facts[:, STEP])
+        places = np.searchsorted(self._sorted, self._codes(queries_of(facts[starts])))
+        return np.repeat(self._order[places], np.diff(starts, append=len(facts)))
+
+    def _codes(self, queries: Ints) -> Ints:
+        # Pairs are numbered first, since a code of all three columns could overflow.
+        return (
+            np.searchsorted(self._pairs, _pair_codes(queries)) * (limits.STEPS + 1) + queries[:, QUERY_STEP]
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class CriticPredictions:
     """The likeliest `entities` [Q, K] for the distinct `queries` [Q, 3], with their `probabilities`."""
@@ -29,14 +52,9 @@ class CriticPredictions:
     entities: Ints
     probabilities: Floats
 
-    def rows(self, facts: Ints) -> Ints:
-        """The row of the query that each of `facts` [W, 4] answers. It must be one of `queries`."""
-        starts = run_starts(
-            facts[:, SUBJECT], facts[:, RELATION], facts[:, STEP]
-        )  # The walks of a query come together.
-        codes, order = self._sorted
-        sought = self._codes(queries_of(facts[starts]))
-        return np.repeat(order[np.searchsorted(codes, sought)], np.diff(starts, append=len(facts)))
+    @cached_property
+    def rows(self) -> QueryRows:
+        return QueryRows(self.queries)
 
     def __call__(self, facts: Ints, entity: Ints) -> Floats:
         """The probability that each of `entity` answers the query of its fact, or 0 outside the top."""
@@ -53,22 +71,6 @@ class CriticPredictions:
         taught = facts.copy()
         taught[drawn, OBJECT] = self.entities[rows[drawn], slots[drawn]]
         return taught
-
-    @cached_property
-    def _pairs(self) -> Ints:
-        return np.unique(_pair_codes(self.queries))
-
-    @cached_property
-    def _sorted(self) -> tuple[Ints, Ints]:
-        codes = self._codes(self.queries)
-        order = np.argsort(codes)
-        return codes[order], order
-
-    def _codes(self, queries: Ints) -> Ints:
-        # Pairs are numbered first, since a code of all three columns could overflow.
-        return (
-            np.searchsorted(self._pairs, _pair_codes(queries)) * (limits.STEPS + 1) + queries[:, QUERY_STEP]
-        )
 
 
 @runtime_checkable

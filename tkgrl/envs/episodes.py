@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
 from typing import Any, Literal, get_args
@@ -13,19 +13,22 @@ from gymnasium import spaces
 from tkgrl._utils import limits
 from tkgrl._utils.arrays import Bools, Floats, Ints
 from tkgrl._utils.errors import UserError, choose, printable, quoted, unknown
+from tkgrl._utils.plugins import listed_code, with_imports
 from tkgrl.data.columns import OBJECT, STEP, queries_of, step_of_gap
 from tkgrl.data.dataset import SPLITS, Dataset, check_dated, with_inverses
 from tkgrl.data.graph.history import History, HistoryMode
 from tkgrl.data.graph.splits import asked_facts, split_history
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.tables.options import OPTIONS
-from tkgrl.envs.candidates import OfferName
 from tkgrl.envs.critic import Critic
+from tkgrl.envs.features import Features, feature_functions
 from tkgrl.envs.observations import Observation, action_masks, last_hops, observed
+from tkgrl.envs.own_functions import CandidateFunction, OwnOffer
 from tkgrl.envs.path_rewards import PATH_REWARDS
 from tkgrl.envs.rewards import (
     CRITIC_TOP,
     CRITIC_WEIGHT,
+    AnyAnswerReward,
     Bonus,
     CriticReward,
     DirichletReward,
@@ -38,15 +41,31 @@ from tkgrl.envs.rewards import (
 )
 from tkgrl.envs.walk import TimeRule, Walker, WalkRules
 
-RewardName = Literal["sparse", "dirichlet", "length", "recency", "diversity"]
+_LARGEST = float(np.finfo(np.float32).max)
+
+RewardName = Literal["sparse", "any-answer", "dirichlet", "length", "recency", "diversity"]
 
 
-def _named_reward(name: str, data: Dataset, shaping_steps: int) -> Reward | PathReward:
-    if name in ("dirichlet", "recency"):
+def _named_reward(name: str, data: Dataset, split: str, shaping_steps: int) -> Reward | PathReward:
+    if name in ("dirichlet", "recency", "any-answer"):
         check_dated(data, f"The reward {name}")
+    if name == "any-answer":
+        return AnyAnswerReward(with_inverses(data.split(split), data.num_relations))
     if name == "dirichlet":
         return DirichletReward(fit_gap_dirichlets(data.train, data.num_relations, shaping_steps))
     return PATH_REWARDS[name]() if name in PATH_REWARDS else SparseReward()
+
+
+def _offer(offer: Any) -> str | OwnOffer:
+    [offer] = with_imports("offer", [offer])
+    return OwnOffer(offer) if callable(offer) and not isinstance(offer, OwnOffer) else offer
+
+
+def _features(given: Any, data: Dataset, walker: Walker, asked: Ints) -> Features | None:
+    if isinstance(given, Features):
+        return given
+    functions = feature_functions(with_imports("feature", listed_code("features", given)), data)
+    return Features.tried(functions, walker, queries_of(asked[-1:])) if functions else None
 
 
 def _checked_facts(rows: Any, data: Dataset) -> Ints:
@@ -104,15 +123,16 @@ class Episodes:
         delta: int | None = None,
         reach: int | None = None,
         reach_repeats: int | None = None,
-        critic: str | os.PathLike[str] | Critic | None = None,
+        critic: str | os.PathLike[str] | Critic | Callable[..., Any] | None = None,
         critic_weight: float = CRITIC_WEIGHT,
         critic_top: int = CRITIC_TOP,
         asked: Ints | None = None,
         padded: bool = True,
-        offer: OfferName = "latest",
+        offer: str | CandidateFunction | OwnOffer = "latest",
+        features: str | CandidateFunction | Sequence[str | CandidateFunction] | Features | None = None,
     ) -> None:
         rules = WalkRules(
-            hops, max_actions, first_actions, time_rule, distinct, delta, reach, reach_repeats, offer
+            hops, max_actions, first_actions, time_rule, distinct, delta, reach, reach_repeats, _offer(offer)
         )
         limits.check_count("num_envs", count, 1, limits.ACTION_SLOTS // rules.most_actions)
         limits.check_count("shaping_steps", shaping_steps, 1, limits.SHAPING_STEPS)
@@ -129,17 +149,22 @@ class Episodes:
         if asked is not None:
             asked = _checked_facts(asked, data)
         view = history if isinstance(history, History) else split_history(data, split, history)
-        self.walker, self.padded = Walker(view, rules), padded
-        self.split, self.history = split, history
+        self.split, self.history, self.padded = split, history, padded
         self.asked = with_inverses(asked_facts(data, split), data.num_relations) if asked is None else asked
-        parts = [_named_reward(reward, data, shaping_steps) if isinstance(reward, str) else reward]
+        self.walker = Walker(view, rules, _features(features, data, Walker(view, rules), self.asked))
+        limits.check_count("num_envs", count, 1, limits.ACTION_SLOTS // self.walker.slots_an_episode)
+        parts = [_named_reward(reward, data, split, shaping_steps) if isinstance(reward, str) else reward]
         if critic is not None:
             if isinstance(history, History) or asked is not None:
                 raise UserError(
                     "A critic answers only for a split's own facts and history. Leave those to it."
                 )
             # Runs are a layer above the environments, and bring in torch, so they are imported only here.
-            run = critic if isinstance(critic, Critic) else import_module("tkgrl").load_run(critic)
+            run = (
+                critic
+                if isinstance(critic, Critic)
+                else import_module("tkgrl.training.fit").critic_from(critic, data)
+            )
             predictions = run.beliefs(data, split, history, critic_top)
             parts.append(Bonus(CriticReward(SparseReward(), predictions, critic_weight)))
         self._reward = PathRewards.of(*parts)
@@ -164,7 +189,7 @@ class Episodes:
         def box(highest: list[int], *rows: int) -> spaces.Box:
             return spaces.Box(0, np.tile(highest, (*rows, 1)), dtype=np.int64)
 
-        return spaces.Dict(
+        space = spaces.Dict(
             query=box([entity, stay - 1, step]),
             position=box([entity, step]),
             hop=box([rules.hops]),
@@ -172,6 +197,11 @@ class Episodes:
             actions=box([stay, entity, step], rules.most_actions),
             mask=spaces.MultiBinary(rules.most_actions),
         )
+        if features := self.walker.features:
+            space["features"] = spaces.Box(
+                -_LARGEST, _LARGEST, (rules.most_actions, features.count), np.float32
+            )
+        return space
 
     @property
     def ended(self) -> Bools:
@@ -219,11 +249,12 @@ class Episodes:
     def observe(self) -> Observation:
         queries = queries_of(self.asked[self.rows])
         slots = self.walker.rules.most_actions if self.padded else None
-        return observed(queries, self._walks, self._path, self._actions, slots)
+        features = self.walker.features_of(self._walks, self._actions) if self.walker.features else None
+        return observed(queries, self._walks, self._path, self._actions, features, slots)
 
     def describe(self) -> dict[str, Any]:
         """A batch of infos."""
-        masks = {"action_mask": self.masks().astype(np.int8)} if self.padded else {}
+        masks = {"action_mask": self.masks().view(np.int8)} if self.padded else {}
         return masks | {"illegal_actions": self.illegal.copy(), "is_success": self.hit}
 
     def render(self, episode: int) -> str:

@@ -22,6 +22,17 @@ class LengthReward:
 
 
 @dataclass(frozen=True)
+class LengthOfHitsReward:
+    """`LengthReward` where no return may be negative: only a hit is charged, and at most what it earns."""
+
+    weight: float = 0.1
+
+    def __call__(self, walked: Walked) -> Floats:
+        later_facts = (walked.path[:, 1:, 0] != walked.stay).sum(axis=1)
+        return walked.hit * np.maximum(1 - self.weight * later_facts, 0)
+
+
+@dataclass(frozen=True)
 class RecencyReward:
     """Adds to a hit `weight` divided by the age, in steps, of the oldest fact on its path."""
 

@@ -10,12 +10,13 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from tkgrl._kernels.rewards import add_observations, maximise_likelihood
-from tkgrl._utils.arrays import Bools, Floats, Ints, run_starts, sorting_order
+from tkgrl._utils import limits
+from tkgrl._utils.arrays import Bools, Floats, Ints, distinct_queries, run_starts, sorting_order
 from tkgrl._utils.errors import UserError, quoted
 from tkgrl._utils.plugins import code_name
-from tkgrl.data.columns import OBJECT, RELATION
+from tkgrl.data.columns import OBJECT, RELATION, queries_of
 from tkgrl.data.dataset import with_inverses
-from tkgrl.envs.critic import CriticPredictions
+from tkgrl.envs.critic import CriticPredictions, QueryRows
 
 CRITIC_WEIGHT, CRITIC_TOP = 0.1, 16
 
@@ -44,6 +45,24 @@ class SparseReward:
 
     def __call__(self, facts: Ints, entity: Ints, gap: Ints, rng: np.random.Generator) -> Floats:
         return (entity == facts[:, OBJECT]).astype(np.float64)
+
+
+class AnyAnswerReward:
+    """1 for any entity that answers the query at its time, among the facts `true` [F, 4]."""
+
+    pays_misses = True
+
+    def __init__(self, true: Ints) -> None:
+        queries, rows = distinct_queries(queries_of(true))
+        self._rows = QueryRows(queries)
+        self._true = np.unique(rows * limits.ENTITIES + true[:, OBJECT])
+
+    def __call__(self, facts: Ints, entity: Ints, gap: Ints, rng: np.random.Generator) -> Floats:
+        sought = self._rows(facts) * limits.ENTITIES + entity
+        is_true = self._true.take(np.searchsorted(self._true, sought), mode="clip") == sought
+        return (is_true | (entity == facts[:, OBJECT])).astype(
+            np.float64
+        )  # A teacher may have drawn another.
 
 
 @dataclass(frozen=True, eq=False)

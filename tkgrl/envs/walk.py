@@ -1,18 +1,29 @@
 """The batched walk core that training, beam search and both Gymnasium faces step."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, Protocol, get_args
 
 import numpy as np
 
 from tkgrl._utils import limits
-from tkgrl._utils.arrays import Bools, Ints
+from tkgrl._utils.arrays import Bools, Floats, Ints, ragged_rows
 from tkgrl._utils.errors import choose
 from tkgrl.data.graph.history import History, Windows
-from tkgrl.envs.candidates import OFFERS, OfferName, States
+from tkgrl.envs.candidates import OFFERS, States, with_spare
 
 TimeRule = Literal["earlier", "not-later", "any"]
 Actions = Windows
+Offer = Callable[[History, "Walks", States], Windows]  # A user's choice of the facts for each walk.
+
+
+class FeatureSource(Protocol):
+    """Gives `count` further numbers for each action."""
+
+    @property
+    def count(self) -> int: ...
+
+    def __call__(self, history: History, walks: "Walks", actions: Actions) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -40,7 +51,7 @@ class WalkRules:
     delta: int | None = None
     reach: int | None = None
     reach_repeats: int | None = None
-    offer: OfferName = "latest"
+    offer: str | Offer = "latest"
 
     def __post_init__(self) -> None:
         limits.check_count("hops", self.hops, 1, limits.HOPS)
@@ -51,7 +62,8 @@ class WalkRules:
             if getattr(self, name) is not None:
                 limits.check_count(name, getattr(self, name), least, limits.STEPS)
         choose("time rule", self.time_rule, get_args(TimeRule))
-        choose("offer", self.offer, OFFERS)
+        if not (callable(self.offer) or ":" in str(self.offer)):  # An agent puts in the code that is named.
+            choose("offer", self.offer, OFFERS)
 
     @property
     def limits_time(self) -> bool:
@@ -76,6 +88,8 @@ class Walks(NamedTuple):
     parent: Ints  # Its row among the walks that it was stepped from.
     reach: Ints  # The largest gap that it may cross.
     dated_gap: Ints  # The gap of the last fact that had a date, to which the time rule applies.
+    subject: Ints  # The entity that its query gives.
+    asked: Ints  # The relation that its query asks for.
 
     def take(self, rows: Ints | Bools) -> "Walks":
         """Only the walks in `rows`."""
@@ -89,10 +103,22 @@ class Walks(NamedTuple):
 def start_walks(queries: Ints, stay: int) -> Walks:
     """A walk without a limit on its reach at the subject of each query. `stay` is the id of staying."""
     rows = np.arange(len(queries))
-    subject, _, now = queries.T.astype(np.int64, order="C")
+    subject, asked, now = queries.T.astype(np.int64, order="C")
     zeros = np.zeros_like(rows)
     reach = zeros + limits.STEPS
-    return Walks(rows, now, zeros, subject, zeros.copy(), zeros + stay, zeros.copy(), reach, zeros.copy())
+    return Walks(
+        rows,
+        now,
+        zeros,
+        subject,
+        zeros.copy(),
+        zeros + stay,
+        zeros.copy(),
+        reach,
+        zeros.copy(),
+        subject.copy(),
+        asked,
+    )
 
 
 @dataclass(frozen=True)
@@ -101,11 +127,19 @@ class Walker:
 
     history: History
     rules: WalkRules
+    features: FeatureSource | None = None
 
     @property
     def stay(self) -> int:
         """The relation id of the stay action, one past the inverses."""
         return 2 * self.history.num_relations
+
+    @property
+    def slots_an_episode(self) -> int:
+        """The size of a padded observation, in actions."""
+        return self.rules.most_actions * (
+            1 + (self.features.count // limits.FEATURES_A_SLOT if self.features else 0)
+        )
 
     def start(self, queries: Ints) -> Walks:
         """One walk at the subject of each `(subject, relation, step)`."""
@@ -141,12 +175,31 @@ class Walker:
 
     def actions_at(self, walks: Walks, states: States) -> Actions:
         """`actions`, for `walks` that are allowed what `states` says."""
-        actions = OFFERS[self.rules.offer](self.history, states)
-        stays = actions.offsets[:-1][states.spare]
+        offer, may_stay = self.rules.offer, states.spare
+        if isinstance(offer, str):
+            actions = OFFERS[offer](self.history, states)
+        else:
+            facts = offer(
+                self.history, walks, states._replace(limit=states.limit * (walks.hop < self.rules.hops))
+            )
+            may_stay = may_stay | (np.diff(facts.offsets) == 0)
+            actions = with_spare(facts, may_stay)
+        stays = actions.offsets[:-1][may_stay]
         actions.relation[stays] = self.stay
-        actions.entity[stays] = walks.entity[states.spare]
-        actions.gap[stays] = walks.gap[states.spare]
+        actions.entity[stays] = walks.entity[may_stay]
+        actions.gap[stays] = walks.gap[may_stay]
         return actions
+
+    def features_of(self, walks: Walks, actions: Actions) -> Floats:
+        """[actions, count]. Those of a walk that has ended are zeros."""
+        assert self.features is not None
+        if (is_live := walks.hop < self.rules.hops).all():
+            return self.features(self.history, walks, actions)
+        offsets, items = ragged_rows(actions.offsets, np.flatnonzero(is_live))
+        numbers = np.zeros((len(actions.gap), self.features.count), dtype=np.float32)
+        live = Actions(offsets, *(column[items] for column in actions[1:]))
+        numbers[items] = self.features(self.history, walks.take(is_live), live)
+        return numbers
 
     def step(self, walks: Walks, actions: Actions, chosen: Ints) -> Walks:
         """One new walk for each position in `chosen`, so a walk may branch, go on or end."""
@@ -154,11 +207,12 @@ class Walker:
         entity, gap, relation = (
             column[chosen].astype(np.int64) for column in (actions.entity, actions.gap, actions.relation)
         )
-        query, now, hop, reach = (
-            column[parent] for column in (walks.query, walks.now, walks.hop, walks.reach)
+        query, now, hop, reach, subject, asked = (
+            column[parent]
+            for column in (walks.query, walks.now, walks.hop, walks.reach, walks.subject, walks.asked)
         )
         dated_gap = np.where(gap > 0, gap, walks.dated_gap[parent])
-        return Walks(query, now, hop + 1, entity, gap, relation, parent, reach, dated_gap)
+        return Walks(query, now, hop + 1, entity, gap, relation, parent, reach, dated_gap, subject, asked)
 
     def stayed(self, walks: Walks) -> Walks:
         """`walks` after a hop on which each stayed, whether or not that was on offer."""

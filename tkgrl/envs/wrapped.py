@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
 import gymnasium
@@ -12,7 +13,7 @@ from gymnasium.vector import VectorActionWrapper, VectorEnv, VectorObservationWr
 from tkgrl._utils.arrays import Ints
 from tkgrl._utils.errors import UserError, quoted
 from tkgrl._utils.plugins import code_name
-from tkgrl.envs.observations import Observation
+from tkgrl.envs.observations import Observation, rows_of
 
 # They keep records or change rewards, which no policy sees. Some are those of Stable-Baselines3.
 _BYSTANDERS = {
@@ -32,49 +33,90 @@ def wrappers_around(env: Any) -> list[Any]:
     return [] if inner is None else [*wrappers_around(inner), env]
 
 
+class Wrapping:
+    """What the wrappers of `env` do to observations and actions, as functions of a batch of any size.
+
+    They are applied by their own methods, so this holds only for wrappers that `check_followed` lets pass.
+    """
+
+    def __init__(self, env: Any) -> None:
+        self.layers = list(filter(acts_on_policy, wrappers_around(env)))
+        self.names = [type(layer).__name__ for layer in self.layers]
+        self.bare_actions = _bare_actions(env)
+
+    def seen(self, observation: Observation) -> Any:
+        """The bare environment's `observation`, as the outermost wrapper would pass it on."""
+        seen, count = observation, len(observation["hop"])
+        for layer in self.layers:
+            if isinstance(layer, gymnasium.ObservationWrapper):
+                each = [copy.deepcopy(layer.observation(rows_of(seen, row))) for row in range(count)]
+                seen = _joined([rows_of(_as_arrays(one), None) for one in each])
+            elif isinstance(layer, VectorObservationWrapper) and count == layer.num_envs:
+                seen = layer.observations(seen)
+            elif isinstance(layer, VectorObservationWrapper):  # It may take only its own number of rows.
+                parts = np.resize(np.arange(count), (-(-count // layer.num_envs), layer.num_envs))
+                each = [copy.deepcopy(layer.observations(rows_of(seen, rows))) for rows in parts]
+                seen = rows_of(_joined(each), slice(count))
+            elif hasattr(type(layer), "normalize_obs"):
+                seen = layer.normalize_obs(seen)
+        return seen
+
+    def bare(self, actions: Ints) -> Ints:
+        """What the bare environment gets for a policy's `actions`."""
+        return actions if self.bare_actions is None else self.bare_actions[actions]
+
+
 class WrappedPolicy:
     """`policy` as a function of the bare environment's observations and actions.
 
-    Observation and action wrappers are applied by their own methods, on a copy, so `env` stays as it is.
-    Wrappers are refused if a few episodes show that those methods alone do not give what the policy sees.
+    The wrappers are applied on a copy, so `env` stays as it is. They are refused if a few episodes show that
+    their own methods alone do not give what the policy sees.
     """
 
     def __init__(self, policy: Callable[[Any], Any], env: Any) -> None:
         self.__module__, _, self.__qualname__ = code_name(policy).partition(":")
         self._policy = policy
-        self._layers = [one for one in wrappers_around(env) if not _is_bystander(one)]
-        self.names = [type(layer).__name__ for layer in self._layers if _acts_on_policy(layer)]
-        self._bare_actions = None
+        layers = [one for one in wrappers_around(env) if not _is_bystander(one)]
         if not isinstance(
             env, gymnasium.Env | VectorEnv
         ):  # Of Stable-Baselines3, where only steps change state.
-            for layer in self._layers:
-                if not _acts_on_policy(layer):
+            for layer in layers:
+                if not acts_on_policy(layer):
                     raise _cannot_follow([layer])
-        elif self._layers:
-            _probe(env)
-            frozen = _frozen_copy(env)
-            self._layers = wrappers_around(frozen)
-            self._bare_actions = _bare_actions(frozen)
+        elif layers:
+            _probe(_frozen_copy(env), _frozen_copy(env))
+            env = _frozen_copy(env)
+        self._wrapping = Wrapping(env)
+        self.names = self._wrapping.names
 
     def __call__(self, observation: Observation) -> Any:
-        seen = _through(self._layers, observation)
-        logits = self._policy(seen)
-        if not self.names:
-            return logits
+        layers, bare_actions = self._wrapping.layers, self._wrapping.bare_actions
         legal = observation["mask"] != 0
+        logits = self._policy(seen := self._wrapping.seen(observation))
+        if not layers:
+            return logits
         logits = np.array(logits.cpu() if hasattr(logits, "cpu") else logits, float)
         mask = seen.get("mask") if isinstance(seen, Mapping) else None
-        if mask is not None and np.shape(mask) == logits.shape and not hasattr(self._layers[-1], "venv"):
+        if mask is not None and np.shape(mask) == logits.shape and not hasattr(layers[-1], "venv"):
             logits[np.asarray(mask) == 0] = -np.inf
-        if self._bare_actions is None or logits.shape != (len(legal), len(self._bare_actions)):
+        if bare_actions is None or logits.shape != (len(legal), len(bare_actions)):
             return logits
         bare = np.full(legal.shape, -np.inf)
-        np.logaddexp.at(bare.T, self._bare_actions, logits.T)
+        np.logaddexp.at(bare.T, bare_actions, logits.T)
         return bare
 
 
-def _acts_on_policy(layer: Any) -> bool:
+def check_followed(make: Callable[[], VectorEnv], remedy: str) -> None:
+    """Refuse the wrappers that `make` puts on, unless new ones show each state as earlier ones did."""
+    with closing(make()) as played, closing(make()) as applied:
+        try:
+            _probe(played, applied)
+        except _NotFollowed as error:
+            raise UserError(f"{error}{remedy}") from None
+
+
+def acts_on_policy(layer: Any) -> bool:
+    """Whether `layer` is of a kind that changes observations or actions."""
     kinds = (
         gymnasium.ObservationWrapper,
         gymnasium.ActionWrapper,
@@ -91,32 +133,10 @@ def _is_bystander(layer: Any) -> bool:
     )
 
 
-def _rows(batch: Any, rows: Any) -> Any:
-    return (
-        {key: _rows(part, rows) for key, part in batch.items()} if isinstance(batch, Mapping) else batch[rows]
-    )
-
-
 def _joined(batches: Sequence[Any]) -> Any:
     if isinstance(batches[0], Mapping):
         return {key: _joined([batch[key] for batch in batches]) for key in batches[0]}
     return np.concatenate(batches)
-
-
-def _through(layers: Sequence[Any], observation: Observation) -> Any:
-    """A batch of any size, as the outermost of `layers` would pass it on."""
-    seen, count = observation, len(observation["hop"])
-    for layer in layers:
-        if isinstance(layer, gymnasium.ObservationWrapper):
-            each = [copy.deepcopy(layer.observation(_rows(seen, row))) for row in range(count)]
-            seen = _joined([_rows(_as_arrays(one), None) for one in each])
-        elif isinstance(layer, VectorObservationWrapper):  # It may take only its own number of rows.
-            parts = np.resize(np.arange(count), (-(-count // layer.num_envs), layer.num_envs))
-            each = [copy.deepcopy(layer.observations(_rows(seen, rows))) for rows in parts]
-            seen = _rows(_joined(each), slice(count))
-        elif hasattr(type(layer), "normalize_obs"):
-            seen = layer.normalize_obs(seen)
-    return seen
 
 
 def _as_arrays(one: Any) -> Any:
@@ -166,15 +186,15 @@ def _frozen_copy(env: Any) -> Any:
     return frozen
 
 
-def _probe(env: Any) -> None:
-    """Refuse `env` unless its wrappers treat an observation or action alike, whatever came before it."""
-    played, applied = _frozen_copy(env), _frozen_copy(env)
-    layers = wrappers_around(applied)
-    bare_actions = _bare_actions(applied)
+def _probe(played: Any, applied: Any) -> None:
+    """Refuse two like environments unless their wrappers treat a state alike, whatever came before it."""
+    layers = [layer for layer in wrappers_around(applied) if not _is_bystander(layer)]
+    wrapping = Wrapping(applied)
+    bare_actions = wrapping.bare_actions
     if not np.array_equal(bare_actions, _bare_actions(applied)):  # type: ignore[arg-type]
         raise _cannot_follow(layers)
     episodes = played.unwrapped.episodes
-    is_vector = isinstance(env, VectorEnv)
+    is_vector = isinstance(played, VectorEnv)
     if bare_actions is None:
         bare_actions = np.arange(episodes.action_space.n)
     observations = []
@@ -191,14 +211,20 @@ def _probe(env: Any) -> None:
             if (episodes.observe()["path"][:, hop] != meant)[legal.any(axis=1)].any():
                 raise _cannot_follow(layers)
     for bare, seen in reversed(observations):  # In another order, so that any memory of earlier ones shows.
-        expected = _through(layers, bare)
-        if not data_equivalence(_as_arrays(seen), _as_arrays(expected if is_vector else _rows(expected, 0))):
+        expected = wrapping.seen(bare)
+        if not data_equivalence(
+            _as_arrays(seen), _as_arrays(expected if is_vector else rows_of(expected, 0))
+        ):
             raise _cannot_follow(layers)
+
+
+class _NotFollowed(UserError):
+    pass
 
 
 def _cannot_follow(layers: Sequence[Any]) -> UserError:
     names = " or ".join(type(layer).__name__ for layer in layers)
-    return UserError(
+    return _NotFollowed(
         f"{names} changes observations or actions in a way that a beam search cannot follow. Write it as an "
         "ObservationWrapper or ActionWrapper without memory or chance, or move it into the policy."
     )

@@ -62,7 +62,9 @@ class Evaluator:
 
     def metrics(self, scorer: Scorer) -> dict[str, Any]:
         """MRR and Hits@k of `scorer`, overall and for the parts of the split."""
-        ranks = self.ranks(scorer)
+        return self.metrics_of(self.ranks(scorer))
+
+    def metrics_of(self, ranks: Ranks) -> dict[str, Any]:
         return split_metrics(ranks, self.dataset, by_side=not self._ranks_relations)
 
     def scorer(self, model: Forecaster) -> Scorer:

@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,12 @@ from tkgrl._utils.arrays import Floats, Ints
 from tkgrl._utils.errors import DataWarning, UserError, quoted
 from tkgrl._utils.plugins import code_name
 from tkgrl._utils.progress import showing
-from tkgrl.agents.agent import BeamScorer, ObservationPolicy
+from tkgrl.agents.agent import BeamScorer
+from tkgrl.agents.observing import ObservationPolicy
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.graph.history import HistoryMode
 from tkgrl.envs.episodes import Episodes
+from tkgrl.envs.own_functions import OwnOffer
 from tkgrl.envs.wrapped import WrappedPolicy
 from tkgrl.evaluation.details import Details
 from tkgrl.evaluation.evaluator import Evaluator
@@ -76,7 +77,8 @@ def evaluate_policy(
     if history is None:
         history = episodes.history if isinstance(episodes.history, str) else "single-step"
     evaluator = Evaluator(episodes.dataset, split, Protocol(filter, history))
-    rules = episodes.walker.rules
+    if getattr(policy, "history", history) == "single-step" != history:
+        raise UserError('This policy reads all facts before each query. Make it with history="multi-step".')
     details = Details.of(evaluator, by, per_query, misses)
     if episodes.split not in (split, "train"):
         warnings.warn(
@@ -87,9 +89,12 @@ def evaluate_policy(
         )
     wrapped = WrappedPolicy(policy, env)
     with showing(progress):
-        ranks = evaluator.ranks_in_detail(scorer := BeamScorer(wrapped, rules, beam), _log_shares)
+        ranks = evaluator.ranks_in_detail(scorer := BeamScorer(wrapped, episodes.walker, beam), _log_shares)
         metrics = split_metrics(ranks, episodes.dataset) | details.of_ranks(ranks, scorer)
-    search = {"split": split, "beam": beam, "rules": asdict(rules), "wrappers": wrapped.names}
+    rules = dict(vars(episodes.walker.rules))
+    if isinstance(rules["offer"], OwnOffer):
+        rules["offer"] = code_name(rules["offer"].function)
+    search = {"split": split, "beam": beam, "rules": rules, "wrappers": wrapped.names}
     result = {split: metrics, "agent": f"a policy, with a beam of {beam}", "protocol": evaluator.describe()}
     return PolicyResult(
         result | data_cautions(episodes.dataset) | {"ranked": search},

@@ -1,4 +1,4 @@
-"""Reading a table whose rows each name one of a split's queries, by its fact and the side that is asked for."""
+"""Reading a table whose rows each name one of a split's queries, by its fact and the side asked for."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -20,7 +20,7 @@ KEY = ("subject", "relation", "object", "time", "side")
 
 
 def stated(ranked_facts: Ints, data: Dataset) -> dict[str, list[Any]]:
-    """The columns that name each query: its fact as the data holds it, and the side that is asked for."""
+    """The columns that name each query: its fact as the data holds it, and the side asked for."""
     backwards, relation = np.divmod(ranked_facts[:, RELATION], data.num_relations)
     subject, object_ = np.where(
         backwards, ranked_facts[:, [OBJECT, SUBJECT]].T, ranked_facts[:, ENDS].T

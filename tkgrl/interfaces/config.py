@@ -1,6 +1,6 @@
 """The settings that every forecaster has, and how a config class checks a run before it starts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -78,6 +78,14 @@ class Config:
     def class_of_flags(cls, algorithm: str | None) -> type[Self]:
         """A class with each setting that the command line takes, if it names this `algorithm`."""
         return cls
+
+    def code_for_forecasts(self) -> dict[str, list[str]]:
+        """The names of the outside code without which a trained model cannot forecast, by setting."""
+        return {}
+
+    def code_for_model(self, given: Mapping[str, Any], named: Collection[str]) -> dict[str, list[Any]]:
+        """What the model itself calls: as `given`, or imported if the user has `named` that setting."""
+        return {}
 
     def unmet_needs(self, choices: UserChoices) -> Iterator[tuple[str, str]]:
         """Each setting that has no effect beside the others, and in words what it would need to have one."""

@@ -1,7 +1,8 @@
 """The one interface of every agent and model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 import torch
@@ -17,8 +18,9 @@ from tkgrl.data.columns import (
     RELATION,
     SUBJECT_RELATION,
 )
-from tkgrl.data.dataset import Dataset
+from tkgrl.data.dataset import Dataset, asked_among
 from tkgrl.data.graph.history import History
+from tkgrl.data.graph.splits import asked_facts
 from tkgrl.data.timeline import Timeline
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.interfaces.admissible import admissible_answers
@@ -180,8 +182,28 @@ def locked(model: Any) -> Lock:
     return model._answering
 
 
-def build_model(kind: type[Forecaster], config: Config, dataset: Dataset, device: Device) -> Forecaster:
-    """A model with its first weights, which depend on the seed and not on the device."""
+@runtime_checkable
+class TakesCode(Protocol):
+    """The extra interface of a forecaster that calls functions of the user's."""
+
+    def take_code(self, code: Mapping[str, list[Any]], training_facts: Ints) -> None:
+        """Keep the `code`, by setting. It may be shown the `training_facts`, as it is in training."""
+
+
+def build_model(
+    kind: type[Forecaster],
+    config: Config,
+    dataset: Dataset,
+    device: Device,
+    code: Mapping[str, list[Any]] | None = None,
+    is_refit: bool = False,
+) -> Forecaster:
+    """A model with its first weights, which depend on the seed and not on the device, and its `code`."""
     place = choose_device(device)
     with seeded(config.seed, 0):
-        return kind(config, Names(dataset.entities, dataset.relations, dataset.timeline)).to(place)
+        model = kind(config, Names(dataset.entities, dataset.relations, dataset.timeline)).to(place)
+    if code and isinstance(model, TakesCode):
+        model.take_code(
+            code, asked_among(dataset, dataset.facts) if is_refit else asked_facts(dataset, "train")
+        )
+    return model

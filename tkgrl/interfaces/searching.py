@@ -40,6 +40,8 @@ def beam_limits(rules: WalkRules, time_remedy: str = "--time-rule any") -> Searc
     first = rules.first_actions or rules.max_actions
     caps = f"a higher --max-actions ({rules.max_actions:,}) or --first-actions ({first:,})"
     action_cap = f"--offer by-relation, or {caps}" if rules.offer == "latest" else caps
+    if callable(rules.offer):
+        action_cap = f"another --offer, or {caps}"
     return SearchLimits(
         rules, {"time_rule": time_remedy, "action_cap": action_cap, "pruned": "a wider --beam"}
     )

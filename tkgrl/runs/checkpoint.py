@@ -23,6 +23,8 @@ class TrainingState:
     stale: int = 0  # Validations since the best.
     kept_epochs: list[int] = field(default_factory=list)  # Of each phase so far, behind the saved weights.
     environment_steps: int = 0
+    epochs: int = 0  # Finished, in all phases.
+    stopped: bool = False  # By a callback.
 
 
 def save_checkpoint(

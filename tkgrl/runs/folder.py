@@ -13,7 +13,7 @@ from typing import Any, Self
 import filelock
 import torch
 
-from tkgrl._utils.errors import UserError
+from tkgrl._utils.errors import UserError, quoted
 from tkgrl._utils.files import PARTIAL_FILES, checked_path
 from tkgrl.data.dataset import Dataset
 from tkgrl.evaluation.report import metrics_table, verdict_text
@@ -33,6 +33,7 @@ from tkgrl.runs.storage import (
 from tkgrl.runs.upgrades import FORMAT, restore
 
 RUNS = Path("runs")
+_OF_A_POINT = ("epochs", "updates", "environment_steps", "seconds", "mrr")
 
 
 def _numbered_runs() -> dict[int, Path]:
@@ -54,6 +55,7 @@ class RunFolder:
         self.critic_path, self.mix_file = self.path / "critic", self.path / "mix.json"
         self.refit_path, self.checksums_file = self.path / "refit", self.path / "checksums.json"
         self.trial_path = self.path / "with_critic"
+        self.epochs_path, self.curve_file = self.path / "epochs", self.path / "curve.json"
         self._stage = "training"
 
     @classmethod
@@ -149,7 +151,9 @@ class RunFolder:
         ]
         for file in (self.state_file, self.weights_file, self.mix_file, *events, self.manifest_file):
             file.unlink(missing_ok=True)
-        shutil.rmtree(self.trial_path, ignore_errors=True)
+        self.curve_file.unlink(missing_ok=True)
+        for folder in (self.trial_path, self.epochs_path):
+            shutil.rmtree(folder, ignore_errors=True)
         with suppress(OSError):
             by_steps.rmdir()
         self._undo_start()
@@ -176,6 +180,8 @@ class RunFolder:
             self.critic_path,
             self.refit_path,
             self.trial_path,
+            self.epochs_path,
+            self.curve_file,
         ):
             if file.exists() and file not in ours:
                 raise UserError(f"A run would replace {file}. Choose another folder with --out.")
@@ -191,7 +197,7 @@ class RunFolder:
                 f"Another process is training in {self.path}. Wait, or choose another --out."
             ) from None
         with held:
-            for place in (self.path, self.trial_path, self.refit_path):
+            for place in (self.path, self.trial_path, self.refit_path, self.epochs_path):
                 for leftover in list(place.glob(PARTIAL_FILES)):
                     leftover.unlink()
             yield
@@ -335,6 +341,38 @@ class RunFolder:
     def save_weights(self, model: torch.nn.Module) -> None:
         """Keep the model as it now is, as the run's best."""
         write_tensors(self.weights_file, model.state_dict(), self.stamp())
+
+    @property
+    def keeps_epochs(self) -> bool:
+        """Whether the weights of every epoch were asked for. A refit keeps none."""
+        return self._stage != "refit" and (self.manifest_file.parent / self.epochs_path.name).is_dir()
+
+    def save_epoch(self, model: torch.nn.Module, epoch: int) -> None:
+        self.epochs_path.mkdir(exist_ok=True)
+        write_tensors(self.epochs_path / f"{epoch}.safetensors", model.state_dict(), self.stamp())
+
+    def load_epoch(self, model: torch.nn.Module, epoch: int) -> None:
+        kept = sorted(
+            int(file.stem) for file in self.epochs_path.glob("*.safetensors") if file.stem.isdecimal()
+        )
+        if isinstance(epoch, bool) or epoch not in kept:
+            remedy = f"It has {', '.join(map(str, kept))}" if kept else "Train with --keep-epochs"
+            raise UserError(f"{self.path} has no weights of epoch {quoted(epoch)}. {remedy}.")
+        weights, notes = read_tensors(file := self.epochs_path / f"{int(epoch)}.safetensors")
+        restore(model, weights, file, self.check_stamp(file, notes))
+
+    def save_curve(self, points: list[dict[str, Any]]) -> None:
+        write_json(self.curve_file, {"validations": points})
+
+    def curve(self) -> list[dict[str, Any]]:
+        """Its validations so far. Formats 1 to 3 have them only in TensorBoard's files."""
+        points = read_json(self.curve_file).get("validations") if self.curve_file.exists() else []
+        if not isinstance(points, list) or not all(
+            isinstance(point, dict) and all(isinstance(point.get(key), int | float) for key in _OF_A_POINT)
+            for point in points
+        ):
+            raise damaged(self.curve_file, "does not hold a learning curve")
+        return points
 
     def stamp(self) -> dict[str, Any]:
         """The notes that tie a file of tensors to this run, and to one of its trainings."""

@@ -4,20 +4,26 @@ import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
+
+from gymnasium.vector import VectorEnv
 
 from tkgrl._utils import limits
 from tkgrl._utils.arrays import Ints
 from tkgrl._utils.devices import Device
-from tkgrl._utils.errors import DataWarning, UserError, choose, quoted, spelled
+from tkgrl._utils.errors import DataWarning, UserError, choose, spelled
+from tkgrl._utils.plugins import listed_code
 from tkgrl._utils.progress import showing
 from tkgrl._utils.settings import field_types
 from tkgrl.agents.base_config import CriticConfig
 from tkgrl.agents.reranked import Reranked
+from tkgrl.agents.walking import WalkingAgent
 from tkgrl.data.dataset import Dataset, with_inverses
 from tkgrl.data.graph.history import History, HistoryMode
-from tkgrl.data.graph.splits import asked_facts, split_history
+from tkgrl.data.graph.splits import asked_facts, split_history, view_of
 from tkgrl.envs.critic import CriticPredictions
+from tkgrl.envs.faces import TemporalWalkVectorEnv
+from tkgrl.envs.training_env import wrapped_in
 from tkgrl.evaluation.critics import check_critic, top_predictions
 from tkgrl.evaluation.details import Details
 from tkgrl.evaluation.metrics import Breakdown
@@ -31,14 +37,18 @@ from tkgrl.forecasts.patterns import patterns
 from tkgrl.forecasts.queries import Facts, facts_listed
 from tkgrl.interfaces.config import Config
 from tkgrl.interfaces.forecaster import Forecaster, build_model
-from tkgrl.registry import DEFAULT_TASK, FORECASTERS, forecaster_class
+from tkgrl.registry import DEFAULT_TASK
 from tkgrl.reports.rules import checked_rules_file, write_rules
 from tkgrl.runs.calibration import calibrate
 from tkgrl.runs.folder import RunFolder
+from tkgrl.runs.plugins import Plugins, saved_class, saved_code
+from tkgrl.runs.policy import RunPolicy, TowardsAnswers, own_policy
 from tkgrl.runs.storage import damaged
 from tkgrl.runs.upgrades import upgraded_settings
 
 _STEPS_KEPT = 4
+_FIRST_ACTIONS = 200
+_AS_VERSION_1 = {"time_rule": "any", "distinct": True, "offer": "by-relation"}
 
 
 class Run(AsOf):
@@ -50,17 +60,24 @@ class Run(AsOf):
         agent: The name of the model, and of any critic that re-ranks for it.
         dataset: The facts that it answers from.
         model: The `Forecaster`, with the weights that validated best.
+        epoch: If it was opened with those of some epoch instead, which one.
         task: What it was trained for.
     """
 
     def __init__(
-        self, folder: RunFolder, model: Forecaster, dataset: Dataset, refitted: Forecaster | None = None
+        self,
+        folder: RunFolder,
+        model: Forecaster,
+        dataset: Dataset,
+        refitted: Forecaster | None = None,
+        epoch: int | None = None,
     ) -> None:
         # Not `forecast_step`: the refit has seen any stray facts past that too.
         later = {} if refitted is None else {dataset.num_steps: refitted.eval()}
         manifest = folder.manifest()
         super().__init__(dataset, {0: model.eval(), **later}, manifest.task)
         self._folder, self.model, self._finished = folder, model, folder.finished
+        self.epoch = epoch
         self._saved_until = dataset.num_steps  # Before this step, its facts are those that were saved.
         self.agent = f"{manifest.agent}+{manifest.critic}" if isinstance(model, Reranked) else manifest.agent
 
@@ -80,11 +97,60 @@ class Run(AsOf):
     @property
     def metrics(self) -> dict[str, Any]:
         """The contents of `metrics.json`."""
+        if self.epoch is not None:
+            raise UserError(
+                f"The metrics of {self.path} are not those of epoch {self.epoch}. Call evaluate()."
+            )
         if not self._folder.finished:
             raise UserError(
                 f"{self.path} is unfinished, so it has no metrics. Resume it, or call evaluate()."
             )
         return self._folder.metrics()
+
+    @property
+    def curve(self) -> list[dict[str, Any]]:
+        """Each validation's `mrr`, and the `epochs`, `updates`, `environment_steps` and `seconds` so far."""
+        return self._folder.kept_training().curve()
+
+    def environment(self, num_envs: int = 1, split: str = "train", **keywords: Any) -> VectorEnv:
+        """The vector environment on the run's data, with its own rules, features and wrappers.
+
+        Args:
+            num_envs: How many episodes it plays at once.
+            split: Whose facts are asked.
+            keywords: Any others of `gymnasium.make_vec`. They beat the run's own.
+        """
+        saved, wrappers, own = self.without_events, [], dict[str, Any]()
+        if isinstance(agent := _agent_of(saved.model), WalkingAgent):
+            walker = agent.walker(view_of(saved.dataset, saved.dataset.train[:0]))
+            wrappers, own = (
+                agent.wrappers_for(learning=False),
+                vars(walker.rules) | {"features": walker.features},
+            )
+        else:
+            own = {"hops": getattr(agent.config, "hops", 2), "first_actions": _FIRST_ACTIONS, **_AS_VERSION_1}
+        return wrapped_in(
+            wrappers, TemporalWalkVectorEnv(num_envs, saved.dataset, split=split, **own | keywords)
+        )
+
+    def policy(self, history: HistoryMode = "single-step") -> RunPolicy:
+        """A function from observations of its `environment` to logits, as `evaluate_policy` takes.
+
+        That of TITer, CluSTeR or an `Agent` is the one that it has learned, and reads only the observation.
+        PathSum and the other models take no such steps, so theirs heads for their likeliest answers.
+
+        Args:
+            history: For those: `single-step` reads all earlier facts, `multi-step` the training ones.
+        """
+        self.check_task(DEFAULT_TASK)
+        choose("history", history, get_args(HistoryMode))
+        saved = self.without_events
+        if isinstance(agent := _agent_of(saved.model), WalkingAgent):
+            return own_policy(agent)
+        view = split_history(
+            saved.dataset, "test" if history == "single-step" and not saved.dataset.static else "train"
+        )
+        return RunPolicy(TowardsAnswers(saved.model, view), history)
 
     def evaluate(
         self,
@@ -124,7 +190,8 @@ class Run(AsOf):
                 or candidates is not None
             ):
                 raise UserError(
-                    "The outlook task has no filter, history, candidates, breakdowns, misses or per-query file."
+                    "The outlook task has no filter, history, candidates, breakdowns, misses or "
+                    "per-query file."
                 )
             return self.backtest_outlook(within, split, progress)
         if within is not None:
@@ -135,7 +202,9 @@ class Run(AsOf):
         self.check_task(protocol.task)
         saved = self.without_events
         evaluator = evaluator_for(saved.dataset, split, protocol, self.config)
-        timing = {"train_seconds": self.metrics.get("train_seconds")} if self._folder.finished else {}
+        timing: dict[str, Any] = {} if self.epoch is None else {"epoch": self.epoch}
+        if self._folder.finished and self.epoch is None:
+            timing = {"train_seconds": self.metrics.get("train_seconds")}
         if candidates is not None:
             narrow_to_candidates(evaluator, candidates)
         details = Details.of(evaluator, by, per_query, misses)
@@ -241,6 +310,8 @@ class Run(AsOf):
 
     @property
     def _standing(self) -> tuple[str, ...]:
+        if self.epoch is not None:
+            return (f"These are the weights after epoch {self.epoch}, which may not be the run's best.",)
         return (
             ()
             if self._finished
@@ -282,17 +353,8 @@ class Run(AsOf):
         )
 
 
-def saved_class(folder: RunFolder, plugin: str | type[Forecaster] | None) -> type[Forecaster]:
-    """The class of the run in `folder`. What the folder names is imported only if it is registered."""
-    agent = folder.manifest().agent
-    if agent in FORECASTERS:
-        return forecaster_class(agent)
-    if plugin is None:
-        raise UserError(
-            f"{folder.path} was trained with {quoted(agent)}, which is not part of tkgrl. If you trust that "
-            "code, name it with --plugin (to resume, --agent; in Python, plugin=)."
-        )
-    return forecaster_class(plugin)
+def _agent_of(model: Forecaster) -> Forecaster:
+    return model.agent if isinstance(model, Reranked) else model
 
 
 def saved_config(folder: RunFolder, kind: type[Forecaster]) -> Config:
@@ -307,18 +369,26 @@ def saved_config(folder: RunFolder, kind: type[Forecaster]) -> Config:
 
 
 def load_run(
-    path: str | os.PathLike[str], plugin: str | type[Forecaster] | None = None, device: Device = "auto"
+    path: str | os.PathLike[str], plugin: Plugins = None, device: Device = "auto", epoch: int | None = None
 ) -> Run:
     """Open a run folder. No code in it is executed, and it is left unchanged.
 
     Args:
         path: A folder that `fit` or `tkgrl train` wrote.
-        plugin: The class, or `package.module:Class`, of a run that is not tkgrl's own.
+        plugin: Any code of yours that the run forecasts with, or its `package.module:name`, or a list of
+            those: its class, its features, its offer and its wrappers.
         device: `cpu`, `cuda`, or `auto` for a card if one works.
+        epoch: Take the weights after so many epochs, and not the best. Train with `keep_epochs` for that.
     """
-    folder = RunFolder(path)
+    folder, plugin = RunFolder(path), listed_code("plugin", plugin)
     kind, dataset = saved_class(folder, plugin), folder.dataset()
     config, critic = saved_config(folder, kind), None
+    code = saved_code(folder, config, plugin)
+    if epoch is not None:
+        model = build_model(kind, config, dataset, device, code)
+        folder.kept_training().load_epoch(model, epoch)
+        calibrate(model.eval(), validator_for(dataset, folder.manifest().task, config), folder.manifest())
+        return Run(folder, model, dataset, epoch=epoch)
     if not folder.finished:
         caution = f"{folder.path} is unfinished: using its best weights so far."
     else:
@@ -327,7 +397,7 @@ def load_run(
             critic = load_run(folder.critic().path, plugin, device)
 
     def model_in(place: RunFolder) -> Forecaster:
-        model = build_model(kind, config, dataset, device)
+        model = build_model(kind, config, dataset, device, code, is_refit=place is not folder)
         place.load_weights(model)
         return Reranked(model, critic.model, folder.critic_share()) if critic else model
 

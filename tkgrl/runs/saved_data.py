@@ -9,6 +9,7 @@ import torch
 
 from tkgrl._utils import limits
 from tkgrl.data.dataset import SPLITS, Dataset, checked_rows
+from tkgrl.data.entity_numbers import EntityNumbers
 from tkgrl.data.kept import KeptCells
 from tkgrl.data.record import TableRecord
 from tkgrl.data.timeline import Timeline
@@ -39,8 +40,13 @@ def write_dataset(dataset: Dataset, names_file: Path, facts_file: Path) -> None:
     if kept := dataset.kept:
         about["kept"] = {"columns": kept.columns, "texts": kept.texts}
         arrays |= {"kept_spans": kept.spans, "kept_cells": kept.cells}
-    write_json(names_file, about)
     tensors = {name: torch.tensor(array, dtype=torch.int32).contiguous() for name, array in arrays.items()}
+    if numbers := dataset.entities.numbers:
+        about["entity_numbers"], tensors["entity_numbers"] = (
+            numbers.columns,
+            torch.tensor(numbers.values).contiguous(),
+        )
+    write_json(names_file, about)
     write_tensors(facts_file, tensors, {})
 
 
@@ -51,7 +57,9 @@ def read_dataset(manifest: Manifest, names_file: Path, facts_file: Path) -> Data
     try:
         dataset = Dataset(
             manifest.dataset,
-            Vocabulary("entity", names["entities"], **names.get("entity_details", {})),
+            Vocabulary(
+                "entity", names["entities"], **names.get("entity_details", {}), numbers=_numbers(names, facts)
+            ),
             Vocabulary("relation", names["relations"]),
             Timeline(**{"utc": _in_utc_by_notes(names)} | names["timeline"]),
             facts["train"].numpy(),
@@ -82,6 +90,12 @@ def _in_utc_by_notes(names: Mapping[str, Any]) -> bool:
 def _left_out_by_notes(notes: list[str]) -> list[str]:
     """Formats 1 and 2 tell of such rows only among their notes."""
     return [f"{note[0].upper()}{note[1:]}." for note in notes if note.startswith("skipped ")]
+
+
+def _numbers(names: Mapping[str, Any], tensors: Mapping[str, torch.Tensor]) -> EntityNumbers | None:
+    if "entity_numbers" not in tensors:
+        return None
+    return EntityNumbers(tuple(map(str, names["entity_numbers"])), tensors["entity_numbers"].numpy())
 
 
 def _kept(about: Mapping[str, Any], tensors: Mapping[str, torch.Tensor]) -> KeptCells:

@@ -43,6 +43,10 @@ ADDED_SETTINGS: dict[int, dict[str, Any]] = {
     3: {"critic_trial": False},
     4: {
         "offer": "latest",
+        "features": "",
+        "feature_count": 0,
+        "wrappers": "",  # Of CluSTeR.
+        "wrap_forecasts": False,
         # Of PathSum:
         "hops": 2,
         "merged_walk": False,

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from tkgrl._utils.arrays import Floats, Ints
+from tkgrl.agents.walking import WalkingAgent
 from tkgrl.data.columns import (
     OBJECT,
     QUERY_STEP,
@@ -93,7 +94,8 @@ def reloading(run: Run) -> str | None:
     queries = _sample(run.dataset)[0]
     with tempfile.TemporaryDirectory() as folder:
         device: Any = run.model.device.type
-        moved = load_run(shutil.copytree(run.path, Path(folder, "run")), type(run.model), device)
+        code = run.model.outside_code() if isinstance(run.model, WalkingAgent) else []
+        moved = load_run(shutil.copytree(run.path, Path(folder, "run")), [type(run.model), *code], device)
         return _moved(moved.score(queries), run.score(queries), "on reloading. Keep all state in buffers")
 
 
@@ -121,7 +123,7 @@ def check_forecaster(agent: AgentSource, dataset: DatasetSource = "demo", **sett
     Args:
         agent: A registered name, a `package.module:Class` or a class.
         dataset: Whatever `load_dataset` takes.
-        settings: Fields of the agent's config.
+        settings: Fields of the agent's config. Any `features`, `offer` or `wrappers` are checked with it.
     """
     data = load_dataset(dataset)
     check_dated(data, "The check for leaks of the future")

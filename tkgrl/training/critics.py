@@ -17,7 +17,7 @@ from tkgrl.evaluation.critics import check_critic, top_predictions
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.interfaces.config import Config
 from tkgrl.interfaces.forecaster import Forecaster
-from tkgrl.registry import DEFAULT_TASK, FORECASTERS
+from tkgrl.registry import DEFAULT_TASK
 from tkgrl.runs.checkpoint import TrainingState
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.run import Run
@@ -46,8 +46,6 @@ def admit_critic(critic: Run | None, agent: str, config: Config, data: Dataset) 
         raise UserError(f"{agent} takes no walks, so a critic has nothing to pay for. Leave out --critic.")
     if not RunFolder(critic.path).finished:
         raise UserError(f"The critic {critic.path} is unfinished. Finish it with --resume first.")
-    if config.rerank and len({agent, *critic.agent.split("+")} - set(FORECASTERS)) > 1:
-        raise UserError("A run is opened with one plug-in, so two cannot be a pair. Leave out --rerank.")
     check_usable(critic, data)
 
 

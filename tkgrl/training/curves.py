@@ -1,4 +1,4 @@
-"""What TensorBoard shows of a run: its curves and sample paths. docs/runs.md explains each tag."""
+"""What TensorBoard shows of a run: its curves and texts. docs/runs.md explains each tag."""
 
 import json
 import math
@@ -17,18 +17,11 @@ from torch.utils.tensorboard import SummaryWriter, summary
 from tkgrl._utils.arrays import Floats, Ints
 from tkgrl._utils.errors import DataWarning, printable
 from tkgrl._utils.files import once_released
-from tkgrl.data.columns import OBJECT, queries_of
-from tkgrl.data.graph.history import History
-from tkgrl.forecasts.answerer import ask
-from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.training import Phase, Update
-from tkgrl.reports.text import answers_text
 from tkgrl.runs.checkpoint import TrainingState
 from tkgrl.runs.storage import not_written
 
 _POINTS_AN_EPOCH = 25
-_SAMPLES = 4
-
 _SINGLE_BINS = 16
 
 
@@ -89,17 +82,6 @@ class Curves:
         self.events.scalars(figures, self._at.updates)
         if self._at.environment_steps:
             self._by_steps.scalars(figures, self._at.environment_steps)
-
-
-def sample_evidence(model: Forecaster, history: History, facts: Ints) -> str:
-    """The top answers and paths for the same few of the facts `facts` [Q, 4], beside the true answers."""
-    blocks = []
-    for fact in facts[:: max(len(facts) // _SAMPLES, 1)][:_SAMPLES]:
-        forecast = ask(model, history, queries_of(fact), top=2, paths=2)
-        blocks.append(
-            f"{answers_text(forecast)}\n\nTrue answer: {printable(model.names.entities[fact[OBJECT]])}"
-        )
-    return f"\n\n{'=' * 80}\n\n".join(blocks)
 
 
 def _wait_for_a_later_name(folder: Path) -> None:

@@ -29,7 +29,7 @@ def carry_out(plan: Plan) -> Run:
     """Take the planned run from wherever its folder stands to its end."""
     for note in plan.notes:
         report(f"note: {note}")
-    model = build_model(plan.kind, plan.config, plan.data, plan.device)  # If this fails, no folder is left.
+    model = _new_model(plan)  # If this fails, no folder is left.
     if not plan.resume:
         _check_optimiser(plan, model)
     makes_folder = plan.folder is None or not plan.folder.path.exists()
@@ -40,6 +40,10 @@ def carry_out(plan: Plan) -> Run:
         if makes_folder:
             folder.remove_if_empty()
         raise
+
+
+def _new_model(plan: Plan, is_refit: bool = False) -> Forecaster:
+    return build_model(plan.kind, plan.config, plan.data, plan.device, plan.code, is_refit)
 
 
 def _check_optimiser(plan: Plan, model: Forecaster) -> None:
@@ -75,6 +79,8 @@ def _carry_out_in(folder: RunFolder, plan: Plan, model: Forecaster) -> Run:
                 plan.config_name,
             )
         try:
+            if plan.keep_epochs and not folder.finished:
+                folder.epochs_path.mkdir(exist_ok=True)
             if folder.finished:
                 folder.load_weights(model)
                 if not folder.refit_due:
@@ -101,7 +107,7 @@ def _train(plan: Plan, folder: RunFolder, model: Forecaster) -> Forecaster:
         model, end, record = _better_of_two_trainings(plan, folder, model)
     else:
         predictions, critic_timing = training_predictions(plan.critic, plan.config, data)
-        end = Trainer(model, data, folder, predictions, plan.outside).train()
+        end = Trainer(model, data, folder, predictions, plan.outside, plan.callbacks).train()
         record = {"train_seconds": end.train_seconds, **critic_timing}
     run = Run(folder, paired(folder, model, plan.critic, data), data)
     if plan.task.has_baselines:
@@ -127,12 +133,14 @@ def _better_of_two_trainings(
     Returns that model, where its training ended, and what `metrics.json` records of both. A run that is cut
     short has the weights of the first, so no critic has harmed it.
     """
-    alone = Trainer(model, plan.data, folder, None, plan.outside).train()
+    alone = Trainer(model, plan.data, folder, None, plan.outside, plan.callbacks).train()
     report("Training again, with the critic")
     predictions, critic_timing = training_predictions(plan.critic, plan.config, plan.data)
-    pupil = build_model(plan.kind, plan.config, plan.data, plan.device)
+    pupil = _new_model(plan)
     folder.trial_path.mkdir(exist_ok=True)
-    helped = Trainer(pupil, plan.data, folder.with_critic(), predictions, plan.outside).train()
+    helped = Trainer(
+        pupil, plan.data, folder.with_critic(), predictions, plan.outside, plan.callbacks
+    ).train()
     outcome = trial_outcome(alone, helped)
     seconds = alone.train_seconds + helped.train_seconds
     record = {"train_seconds": seconds, **critic_timing, "critic_trial": outcome}
@@ -160,14 +168,14 @@ def _ranked_metrics(run: Run, valid: dict[str, Any] | None, with_baselines: bool
 def _refitted(plan: Plan, folder: RunFolder, validated: Forecaster) -> Forecaster:
     """What answers for times after the data. It is trained now, unless it has been."""
     data = plan.data
-    model = build_model(plan.kind, plan.config, plan.data, plan.device)
+    model = _new_model(plan, is_refit=True)
     if folder.refit_due:
         last = data.timeline.label(data.num_steps - 1)
         report(f"Refitting on all {data.num_facts:,} facts, for times after {last}")
         trial = folder.critic_trial()
         critic = None if trial and not trial["kept"] else plan.critic
         predictions = refit_predictions(critic, plan.config, data)
-        Refitter(model, validated, data, folder, predictions, plan.outside).train()
+        Refitter(model, validated, data, folder, predictions, plan.outside, plan.callbacks).train()
     else:
         folder.refit().load_weights(model)
     return paired(folder, model, plan.critic, data)

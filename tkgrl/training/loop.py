@@ -1,34 +1,38 @@
 """The training loop that every forecaster shares, and its form for a refit on all facts."""
 
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import torch
 
-from tkgrl._kernels.compiling import around_compiling
 from tkgrl._utils import progress
 from tkgrl._utils.distributed import process_group
+from tkgrl._utils.errors import printable
 from tkgrl._utils.seeding import seeded
 from tkgrl._utils.settings import divergence
 from tkgrl.data.columns import RELATION
 from tkgrl.data.dataset import Dataset, asked_among
 from tkgrl.data.graph.splits import view_of
 from tkgrl.envs.critic import CriticPredictions
-from tkgrl.evaluation.metrics import METRICS
-from tkgrl.evaluation.tasks.base import tasks_of, validator_for
+from tkgrl.evaluation.metrics import METRICS, breakdown_metrics
+from tkgrl.evaluation.tasks.base import task_named, tasks_of, validator_for
+from tkgrl.interfaces.callbacks import Callback, Progress
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.paths import GivesPaths
 from tkgrl.interfaces.training import Context, Phase, Scorer, Update, Validation
 from tkgrl.runs.calibration import calibrate
 from tkgrl.runs.checkpoint import TrainingState, load_checkpoint, load_training_state, save_checkpoint
 from tkgrl.runs.folder import RunFolder
-from tkgrl.training.curves import Curves, sample_evidence
+from tkgrl.training.curves import Curves
 from tkgrl.training.optimiser import Diverged, Optimiser
 from tkgrl.training.optimiser_classes import optimiser_class
+from tkgrl.training.samples import sample_evidence, sample_walks, top_rules
+from tkgrl.training.stopwatch import Stopwatch
+
+_RELATIONS_CHARTED = 24
 
 
 class Trainer:
@@ -41,7 +45,9 @@ class Trainer:
         folder: RunFolder,
         critic: CriticPredictions | None = None,
         outside: Mapping[str, Any] | None = None,
+        callbacks: Sequence[Callback] = (),
     ) -> None:
+        self._callbacks, self._phase_name, self._figures = callbacks, "", dict[str, float]()
         self._model, self._folder, self._outside = model, folder, outside or {}
         self._validator = validator_for(dataset, folder.manifest().task, model.config)
         self._stopwatch, task, view = Stopwatch(), self._validator.protocol.task, self._training_view(dataset)
@@ -58,6 +64,13 @@ class Trainer:
         self._at, self._saved = load_checkpoint(folder, model)
         self._at.kept_epochs = self._at.kept_epochs or [0] * len(self._phases)
         self._curves = Curves(folder.path, self._at)
+        self._trained_on = view["history"], view["facts"]
+        # An interrupted epoch may have been validated and not saved.
+        self._points = (
+            [point for point in folder.curve() if point["epochs"] <= self._at.epochs]
+            if self._at.epochs
+            else []
+        )
 
     def train(self) -> TrainingState:
         """Leave the best weights in the model and the folder, and return where training ended."""
@@ -67,20 +80,51 @@ class Trainer:
                 progress.report(f"Resuming after {at.updates:,} updates")
             else:
                 self._curves.events.settings(asdict(model.config))
+            self._phase_name = self._phases[min(at.phase, len(self._phases) - 1)].name if self._phases else ""
+            self._tell("on_training_start")
             while at.phase < len(self._phases):
                 self._run_phase(self._phases[at.phase])
+            model.eval()
+            self._calibrate()
+            self._folder.save_weights(model)
+            self._tell("on_training_end", at.best)
         except Diverged:
             raise divergence("Training diverged: a gradient is not finite.", model.config) from None
         finally:
             self._curves.close()
-        model.eval()
-        self._calibrate()
-        self._folder.save_weights(model)
         return at
+
+    def _tell(self, event: str, valid: Mapping[str, Any] | None = None) -> None:
+        """Call that method of each callback. Nothing that they draw at random changes the training."""
+        listeners = [
+            each for each in self._callbacks if getattr(type(each), event) is not getattr(Callback, event)
+        ]
+        if not listeners:
+            return
+        model, at, stops = self._model, self._at, False
+        if process_group().is_main:
+            modes = [(module, module.training) for module in model.modules()]
+            told = Progress(
+                model.eval(),
+                self._folder.path,
+                self._phase_name,
+                at.epochs,
+                at.updates,
+                at.environment_steps,
+                self._figures,
+                valid,
+                lambda tag, value: self._curves.scalars({tag: value}),
+            )
+            with self._stopwatch.paused(), seeded(model.config.seed, 5, at.updates):
+                answers = [getattr(listener, event)(told) for listener in listeners]
+            stops = any(isinstance(answer, bool | np.bool_) and not answer for answer in answers)
+            for module, mode in modes:
+                module.training = mode
+        at.stopped |= process_group().broadcast(stops)
 
     def _run_phase(self, phase: Phase) -> None:
         model, config, at = self._model, self._model.config, self._at
-        optimiser = self._optimiser(phase)
+        optimiser, self._phase_name = self._optimiser(phase), phase.name
         state = phase.state or torch.nn.Module()
         if at.epoch:
             state.load_state_dict({name: self._saved[f"phase.{name}"] for name in state.state_dict()})
@@ -92,11 +136,14 @@ class Trainer:
             with seeded(config.seed, 3, at.phase), torch.no_grad():
                 phase.prepare()
             process_group().broadcast_weights(model)
+        if optimiser and not at.updates and self._goes_on(phase):
+            self._validate_untrained()
         while self._goes_on(phase):
             with seeded(config.seed, 2, at.phase, at.epoch) as rng:
                 report = self._run_epoch(phase, optimiser, rng)
-                at.epoch += 1
-                report += self._validate_if_due(phase, optimiser)
+                at.epoch, at.epochs = at.epoch + 1, at.epochs + 1
+                with optimiser.averaged() if optimiser else nullcontext():
+                    report += self._end_epoch(phase)
             kept = state.state_dict(prefix="phase.") | (optimiser.state() if optimiser else {})
             save_checkpoint(self._folder, at, model, kept)
             progress.report(f"{phase.name} epoch {at.epoch}/{phase.epochs}: {report}")
@@ -112,18 +159,30 @@ class Trainer:
         return self._validator.training_view()
 
     def _goes_on(self, phase: Phase) -> bool:
-        return self._at.epoch < phase.epochs and not 0 < self._model.config.patience <= self._at.stale
+        at = self._at
+        return at.epoch < phase.epochs and not (at.stopped or 0 < self._model.config.patience <= at.stale)
 
-    def _validate_if_due(self, phase: Phase, optimiser: Optimiser | None) -> str:
+    def _end_epoch(self, phase: Phase) -> str:
         """Validate, if that is due after this epoch, and return a few words about it."""
-        if self._at.epoch % self._model.config.validate_every and self._at.epoch < phase.epochs:
-            return ""
-        with optimiser.averaged() if optimiser else nullcontext():
-            return self._validate(phase)
+        at = self._at
+        is_due = not at.epoch % self._model.config.validate_every or at.epoch == phase.epochs or at.stopped
+        metrics = self._validate(phase) if is_due else None
+        self._tell("on_epoch_end", metrics)
+        if metrics is None and at.stopped:  # Or else what it has learned since the last would be lost.
+            metrics = self._validate(phase)
+        if self._folder.keeps_epochs:
+            self._folder.save_epoch(self._model, at.epochs)
+        return (
+            ""
+            if metrics is None
+            else f", validation MRR {100 * metrics['mrr']:.2f}{'' if at.stale else ' (kept)'}"
+        )
 
     def _end_phase(self, phase: Phase, optimiser: Optimiser | None) -> None:
         """Leave in the model the weights that the phase ends with."""
-        if self._at.epoch < phase.epochs:
+        if self._at.stopped and self._at.epoch:
+            progress.report("Stopping early, as a callback asked")
+        elif self._at.epoch < phase.epochs and not self._at.stopped:
             progress.report(f"Stopping early: no gain in {self._at.stale} validation(s)")
         if self._at.epoch:
             self._folder.load_weights(self._model)
@@ -150,6 +209,11 @@ class Trainer:
                 if self._curves.add(update, of_optimiser):
                     speed = {"queries_per_second": queries / (watch.seconds - started)} if optimiser else {}
                     self._curves.write_point(speed)
+                self._figures = of_optimiser | update.figures
+                if optimiser:  # A phase without one tries settings, and must get to choose among them.
+                    self._tell("on_update")
+                    if at.stopped:
+                        break
         at.train_seconds += watch.seconds - started
         return ", ".join([f"{watch.seconds - started:.1f} s", *self._curves.end_epoch()])
 
@@ -172,22 +236,49 @@ class Trainer:
         factory = optimiser_class(self._model.config, self._outside)
         return Optimiser(phase.optimisation, phase.epochs, phase.batches, factory)
 
-    def _validate(self, phase: Phase) -> str:
-        """Rank the validation split, and keep the weights if they are the phase's best."""
-        model, at = self._model.eval(), self._at
-        metrics: dict[str, Any] = self._validator.metrics(self._validator.scorer(model))
+    def _measured(self) -> dict[str, Any]:
+        """Rank the validation split, and chart that."""
+        model, at, validator = self._model.eval(), self._at, self._validator
+        ranks = validator.ranks(validator.scorer(model))
+        metrics = validator.metrics_of(ranks)
         ranked = {f"valid/{name}": metrics[name] for name in METRICS}
         self._curves.scalars(ranked | {"valid/train_seconds": at.train_seconds})
+        commonest = breakdown_metrics("relation", ranks, validator.dataset)[:_RELATIONS_CHARTED]
+        by_relation = {f"valid_mrr_by_relation/{_tag(part['part'])}": part["mrr"] for part in commonest}
+        self._curves.events.scalars(by_relation, at.updates)
+        effort = {"epochs": at.epochs, "updates": at.updates, "environment_steps": at.environment_steps}
+        self._points.append(effort | {"seconds": at.train_seconds, "mrr": metrics["mrr"]})
+        self._folder.save_curve(self._points)
+        return metrics
+
+    def _validate_untrained(self) -> None:
+        """The first point of the curves. These weights are never kept."""
+        with seeded(self._model.config.seed, 6):
+            self._measured()
+        if self._folder.keeps_epochs:
+            self._folder.save_epoch(self._model, 0)
+
+    def _show_samples(self) -> None:
+        model, validator, events, step = self._model, self._validator, self._curves.events, self._at.updates
+        events.text("sample_paths", sample_evidence(model, validator.history, validator.asked), step)
+        if not task_named(validator.protocol.task).has_own_splits:
+            history, facts = self._trained_on
+            with seeded(model.config.seed, 7, step) as rng:
+                events.text("training_walks", sample_walks(model, history, facts, rng), step)
+            events.text("top_rules", top_rules(model, validator.history, validator.asked), step)
+
+    def _validate(self, phase: Phase) -> dict[str, Any]:
+        """Measure the weights, and keep them if they are the phase's best."""
+        model, at, metrics = self._model, self._at, self._measured()
         if isinstance(model, GivesPaths):
-            samples = sample_evidence(model, self._validator.history, self._validator.asked)
-            self._curves.events.text("sample_paths", samples, at.updates)
+            self._show_samples()
         starts_afresh = at.epoch <= model.config.validate_every and not phase.optional
         if at.best is None or starts_afresh or self._gains(phase, metrics["mrr"] - at.best["mrr"]):
             self._folder.save_weights(model)
             at.best, at.stale, at.kept_epochs[at.phase] = metrics, 0, at.epoch
         else:
             at.stale += 1
-        return f", validation MRR {100 * metrics['mrr']:.2f}{'' if at.stale else ' (kept)'}"
+        return metrics
 
     def _gains(self, phase: Phase, gain: float) -> bool:
         """Ranks cannot judge probabilities, so trained weights win a tie with untrained ones."""
@@ -204,42 +295,9 @@ class Trainer:
         return Validation(ranks.asked[:, RELATION], ranks.mean)
 
 
-class Stopwatch:
-    """Counts the seconds within `running`, less those within `paused` and those spent compiling kernels."""
-
-    def __init__(self) -> None:
-        self._counted, self._since, self._pauses = 0.0, 0.0, 1
-
-    @property
-    def seconds(self) -> float:
-        return self._counted + (0 if self._pauses else time.perf_counter() - self._since)
-
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        with around_compiling(self._pause, self._resume):
-            self._resume()
-            try:
-                yield
-            finally:
-                self._pause()
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        self._pause()
-        try:
-            yield
-        finally:
-            self._resume()
-
-    def _pause(self) -> None:
-        """Begin a pause. Pauses nest."""
-        self._counted = self.seconds
-        self._pauses += 1
-
-    def _resume(self) -> None:
-        """End a pause."""
-        self._pauses -= 1
-        self._since = time.perf_counter()
+def _tag(name: str) -> str:
+    """A user's name as the last part of a tag. TensorBoard groups tags by what comes before a slash."""
+    return printable(name).replace("/", "\N{DIVISION SLASH}")[:100]
 
 
 class Refitter(Trainer):
@@ -256,19 +314,24 @@ class Refitter(Trainer):
         folder: RunFolder,
         critic: CriticPredictions | None,
         outside: Mapping[str, Any] | None = None,
+        callbacks: Sequence[Callback] = (),
     ) -> None:
         self._validated = validated
         self._kept_epochs = load_training_state(folder.kept_training()).kept_epochs
-        super().__init__(model, dataset, folder.refit(), critic, outside)
+        super().__init__(model, dataset, folder.refit(), critic, outside, callbacks)
 
     def _training_view(self, dataset: Dataset) -> dict[str, Any]:
         facts = dataset.facts
         return {"facts": asked_among(dataset, facts), "history": view_of(dataset, facts)}
 
     def _goes_on(self, phase: Phase) -> bool:
-        return not phase.chooses and self._at.epoch < self._kept_epochs[self._at.phase]
+        return not (phase.chooses or self._at.stopped) and self._at.epoch < self._kept_epochs[self._at.phase]
 
-    def _validate_if_due(self, phase: Phase, optimiser: Optimiser | None) -> str:
+    def _validate_untrained(self) -> None:
+        pass
+
+    def _end_epoch(self, phase: Phase) -> str:
+        self._tell("on_epoch_end")
         return ""
 
     def _end_phase(self, phase: Phase, optimiser: Optimiser | None) -> None:

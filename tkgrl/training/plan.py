@@ -1,7 +1,7 @@
 """What a call of `fit` asks for, resolved and checked. Nothing is written until a plan is carried out."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -9,19 +9,21 @@ from typing import Any, Self
 from tkgrl._utils.devices import Device, choose_device
 from tkgrl._utils.distributed import process_group
 from tkgrl._utils.errors import UserError, quoted, spelled
-from tkgrl._utils.files import checked_path
 from tkgrl._utils.settings import build_config, check_savable, field_types
 from tkgrl.data.dataset import Dataset, check_dated
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.tables.options import OPTIONS, TableOptions
 from tkgrl.evaluation.tasks.base import Task, task_named
+from tkgrl.interfaces.callbacks import Callback
 from tkgrl.interfaces.config import Config, UserChoices
 from tkgrl.interfaces.forecaster import Forecaster
+from tkgrl.interfaces.training import Scorer
 from tkgrl.models.memory import check_memory
 from tkgrl.registry import DEFAULT, DEFAULT_TASK, forecaster_class, forecaster_name
 from tkgrl.runs.checkpoint import load_training_state
 from tkgrl.runs.folder import RunFolder
-from tkgrl.runs.run import Run, load_run, saved_class, saved_config
+from tkgrl.runs.plugins import Plugins, saved_class
+from tkgrl.runs.run import Run, load_run, saved_config
 from tkgrl.training.config_file import UNNAMED_DATA, read_config
 from tkgrl.training.critics import admit_critic, check_same_critic
 from tkgrl.training.optimiser_classes import optimiser_class
@@ -36,6 +38,7 @@ from tkgrl.training.settings import (
 )
 
 AgentSource = str | type[Forecaster]
+CriticSource = str | os.PathLike[str] | Run | Scorer
 
 
 @dataclass(frozen=True)
@@ -45,14 +48,16 @@ class Request:
     agent: AgentSource | None = None
     dataset: DatasetSource | None = None
     task: str | None = None
-    critic: str | os.PathLike[str] | Run | None = None
+    critic: CriticSource | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)  # With any options for reading a table.
     out: str | os.PathLike[str] | None = None
     resume: bool = False
     refit: bool = False
     baselines: bool | None = None
-    plugin: AgentSource | None = None
+    plugin: Plugins = None
     device: Device = "auto"
+    callbacks: Sequence[Callback] = ()
+    keep_epochs: bool = False
     file_settings: Mapping[str, Any] = field(default_factory=dict)
     file_name: str | None = None
 
@@ -86,19 +91,20 @@ class Plan:
     baselines: bool | None
     device: Device
     outside: Mapping[str, Any]  # The code that was given as objects, by setting.
+    code: Mapping[str, list[Any]]  # That which the model itself calls.
+    callbacks: Sequence[Callback]
+    keep_epochs: bool
     config_name: str | None = None
     notes: tuple[str, ...] = ()  # What was guessed or chosen, to tell the user.
 
 
-def plan_run(request: Request) -> Plan:
-    """The run that `request` describes. Whatever would make it fail or mislead is refused here."""
+def plan_run(request: Request, critic_for: Callable[[Dataset], Run] | None = None) -> Plan:
+    """The run that `request` describes. Whatever would make it fail or mislead is refused here.
+
+    If it names a critic, `critic_for` gives that for the data.
+    """
     choose_device(request.device)
-    critic = request.critic
-    if isinstance(critic, Run):
-        critic = critic.without_events
-    elif critic is not None:
-        critic = load_run(checked_path(critic, "A critic"), request.plugin, request.device)
-    return (_resumed if request.resume else _fresh)(request, critic)
+    return (_resumed if request.resume else _fresh)(request, critic_for)
 
 
 def _without_reading(request: Request) -> tuple[Request, dict[str, Any]]:
@@ -109,7 +115,7 @@ def _without_reading(request: Request) -> tuple[Request, dict[str, Any]]:
     return replace(request, file_settings=below, settings=keywords), reading
 
 
-def _fresh(request: Request, critic: Run | None) -> Plan:
+def _fresh(request: Request, critic_for: Callable[[Dataset], Run] | None) -> Plan:
     agent = DEFAULT if request.agent is None else request.agent
     kind = forecaster_class(agent)
     task = task_named(DEFAULT_TASK if request.task is None else request.task)
@@ -118,7 +124,7 @@ def _fresh(request: Request, critic: Run | None) -> Plan:
     request, reading = _without_reading(request)
     name = forecaster_name(agent)
     keywords, code = named_code(kind.config_class, request.settings)
-    choices = UserChoices({**request.file_settings, **keywords}, code, has_critic=critic is not None)
+    choices = UserChoices({**request.file_settings, **keywords}, code, has_critic=critic_for is not None)
     check_takes(name, kind.config_class, choices.settings)
     config = kind.config_class.from_choices(choices, {})  # A bad setting is refused before the data is read.
     check_savable(config)
@@ -133,6 +139,7 @@ def _fresh(request: Request, critic: Run | None) -> Plan:
     check_memory(name, config, data)  # Already here, since choosing the defaults builds an index.
     suited = task.suited(config, data, choices)
     config = kind.config_class.from_choices(choices, suited.defaults)
+    critic = critic_for and critic_for(data)
     admit_critic(critic, name, config, data)
     check_trainable(name, kind, config, choices, data)
     idle = idle_settings(kind.config_class, config, choices)
@@ -151,12 +158,15 @@ def _fresh(request: Request, critic: Run | None) -> Plan:
         baselines=request.baselines,
         device=request.device,
         outside=code,
+        code=config.code_for_model(code, choices.settings),
+        callbacks=request.callbacks,
+        keep_epochs=request.keep_epochs,
         config_name=request.file_name,
         notes=(*data.notes, *suited.notes, *notes, *config.training_notes(choices)),
     )
 
 
-def _resumed(request: Request, critic: Run | None) -> Plan:
+def _resumed(request: Request, critic_for: Callable[[Dataset], Run] | None) -> Plan:
     """The run as its folder has it. Whatever `request` gives must agree with that."""
     folder = RunFolder.latest() if request.out is None else RunFolder(request.out)
     manifest = folder.manifest()
@@ -183,8 +193,9 @@ def _resumed(request: Request, critic: Run | None) -> Plan:
     changed = build_config(type(config), asdict(config) | compared)
     will_refit = folder.refit_due or (request.refit and not folder.refit_path.exists())
     if not folder.finished or will_refit:
-        _check_code_given(folder, config, values)
+        _check_code_given(folder, config, config.code_settings, values)
         optimiser_class(config, outside)
+    _check_code_given(folder, config, config.code_for_forecasts(), values)
     if folder.finished and will_refit:  # A refit reads how many epochs were kept, and any starting weights.
         load_training_state(folder.kept_training())
         kind.check_config(manifest.agent, config)
@@ -200,23 +211,37 @@ def _resumed(request: Request, critic: Run | None) -> Plan:
         )
     else:
         saved = folder.dataset()
+        if getattr(config, "features", "") and saved.entities.numbers != data.entities.numbers:
+            raise UserError(
+                f"{folder.path} was started with other numbers for the entities. Leave those out."
+            )
         check_same(
             "the relations", *([each.relations[r] for r in each.asked_relations] for each in (saved, data))
         )
     if request.refit or request.baselines:
         _check_dated_options(request, folder.dataset())
 
-    if critic is not None:
-        check_same_critic(folder, critic)
+    data, critic = folder.dataset(), None
+    if critic_for is not None:
+        check_same_critic(folder, critic := critic_for(data))
     elif manifest.critic:
         critic = load_run(folder.critic().path, request.plugin, request.device)
-    options = (request.refit, request.baselines, request.device, outside)
-    return Plan(manifest.agent, kind, config, task, folder.dataset(), critic, folder, True, *options)
+    options = (
+        request.refit,
+        request.baselines,
+        request.device,
+        outside,
+        config.code_for_model(outside, values),
+    )
+    watching = request.callbacks, request.keep_epochs
+    return Plan(manifest.agent, kind, config, task, data, critic, folder, True, *options, *watching)
 
 
-def _check_code_given(folder: RunFolder, config: Config, values: Mapping[str, Any]) -> None:
+def _check_code_given(
+    folder: RunFolder, config: Config, keys: Iterable[str], values: Mapping[str, Any]
+) -> None:
     """A run holds only the names of outside code, and nothing is imported unless the user names it."""
-    for key in config.code_settings:
+    for key in keys:
         if ":" in (name := getattr(config, key)) and key not in values:
             raise UserError(
                 f"{folder.path} is trained with the {key} {quoted(name)}, which is not part of tkgrl. "

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, get_args, get_origin
 
 from tkgrl._utils.errors import UserError, quoted
-from tkgrl._utils.plugins import code_name
+from tkgrl._utils.plugins import code_name, listed_code, with_imports
 from tkgrl._utils.settings import field_types, flag, name_taken
 from tkgrl.data.dataset import Dataset, check_dated
 from tkgrl.data.tables.options import OPTIONS
@@ -17,7 +17,8 @@ from tkgrl.models.memory import check_memory
 from tkgrl.registry import ALGORITHMS
 from tkgrl.training.optimiser_classes import optimiser_class
 
-_OF_AGENTS = ("algorithm", "reward", "wrappers", "critic_use")
+_OF_AGENTS = ("algorithm", "reward", "wrappers", "features", "offer", "critic_use")
+_LISTS = ("wrappers", "features")
 
 
 def named_code(
@@ -32,12 +33,12 @@ def named_code(
     for name in config_class.code_settings:
         if isinstance(settings.get(name, ""), str):
             continue
-        is_list = name == "wrappers" and isinstance(keywords[name], list | tuple)
-        parts = list(keywords[name]) if is_list else [keywords[name]]
-        if not all(map(callable, parts)):
+        parts = listed_code(name, keywords[name])
+        if name not in _LISTS and len(parts) != 1:
             raise UserError(f"{name} must be a name, a function or a class, not {quoted(keywords[name])}.")
-        settings[name] = ",".join(map(code_name, parts))
-        code[name] = parts if name == "wrappers" else parts[0]
+        settings[name] = ",".join(part if isinstance(part, str) else code_name(part) for part in parts)
+        if own := [part for part in with_imports(name, parts) if not isinstance(part, str)]:
+            code[name] = own if name in (*_LISTS, "offer") else own[0]
     if "algorithm" in config_class.code_settings:
         for algorithm, home in ALGORITHMS.items():
             if settings.get("algorithm") in (home, algorithm.upper()):

@@ -113,7 +113,8 @@ def tune_settings(
     def validation_mrr(chosen: dict[str, Any]) -> float:
         config = config_with(chosen, suited)
         check_trainable(name, kind, config, UserChoices(fixed | chosen, code), data)
-        return _validation_mrr(kind, config, data, task, device, code)
+        model = build_model(kind, config, data, device, config.code_for_model(code, fixed | chosen))
+        return _validation_mrr(model, data, task, code)
 
     study = open_study(folder, json.loads(json.dumps(about)), upgraded)
     with closing(due_trials(study, folder, trials, defaults)) as due, sharing_cores():
@@ -179,18 +180,10 @@ def _suggested(trial: "optuna.Trial", key: str, values: tuple[float, float] | li
     return trial.suggest_float(key, *values, log=values[0] > 0)
 
 
-def _validation_mrr(
-    kind: type[Forecaster],
-    config: Config,
-    data: Dataset,
-    task: str,
-    device: Device,
-    outside: Mapping[str, Any],
-) -> float:
+def _validation_mrr(model: Forecaster, data: Dataset, task: str, outside: Mapping[str, Any]) -> float:
     """Train in a scratch folder, and return the best validation MRR. The test split is never ranked."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as path, showing(False):
-        folder = RunFolder(path)
-        model = build_model(kind, config, data, device)
+        folder, kind, config = RunFolder(path), type(model), model.config
         folder.start(forecaster_name(kind), asdict(config), data, None, task)
         best = Trainer(model, data, folder, None, outside).train().best
     if best is None:  # It had no epochs.

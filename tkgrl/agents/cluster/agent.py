@@ -16,12 +16,14 @@ from tkgrl.agents.beam import Beam, beam_search, search_parts
 from tkgrl.agents.cluster.config import ClusterConfig
 from tkgrl.agents.cluster.reasoner import Clues, Reasoner, choose_paths, clue_graphs
 from tkgrl.agents.cluster.searcher import Searcher, SearchPolicy
+from tkgrl.agents.feature_reader import FeatureReader
+from tkgrl.agents.walking import WalkingAgent
 from tkgrl.algorithms.log_reward import check_not_negative
 from tkgrl.data.columns import ALWAYS, OBJECT, QUERY_STEP, RELATION, STEP, SUBJECT, queries_of
 from tkgrl.data.dataset import with_inverses
 from tkgrl.data.graph.history import History
-from tkgrl.envs.walk import Walker, Walks
-from tkgrl.interfaces.forecaster import Forecaster, Names, Space, locked
+from tkgrl.envs.walk import Walks
+from tkgrl.interfaces.forecaster import Names, Space, locked
 from tkgrl.interfaces.paths import ClueGraph, Hop, Path, Support, over_all_dates
 from tkgrl.interfaces.searching import SearchLimits, beam_limits
 from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
@@ -29,6 +31,7 @@ from tkgrl.interfaces.training import Context, Optimisation, Phase, Update
 _UNREACHED = 1e-3  # What Stage 1 gives an entity besides its paths.
 
 _REWARD_FLOOR = 1e-3
+_NO_CHANCE = -1e4  # Stands for the log-probability of a masked action, where that must be finite.
 _FIRST_SHARE, _SHARES = 0.1, (0.04, 0.07, 0.1, 0.15, 0.25, 0.4, 0.7)  # Of Stage 2 in the score.
 
 
@@ -40,11 +43,10 @@ class Stages(NamedTuple):
     reasoned: Floats  # Stage 2's logits.
 
 
-class ClusterModel(Forecaster):
+class ClusterModel(WalkingAgent):
     """Searches the past for clue paths, and ranks the answers from the dated graphs that they form."""
 
     config_class = ClusterConfig
-    reads_background = True
     search_space: ClassVar[Space] = {
         "learning_rate": (0.0003, 0.02),
         "hops": [1, 2],
@@ -65,16 +67,22 @@ class ClusterModel(Forecaster):
         self, history: History, queries: Ints, rng: np.random.Generator | None = None
     ) -> tuple[Beam, Ints]:
         """The beam, and the last actions of the paths that it keeps. With `rng` it is randomised."""
-        config = self.config
-        policy = SearchPolicy(self.searcher, queries[:, RELATION])
-        walker = Walker(history, config.rules)
+        config, walker = self.config, self.walker(history)
+        policy = self._policies(walker, learning=self.training)(queries)
         beam = beam_search(policy, walker, queries, config.beam, config.greedy_share, rng)
         return beam, choose_paths(beam, config.beam, config.distinct_clues, config.greedy_share, rng)
+
+    def _learning_policy(self, queries: Ints) -> SearchPolicy:
+        return SearchPolicy(self.searcher, queries[:, RELATION])
+
+    @property
+    def _feature_reader(self) -> FeatureReader | None:
+        return self.searcher.reader
 
     @torch.no_grad()
     def stages(self, history: History, queries: Ints) -> Stages:
         parts = []
-        for part in search_parts(queries, self.config.rules, self.config.beam):
+        for part in search_parts(queries, self.walker(history), self.config.beam):
             beam, chosen = self.search(history, part)
             searched = as_numpy(beam.entity_weights("sum"))
             candidates = np.zeros(searched.shape, dtype=bool)
@@ -105,7 +113,7 @@ class ClusterModel(Forecaster):
 
     def search_limits(self) -> SearchLimits:
         return beam_limits(
-            self.config.rules, f"a higher --delta ({self.config.delta:,}), and no limit on --reach"
+            self.walk_rules(), f"a higher --delta ({self.config.delta:,}), and no limit on --reach"
         )
 
     def walks_reach(self, history: History, queries: Ints) -> Bools:
@@ -204,7 +212,7 @@ class ClusterTraining:
         if searches:
             takes_log = config.algorithm == "log-reward"
             if takes_log:  # Every last hop counts, in the beam or not.
-                chosen = np.arange(len(beam.policy))
+                chosen = beam.possible(np.arange(len(beam.policy)))
                 ends = beam.walker.step(beam.levels[-1], beam.actions, chosen)
             rewards = self._reward(facts[ends.query], ends.entity, ends.gap, rng)
             if takes_log:
@@ -218,7 +226,8 @@ class ClusterTraining:
             if config.estimator == "reinforce":  # The mean over a beam of R log P.
                 sizes = like(payments, np.bincount(ends.query))
                 gain = group_sums(log_chances * payments, ends.query[paid], len(facts)) / sizes
-            entropy = -(beam.log_policies[0].exp() @ beam.log_policies[0]) / len(facts)
+            first_hop = beam.log_policies[0].clamp(min=_NO_CHANCE)
+            entropy = -(first_hop.exp() @ first_hop) / len(facts)
             loss = loss - gain.mean() - config.entropy_bonus * entropy
             figures |= {"reward": earned.mean().item(), "entropy": entropy.item()}
         return Update(loss, len(facts), figures)

@@ -1,18 +1,23 @@
 """CluSTeR's settings. The defaults are this project's; `configs/cluster-paper.toml` follows the paper."""
 
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Literal
+
+from gymnasium.vector import VectorEnv
 
 from tkgrl._utils import limits
 from tkgrl._utils.errors import UserError
 from tkgrl._utils.settings import setting
-from tkgrl.agents.base_config import ShapingConfig
-from tkgrl.envs.candidates import OFFER_HELP, OfferName
+from tkgrl.agents.walking_config import WalkingConfig
 from tkgrl.envs.walk import WalkRules
+from tkgrl.envs.wrapped import acts_on_policy, check_followed, wrappers_around
+from tkgrl.interfaces.config import UserChoices
 
 
 @dataclass(frozen=True)
-class ClusterConfig(ShapingConfig):
+class ClusterConfig(WalkingConfig):
     algorithms = ("log-reward", "reinforce")
 
     epochs: int = setting(3, "passes over the training facts, in each phase", 0, 100_000)
@@ -21,7 +26,6 @@ class ClusterConfig(ShapingConfig):
     hops: int = setting(1, "length of a clue path (I)", 1, limits.HOPS)
     first_actions: int = setting(500, "facts offered on the first hop", 1, limits.ACTIONS)
     max_actions: int = setting(50, "actions on each later hop, staying included", 2, limits.ACTIONS)
-    offer: OfferName = setting("by-relation", OFFER_HELP)
     delta: int = setting(3, "most steps between the facts of successive hops (Delta)", 0, limits.STEPS)
     reach: int = setting(0, "most steps back that a clue may lie (m); 0 is the whole past", 0, limits.STEPS)
     reach_repeats: int = setting(
@@ -69,3 +73,15 @@ class ClusterConfig(ShapingConfig):
             reach_repeats=self.reach_repeats or None,
             offer=self.offer,
         )
+
+    def _are_wrappers_seen(self, make: Callable[[], VectorEnv], choices: UserChoices) -> bool:
+        """CluSTeR learns from a beam search too, and takes no step of an environment."""
+        with closing(make()) as envs:
+            for layer in wrappers_around(envs):
+                if not acts_on_policy(layer):
+                    raise UserError(
+                        f"cluster takes only wrappers of observations or actions, "
+                        f"not {type(layer).__name__}. Use titer or an Agent."
+                    )
+        check_followed(make, "")
+        return True

@@ -34,14 +34,14 @@ def choose_paths(
     """
     walks, actions = beam.levels[-1], beam.actions
     walk = owners(actions.offsets)
-    pool: Ints = np.arange(len(walk))
-    chances = as_numpy(beam.policy) * np.exp(beam.log_reach)[walk]
+    pool = beam.possible(np.arange(len(walk)))
+    chances = (as_numpy(beam.policy) * np.exp(beam.log_reach)[walk])[pool]
     if distinct:
         pairs = walk * (beam.walker.stay + 1) + actions.relation
         codes = pairs * beam.walker.history.num_entities + actions.entity
-        _, latest, groups = np.unique(codes, return_index=True, return_inverse=True)
-        pool = np.sort(latest)
-        chances = np.bincount(groups, chances)[groups[pool]].astype(np.float32)
+        _, latest, groups = np.unique(codes[pool], return_index=True, return_inverse=True)
+        latest.sort()
+        pool, chances = pool[latest], np.bincount(groups, chances)[groups[latest]].astype(np.float32)
     offsets = np.searchsorted(pool, actions.offsets)
     return pool[randomised_top(offsets, walks, chances, width, greedy_share, rng)]
 

@@ -10,6 +10,7 @@ from tkgrl._utils.arrays import Ints
 from tkgrl._utils.layers import TimeCode, dropout
 from tkgrl._utils.tensors import take
 from tkgrl.agents.cluster.config import ClusterConfig
+from tkgrl.agents.feature_reader import FeatureReader
 from tkgrl.envs.walk import Actions, Walks
 
 
@@ -31,6 +32,7 @@ class Searcher(nn.Module):
             nn.ReLU(),
             nn.Linear(2 * width, 2 * width + (config.time_width or 1)),
         )
+        self.reader = FeatureReader.of(config, num_relations)
 
 
 class SearchPolicy:
@@ -38,24 +40,33 @@ class SearchPolicy:
 
     def __init__(self, searcher: Searcher, relations: Ints) -> None:
         self._searcher = searcher
+        self._dropout = searcher.config.dropout if searcher.training else 0.0
         self._asked = take(searcher.relations, relations)
         self._states: list[tuple[torch.Tensor, torch.Tensor] | None] = [None] * len(searcher.cells)
 
-    def __call__(self, walks: Walks, actions: Actions) -> torch.Tensor:
-        searcher, config = self._searcher, self._searcher.config
-        rate = config.dropout if searcher.training else 0.0
-        here = dropout(take(searcher.entities, walks.entity), rate)
+    def follow(self, walks: Walks) -> tuple[torch.Tensor, torch.Tensor]:
+        """Feed each walk's last action to the LSTM. Returns where it stands, and the LSTM's output."""
+        searcher = self._searcher
+        here = dropout(take(searcher.entities, walks.entity), self._dropout)
         memory = torch.cat([take(searcher.relations, walks.relation), here], dim=1)
         for layer, (cell, state) in enumerate(zip(searcher.cells, self._states, strict=True)):
             inherited = state and (take(state[0], walks.parent), take(state[1], walks.parent))
             memory, _ = self._states[layer] = cell(memory, inherited)
+        return here, memory
+
+    def value(self) -> None:
+        """It has no value function."""
+
+    def __call__(self, walks: Walks, actions: Actions) -> torch.Tensor:
+        searcher, config = self._searcher, self._searcher.config
+        here, memory = self.follow(walks)
         expected_action = searcher.expected_action(
             torch.cat([here, memory, take(self._asked, walks.query)], dim=1)
         )
         relation, entity, time = expected_action.split(
             [config.width, config.width, config.time_width or 1], dim=1
         )
-        expected_action = torch.cat([relation, dropout(entity, rate), time], dim=1)
+        expected_action = torch.cat([relation, dropout(entity, self._dropout), time], dim=1)
 
         gaps, gap_rows = compact(actions.gap if config.time_width else np.zeros_like(actions.gap))
         tables = (searcher.relations, searcher.entities, searcher.time_code(gaps))

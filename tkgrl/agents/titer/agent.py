@@ -1,27 +1,27 @@
 """TITer as a `Forecaster`. docs/titer.md lists its departures from the paper."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import ClassVar, Self
 
 import numpy as np
 import torch
 
 from tkgrl._kernels.compiling import fuses
-from tkgrl._utils.arrays import Ints, ragged_rows, run_starts, unique_rows
+from tkgrl._utils.arrays import Ints
 from tkgrl._utils.layers import TimeCode
-from tkgrl._utils.tensors import as_numpy, take
+from tkgrl._utils.tensors import as_numpy
+from tkgrl.agents.feature_reader import FeatureReader
+from tkgrl.agents.replaying import Network, NetworkFor
 from tkgrl.agents.stepping import SteppingAgent
 from tkgrl.agents.titer._fused.policy import FusedPolicy
 from tkgrl.agents.titer.config import TiterConfig
 from tkgrl.agents.titer.inductive import InductiveMean
 from tkgrl.agents.titer.network import TiterNetwork
 from tkgrl.agents.titer.policy import TiterPolicy
-from tkgrl.algorithms.policy import Decision, Policy
 from tkgrl.data.columns import RELATION, SUBJECT
-from tkgrl.data.graph.history import History, Windows
-from tkgrl.envs.observations import Observation, offered_actions
-from tkgrl.envs.walk import start_walks
+from tkgrl.data.graph.history import History
 from tkgrl.interfaces.forecaster import Names, Space
 from tkgrl.interfaces.growth import Growth
 from tkgrl.interfaces.training import Context, Phase, Update
@@ -46,6 +46,7 @@ class Titer(SteppingAgent):
         super().__init__(config, names)
         ticks = 24 if names.timeline.unit == "day" else 1  # The authors count ICEWS in hours.
         self.network = TiterNetwork(config, self.num_entities, self.num_relations, ticks)
+        self.reader = FeatureReader.of(config, self.num_relations)
         self.inductive = InductiveMean(
             self.num_entities, self.num_relations, config.entity_width, config.inductive_keep
         )
@@ -67,6 +68,8 @@ class Titer(SteppingAgent):
         growth.add_entities(model.inductive, "trained", False)
         growth.add_relations(model.network, "relations")
         growth.add_relations(model.inductive, "means")
+        if model.reader:
+            growth.add_relations(model.reader, "by_relation")
         return model
 
     @classmethod
@@ -74,7 +77,11 @@ class Titer(SteppingAgent):
         return True
 
     def _learned_parameters(self) -> Iterator[torch.nn.Parameter]:
-        return self.network.parameters()
+        return chain(self.network.parameters(), self.reader.parameters() if self.reader else ())
+
+    @property
+    def _feature_reader(self) -> FeatureReader | None:
+        return self.reader
 
     @property
     def _is_fused(self) -> bool:
@@ -85,12 +92,13 @@ class Titer(SteppingAgent):
             return FusedPolicy(self.network, queries)
         return TiterPolicy(self.network, self.network.entities, queries[:, SUBJECT], queries[:, RELATION])
 
-    def _forecasting_policies(self, history: History) -> Callable[[Ints], Policy]:
+    def _forecasting_networks(self, history: History | None) -> NetworkFor:
         if not self.config.inductive_mean:
             return self._learning_policy
-        table = self.inductive.table(history, self.network.entities)
+        entities = self.network.entities
+        table = entities if history is None else self.inductive.table(history, entities)
 
-        def policy_for(queries: Ints) -> Policy:
+        def policy_for(queries: Ints) -> Network:
             subjects = queries[:, SUBJECT]
             relations = queries[:, RELATION]
             embeddings = self.inductive.subjects(queries, table)
@@ -102,38 +110,3 @@ class Titer(SteppingAgent):
             return FusedPolicy(self.network, np.column_stack([alike, queries[:, 1:]]), table, embeddings)
 
         return policy_for
-
-    def _decide(self, observation: Observation) -> Decision:
-        """Replays each path through the LSTM. Environments with the same query and path are computed once."""
-        actions, slots = offered_actions(observation)
-        hops = int(observation["hop"][0, 0])
-        query = observation["query"]
-        path = observation["path"]
-        everyone = np.arange(len(observation["hop"]))
-        heads = run_starts(*query.T)  # One environment for each distinct state, and then each one's state.
-        states: Ints = np.searchsorted(heads, everyone, side="right") - 1
-        query_rows = states
-        policy = self._learning_policy(query[heads])
-        walks = start_walks(query[heads], 2 * self.num_relations)
-        for hop in range(hops):
-            policy.follow(walks)
-            parents, (relation, entity, gap) = states, path[:, hop].T
-            _, states = unique_rows(np.column_stack([parents, path[:, hop]]))
-            heads = np.empty(states.max() + 1, dtype=np.int64)
-            heads[states] = everyone
-            walks = walks.take(parents[heads])._replace(
-                query=query_rows[heads],
-                relation=relation[heads],
-                entity=entity[heads],
-                gap=gap[heads],
-                parent=parents[heads],
-            )
-        if slots is not None:  # A wrapper may have offered different actions in the same state.
-            walks, states = walks.take(states), everyone
-        elif len(heads) < len(everyone) or hops:
-            offsets, rows = ragged_rows(actions.offsets, heads)
-            actions = Windows(offsets, *(column[rows] for column in actions[1:]))
-        log_policy, value = policy(walks, actions), policy.value()
-        return Decision(
-            log_policy, actions.offsets, states, slots, None if value is None else take(value, states)
-        )

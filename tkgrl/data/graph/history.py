@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from tkgrl._kernels import scans
 from tkgrl._kernels.scans import Edges
 from tkgrl._utils import limits
-from tkgrl._utils.arrays import Bools, Floats, Ints, owners
+from tkgrl._utils.arrays import Bools, Floats, Ints, owners, run_starts
 from tkgrl.data.columns import STEP, by_step
 from tkgrl.data.graph.background import Background
 from tkgrl.data.graph.index import FactIndex
@@ -279,6 +279,20 @@ class History:
     def relation_counts(self, subjects: Ints, objects: Ints) -> Counts:
         """As `rows`, `ids` and `counts`: in how many steps each relation led from `subjects` to `objects`."""
         return _counted(*self.past_links(subjects, objects)[:2], 2 * self.num_relations)
+
+    def pair_counts(self, subjects: Ints, relations: Ints, objects: Ints) -> tuple[Ints, Ints]:
+        """For each row, how many facts join its subject and object, and the step of the latest, or -1.
+
+        Both are [rows, 2]: by any relation or inverse, and by the row's own. Rows that share a subject and a
+        relation are counted in one pass if they are adjacent.
+        """
+        edges, objects = self._index.by_subject, _column(objects, len(objects))
+        if len(objects) and not 0 <= objects.min() <= objects.max() < self.num_entities:
+            raise IndexError(f"ids must be from 0 to {self.num_entities - 1}")
+        runs = run_starts(subjects, relations)
+        starts, ends, _ = self._ranges(edges, subjects[runs], self.cutoff)
+        of_runs = _column(relations[runs], len(runs)), np.append(runs, len(objects))
+        return scans.count_pairs(edges, starts, ends, *of_runs, objects)
 
     def repeat_gaps(self, queries: Ints, count: int) -> Ints:
         """How far back from each query its subject and relation occurred for the `count`th step, or -1."""

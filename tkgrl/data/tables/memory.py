@@ -49,7 +49,8 @@ class Frame(Source):
 
     def cells(self, layout: Layout) -> Cells:
         try:
-            columns = [coded(self._columns[position].to_list()) for position in layout.positions.values()]
+            values = ((position, self._columns[position].to_list()) for position in layout.positions.values())
+            columns = [coded(map(cell_text, cells) if p in layout.lists else cells) for p, cells in values]
         except TypeError:
             raise self.error(1, "a column holds lists or the like. Give one name a cell.") from None
         return numbered(columns)

@@ -61,6 +61,7 @@ class Layout:
     open_ended: bool = False  # Whether rows go on past the header.
     guessed: bool = False  # Whether nothing but their order says what the columns are.
     export: str | None = None  # The publisher whose layout it is.
+    lists: Collection[int] = ()  # The positions at which a cell may be a list, which is then read as text.
 
     def name(self, position: int) -> str | int:
         """A column as `--columns` could name it."""
@@ -145,6 +146,8 @@ def cell_text(value: Any) -> str:
     """A typed cell as text. A missing value is empty, and 42.0 is 42, as a spreadsheet shows it."""
     if isinstance(value, str):
         return str(value)
+    if isinstance(value, np.ndarray | list):  # NumPy would write only the ends of a long one.
+        return f"[{', '.join(map(str, value))}]"
     text = value.isoformat() if isinstance(value, date) else str(value)
     if value is None or text in ("nan", "NaT", "<NA>"):
         return ""

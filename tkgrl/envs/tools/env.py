@@ -149,7 +149,7 @@ class ToolEnv:
             limit: How many to list, at most 50.
         """
         texts = _texts(entity=entity, relation=relation, other=other, role=role or "any", before=before)
-        return self._look_ups.facts(*texts, _lines(limit))
+        return self._look_ups.facts(**texts, limit=_lines(limit))
 
     @_tool
     def counts(self, role: str, relation: str = "", entity: str = "", last: int = 0, limit: int = 20) -> str:
@@ -163,7 +163,7 @@ class ToolEnv:
             limit: How many to list, at most 50.
         """
         texts = _texts(role=role, relation=relation, entity=entity)
-        return self._look_ups.counts(*texts, _number("last", last or 0, 0), _lines(limit))
+        return self._look_ups.counts(**texts, last=_number("last", last or 0, 0), limit=_lines(limit))
 
     @_tool
     def names(self, text: str, limit: int = 20) -> str:
@@ -173,7 +173,7 @@ class ToolEnv:
             text: A part of a name.
             limit: How many to list, at most 50.
         """
-        return self._look_ups.names(*_texts(text=text), _lines(limit))
+        return self._look_ups.names(**_texts(text=text), limit=_lines(limit))
 
     @_tool
     def answer(self, names: list[str], facts: list[str] | None = None) -> str:
@@ -221,19 +221,19 @@ def _joined_to(start: int, pairs: list[tuple[int, int]]) -> set[int]:
     return reached
 
 
-def _texts(**values: object) -> list[str]:
+def _texts(**values: object) -> dict[str, str]:
     """A model may write a name or a date as a number, and nothing as null."""
     for name, value in values.items():
         if not isinstance(value, str | int | None) or len(str(value)) > _LONGEST_TEXT:
             raise BadCall(f"{name} must be one short text.")
-    return ["" if value is None else str(value).strip() for value in values.values()]
+    return {name: "" if value is None else str(value).strip() for name, value in values.items()}
 
 
 def _listed(name: str, values: object, most: int) -> list[str]:
     items = values if isinstance(values, list | tuple) else [values]
     if len(items) > most:
         raise BadCall(f"{name} may have at most {most} items.")
-    return [text for item in items for text in _texts(**{f"Each of {name}": item}) if text]
+    return [text for item in items for text in _texts(**{f"Each of {name}": item}).values() if text]
 
 
 def _number(name: str, value: object, least: int) -> int:

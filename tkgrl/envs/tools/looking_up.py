@@ -97,11 +97,10 @@ class LookUps:
             raise BadCall('role must be "subject", "object" or "any".')
         edges = self._questions.history.until(end).all_edges_into(entity)
         acts = edges[:, RELATION] >= self._relations
-        if role != "any":
-            edges, acts = edges[acts == (role == "subject")], role == "subject"
-        else:  # A fact from the entity to itself is there from both ends.
-            edges, acts = (column[~acts | (edges[:, SUBJECT] != entity)] for column in (edges, acts))
-        facts = np.where(np.reshape(acts, (-1, 1)), edges[:, [OBJECT, RELATION, SUBJECT, STEP]], edges)
+        is_once = ~acts | (edges[:, SUBJECT] != entity)  # A fact from the entity to itself is there twice.
+        is_wanted = is_once if role == "any" else acts == (role == "subject")
+        edges = edges[is_wanted]
+        facts = np.where(acts[is_wanted, None], edges[:, [OBJECT, RELATION, SUBJECT, STEP]], edges)
         facts[:, RELATION] %= self._relations
         return np.roll(facts, np.count_nonzero(facts[:, STEP] == ALWAYS), axis=0)
 

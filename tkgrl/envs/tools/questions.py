@@ -83,7 +83,8 @@ class Questions:
             f"Facts are written as: {SEPARATOR.join(('date', 'subject', 'relation', 'object'))}\n"
             f"This event will happen: {event}\n"
             f"Who will its {'subject' if backwards else 'object'} be? Look up earlier facts, in at most "
-            f"{calls} calls. Then call answer with the likeliest names, best first, and the facts behind them."
+            f"{calls} calls. Then call answer with the likeliest names, best first, and the facts behind "
+            "them."
         )
 
     @cached_property
