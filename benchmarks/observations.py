@@ -22,7 +22,6 @@ from benchmarks.targets import Target, Verdicts
 
 LEDGER = Ledger("observations")
 CASES = {
-    "plain": 3,
     "wrapped": 1,
     "pair-counts": 3,
     "entity-similarity": 3,
@@ -62,9 +61,7 @@ def numbers_from_names(as_vectors: bool) -> list[dict[str, str]]:
 
 def measure(case: str, seed: int) -> None:
     """Train `case`, and add it to the ledger. The minutes are those of the whole `fit`."""
-    settings: dict[str, Any] = {"plain": {}, "wrapped": {"wrappers": [Unchanged]}}.get(
-        case, {"features": case}
-    )
+    settings: dict[str, Any] = {"wrappers": [Unchanged]} if case == "wrapped" else {"features": case}
     if case.startswith("entity"):
         settings["entities"] = numbers_from_names(as_vectors=case == "entity-similarity")
     with tempfile.TemporaryDirectory() as folder:
@@ -77,13 +74,12 @@ def measure(case: str, seed: int) -> None:
 
 def markdown() -> list[str]:
     table = [["TITer", "Seeds", "Valid MRR", "**Test MRR**", "By seed", "Minutes, at least"]]
-    labels = {"plain": "As it is", "wrapped": "Within a wrapper that changes nothing"}
     for case in CASES:
         if rows := sorted(LEDGER.rows(case=case), key=lambda row: row["seed"]):
             valid, test = (fmean(float(row[key]) for row in rows) for key in ("valid_mrr", "test_mrr"))
             by_seed = ", ".join(row["test_mrr"] for row in rows)
             minutes = min((row["minutes"] for row in rows), key=float)
-            label = labels.get(case, f"`--features {case}`")
+            label = "Within a wrapper that changes nothing" if case == "wrapped" else f"`--features {case}`"
             table.append([label, str(len(rows)), f"{valid:.2f}", f"**{test:.2f}**", by_seed, minutes])
     return [markdown_table(table)]
 

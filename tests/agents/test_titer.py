@@ -156,7 +156,7 @@ def test_searching_side_by_side_changes_no_score(trained):
             scores.append(run.score(queries))
     finally:
         torch.set_num_threads(threads)
-    assert len(search_parts(queries, run.config.rules, run.config.beam, 2)) == 2
+    assert len(search_parts(queries, run.model.walker(None), run.config.beam, 2)) == 2
     np.testing.assert_allclose(*scores, atol=1e-4)
 
 

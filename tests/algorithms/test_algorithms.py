@@ -10,6 +10,7 @@ from support.graphs import dataset_of, random_facts
 from support.small_titer import HISTORY, QUERIES, every_walk, policy_of, small_titer
 
 from tkgrl.algorithms.base import algorithm_class
+from tkgrl.algorithms.guiding import Guide
 from tkgrl.algorithms.merged_walks import MergedWalks
 from tkgrl.algorithms.policy import Decision
 from tkgrl.algorithms.ppo import clipped_loss, generalised_advantages
@@ -67,6 +68,36 @@ def test_merged_walks_approach_the_exact_gradient(hops, name, guided):
     assert_same_direction(estimate, exact, 0.03)
     assert name == "reinforce" or (estimate - exact).norm() < 0.03 * exact.norm()
     assert update.figures["reward"] == pytest.approx(chances.mean().item(), rel=0.02)
+
+
+def pays_misses_too(facts, entity, gap, rng):
+    return np.where(entity == facts[:, 2], 1, 0.2)
+
+
+@pytest.mark.parametrize("hops", [1, 2, 3])
+@pytest.mark.parametrize("guided", [False, True])
+@pytest.mark.parametrize(("reward", "for_a_miss"), [("sparse", 0), (pays_misses_too, 0.2)])
+def test_log_reward_in_the_environment_approaches_the_exact_gradient_whatever_is_paid(
+    hops, guided, reward, for_a_miss
+):
+    model, walker = small_titer(hops, guided=guided, rollouts=WALKS // 4)
+    facts, chances = task(model, walker)
+    earned = for_a_miss + (1 - for_a_miss) * chances
+    exact = flat_gradient((earned + 1e-3).log().mean(), model)
+    rows, rng = np.arange(2).repeat(WALKS * 2), np.random.default_rng(0)
+    guide, envs = (
+        Guide(walker, facts[rows], WALKS // 4, guided, rng),
+        environment(walker, facts, len(rows), reward=reward),
+    )
+    rollout = collect(model._decide, envs, rows, rng, guide)
+    update = algorithm_class("log-reward", {})(model.config).stepped_update(rollout, guide.weights)
+    assert update.figures["reward"] == pytest.approx(earned.mean().item(), rel=0.05)
+    # Without a baseline, a constant that is paid to the few unguided walks is mostly noise.
+    assert (flat_gradient(-update.loss, model) - exact).norm() < (
+        0.3 if guided and for_a_miss else 0.06
+    ) * exact.norm()
+    if guided and not for_a_miss:
+        assert rollout.rewards.sum(axis=0).mean() > 1.5 * chances.mean().item()
 
 
 UNBIASED = {"value_function": True, "value_weight": 0.0, "discount": 1.0, "gae_lambda": 1.0}

@@ -219,13 +219,20 @@ class OnlyTheLatest(gymnasium.vector.VectorObservationWrapper):
         return observations | {"mask": observations["mask"] * (np.arange(12) == 0)}
 
 
-@pytest.mark.parametrize("algorithm", IN_ENVIRONMENT)
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_wrappers_apply_in_training(algorithm, fit):
-    given = {"algorithm": algorithm, "rollouts": 2, "epochs": 1}
+    given = {"algorithm": algorithm, "rollouts": 2, "epochs": 1} | {"log-reward": {"guided": False}}.get(
+        algorithm, {}
+    )
     paying = logged(fit(wrappers=partial(TransformReward, func=lambda paid: 0 * paid + 3), **given).path)
     assert {point.tensor_proto.float_val[0] for point in paying["policy/reward"]} == {6}
     masked = logged(fit(wrappers="test_combinations:OnlyTheLatest", **given).path)
     assert {point.tensor_proto.float_val[0] for point in masked["policy/entropy"]} == {0}
+
+
+@pytest.mark.parametrize("reward", ["length", "recency", "diversity", "any-answer"])
+def test_log_reward_learns_from_every_shipped_reward(reward, fit):
+    assert fit(reward=reward).metrics["valid"]["mrr"] > fit(epochs=0).metrics["valid"]["mrr"] + 0.15
 
 
 class Remembering(Algorithm):
@@ -357,8 +364,9 @@ class WithoutValues(Agent):
     [
         ("titer", {"reward": fine}, "negative reward such as -0.1.*reinforce, actor-critic, ppo or grpo"),
         ("cluster", {"reward": fine}, "negative reward"),
-        ("titer", {"reward": "length"}, "log-reward cannot take a reward for the path.*ppo"),
-        ("titer", {"wrappers": OnlyTheLatest}, "cannot take wrappers"),
+        ("cluster", {"reward": "length"}, "cluster cannot take a reward for the path"),
+        ("pathsum", {"features": "pair-counts"}, "pathsum has no features"),
+        ("titer", {"wrappers": "Unchanged"}, "Write the wrapper 'Unchanged' as"),
         ("titer", {"wrappers": gymnasium.wrappers.ClipReward, "algorithm": "ppo"}, "not wrap a vector"),
         ("titer", {"algorithm": "poo"}, "Did you mean 'ppo'"),
         ("titer", {"algorithm": hit}, "not a subclass of"),

@@ -67,6 +67,7 @@ def readings(history, seed):
         "past_links": history.past_links(s, o),
         "answer_counts": history.answer_counts(s, r),
         "relation_counts": history.relation_counts(s, o),
+        "pair_counts": history.pair_counts(s, r, o),
         "repeat_gaps": [history.repeat_gaps(np.column_stack([s, r, now]), count) for count in (1, 3, 9)],
         "object_counts": history.object_counts(np.arange(6), 1.0),
     }

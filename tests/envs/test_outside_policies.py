@@ -51,9 +51,7 @@ def test_the_beam_sums_the_walks_that_the_environment_would_take():
             observation = env.step(choice)[0]
         expected[observation["position"][0]] += chance
     walker, asked = env.episodes.walker, env.episodes.asked[[3, 4]][:, [0, 1, 3]]
-    np.testing.assert_allclose(
-        BeamScorer(fussy, walker.rules, 9)(walker.history, asked)[1], expected, atol=1e-6
-    )
+    np.testing.assert_allclose(BeamScorer(fussy, walker, 9)(walker.history, asked)[1], expected, atol=1e-6)
 
 
 def test_a_policy_of_the_wrong_shape_is_refused():

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gymnasium.vector import VectorWrapper
 from released.write_runs import RUNS, SMALL, events
 from support.folders import STORED
 from support.stored_runs import ANSWERS, assert_answers
@@ -75,6 +76,7 @@ def test_every_kernel_equals_its_plain_form(demo, tmp_path, monkeypatch):
         "time": ("know-evolve", habits, {"task": "time"}),
         "counts": ("cygnet", habits, {}),
         "guided": ("titer", demo, {}),
+        "wrapped": ("titer", habits, {"features": "pair-counts", "wrappers": VectorWrapper}),
         "sparse": ("titer", habits, {"sparse_updates": True, "weight_decay": 0.01}),
         "summed": ("pathsum", demo, {"epoch_queries": 500, "review_queries": 300}),
         "deep": ("pathsum", shadowed, {"hops": 3, "states": 4, "state_facts": 5, "walk_queries": 64}),

@@ -55,7 +55,7 @@ def every_walk(model, walker, query):
             hidden @ net.expected_action + net.expected_action_bias,
             [net.gate_action, net.gate_state, net.gate_query],
         )
-        here = Walks(*np.array([[0], [query[2]], [hop], [entity], [gap], [relation], [0], [99], [gap]]))
+        here = Walks(*np.array([0, query[2], hop, entity, gap, relation, 0, 99, gap, *query[:2]])[:, None])
         options, scores = np.stack(walker.actions(here)[1:], axis=1).tolist(), []
         for vector in (action(*option) for option in options):
             beta = (torch.cat([vector, context]) @ torch.cat(gate) + net.gate_bias[0]).sigmoid()

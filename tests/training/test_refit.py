@@ -64,13 +64,13 @@ def test_it_trains_on_every_fact_for_the_epochs_that_were_kept(tmp_path):
 def test_an_interrupted_refit_is_not_used_and_resumes_exactly(tmp_path, monkeypatch):
     whole = fit(TwoPhase, tmp_path / "whole", refit=True)
 
-    def interrupt(self, phase, optimiser):
+    def interrupt(self, phase):
         if self._at.phase:
             raise KeyboardInterrupt
         return ""
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Refitter, "_validate_if_due", interrupt)
+        patch.setattr(Refitter, "_end_epoch", interrupt)
         fit(TwoPhase, tmp_path / "broken", refit=True)
     with pytest.warns(tkgrl.DataWarning, match="refit .* is unfinished"):
         assert not np.array_equal(

@@ -5,7 +5,7 @@ from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
-from tkgrl._utils.errors import UserError, as_list, quoted
+from tkgrl._utils.errors import UserError, quoted
 
 
 def code_name(code: Any) -> str:
@@ -36,7 +36,7 @@ def imported(kind: str, name: str) -> Any:
 
 def listed_code(name: str, value: Any) -> list[Any]:
     """The parts of the argument `name`: some code, a text of names, a list of either, or None."""
-    parts = [] if value is None else [value] if callable(value) else as_list(name, value)
+    parts = [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
     for part in parts:
         if not (isinstance(part, str) or callable(part)):
             raise UserError(f"{name} must be a name, a function or a class, not {quoted(part)}.")

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -20,7 +21,7 @@ from tkgrl.agents.walking_config import WalkingConfig
 from tkgrl.algorithms.policy import Policy
 from tkgrl.envs.walk import Actions, Walks
 
-_WIDTH = 16
+_WIDTH = 8
 _SPEED = 5  # Adam moves every weight alike, and these few have further to go than the agent's many.
 
 
@@ -46,7 +47,8 @@ class FeatureReader(nn.Module):
     ) -> torch.Tensor:
         """`log_policy` with each action's bonus, normalised again. `features` is [actions, count]."""
         walk = owners(offsets)
-        hidden = self.hidden(like(self.by_hop, features).asinh()).relu()  # Large numbers count by their log.
+        squashed = like(self.by_hop, np.arcsinh(features))  # Large numbers count by their log.
+        hidden = self.hidden(squashed).relu_()
         weights = _SPEED * (take(self.by_hop, walks.hop) + take(self.by_relation, walks.asked))
         scores = log_policy + (hidden * take(weights, walk)).sum(dim=1)
         return scores - take(group_logsumexp(scores, walk, len(weights)), walk)

@@ -47,7 +47,7 @@ class WalkingAgent(Forecaster):
     def __init__(self, config: WalkingConfig, names: Names) -> None:
         super().__init__(config, names)
         self._outside = _Outside()
-        self._features: tuple[Names, Features] | None = None
+        self._features = dict[int, Features]()
 
     def take_code(self, code: Code, training_facts: Ints) -> None:
         self._outside = _Outside(code, training_facts)
@@ -66,10 +66,10 @@ class WalkingAgent(Forecaster):
     def walker(self, history: History) -> Walker:
         """How it walks over `history`."""
         config = self.config
-        if config.features and (self._features is None or self._features[0] is not self.names):
+        if config.features and self.num_entities not in self._features:  # Newer events may have added some.
             functions = config.feature_functions(self._outside.code, self.names)
-            self._features = self.names, Features(functions, config.feature_count)
-        return Walker(history, self.walk_rules(), self._features and self._features[1])
+            self._features = {self.num_entities: Features(functions, config.feature_count)}
+        return Walker(history, self.walk_rules(), self._features.get(self.num_entities))
 
     def wrappers_for(self, learning: bool) -> list[Wrapper]:
         """Those that apply while it is `learning`, or else when it forecasts."""

@@ -12,19 +12,17 @@ from tkgrl._utils.errors import UserError, choose, quoted, spelled
 from tkgrl._utils.plugins import imported, names_in
 from tkgrl._utils.settings import setting
 from tkgrl.agents.base_config import ShapingConfig
-from tkgrl.data.columns import queries_of
 from tkgrl.data.dataset import Dataset, Named
-from tkgrl.data.graph.history import History
 from tkgrl.data.graph.splits import asked_facts, split_history
 from tkgrl.envs.candidates import OFFERS
-from tkgrl.envs.features import FEATURES, Features, feature_functions
+from tkgrl.envs.features import FEATURES, feature_functions, tried_walker
 from tkgrl.envs.own_functions import CandidateFunction, OwnOffer
 from tkgrl.envs.training_env import check_wrappers, training_environment
-from tkgrl.envs.walk import Walker, WalkRules
+from tkgrl.envs.walk import WalkRules
 from tkgrl.envs.wrapped import acts_on_policy, check_followed, wrappers_around
 from tkgrl.interfaces.config import Suited, UserChoices
 
-_QUERIES_TRIED = 8
+_EPISODES_TRIED = 8
 
 Code = Mapping[str, list[Any]]  # Outside functions and classes, by the setting that names them.
 
@@ -99,22 +97,15 @@ class WalkingConfig(ShapingConfig):
         defaults, notes = super().suited_to(data, choices)
         if not (code := self.code_for_model(choices.code, choices.settings)) and not self.features:
             return Suited(defaults, notes)
-        walker = self._tried_walker(code, data, split_history(data, "train"))
+        facts, history = asked_facts(data, "train"), split_history(data, "train")
+        walker = tried_walker(history, self.rules_with(code), self.feature_functions(code, data), facts)
         found: dict[str, Any] = {"feature_count": walker.features.count if walker.features else 0}
         if self.wrappers:
             check_wrappers(code["wrappers"])
-            facts = asked_facts(data, "train")
             found["wrap_forecasts"] = self._are_wrappers_seen(
-                lambda: training_environment(_QUERIES_TRIED, data, facts, walker, code["wrappers"]), choices
+                lambda: training_environment(_EPISODES_TRIED, data, facts, walker, code["wrappers"]), choices
             )
         return Suited({**defaults, **found}, notes)
-
-    def _tried_walker(self, code: Code, data: Dataset, history: History) -> Walker:
-        walker = Walker(history, self.rules_with(code))
-        queries = queries_of(asked_facts(data, "train")[-_QUERIES_TRIED:])
-        walker.actions(walker.start(queries))
-        functions = self.feature_functions(code, data)
-        return replace(walker, features=Features.tried(functions, walker, queries)) if functions else walker
 
     def _are_wrappers_seen(self, make: Callable[[], VectorEnv], choices: UserChoices) -> bool:
         """Whether the wrappers that `make` puts on act on the policy. A beam must be able to follow."""

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from tkgrl._kernels.on_device import items_at
-from tkgrl._utils.arrays import Bools, Floats, Ints, owners, ragged_rows, unique_rows
+from tkgrl._utils.arrays import Floats, Ints, owners, ragged_rows, unique_rows
 from tkgrl._utils.tensors import as_numpy
 from tkgrl.algorithms.policy import Decision
 from tkgrl.data.columns import OBJECT, STEP
@@ -15,7 +15,8 @@ from tkgrl.data.graph.history import Windows
 from tkgrl.envs.observations import Observation, offered_actions
 from tkgrl.envs.walk import Walker
 
-_UNGUIDED = 0.05  # The share of draws that follow the policy alone, in case a miss is paid.
+_VIA_PARTNER = 0.2
+_UNGUIDED = 0.02  # The share of draws that follow the policy alone, in case a miss is paid.
 
 
 class Guide:
@@ -50,19 +51,23 @@ class Guide:
         ratios = np.ones_like(policy)  # Of the guide's chance to the policy's.
         if self._guided and (hops_left := self._walker.rules.hops - len(self.weights)) <= 2:
             actions = offered_actions(observation, walks)[0]
-            ratios = _favouring(self._hopeful(actions, self._facts[walks], hops_left), policy, offsets)
+            ratios = _favouring(self._promise(actions, self._facts[walks], hops_left), policy, offsets)
 
         chosen = items_at(offsets, torch.from_numpy(policy * ratios), group_of, self._uniforms())
         self.weights.append((self.weights[-1] if self.weights else 1) / ratios[chosen])
         return chosen - offsets[group_of] if decision.slots is None else decision.slots[items[chosen]]
 
-    def _hopeful(self, actions: Windows, facts: Ints, hops_left: int) -> Bools:
-        hopeful = actions.entity == facts[owners(actions.offsets), OBJECT]
-        if hops_left == 2:
-            # A wrapper may show other ids. That misleads the guide, and biases nothing.
-            known = actions._replace(entity=actions.entity.clip(0, self._walker.history.num_entities - 1))
-            hopeful |= self._walker.history.are_partners(facts[:, OBJECT], facts[:, STEP], known)
-        return hopeful
+    def _promise(self, actions: Windows, facts: Ints, hops_left: int) -> Floats:
+        """For each action, a rough chance that a walk which takes it ends on its answer."""
+        is_hit = actions.entity == facts[owners(actions.offsets), OBJECT]
+        if hops_left == 1:
+            return is_hit.astype(float)
+        # A wrapper may show other ids. That misleads the guide, and biases nothing.
+        history = self._walker.history
+        known = actions._replace(entity=actions.entity.clip(0, history.num_entities - 1))
+        return np.where(
+            is_hit, 1, _VIA_PARTNER * history.are_partners(facts[:, OBJECT], facts[:, STEP], known)
+        )
 
     def _uniforms(self) -> Floats:
         """A query's walks start evenly spaced along its chances, which lowers the variance."""
@@ -72,7 +77,7 @@ class Guide:
         return ((np.arange(self._rollouts) + offsets) / self._rollouts).ravel()
 
 
-def _favouring(hopeful: Bools, policy: Floats, offsets: Ints) -> Floats:
-    """The factor on each action's chance that moves nearly all of a state's to its `hopeful` ones, if any."""
-    mass = np.repeat(np.add.reduceat(policy * hopeful, offsets[:-1]), np.diff(offsets))
-    return np.where(mass > 1e-30, _UNGUIDED + (1 - _UNGUIDED) * hopeful / np.maximum(mass, 1e-30), 1)
+def _favouring(promise: Floats, policy: Floats, offsets: Ints) -> Floats:
+    """The factor on each action's chance that weighs it by its `promise`, in states where any has some."""
+    mass = np.repeat(np.add.reduceat(policy * promise, offsets[:-1]), np.diff(offsets))
+    return np.where(mass > 1e-30, _UNGUIDED + (1 - _UNGUIDED) * promise / np.maximum(mass, 1e-30), 1)

@@ -276,7 +276,9 @@ def _vocabulary(
     codes_as_names = (
         all(text in ids_by_name for text in texts) and not all(is_id(t) and int(t) in names for t in texts)
         if names
-        else any(text != str(int(text)) for text in numbers)  # An id has no leading zero.
+        # An id has no leading zero, and ids are not mostly past the limit.
+        else any(text != str(int(text)) for text in numbers)
+        or 2 * sum(int(text) >= limit for text in numbers) > len(numbers)
     )
     if len(numbers) > 0.8 * len(texts) and not codes_as_names:
         ids_by_name = {text: int(text) for text in numbers}

@@ -21,7 +21,7 @@ from tkgrl.data.graph.splits import asked_facts, split_history
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.tables.options import OPTIONS
 from tkgrl.envs.critic import Critic
-from tkgrl.envs.features import Features, feature_functions
+from tkgrl.envs.features import Features, feature_functions, tried_walker
 from tkgrl.envs.observations import Observation, action_masks, last_hops, observed
 from tkgrl.envs.own_functions import CandidateFunction, OwnOffer
 from tkgrl.envs.path_rewards import PATH_REWARDS
@@ -61,11 +61,11 @@ def _offer(offer: Any) -> str | OwnOffer:
     return OwnOffer(offer) if callable(offer) and not isinstance(offer, OwnOffer) else offer
 
 
-def _features(given: Any, data: Dataset, walker: Walker, asked: Ints) -> Features | None:
-    if isinstance(given, Features):
-        return given
-    functions = feature_functions(with_imports("feature", listed_code("features", given)), data)
-    return Features.tried(functions, walker, queries_of(asked[-1:])) if functions else None
+def _tried_walker(history: History, rules: WalkRules, features: Any, data: Dataset, asked: Ints) -> Walker:
+    if isinstance(features, Features):
+        return Walker(history, rules, features)
+    functions = feature_functions(with_imports("feature", listed_code("features", features)), data)
+    return tried_walker(history, rules, functions, asked)
 
 
 def _checked_facts(rows: Any, data: Dataset) -> Ints:
@@ -151,7 +151,7 @@ class Episodes:
         view = history if isinstance(history, History) else split_history(data, split, history)
         self.split, self.history, self.padded = split, history, padded
         self.asked = with_inverses(asked_facts(data, split), data.num_relations) if asked is None else asked
-        self.walker = Walker(view, rules, _features(features, data, Walker(view, rules), self.asked))
+        self.walker = _tried_walker(view, rules, features, data, self.asked)
         limits.check_count("num_envs", count, 1, limits.ACTION_SLOTS // self.walker.slots_an_episode)
         parts = [_named_reward(reward, data, split, shaping_steps) if isinstance(reward, str) else reward]
         if critic is not None:

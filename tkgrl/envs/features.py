@@ -10,6 +10,7 @@ from tkgrl._utils import limits
 from tkgrl._utils.arrays import Floats, Ints, ragged_rows
 from tkgrl._utils.errors import UserError, choose, spelled
 from tkgrl._utils.plugins import code_name
+from tkgrl.data.columns import queries_of
 from tkgrl.data.dataset import Named
 from tkgrl.data.graph.history import History, Windows
 from tkgrl.data.vocabulary import Vocabulary
@@ -21,7 +22,9 @@ from tkgrl.envs.own_functions import (
     refusal,
     step_by_step,
 )
-from tkgrl.envs.walk import Walker, Walks
+from tkgrl.envs.walk import Walker, WalkRules, Walks
+
+_QUERIES_TRIED = 8
 
 
 def pair_counts(candidates: Candidates, history: History) -> Floats:
@@ -95,19 +98,8 @@ class Features:
     functions: Sequence[CandidateFunction]
     count: int
 
-    @classmethod
-    def tried(cls, functions: Sequence[CandidateFunction], walker: Walker, queries: Ints) -> Self:
-        """With the count that they give for the first hop of some `queries`. Any fault shows at once."""
-        walks = walker.start(queries[:1])
-        call = next(step_by_step(walker.history, walks, walker.actions(walks)))
-        count = sum(_columns(function, *call).shape[1] for function in functions)
-        if count > limits.FEATURES:
-            raise UserError(
-                f"The features give {count:,} numbers for each action; the limit is {limits.FEATURES}."
-            )
-        features, walks = cls(functions, count), walker.start(queries)
-        features(walker.history, walks, walker.actions(walks))
-        return features
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
+        return self  # A user's functions may not allow copies.
 
     def __call__(self, history: History, walks: Walks, actions: Windows) -> Floats:
         """[actions, count]. Walks that are in one state have the same actions, and are computed once."""
@@ -134,6 +126,28 @@ class Features:
                 f"but {' and '.join(widths)}."
             )
         return numbers
+
+
+def tried_walker(
+    history: History, rules: WalkRules, functions: Sequence[CandidateFunction], asked: Ints
+) -> Walker:
+    """One with the features of `functions`, once those and any offer have worked on some of `asked`."""
+    walker = Walker(history, rules)
+    if not (functions or callable(rules.offer)):
+        return walker
+    walks = walker.start(queries_of(asked[-_QUERIES_TRIED:]))  # The latest have the most history.
+    actions = walker.actions(walks)
+    if not functions:
+        return walker
+    call = next(step_by_step(history, walks, actions))
+    count = sum(_columns(function, *call).shape[1] for function in functions)
+    if count > limits.FEATURES:
+        raise UserError(
+            f"The features give {count:,} numbers for each action; the limit is {limits.FEATURES}."
+        )
+    walker = Walker(history, rules, Features(functions, count))
+    walker.features_of(walks, actions)
+    return walker
 
 
 def _columns(function: CandidateFunction, candidates: Candidates, history: History) -> Floats:

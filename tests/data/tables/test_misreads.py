@@ -290,4 +290,6 @@ def test_names_that_look_the_same_are_one(twin):
 
 
 def test_further_columns_of_an_entity_list_are_pointed_out():
-    assert noted(load_dataset(ROWS, entities=[("name", "size"), ("Ash0", 3)]), "'size' are not read")
+    assert noted(
+        load_dataset(ROWS, entities=[("name", "size"), ("Ash0", "big")]), "'size' (it has 'big') are not read"
+    )
