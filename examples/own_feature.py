@@ -5,6 +5,7 @@ shopper has just praised. No walk of one hop can see that, but a feature can.
 """
 
 import sys
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,8 @@ def events() -> list[tuple[str, str, str, int]]:
 
 def train(out: str, features: list[object]) -> tkgrl.Run:
     data = tkgrl.load_dataset(events(), relations=["buys at"])
-    return tkgrl.fit("titer", data, out=out, hops=1, batch_size=64, features=features, progress=False)
+    settings: dict[str, Any] = {"hops": 1, "batch_size": 64, "learning_rate": 0.02, "progress": False}
+    return tkgrl.fit("titer", data, out=out, features=features, **settings)
 
 
 if __name__ == "__main__":

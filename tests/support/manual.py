@@ -10,7 +10,9 @@ import math
 import re
 import runpy
 import shlex
+import sys
 from typing import NamedTuple
+from unittest.mock import patch
 
 from support.folders import ROOT
 from tkgrl.__main__ import main
@@ -39,7 +41,8 @@ def run_command(line):
     line = re.sub(r"^(torchrun .*|python) -m tkgrl\.", "tkgrl ", line.strip())
     program, *arguments = shlex.split(line, comments=True)
     if program == "python":
-        runpy.run_path(ROOT / arguments[0], run_name="__main__")
+        with patch.object(sys, "argv", arguments):
+            runpy.run_path(ROOT / arguments[0], run_name="__main__")
     elif program not in ("pip", "pytest"):
         assert (program, main(arguments)) == ("tkgrl", 0), line
 

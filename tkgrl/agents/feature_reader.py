@@ -38,7 +38,7 @@ class FeatureReader(nn.Module):
         """The one that an agent with this `config` needs, if any."""
         return (
             cls(config.feature_count, config.rules.hops, num_relations, config.seed)
-            if config.features
+            if config.feature_count
             else None
         )
 

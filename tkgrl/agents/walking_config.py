@@ -100,6 +100,8 @@ class WalkingConfig(ShapingConfig):
         facts, history = asked_facts(data, "train"), split_history(data, "train")
         walker = tried_walker(history, self.rules_with(code), self.feature_functions(code, data), facts)
         found: dict[str, Any] = {"feature_count": walker.features.count if walker.features else 0}
+        if choices.settings.get("feature_count", found["feature_count"]) != found["feature_count"]:
+            raise UserError(f"The features give {found['feature_count']} number(s). Leave out feature_count.")
         if self.wrappers:
             check_wrappers(code["wrappers"])
             found["wrap_forecasts"] = self._are_wrappers_seen(
