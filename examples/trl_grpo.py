@@ -14,7 +14,7 @@ from tkgrl.envs.tools import ToolEnv
 
 
 def train(model: str = "Qwen/Qwen3-0.6B", steps: str = "3") -> None:
-    make_env = partial(ToolEnv, "demo", "train", anonymous=True, max_calls=3)
+    make_env = partial(ToolEnv, "demo", "train", anonymous=True)
     # `reset` gets each row's `index`, so that the rollouts of a group have one question. TRL adds that
     # question to the last message.
     rows = [

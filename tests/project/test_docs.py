@@ -83,12 +83,13 @@ def test_each_model_has_a_page_and_a_row_in_the_readme():
 
 def test_the_table_of_results_is_what_its_command_prints(monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
-    from benchmarks import configs
+    from benchmarks import configs, depth, observations
     from benchmarks.ledger import Ledger
     from benchmarks.table import LEDGER, finished_rows, markdown
 
     assert markdown(finished_rows(LEDGER)) in PAGES["results"]
     assert all(table in PAGES["results"] for table in configs.markdown(Ledger("configs")))
+    assert all(table in PAGES["results"] for table in (*depth.markdown(), *observations.markdown()))
 
 
 def test_every_shipped_config_has_a_figure():

@@ -18,6 +18,7 @@ from tkgrl.data.dataset import Dataset, asked_among
 from tkgrl.data.graph.splits import view_of
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.evaluation.metrics import METRICS, breakdown_metrics
+from tkgrl.evaluation.ranks import Ranks
 from tkgrl.evaluation.tasks.base import task_named, tasks_of, validator_for
 from tkgrl.interfaces.callbacks import Callback, Progress
 from tkgrl.interfaces.forecaster import Forecaster
@@ -236,7 +237,7 @@ class Trainer:
         factory = optimiser_class(self._model.config, self._outside)
         return Optimiser(phase.optimisation, phase.epochs, phase.batches, factory)
 
-    def _measured(self) -> dict[str, Any]:
+    def _measured(self) -> tuple[dict[str, Any], Ranks]:
         """Rank the validation split, and chart that."""
         model, at, validator = self._model.eval(), self._at, self._validator
         ranks = validator.ranks(validator.scorer(model))
@@ -249,7 +250,7 @@ class Trainer:
         effort = {"epochs": at.epochs, "updates": at.updates, "environment_steps": at.environment_steps}
         self._points.append(effort | {"seconds": at.train_seconds, "mrr": metrics["mrr"]})
         self._folder.save_curve(self._points)
-        return metrics
+        return metrics, ranks
 
     def _validate_untrained(self) -> None:
         """The first point of the curves. These weights are never kept."""
@@ -258,20 +259,20 @@ class Trainer:
         if self._folder.keeps_epochs:
             self._folder.save_epoch(self._model, 0)
 
-    def _show_samples(self) -> None:
+    def _show_samples(self, ranks: Ranks) -> None:
         model, validator, events, step = self._model, self._validator, self._curves.events, self._at.updates
         events.text("sample_paths", sample_evidence(model, validator.history, validator.asked), step)
         if not task_named(validator.protocol.task).has_own_splits:
             history, facts = self._trained_on
             with seeded(model.config.seed, 7, step) as rng:
                 events.text("training_walks", sample_walks(model, history, facts, rng), step)
-            events.text("top_rules", top_rules(model, validator.history, validator.asked), step)
+            events.text("top_rules", top_rules(model, validator.history, ranks), step)
 
     def _validate(self, phase: Phase) -> dict[str, Any]:
         """Measure the weights, and keep them if they are the phase's best."""
-        model, at, metrics = self._model, self._at, self._measured()
+        model, at, (metrics, ranks) = self._model, self._at, self._measured()
         if isinstance(model, GivesPaths):
-            self._show_samples()
+            self._show_samples(ranks)
         starts_afresh = at.epoch <= model.config.validate_every and not phase.optional
         if at.best is None or starts_afresh or self._gains(phase, metrics["mrr"] - at.best["mrr"]):
             self._folder.save_weights(model)

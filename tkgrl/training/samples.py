@@ -8,6 +8,7 @@ from tkgrl._utils.arrays import Ints
 from tkgrl._utils.errors import printable
 from tkgrl.data.columns import OBJECT, QUERY_STEP, RELATION, queries_of
 from tkgrl.data.graph.history import History
+from tkgrl.evaluation.ranks import Ranks
 from tkgrl.forecasts.answerer import ask
 from tkgrl.forecasts.explaining import evidence_of
 from tkgrl.forecasts.patterns import patterns
@@ -74,11 +75,11 @@ def _crossing(model: Forecaster, relation: int, when: object) -> str:
     return f"<--[{label}]--" if backwards else f"--[{label}]-->"
 
 
-def top_rules(model: Forecaster, history: History, facts: Ints) -> str:
-    """The rules for the commonest few relations of `facts` [Q, 4], each checked on its first facts."""
-    counts = np.bincount(facts[:, RELATION], minlength=model.num_relations)[: model.num_relations]
-    parts = []
-    for relation in np.argsort(-counts, kind="stable")[: min(_RELATIONS, np.count_nonzero(counts))]:
+def top_rules(model: Forecaster, history: History, ranks: Ranks) -> str:
+    """The rules for the few relations that add most to the MRR, each checked on its first facts."""
+    facts, parts = ranks.asked, []
+    earned = np.bincount(facts[:, RELATION], 1 / ranks.mean, model.num_relations)[: model.num_relations]
+    for relation in np.argsort(-earned, kind="stable")[: min(_RELATIONS, np.count_nonzero(earned))]:
         of_relation = facts[facts[:, RELATION] == relation]
         last = of_relation[:_FACTS_A_RELATION][-1]  # Its query keeps all of its answers.
         parts.append(
