@@ -25,10 +25,10 @@ MEMBERS = {
     "Dataset": "num_entities num_relations num_facts num_steps facts fingerprint split static",
     "Forecaster": "device phases score log_probabilities",
     "History": "of num_entities num_relations until facts steps snapshots degree latest_edges past_answers "
-    "past_links answer_counts relation_counts object_counts background_edges has_facts",
+    "past_links answer_counts relation_counts object_counts pair_counts background_edges has_facts",
     "Reward": "pays_misses __call__",
     "Run": "path config metrics predict explain when watch with_events what_if without_events score evaluate "
-    "faithfulness patterns outlook brief backtest_outlook check_outlook",
+    "curve environment policy faithfulness patterns outlook brief backtest_outlook check_outlook",
     "SB3VecEnv": "",
     "Surroundings": "nearest_edges",
 }
