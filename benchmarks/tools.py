@@ -1,17 +1,19 @@
 """Whether the tools of `ToolEnv` suffice, and how fast they answer: the scripted example on `icews14`."""
 
 import argparse
+import runpy
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import tkgrl
 from benchmarks.targets import Target, Verdicts
-from examples.scripted_tool_user import play
 
 
 def main() -> int:
     argparse.ArgumentParser(description=__doc__).parse_args()
+    play = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "scripted_tool_user.py"))["play"]
     seconds, verdicts = list[float](), Verdicts()
 
     def timed(tool: Callable[..., str]) -> Callable[..., str]:

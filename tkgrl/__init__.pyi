@@ -16,8 +16,12 @@ from .interfaces.config import Config as Config
 from .interfaces.forecaster import Forecaster as Forecaster
 from .interfaces.forecaster import Names as Names
 from .outlooks.outlook import Brief as Brief
+from .outlooks.outlook import Changes as Changes
 from .outlooks.outlook import Event as Event
 from .outlooks.outlook import Outlook as Outlook
+from .outlooks.totals.results import Estimate as Estimate
+from .outlooks.totals.results import Total as Total
+from .outlooks.totals.results import Totals as Totals
 from .runs.run import Run as Run
 from .runs.run import load_run as load_run
 from .runs.transcripts import write_transcripts as write_transcripts

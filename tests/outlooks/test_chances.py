@@ -108,6 +108,25 @@ def test_the_search_equals_brute_force(skewed, wanted, within, top):
     assert 39 not in found.triples[:, ::2]
 
 
+@pytest.mark.parametrize("each", range(3))
+@pytest.mark.parametrize(
+    "wanted", [EventFilter(), EventFilter(subject=1), EventFilter(object=2, new_only=True)]
+)
+def test_a_list_for_each_equals_brute_force(skewed, wanted, each):
+    data, chances, model = skewed
+    origin, triples = origin_of(chances, model, data.facts, 55), all_triples(data)
+    for column, value in enumerate(wanted[:3]):
+        triples = triples if value is None else triples[triples[:, column] == value]
+    estimates = origin.estimates(triples)
+    possible = (estimates.expected[:, -1] > 0) & ~(wanted.new_only & (estimates.kind == REPEAT))
+    every, lists = origin.chance(estimates, 3)[possible], triples[possible, each]
+    found = likeliest(origin, 3, 4, wanted._replace(each=each))
+    assert set(found.triples[:, each]) == set(lists)
+    for name in set(lists):
+        expected = np.sort(every[lists == name])[::-1][:4]
+        np.testing.assert_allclose(found.chance[found.triples[:, each] == name], expected, rtol=1e-3)
+
+
 def test_the_search_asks_few_queries_and_says_when_it_is_cut_short(skewed, monkeypatch):
     data, chances, model = skewed
     origin, asked, answer = origin_of(chances, model, data.facts, 55), [], model.log_probabilities

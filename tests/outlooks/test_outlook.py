@@ -293,3 +293,80 @@ def test_the_verdict_goes_by_the_strongest_rule(lead, error, words):
     assert words in against
     assert "power-law" in against
     assert "said 40%, 20% happened" in misjudged
+
+
+def triples(events):
+    return [(event.subject, event.relation, event.object) for event in events]
+
+
+@pytest.mark.slow
+def test_several_names_give_the_best_of_their_events_together(run, cli):
+    apart = [event for name in ("Reds", "Trader 1") for event in run.outlook(7, subject=name, top=3).events]
+    expected = triples(sorted(apart, key=lambda event: -event.chance)[:3])
+    assert {subject for subject, _, _ in expected} == {"Reds", "Trader 1"}
+    found = json.loads(
+        cli("outlook", run.path, "--within=7", "--top=3", "--subject=Reds", "--subject=Trader 1", "--json")[1]
+    )
+    assert [tuple(event[part] for part in HEADER[:3]) for event in found["events"]] == expected
+
+
+@pytest.mark.slow
+def test_each_gives_every_name_its_own_list(run, cli):
+    outlook = run.outlook(7, each="subject", top=2)
+    for name in ("Reds", "Blues", "Trader 3"):
+        own = [event.chance for event in outlook.events if event.subject == name]
+        assert own == pytest.approx(
+            [event.chance for event in run.outlook(7, subject=name, top=2).events], rel=1e-3
+        )
+    lines = cli("outlook", run.path, "--within=7", "--each=subject", "--top=2")[1].splitlines()
+    assert [line[:4] for line in lines[3:8]] == ["  1.", "  2.", "", "  1.", "  2."]
+
+
+@pytest.mark.slow
+def test_what_changed_and_what_has_gone_quiet(run, cli):
+    """The Blues come back, and the Reds leave the mill alone."""
+    later = [row for row in LATER if row[2] != "Mill"] + [
+        ("Blues", "raid", "Farm", day) for day in DAYS[120:]
+    ]
+    newer = run.with_events(later)
+    outlook = newer.outlook(3, since=DAYS[120], top=3)
+    riser, faller = outlook.changes.risers[0], outlook.changes.fallers[0]
+    assert triples([riser, faller]) == [("Blues", "raid", "Farm"), ("Reds", "raid", "Mill")]
+    assert triples(outlook.changes.entries)[0] == ("Blues", "raid", "Farm")
+    assert faller.before == pytest.approx(
+        run.outlook(3, subject="Reds", object="Mill", top=1).events[0].chance, rel=1e-3
+    )
+    assert ([fact.time for fact in riser.new_rows], faller.new_rows) == (DAYS[:-4:-1], [])
+    assert f"Fallen since {DAYS[120]}" in set(outlook.to_frame()["list"])
+    assert "No new row between these two" in str(outlook)
+    assert f"Risen since {DAYS[120]}" in outlook.to_html()
+
+    quiet = run.brief(7, time=DAYS[60], top=3).falling.events
+    assert triples(quiet) == [("Blues", "raid", "Farm")]
+    assert 2 * quiet[0].chance < quiet[0].base_rate == 5 / 9
+    with pytest.raises(tkgrl.UserError, match="since must be before"):
+        run.outlook(3, since=DAYS[120])
+
+
+@pytest.mark.slow
+def test_a_gap_in_the_newer_events_is_left_unscored(run, cli, tmp_path):
+    (tmp_path / "saved.json").write_text(cli("outlook", run.path, "--within=9", "--top=12", "--json")[1])
+    checking = ["outlook", run.path, "--check", tmp_path / "saved.json", "--events"]
+    whole, gapped = (
+        saved(tmp_path / f"{n}.csv", [HEADER, *(row for row in LATER if row[3] >= DAYS[n])])
+        for n in (120, 126)
+    )
+    assert json.loads(cli(*checking, whole, "--json")[1])["brier"] < 0.1
+    check = json.loads(cli(*checking, gapped, "--json")[1])
+    assert (check["brier"], {event["happened"] for event in check["events"]}) == (None, {True, None})
+    assert f"no event at all from {DAYS[120]} to {DAYS[125]}" in check["cautions"][0]
+    assert "unknown" in cli(*checking, gapped)[1]
+    rows = list(csv.DictReader(io.StringIO(cli(*checking, gapped, "--format=csv")[1])))
+    assert [row["happened"] for row in rows] == [
+        "True" if event["happened"] else "" for event in check["events"]
+    ]
+
+
+@pytest.mark.slow
+def test_a_month_is_one_of_the_calendar(run):
+    assert run.outlook("1m", time="2024-02-01").until == "2024-02-29"

@@ -28,7 +28,7 @@ MEMBERS = {
     "past_links answer_counts relation_counts object_counts pair_counts background_edges has_facts",
     "Reward": "pays_misses __call__",
     "Run": "path config metrics predict explain when watch with_events what_if without_events score evaluate "
-    "curve environment policy faithfulness patterns outlook brief backtest_outlook check_outlook",
+    "curve environment policy faithfulness patterns outlook totals brief backtest_outlook check_outlook",
     "SB3VecEnv": "",
     "Surroundings": "nearest_edges",
 }

@@ -32,8 +32,8 @@ class Cautions:
             warnings.warn(caution, DataWarning, stacklevel=stacklevel)
         return tuple(cautions)
 
-    def about_last_step(self, step: int) -> list[str]:
-        """A caution if the data ends before `step`, with far fewer events than in any step just before."""
+    def thin_last_step(self, step: int) -> str | None:
+        """In words, if the data ends before `step` with far fewer events than in any step just before."""
         end = self._data.forecast_step
         steps = self._history.facts()[:, STEP]
         *usual, last = np.diff(np.searchsorted(steps, np.arange(max(end - 1 - _COMPARED_STEPS, 0), end + 1)))
@@ -43,12 +43,19 @@ class Cautions:
             or min(usual) < _BUSY_STEP
             or 2 * last >= min(usual)
         ):
-            return []
-        return [
+            return None
+        return (
             f"The last step, {self._data.timeline.label(end - 1)}, has {last:,} event(s), where those before "
-            f"it have at least {min(usual):,}. If it is incomplete the chances are too low: start the window "
-            f"there, with {spelled('--time', 'time')}."
-        ]
+            f"it have at least {min(usual):,}."
+        )
+
+    def about_last_step(self, step: int) -> list[str]:
+        """A caution if the last step looks incomplete."""
+        remedy = (
+            "If it is incomplete the chances are too low: start the window there, with "
+            f"{spelled('--time', 'time')}."
+        )
+        return [f"{thin} {remedy}"] if (thin := self.thin_last_step(step)) else []
 
     def about_habit(self, entity: int, relation: int | None, step: int) -> list[str]:
         """Whether `entity` has long been silent, or never or not lately had `relation`, before `step`."""

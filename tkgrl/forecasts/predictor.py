@@ -41,9 +41,20 @@ from tkgrl.outlooks.backtest import window_starts
 from tkgrl.outlooks.checking import checked_against, read_outlook
 from tkgrl.outlooks.origin import Chances, ForecastOrigin, timing
 from tkgrl.outlooks.outlook import Brief, Outlook
-from tkgrl.outlooks.questions import Window, backtest_result, chances_fitted_on, event_filter, window_length
+from tkgrl.outlooks.outlook import Changes as OutlookChanges
+from tkgrl.outlooks.questions import (
+    Named,
+    Window,
+    backtest_result,
+    chances_fitted_on,
+    event_filters,
+    window_length,
+)
 from tkgrl.outlooks.search import EventFilter
-from tkgrl.outlooks.windows import window_steps
+from tkgrl.outlooks.totals.grouping import group_columns
+from tkgrl.outlooks.totals.questions import TotalsQuestion, totals_for
+from tkgrl.outlooks.totals.results import Totals
+from tkgrl.outlooks.windows import WindowLength
 
 _BRIEF_PATHS = 2
 
@@ -180,7 +191,7 @@ class Predictor:
         if within is None:
             within = int(np.ptp(self.without_events.dataset.valid[:, STEP])) + 1
         elif isinstance(within, str):
-            within = window_steps(within, data.timeline)[0]
+            within = WindowLength.of(within, data.timeline)[0].steps_from(step)
         limits.check_count("within", within, 1, limits.STEPS)
         if isinstance(model, GivesTimes):
             hazard = checked_hazard(model, self._known.history.until(step), event)
@@ -260,44 +271,53 @@ class Predictor:
         self,
         within: int | str | None = None,
         time: Time | None = None,
-        subject: str | None = None,
-        relation: str | None = None,
-        object: str | None = None,
+        subject: str | Sequence[str] | None = None,
+        relation: str | Sequence[str] | None = None,
+        object: str | Sequence[str] | None = None,
         new_only: bool = False,
         top: int = 10,
         paths: int | None = None,
         progress: bool = False,
+        each: str | None = None,
+        since: Time | None = None,
     ) -> Outlook:
         """The likeliest events of a window, each with its chance of happening at least once.
 
         Args:
             within: Its length: steps, or text such as `7d`, `4w` or `3m`. By default a quarter of validation.
             time: Its first step. Only earlier facts are used. By default the step after the last fact.
-            subject: Only events with this subject.
-            relation: Only events of this kind.
-            object: Only events with this object.
+            subject: Only events with this subject, or with any of several.
+            relation: Only events of such a kind.
+            object: Only events with such an object.
             new_only: Only events that have never happened.
             top: How many events to give.
             paths: How many paths to give for each event. By default none.
             progress: Report on standard error.
+            each: Give the `top` events of each `subject`, `relation` or `object`.
+            since: Add the `changes` from the outlook as it stood at this earlier time.
         """
-        events = self._event_filter(subject, relation, object, new_only, top, paths)
+        if each is not None and since is not None:
+            raise UserError("Changes are for one list. Leave out each or since.")
+        events = self._event_filters(subject, relation, object, new_only, top, paths, each)
         with showing(progress):
-            return self._warned(self._window(within, time, events).likeliest(events, top, paths))
+            window = self._window(within, time, events)
+            changes = self._changes(window, within, since, events, top)
+            return self._warned(replace(window.likeliest(events, top, paths), changes=changes))
 
     def brief(
         self,
         within: int | str | None = None,
         time: Time | None = None,
-        subject: str | None = None,
-        relation: str | None = None,
-        object: str | None = None,
+        subject: str | Sequence[str] | None = None,
+        relation: str | Sequence[str] | None = None,
+        object: str | Sequence[str] | None = None,
         new_only: bool = False,
         top: int = 10,
         paths: int | None = None,
         progress: bool = False,
+        since: Time | None = None,
     ) -> Brief:
-        """An outlook with its rising and first-time events and a backtest, which is of all events.
+        """An outlook with its rising, falling and first-time events, and a backtest of all events.
 
         Args:
             within: As in `outlook`.
@@ -309,21 +329,75 @@ class Predictor:
             top: How many events to give in each list.
             paths: How many paths to give for each event. By default two, for an agent.
             progress: Report on standard error.
+            since: As in `outlook`.
         """
         if paths is None and isinstance(self._model_at(0), GivesPaths):
             paths = _BRIEF_PATHS
-        events = self._event_filter(subject, relation, object, new_only, top, paths)
+        events = self._event_filters(subject, relation, object, new_only, top, paths)
         with showing(progress):
             window = self._window(within, time, events)
-            likeliest = window.likeliest(events, top, paths)
-            first_time = window.likeliest(events._replace(new_only=True), top, paths)
+            changes = self._changes(window, within, since, events, top)
+            likeliest = replace(window.likeliest(events, top, paths), changes=changes)
+            first_time = window.likeliest([each._replace(new_only=True) for each in events], top, paths)
         result = None
         if window_starts(without_strays(self.without_events.dataset, "test"), window.within):
             result = self.backtest_outlook(window.within, progress=progress)
         else:
             untested = "The test period is shorter than this window, so there is no backtest."
             likeliest = replace(likeliest, cautions=(*likeliest.cautions, untested))
-        return Brief(self._warned(likeliest), window.rising(events, top, paths), first_time, result)
+        rising, falling = window.rising(events, top, paths), window.falling(events, top, None)
+        return Brief(self._warned(likeliest), rising, first_time, result, falling)
+
+    def totals(
+        self,
+        within: int | str | None = None,
+        by: str | Sequence[str] | None = None,
+        sum: str | None = None,
+        time: Time | None = None,
+        top: int | None = None,
+        since: Time | None = None,
+    ) -> Totals:
+        """How many events each group will have in a window, and how much of an amount, with 80% intervals.
+
+        They come from the rows before the window alone, so they are the same for any model.
+
+        Args:
+            within: Its length, as in `outlook`.
+            by: What to group by: any of `subject`, `relation`, `object` and the table's own columns. By
+                default `all`, which is one total. A run has only the columns that it was told to `keep`.
+            sum: A column of amounts from 0 up, to forecast the sum of too.
+            time: The window's first step. By default the step after the last fact.
+            top: How many groups to give. By default all.
+            since: Set each total beside what was forecast at this earlier time.
+        """
+        data, known = self.dataset, self._known.cautions
+        check_dated(data, "A total")
+        if top is not None:
+            limits.check_count("top", top, 1, limits.TOP)
+        if not isinstance(sum, str | None):
+            raise UserError(f"sum must name one column, not {quoted(sum)}.")
+        if within is None:
+            length, cautions = window_length(None, self.without_events.dataset, self.task)
+        else:
+            length, cautions = WindowLength.of(within, data.timeline)
+        start = self._default_step if time is None else data.timeline.step(time)
+        earlier = None if since is None else data.timeline.step(since)
+        if known.latest_step(start if earlier is None else earlier) < 0:
+            raise too_early()
+        # A gap after the last fact is not taken for a silence, nor a half-done last step for a fall.
+        end = min(start, max(known.latest_step(start) + 1, self._default_step))
+        if start >= self._default_step and (thin := known.thin_last_step(start)):
+            end -= 1
+            cautions.append(f"{thin} It may be incomplete, so it is left out.")
+        if earlier is not None and earlier >= end:
+            raise UserError(f"since must be before {data.timeline.label(end)}, not {quoted(since)}.")
+        cautions += known.about(np.zeros(0, dtype=np.int64), start)
+        question = TotalsQuestion(self._with_columns(by, sum), length, start, end, group_columns(by), sum)
+        return totals_for(question, top, earlier, (*self._data_cautions, *cautions))
+
+    def _with_columns(self, by: Any, amount: str | None) -> Dataset:
+        """Its facts, with the cells of the table's own columns among these if it can get them."""
+        return self.dataset
 
     def backtest_outlook(
         self, within: int | str | None = None, split: str = "test", progress: bool = False
@@ -339,12 +413,12 @@ class Predictor:
         """
         choose("split", split, ("valid", "test"))
         saved = self.without_events
-        steps, cautions = window_length(within, saved.dataset, self.task)
+        length, cautions = window_length(within, saved.dataset, self.task)
         for caution in cautions:
             warnings.warn(caution, DataWarning, stacklevel=2)
         with showing(progress):
             return backtest_result(
-                self.agent, saved._outlook_model(0), self._chances, saved.dataset, split, steps
+                self.agent, saved._outlook_model(0), self._chances, saved.dataset, split, length.steps
             )
 
     def check_outlook(self, saved: Any) -> dict[str, Any]:
@@ -581,20 +655,21 @@ class Predictor:
         saved = self.without_events
         return saved._known.chances(saved._outlook_model(0))
 
-    def _event_filter(
+    def _event_filters(
         self,
-        subject: str | None,
-        relation: str | None,
-        object_: str | None,
+        subject: Named,
+        relation: Named,
+        object_: Named,
         new_only: bool,
         top: int,
         paths: int | None,
-    ) -> EventFilter:
+        each: str | None = None,
+    ) -> list[EventFilter]:
         limits.check_count("top", top, 1, limits.TOP)
         if paths is not None:
             limits.check_count("paths", paths, 1, limits.PATHS)
             check_gives(self._model_at(0), GivesPaths, "Leave out paths.")
-        return event_filter(self.dataset, subject, relation, object_, new_only)
+        return event_filters(self.dataset, subject, relation, object_, new_only, each)
 
     def _origin(self, step: int) -> ForecastOrigin:
         """A gap after the last fact is not taken for a silence, so a later step is seen from that end."""
@@ -604,20 +679,24 @@ class Predictor:
         model = self._outlook_model(step)
         return ForecastOrigin(chances, model, chances.rates.traces(self._known.history, model.names), step)
 
-    def _window(self, within: int | str | None, time: Time | None, events: EventFilter) -> Window:
+    def _window(self, within: int | str | None, time: Time | None, events: list[EventFilter]) -> Window:
         data, known, saved = self.dataset, self._known, self.without_events.dataset
-        steps, cautions = window_length(within, saved, self.task)
+        length, cautions = window_length(within, saved, self.task)
         start = self._default_step if time is None else data.timeline.step(time)
+        steps = length.steps_from(start)
         data.timeline.label(start + steps - 1)  # Refuses a window that ends after the calendar does.
         if known.cautions.latest_step(start) < 0:
             raise too_early()
         origin = self._origin(start)
 
-        named = [entity for entity in (events.subject, events.object) if entity is not None]
-        cautions += known.cautions.about(np.array(named, dtype=np.int64), start)
+        named = dict.fromkeys(
+            entity for each in events for entity in (each.subject, each.object) if entity is not None
+        )
+        cautions += known.cautions.about(np.array(list(named), dtype=np.int64), start)
         cautions += known.cautions.about_last_step(start)
-        if events.relation is not None:
-            cautions += known.cautions.about_relation(events.relation)
+        if events[0].relation is not None:
+            for relation in dict.fromkeys(each.relation for each in events):
+                cautions += known.cautions.about_relation(relation)
         elif data.asked_relations:
             trained = ", ".join(quoted(data.relations[relation]) for relation in data.asked_relations)
             cautions.append(f"The model was trained only for {trained}, so other events are guesses.")
@@ -630,6 +709,23 @@ class Predictor:
         cautions += chances_fitted_on(start, saved)
         all_cautions = (*self._standing, *self._data_cautions, *cautions)
         return Window(origin, data, known.occurrences, known.track_records, start, steps, all_cautions)
+
+    def _changes(
+        self,
+        window: Window,
+        within: int | str | None,
+        since: Time | None,
+        events: list[EventFilter],
+        top: int,
+    ) -> OutlookChanges | None:
+        if since is None:
+            return None
+        if self.dataset.timeline.step(since) >= window.origin.step:
+            raise UserError(
+                f"since must be before {self.dataset.timeline.label(window.origin.step)}, not "
+                f"{quoted(since)}."
+            )
+        return window.changes(self._window(within, since, events), events, top)
 
     def _warned(self, outlook: Outlook) -> Outlook:
         """The cautions about the data are left to the outlook, whose every form has them."""

@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
@@ -12,7 +13,7 @@ import torch
 
 from tkgrl._utils.arrays import Floats, Ints
 from tkgrl._utils.devices import Device, choose_device
-from tkgrl._utils.errors import UserError
+from tkgrl._utils.errors import DataWarning, UserError
 from tkgrl._utils.files import checked_path
 from tkgrl._utils.locks import Lock
 from tkgrl._utils.progress import showing
@@ -38,6 +39,7 @@ from tkgrl.forecasts.queries import Question, Selection, too_early
 from tkgrl.interfaces.forecaster import Forecaster, build_model
 from tkgrl.interfaces.growth import with_names
 from tkgrl.models.memory import check_memory
+from tkgrl.outlooks.totals.grouping import own_columns
 
 _BACKTEST_FACTS, _TUNING_FACTS = 500, 200
 
@@ -105,8 +107,8 @@ class LatestEvaluator(Evaluator):
 class Untrained(AsOf):
     """The pretrained PathSum on a table, as `without_training` returns it.
 
-    It has the questions of a `Run`: `predict`, `explain`, `when`, `watch`, `score`, `outlook`, `brief`,
-    `backtest_outlook` and `check_outlook`. It also has `evaluate`, `with_events`, `what_if` and
+    It has the questions of a `Run`: `predict`, `explain`, `when`, `watch`, `score`, `outlook`, `totals`,
+    `brief`, `backtest_outlook` and `check_outlook`. It also has `evaluate`, `with_events`, `what_if` and
     `without_events`.
     Each forecast is that of a table with only the rows before its time.
 
@@ -117,7 +119,13 @@ class Untrained(AsOf):
 
     agent = Adapted.agent
 
-    def __init__(self, dataset: Dataset, pretrained: Callable[[Dataset], PathSum]) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        pretrained: Callable[[Dataset], PathSum],
+        reread: Callable[..., Dataset] | None = None,
+    ) -> None:
+        self._reread = reread  # Reads the table again, given the columns to `keep`.
         # This model only says what PathSum can do. Nothing is adapted until a question has been checked.
         super().__init__(dataset, {0: pretrained(dataset)})
         self._pretrained = pretrained
@@ -191,6 +199,20 @@ class Untrained(AsOf):
 
     def _standing_at(self, step: int) -> tuple[str, ...]:
         return (_standing_of(self._as_of(step)),)
+
+    def _with_columns(self, by: Any, amount: str | None) -> Dataset:
+        data, wanted = self.dataset, own_columns(by, amount)
+        if (
+            self._reread is None
+            or self is not self.without_events
+            or set(wanted) <= set(data.kept.columns if data.kept else ())
+        ):
+            return data
+        with warnings.catch_warnings(action="ignore", category=DataWarning):  # They have been given once.
+            again = self._known.once(f"columns {wanted}", partial(self._reread, keep=wanted))
+        if again.fingerprint != data.fingerprint:
+            raise UserError(f"{data.name} has changed since it was read. Read it again.")
+        return again
 
     def _outlook_model(self, step: int) -> Forecaster:
         return self.model
@@ -313,4 +335,10 @@ def without_training(
             f"{'is a static graph' if data.static else 'has background facts'}. Train a run on it."
         )
     check_memory("pathsum", config, data)
-    return Untrained(data, partial(_pretrained, config, weights, device))
+    # An iterator cannot be read again, nor has a ready dataset any further columns.
+    reread = (
+        partial(load_dataset, table, **options)
+        if data.table and not isinstance(table, Dataset | Iterator)
+        else None
+    )
+    return Untrained(data, partial(_pretrained, config, weights, device), reread)

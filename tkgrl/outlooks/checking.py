@@ -11,11 +11,14 @@ import numpy as np
 from tkgrl._utils import limits
 from tkgrl._utils.errors import DataWarning, UserError, spelled
 from tkgrl._utils.files import checked_path
+from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import Dataset
 from tkgrl.outlooks.occurrences import Occurrences
 from tkgrl.outlooks.outlook import Outlook
 
 _NAMES, _SHARES = ("subject", "relation", "object"), ("chance", "base_rate")
+_PAUSES_COMPARED, _FEWEST_PAUSES = 400, 20
+_UNBELIEVABLE = 2  # Times the longest of those.
 
 
 def checked_against(outlook: Mapping[str, Any], data: Dataset, known: Occurrences) -> dict[str, Any]:
@@ -35,6 +38,14 @@ def checked_against(outlook: Mapping[str, Any], data: Dataset, known: Occurrence
     if end < start + within:
         cautions.append(f"The events end on {last}, within the window, so more may yet happen. {remedy}")
         warnings.warn(cautions[-1], DataWarning, stacklevel=3)
+    gap = _gap(known, start, min(start + within, end))
+    if gap is not None:
+        cautions.append(
+            f"There is no event at all from {timeline.label(gap[0])} to {timeline.label(gap[1])}, which is "
+            "far longer "
+            f"than any earlier pause. So events that were not seen are left unscored. {remedy}"
+        )
+        warnings.warn(cautions[-1], DataWarning, stacklevel=3)
     triples = [
         [
             data.entities.find(event["subject"], "subject"),
@@ -45,25 +56,46 @@ def checked_against(outlook: Mapping[str, Any], data: Dataset, known: Occurrence
     ]
     events: list[dict[str, Any]] = [
         {key: event[key] for key in (*_NAMES, *_SHARES)}
-        | ({"happened": True, "on": timeline.label(step)} if step < start + within else {"happened": False})
+        | (
+            {"happened": True, "on": timeline.label(step)}
+            if step < start + within
+            else {"happened": None if gap else False}
+        )
         for event, step in zip(
             outlook["events"], known.next_step(np.array(triples), start).tolist(), strict=True
         )
     ]
     brier, base_rate_brier = (
-        fmean((event[key] - event["happened"]) ** 2 for event in events) for key in _SHARES
+        None if gap else fmean((event[key] - event["happened"]) ** 2 for event in events) for key in _SHARES
     )
     return {
         "time": timeline.label(start),
         "until": timeline.label(start + within - 1),
         "within": within,
         "cautions": cautions,
-        "happened": sum(event["happened"] for event in events),
+        "happened": sum(bool(event["happened"]) for event in events),
         "foreseen": sum(event["chance"] for event in events),
         "brier": brier,
         "base_rate_brier": base_rate_brier,
         "events": events,
     }
+
+
+def _gap(known: Occurrences, start: int, end: int) -> tuple[int, int] | None:
+    """The first and last step of any silence of the whole table that its past makes unbelievable."""
+    steps = np.unique(known.facts[:, STEP])
+    first = np.searchsorted(steps, start)
+    pauses = np.diff(steps)
+    earlier, within = (
+        pauses[: max(first - 1, 0)][-_PAUSES_COMPARED:],
+        pauses[first - 1 : np.searchsorted(steps, end)],
+    )
+    if len(earlier) < _FEWEST_PAUSES or not len(within) or within.max() <= _UNBELIEVABLE * earlier.max():
+        return None
+    before = first - 1 + within.argmax()
+    if steps[before + 1] <= start:  # It was over by the window's start.
+        return None
+    return int(steps[before]) + 1, int(steps[before + 1]) - 1
 
 
 def read_outlook(saved: Any) -> Mapping[str, Any]:

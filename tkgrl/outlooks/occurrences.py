@@ -8,7 +8,7 @@ from tkgrl.data.columns import STEP, TRIPLE
 from tkgrl.data.graph.history import History
 
 NEVER = 2 * limits.STEPS
-_BASE_WINDOWS = 52
+BASE_WINDOWS = 52
 
 
 class Occurrences:
@@ -57,7 +57,7 @@ class Occurrences:
 
     def base_rates(self, triples: Ints, start: int, within: int) -> np.ndarray:
         """In what share of the 52 windows before `start` each triple occurred. One may be cut short."""
-        ends = range(start, max(start - _BASE_WINDOWS * within, 0), -within)
+        ends = range(start, max(start - BASE_WINDOWS * within, 0), -within)
         return sum(
             (self.last_step(triples, end) >= max(end - within, 0) for end in ends), np.zeros(len(triples))
         ) / max(len(ends), 1)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tkgrl.forecasts.evidence import EvidencePath, plain_data
+from tkgrl.forecasts.evidence import EvidencePath, Fact, plain_data
 from tkgrl.reports.notebooks import Displayed, frame
 from tkgrl.reports.outlook_text import outlook_columns, outlook_rows, outlook_text
 
@@ -23,6 +23,8 @@ class Event:
         last_time: When it last did, if it has.
         paths: The likeliest, if any were asked for. With the `remainder` they add up to `expected`.
         remainder: The weight of the paths that are not listed.
+        before: Among `Changes`, its chance in the earlier outlook.
+        new_rows: There too, up to three facts between its two ends since then, its own first.
     """
 
     subject: str
@@ -35,6 +37,25 @@ class Event:
     last_time: str | int | None = None
     paths: list[EvidencePath] | None = None
     remainder: float | None = None
+    before: float | None = None
+    new_rows: list[Fact] | None = None
+
+
+@dataclass(frozen=True)
+class Changes:
+    """How an outlook differs from the one for a window as long, as that stood at an earlier time.
+
+    Attributes:
+        since: That time.
+        risers: The events whose chance has risen most, by two points or more. Each is an `Event`.
+        fallers: Those whose chance has fallen most.
+        entries: Those that are among the likeliest now, and were not then.
+    """
+
+    since: str | int
+    risers: list[Event]
+    fallers: list[Event]
+    entries: list[Event]
 
 
 @dataclass(frozen=True)
@@ -50,6 +71,8 @@ class Outlook(Displayed):
         known_until: The time of the latest fact that it could use.
         cautions: Reasons to trust it less.
         events: The likeliest first, each an `Event`.
+        each: If there is a list for each subject, relation or object, which. The lists follow one another.
+        changes: The `Changes` since an earlier time, if one was given.
     """
 
     time: str | int
@@ -60,6 +83,8 @@ class Outlook(Displayed):
     known_until: str | int
     cautions: tuple[str, ...]
     events: list[Event]
+    each: str | None = None
+    changes: Changes | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The data that `--json` prints."""
@@ -81,19 +106,21 @@ class Outlook(Displayed):
 
 @dataclass(frozen=True)
 class Brief(Displayed):
-    """Three outlooks for one window, and how well such forecasts did.
+    """Four outlooks for one window, and how well such forecasts did.
 
     Attributes:
         likeliest: The `Outlook` of the likeliest events.
         rising: That of the events most above their base rate, among the likeliest that have happened before.
         first_time: That of the likeliest events that never have.
         backtest: What `backtest_outlook` returns, or None if the test period is shorter than the window.
+        falling: That of the usual events whose chance is most below their base rate, and at most half of it.
     """
 
     likeliest: Outlook
     rising: Outlook
     first_time: Outlook
     backtest: dict[str, Any] | None
+    falling: Outlook
 
     def to_html(self) -> str:
         """One page that works offline."""

@@ -11,6 +11,7 @@ import numpy as np
 from tkgrl._kernels.traces import COUNTS
 from tkgrl._utils.arrays import Floats, Ints, owners, unique_rows
 from tkgrl.data.columns import (
+    OBJECT,
     RELATION,
     SUBJECT,
     SUBJECT_RELATION,
@@ -24,6 +25,7 @@ _LOG_RANGE = 2000.0  # More than the logs of two doubles span, so that groups do
 _HALVINGS = 30
 
 BUDGET = 20_000  # Queries to the forecaster.
+_MORE_FOR_LISTS = 10  # Times as many, where there is a list for each name.
 _RATED = 10  # For each of those, the queries without an earlier answer that are considered: the busiest.
 _LADDER = np.geomspace(1e-12, 1e8, 1500)  # Values of `expected`, at which its bound is tabled.
 _FIRST_ROUND, _LARGEST_ROUND = 64, 2048
@@ -58,12 +60,13 @@ def largest_products(
 
 
 class EventFilter(NamedTuple):
-    """Which events to look among. None is any."""
+    """Which events to look among. None is any. With `each`, every id in that column has its own list."""
 
     subject: int | None = None
     relation: int | None = None
     object: int | None = None
     new_only: bool = False
+    each: int | None = None
 
 
 class LikeliestEvents(NamedTuple):
@@ -102,12 +105,40 @@ def likeliest(
     return _Search(origin, within, top, wanted).run(budget)
 
 
+def likeliest_of_any(
+    origin: ForecastOrigin, within: int, top: int, filters: list[EventFilter]
+) -> LikeliestEvents:
+    """The same for the events of several `filters`, of which no two let one event through."""
+    triples, chances, estimates, missed = zip(
+        *(likeliest(origin, within, top, each) for each in filters), strict=True
+    )
+    chance = np.concatenate(chances)
+    all_triples, each = np.concatenate(triples), filters[0].each
+    best = _best_of_each(
+        chance, np.zeros(len(chance), dtype=int) if each is None else all_triples[:, each], top
+    )
+    joined = Estimates._make(map(np.concatenate, zip(*estimates, strict=True)))
+    return LikeliestEvents(all_triples[best], chance[best], joined.take(best), max(missed))
+
+
+def _best_of_each(chance: Floats, lists: Ints, top: int) -> Ints:
+    """The rows with the `top` chances of each of their `lists`, likeliest first."""
+    order = np.lexsort((-chance, lists))
+    places = np.arange(len(order)) - np.searchsorted(lists[order], lists[order])
+    kept = np.sort(order[places < top])
+    return kept[np.argsort(-chance[kept], kind="stable")]
+
+
 class _Search:
     def __init__(self, origin: ForecastOrigin, within: int, top: int, wanted: EventFilter) -> None:
         self._origin, self._within, self._top, self._wanted = origin, within, top, wanted
-        self._backwards = wanted.subject is None and wanted.object is not None
+        self._backwards = wanted.subject is None and (wanted.object is not None or wanted.each == OBJECT)
         self._only = None if self._backwards else wanted.object
-        self._least, self._missed = 0.0, 0.0  # The chance to beat, and the bound on what was dropped.
+        # The column that tells which list an event is on, as the search reads events.
+        self._column = OBJECT - wanted.each if self._backwards and wanted.each is not None else wanted.each
+        lists = 1 if wanted.each is None else max(origin.model.num_entities, 2 * origin.model.num_relations)
+        # For each list, the chance to beat, and the bound on what was dropped.
+        self._least, self._missed = np.zeros((2, lists))
         rungs = _LADDER[:, None].repeat(len(origin.chances.edges), axis=1)
         kinds = (Estimates(rungs, 0 * rungs, np.full(len(rungs), kind)) for kind in (STRANGERS, PARTNERS))
         self._first_time_hazards = np.maximum(*map(origin.chances.calibration.at_each_edge, kinds))
@@ -120,23 +151,38 @@ class _Search:
         pool = best = self._candidates(np.zeros((0, 3), dtype=np.int64), rates[:0])
         size = _FIRST_ROUND
         each = max(_ANSWERS_A_QUERY, 4 * (self._top + 250) // max(len(waiting), 1))
+        if self._column is not None:
+            each, budget = max(each, 4 * self._top), budget * _MORE_FOR_LISTS
         while budget > 0 and (len(waiting) or len(pool.chance)):
             due, waiting = np.split(waiting, [min(size, (budget + 1) // 2)])
             if len(due):
                 pool = pool.joined(self._answers(queries[due], rates[due], each))
             pool, settled, spent = self._settle(pool, min(size, max(budget - len(due), 1)))
             best = best.joined(settled)
-            best = best.take(np.argsort(-best.chance, kind="stable")[: self._top])
-            self._least = best.chance[-1] if len(best.chance) == self._top else 0.0
-            pool = pool.take(pool.chance > self._least)
-            waiting = waiting[bounds[waiting] > self._least]
+            best = best.take(_best_of_each(best.chance, self._lists(best.triples), self._top))
+            self._raise_the_bar(best)
+            pool = pool.take(pool.chance > self._least[self._lists(pool.triples)])
+            waiting = waiting[bounds[waiting] > self._to_beat(queries[waiting])]
             budget = budget - len(due) - spent
             size = min(2 * size, _LARGEST_ROUND)
-        missed = max(self._missed, pool.chance.max(initial=0), bounds[waiting].max(initial=0))
+        dropped = self._missed[self._missed > self._least]
+        missed = max(each.max(initial=0) for each in (dropped, pool.chance, bounds[waiting]))
         triples = origin.reversed(best.triples) if self._backwards else best.triples
-        return LikeliestEvents(
-            triples, best.chance, best.estimates, float(missed) if missed > self._least else 0.0
-        )
+        return LikeliestEvents(triples, best.chance, best.estimates, float(missed))
+
+    def _lists(self, events: Ints) -> Ints:
+        return np.zeros(len(events), dtype=int) if self._column is None else events[:, self._column]
+
+    def _to_beat(self, queries: Ints) -> Floats:
+        """The chance that some answer to each query needs. If its answers go on different lists, none."""
+        return np.zeros(len(queries)) if self._column == OBJECT else self._least[self._lists(queries)]
+
+    def _raise_the_bar(self, best: _Candidates) -> None:
+        """To enter a list that is full, an event must beat its last."""
+        lists = self._lists(best.triples)
+        last = np.full(len(self._least), np.inf)
+        np.minimum.at(last, lists, best.chance)
+        self._least = np.where(np.bincount(lists, minlength=len(last)) == self._top, last, 0)
 
     def _queries(self, most: int) -> Ints:
         """[Q, 2]: all that the wanted events could answer."""
@@ -176,6 +222,7 @@ class _Search:
                 np.column_stack([subjects[rows], relations[columns]]),
             ]
         )
+        queries[:, RELATION] += history.num_relations * self._backwards
         return unique_rows(queries)[0] if len(queries) else queries
 
     def _earlier_answers(self, queries: Ints) -> tuple[Ints, Ints]:
@@ -222,13 +269,17 @@ class _Search:
             weights[earlier] = 0
             if self._only is not None:
                 weights *= np.arange(weights.shape[1]) == self._only
-            most = each * len(weights)
-            cut = np.partition(weights.ravel(), -most)[-most] if most < weights.size else 0.0
+            cut = self._cut(weights, each)
             dropped = (shares * ((weights <= cut) & (weights > 0))).max(axis=1, keepdims=True)
-            if cut:
-                self._missed = max(self._missed, self._first_time_bound(rates[batch] * dropped).max())
+            if dropped.any():
+                np.maximum.at(
+                    self._missed,
+                    self._lists(queries[batch]),
+                    self._first_time_bound(rates[batch] * dropped) * (dropped[:, 0] > 0),
+                )
             rows, entities = np.nonzero(weights > cut)
-            hopeful = self._first_time_bound(rates[batch][rows] * shares[rows, entities, None]) > self._least
+            at_most = self._first_time_bound(rates[batch][rows] * shares[rows, entities, None])
+            hopeful = at_most > self._to_beat(queries[batch])[rows]
             rows, entities = rows[hopeful], entities[hopeful]
             if not self._wanted.new_only:
                 of_wanted = slice(None) if self._only is None else earlier[1] == self._only
@@ -237,7 +288,17 @@ class _Search:
             triples = np.column_stack([queries[batch][rows], entities])
             parts.append((triples, rates[batch][rows] * shares[rows, entities, None]))
         candidates = self._candidates(*map(np.concatenate, zip(*parts, strict=True)))
-        return candidates.take((candidates.chance > self._least) & (candidates.far[:, -1] > 0))
+        return candidates.take(
+            (candidates.chance > self._least[self._lists(candidates.triples)]) & (candidates.far[:, -1] > 0)
+        )
+
+    def _cut(self, weights: Floats, each: int) -> Floats | float:
+        """The weight above which a query has `each` answers: on average, if all are for one list."""
+        if self._column == OBJECT or each >= weights.shape[1]:
+            return 0.0
+        if self._column is None:
+            return np.partition(weights.ravel(), -each * len(weights))[-each * len(weights)]
+        return np.partition(weights, -each, axis=1)[:, -each, None]
 
     def _settle(self, pool: _Candidates, most: int) -> tuple[_Candidates, _Candidates, int]:
         """Ask the `most` promising other ends. Returns the rest, those settled, and the number of queries."""

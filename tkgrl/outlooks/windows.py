@@ -1,13 +1,19 @@
 """A window's length, from a number of steps or from text such as 4w."""
 
 import re
+from dataclasses import dataclass
 from numbers import Integral
+from typing import Self
+
+import numpy as np
 
 from tkgrl._utils import limits
+from tkgrl._utils.arrays import Ints
 from tkgrl._utils.errors import UserError, quoted
 from tkgrl.data.timeline import MEAN_MINUTES, Timeline
 
 _UNITS = {"min": "minute", "h": "hour", "d": "day", "w": "week", "m": "month", "y": "year"}
+_MONTHS = {"month": 1, "year": 12}
 _LENGTH = re.compile(r"([0-9]{1,12})\s*([a-z]*)")
 _ROUNDING = 0.05  # A month is 30.4 days, and 30 days are a month, without remark.
 
@@ -23,6 +29,42 @@ def parsed_window(within: int | str) -> tuple[float, str | None]:
             f"not {quoted(within)}."
         )
     return float(match[1]), unit
+
+
+@dataclass(frozen=True)
+class WindowLength:
+    """So many `steps` on average. If `months` is not 0, a window is so many months of the calendar."""
+
+    steps: int
+    months: int
+    timeline: Timeline
+
+    @classmethod
+    def of(cls, within: int | str, timeline: Timeline) -> tuple[Self, list[str]]:
+        """With a caution if it had to be rounded."""
+        steps, cautions = window_steps(within, timeline)
+        number, unit = parsed_window(within)
+        months = int(number) * _MONTHS.get(unit or "", 0) if timeline.unit in ("minute", "hour", "day") else 0
+        return cls(steps, months, timeline), cautions
+
+    def bounds(self, start: int, numbers: Ints) -> Ints:
+        """Where the windows start that are so many `numbers` after the one at `start`, or before it.
+
+        A month from the 31st ends where a shorter month does.
+        """
+        if not self.months:
+            return start + self.steps * numbers
+        moment = np.datetime64(str(self.timeline.label(start)), "m")
+        month = moment.astype("datetime64[M]")
+        firsts = month + self.months * numbers
+        moments = np.minimum(
+            firsts + (moment - month), firsts + 1 + (moment - moment.astype("datetime64[D]"))
+        )
+        return self.timeline.steps(moments.astype(np.int64))
+
+    def steps_from(self, start: int) -> int:
+        """The length of the window at `start`."""
+        return max(int(self.bounds(start, np.array([1]))[0]) - start, 1)
 
 
 def window_steps(within: int | str, timeline: Timeline) -> tuple[int, list[str]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import textwrap
 from collections.abc import Iterator
+from itertools import groupby
 from typing import IO, TYPE_CHECKING, Any
 
 from tkgrl._utils.cells import as_text
@@ -59,14 +60,47 @@ def query_of(event: Event) -> Query:
     return Query(event.subject, event.relation, None, "")
 
 
+def _ranked(outlook: Outlook) -> Iterator[tuple[int, Event]]:
+    """Each event with its place in its own list."""
+    for _, events in groupby(outlook.events, lambda event: outlook.each and getattr(event, outlook.each)):
+        yield from enumerate(events, 1)
+
+
+def changed_events(outlook: Outlook) -> dict[str, list[Event]]:
+    """Under its title, each list of changes that has any."""
+    if (changes := outlook.changes) is None:
+        return {}
+    lists = {"Risen": changes.risers, "Fallen": changes.fallers, "New in the list": changes.entries}
+    return {f"{title} since {changes.since}": events for title, events in lists.items() if events}
+
+
+def _change_lines(outlook: Outlook) -> list[str]:
+    lines = []
+    for title, events in changed_events(outlook).items():
+        lines += ["", f"{title}:"]
+        for event in events:
+            lines.append(
+                f"{chance_text(event.before or 0):>8} to {chance_text(event.chance):>5}  "
+                f"{_statement(vars(event))}"
+            )
+            lines += [f"{'':21}{fact.time}  {_statement(vars(fact))}" for fact in event.new_rows or ()]
+            lines += [] if event.new_rows else [f"{'':21}No new row between these two."]
+    if outlook.changes is not None and not lines:
+        return ["", f"No chance has moved by two points since {outlook.changes.since}."]
+    return lines
+
+
 def outlook_text(outlook: Outlook) -> str:
-    rows = [line for rank, event in enumerate(outlook.events, 1) for line in _event_lines(rank, event)]
+    rows = list[str]()
+    for rank, event in _ranked(outlook):
+        rows += [""] * (rank == 1 and bool(rows)) + _event_lines(rank, event)
     table = (
         [f"{'chance':>11}  {'base rate':>10}", *rows]
         if rows
         else ["No such event has any basis in the history."]
     )
     body = "\n".join(map(printable, [heading(outlook), "", *table])).rstrip("\n")
+    body = "\n".join([body, *map(printable, _change_lines(outlook))])
     return "\n".join([body, "", textwrap.fill(meaning(outlook), _LINE), *caution_lines(outlook.cautions)])
 
 
@@ -79,19 +113,25 @@ def write_outlook_csv(outlook: Outlook, file: IO[str]) -> None:
 def outlook_columns(outlook: Outlook) -> list[str]:
     explained = any(event.paths is not None for event in outlook.events)
     of_paths = ["path_expected", "path", "facts"] if explained else []
-    return ["time", "until", *_COLUMNS, *of_paths, "cautions"]
+    of_changes = ["list", "before"] if outlook.changes else []
+    return ["time", "until", *_COLUMNS, *of_paths, *of_changes, "cautions"]
 
 
 def outlook_rows(outlook: Outlook) -> Iterator[list[Any]]:
-    """A row for each event or, if it has paths, for each of those and then its remainder."""
-    for event in outlook.events:
-        row = [outlook.time, outlook.until, *(getattr(event, column) for column in _COLUMNS)]
-        ends: list[list[Any]] = [
-            [path.probability, route_text(path, event.subject), cited_facts(path)]
-            for path in event.paths or []
-        ]
-        ends.append([] if event.paths is None else [event.remainder, "other paths", None])
-        yield from ([*row, *end, " ".join(outlook.cautions)] for end in ends)
+    """A row for each event or, if it has paths, for each of those and then its remainder. Changes follow."""
+    explained = any(event.paths is not None for event in outlook.events)
+    for title, events in ({"Likeliest": outlook.events} | changed_events(outlook)).items():
+        for event in events:
+            row = [outlook.time, outlook.until, *(getattr(event, column) for column in _COLUMNS)]
+            ends: list[list[Any]] = [
+                [path.probability, route_text(path, event.subject), cited_facts(path)]
+                for path in event.paths or []
+            ]
+            ends.append(
+                [None] * 3 * explained if event.paths is None else [event.remainder, "other paths", None]
+            )
+            change = [title, event.before] if outlook.changes else []
+            yield from ([*row, *end, *change, " ".join(outlook.cautions)] for end in ends)
 
 
 def ranking_rows(result: dict[str, Any]) -> dict[str, list[str]]:
@@ -154,14 +194,37 @@ def check_text(check: dict[str, Any]) -> str:
         f"{'chance':>11}  happened",
     ]
     lines += [
-        f"{rank:>3}. {chance_text(event['chance']):>6}  {event.get('on', 'no')!s:<10}  {_statement(event)}"
+        f"{rank:>3}. {chance_text(event['chance']):>6}  {_outcome(event):<10}  {_statement(event)}"
         for rank, event in enumerate(check["events"], 1)
     ]
-    closing = (
-        f"{check['happened']:,} of {len(check['events']):,} happened, where the chances add up to "
-        f"{check['foreseen']:.1f}. The Brier score is {check['brier']:.3f}, against "
-        f"{check['base_rate_brier']:.3f} for the base rates. Lower is better."
-    )
+    if check["brier"] is None:
+        closing = (
+            f"At least {check['happened']:,} of {len(check['events']):,} happened. There is no score, since "
+            "events are missing."
+        )
+    else:
+        closing = (
+            f"{check['happened']:,} of {len(check['events']):,} happened, where the chances add up to "
+            f"{check['foreseen']:.1f}. The Brier score is {check['brier']:.3f}, against "
+            f"{check['base_rate_brier']:.3f} for the base rates. Lower is better."
+        )
     return "\n".join(
         [*map(printable, lines), "", textwrap.fill(closing, _LINE), *caution_lines(check["cautions"])]
+    )
+
+
+def _outcome(event: dict[str, Any]) -> str:
+    return "unknown" if event["happened"] is None else str(event.get("on", "no"))
+
+
+def write_check_csv(check: dict[str, Any], file: IO[str]) -> None:
+    """A row for each event. `happened` is empty if that is unknown."""
+    columns = ("subject", "relation", "object", "chance", "base_rate", "happened", "on")
+    csv.writer(file, lineterminator="\n").writerow(["time", "until", *columns, "cautions"])
+    rows = (
+        [check["time"], check["until"], *map(event.get, columns), " ".join(check["cautions"])]
+        for event in check["events"]
+    )
+    csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(
+        map(as_text, row) for row in rows
     )

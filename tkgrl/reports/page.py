@@ -16,13 +16,14 @@ from markupsafe import Markup
 
 from tkgrl._utils.errors import printable
 from tkgrl.forecasts.evidence import Answer
-from tkgrl.reports import outlook_text, sentences, text
+from tkgrl.reports import outlook_text, sentences, text, totals_text
 from tkgrl.reports.sentences import shown_paths
 from tkgrl.reports.text import shared_cautions, with_sides_named
 
 if TYPE_CHECKING:
     from tkgrl.forecasts.forecast import Forecast, Report
     from tkgrl.outlooks.outlook import Brief, Outlook
+    from tkgrl.outlooks.totals.results import Totals
 
 _BINS = 20
 
@@ -88,7 +89,7 @@ def _environment() -> jinja2.Environment:
     environment.filters["percent"] = text.percent
     environment.globals.update(draw_times=draw_times, with_sides_named=with_sides_named, style=Markup(_STYLE))
     environment.globals.update(
-        text=text, words=outlook_text, sentences=sentences, shared_cautions=shared_cautions
+        text=text, words=outlook_text, sums=totals_text, sentences=sentences, shared_cautions=shared_cautions
     )
     return environment
 
@@ -114,6 +115,11 @@ def brief_page(brief: Brief, origin: str = "") -> str:
 
 def outlook_page(outlook: Outlook) -> str:
     return render("brief.html", outlook=outlook, brief=None, result=None)
+
+
+def totals_page(totals: Totals, origin: str = "") -> str:
+    """The page of `totals`. `origin` is a line on what made them."""
+    return render("totals.html", totals=totals, origin=origin)
 
 
 def backtest_page(result: dict[str, Any]) -> str:
