@@ -1,7 +1,7 @@
 """Totals beside the simple rules, in the last 12 windows of each table, and the time that they take.
 
 $TKGRL_DATA must have `icews14`, `events/football-results.csv`, `events/ucdp-ged.csv.gz`, and the tables that
-docs/totals.md lists, in `open/` or `unlicensed/`. Nothing is trained.
+docs/results.md lists, in `open/` or `unlicensed/`. Nothing is trained.
 """
 
 import argparse
@@ -15,7 +15,9 @@ from typing import Any
 import tkgrl
 from benchmarks.ledger import markdown_table
 from benchmarks.targets import Target, Verdicts
+from tkgrl._utils.tensor_files import unpacked_tensors
 from tkgrl.data.timeline import MEAN_MINUTES
+from tkgrl.outlooks.totals.network import SHIPPED
 
 _UCDP = {"columns": "side_a,type_of_violence,side_b,year+month+day", "keep": "country,best_death"}
 _IN_SECONDS = ("enron", "copenhagen-messages")
@@ -79,6 +81,7 @@ def main() -> int:
             "Seconds",
         ]
     ]
+    seen = unpacked_tensors(SHIPPED)[1]["tables"]
     ratios, coverages, deaths = [], [], {}
     for name, table in tables():
         within, started = window_of(table.dataset), time.perf_counter()
@@ -91,7 +94,15 @@ def main() -> int:
             100 * sum(each["busy_cases"] * (each["coverage"] or 0) for each in (by_subject, *others)) / cases
         )
         figures = (f"{ratio(scores):.2f}" for scores in (by_subject, *others))
-        lines.append([f"`{name}`", within, *figures, f"{coverages[-1]:.0f}% of {cases:,}", f"{seconds:.1f}"])
+        lines.append(
+            [
+                f"`{name}`" + " (seen)" * (f"{name}.csv.gz" in seen),
+                within,
+                *figures,
+                f"{coverages[-1]:.0f}% of {cases:,}",
+                f"{seconds:.1f}",
+            ]
+        )
         if name == "ucdp":
             deaths = judged(table, "1m", earlier, by="country", sum="best_death")["sum"]
     print(markdown_table(lines))

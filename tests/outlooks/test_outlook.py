@@ -329,7 +329,7 @@ def test_what_changed_and_what_has_gone_quiet(run, cli):
         ("Blues", "raid", "Farm", day) for day in DAYS[120:]
     ]
     newer = run.with_events(later)
-    outlook = newer.outlook(3, since=DAYS[120], top=3)
+    outlook = newer.outlook(3, since=DAYS[120], subject=["Reds", "Blues"], top=2)
     riser, faller = outlook.changes.risers[0], outlook.changes.fallers[0]
     assert triples([riser, faller]) == [("Blues", "raid", "Farm"), ("Reds", "raid", "Mill")]
     assert triples(outlook.changes.entries)[0] == ("Blues", "raid", "Farm")

@@ -23,7 +23,14 @@ from tkgrl.outlooks.totals.forecasting import newcomers
 from tkgrl.outlooks.totals.network import LEVELS, CountNetwork
 from tkgrl.outlooks.totals.series import MOST_WINDOWS, Series, readings
 
-_GROUPINGS = ([], [SUBJECT], [RELATION], [OBJECT], [SUBJECT, RELATION], [SUBJECT, RELATION, OBJECT])
+_GROUPINGS: tuple[list[int], ...] = (
+    [],
+    [SUBJECT],
+    [RELATION],
+    [OBJECT],
+    [SUBJECT, RELATION],
+    [SUBJECT, RELATION, OBJECT],
+)
 _WINDOWS_IN_A_SPAN = (12, 30, 60, 200)
 _LEARNT_SHARE = 0.7  # Of each table's span. The rest is left for measuring.
 _MOST_GROUPS = 600
@@ -40,8 +47,8 @@ class _Examples(NamedTuple):
 def pretrain_totals(
     tables: Sequence[DatasetSource],
     out: str | os.PathLike[str],
-    worlds: int = 400,
-    updates: int = 12_000,
+    worlds: int = 900,
+    updates: int = 30_000,
     seed: int = 0,
     progress: bool = True,
 ) -> dict[str, Any]:
@@ -57,8 +64,8 @@ def pretrain_totals(
     parts: list[_Examples] = []
     with showing(progress), seeded(seed) as rng:
         with bar("reading", len(datasets) + worlds, " tables") as shown:
-            for data in [*datasets, *[None] * worlds]:
-                parts += _of_world(rng) if data is None else _of_table(data, rng)
+            for table in [*datasets, *[None] * worlds]:
+                parts += _of_world(rng) if table is None else _of_table(table, rng)
                 shown.update()
         network = _trained(_Examples(*map(np.concatenate, zip(*parts, strict=True))), updates)
     about = {

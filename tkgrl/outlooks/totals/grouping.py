@@ -69,7 +69,7 @@ def grouped(data: Dataset, end: int, by: Sequence[str], amount: str | None) -> G
         is_read &= facts[:, SUBJECT] <= facts[:, OBJECT]
     facts, cells = facts[is_read], {name: codes[is_read] for name, codes in cells.items()}
 
-    texts, codes = {}, [np.zeros(len(facts), dtype=np.int64)]
+    texts, codes = {}, list[Ints]([np.zeros(len(facts), dtype=np.int64)])
     for name in by:
         vocabulary = data.relations if name == "relation" else data.entities
         source = (vocabulary.names, facts[:, PARTS[name]]) if name in PARTS else (_texts(data), cells[name])

@@ -18,6 +18,7 @@ LEVELS = (np.arange(20) + 0.5) / 20  # Of the quantiles that it gives.
 DRAWS = (np.arange(200) + 0.5) / 200  # The levels that stand for a whole distribution.
 
 _WIDTH = 96
+_GATE = 0.3
 _HALVINGS, _MOST_SHIFT = 40, 30.0
 
 
@@ -34,11 +35,15 @@ class CountNetwork(nn.Module):
             nn.GELU(),
             nn.Linear(_WIDTH, _WIDTH),
             nn.GELU(),
-            nn.Linear(_WIDTH, 2 + len(LEVELS)),
+            nn.Linear(_WIDTH, 2 + len(LEVELS) + INPUTS),
         )
 
     def forward(self, inputs: torch.Tensor, base: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        any_row, median, spread, gaps = self.layers(inputs).split([1, 1, 1, len(LEVELS) - 1], dim=1)
+        any_row, median, spread, gaps, gates = self.layers(inputs).split(
+            [1, 1, 1, len(LEVELS) - 1, INPUTS], dim=1
+        )
+        # The median also takes a share of each input, so a trusted swing counts in full, however large.
+        median = median + _GATE * (gates * inputs).sum(dim=1, keepdim=True)
         steps = nn.functional.pad((spread + gaps - 2.5).clamp(max=1).exp().cumsum(dim=1), (1, 0))
         middle = steps[:, len(LEVELS) // 2 - 1 : len(LEVELS) // 2 + 1].mean(dim=1, keepdim=True)
         return 2 * any_row[:, 0], base[:, None] + median + steps - middle

@@ -71,7 +71,7 @@ class _Cycle:
     def look_back(self, start: int, end: int) -> None:
         lags = [lag for lag in self._lags if start - lag >= self._series.start]
         counts = [self._series.between(start - lag, end - lag) for lag in lags]
-        self._then = sum(counts) / np.float32(len(counts)) if counts else None
+        self._then = np.mean(counts, axis=0) if counts else None
 
     def _swings(self) -> tuple[Floats, float]:
         """Of each series and of the table, a cycle ago, against their level then."""
