@@ -26,7 +26,9 @@ def main() -> None:
         in_beam.update(map(tuple, np.insert(queries[rows], 2, entities, axis=1).tolist()))
         yield from (stages.searched, stages.reasoned, model.combined(stages, model.reasoning_share.item()))
 
-    for label, mrr in zip(("Stage 1", "Stage 2", "both"), evaluator.mrrs(scorings), strict=True):
+    for label, mrr in zip(
+        ("Stage 1", "Stage 2", "both"), evaluator.reciprocal_ranks(scorings).mean(axis=1), strict=True
+    ):
         print(f"{label}: test MRR {100 * mrr:.2f}")
     print(f"beam recall: {100 * np.mean([tuple(fact) in in_beam for fact in evaluator.asked.tolist()]):.2f}")
 

@@ -455,7 +455,7 @@ def test_tensorboard_has_the_curves_of_ppo_against_updates_and_steps(fit):
     } <= by_steps.keys()
     batches = -(-2 * len(DATA.train) // 64)
     walks = batches * -(-2 * len(DATA.train) // batches) * 2
-    assert [point.step for point in by_updates["valid/mrr"]] == [3 * batches, 6 * batches]
+    assert [point.step for point in by_updates["valid/mrr"]] == [0, 3 * batches, 6 * batches]
     assert [point.step for point in by_steps["valid/mrr"]] == [2 * walks, 4 * walks]
     low, high, share = (
         torch.tensor(

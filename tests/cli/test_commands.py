@@ -48,6 +48,7 @@ def test_flags_beat_the_file_and_the_file_beats_defaults(cli, tmp_path):
         "train_seconds",
         "baselines",
         "new_answers",
+        "advice",
     }
     config = run.config
     assert (config.beam, config.max_actions, config.shaping, config.jump, config.hops) == (
@@ -201,7 +202,7 @@ def test_help(verb, cli, capsys):
         ("train --agent titer --beam 1000000000", "up to 10,000"),
         ("train --agent titer --learning-rate nan", "learning_rate must be"),
         ("train --resume", "no numbered run"),
-        ("evaluate nowhere", "no run in nowhere"),
+        ("evaluate nowhere", "no file or folder nowhere"),
         ("evaluate RUN --filter filtered", "time-aware"),
         ("predict RUN --relation Pay", "either a subject or an object"),
         ("predict RUN --subject Aldrbay --relation Pay", "Did you mean 'Alderbay'"),

@@ -55,7 +55,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from tkgrl.__main__ import main
 
 def write(writer, event, write=RecordWriter.write):
-    if b"valid/mrr" in event and (validations.append(1) or len(validations) > 2):
+    if b"valid/mrr" in event and (validations.append(1) or len(validations) > 4):  # After epoch 1.
         raise OSError(errno.ENOSPC, "No space left on device")
     write(writer, event)
 

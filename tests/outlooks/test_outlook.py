@@ -330,7 +330,8 @@ def test_what_changed_and_what_has_gone_quiet(run, cli):
     ]
     newer = run.with_events(later)
     outlook = newer.outlook(3, since=DAYS[120], subject=["Reds", "Blues"], top=2)
-    riser, faller = outlook.changes.risers[0], outlook.changes.fallers[0]
+    riser = outlook.changes.risers[0]
+    [faller] = [event for event in outlook.changes.fallers if event.object == "Mill"]
     assert triples([riser, faller]) == [("Blues", "raid", "Farm"), ("Reds", "raid", "Mill")]
     assert triples(outlook.changes.entries)[0] == ("Blues", "raid", "Farm")
     assert faller.before == pytest.approx(

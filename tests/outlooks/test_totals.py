@@ -15,7 +15,7 @@ import tkgrl
 from tkgrl import UserError
 from tkgrl._utils.tensor_files import unpacked_tensors
 from tkgrl.data.timeline import Timeline
-from tkgrl.outlooks.totals import backtest
+from tkgrl.outlooks.totals import backtest, scoring
 from tkgrl.outlooks.totals.amounts import Amounts
 from tkgrl.outlooks.totals.network import SHIPPED, CountNetwork
 from tkgrl.outlooks.totals.series import Series
@@ -146,7 +146,8 @@ def test_weekdays_are_foreseen():
     friday, saturday = (source.totals("1d", time=day(n)).overall.events for n in (130, 131))
     assert friday.low < 37.6 < friday.high
     assert 2 * saturday.high < friday.low  # The network shrinks a tenfold swing to about fivefold.
-    assert "below that of the best simple rule" in source.totals("1d").verdict
+    errors = source.totals("1d").backtest["events"]["crps"]
+    assert errors["model"] < 0.8 * min(errors["poisson"], errors["recent"])
 
 
 def test_a_collapse_and_a_surge_are_pointed_out_with_what_changed():
@@ -191,6 +192,19 @@ def test_a_half_done_last_day_is_left_out_and_a_short_history_is_wider():
     assert widths[0] > 1.3 * widths[1]
     with pytest.raises(UserError, match="less than one window"):
         table().totals("2y")
+
+
+def test_where_a_rule_is_reliably_better_the_totals_lean_on_it():
+    """A league plays exactly 40 games a week, which is steadier than any table that the network has met."""
+    games = [
+        (f"Team {n % 8}", "plays", f"Team {(n + 1) % 8}", day(7 * week + n % 7))
+        for week in range(40)
+        for n in range(40)
+    ]
+    totals = tkgrl.without_training(games).totals("1w")
+    assert "lean on the last 12 windows" in totals.verdict
+    assert 39 <= totals.overall.events.low <= totals.overall.events.high <= 41
+    assert "lean" not in table().totals("1w", by="place", time=day(28)).verdict
 
 
 def test_an_undirected_row_counts_once_and_a_spell_at_each_step():
@@ -243,8 +257,8 @@ def test_crps_against_its_integral():
     draws, happened = np.array([[0.0, 1, 1, 4]] * 3), np.array([0, 1, 7.0])
     counts = np.arange(200)
     for values, ours in (
-        (draws[0], backtest.crps(draws, happened)),
-        (None, backtest.poisson_crps(np.full(3, 2.5), happened)),
+        (draws[0], scoring.crps(draws, happened)),
+        (None, scoring.poisson_crps(np.full(3, 2.5), happened)),
     ):
         if values is None:
             below = np.cumsum([math.exp(n * math.log(2.5) - 2.5 - math.lgamma(n + 1)) for n in counts])

@@ -34,8 +34,8 @@ def test_no_model_mixes_the_tensors_of_two_devices(outcomes):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["regcn", "cygnet", "hip", "lgh-hkf", "targcn", "know-evolve", "ftag"])
 def test_scores_are_ranked_on_the_device(name, outcomes):
-    """Two counts and a probability come back for each fact, and not the scores of the 8 entities."""
-    assert 3 <= outcomes[name]["ranking"]["read"] < 4
+    """Two counts, a probability and any top rival come back for each fact, and not the 8 entities' scores."""
+    assert 3 <= outcomes[name]["ranking"]["read"] < 5
 
 
 @pytest.mark.slow

@@ -92,7 +92,13 @@ def test_each_flag_of_the_manual_exists(page):
 @pytest.mark.parametrize("page", sorted(PAGES.keys() - {"api"}))
 def test_each_python_name_and_keyword_of_the_manual_exists(page):
     names = public_names()
-    modules = {"tkgrl.VERB", "tkgrl.extend", "tkgrl.envs.sb3", *(f"tkgrl.{command}" for command in COMMANDS)}
+    modules = {
+        "tkgrl.VERB",
+        "tkgrl.extend",
+        "tkgrl.envs.sb3",
+        "tkgrl.envs.tools",
+        *(f"tkgrl.{command}" for command in COMMANDS),
+    }
     assert set(re.findall(r"\btkgrl(?:\.\w+)+", PAGES[page])) <= names.keys() | modules
 
     # A function that takes further keywords passes them on as settings or options, which are flags too.

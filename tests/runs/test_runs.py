@@ -207,6 +207,9 @@ def test_tensorboard_has_every_documented_tag(trained):
     assert set(logged) == {
         "settings",
         "sample_paths",
+        "training_walks",
+        "top_rules",
+        *(f"valid_mrr_by_relation/{name}" for name in run.dataset.relations),
         "_hparams_/session_start_info",
         *metrics,
         *(f"policy/{name}" for name in figures.split()),

@@ -251,6 +251,7 @@ def metered(name, folder, data):
         traffic["ranking"] = {key: n / len(tester.asked) for key, n in (TRAFFIC - before).items()}
         expected = tester.ranks_in_detail(lambda *asked: run.model.log_probabilities(*asked), np.asarray)
         np.testing.assert_array_equal(ranks.mean, expected.mean)
+        np.testing.assert_array_equal(ranks.top, expected.top)
         np.testing.assert_allclose(ranks.probability, expected.probability)
     return traffic
 

@@ -1,7 +1,9 @@
 """Choosing from a network's output where it lies, so that only what is chosen comes back to the CPU.
 
-All but `items_at` stand for the kernel of the same name, which is faster for numbers that are on the CPU.
+Most stand for the kernel of the same name, which is faster for numbers that are on the CPU.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -56,10 +58,30 @@ def pool_paths(
 
 
 def count_rivals(scores: torch.Tensor, rows: Ints, answers: Ints, ranges: Ints, filtered: Ints) -> Ints:
-    counts, size = [], max(_CELLS_AT_ONCE // scores.shape[1], 1)
+    counts = []
+    for table, answer, rivals in _with_rivals(scores, rows, answers, ranges, filtered):
+        of_answer = table.gather(1, to_device(answer[:, None], table.device, torch.long))
+        higher = ((table > of_answer) & rivals).sum(dim=1).masked_fill_(table.isnan().any(dim=1), -1)
+        counts.append(torch.stack([higher, ((table == of_answer) & rivals).sum(dim=1)], dim=1))
+    return as_numpy(torch.cat(counts))
+
+
+def best_rivals(scores: torch.Tensor, rows: Ints, answers: Ints, ranges: Ints, filtered: Ints) -> Ints:
+    """Of equals, the first. Each of `rows` must have a rival."""
+    best = []
+    for table, _, rivals in _with_rivals(scores, rows, answers, ranges, filtered):
+        highest = table.masked_fill(~rivals, -np.inf).amax(dim=1, keepdim=True)
+        best.append(((table == highest) & rivals).byte().argmax(dim=1))
+    return as_numpy(torch.cat(best))
+
+
+def _with_rivals(
+    scores: torch.Tensor, rows: Ints, answers: Ints, ranges: Ints, filtered: Ints
+) -> Iterator[tuple[torch.Tensor, Ints, torch.Tensor]]:
+    """For a few `rows` at a time: their scores, their answers, and which candidates are their rivals."""
+    size = max(_CELLS_AT_ONCE // scores.shape[1], 1)
     for part in (slice(start, start + size) for start in range(0, len(rows), size)):
         table, answer = take(scores.detach(), rows[part]), answers[part]
-        of_answer = table.gather(1, to_device(answer[:, None], table.device, torch.long))
         # The cells of what is no rival: the answer, and all that is filtered.
         query, filtered_at = items_of(*ranges[part].T)
         cells = np.append(query, np.arange(len(answer))) * table.shape[1] + np.append(
@@ -67,6 +89,4 @@ def count_rivals(scores: torch.Tensor, rows: Ints, answers: Ints, ranges: Ints, 
         )
         rivals = torch.ones_like(table, dtype=torch.bool)
         rivals.view(-1).index_fill_(0, to_device(cells, table.device), False)
-        higher = ((table > of_answer) & rivals).sum(dim=1).masked_fill_(table.isnan().any(dim=1), -1)
-        counts.append(torch.stack([higher, ((table == of_answer) & rivals).sum(dim=1)], dim=1))
-    return as_numpy(torch.cat(counts))
+        yield table, answer, rivals

@@ -11,6 +11,7 @@ from tkgrl._kernels import on_device
 from tkgrl._kernels.walks import largest, pool_paths
 from tkgrl._utils.arrays import Floats, Ints
 from tkgrl._utils.tensors import Scores, as_numpy, like, take
+from tkgrl.agents.observing import PolicyWithinWrappers
 from tkgrl.algorithms.policy import Policy
 from tkgrl.data.columns import step_of_gap
 from tkgrl.envs.walk import Actions, Walker, Walks
@@ -33,6 +34,7 @@ class Beam:
     policy: Scores  # The probability of each last action, given its walk.
     log_policies: list[torch.Tensor]  # Of all actions of each hop.
     taken: list[Ints]  # For each level after the start, the actions that led to its walks.
+    may_be_masked: bool
 
     def log_probabilities(self, chosen: Ints) -> torch.Tensor:
         """Of the whole paths that end with the last actions `chosen`, with their gradient."""
@@ -45,6 +47,8 @@ class Beam:
 
     def possible(self, chosen: Ints) -> Ints:
         """Those of the last actions `chosen` whose path takes no action that a wrapper has masked."""
+        if not self.may_be_masked:  # So that nothing is read back from the device.
+            return chosen
         walks = np.searchsorted(self.actions.offsets, chosen, side="right") - 1
         return chosen[
             self.log_reach[walks] + as_numpy(take(self.log_policies[-1].detach(), chosen)) != -np.inf
@@ -142,7 +146,16 @@ def beam_search(
         log_policies.append(policy(levels[-1], actions))
     last = log_policies[-1].detach().exp()
     chances = last if stays_on_device and not last.is_cpu else as_numpy(last)
-    return Beam(walker, levels, log_reach, actions, chances, log_policies, taken)
+    return Beam(
+        walker,
+        levels,
+        log_reach,
+        actions,
+        chances,
+        log_policies,
+        taken,
+        isinstance(policy, PolicyWithinWrappers),
+    )
 
 
 def randomised_top(

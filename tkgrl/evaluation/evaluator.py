@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from tkgrl._utils import progress
-from tkgrl._utils.arrays import Ints
+from tkgrl._utils.arrays import Floats, Ints
 from tkgrl._utils.errors import choose
 from tkgrl._utils.tensors import Scores
 from tkgrl.data.dataset import Dataset, with_inverses
@@ -56,9 +56,9 @@ class Evaluator:
         with progress.bar(self.split, len(self.asked), " queries") as bar:
             return self._ranker.rank(scorer, self.history, batch_size, bar.update)
 
-    def mrrs(self, scorings: Callable[[History, Ints], Iterable[Scores]]) -> list[float]:
-        """The MRR under each of several ways of scoring that share their work."""
-        return [float((1 / ranks.mean).mean()) for ranks in self._ranker.rank_each(scorings, self.history)]
+    def reciprocal_ranks(self, scorings: Callable[[History, Ints], Iterable[Scores]]) -> Floats:
+        """[ways, queries]: those under each of several ways of scoring that share their work."""
+        return np.array([1 / ranks.mean for ranks in self._ranker.rank_each(scorings, self.history)])
 
     def metrics(self, scorer: Scorer) -> dict[str, Any]:
         """MRR and Hits@k of `scorer`, overall and for the parts of the split."""

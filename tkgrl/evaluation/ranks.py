@@ -158,7 +158,7 @@ class Ranker:
                 if normalise:
                     logs = normalise(scores)
                     chances[way][rows] = np.exp(_cells(logs, places, self._answers[rows]))
-                    tops[way][rows] = self._tops(as_numpy(scores), places, rows, counts[way][rows])
+                    tops[way][rows] = self._tops(scores, places, rows, counts[way][rows])
             if on_batch:
                 on_batch(len(rows) * process_group().size)
         ways = range(process_group().broadcast(len(counts)))
@@ -193,12 +193,17 @@ class Ranker:
                 count[:] = (theirs > of_answer).sum(), (theirs == of_answer).sum()
         return counts
 
-    def _tops(self, scores: Floats, places: Ints, rows: Ints, counts: Ints) -> Ints:
+    def _tops(self, scores: Scores, places: Ints, rows: Ints, counts: Ints) -> Ints:
         """What ranks first for each of `rows`. A rival that ties with the answer does."""
-        tops = self._answers[rows]
-        for number in np.flatnonzero(counts.any(axis=1)).tolist():
-            rivals = self._rivals(rows[number], scores.shape[1])
-            tops[number] = rivals[scores[places[number], rivals].argmax()]
+        tops, beaten = self._answers[rows], np.flatnonzero(counts.any(axis=1))
+        if len(beaten) and is_off_cpu(scores) and self.candidates_of is None:
+            ranges = self._filter_ranges[self._query_of[rows[beaten]]]
+            tops[beaten] = on_device.best_rivals(scores, places[beaten], tops[beaten], ranges, self._filtered)
+        elif len(beaten):
+            table = as_numpy(scores)
+            for number in beaten.tolist():
+                rivals = self._rivals(rows[number], table.shape[1])
+                tops[number] = rivals[table[places[number], rivals].argmax()]
         return tops
 
     def _rivals(self, row: int, candidates: int) -> Ints:

@@ -4,8 +4,6 @@ import filecmp
 import time
 from typing import Any
 
-import numpy as np
-
 from tkgrl._utils.errors import UserError
 from tkgrl._utils.progress import report
 from tkgrl.agents.base_config import CriticConfig, critic_use
@@ -15,6 +13,7 @@ from tkgrl.data.graph.splits import split_history
 from tkgrl.envs.critic import CriticPredictions
 from tkgrl.evaluation.critics import check_critic, top_predictions
 from tkgrl.evaluation.evaluator import Evaluator
+from tkgrl.evaluation.metrics import standard_error
 from tkgrl.interfaces.config import Config
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.registry import DEFAULT_TASK
@@ -111,9 +110,17 @@ def refit_predictions(critic: Run | None, config: Config, data: Dataset) -> Crit
 
 
 def best_pair(agent: Forecaster, critic: Forecaster, data: Dataset) -> Reranked:
-    """The `agent` and its `critic` as one forecaster, with the least share that validates best."""
+    """The `agent` and its `critic` as one forecaster, with the least share that validates best.
+
+    The critic gets none unless its gain is above the gain's standard error.
+    """
     pair = Reranked(agent, critic, SHARES[0]).eval()
-    pair.share = SHARES[np.argmax(Evaluator(data, "valid").mrrs(pair.mixtures))]
+    validator = Evaluator(data, "valid")
+    each = validator.reciprocal_ranks(pair.mixtures)
+    best = int(each.mean(axis=1).argmax())
+    gains = each[best] - each[0]
+    if gains.mean() > (standard_error(gains) or 0.0):
+        pair.share = SHARES[best]
     return pair
 
 

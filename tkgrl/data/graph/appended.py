@@ -160,6 +160,12 @@ class AppendedHistory(History):
     def past_links(self, subjects: Ints, objects: Ints) -> Links:
         return Links(*joined_rows(*(part.past_links(subjects, objects) for part in (self._tail, self._base))))
 
+    def pair_counts(self, subjects: Ints, relations: Ints, objects: Ints) -> tuple[Ints, Ints]:
+        (newer, latest), (older, latest_before) = (
+            part.pair_counts(subjects, relations, objects) for part in (self._tail, self._base)
+        )
+        return newer + older, np.maximum(latest, latest_before)
+
     def repeat_gaps(self, queries: Ints, count: int) -> Ints:
         answers = self.past_answers(queries[:, SUBJECT], queries[:, RELATION])
         rows = owners(answers.offsets)

@@ -281,10 +281,10 @@ class History:
         return _counted(*self.past_links(subjects, objects)[:2], 2 * self.num_relations)
 
     def pair_counts(self, subjects: Ints, relations: Ints, objects: Ints) -> tuple[Ints, Ints]:
-        """For each row, how many facts join its subject and object, and the step of the latest, or -1.
+        """How many facts join each of `subjects` to its one of `objects`, and the latest's step, or -1.
 
-        Both are [rows, 2]: by any relation or inverse, and by the row's own. Rows that share a subject and a
-        relation are counted in one pass if they are adjacent.
+        Both are [rows, 2]: by any relation or inverse, and by the row's own in `relations`. Rows that share a
+        subject and a relation are counted in one pass if they are adjacent.
         """
         edges, objects = self._index.by_subject, _column(objects, len(objects))
         if len(objects) and not 0 <= objects.min() <= objects.max() < self.num_entities:

@@ -4,44 +4,20 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
 from tkgrl._utils.arrays import Floats, Ints
 from tkgrl.evaluation.metrics import standard_error
 from tkgrl.evaluation.resampling import margin
 from tkgrl.outlooks.totals.forecasting import Spread, WindowForecast
+from tkgrl.outlooks.totals.scoring import RULES, WINDOWS, crps, poisson_crps
 from tkgrl.outlooks.totals.series import HALF_LIVES, Series
 
-WINDOWS = 12
 INTERVAL = 0.8
-RULES = {"poisson": "a Poisson law on a decayed mean", "recent": f"the last {WINDOWS} windows"}
 
 _LEAST_HELD = 0.76
 _BUSY = 3  # Rows a window.
 _MOST_GROUPS = 3000  # The busiest are judged, since those make up nearly all of the error.
 _FEWEST_WINDOWS, _FEWEST_CASES = 3, 20
-
-
-def crps(draws: Floats, happened: Floats) -> Floats:
-    """The continuous ranked probability score of each row of `draws`, which is sorted."""
-    count = draws.shape[1]
-    spread = draws @ (2 * np.arange(count) - count + 1) / count**2
-    return np.abs(draws - happened[:, None]).mean(axis=1) - spread
-
-
-def poisson_crps(mean: Floats, happened: Floats) -> Floats:
-    """The same for a Poisson law, in closed form (Wei and Held, 2014)."""
-    rate, value = (
-        torch.from_numpy(np.array(part, dtype=float))
-        for part in np.broadcast_arrays(mean.clip(1e-12), happened)
-    )
-    whole = value.floor()
-    at_most, exactly = (
-        torch.special.gammaincc(whole + 1, rate),
-        (whole * rate.log() - rate - (whole + 1).lgamma()).exp(),
-    )
-    within = rate * (torch.special.i0e(2 * rate) + torch.special.i1e(2 * rate))
-    return ((value - rate) * (2 * at_most - 1) + 2 * rate * exactly - within).numpy()
 
 
 def interval(draws: Floats) -> Floats:
@@ -58,9 +34,8 @@ def interval(draws: Floats) -> Floats:
     lows, highs = np.stack([low, raised, low, raised]), np.stack([high, high, lowered, lowered])
     held = ((lows <= draws) & (draws <= highs)).mean(axis=2, keepdims=True)  # [choices, rows, 1]
     best = np.where(held < _LEAST_HELD, np.inf, np.abs(held - INTERVAL)).argmin(axis=0)[None]
-    return np.stack([np.take_along_axis(lows, best, 0)[0], median, np.take_along_axis(highs, best, 0)[0]])[
-        ..., 0
-    ]
+    low, high = (np.take_along_axis(ends, best, axis=0)[0] for ends in (lows, highs))
+    return np.hstack([low, median, high]).T
 
 
 def by_window(series: Series, values: Floats | None, bounds: Ints, groups: Ints) -> Floats:
@@ -132,27 +107,29 @@ def _scores(
     }
 
 
-def verdict(result: dict[str, Any] | None, amount: str | None) -> str:
-    """The backtest in a line or two."""
+def verdict(result: dict[str, Any] | None, amount: str | None, leans_on: str | None) -> str:
+    """The backtest in a line or two, and any rule that the forecast `leans_on`."""
     if result is None:
         return "The history is too short for a backtest."
-    sentences = []
-    for key, what in (("events", "events"), ("sum", amount)):
-        if (scores := result.get(key)) is None:
-            continue
-        ours, theirs = (scores["crps"][name] for name in ("model", scores["best_rule"]))
-        rule = f"the best simple rule ({RULES[scores['best_rule']]})"
-        if abs(scores["lead"]) <= scores["lead_margin"] or not theirs:
-            compared = (
-                f"was about that of {rule}"
-                if theirs or not ours
-                else f"was above that of {rule}, which had none"
-            )
-        else:
-            compared = (
-                f"was {abs(ours / theirs - 1):.0%} {'below' if ours < theirs else 'above'} that of {rule}"
-            )
-        is_judged = scores["busy_cases"] >= _FEWEST_CASES or scores["busy_cases"] == result["windows"]
-        held = f", and the interval held {scores['coverage']:.0%} of the time" if is_judged else ""
-        sentences.append(f"for {what}, the error {compared}{held}")
-    return f"In the last {result['windows']} windows, {'; '.join(sentences)}."
+    parts = (
+        f"for {what}, {_in_words(result[key], result['windows'])}"
+        for key, what in (("events", "events"), ("sum", amount))
+        if key in result
+    )
+    leaning = (
+        f" These totals lean on {RULES[leans_on]}, which has lately done reliably better." if leans_on else ""
+    )
+    return f"In the last {result['windows']} windows, {'; '.join(parts)}.{leaning}"
+
+
+def _in_words(scores: dict[str, Any], windows: int) -> str:
+    ours, theirs = (scores["crps"][name] for name in ("model", scores["best_rule"]))
+    if abs(scores["lead"]) <= scores["lead_margin"]:
+        compared = "not reliably different from"
+    else:
+        compared = (
+            f"{abs(ours / theirs - 1):.0%} {'below' if ours < theirs else 'above'}" if theirs else "above"
+        )
+    is_judged = scores["busy_cases"] >= _FEWEST_CASES or scores["busy_cases"] == windows
+    held = f", and the interval held {scores['coverage']:.0%} of the time" if is_judged else ""
+    return f"the error was {compared} that of the best simple rule ({RULES[scores['best_rule']]}){held}"

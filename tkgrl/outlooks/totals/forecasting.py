@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from tkgrl._utils.arrays import Floats, Ints
 from tkgrl.outlooks.totals.amounts import Amounts
+from tkgrl.outlooks.totals.leaning import Leaned, leaned
 from tkgrl.outlooks.totals.network import CountNetwork, Counts
+from tkgrl.outlooks.totals.scoring import WINDOWS
 from tkgrl.outlooks.totals.series import Series, readings
 
 
@@ -30,6 +33,7 @@ class WindowForecast:
     end: int
     known: Ints
     counts: Counts
+    leans_on: str | None  # The name of a simple rule.
     new_rows: float
     amounts: Amounts | None = None
     amount_factor: float = 1.0
@@ -60,23 +64,30 @@ def forecasts(
 ) -> Iterator[WindowForecast]:
     """For each of the `last` windows between `bounds`, from the rows before it. Each must have some."""
     whole = Series(series.step, np.zeros_like(series.group), 1, series.start)
-    parts = (whole, series, newcomers(series, bounds))
+    judged = min(last + WINDOWS, len(bounds) - 2)  # The earlier ones tell whether to lean on a rule.
+
+    def of(part: Series) -> Iterator[Leaned]:
+        made = (
+            (read.known, Counts.of(network, read)) for read in readings(part, bounds, step_minutes, judged)
+        )
+        return islice(leaned(part, bounds, made, judged), judged - last, None)
+
     windows = zip(bounds[-last - 1 : -1].tolist(), bounds[-last:].tolist(), strict=True)
-    for (start, end), *read in zip(
-        windows, *(readings(part, bounds, step_minutes, last) for part in parts), strict=True
-    ):
-        of_table, of_groups, of_new = (Counts.of(network, reading) for reading in read)
-        known, total = read[1].known, float(of_table.mean[0])
-        counts = Counts(*map(np.concatenate, zip(of_groups, of_new, strict=True))).adding_up_to(total)
+    parts = of(whole), of(series), of(newcomers(series, bounds))
+    for (start, end), of_table, (known, counts, rule), of_new in zip(windows, *parts, strict=True):
+        total = float(of_table.counts.mean[0])
+        counts = Counts(*map(np.concatenate, zip(counts, of_new.counts, strict=True))).adding_up_to(total)
         counts, new_rows = counts.take(slice(len(known))), float(counts.mean[len(known) :].sum())
         if amounts is None:
-            yield WindowForecast(start, end, known, counts, new_rows)
+            yield WindowForecast(start, end, known, counts, rule, new_rows)
             continue
         by_group, in_all = (Amounts(part, amounts, start, end - start) for part in (series, whole))
         usual = float(in_all.mean[0])
         expected = float(by_group.mean[known] @ counts.mean) + usual * new_rows
         factor = usual * total / expected if expected else 1.0
-        yield WindowForecast(start, end, known, counts, new_rows, by_group, factor, factor * usual * new_rows)
+        yield WindowForecast(
+            start, end, known, counts, rule, new_rows, by_group, factor, factor * usual * new_rows
+        )
 
 
 def newcomers(series: Series, bounds: Ints) -> Series:

@@ -9,11 +9,12 @@ import numpy as np
 from tkgrl._utils.arrays import Floats, Ints, run_starts, unique_rows
 from tkgrl._utils.errors import UserError, counted
 from tkgrl.data.dataset import Dataset
-from tkgrl.outlooks.totals.backtest import WINDOWS, backtest, by_window, interval, verdict
+from tkgrl.outlooks.totals.backtest import backtest, by_window, interval, verdict
 from tkgrl.outlooks.totals.forecasting import Spread, WindowForecast, forecasts
 from tkgrl.outlooks.totals.grouping import Grouped, grouped
 from tkgrl.outlooks.totals.network import shipped_network
 from tkgrl.outlooks.totals.results import Estimate, Total, Totals
+from tkgrl.outlooks.totals.scoring import WINDOWS
 from tkgrl.outlooks.totals.series import MOST_WINDOWS
 from tkgrl.outlooks.windows import WindowLength
 
@@ -65,7 +66,7 @@ def totals_for(
         amount=question.amount,
         since=None if since is None else label(since),
         cautions=(*cautions, *own.cautions, *own.rows.notes),
-        verdict=verdict(own.backtest, question.amount),
+        verdict=verdict(own.backtest, question.amount, own.forecast.leans_on),
         backtest=own.backtest,
         history_from=[label(max(step, 0)) for step in own.recent_bounds[:-1].tolist()],
         overall=overall,
