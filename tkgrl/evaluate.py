@@ -28,10 +28,13 @@ _FOR_RANKING = ("split", "filter", "by", "per_query", "misses", "candidates")
 def _parser() -> Parser:
     parser = Parser("evaluate", __doc__)
     add_run_or_table(parser)
-    add_protocol(parser)
+    add_protocol(parser, "all")
     hidden = "what to ask (default: what the run was trained for)"
     parser.add_argument("--task", choices=(*TASK_CLASSES, "outlook"), help=hidden)
     parser.add_argument("--within", metavar="LENGTH", help=f"for the outlook task: {WINDOW_HELP}")
+    parser.add_argument(
+        "--latest", type=int, metavar="N", help="for the outlook task: only the latest N windows"
+    )
     parser.add_argument(
         "--html", metavar="FILE", help="for the outlook task: also write its reliability plot"
     )
@@ -74,7 +77,7 @@ def _of_run(options: dict[str, Any]) -> dict[str, Any] | None:
             measures["faithfulness"] = run.faithfulness(**scope, facts=facts, progress=True)
         if options["patterns"] and group.is_main:
             measures["patterns"] = run.patterns(**scope, rules=options["rules"], progress=True)
-        ranking = {key: options[key] for key in (*_FOR_RANKING, "history", "task", "within")}
+        ranking = {key: options[key] for key in (*_FOR_RANKING, "history", "task", "within", "latest")}
         result = run.evaluate(**ranking, progress=group.is_main) | measures
     return result if group.is_main else None
 
@@ -98,7 +101,7 @@ def _of_table(options: dict[str, Any]) -> dict[str, Any]:
         raise UserError("A window is for the outlook task. Add --task outlook.")
     table = read_data({"run": options["run"], "device": options["device"], **_reading(options)})
     if is_outlook:
-        return table.backtest_outlook(options["within"], options["split"], progress=True)
+        return table.backtest_outlook(options["within"], options["split"], True, options["latest"])
     return table.evaluate(**{key: options[key] for key in _FOR_RANKING}, progress=True)
 
 
@@ -112,8 +115,13 @@ def main(arguments: Sequence[str]) -> None:
     options = _parser().read(arguments)
     options["patterns"] |= options["rules"] is not None
     page, is_outlook = target(options["html"], ".html", ".htm"), options["task"] == "outlook"
-    if page and not is_outlook:
-        raise UserError("--html is for --task outlook. Add that, or leave it out.")
+    for_outlook = {
+        "--html": page,
+        "--latest": options["latest"] is not None,
+        "--split all": options["split"] == "all",
+    }
+    for flag in (flag for flag, is_given in for_outlook.items() if is_given and not is_outlook):
+        raise UserError(f"{flag} is for --task outlook. Add that, or leave it out.")
     if options["facts"] is not None and not options["faithfulness"]:
         raise UserError("--facts is for --faithfulness. Add that, or leave it out.")
     result = _of_table(options) if holds_data(checked_path(options["run"], "RUN")) else _of_run(options)
@@ -126,7 +134,7 @@ def main(arguments: Sequence[str]) -> None:
     if options["json"]:
         return print_json(result)
     from tkgrl.forecasts.faithfulness import faithfulness_text  # These need torch, which --help should not.
-    from tkgrl.reports.outlook_text import backtest_text
+    from tkgrl.reports.backtest_text import backtest_text
 
     texts = [backtest_text(result) if is_outlook else metrics_table(result, in_parts=True)]
     if options["misses"]:

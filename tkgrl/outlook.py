@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from tkgrl._utils import limits
 from tkgrl._utils.errors import UserError
 from tkgrl._utils.files import checked_path
-from tkgrl._utils.progress import say
 from tkgrl.cli.command import Parser, command, print_as_utf8, print_json, save_text, target
 from tkgrl.cli.forecasting import (
     add_newer_events,
@@ -51,11 +50,9 @@ def _parser() -> Parser:
     )
     group.add_argument("--sum", metavar="COLUMN", help="also forecast the sum of this amount")
     parser.add_argument("--paths", type=int, metavar="K", help="paths to show for each event of an agent")
-    parser.add_argument(
-        "--html", metavar="FILE", help="also write a brief, with a backtest, that works offline"
-    )
-    saved = "score an outlook that --json saved against the events that followed"
-    parser.add_argument("--check", metavar="SAVED.json", help=saved)
+    parser.add_argument("--html", metavar="FILE", help="also write a brief: one page that works offline")
+    saved = "score an outlook that --json saved against the events that followed; several give a scorecard"
+    parser.add_argument("--check", nargs="+", action="extend", metavar="SAVED.json", help=saved)
     add_newer_events(parser)
     parser.add_argument("--format", choices=("table", "json", "csv", "html"), help="default: table")
     add_json(parser)
@@ -85,20 +82,18 @@ def main(arguments: Sequence[str]) -> None:
         if options[name] is not None:
             limits.check_count(name, options[name], 1, most)
     from tkgrl.outlooks.checking import read_outlook  # These need torch, which --help should not.
-    from tkgrl.reports.outlook_text import check_text, write_check_csv
 
-    saved = read_outlook(options["check"]) if options["check"] else None
+    saved = list(map(read_outlook, options["check"] or ()))
     with opened(options) as predictor:
+        if saved:
+            return _print_check(predictor, saved, form)
+        if page or form == "html":
+            _write_brief(predictor, question | of_totals, page, form)
+        if form == "html":
+            return None
         if of_totals:
-            return _print_totals(predictor, question | of_totals, form, page)
-        if saved is None:
-            return _print_outlook(predictor, question, form, page)
-
-        check = predictor.check_outlook(saved)
-        if form == "csv":
-            print_as_utf8()
-            return write_check_csv(check, sys.stdout)
-        return print_json(check) if form == "json" else print(check_text(check))
+            return _print_totals(predictor, question | of_totals, form)
+        return _print_outlook(predictor, question, form)
 
 
 def _prepare_totals(options: dict[str, Any], question: dict[str, Any]) -> None:
@@ -115,46 +110,51 @@ def _prepare_totals(options: dict[str, Any], question: dict[str, Any]) -> None:
         options["keep"] = list(dict.fromkeys([*listed(options.get("keep", [])), *own]))
 
 
-def _print_totals(predictor: "Predictor", question: dict[str, Any], form: str, page: Path | None) -> None:
-    from tkgrl.reports.page import totals_page
+def _print_check(predictor: "Predictor", saved: list[Any], form: str) -> None:
+    from tkgrl.reports.backtest_text import check_text, scorecard_text, write_check_csv
+
+    is_one = len(saved) == 1
+    result = predictor.check_outlook(saved[0] if is_one else saved)
+    if form == "csv":
+        print_as_utf8()
+        return write_check_csv([result] if is_one else result["checks"], sys.stdout)
+    return print_json(result) if form == "json" else print((check_text if is_one else scorecard_text)(result))
+
+
+def _write_brief(predictor: "Predictor", question: dict[str, Any], page: Path | None, form: str) -> None:
+    from tkgrl.reports.page import brief_page
+
+    html = brief_page(predictor.brief(**question, progress=True), predictor.origin)
+    if page:
+        save_text(html, page)
+    if form == "html":
+        print_as_utf8()
+        say_cautions(predictor.dataset.cautions)
+        print(html)
+
+
+def _print_totals(predictor: "Predictor", question: dict[str, Any], form: str) -> None:
     from tkgrl.reports.totals_text import SHOWN, totals_text, write_totals_csv
 
     # A person is shown a few groups, and is told of any others that stand out.
     top = question.pop("top", None)
-    totals = predictor.totals(**question, top=None if form in ("table", "html") else top)
-    if page or form == "html":
-        html = totals_page(totals, f"Forecast from {predictor.dataset.label}, with tkgrl.")
-    if page:
-        save_text(html, page)
+    totals = predictor.totals(**question, top=None if form == "table" else top)
     if form == "table":
         return print(totals_text(totals, top or SHOWN))
     print_as_utf8()
     say_cautions(totals.cautions)
-    if form == "csv":
-        return write_totals_csv(totals, sys.stdout)
-    return print_json(totals.to_dict()) if form == "json" else print(html)
+    return write_totals_csv(totals, sys.stdout) if form == "csv" else print_json(totals.to_dict())
 
 
-def _print_outlook(predictor: "Predictor", question: dict[str, Any], form: str, page: Path | None) -> None:
-    from tkgrl.reports import outlook_text
-    from tkgrl.reports.page import brief_page
+def _print_outlook(predictor: "Predictor", question: dict[str, Any], form: str) -> None:
+    from tkgrl.reports.outlook_text import write_outlook_csv
 
-    if form != "table":
-        print_as_utf8()
-        say_cautions(predictor.dataset.cautions)
-    if page or form == "html":
-        whole = predictor.brief(**question, progress=True)
-        html = brief_page(whole, predictor.origin)
-        if whole.backtest:
-            say(f"In the backtest: {' '.join(whole.backtest['verdict'])}")
-        if page:
-            save_text(html, page)
-        if form == "html":
-            return print(html)
     outlook = predictor.outlook(**question, progress=True)
-    if form == "csv":
-        return outlook_text.write_outlook_csv(outlook, sys.stdout)
-    return print_json(outlook.to_dict()) if form == "json" else print(outlook)
+    if form == "table":
+        return print(outlook)
+    print_as_utf8()
+    say_cautions(predictor.dataset.cautions)
+    return write_outlook_csv(outlook, sys.stdout) if form == "csv" else print_json(outlook.to_dict())
 
 
 if __name__ == "__main__":

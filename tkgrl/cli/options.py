@@ -69,8 +69,10 @@ def add_dataset(parser: Parser) -> None:
     parser.add_argument("--dataset", nargs="+", action="extend", metavar="NAME_OR_PATH", help=data)
 
 
-def add_protocol(parser: Parser) -> None:
-    parser.add_argument("--split", choices=("valid", "test"), default="test", help="default: test")
+def add_protocol(parser: Parser, *more_splits: str) -> None:
+    parser.add_argument(
+        "--split", choices=("valid", "test", *more_splits), default="test", help="default: test"
+    )
     removed = (
         "remove the other true answers of the same time (default), none, those of any time, or as TGB does"
     )

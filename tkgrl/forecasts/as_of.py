@@ -1,6 +1,6 @@
 """Answering from a dataset that lacks later names, since that a name will appear is the future too."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Generic, Self, TypeVar
 
@@ -156,6 +156,23 @@ class Renumbered(Predictor):
         wider = with_more_names(self.dataset, *numbering.vocabularies(table))
         return self._renumbered(wider, self.dataset.num_steps, numbering)
 
+    def in_own_ids(self, table: Dataset, queries: Ints) -> tuple[Self, Ints]:
+        """One that can be asked the `queries` of `table`, and those in its ids."""
+        subjects, relations, steps = queries.T
+        inverse, relations = np.divmod(relations, table.num_relations)
+        wider = self.asked_about(table, subjects, relations)
+        entity_ids, relation_ids = wider.numbering.new_ids(table)
+        relations = relation_ids[relations] + inverse * wider.dataset.num_relations
+        return wider, np.column_stack([entity_ids[subjects], relations, steps])
+
+    def scores_for(self, table: Dataset, queries: Ints) -> Iterator[tuple[slice, Floats]]:
+        """For slices of the `queries` of `table`, and its entities. An unknown one gets minus infinity."""
+        wider, translated = self.in_own_ids(table, queries)
+        for batch, part in wider._scored_batches(translated, None):
+            scores = np.full((len(part), table.num_entities), -np.inf, dtype=part.dtype)
+            scores[:, wider.numbering.entities] = part
+            yield batch, scores
+
     def _renumbered(self, data: Dataset, since: int, numbering: Numbering) -> Self:
         newer = self._with_facts(data, since)
         newer.numbering = numbering
@@ -197,6 +214,10 @@ class AsOf(Predictor):
             ids[1] = inverse * earlier.dataset.num_relations
             example = np.append(entity_ids[example[:2]], example[QUERY_STEP])
         return earlier, Question(ids, question.for_relation, example)
+
+    def _scores_as_of(self, queries: Ints) -> Iterator[tuple[slice, Floats]]:
+        known = self._as_of(int(queries[0, QUERY_STEP]))
+        return super()._scores_as_of(queries) if known is None else known.scores_for(self.dataset, queries)
 
     def _scores(self, question: Question) -> Floats:
         if (known := self._as_of(question.step)) is None:

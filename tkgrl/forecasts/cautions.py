@@ -9,9 +9,9 @@ from tkgrl._utils.errors import DataWarning, quoted, spelled
 from tkgrl.data.columns import RELATION, STEP
 from tkgrl.data.dataset import Dataset
 from tkgrl.data.graph.history import History
+from tkgrl.outlooks.looking_back import thin_step
 
 _USUAL_GAPS, _LEAST_STALE_STEPS = 0.95, 3
-_COMPARED_STEPS, _BUSY_STEP = 14, 6
 _LONG_SHARE = 0.1  # Of the history.
 
 
@@ -33,29 +33,20 @@ class Cautions:
         return tuple(cautions)
 
     def thin_last_step(self, step: int) -> str | None:
-        """In words, if the data ends before `step` with far fewer events than in any step just before."""
-        end = self._data.forecast_step
-        steps = self._history.facts()[:, STEP]
-        *usual, last = np.diff(np.searchsorted(steps, np.arange(max(end - 1 - _COMPARED_STEPS, 0), end + 1)))
-        if (
-            self.latest_step(step) != end - 1
-            or len(usual) < _LEAST_STALE_STEPS
-            or min(usual) < _BUSY_STEP
-            or 2 * last >= min(usual)
-        ):
+        """In words, if the latest step before `step` has far fewer events than any step just before it."""
+        latest = self.latest_step(step)
+        if (counts := thin_step(self._history.facts()[:, STEP], latest + 1)) is None:
             return None
         return (
-            f"The last step, {self._data.timeline.label(end - 1)}, has {last:,} event(s), where those before "
-            f"it have at least {min(usual):,}."
+            f"The last step, {self._data.timeline.label(latest)}, has {counts[0]:,} event(s), where those "
+            "before "
+            f"it have at least {counts[1]:,}."
         )
 
     def about_last_step(self, step: int) -> list[str]:
         """A caution if the last step looks incomplete."""
-        remedy = (
-            "If it is incomplete the chances are too low: start the window there, with "
-            f"{spelled('--time', 'time')}."
-        )
-        return [f"{thin} {remedy}"] if (thin := self.thin_last_step(step)) else []
+        thin = self.thin_last_step(step)
+        return [f"{thin} It may be incomplete, so it is not read as a fall."] if thin else []
 
     def about_habit(self, entity: int, relation: int | None, step: int) -> list[str]:
         """Whether `entity` has long been silent, or never or not lately had `relation`, before `step`."""

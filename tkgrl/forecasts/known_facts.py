@@ -14,9 +14,7 @@ from tkgrl.forecasts.cautions import Cautions
 from tkgrl.forecasts.track_records import TrackRecords
 from tkgrl.interfaces.forecaster import Forecaster
 from tkgrl.interfaces.training import Scorer
-from tkgrl.outlooks.fitting import cached_chances
 from tkgrl.outlooks.occurrences import Occurrences
-from tkgrl.outlooks.origin import Chances
 
 
 class KnownFacts:
@@ -62,10 +60,6 @@ class KnownFacts:
     def track_records(self) -> TrackRecords:
         return self.once("track records", lambda: TrackRecords(self.history, self._dataset.entities))
 
-    def chances(self, model: Forecaster) -> Chances:
-        """Those of `model`, which was trained on this dataset's own splits."""
-        return self.once(f"chances {id(model)}", lambda: cached_chances(model, self._dataset))
-
     def scorer(self, task: Task, model: Forecaster) -> Scorer | None:
         """The task's own way for `model` to answer from these facts, if it has one."""
         return self.once(f"scorer {id(model)}", lambda: task.scorer(model, self._facts))
@@ -89,7 +83,7 @@ class KnownFacts:
         """What `build` makes of these facts, kept under `name`."""
         with self._lock:
             building = self._locks.setdefault(name, Lock())
-        with building:  # So that fitting an outlook holds up nothing else.
+        with building:  # So that a slow view holds up nothing else.
             if name not in self._built:
                 self._built[name] = build()
             return self._built[name]

@@ -4,6 +4,7 @@ import copy
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,13 +12,13 @@ from numpy.typing import ArrayLike
 
 from tkgrl._utils import limits
 from tkgrl._utils.arrays import Floats, Ints, distinct_queries
-from tkgrl._utils.errors import DataWarning, UserError, choose, quoted
+from tkgrl._utils.errors import DataWarning, UserError, quoted
 from tkgrl._utils.progress import showing
 from tkgrl._utils.tensors import Scores, as_numpy
 from tkgrl.data.columns import ENDS, OBJECT, QUERY_STEP, STEP, SUBJECT, TRIPLE
 from tkgrl.data.dataset import Dataset, check_dated
 from tkgrl.data.graph.history import History
-from tkgrl.data.graph.splits import view_of, without_strays
+from tkgrl.data.graph.splits import view_of
 from tkgrl.data.newer import changed_by_events
 from tkgrl.data.tables.options import FOR_TRAINING, TableOptions
 from tkgrl.data.timeline import Time
@@ -25,7 +26,7 @@ from tkgrl.evaluation.ranks import scored_batches
 from tkgrl.evaluation.tasks.base import task_named
 from tkgrl.evaluation.tasks.time import INTERVAL, checked_hazard, wait_quantiles
 from tkgrl.forecasts.answerer import Answerer
-from tkgrl.forecasts.evidence import Query
+from tkgrl.forecasts.evidence import Answer, Query
 from tkgrl.forecasts.explaining import check_gives
 from tkgrl.forecasts.forecast import Forecast, TimeForecast
 from tkgrl.forecasts.known_facts import KnownFacts
@@ -37,19 +38,20 @@ from tkgrl.interfaces.forecaster import Forecaster, Names
 from tkgrl.interfaces.growth import with_names
 from tkgrl.interfaces.paths import FACTS_SHOWN, GivesOneShotPaths, GivesPaths, GivesRelationPaths
 from tkgrl.interfaces.training import Scorer
-from tkgrl.outlooks.backtest import window_starts
-from tkgrl.outlooks.checking import checked_against, read_outlook
-from tkgrl.outlooks.origin import Chances, ForecastOrigin, timing
+from tkgrl.outlooks.checking import checked_against, read_outlook, running_scorecard
+from tkgrl.outlooks.earlier import Chances
 from tkgrl.outlooks.outlook import Brief, Outlook
 from tkgrl.outlooks.outlook import Changes as OutlookChanges
 from tkgrl.outlooks.questions import (
     Named,
     Window,
     backtest_result,
-    chances_fitted_on,
+    backtest_windows,
     event_filters,
+    narrowed_to,
     window_length,
 )
+from tkgrl.outlooks.scorecard import scorecard
 from tkgrl.outlooks.search import EventFilter
 from tkgrl.outlooks.totals.grouping import group_columns
 from tkgrl.outlooks.totals.questions import TotalsQuestion, totals_for
@@ -57,13 +59,13 @@ from tkgrl.outlooks.totals.results import Totals
 from tkgrl.outlooks.windows import WindowLength
 
 _BRIEF_PATHS = 2
+_FEWEST_WINDOWS = 3
 
 
 class Predictor:
     """Answers questions from a dataset's facts. Any number of threads may share one.
 
     `models` holds, for each first step, the model that answers from then on: one that never saw it.
-    What an outlook needs is fitted on first use, and kept in `$TKGRL_CACHE` or else the user's cache folder.
     """
 
     agent = "forecaster"
@@ -173,7 +175,7 @@ class Predictor:
             object: Towards whom.
             time: The first step at which it could happen. By default the one after the last fact.
             within: That number of steps, or text such as `4w`. By default as many as in validation.
-            progress: Report on standard error, if the outlook's chances have yet to be fitted.
+            progress: Report on standard error.
         """
         data = self.dataset
         check_dated(data, "A forecast of a time")
@@ -196,11 +198,12 @@ class Predictor:
         if isinstance(model, GivesTimes):
             hazard = checked_hazard(model, self._known.history.until(step), event)
         else:
+            if self._known.cautions.latest_step(step) < 0:
+                raise too_early()
             with showing(progress):
-                origin = self._origin(step)
+                origin = self._chances.origin(step, within)
             estimates = origin.estimates(event[:, TRIPLE])
-            hazard = timing(origin.chances, estimates)
-            chance = float(origin.chance(estimates, within)[0])
+            hazard, chance = origin.timing(estimates), float(origin.chance(estimates, within)[0])
         [waits] = wait_quantiles(hazard, np.array([within]))
         earliest, median, latest, horizon, first = (
             data.timeline.label(step + wait - 1) for wait in (*waits, within, 1)
@@ -209,8 +212,6 @@ class Predictor:
             data.entities[start], data.relations[relation_id], data.entities[event[0, OBJECT]], first
         )
         hindsight = self._learned_from(step)
-        if not hindsight and chance is not None:
-            hindsight = chances_fitted_on(step, self.without_events.dataset)
         of_history = self._known.cautions.warn(event[0, ENDS], step, 3)
         cautions = (*self._standing, *self._data_cautions, *of_history, *hindsight)
         return TimeForecast(query, median, earliest, latest, INTERVAL, horizon, cautions, chance)
@@ -300,7 +301,7 @@ class Predictor:
             raise UserError("Changes are for one list. Leave out each or since.")
         events = self._event_filters(subject, relation, object, new_only, top, paths, each)
         with showing(progress):
-            window = self._window(within, time, events)
+            window = self._judged(self._window(within, time, events))
             changes = self._changes(window, within, since, events, top)
             return self._warned(replace(window.likeliest(events, top, paths), changes=changes))
 
@@ -316,8 +317,10 @@ class Predictor:
         paths: int | None = None,
         progress: bool = False,
         since: Time | None = None,
+        by: str | Sequence[str] | None = None,
+        sum: str | None = None,
     ) -> Brief:
-        """An outlook with its rising, falling and first-time events, and a backtest of all events.
+        """An outlook with its totals, and its rising, falling and first-time events.
 
         Args:
             within: As in `outlook`.
@@ -329,24 +332,45 @@ class Predictor:
             top: How many events to give in each list.
             paths: How many paths to give for each event. By default two, for an agent.
             progress: Report on standard error.
-            since: As in `outlook`.
+            since: As in `outlook`. By default one window earlier.
+            by: As in `totals`. By default the relation, or the subject if there is only one relation.
+            sum: As there.
         """
         if paths is None and isinstance(self._model_at(0), GivesPaths):
             paths = _BRIEF_PATHS
         events = self._event_filters(subject, relation, object, new_only, top, paths)
         with showing(progress):
             window = self._window(within, time, events)
+            if since is None and window.start - 2 * window.within >= window.known.steps[0]:
+                length = window_length(within, self.without_events.dataset, self.task)[0]
+                since = self.dataset.timeline.label(int(length.bounds(window.start, np.array([-1]))[0]))
+            totals = self._totals_of_brief(window, within, by, sum, since)
+            window = self._judged(window)
             changes = self._changes(window, within, since, events, top)
             likeliest = replace(window.likeliest(events, top, paths), changes=changes)
             first_time = window.likeliest([each._replace(new_only=True) for each in events], top, paths)
-        result = None
-        if window_starts(without_strays(self.without_events.dataset, "test"), window.within):
-            result = self.backtest_outlook(window.within, progress=progress)
-        else:
-            untested = "The test period is shorter than this window, so there is no backtest."
-            likeliest = replace(likeliest, cautions=(*likeliest.cautions, untested))
         rising, falling = window.rising(events, top, paths), window.falling(events, top, None)
-        return Brief(self._warned(likeliest), rising, first_time, result, falling)
+        narrowed = narrowed_to(self.dataset, events)
+        backtest = partial(self._backtest_if_any, within)
+        return Brief(self._warned(likeliest), rising, first_time, falling, totals, narrowed, backtest)
+
+    def _totals_of_brief(
+        self, window: Window, within: int | str | None, by: Any, amount: str | None, since: Time | None
+    ) -> Totals | None:
+        """Totals that were not asked for are left out where there are none to give."""
+        data = self.dataset
+        question = partial(self.totals, within, time=data.timeline.label(window.start), since=since)
+        if by is not None or amount is not None:
+            return question(by=by, sum=amount)
+        try:
+            return question(by="subject" if data.num_relations == 1 else "relation")
+        except UserError:
+            return None
+
+    def _backtest_if_any(self, within: int | str | None) -> dict[str, Any] | None:
+        data = self.without_events.dataset
+        fits = backtest_windows(data, window_length(within, data, self.task)[0], "test", None)
+        return self.backtest_outlook(within) if fits else None
 
     def totals(
         self,
@@ -400,35 +424,43 @@ class Predictor:
         return self.dataset
 
     def backtest_outlook(
-        self, within: int | str | None = None, split: str = "test", progress: bool = False
+        self,
+        within: int | str | None = None,
+        split: str = "test",
+        progress: bool = False,
+        latest: int | None = None,
     ) -> dict[str, Any]:
-        """Set outlooks beside what happened, and beside simple rules, in up to 48 windows of a split.
+        """Set outlooks beside what happened, and beside simple rules, from up to 48 origins.
 
         Returns `{split: metrics, "verdict": sentences, "protocol": ...}`, as `evaluate(task="outlook")` does.
 
         Args:
             within: The length of a window, as in `outlook`.
-            split: `test`, or `valid`, on which the chances were calibrated.
+            split: The period that the windows are spread over: `test`, `valid`, or `all` of the history.
             progress: Report on standard error.
+            latest: Take only so many windows, from the end of that period.
         """
-        choose("split", split, ("valid", "test"))
         saved = self.without_events
         length, cautions = window_length(within, saved.dataset, self.task)
         for caution in cautions:
             warnings.warn(caution, DataWarning, stacklevel=2)
         with showing(progress):
-            return backtest_result(
-                self.agent, saved._outlook_model(0), self._chances, saved.dataset, split, length.steps
-            )
+            result = backtest_result(self.agent, saved._chances, saved.dataset, length, split, latest)
+        if hindsight := saved._learned_from(saved.dataset.timeline.step(result["protocol"]["from"])):
+            result["cautions"] = [*result.get("cautions", ()), *hindsight]
+        return result
 
     def check_outlook(self, saved: Any) -> dict[str, Any]:
         """Score an outlook against the events that followed, which this run or its newer events must hold.
 
         Returns its `events`, each with whether it `happened`, and the `brier` score beside the base rates'.
+        For a list it returns a scorecard: those sums over all, their `checks`, and how many are `open`.
 
         Args:
-            saved: An `Outlook`, its `to_dict()`, or a file of that as JSON.
+            saved: An `Outlook`, its `to_dict()`, or a file of that as JSON. Or a list of those.
         """
+        if isinstance(saved, list | tuple):
+            return running_scorecard(list(map(read_outlook, saved)), self.dataset, self._known.occurrences)
         return checked_against(read_outlook(saved), self.dataset, self._known.occurrences)
 
     def score(self, queries: ArrayLike, history: ArrayLike | None = None) -> Floats:
@@ -647,13 +679,23 @@ class Predictor:
         )
         return replace(forecast, query=replace(forecast.query, relation=label))
 
-    def _outlook_model(self, step: int) -> Forecaster:
-        """The one whose distributions are turned into chances from `step` on."""
-        return self._model_at(step)
-
+    @property
     def _chances(self) -> Chances:
-        saved = self.without_events
-        return saved._known.chances(saved._outlook_model(0))
+        known, minutes = self._known, self.dataset.timeline.step_minutes
+        return known.once("chances", lambda: Chances(known.history, minutes, self._scores_as_of))
+
+    def _scores_as_of(self, queries: Ints) -> Iterator[tuple[slice, Floats]]:
+        """For slices of `queries`, which are of one step, as `predict` would answer them."""
+        return self._scored_batches(queries, None)
+
+    def _explained(self, step: int, triple: Ints, paths: int) -> Answer:
+        """The object of `triple`, as an answer for its subject and relation."""
+        question = Question(np.append(triple[:OBJECT], step))
+        selection = Selection(1, paths, (self.dataset.entities[triple[OBJECT]],))
+        with warnings.catch_warnings(
+            action="ignore", category=DataWarning
+        ):  # They are not about the outlook.
+            return self._answer(question, selection, None).answers[0]
 
     def _event_filters(
         self,
@@ -671,14 +713,6 @@ class Predictor:
             check_gives(self._model_at(0), GivesPaths, "Leave out paths.")
         return event_filters(self.dataset, subject, relation, object_, new_only, each)
 
-    def _origin(self, step: int) -> ForecastOrigin:
-        """A gap after the last fact is not taken for a silence, so a later step is seen from that end."""
-        chances = self._chances()
-        if step > self._default_step:
-            step = max(self._known.cautions.latest_step(step) + 1, self._default_step)
-        model = self._outlook_model(step)
-        return ForecastOrigin(chances, model, chances.rates.traces(self._known.history, model.names), step)
-
     def _window(self, within: int | str | None, time: Time | None, events: list[EventFilter]) -> Window:
         data, known, saved = self.dataset, self._known, self.without_events.dataset
         length, cautions = window_length(within, saved, self.task)
@@ -687,7 +721,6 @@ class Predictor:
         data.timeline.label(start + steps - 1)  # Refuses a window that ends after the calendar does.
         if known.cautions.latest_step(start) < 0:
             raise too_early()
-        origin = self._origin(start)
 
         named = dict.fromkeys(
             entity for each in events for entity in (each.subject, each.object) if entity is not None
@@ -700,15 +733,20 @@ class Predictor:
         elif data.asked_relations:
             trained = ", ".join(quoted(data.relations[relation]) for relation in data.asked_relations)
             cautions.append(f"The model was trained only for {trained}, so other events are guesses.")
-        longest = int(origin.chances.edges[-1])
-        if steps > 2 * longest:
+        if _FEWEST_WINDOWS * steps > (span := start - int(known.history.facts()[0, STEP])):
             cautions.append(
-                f"The longest window that could be validated is {data.timeline.duration(longest)}. "
-                "These chances are extrapolated from that, and are probably too high."
+                f"The history is only {data.timeline.duration(span)}, so chances for a window this long are "
+                "rough."
             )
-        cautions += chances_fitted_on(start, saved)
-        all_cautions = (*self._standing, *self._data_cautions, *cautions)
-        return Window(origin, data, known.occurrences, known.track_records, start, steps, all_cautions)
+        all_cautions = (*self._standing, *self._data_cautions, *cautions, *self._learned_from(start))
+        return Window(
+            self._chances.origin(start, steps), data, partial(self._explained, start), steps, all_cautions
+        )
+
+    def _judged(self, window: Window) -> Window:
+        return replace(
+            window, scorecard=scorecard(self._chances, window.start, window.within, self.dataset.timeline)
+        )
 
     def _changes(
         self,

@@ -135,7 +135,7 @@ class Untrained(AsOf):
 
     @property
     def model(self) -> PathSum:
-        """The `Forecaster` of its outlooks, which is adapted to the whole table."""
+        """The pretrained `Forecaster`, adapted to the whole table."""
 
         def adapt() -> Forecaster:
             if self is not self.without_events:
@@ -186,7 +186,8 @@ class Untrained(AsOf):
 
         def translated(queries: Ints) -> tuple[Adapted, Ints]:
             """All steps up to the next adaptation share one history."""
-            return table._in_known_ids(queries, int(ends[ends > queries[0, QUERY_STEP]].min()) - 1)
+            known = table._as_of(int(ends[ends > queries[0, QUERY_STEP]].min()) - 1)
+            return known.in_own_ids(table.dataset, queries)
 
         with showing(progress):
             metrics = details.measure(AsForecast(cast(PathSum, table._model_at(0)), translated))
@@ -213,9 +214,6 @@ class Untrained(AsOf):
         if again.fingerprint != data.fingerprint:
             raise UserError(f"{data.name} has changed since it was read. Read it again.")
         return again
-
-    def _outlook_model(self, step: int) -> Forecaster:
-        return self.model
 
     def _with_facts(self, data: Dataset, since: int) -> Self:
         newer = super()._with_facts(data, since)
@@ -263,20 +261,9 @@ class Untrained(AsOf):
         for start, end in pairwise([*firsts, len(queries)]):
             if start == end:
                 continue
-            adapted, translated = self._in_known_ids(queries[start:end], int(queries[end - 1, QUERY_STEP]))
-            for batch, part in adapted._scored_batches(translated, None):
-                scores = np.full((len(part), table.num_entities), -np.inf, dtype=part.dtype)
-                scores[:, adapted.numbering.entities] = part
+            known = self._as_of(int(queries[end - 1, QUERY_STEP]))
+            for batch, scores in known.scores_for(table, queries[start:end]):
                 yield slice(start + batch.start, start + batch.stop), scores
-
-    def _in_known_ids(self, queries: Ints, last: int) -> tuple[Adapted, Ints]:
-        """What answers at the step `last`, and `queries` in its ids. They share one adaptation."""
-        table, (subjects, relations, steps) = self.dataset, queries.T
-        inverse, relations = np.divmod(relations, table.num_relations)
-        adapted = self._as_of(last).asked_about(table, subjects, relations)
-        entity_ids, relation_ids = adapted.numbering.new_ids(table)
-        relations = relation_ids[relations] + inverse * adapted.dataset.num_relations
-        return adapted, np.column_stack([entity_ids[subjects], relations, steps])
 
 
 def _steps_of_growth(data: Dataset) -> Ints:

@@ -1,165 +1,89 @@
-"""The backtest: from several origins, rank all triples beside simple rules, and see which happened."""
+"""The backtest: from rolling origins, rank all triples beside simple rules, and see which happened."""
 
-from collections.abc import Callable
-from functools import partial
-from itertools import pairwise
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from tkgrl._utils.arrays import Bools, Floats, Ints, unique_rows
+from tkgrl._utils.arrays import Bools, Ints
 from tkgrl._utils.progress import bar
-from tkgrl.data.columns import (
-    ENDS,
-    OBJECT,
-    RELATION,
-    STEP,
-    SUBJECT_RELATION,
-)
-from tkgrl.data.dataset import Dataset
-from tkgrl.data.graph.splits import split_history, without_strays
+from tkgrl.data.columns import ENDS
 from tkgrl.evaluation.metrics import standard_error
-from tkgrl.evaluation.resampling import margin
-from tkgrl.interfaces.forecaster import Forecaster
-from tkgrl.outlooks.occurrences import Occurrences
-from tkgrl.outlooks.origin import Chances, ForecastOrigin
-from tkgrl.outlooks.search import BUDGET, EventFilter, largest_products, likeliest
+from tkgrl.outlooks.earlier import Chances
+from tkgrl.outlooks.occurrences import NEVER, Occurrences
+from tkgrl.outlooks.rules import LISTED, Ranking, rankings_by_rules
+from tkgrl.outlooks.scoring import WINDOWS, RuleErrors, against_rules, average_precision, reliability
+from tkgrl.outlooks.search import BUDGET, EventFilter, likeliest
 
-LISTED = 50_000  # Events in a ranking.
-# From the facts before a step, triples [n, 3] with the likeliest first.
-Ranking = Callable[[Occurrences, int], Ints]
-_Decay = Callable[[Floats], Floats]
-ABOUT = {
-    "exponential": "a count with exponential decay",
-    "power-law": "a count with power-law decay",
-    "last-window": "as in the last window",
-    "popular": "busy subjects and popular objects",
-}
-
-BANDS = (0.01, 0.03, 0.1, 0.3, 0.5, 1.0)
-_MOST_WINDOWS = 48
-_TUNING_WINDOWS = 12
+MOST_WINDOWS = 48
 _QUERIES = 4 * BUDGET
 _Scores = dict[str, float]
 
-_FEW_EVENTS, _BAND_EVENTS = 30, 30
-_FEWEST_EVENTS = 5  # It takes few to see that every event has a new name.
-_USELESS = 0.05  # The share of the top ten that happened.
-_MOST, _MISJUDGED = 0.5, 0.1
+
+def window_starts(start: int, end: int, within: int) -> list[int]:
+    """Evenly spread from the step `start` to before `end`, for windows that do not overlap. None may fit."""
+    return (
+        np.linspace(start, end - within, np.clip((end - start) // within, 0, MOST_WINDOWS))
+        .astype(int)
+        .tolist()
+    )
 
 
-def baselines(within: int) -> dict[str, list[Ranking]]:
-    """For each rule, its forms under each setting that is tried."""
+def backtest(chances: Chances, windows: Sequence[tuple[int, int]]) -> dict[str, Any]:
+    """The metrics for `windows`, each a first step and a length.
 
-    def halving(life: float) -> _Decay:
-        return lambda age: 0.5 ** np.minimum(age / (life * within), 400)
+    Those of a ranking are means over the windows in which anything happened.
+    """
+    known, (first, length) = chances.pasts.known, windows[0]
+    before = [start for start in range(first - WINDOWS * length, first, length) if start > known.steps[0]]
+    rankings = _tuned(known, before, length)
+    by_rules = [_rule_errors(known, start, length) for start in before]
+    first_steps = np.full(chances.pasts.entities, NEVER)
+    np.minimum.at(first_steps, known.triples[:, ENDS].ravel(), known.first_step.repeat(2))
 
-    def falling(power: float) -> _Decay:
-        return lambda age: age**-power
-
-    lives = [halving(life) for life in (1 / 16, 1 / 4, 1, 4, 16, 64, 256)]
-    return {
-        "exponential": [partial(_counted, decay) for decay in lives],
-        "power-law": [partial(_counted, falling(power)) for power in (0.25, 0.5, 0.75, 1, 1.5)],
-        "last-window": [partial(_counted, lambda age: np.where(age <= within, 1 + 1e-6 / age, 0))],
-        "popular": [partial(_popular, decay) for decay in lives[1:6]],
-    }
-
-
-def _weights(decay: _Decay, known: Occurrences, step: int) -> Floats:
-    """The decayed count of each triple."""
-    past = known.between(0, step)
-    weights = decay((step - known.facts[past, STEP]).astype(float))
-    return np.bincount(known.numbers[past], weights, len(known.triples)).astype(float)
-
-
-def _counted(decay: _Decay, known: Occurrences, step: int) -> Ints:
-    counts = _weights(decay, known, step)
-    return known.triples[np.argsort(-counts, kind="stable")[: min(LISTED, np.count_nonzero(counts))]]
-
-
-def _popular(decay: _Decay, known: Occurrences, step: int) -> Ints:
-    """By the count of the subject and relation, times the object's share of the relation."""
-    counts = _weights(decay, known, step)
-    triples, counts = known.triples[counts > 0], counts[counts > 0]
-    if not len(counts):
-        return triples
-    doers, of_doer = unique_rows(triples[:, SUBJECT_RELATION])
-    targets, of_target = unique_rows(triples[:, [RELATION, OBJECT]])
-    first = np.bincount(of_doer, counts).astype(float)
-    second = np.bincount(of_target, counts) / np.bincount(triples[:, RELATION], counts)[targets[:, 0]]
-    rows, columns = largest_products(first, second, LISTED, (doers[:, 1], targets[:, 0]))
-    order = np.argsort(-first[rows] * second[columns], kind="stable")
-    return np.column_stack([doers[rows[order]], targets[columns[order], 1]])
-
-
-def window_starts(facts: Ints, within: int, most: int = _MOST_WINDOWS) -> list[int]:
-    """Evenly spread over the period of `facts`, for windows that do not overlap. None may fit."""
-    start, end = int(facts[0, STEP]), int(facts[-1, STEP]) + 1
-    return np.linspace(start, end - within, min((end - start) // within, most)).astype(int).tolist()
-
-
-def backtest(chances: Chances, model: Forecaster, data: Dataset, split: str, within: int) -> dict[str, Any]:
-    """The metrics of one split. Those of a ranking are means over the windows in which anything happened."""
-    starts = window_starts(without_strays(data, split), within)
-    history = split_history(data, split)
-    known = Occurrences(history)
-    traces = chances.rates.traces(history, model.names)
-    rules = _tuned(data, known, within)
-    budget = min(_QUERIES // len(starts), BUDGET)
-    scores: dict[str, list[_Scores]] = {name: [] for name in ("model", "first_time", *rules)}
-    said = []
-    happened = []
-    counts = np.zeros(3, dtype=int)
-    with bar("backtest", len(starts), " windows") as shown:
-        for step in starts:
-            listed = likeliest(
-                ForecastOrigin(chances, model, traces, step), within, LISTED, EventFilter(), budget
-            )
+    scores: dict[str, list[_Scores]] = {name: [] for name in ("model", "first_time", *rankings)}
+    said, happened, ours, theirs, counts = [], [], [], [], np.zeros(3, dtype=int)
+    with bar("backtest", len(windows), " windows") as shown:
+        for step, within in windows:
+            origin = chances.origin(step, within)
+            listed = likeliest(origin, within, LISTED, EventFilter(), min(_QUERIES // len(windows), BUDGET))
             said.append(listed.chance)
             happened.append(hits := known.happen(listed.triples, step, within))
-            true = np.unique(known.numbers[known.between(step, step + within)])
+            true = _happening(known, step, within)
             first_times = int((known.first_step[true] >= step).sum())
-            strangers = (history.degree(known.triples[true][:, ENDS].ravel(), step) == 0).reshape(-1, 2)
-            counts += [len(true), first_times, strangers.any(axis=1).sum()]
+            strangers = (first_steps[known.triples[true][:, ENDS]] >= step).any(axis=1)
+            counts += [len(true), first_times, strangers.sum()]
             scores["model"] += _scores(hits, len(true))
             scores["first_time"] += _scores(hits[known.last_step(listed.triples, step) < 0], first_times)
-            for name, rule in rules.items():
+            for name, rule in rankings.items():
                 scores[name] += _scores(known.happen(rule(known, step), step, within), len(true))
+            # What was not listed has been given no chance, as has a first-time event by any rule.
+            ours.append(float(((listed.chance - hits) ** 2).sum() + len(true) - hits.sum()))
+            by_rules.append(_rule_errors(known, step, within))
+            theirs.append(
+                {name: error + first_times for name, error in by_rules[-1].tuned(step, by_rules).items()}
+            )
             shown.update()
-    chance = np.concatenate(said)
-    outcome = np.concatenate(happened)
     events, first_times, strangers = counts.tolist()
     return _means(scores["model"]) | {
-        "windows": len(starts),
+        "windows": len(windows),
         "events": events,
         "with_new_names": strangers,
         "first_time": _means(scores["first_time"]) | {"events": first_times},
-        "brier": float(((chance - outcome) ** 2).sum() + events - outcome.sum()) / max(events, 1),
-        "reliability": reliability(chance, outcome),
-        "baselines": {name: _means(scores[name]) | _lead(scores["model"], scores[name]) for name in rules},
+        **against_rules(ours, theirs, max(events, 1)),
+        "reliability": reliability(np.concatenate(said), np.concatenate(happened)),
+        "baselines": {name: _means(scores[name]) | _lead(scores["model"], scores[name]) for name in rankings},
     }
 
 
-def reliability(chance: Floats, happened: Bools) -> list[dict[str, float]]:
-    """For each band of chances that has events: their mean, and the share that happened."""
-    return [
-        {
-            "from": low,
-            "to": high,
-            "events": int(in_band.sum()),
-            "chance": float(chance[in_band].mean()),
-            "happened": float(happened[in_band].mean()),
-        }
-        for low, high in pairwise(BANDS)
-        if (in_band := (chance > low) & (chance <= high)).any()
-    ]
+def _happening(known: Occurrences, start: int, within: int) -> Ints:
+    """The places of the triples that occur in a window."""
+    return np.unique(known.numbers[known.between(start, start + within)])
 
 
-def average_precision(hits: Bools, true: int) -> float:
-    """Over all `true` events, so that one that is not listed counts as missed."""
-    return float((hits.cumsum() / np.arange(1, len(hits) + 1))[hits].sum() / max(true, 1))
+def _rule_errors(known: Occurrences, start: int, within: int) -> RuleErrors:
+    return RuleErrors.of(known, known.triples[known.first_step < start], start, within)
 
 
 def _scores(hits: Bools, true: int) -> list[_Scores]:
@@ -184,65 +108,15 @@ def _lead(ours: list[_Scores], theirs: list[_Scores]) -> dict[str, float | None]
     }
 
 
-def _tuned(data: Dataset, known: Occurrences, within: int) -> dict[str, Ranking]:
-    """Each baseline under its best setting on validation, with the window cut to that period if need be."""
-    length = min(within, int(np.ptp(data.valid[:, STEP])) + 1)
-    starts = window_starts(data.valid, length, _TUNING_WINDOWS)
-    true = [len(np.unique(known.numbers[known.between(step, step + length)])) for step in starts]
+def _tuned(known: Occurrences, starts: Sequence[int], within: int) -> dict[str, Ranking]:
+    """Each rule under the setting that did best in the windows at `starts`."""
+    true = [len(_happening(known, step, within)) for step in starts]
 
     def merit(rule: Ranking) -> float:
         pairs = zip(starts, true, strict=True)
         return sum(
-            average_precision(known.happen(rule(known, step), step, length), happened)
+            average_precision(known.happen(rule(known, step), step, within), happened)
             for step, happened in pairs
         )
 
-    return {name: max(forms, key=merit) for name, forms in baselines(within).items()}
-
-
-def verdict(metrics: dict[str, Any]) -> list[str]:
-    """Some sentences on the `metrics` of a backtest."""
-    events = metrics["events"]
-    if events < _FEW_EVENTS and not _FEWEST_EVENTS <= metrics["with_new_names"] == events:
-        return [f"Only {events:,} event(s) fell in the windows, too few to judge by. Try a longer window."]
-    top = metrics["precision@10"]
-    first_time = metrics["first_time"]
-    strangers = metrics["with_new_names"] / events
-    new = first_time["events"] / events
-    if top < _USELESS:
-        cause = (
-            f"{strangers:.0%} of the events had a name that had never appeared, which no history foresees."
-            if strangers > _MOST
-            else f"{new:.0%} of the events had never happened before, and the history hardly foretells those."
-            if new > _MOST
-            else "Events recur here, but too seldom for a window of this length. Try a longer one."
-        )
-        return [f"This outlook is of no use: only {top:.0%} of its top ten events happened.", cause]
-    sentences = [f"Of its top ten events, {top:.0%} happened.", _against_rules(metrics)]
-    if new > 0.1:
-        sentences.append(
-            f"{new:.0%} of what happened was the first of its kind, and of the ten likeliest such events "
-            f"{first_time['precision@10']:.0%} happened."
-        )
-    bands = [band for band in metrics["reliability"] if band["events"] >= _BAND_EVENTS]
-    worst = max(bands, key=lambda band: abs(band["chance"] - band["happened"]), default=None)
-    if worst and abs(worst["chance"] - worst["happened"]) > _MISJUDGED:
-        sentences.append(
-            f"Do not take its chances at face value: where it said {worst['chance']:.0%}, "
-            f"{worst['happened']:.0%} happened."
-        )
-    return sentences
-
-
-def _against_rules(metrics: dict[str, Any]) -> str:
-    name, rival = min(metrics["baselines"].items(), key=lambda item: item[1]["lead"])
-    figures = f"{100 * metrics['average_precision']:.1f} against {100 * rival['average_precision']:.1f}"
-    rule = f"the best simple rule ({ABOUT[name]}), with an average precision of {figures}"
-    if rival["lead_error"] is None:
-        return f"One window cannot show whether it differs from {rule}."
-    by_chance = margin(rival["lead_error"], metrics["windows"])
-    if rival["lead"] > by_chance:
-        return f"It is better than {rule}."
-    if rival["lead"] < -by_chance:
-        return f"It is worse than {rule}. Trust the rule."
-    return f"It is no better than {rule}: the difference could be chance."
+    return {name: max(forms, key=merit) for name, forms in rankings_by_rules(within).items()}

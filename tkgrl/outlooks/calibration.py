@@ -1,98 +1,136 @@
-"""The last stage: from an event's `expected` and its own hazard of returning, to the hazard that is stated.
+"""From an event's own past and its paths to its chance, by a few numbers that suit this table.
 
-It is a sum of products of powers, none of them negative, so a bound on `expected` bounds the result.
+Each edge has a logistic regression for each kind of event. It starts from fixed weights, and moves as far as
+the table's earlier windows give it reason to. No weight on the paths is negative, so a bound on what they
+could say bounds the chance.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
-import torch
-from torch import nn
 
 from tkgrl._utils.arrays import Bools, Floats, Ints
-from tkgrl._utils.tensors import as_numpy, take
+from tkgrl.outlooks.rates import SIGNS, OwnPast
 
 # The kinds of event: between strangers, a first between partners, and a repeat.
 STRANGERS, PARTNERS, REPEAT = range(3)
 
-# For each kind and term: the log of its weight, and the powers of `expected` and of the return hazard.
-_START = [
-    [[0, 1, 0], [-3, 0.7, 0]],
-    [[0, 1, 0], [-3, 0.7, 0]],
-    [[-0.7, 0.6, 0.4], [-0.7, 0.05, 0.95]],
-]
-_FLOOR = 1e-12  # A step. It keeps even an event without any basis on a clock.
-# Penalties, in nats: for leaving the start, and for a change from one edge to the next.
-_PRIOR, _SMOOTHNESS = 0.5, 10.0
-_MOST_EXAMPLES = 30_000
+_KNEES = np.array(
+    [-5.0, -2.0]
+)  # In the log of `by_paths`. Between them a first-time event's logit is a line.
+_LEAST = 1e-12
+_OWN_SHARE = 0.05  # Of a repeat's own hazard, as a floor under `by_paths`: a beam search may not reach it.
+_LEAST_SLOPE = 0.02
+_NEWTON_STEPS, _LONGEST_STEP = 6, 1.0
+# The events of one window share its luck, so however many they are, they count for at most so many coins.
+_MOST_COINS = 60.0
+
+
+class _Prior(NamedTuple):
+    weights: Floats
+    precision: Floats
+    rising: slice  # The weights that must be positive.
+
+
+_FIRST_TIME = _Prior(np.array([-2.6, 1.0, 0.85, 0.7]), np.array([2.0, 20, 10, 10]), slice(1, 4))
+_REPEAT = _Prior(np.array([0.25, 0.0, 1.0, *[0] * SIGNS]), np.array([20.0, 20, 60, *[40] * SIGNS]), slice(1))
+_PRIORS = _FIRST_TIME, _FIRST_TIME, _REPEAT
 
 
 class Estimates(NamedTuple):
     """Of n events, at each edge."""
 
-    expected: Floats  # [n, edges]
-    returning: Floats  # [n, edges]
+    by_paths: (
+        Floats  # [n, edges]: how often the forecaster's paths and their ends' rates would have it happen.
+    )
+    logit: Floats  # These three are as in `OwnPast`.
+    signs: Floats
+    rows: Floats
     kind: Ints
 
-    def take(self, rows: Ints | Bools) -> "Estimates":
-        return Estimates(self.expected[rows], self.returning[rows], self.kind[rows])
+    @classmethod
+    def of(cls, by_paths: Floats, own: OwnPast) -> Self:
+        kind = np.select([own.is_repeat, own.have_met], [REPEAT, PARTNERS], STRANGERS)
+        return cls(by_paths, own.logit, own.signs, own.rows, kind)
+
+    def take(self, rows: Ints | Bools | slice) -> "Estimates":
+        return Estimates(*(part[rows] for part in self))
+
+    def terms(self, kind: int) -> Floats:
+        """[events of that `kind`, edges, terms]: what its regression reads."""
+        own = self.take(self.kind == kind)
+        if kind != REPEAT:
+            return _first_time_terms(own.by_paths)
+        hazard = np.logaddexp(0, own.logit)
+        surplus = np.log(own.by_paths / hazard + _OWN_SHARE)
+        return np.dstack([surplus, np.ones_like(hazard), own.logit, own.signs])
 
 
-class Calibration(nn.Module):
-    """Each edge has numbers of its own, and is held to no less than the edge before it."""
+def _first_time_terms(by_paths: Floats) -> Floats:
+    logs, (low, high) = np.log(by_paths + _LEAST), _KNEES
+    parts = np.minimum(logs - low, 0), logs.clip(low, high) - high, np.maximum(logs - high, 0)
+    return np.dstack([np.ones_like(logs), *parts])
 
-    def __init__(self, edges: Ints) -> None:
-        super().__init__()
-        self._floor = _FLOOR * edges[1:]
-        self._start = torch.tensor(_START, dtype=torch.float64)[:, None].repeat(1, len(edges) - 1, 1, 1)
-        self.terms = nn.Parameter(self._start.clone())  # [kinds, edges, terms, 3]
-        # The log of how much alike events differ in truth. The more, the less sure a high hazard is.
-        self.spread = nn.Parameter(torch.full(self._start.shape[:2], -1.5, dtype=torch.float64))
+
+class Outcomes(NamedTuple):
+    """What became of some events after one earlier origin."""
+
+    terms: list[Floats]  # For each kind, as `Estimates.terms`.
+    happened: list[Bools]  # For each kind: [events, edges].
+    weight: Floats  # [edges]. It is 0 for a window that has not ended.
+
+
+class Calibration:
+    """`weights` has [edges, terms] for each kind."""
+
+    def __init__(self, weights: Sequence[Floats]) -> None:
+        self.weights = weights
+
+    @classmethod
+    def unfitted(cls, edges: int) -> Self:
+        return cls([np.tile(prior.weights, (edges, 1)) for prior in _PRIORS])
+
+    @classmethod
+    def fitted(cls, earlier: Sequence[Outcomes], edges: int) -> Self:
+        return cls(
+            [
+                np.array([_fitted(earlier, kind, edge) for edge in range(edges)])
+                for kind in range(len(_PRIORS))
+            ]
+        )
 
     def hazard(self, estimates: Estimates) -> Floats:
-        """[n, edges]. The chance is 1 - exp(-hazard)."""
-        return np.maximum.accumulate(self.at_each_edge(estimates), axis=1)
+        """[n, edges], each no less than that of the edge before. The chance is 1 - exp(-hazard)."""
+        logits = np.empty(estimates.by_paths.shape)
+        for kind, weights in enumerate(self.weights):
+            logits[estimates.kind == kind] = np.einsum("net,et->ne", estimates.terms(kind), weights)
+        return np.maximum.accumulate(np.logaddexp(0, logits), axis=1)
 
-    @torch.no_grad()
-    def at_each_edge(self, estimates: Estimates) -> Floats:
-        """`hazard`, before an edge is held to those before it."""
-        return np.pad(as_numpy(self._hazard(estimates)), ((0, 0), (1, 0)))
+    def first_time_hazard(self, by_paths: Floats) -> Floats:
+        """The most that `hazard` could be, for an event that has never happened."""
+        terms = _first_time_terms(by_paths)
+        logits = np.maximum(*(np.einsum("net,et->ne", terms, weights) for weights in self.weights[:REPEAT]))
+        return np.maximum.accumulate(np.logaddexp(0, logits), axis=1)
 
-    @torch.enable_grad()
-    def fit(self, estimates: Estimates, happened: Bools, observed: Bools, rng: np.random.Generator) -> None:
-        """Fit to whether each event had `happened` by each edge [n, edges - 1], where that was `observed`."""
-        # All that happened or were likely are kept, and a sample of the rest stands for them.
-        likely = happened.any(axis=1) | (estimates.expected[:, -1] > 0.5)
-        keep = np.where(
-            likely, *(min(_MOST_EXAMPLES / 2 / max(group.sum(), 1), 1) for group in (likely, ~likely))
-        )
-        rows = rng.random(len(keep)) < keep
-        sample = estimates.take(rows)
-        weights = torch.from_numpy(observed[rows] / keep[rows, None])
-        yes = torch.from_numpy(happened[rows])
-        optimiser = torch.optim.LBFGS(self.parameters(), max_iter=120, line_search_fn="strong_wolfe")
 
-        def loss() -> torch.Tensor:
-            optimiser.zero_grad()
-            hazard = self._hazard(sample)
-            total = (weights * torch.where(yes, -(-(-hazard).expm1()).log(), hazard)).sum()
-            total += _PRIOR * (
-                (self.terms - self._start).square().sum() + (self.spread + 1.5).square().sum() / 4
-            )
-            total += _SMOOTHNESS * sum(
-                values.diff(dim=1).square().sum() for values in (self.terms, self.spread)
-            )
-            (total := total / (yes.sum() + 1)).backward()
-            return total
-
-        optimiser.step(loss)
-
-    def _hazard(self, estimates: Estimates) -> torch.Tensor:
-        expected, returning = (
-            torch.from_numpy(np.log(estimate[:, 1:] + self._floor))[..., None] for estimate in estimates[:2]
-        )
-        weight, first, second = take(self.terms, estimates.kind).unbind(dim=3)
-        second = second.abs() * torch.from_numpy(estimates.kind == REPEAT)[:, None, None]
-        raw = (weight + first.abs() * expected + second * returning).clamp(-200, 30).exp().sum(dim=2)
-        spread = take(self.spread, estimates.kind).clamp(-10, 5).exp()
-        return (spread * raw).log1p() / spread
+def _fitted(earlier: Sequence[Outcomes], kind: int, edge: int) -> Floats:
+    """The likeliest weights under their prior, by Newton's method."""
+    prior, parts = _PRIORS[kind], []
+    for outcomes in (each for each in earlier if each.weight[edge]):
+        happened = outcomes.happened[kind][:, edge]
+        coins = happened.sum() * (1 - happened.mean()) if len(happened) else 0
+        weight = outcomes.weight[edge] * _MOST_COINS / (_MOST_COINS + coins)
+        parts.append((outcomes.terms[kind][:, edge], happened, np.full(len(happened), weight)))
+    if not parts:
+        return prior.weights
+    terms, happened, counts = map(np.concatenate, zip(*parts, strict=True))
+    weights = prior.weights
+    for _ in range(_NEWTON_STEPS):
+        chance = 1 / (1 + np.exp(-(terms @ weights).clip(-50, 50)))
+        slope = terms.T @ (counts * (happened - chance)) - prior.precision * (weights - prior.weights)
+        curvature = (terms.T * (counts * chance * (1 - chance))) @ terms + np.diag(prior.precision)
+        step = np.linalg.solve(curvature, slope)
+        weights = weights + step / max(np.abs(step).max() / _LONGEST_STEP, 1)
+        weights[prior.rising] = weights[prior.rising].clip(_LEAST_SLOPE)
+    return weights

@@ -42,8 +42,8 @@ def checked_against(outlook: Mapping[str, Any], data: Dataset, known: Occurrence
     if gap is not None:
         cautions.append(
             f"There is no event at all from {timeline.label(gap[0])} to {timeline.label(gap[1])}, which is "
-            "far longer "
-            f"than any earlier pause. So events that were not seen are left unscored. {remedy}"
+            "far longer than "
+            f" any earlier pause. So events that were not seen are left unscored. {remedy}"
         )
         warnings.warn(cautions[-1], DataWarning, stacklevel=3)
     triples = [
@@ -65,19 +65,44 @@ def checked_against(outlook: Mapping[str, Any], data: Dataset, known: Occurrence
             outlook["events"], known.next_step(np.array(triples), start).tolist(), strict=True
         )
     ]
-    brier, base_rate_brier = (
-        None if gap else fmean((event[key] - event["happened"]) ** 2 for event in events) for key in _SHARES
-    )
     return {
         "time": timeline.label(start),
         "until": timeline.label(start + within - 1),
         "within": within,
         "cautions": cautions,
+        **_scores(events, gap is None),
+        "events": events,
+    }
+
+
+def running_scorecard(outlooks: list[Mapping[str, Any]], data: Dataset, known: Occurrences) -> dict[str, Any]:
+    """The `checks` of those whose window has ended, oldest first, and their sums. The others are `open`."""
+    starts = [data.timeline.step(outlook["time"]) for outlook in outlooks]
+    checks = [
+        checked_against(outlook, data, known)
+        for start, outlook in sorted(zip(starts, outlooks, strict=True), key=lambda pair: pair[0])
+        if start + outlook["within"] <= data.forecast_step
+    ]
+    events = [event for check in checks if check["brier"] is not None for event in check["events"]]
+    return {
+        "events": len(events),
+        **_scores(events, bool(events)),
+        "open": len(outlooks) - len(checks),
+        "cautions": list(dict.fromkeys(caution for check in checks for caution in check["cautions"])),
+        "checks": checks,
+    }
+
+
+def _scores(events: list[dict[str, Any]], are_known: bool) -> dict[str, Any]:
+    brier, base_rate_brier = (
+        fmean((event[key] - event["happened"]) ** 2 for event in events) if are_known else None
+        for key in _SHARES
+    )
+    return {
         "happened": sum(bool(event["happened"]) for event in events),
         "foreseen": sum(event["chance"] for event in events),
         "brier": brier,
         "base_rate_brier": base_rate_brier,
-        "events": events,
     }
 
 

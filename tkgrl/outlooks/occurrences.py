@@ -1,9 +1,9 @@
-"""The distinct facts of a history, grouped by triple."""
+"""The distinct facts of a history, grouped by triple or by any other key."""
 
 import numpy as np
 
 from tkgrl._utils import limits
-from tkgrl._utils.arrays import Bools, Ints, run_starts, unique_rows
+from tkgrl._utils.arrays import Bools, Ints, run_starts, sorting_order
 from tkgrl.data.columns import STEP, TRIPLE
 from tkgrl.data.graph.history import History
 
@@ -11,45 +11,76 @@ NEVER = 2 * limits.STEPS
 BASE_WINDOWS = 52
 
 
+class Entries:
+    """One for each distinct code and step, sorted by both. Each stands for `counts` of those given.
+
+    Attributes:
+        source: For each entry, the place of one of those among the codes and steps that were given.
+        codes: The distinct ones.
+        number: For each entry, the place of its code among those.
+    """
+
+    def __init__(self, codes: Ints, steps: Ints, merge: bool = True) -> None:
+        order = sorting_order(steps, codes)
+        firsts = run_starts(codes[order], steps[order]) if merge else np.arange(len(order))
+        self.source, self.counts = order[firsts], np.diff(firsts, append=len(order))
+        self.steps = steps[self.source]
+        starts = run_starts(codes[self.source])
+        self.codes = codes[self.source[starts]]
+        self.number = np.arange(len(starts)).repeat(np.diff(starts, append=len(firsts)))
+        self._stamps = self.number * NEVER + self.steps
+        self._padded_codes = np.append(self.codes, np.iinfo(np.int64).max)
+
+    def places(self, codes: Ints, *steps: Ints | int) -> list[Ints]:
+        """For each of `steps`, where the entries of each of `codes` from that step on begin."""
+        number = np.searchsorted(self._padded_codes, codes)
+        number[self._padded_codes[number] != codes] = len(self.codes)
+        return [np.searchsorted(self._stamps, number * NEVER + np.clip(step, 0, NEVER)) for step in steps]
+
+
 class Occurrences:
-    """When each triple occurs in `history`, whose own cutoff is the only bound."""
+    """When each triple occurs in `history`, whose own cutoff is the only bound.
+
+    Attributes:
+        triples: The distinct ones.
+        first_step: That of each.
+        entries: One for each triple and step, which counts its rows.
+        gaps: For each entry, the steps since its triple last occurred, or `NEVER`.
+        facts: Those of the entries, in time order.
+        numbers: For each of those, the place of its triple.
+    """
 
     def __init__(self, history: History) -> None:
-        self._sizes = history.num_entities, history.num_relations, history.num_entities
-        by_triple = unique_rows(history.facts())[0] if len(history.facts()) else history.facts()
-        starts = run_starts(*by_triple.T[:3])
-        self.triples, self.first_step = by_triple[starts, TRIPLE], by_triple[starts, STEP]
-        self._codes = np.append(self.codes(self.triples), np.iinfo(np.int64).max)
-        number = np.arange(len(starts)).repeat(np.diff(starts, append=len(by_triple)))
-        self._stamps = np.concatenate(
-            [[-1], number * NEVER + by_triple[:, STEP], [(len(starts) + 1) * NEVER]]
+        self.sizes = history.num_entities, history.num_relations, history.num_entities
+        rows = history.facts()
+        self.entries = entries = Entries(self.codes(rows), rows[:, STEP])
+        self.by_triple, starts = rows[entries.source], run_starts(entries.number)
+        self.triples, self.first_step = self.by_triple[starts, TRIPLE], entries.steps[starts]
+        self.gaps = np.diff(entries.steps, prepend=0)
+        self.gaps[starts] = NEVER
+        order = np.argsort(entries.steps, kind="stable")
+        self.facts, self.numbers, self.steps = (
+            each[order] for each in (self.by_triple, entries.number, entries.steps)
         )
-        order = np.argsort(by_triple[:, STEP], kind="stable")
-        # In time order, and for each the row of its triple.
-        self.facts, self.numbers = by_triple[order], number[order]
-        self._steps = np.ascontiguousarray(self.facts[:, STEP])
+        self._padded_steps = np.append(entries.steps, 0)
 
     def codes(self, triples: Ints) -> Ints:
         """One number for each of `triples` [n, 3]."""
-        return np.ravel_multi_index(tuple(triples.T[:3]), self._sizes)
+        return np.ravel_multi_index(tuple(triples.T[:3]), self.sizes)
 
     def between(self, start: int, end: int) -> slice:
         """The rows of `facts` from the step `start` to before `end`."""
-        return slice(*np.searchsorted(self._steps, [start, end]).tolist())
+        return slice(*np.searchsorted(self.steps, [start, end]).tolist())
 
     def next_step(self, triples: Ints, start: Ints | int) -> Ints:
         """When each triple first occurs from `start` on, or `NEVER`."""
-        first_stamps = self._numbers(triples) * NEVER
-        return np.minimum(
-            self._stamps[np.searchsorted(self._stamps[:-1], first_stamps + start)] - first_stamps, NEVER
-        )
+        first, end = self.entries.places(self.codes(triples), start, NEVER)
+        return np.where(first < end, self._padded_steps[first], NEVER)
 
     def last_step(self, triples: Ints, before: Ints | int) -> Ints:
         """When each triple last occurred `before` a step, or -1."""
-        first_stamps = self._numbers(triples) * NEVER
-        return np.maximum(
-            self._stamps[np.searchsorted(self._stamps, first_stamps + before) - 1] - first_stamps, -1
-        )
+        first, end = self.entries.places(self.codes(triples), 0, before)
+        return np.where(first < end, self._padded_steps[end - 1], -1)
 
     def happen(self, triples: Ints, start: int, within: int) -> Bools:
         """Whether each triple occurs in the window."""
@@ -61,9 +92,3 @@ class Occurrences:
         return sum(
             (self.last_step(triples, end) >= max(end - within, 0) for end in ends), np.zeros(len(triples))
         ) / max(len(ends), 1)
-
-    def _numbers(self, triples: Ints) -> Ints:
-        """The row of each in `triples`, or one past the last."""
-        codes = self.codes(triples)
-        rows = np.searchsorted(self._codes, codes)
-        return np.where(self._codes[rows] == codes, rows, len(self.triples))

@@ -1,9 +1,12 @@
 """Outlooks and briefs as users get them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from tkgrl.forecasts.evidence import EvidencePath, Fact, plain_data
+from tkgrl.outlooks.totals.results import Totals
 from tkgrl.reports.notebooks import Displayed, frame
 from tkgrl.reports.outlook_text import outlook_columns, outlook_rows, outlook_text
 
@@ -16,8 +19,8 @@ class Event:
         subject: Who would act.
         relation: The kind of event.
         object: Towards whom.
-        chance: That it happens at least once, as validation calibrated it.
-        expected: The rate of its subject and relation times the forecaster's probability, before calibration.
+        chance: That it happens at least once.
+        expected: How many rows it should have in the window, on average.
         base_rate: In what share of up to 52 earlier windows of this length it happened.
         first_time: Whether it has never happened.
         last_time: When it last did, if it has.
@@ -71,6 +74,8 @@ class Outlook(Displayed):
         known_until: The time of the latest fact that it could use.
         cautions: Reasons to trust it less.
         events: The likeliest first, each an `Event`.
+        verdict: How such chances did in earlier windows, in a line or two.
+        scorecard: The figures behind that, or None if the history is too short.
         each: If there is a list for each subject, relation or object, which. The lists follow one another.
         changes: The `Changes` since an earlier time, if one was given.
     """
@@ -83,6 +88,8 @@ class Outlook(Displayed):
     known_until: str | int
     cautions: tuple[str, ...]
     events: list[Event]
+    verdict: str = ""
+    scorecard: dict[str, Any] | None = None
     each: str | None = None
     changes: Changes | None = None
 
@@ -106,21 +113,29 @@ class Outlook(Displayed):
 
 @dataclass(frozen=True)
 class Brief(Displayed):
-    """Four outlooks for one window, and how well such forecasts did.
+    """What is likely in one window, and what has changed, to hand on as one page.
 
     Attributes:
         likeliest: The `Outlook` of the likeliest events.
         rising: That of the events most above their base rate, among the likeliest that have happened before.
         first_time: That of the likeliest events that never have.
-        backtest: What `backtest_outlook` returns, or None if the test period is shorter than the window.
         falling: That of the usual events whose chance is most below their base rate, and at most half of it.
+        totals: The `Totals` of the window, or None if the history is shorter than that.
+        narrowed_to: The names that the events were limited to, by `subject`, `relation` and `object`.
     """
 
     likeliest: Outlook
     rising: Outlook
     first_time: Outlook
-    backtest: dict[str, Any] | None
     falling: Outlook
+    totals: Totals | None
+    narrowed_to: dict[str, list[str]]
+    _backtest: Callable[[], dict[str, Any] | None] = field(repr=False, compare=False)
+
+    @cached_property
+    def backtest(self) -> dict[str, Any] | None:
+        """What `backtest_outlook` returns, or None if the test period is shorter than the window."""
+        return self._backtest()
 
     def to_html(self) -> str:
         """One page that works offline."""

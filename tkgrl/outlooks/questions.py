@@ -3,16 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import product
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
-import torch
 
+from tkgrl._utils import limits
 from tkgrl._utils.arrays import Bools, Floats, Ints, unique_rows
-from tkgrl._utils.errors import UserError, choose
-from tkgrl._utils.progress import report
+from tkgrl._utils.errors import UserError, choose, spelled
 from tkgrl.data.columns import ENDS, OBJECT, RELATION, STEP, SUBJECT, TRIPLE
 from tkgrl.data.dataset import Dataset, check_dated
 from tkgrl.data.graph.splits import check_forecastable, without_strays
@@ -20,16 +18,13 @@ from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.evaluation.report import data_cautions
 from tkgrl.evaluation.tasks.base import task_named
 from tkgrl.forecasts.evidence import Answer, Fact
-from tkgrl.forecasts.explaining import Naming, evidence_of
-from tkgrl.forecasts.track_records import TrackRecords
-from tkgrl.interfaces.forecaster import Forecaster
-from tkgrl.outlooks.backtest import backtest, verdict, window_starts
-from tkgrl.outlooks.fitting import cached
+from tkgrl.outlooks.backtest import MOST_WINDOWS, backtest, window_starts
+from tkgrl.outlooks.earlier import Chances
 from tkgrl.outlooks.occurrences import BASE_WINDOWS, Occurrences
-from tkgrl.outlooks.origin import Chances, ForecastOrigin
+from tkgrl.outlooks.origin import ForecastOrigin
 from tkgrl.outlooks.outlook import Changes, Event, Outlook
-from tkgrl.outlooks.rates import at_window
 from tkgrl.outlooks.search import EventFilter, LikeliestEvents, likeliest_of_any
+from tkgrl.outlooks.verdicts import scorecard_verdict, verdict
 from tkgrl.outlooks.windows import WindowLength
 from tkgrl.reports.text import chance_text
 
@@ -41,19 +36,31 @@ _UNLIKELY, _NEGLIGIBLE = 0.02, 1e-3
 _USUAL = 0.25  # The base rate from which an event can go quiet.
 _CHANGED_AMONG, _LEAST_CHANGE, _NEW_ROWS = 300, 0.02, 3
 _RISING_AMONG = 2_000  # The likeliest events.
+_WINDOWS_BEFORE = 3  # The least history of a window in a backtest over all of it.
+SPLITS = ("valid", "test", "all")
 
 
 @dataclass(frozen=True)
 class Window:
-    """The window of `within` steps from `start`. That is after the `origin` only past the data's end."""
+    """The window of `within` steps from its `origin`, and how such windows did by their `scorecard`.
+
+    `explain` takes a triple and a number of paths, and gives the object as an answer from the origin.
+    """
 
     origin: ForecastOrigin
     data: Dataset
-    known: Occurrences
-    records: TrackRecords
-    start: int
+    explain: Callable[[Ints, int], Answer]
     within: int
     cautions: tuple[str, ...]
+    scorecard: dict[str, Any] | None = None
+
+    @property
+    def start(self) -> int:
+        return self.origin.step
+
+    @property
+    def known(self) -> Occurrences:
+        return self.origin.pasts.known
 
     def likeliest(self, wanted: list[EventFilter], top: int, paths: int | None) -> Outlook:
         likely = likeliest_of_any(self.origin, self.within, top, wanted)
@@ -142,37 +149,45 @@ class Window:
     def _named(self, likely: LikeliestEvents, rows: Ints, paths: int | None, cautions: list[str]) -> Outlook:
         data, origin, triples = self.data, self.origin, likely.triples[rows]
         label = data.timeline.label
-        estimates = likely.estimates.take(rows)
         columns = (
-            triples,
             likely.chance[rows],
-            at_window(estimates.expected, origin.chances.edges, self.within),
+            origin.expected(likely.estimates.take(rows), self.within),
             self.known.base_rates(triples, origin.step, self.within),
             self.known.last_step(triples, origin.step),
         )
         events = []
-        for (s, r, o), chance, expected, base, last in zip(*(part.tolist() for part in columns), strict=True):
-            names = data.entities[s], data.relations[r], data.entities[o]
+        for triple, chance, expected, base, last in zip(
+            triples, *(part.tolist() for part in columns), strict=True
+        ):
+            names = (
+                data.entities[triple[SUBJECT]],
+                data.relations[triple[RELATION]],
+                data.entities[triple[OBJECT]],
+            )
             event = Event(*names, chance, expected, base, last < 0, None if last < 0 else label(last))
-            events.append(event if paths is None else self._explained(event, s, r, o, paths))
-        latest = int(origin.traces.history.present(np.array([origin.step]))[0]) - 1
-        window = label(self.start), label(self.start + self.within - 1), self.within
-        words = data.timeline.duration(self.within), data.timeline.step_name
-        return Outlook(*window, *words, label(latest), (*self.cautions, *cautions), events)
+            events.append(event if paths is None else _with_paths(event, self.explain(triple, paths)))
+        latest = int(self.known.steps[self.known.between(0, origin.step)][-1])
+        return Outlook(
+            time=label(self.start),
+            until=label(self.start + self.within - 1),
+            within=self.within,
+            length=data.timeline.duration(self.within),
+            step=data.timeline.step_name,
+            known_until=label(latest),
+            cautions=(*self.cautions, *cautions),
+            events=events,
+            verdict=scorecard_verdict(self.scorecard),
+            scorecard=self.scorecard,
+        )
 
-    @torch.no_grad()
-    def _explained(self, event: Event, subject: int, relation: int, object_: int, paths: int) -> Event:
-        """`event` with the paths from its subject, among which `expected` is shared out."""
-        model, step = self.origin.model, self.origin.step
-        scores = np.zeros(model.num_entities)
-        query = np.array([subject, relation, step])
-        scores[object_] = np.log(event.expected) if event.expected else -np.inf
-        history = self.origin.traces.history.until(step)
-        [evidence] = evidence_of(model, history, query, np.array([object_]), scores, paths)
-        record = partial(self.records.of, relation=relation, now=step)
-        naming = Naming(model.names, history, self.data.kept, track_record=record)
-        answer = naming.explained(Answer(event.object, event.expected), *evidence)
-        return replace(event, paths=answer.paths, remainder=answer.remainder)
+
+def _with_paths(event: Event, answer: Answer) -> Event:
+    """`expected` is shared out among the paths from the subject, as the answer's probability is."""
+    factor = event.expected / answer.probability if answer.probability else 0.0
+    paths = [replace(path, probability=factor * path.probability) for path in answer.paths or ()]
+    return replace(
+        event, paths=paths, remainder=max(event.expected - sum(path.probability for path in paths), 0.0)
+    )
 
 
 def _let_through(triples: Ints, filters: list[EventFilter]) -> Bools:
@@ -212,6 +227,16 @@ def event_filters(
     ]
 
 
+def narrowed_to(data: Dataset, filters: list[EventFilter]) -> dict[str, list[str]]:
+    """For each part that `filters` limit, its names."""
+    vocabularies = data.entities, data.relations, data.entities
+    return {
+        part: [names[id_] for id_ in dict.fromkeys(ids) if id_ is not None]
+        for part, names, ids in zip(EACH, vocabularies, zip(*filters, strict=True), strict=False)
+        if ids[0] is not None
+    }
+
+
 def window_length(within: int | str | None, data: Dataset, task: str) -> tuple[WindowLength, list[str]]:
     """That, and any cautions. Refused if a run on `data` for `task` can give no outlook."""
     if task_named(task).has_own_splits:
@@ -223,33 +248,38 @@ def window_length(within: int | str | None, data: Dataset, task: str) -> tuple[W
     return WindowLength.of(within, data.timeline)
 
 
-def chances_fitted_on(step: int, data: Dataset) -> list[str]:
-    """A caution if chances that were fitted on `data` have seen the events of `step`."""
-    if step >= data.test[0, STEP]:
-        return []
-    return [
-        f"The chances were fitted on the events before {data.timeline.label(data.test[0, STEP])}, "
-        "which include this window's. They may look better than a real forecast would."
-    ]
+def backtest_windows(
+    data: Dataset, length: WindowLength, split: str, latest: int | None
+) -> list[tuple[int, int]]:
+    """The first step and the length of each: spread over `split`, or its `latest`. None may fit."""
+    choose("split", split, SPLITS)
+    if split == "all":
+        start, end = int(data.train[0, STEP]) + _WINDOWS_BEFORE * length.steps, data.forecast_step
+    else:
+        start, end = (without_strays(data, split)[[0, -1], STEP] + [0, 1]).tolist()
+    if latest is None and not length.months:
+        return [(step, length.steps) for step in window_starts(start, end, length.steps)]
+    if latest is not None:
+        limits.check_count(spelled("--latest", "latest"), latest, 1, MOST_WINDOWS)
+    bounds = length.bounds(end, np.arange(-(latest or max((end - start) // length.steps, 0) + 1), 1))
+    windows = [(first, after - first) for first, after in pairwise(bounds[bounds >= start].tolist())]
+    return [windows[n] for n in window_starts(0, len(windows), 1)]
 
 
 def backtest_result(
-    agent: str, model: Forecaster, fit_chances: Callable[[], Chances], data: Dataset, split: str, within: int
+    agent: str, chances: Chances, data: Dataset, length: WindowLength, split: str, latest: int | None
 ) -> dict[str, Any]:
-    """What `backtest_outlook` returns. The chances are fitted only if the user's cache lacks the result."""
-    facts = without_strays(data, split)
-    length = data.timeline.duration(within)
-    if not window_starts(facts, within):
-        period = data.timeline.duration(int(np.ptp(facts[:, STEP])) + 1)
-        raise UserError(f"The {split} period of {data.name} is only {period}. Give a shorter window.")
-
-    def measure() -> tuple[dict[str, Any], dict[str, Any]]:
-        chances = fit_chances()
-        report(f"Backtesting windows of {length}. This is done once for each length.")
-        return {}, backtest(chances, model, data, split, within)
-
-    metrics = dict(cached(model, data, f"{split}-{within}", measure)[1])
-    protocol = {"task": "outlook", "within": within, "length": length}
+    """What `backtest_outlook` returns."""
+    if not (windows := backtest_windows(data, length, split, latest)):
+        steps = data.facts[:, STEP] if split == "all" else without_strays(data, split)[:, STEP]
+        period = "history" if split == "all" else f"{split} period"
+        raise UserError(
+            f"The {period} of {data.name} is only {data.timeline.duration(int(np.ptp(steps)) + 1)}. "
+            "Give a shorter window."
+        )
+    metrics, label = backtest(chances, windows), data.timeline.label
+    protocol = {"task": "outlook", "within": length.steps, "length": data.timeline.duration(length.steps)}
+    protocol |= {"from": label(windows[0][0]), "until": label(sum(windows[-1]) - 1)}
     protocol |= {"dataset": data.name, "fingerprint": data.fingerprint, "synthetic": data.synthetic}
     result = {split: metrics, "verdict": verdict(metrics), "agent": agent, "protocol": protocol}
     return result | data_cautions(data)

@@ -8,18 +8,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tkgrl._kernels.traces import COUNTS
-from tkgrl._utils.arrays import Floats, Ints, owners, unique_rows
-from tkgrl.data.columns import (
-    OBJECT,
-    RELATION,
-    SUBJECT,
-    SUBJECT_RELATION,
-)
-from tkgrl.data.dataset import with_inverses
-from tkgrl.outlooks.calibration import PARTNERS, STRANGERS, Estimates
+from tkgrl._utils.arrays import Floats, Ints, items_of, unique_rows
+from tkgrl.data.columns import ENDS, OBJECT, RELATION, STEP, SUBJECT_RELATION
+from tkgrl.outlooks.calibration import REPEAT, Estimates
+from tkgrl.outlooks.edges import at_window
 from tkgrl.outlooks.origin import CAP, ForecastOrigin, combined
-from tkgrl.outlooks.rates import at_window
 
 _LOG_RANGE = 2000.0  # More than the logs of two doubles span, so that groups do not overlap.
 _HALVINGS = 30
@@ -27,7 +20,7 @@ _HALVINGS = 30
 BUDGET = 20_000  # Queries to the forecaster.
 _MORE_FOR_LISTS = 10  # Times as many, where there is a list for each name.
 _RATED = 10  # For each of those, the queries without an earlier answer that are considered: the busiest.
-_LADDER = np.geomspace(1e-12, 1e8, 1500)  # Values of `expected`, at which its bound is tabled.
+_BUSY_HALF_LIVES = np.array([1 / 256, 1 / 16, 1])  # Of the history.
 _FIRST_ROUND, _LARGEST_ROUND = 64, 2048
 _ANSWERS_A_QUERY = 48  # That are kept of a round, on average, besides all earlier answers.
 
@@ -83,9 +76,11 @@ class _Candidates(NamedTuple):
     triples: Ints  # From the end that the search starts at.
     near: Floats  # [n, edges]: the estimate from there.
     far: Floats  # The one from the other end, or until that is asked its rate.
-    returning: Floats
-    kind: Ints
     chance: Floats  # An upper bound, until the other end is asked.
+    logit: Floats  # The rest are as in `Estimates`.
+    signs: Floats
+    rows: Floats
+    kind: Ints
 
     def take(self, rows: np.ndarray) -> "_Candidates":
         return _Candidates(*(part[rows] for part in self))
@@ -95,7 +90,7 @@ class _Candidates(NamedTuple):
 
     @property
     def estimates(self) -> Estimates:
-        return Estimates(combined(self.near, self.far), self.returning, self.kind)
+        return Estimates(combined(self.near, self.far), self.logit, self.signs, self.rows, self.kind)
 
 
 def likeliest(
@@ -136,12 +131,14 @@ class _Search:
         self._only = None if self._backwards else wanted.object
         # The column that tells which list an event is on, as the search reads events.
         self._column = OBJECT - wanted.each if self._backwards and wanted.each is not None else wanted.each
-        lists = 1 if wanted.each is None else max(origin.model.num_entities, 2 * origin.model.num_relations)
+        lists = 1 if wanted.each is None else max(origin.pasts.entities, 2 * origin.pasts.relations)
         # For each list, the chance to beat, and the bound on what was dropped.
         self._least, self._missed = np.zeros((2, lists))
-        rungs = _LADDER[:, None].repeat(len(origin.chances.edges), axis=1)
-        kinds = (Estimates(rungs, 0 * rungs, np.full(len(rungs), kind)) for kind in (STRANGERS, PARTNERS))
-        self._first_time_hazards = np.maximum(*map(origin.chances.calibration.at_each_edge, kinds))
+        known = origin.pasts.known
+        self._earlier = known.triples[known.first_step < origin.step]  # Sorted, as the search reads them.
+        if self._backwards:
+            self._earlier = unique_rows(origin.reversed(self._earlier))[0]
+        self._earlier_queries = origin.pasts.query_codes(*self._earlier[:, SUBJECT_RELATION].T)
 
     def run(self, budget: int) -> LikeliestEvents:
         origin, queries = self._origin, self._queries(_RATED * budget)
@@ -186,53 +183,36 @@ class _Search:
 
     def _queries(self, most: int) -> Ints:
         """[Q, 2]: all that the wanted events could answer."""
-        wanted, traces, step = self._wanted, self._origin.traces, self._origin.step
-        history = traces.history.until(step)
-        relations = (
-            np.arange(history.num_relations) if wanted.relation is None else np.array([wanted.relation])
-        )
+        wanted, pasts = self._wanted, self._origin.pasts
+        relations = np.arange(pasts.relations) if wanted.relation is None else np.array([wanted.relation])
         if (fixed_end := wanted.object if self._backwards else wanted.subject) is not None:
-            directed = relations + history.num_relations * self._backwards
+            directed = relations + pasts.relations * self._backwards
             return np.column_stack([np.full(len(directed), fixed_end), directed])
 
-        def busy(key: str, ids: Ints) -> tuple[Ints, Floats]:
-            """Those of `ids` with facts, and their decayed counts."""
-            before = history.present(np.full(len(ids), step))
-            others = np.zeros_like(ids)
-            subjects, kinds = (ids, others) if key == "s" else (others, ids)
-            counts = traces.counts(
-                traces.find(key, traces.probes(subjects, kinds, others, before)), before - 1
-            )
-            shares = (counts[:, :COUNTS] / counts[:, :COUNTS].sum(axis=0).clip(1e-30)).sum(
-                axis=1, dtype=float
-            )
-            return ids[shares > 0], shares[shares > 0]
-
-        subjects, first = busy("s", np.arange(history.num_entities))
-        relations, second = busy("q", relations)
-        rows, columns = largest_products(first, second, most)
+        facts = pasts.known.facts[pasts.known.between(0, self._origin.step)]
+        ages = (facts[-1, STEP] - facts[:, STEP]) / (np.ptp(facts[:, STEP]) + 1)
+        weights = sum(0.5 ** (ages / life) / life for life in _BUSY_HALF_LIVES)
+        of_entity = np.bincount(facts[:, ENDS].ravel(), np.repeat(weights, 2)).astype(float)
+        of_relation = np.bincount(facts[:, RELATION], weights, pasts.relations).astype(float)
+        subjects, relations = np.flatnonzero(of_entity), relations[of_relation[relations] > 0]
+        rows, columns = largest_products(of_entity[subjects], of_relation[relations], most)
         # A subject that has had a relation from either end is always considered.
-        past = with_inverses(history.facts(), history.num_relations)[:, SUBJECT_RELATION] % [
-            history.num_entities,
-            history.num_relations,
-        ]
+        past = np.vstack([self._earlier[:, SUBJECT_RELATION], self._earlier[:, [OBJECT, RELATION]]])
+        past[:, RELATION] %= pasts.relations
         queries = np.vstack(
             [
                 past[np.isin(past[:, RELATION], relations)],
                 np.column_stack([subjects[rows], relations[columns]]),
             ]
         )
-        queries[:, RELATION] += history.num_relations * self._backwards
+        queries[:, RELATION] += pasts.relations * self._backwards
         return unique_rows(queries)[0] if len(queries) else queries
 
     def _earlier_answers(self, queries: Ints) -> tuple[Ints, Ints]:
         """The row of the query, and the entity."""
-        traces = self._origin.traces
-        before = np.full(len(queries), self._origin.step)
-        parts = traces.split(
-            "s q", "e", traces.probes(queries[:, SUBJECT], queries[:, RELATION], queries[:, SUBJECT], before)
-        )
-        return owners(parts.offsets), parts.value
+        codes = self._origin.pasts.query_codes(*queries.T)
+        rows, items = items_of(*(np.searchsorted(self._earlier_queries, codes + n) for n in (0, 1)))
+        return rows, self._earlier[items, OBJECT]
 
     def _bounds(self, queries: Ints, rates: Floats) -> Floats:
         """The most that any answer to each query could get. 0 only for a query without a rate."""
@@ -246,22 +226,19 @@ class _Search:
 
     def _first_time_bound(self, near: Floats) -> Floats:
         """The most that a first-time event could get, given the estimates `near` [n, edges] from one end."""
-        edges = self._origin.chances.edges
-        rungs = np.searchsorted(_LADDER[:-1], CAP * near)
-        hazard = np.maximum.accumulate(self._first_time_hazards[rungs, np.arange(len(edges))], axis=1)
-        return -np.expm1(-at_window(hazard, edges, self._within))
+        hazard = self._origin.calibration.first_time_hazard(CAP * near)
+        return -np.expm1(-at_window(hazard, self._origin.edges, self._within))
 
     def _candidates(self, triples: Ints, near: Floats) -> _Candidates:
         origin = self._origin
-        candidates = _Candidates(
-            triples, near, origin.rates(origin.reversed(triples)), *origin.own_past(triples), near[:, 0]
-        )
-        return candidates._replace(chance=origin.chance(candidates.estimates, self._within))
+        far = origin.rates(origin.reversed(triples))
+        estimates = Estimates.of(combined(near, far), origin.own_past(triples))
+        return _Candidates(triples, near, far, origin.chance(estimates, self._within), *estimates[1:])
 
     def _answers(self, queries: Ints, rates: Floats, each: int) -> _Candidates:
         """Those answers to `queries` that could make the list."""
         origin, parts = self._origin, []
-        in_window = at_window(rates, origin.chances.edges, self._within)
+        in_window = at_window(rates, origin.edges, self._within)
         for batch, scores in origin.answers(queries):
             shares = np.exp(scores)
             earlier = self._earlier_answers(queries[batch])
@@ -312,5 +289,5 @@ class _Search:
         settled = pool.take(chosen)
         settled = settled._replace(far=settled.far * self._origin.probabilities(others[chosen])[:, None])
         settled = settled._replace(chance=self._origin.chance(settled.estimates, self._within))
-        possible = settled.estimates.expected[:, -1] + settled.returning[:, -1] > 0
+        possible = (settled.estimates.by_paths[:, -1] > 0) | (settled.kind == REPEAT)
         return pool.take(~chosen), settled.take(possible), min(most, len(promise))

@@ -1,4 +1,4 @@
-"""Outlooks, backtests and checks as text for a terminal, and an outlook as CSV."""
+"""An outlook as text for a terminal, and as CSV."""
 
 from __future__ import annotations
 
@@ -9,23 +9,19 @@ from itertools import groupby
 from typing import IO, TYPE_CHECKING, Any
 
 from tkgrl._utils.cells import as_text
-from tkgrl._utils.errors import printable
+from tkgrl._utils.errors import printable, quoted
 from tkgrl.forecasts.evidence import Query
-from tkgrl.outlooks.backtest import ABOUT
 from tkgrl.reports.sentences import shown_paths
 from tkgrl.reports.spreadsheet import cited_facts
 from tkgrl.reports.text import caution_lines, chance_text, figure, path_lines, route_text
 
 if TYPE_CHECKING:
-    from tkgrl.outlooks.outlook import Event, Outlook
+    from tkgrl.outlooks.outlook import Brief, Changes, Event, Outlook
+    from tkgrl.outlooks.totals.results import Totals
 
-_LINE = 100
+LINE = 100
 _COLUMNS = ("subject", "relation", "object", "chance", "expected", "base_rate", "first_time", "last_time")
-RANKING_METRICS = {
-    "average_precision": "Average precision",
-    "precision@10": "Top 10",
-    "precision@100": "Top 100",
-}
+AT_A_GLANCE = 6  # Events on the first page of a brief.
 
 
 def heading(outlook: Outlook) -> str:
@@ -40,19 +36,51 @@ def meaning(outlook: Outlook) -> str:
     )
 
 
-def _statement(event: dict[str, Any]) -> str:
+def summary(outlook: Outlook) -> str:
+    """Its likeliest event, in a sentence."""
+    if not outlook.events:
+        return "No such event has any basis in the history."
+    event = outlook.events[0]
+    return (
+        f'The likeliest event, at {chance_text(event.chance)}, is "{event.relation}" from {event.subject} to '
+        f"{event.object}."
+    )
+
+
+def narrowing(brief: Brief) -> str:
+    parts = (f"the {part} is {' or '.join(map(quoted, names))}" for part, names in brief.narrowed_to.items())
+    return f"Only events where {' and '.join(parts)}.{' The totals are of all rows.' * bool(brief.totals)}"
+
+
+def largest_changes(changes: Changes) -> list[Event]:
+    """A few risers and fallers."""
+    events = sorted(
+        [*changes.risers, *changes.fallers], key=lambda event: -abs(event.chance - (event.before or 0))
+    )
+    return events[:AT_A_GLANCE]
+
+
+def all_cautions(outlook: Outlook, totals: Totals | None) -> list[str]:
+    return list(dict.fromkeys([*outlook.cautions, *(totals.cautions if totals else ())]))
+
+
+def statement(event: dict[str, Any]) -> str:
     return "{subject} --[{relation}]--> {object}".format_map(event)
 
 
 def _event_lines(rank: int, event: Event) -> list[str]:
     base = "first time" if event.first_time else f"{event.base_rate:.0%}"
-    lines = [f"{rank:>3}. {chance_text(event.chance):>6}  {base:>10}  {_statement(vars(event))}"]
+    lines = [f"{rank:>3}. {chance_text(event.chance):>6}  {base:>10}  {statement(vars(event))}"]
     if event.paths is None:
         return lines
     paths, rest = shown_paths(event)
     for path in paths:
         lines += path_lines(path, figure(path.probability), query_of(event), event.object, 23)
-    return [*lines, f"{figure(rest):>23}  other paths, of {figure(event.expected)} expected in all", ""]
+    return [
+        *lines,
+        f"{figure(rest):>23}  other paths, of {figure(event.expected)} expected row(s) in all",
+        "",
+    ]
 
 
 def query_of(event: Event) -> Query:
@@ -81,9 +109,9 @@ def _change_lines(outlook: Outlook) -> list[str]:
         for event in events:
             lines.append(
                 f"{chance_text(event.before or 0):>8} to {chance_text(event.chance):>5}  "
-                f"{_statement(vars(event))}"
+                f"{statement(vars(event))}"
             )
-            lines += [f"{'':21}{fact.time}  {_statement(vars(fact))}" for fact in event.new_rows or ()]
+            lines += [f"{'':21}{fact.time}  {statement(vars(fact))}" for fact in event.new_rows or ()]
             lines += [] if event.new_rows else [f"{'':21}No new row between these two."]
     if outlook.changes is not None and not lines:
         return ["", f"No chance has moved by two points since {outlook.changes.since}."]
@@ -101,7 +129,8 @@ def outlook_text(outlook: Outlook) -> str:
     )
     body = "\n".join(map(printable, [heading(outlook), "", *table])).rstrip("\n")
     body = "\n".join([body, *map(printable, _change_lines(outlook))])
-    return "\n".join([body, "", textwrap.fill(meaning(outlook), _LINE), *caution_lines(outlook.cautions)])
+    closing = textwrap.fill(f"{meaning(outlook)} {outlook.verdict}", LINE)
+    return "\n".join([body, "", closing, *caution_lines(outlook.cautions)])
 
 
 def write_outlook_csv(outlook: Outlook, file: IO[str]) -> None:
@@ -114,7 +143,7 @@ def outlook_columns(outlook: Outlook) -> list[str]:
     explained = any(event.paths is not None for event in outlook.events)
     of_paths = ["path_expected", "path", "facts"] if explained else []
     of_changes = ["list", "before"] if outlook.changes else []
-    return ["time", "until", *_COLUMNS, *of_paths, *of_changes, "cautions"]
+    return ["time", "until", *_COLUMNS, *of_paths, *of_changes, "cautions", "verdict"]
 
 
 def outlook_rows(outlook: Outlook) -> Iterator[list[Any]]:
@@ -131,100 +160,4 @@ def outlook_rows(outlook: Outlook) -> Iterator[list[Any]]:
                 [None] * 3 * explained if event.paths is None else [event.remainder, "other paths", None]
             )
             change = [title, event.before] if outlook.changes else []
-            yield from ([*row, *end, *change, " ".join(outlook.cautions)] for end in ends)
-
-
-def ranking_rows(result: dict[str, Any]) -> dict[str, list[str]]:
-    """For the model and each rule, the `RANKING_METRICS` of a backtest's `result`."""
-    metrics = split_of(result)
-    rows = {result["agent"]: metrics} | {
-        ABOUT[name]: figures for name, figures in metrics["baselines"].items()
-    }
-    rows[f"{result['agent']}, on first-time events alone"] = metrics["first_time"]
-    return {
-        label: ["-" if figures[name] is None else f"{100 * figures[name]:.1f}" for name in RANKING_METRICS]
-        for label, figures in rows.items()
-    }
-
-
-def split_of(result: dict[str, Any]) -> dict[str, Any]:
-    return result.get("test") or result["valid"]
-
-
-def protocol_text(result: dict[str, Any]) -> str:
-    protocol, metrics = result["protocol"], split_of(result)
-    data = protocol["dataset"] + " (synthetic)" * protocol["synthetic"]
-    period = "test period" if "test" in result else "validation period, on which it was calibrated"
-    return (
-        f"Protocol: outlook task, {metrics['windows']} window(s) of {protocol['length']} in the {period}, "
-        f"with {metrics['events']:,} distinct events. All triples are ranked from the facts before each "
-        f"window. Model: {result['agent']}. Data: {data}, fingerprint {protocol['fingerprint']}"
-    )
-
-
-def backtest_text(result: dict[str, Any]) -> str:
-    metrics, rows = split_of(result), ranking_rows(result)
-    width = max(map(len, rows))
-    lines = [
-        f"{label:<{width}}{row[0]:>19}{row[1]:>9}{row[2]:>9}"
-        for label, row in ({"": list(RANKING_METRICS.values())} | rows).items()
-    ]
-    lines += ["", f"{'Chances':<14}{'events':>9}{'said':>8}{'happened':>10}"]
-    lines += [
-        f"{'{from:.0%} to {to:.0%}'.format_map(band):<14}{band['events']:>9,}"
-        f"{band['chance']:>8.1%}{band['happened']:>10.1%}"
-        for band in metrics["reliability"]
-    ]
-    lines += [
-        "",
-        f"Brier score for each true event: {metrics['brier']:.3f}. Forecasting nothing scores 1; 0 is best.",
-    ]
-    closing = (
-        textwrap.fill(printable(text), _LINE) for text in (" ".join(result["verdict"]), protocol_text(result))
-    )
-    return "\n\n".join(
-        ["\n".join(map(printable, lines)), *closing, *caution_lines(result.get("cautions", ()))]
-    )
-
-
-def check_text(check: dict[str, Any]) -> str:
-    lines = [
-        f"What became of the outlook for {check['time']} to {check['until']}",
-        "",
-        f"{'chance':>11}  happened",
-    ]
-    lines += [
-        f"{rank:>3}. {chance_text(event['chance']):>6}  {_outcome(event):<10}  {_statement(event)}"
-        for rank, event in enumerate(check["events"], 1)
-    ]
-    if check["brier"] is None:
-        closing = (
-            f"At least {check['happened']:,} of {len(check['events']):,} happened. There is no score, since "
-            "events are missing."
-        )
-    else:
-        closing = (
-            f"{check['happened']:,} of {len(check['events']):,} happened, where the chances add up to "
-            f"{check['foreseen']:.1f}. The Brier score is {check['brier']:.3f}, against "
-            f"{check['base_rate_brier']:.3f} for the base rates. Lower is better."
-        )
-    return "\n".join(
-        [*map(printable, lines), "", textwrap.fill(closing, _LINE), *caution_lines(check["cautions"])]
-    )
-
-
-def _outcome(event: dict[str, Any]) -> str:
-    return "unknown" if event["happened"] is None else str(event.get("on", "no"))
-
-
-def write_check_csv(check: dict[str, Any], file: IO[str]) -> None:
-    """A row for each event. `happened` is empty if that is unknown."""
-    columns = ("subject", "relation", "object", "chance", "base_rate", "happened", "on")
-    csv.writer(file, lineterminator="\n").writerow(["time", "until", *columns, "cautions"])
-    rows = (
-        [check["time"], check["until"], *map(event.get, columns), " ".join(check["cautions"])]
-        for event in check["events"]
-    )
-    csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(
-        map(as_text, row) for row in rows
-    )
+            yield from ([*row, *end, *change, " ".join(outlook.cautions), outlook.verdict] for end in ends)

@@ -16,7 +16,7 @@ from markupsafe import Markup
 
 from tkgrl._utils.errors import printable
 from tkgrl.forecasts.evidence import Answer
-from tkgrl.reports import outlook_text, sentences, text, totals_text
+from tkgrl.reports import backtest_text, outlook_text, sentences, text, totals_text
 from tkgrl.reports.sentences import shown_paths
 from tkgrl.reports.text import shared_cautions, with_sides_named
 
@@ -89,7 +89,12 @@ def _environment() -> jinja2.Environment:
     environment.filters["percent"] = text.percent
     environment.globals.update(draw_times=draw_times, with_sides_named=with_sides_named, style=Markup(_STYLE))
     environment.globals.update(
-        text=text, words=outlook_text, sums=totals_text, sentences=sentences, shared_cautions=shared_cautions
+        text=text,
+        words=outlook_text,
+        tests=backtest_text,
+        sums=totals_text,
+        sentences=sentences,
+        shared_cautions=shared_cautions,
     )
     return environment
 
@@ -110,11 +115,11 @@ def write_page(report: Report, file: IO[str]) -> None:
 
 def brief_page(brief: Brief, origin: str = "") -> str:
     """The page of `brief`. `origin` is a line on what made it."""
-    return render("brief.html", outlook=brief.likeliest, brief=brief, result=brief.backtest, origin=origin)
+    return render("brief.html", outlook=brief.likeliest, brief=brief, totals=brief.totals, origin=origin)
 
 
 def outlook_page(outlook: Outlook) -> str:
-    return render("brief.html", outlook=outlook, brief=None, result=None)
+    return render("brief.html", outlook=outlook, brief=None, totals=None)
 
 
 def totals_page(totals: Totals, origin: str = "") -> str:
@@ -123,4 +128,4 @@ def totals_page(totals: Totals, origin: str = "") -> str:
 
 
 def backtest_page(result: dict[str, Any]) -> str:
-    return render("brief.html", outlook=None, brief=None, result=result)
+    return render("backtest.html", result=result)

@@ -164,6 +164,7 @@ class Run(AsOf):
         within: int | str | None = None,
         misses: bool = False,
         candidates: Any = None,
+        latest: int | None = None,
     ) -> dict[str, Any]:
         """Rank one split. Returns `{split: metrics, "protocol": ...}`, and `train_seconds` once finished.
 
@@ -180,6 +181,7 @@ class Run(AsOf):
                 relation, and `miss_causes` the remedy and some examples of each cause.
             candidates: Rank each answer only among these: names or a file of them, or a table with some for
                 each query. The filter still applies.
+            latest: For the task `outlook`: only so many of the latest windows.
         """
         if task == "outlook":
             if (
@@ -193,8 +195,8 @@ class Run(AsOf):
                     "The outlook task has no filter, history, candidates, breakdowns, misses or "
                     "per-query file."
                 )
-            return self.backtest_outlook(within, split, progress)
-        if within is not None:
+            return self.backtest_outlook(within, split, progress, latest)
+        if within is not None or latest is not None:
             raise UserError(
                 f"A window is for the outlook task. Add {spelled('--task outlook', 'that task')}."
             )

@@ -157,7 +157,7 @@ def explorer_routes(served: Served) -> APIRouter:
 
         def values() -> dict[str, Any]:
             brief = predictor.brief(**request.given("run", "save"))
-            return {"outlook": brief.likeliest, "brief": brief, "result": brief.backtest}
+            return {"outlook": brief.likeliest, "brief": brief, "totals": brief.totals}
 
         return await page("outlook", "/outlook", request, "brief.html", values)
 

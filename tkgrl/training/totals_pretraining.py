@@ -1,27 +1,21 @@
 """Pretraining the network behind totals, on tables and on synthetic rhythms."""
 
-import os
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from tkgrl._utils import limits
 from tkgrl._utils.arrays import Floats, unique_rows
-from tkgrl._utils.errors import UserError
-from tkgrl._utils.files import checked_path, write_atomically
-from tkgrl._utils.progress import bar, showing
-from tkgrl._utils.seeding import seeded
-from tkgrl._utils.tensor_files import packed_tensors
+from tkgrl._utils.progress import bar
 from tkgrl.data.columns import OBJECT, RELATION, STEP, SUBJECT
-from tkgrl.data.dataset import Dataset, check_dated
-from tkgrl.data.loading import DatasetSource, load_dataset
+from tkgrl.data.dataset import Dataset
 from tkgrl.data.timeline import DAY, MEAN_MINUTES
 from tkgrl.data.worlds.rhythms import rhythmic_rows
 from tkgrl.outlooks.totals.forecasting import newcomers
 from tkgrl.outlooks.totals.network import LEVELS, CountNetwork
 from tkgrl.outlooks.totals.series import MOST_WINDOWS, Series, readings
+from tkgrl.training.small_networks import LEARNT_SHARE, train_network
 
 _GROUPINGS: tuple[list[int], ...] = (
     [],
@@ -32,10 +26,8 @@ _GROUPINGS: tuple[list[int], ...] = (
     [SUBJECT, RELATION, OBJECT],
 )
 _WINDOWS_IN_A_SPAN = (12, 30, 60, 200)
-_LEARNT_SHARE = 0.7  # Of each table's span. The rest is left for measuring.
 _MOST_GROUPS = 600
 _FROM_A_GROUPING, _FROM_A_WORLD = 1500, 700
-_BATCH = 512
 
 
 class _Examples(NamedTuple):
@@ -44,43 +36,20 @@ class _Examples(NamedTuple):
     happened: Floats
 
 
-def pretrain_totals(
-    tables: Sequence[DatasetSource],
-    out: str | os.PathLike[str],
-    worlds: int = 900,
-    updates: int = 30_000,
-    seed: int = 0,
-    progress: bool = True,
-) -> dict[str, Any]:
-    """Write the weights to `out`, which must be new. Returns what the file records of them."""
-    file = checked_path(out, "The file of weights")
-    if file.suffix != ".safetensors" or file.exists() or not file.parent.is_dir():
-        raise UserError(f"{file} must end in .safetensors, be new, and be in a folder that exists.")
-    limits.check_count("worlds", worlds, 0 if tables else 1, limits.TRIALS)
-    limits.check_count("updates", updates, 10, limits.STEPS)
-    datasets = [load_dataset(table) for table in tables]
-    for data in datasets:
-        check_dated(data, "Pretraining for totals")
+def pretrained_for_totals(
+    tables: Sequence[Dataset], worlds: int, updates: int, rng: np.random.Generator
+) -> CountNetwork:
     parts: list[_Examples] = []
-    with showing(progress), seeded(seed) as rng:
-        with bar("reading", len(datasets) + worlds, " tables") as shown:
-            for table in [*datasets, *[None] * worlds]:
-                parts += _of_world(rng) if table is None else _of_table(table, rng)
-                shown.update()
-        network = _trained(_Examples(*map(np.concatenate, zip(*parts, strict=True))), updates)
-    about = {
-        "tables": {data.name: data.fingerprint for data in datasets},
-        "worlds": worlds,
-        "updates": updates,
-        "seed": seed,
-    }
-    write_atomically(file, packed_tensors(network.state_dict(), about))
-    return about
+    with bar("reading", len(tables) + worlds, " tables") as shown:
+        for table in [*tables, *[None] * worlds]:
+            parts += _of_world(rng) if table is None else _of_table(table, rng)
+            shown.update()
+    return _trained(_Examples(*map(np.concatenate, zip(*parts, strict=True))), updates)
 
 
 def _of_table(data: Dataset, rng: np.random.Generator) -> Iterator[_Examples]:
     facts, minutes = data.facts, data.timeline.step_minutes
-    end = int(_LEARNT_SHARE * data.forecast_step)
+    end = int(LEARNT_SHARE * data.forecast_step)
     for count in _WINDOWS_IN_A_SPAN:
         length = max(end / count, 1)
         if (
@@ -136,25 +105,16 @@ def _of_rows(
 def _trained(examples: _Examples, updates: int) -> CountNetwork:
     inputs, base, happened = map(torch.from_numpy, examples)
     network, levels = CountNetwork(), torch.tensor(LEVELS, dtype=torch.float32)
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, total_steps=updates, pct_start=0.1)
-    with bar("pretraining", updates, " batches") as shown:
-        for _ in range(updates):
-            rows = torch.randint(len(base), (_BATCH,))
-            logit, quantiles = network(inputs[rows], base[rows])
-            counts = happened[rows]
-            misses = (counts.clamp(min=1) + torch.rand(_BATCH) - 0.5).log()[:, None] - quantiles
-            pinball = torch.maximum(levels * misses, (levels - 1) * misses).mean(dim=1)
-            # A large series strays less in proportion, and would otherwise hardly count.
-            weights = (counts > 0) * (2 + base[rows].clamp(0, 6))
-            loss = (
-                torch.nn.functional.binary_cross_entropy_with_logits(logit, (counts > 0).float())
-                + (weights * pinball).mean()
-            )
-            optimiser.zero_grad()
-            loss.backward()
-            torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
-            optimiser.step()
-            schedule.step()
-            shown.update()
+
+    def loss(rows: torch.Tensor) -> torch.Tensor:
+        logit, quantiles = network(inputs[rows], base[rows])
+        counts = happened[rows]
+        misses = (counts.clamp(min=1) + torch.rand(len(rows)) - 0.5).log()[:, None] - quantiles
+        pinball = torch.maximum(levels * misses, (levels - 1) * misses).mean(dim=1)
+        # A large series strays less in proportion, and would otherwise hardly count.
+        weights = (counts > 0) * (2 + base[rows].clamp(0, 6))
+        any_row = torch.nn.functional.binary_cross_entropy_with_logits(logit, (counts > 0).float())
+        return any_row + (weights * pinball).mean()
+
+    train_network(network, loss, len(base), updates)
     return network

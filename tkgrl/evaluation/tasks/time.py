@@ -17,13 +17,12 @@ from tkgrl.data.graph.history import History
 from tkgrl.data.graph.splits import without_strays
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.metrics import rank_metrics, split_metrics
-from tkgrl.evaluation.ranks import Ranks
+from tkgrl.evaluation.ranks import Ranks, scored_batches
 from tkgrl.evaluation.tasks.base import Task
 from tkgrl.interfaces.abilities import GivesTimes, Hazard
 from tkgrl.interfaces.forecaster import Forecaster, locked
 from tkgrl.models.simple import hawkes_hazard
-from tkgrl.outlooks.fitting import cached_chances
-from tkgrl.outlooks.origin import ChanceTimes
+from tkgrl.outlooks.earlier import Chances
 
 INTERVAL = 0.8
 SHARES = ((1 - INTERVAL) / 2, 0.5, (1 + INTERVAL) / 2)
@@ -136,12 +135,12 @@ class TimeEvaluator(Evaluator):
     """Ranks entities as usual, adds those ranks by slice of time, and then measures forecasts of dates."""
 
     def measure(self, model: Forecaster) -> dict[str, Any]:
+        waits = Waits.of(without_strays(self.dataset, self.split))
         if isinstance(model, GivesTimes):
             hazard: Callable[[History, Ints], Hazard] = partial(checked_hazard, model)
         else:
-            hazard = ChanceTimes(cached_chances(model, self.dataset), model).hazard
+            hazard = self._hazard_by_outlook(model, int(waits.horizons.max()))
         ranks = self.ranks(model.log_probabilities)
-        waits = Waits.of(without_strays(self.dataset, self.split))
         times = {
             "model": waits.measure(waits.hazard(hazard, self.history)),
             "hawkes": waits.measure(waits.hazard(hawkes_hazard, self.history)),
@@ -154,6 +153,16 @@ class TimeEvaluator(Evaluator):
             "time": times | about,
         }
         return split_metrics(ranks, self.dataset) | by_time
+
+    def _hazard_by_outlook(self, model: Forecaster, longest: int) -> Callable[[History, Ints], Hazard]:
+        answering = partial(scored_batches, model.log_probabilities, self.history)
+        chances = Chances(self.history, self.dataset.timeline.step_minutes, answering)
+
+        def hazard(_: History, events: Ints) -> Hazard:
+            origin = chances.uncalibrated(int(events[0, STEP]), longest)
+            return origin.timing(origin.estimates(events[:, TRIPLE]))
+
+        return hazard
 
     def _median_wait(self, length: int) -> float:
         """The median wait of the facts in the last `length` steps of training."""
