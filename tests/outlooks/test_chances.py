@@ -1,29 +1,35 @@
 """The parts of an outlook against hand-worked cases and slow oracles, and its leaks."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
 import pytest
-import torch
-from support.graphs import Popularity, dataset_of, random_facts, shaken
+from support.graphs import Popularity, dataset_of, random_facts
 
 import tkgrl
 from tkgrl.data.graph.history import History
-from tkgrl.data.timeline import Timeline
-from tkgrl.outlooks.backtest import average_precision, backtest, baselines, reliability, window_starts
-from tkgrl.outlooks.calibration import REPEAT, Calibration, Estimates
-from tkgrl.outlooks.fitting import fit_chances
+from tkgrl.data.timeline import DAY, Timeline
+from tkgrl.evaluation.ranks import scored_batches
+from tkgrl.outlooks.backtest import backtest, window_starts
+from tkgrl.outlooks.calibration import REPEAT, Calibration, Estimates, Outcomes
+from tkgrl.outlooks.earlier import Chances
+from tkgrl.outlooks.edges import at_window, edges_for
+from tkgrl.outlooks.looking_back import HALF_LIVES
 from tkgrl.outlooks.occurrences import NEVER, Occurrences
-from tkgrl.outlooks.origin import Chances, ForecastOrigin
-from tkgrl.outlooks.rates import at_window
+from tkgrl.outlooks.pasts import Pasts, Reading
+from tkgrl.outlooks.rates import SIGNS
+from tkgrl.outlooks.rules import chances_by_rules, rankings_by_rules
+from tkgrl.outlooks.scorecard import scorecard
+from tkgrl.outlooks.scoring import average_precision, reliability
 from tkgrl.outlooks.search import EventFilter, largest_products, likeliest
 from tkgrl.outlooks.windows import window_steps
 
 
-def origin_of(chances, model, facts, step):
+def chances_of(model, facts, step_minutes=None):
     history = History.of(facts, model.num_entities, model.num_relations)
-    return ForecastOrigin(chances, model, chances.rates.traces(history, model.names), step)
+    return Chances(history, step_minutes, partial(scored_batches, model.log_probabilities, history))
 
 
 def popularity(data):
@@ -36,12 +42,12 @@ def all_triples(data):
 
 @pytest.fixture(scope="module")
 def skewed():
-    """Some entities are far busier than others, and the last has no fact. Its chances are random ones."""
+    """Some entities are far busier than others, and the last has no fact."""
     rng = np.random.default_rng(0)
     facts = (rng.random((900, 4)) ** [2.5, 1.5, 2.5, 1] * [39, 3, 39, 60]).astype(int)
     data = dataset_of(facts, 40, 50, entities=40)
-    torch.manual_seed(0)
-    return data, shaken(Chances(data), 0.1).eval(), tkgrl.without_training(data).model
+    model = tkgrl.without_training(data).model
+    return data, chances_of(model, data.facts), model
 
 
 def test_occurrences_against_a_loop():
@@ -72,9 +78,29 @@ def test_largest_products_against_all_of_them(count):
     assert set(zip(*largest_products(first, second, count, groups), strict=True)) == set(best)
 
 
-def test_a_window_lies_on_lines_between_edges_and_in_proportion_after_them():
-    rows, edges = np.tile([0.0, 1, 4], (5, 1)), np.array([0, 2, 8])
-    assert at_window(rows, edges, np.array([0, 1, 2, 4, 16])).tolist() == [0, 0.5, 1, 2, 8]
+def test_a_window_lies_on_a_power_law_between_edges():
+    rows, edges = np.tile([1.0, 4, 8], (5, 1)), np.array([1, 4, 16])
+    assert at_window(rows, edges, np.array([0, 1, 2, 8, 16])) == pytest.approx([0, 1, 2, 32**0.5, 8])
+    assert edges_for(30, DAY).tolist() == edges_for(31, None).tolist() == [1, 3, 7, 31]
+    assert edges_for(12, 30.44 * DAY).tolist() == [1, 3, 12]
+
+
+def test_the_rates_that_are_read_are_decayed_counts_of_distinct_events():
+    facts = random_facts(0, 300, entities=4)
+    start, triples = int(facts[:, 3].max()) - 1, np.unique(facts[facts[:, 3] < 3, :3], axis=0)
+    part = Reading(Pasts(History.of(facts, 4, 3), None), start, np.array([1, 3])).of_triples(triples)[
+        "triple"
+    ]
+    for triple, rates in zip(triples, part.rate[part.of_event].numpy(), strict=True):
+        steps = np.unique(facts[(facts[:, :3] == triple).all(axis=1) & (facts[:, 3] < start), 3])
+        for (length, of_edge), (lane, life) in product(
+            zip((1, 3), rates, strict=True), list(enumerate(HALF_LIVES))[2:]
+        ):
+            events = np.minimum(np.diff(steps, prepend=-99) / length, 1) @ 0.5 ** (
+                (start - 0.5 - steps) / length / life
+            )
+            windows = life / np.log(2) * (1 - 0.5 ** (((start - steps[0]) / length + 0.5) / life))
+            assert of_edge[lane] == pytest.approx(events / windows, rel=0.03, abs=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -92,12 +118,12 @@ def test_a_window_lies_on_lines_between_edges_and_in_proportion_after_them():
 )
 @pytest.mark.parametrize(("within", "top"), [(1, 5), (6, 60), (25, 5)])
 def test_the_search_equals_brute_force(skewed, wanted, within, top):
-    data, chances, model = skewed
-    origin, triples = origin_of(chances, model, data.facts, 55), all_triples(data)
+    data, chances, _ = skewed
+    origin, triples = chances.origin(55, within), all_triples(data)
     for column, value in enumerate(wanted[:3]):
         triples = triples if value is None else triples[triples[:, column] == value]
     estimates = origin.estimates(triples)
-    possible = (estimates.expected[:, -1] > 0) & ~(wanted.new_only & (estimates.kind == REPEAT))
+    possible = (estimates.by_paths[:, -1] > 0) & ~(wanted.new_only & (estimates.kind == REPEAT))
     every = origin.chance(estimates, within)[possible]
     found = likeliest(origin, within, top, wanted)
     np.testing.assert_allclose(found.chance, np.sort(every)[::-1][:top], rtol=1e-3)
@@ -113,12 +139,12 @@ def test_the_search_equals_brute_force(skewed, wanted, within, top):
     "wanted", [EventFilter(), EventFilter(subject=1), EventFilter(object=2, new_only=True)]
 )
 def test_a_list_for_each_equals_brute_force(skewed, wanted, each):
-    data, chances, model = skewed
-    origin, triples = origin_of(chances, model, data.facts, 55), all_triples(data)
+    data, chances, _ = skewed
+    origin, triples = chances.origin(55, 3), all_triples(data)
     for column, value in enumerate(wanted[:3]):
         triples = triples if value is None else triples[triples[:, column] == value]
     estimates = origin.estimates(triples)
-    possible = (estimates.expected[:, -1] > 0) & ~(wanted.new_only & (estimates.kind == REPEAT))
+    possible = (estimates.by_paths[:, -1] > 0) & ~(wanted.new_only & (estimates.kind == REPEAT))
     every, lists = origin.chance(estimates, 3)[possible], triples[possible, each]
     found = likeliest(origin, 3, 4, wanted._replace(each=each))
     assert set(found.triples[:, each]) == set(lists)
@@ -128,10 +154,12 @@ def test_a_list_for_each_equals_brute_force(skewed, wanted, each):
 
 
 def test_the_search_asks_few_queries_and_says_when_it_is_cut_short(skewed, monkeypatch):
-    data, chances, model = skewed
-    origin, asked, answer = origin_of(chances, model, data.facts, 55), [], model.log_probabilities
+    _, chances, _ = skewed
+    origin, asked = chances.origin(55, 3), []
+    origin = replace(
+        origin, answering=lambda queries, ask=origin.answering: asked.extend(queries) or ask(queries)
+    )
     monkeypatch.setattr("tkgrl.outlooks.search._FIRST_ROUND", 8)
-    monkeypatch.setattr(model, "log_probabilities", lambda h, q: asked.extend(q) or answer(h, q))
     likeliest(origin, 2, 3, EventFilter())
     assert len(asked) < 120  # Half of all.
     whole, short = (likeliest(origin, 2, 50, EventFilter(), budget) for budget in (1000, 6))
@@ -144,44 +172,44 @@ def test_the_search_asks_few_queries_and_says_when_it_is_cut_short(skewed, monke
 
 
 def test_a_chance_never_falls_as_the_window_grows(skewed):
-    data, chances, model = skewed
-    origin = origin_of(chances, model, data.facts, 55)
-    estimates = origin.estimates(all_triples(data)[::7])
-    assert (np.diff([origin.chance(estimates, within) for within in range(40)], axis=0) >= 0).all()
+    """Each window is asked afresh, as a user would, and across several edges."""
+    data, _, model = skewed
+    triples, by_window = all_triples(data)[::7], []
+    for within in (1, 2, 3, 4, 7, 8, 30, 31, 32, 100):
+        origin = chances_of(model, data.facts, DAY).origin(55, within)
+        by_window.append(origin.chance(origin.estimates(triples), within))
+    assert (np.diff(by_window, axis=0) >= -1e-6).all()
+    assert (by_window[-1] > 2 * by_window[0]).mean() > 0.9
 
 
-def test_later_facts_change_no_rate_chance_or_candidate(skewed):
-    data, chances, model = skewed
-    whole, cut = (
-        likeliest(origin_of(chances, model, facts, 45), 5, 300, EventFilter(), budget=60)
-        for facts in (data.facts, data.facts[data.facts[:, 3] < 45])
-    )
+def test_later_facts_change_no_rate_chance_candidate_or_scorecard(skewed):
+    data, _, model = skewed
+    both = [chances_of(model, facts, DAY) for facts in (data.facts, data.facts[data.facts[:, 3] < 45])]
+    both[0].origin(58, 20)  # Nor does what was asked before.
+    whole, cut = (likeliest(each.origin(45, 2), 2, 300, EventFilter(), budget=60) for each in both)
     assert np.array_equal(whole.triples, cut.triples)
     assert len(cut.triples) > 100
     for ours, theirs in zip((whole.chance, *whole.estimates), (cut.chance, *cut.estimates), strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=1e-5)
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
+    ours, theirs = (scorecard(each, 45, 2, data.timeline) for each in both)
+    assert ours["brier"] == pytest.approx(theirs["brier"], rel=1e-4)
+    assert ours["rules"] == theirs["rules"]
 
 
-@pytest.mark.slow
-def test_test_facts_change_nothing_that_is_fitted_and_validation_does():
-    data = dataset_of(random_facts(0, 200, entities=11))
-
-    def fitted(**moved):
-        other = replace(data, **{split: data.split(split) * [1, 1, 0, 1] + [0, 0, 11, 0] for split in moved})
-        return fit_chances(popularity(data), other).state_dict()
-
-    own, other_test, other_valid = fitted(), fitted(test=True), fitted(valid=True)
-    assert all(own[name].equal(other_test[name]) for name in own)
-    assert not own["calibration.terms"].equal(other_valid["calibration.terms"])
-
-
-def test_calibration_undoes_a_planted_overconfidence():
-    rng, edges = np.random.default_rng(0), np.array([0, 5])
-    expected = np.exp(rng.uniform(-4, 1, 20_000))[:, None] * [0, 1]
-    true = -np.expm1(-0.3 * expected[:, 1:] ** 0.8)
-    estimates, calibration = Estimates(expected, 0 * expected, np.zeros(20_000, int)), Calibration(edges)
-    calibration.fit(estimates, rng.random(true.shape) < true, np.ones(true.shape, bool), rng)
-    np.testing.assert_allclose(-np.expm1(-calibration.hazard(estimates)[:, 1:]), true, atol=0.04)
+@pytest.mark.parametrize("kind", range(REPEAT + 1))
+def test_calibration_undoes_a_planted_overconfidence(kind):
+    rng, earlier = np.random.default_rng(0), []
+    for _ in range(40):
+        logit, signs = rng.uniform(-4, 1, (300, 1)), np.zeros((300, 1, SIGNS))
+        estimates = Estimates(np.logaddexp(0, logit), logit, signs, np.ones((300, 1)), np.full(300, kind))
+        true = 1 / (1 + np.exp(2.5 - 0.8 * logit))
+        happened = [(rng.random(true.shape) < true)[estimates.kind == each] for each in range(REPEAT + 1)]
+        earlier.append(Outcomes(list(map(estimates.terms, range(REPEAT + 1))), happened, np.ones(1)))
+    before, after = (
+        -np.expm1(-each.hazard(estimates))
+        for each in (Calibration.unfitted(1), Calibration.fitted(earlier, 1))
+    )
+    assert np.abs(after - true).max() < 0.04 < 0.1 < np.abs(before - true).max()
 
 
 @pytest.mark.slow
@@ -192,23 +220,48 @@ def test_known_rates_are_recovered():
     daily = np.exp(rng.uniform(np.log(0.004), np.log(0.3), len(triples)))
     steps, rows = np.nonzero(rng.random((400, len(daily))) < daily)
     data = dataset_of(np.column_stack([triples[rows], steps]), 320, 360, entities=30, relations=2)
-    model = popularity(data)  # It knows little, so the triple's own past must carry the forecast.
-    chances = fit_chances(model, data)
-    origin = origin_of(chances, model, data.facts, 400)
+    chances = chances_of(
+        popularity(data), data.facts
+    )  # It knows little, so the triple's own past must carry it.
     for within in (1, 10):
-        true = 1 - (1 - daily) ** within
-        assert np.abs(origin.chance(origin.estimates(triples), within) - true).mean() < 0.25 * true.mean()
+        origin, true = chances.origin(400, within), 1 - (1 - daily) ** within
+        estimates = origin.estimates(triples)
+        assert np.abs(origin.chance(estimates, within) - true).mean() < 0.25 * true.mean()
+        assert (
+            np.abs(origin.expected(estimates, within) - within * daily).mean() < 0.25 * within * daily.mean()
+        )
     queries, rows = np.unique(triples[:, :2], axis=0, return_inverse=True)
-    rates = at_window(origin.rates(queries), chances.edges, 10)
+    rates = at_window(origin.rates(queries), origin.edges, 10)
     assert rates.sum() == pytest.approx(true.sum(), rel=0.1)
     # Distinct answers are not in proportion to facts, so even the true rate of facts falls short of 1.
     ours, of_facts = np.corrcoef([np.bincount(rows.ravel(), true), rates, np.bincount(rows.ravel(), daily)])[
         0, 1:
     ]
     assert ours > of_facts - 0.03
-    assert (
-        min(own["lead"] for own in backtest(chances, model, data, "test", 10)["baselines"].values()) > -0.02
+    metrics = backtest(chances, [(start, 10) for start in range(360, 400, 10)])
+    assert min(own["lead"] for own in metrics["baselines"].values()) > -0.02
+    assert metrics["brier"] < 1.03 * min(metrics["rules"].values())
+
+
+@pytest.mark.slow
+def test_a_closed_season_is_foreseen_and_a_half_done_day_is_no_fall():
+    rng = np.random.default_rng(0)
+    days = np.arange(4 * 365 + 200)
+    steps, team = np.nonzero(rng.random((len(days), 40)) < 0.8 * (days % 365 < 200)[:, None])
+    facts = np.column_stack([team, 0 * team, (team + 1) % 40, steps])
+    model, triples = (
+        popularity(dataset_of(facts, 1000, 1200, entities=40, relations=1)),
+        np.unique(facts[:, :3], axis=0),
     )
+
+    def mean_chance(rows, step, within):
+        origin = chances_of(model, rows, DAY).origin(step, within)
+        return origin.chance(origin.estimates(triples), within).mean()
+
+    middle = 4 * 365 + 100
+    assert mean_chance(facts, len(days) + 3, 30) < 0.3 < 0.9 < mean_chance(facts, middle, 30)
+    half_done = facts[(steps < middle - 1) | (team < 3)]
+    assert mean_chance(half_done, middle, 1) == pytest.approx(0.8, abs=0.08)
 
 
 def test_the_metrics_by_hand():
@@ -216,26 +269,31 @@ def test_the_metrics_by_hand():
     assert reliability(np.array([0.005, 0.6, 0.8]), np.array([True, True, False])) == [
         {"from": 0.5, "to": 1, "events": 2, "chance": pytest.approx(0.7), "happened": 0.5}
     ]
-    period = np.array([[0, 0, 0, 10], [0, 0, 0, 19]])
-    assert [window_starts(period, within) for within in (3, 10, 11)] == [[10, 13, 17], [10], []]
+    assert [window_starts(10, 20, within) for within in (3, 10, 11)] == [[10, 13, 17], [10], []]
 
 
 def test_the_baselines_by_hand():
     old, new, other = [0, 0, 1], [0, 0, 2], [3, 0, 2]
     facts = [[*old, 0], [*old, 1], [*old, 2], [*new, 9], [*other, 7], [*other, 10]]
-    known, rules = Occurrences(History.of(np.array(facts), 4, 1)), baselines(2)
+    known, rules = Occurrences(History.of(np.array(facts), 4, 1)), rankings_by_rules(2)
     assert rules["exponential"][0](known, 10).tolist() == [new, other, old]
     assert rules["exponential"][-1](known, 10).tolist() == [old, new, other]
     assert rules["last-window"][0](known, 10).tolist() == [new]
     assert rules["popular"][-1](known, 10).tolist() == [old, new, [3, 0, 1], other]
+    # Counted back from step 10 in twos, `old` has one row in the fourth window and two in the fifth.
+    chances = chances_by_rules(known, np.array([old, new, [1, 0, 1]]), 10, 2)
+    assert chances["recent"].tolist() == [[2 / 5, 1 / 5, 0]]
+    assert chances["share"][1] == pytest.approx(np.array([1 / 8 + 1 / 16, 1, 0]) / (31 / 16))
+    assert chances["share"][-1] == pytest.approx([2 / 5, 1, 0], abs=1e-4)
+    assert chances["poisson"][7] == pytest.approx(-np.expm1([-3 / 5, -1 / 5, 0]), abs=1e-4)
 
 
 def test_the_backtest_against_a_loop(skewed):
     data, chances, model = skewed
-    metrics, precisions, errors, events = backtest(chances, model, data, "test", 5), [], 0, 0
+    metrics, precisions, errors, events = backtest(chances, [(50, 5), (55, 5)]), [], 0, 0
     triples = all_triples(data)
     for start in (50, 55):
-        origin = origin_of(chances, model, data.facts[data.facts[:, 3] < start], start)
+        origin = chances_of(model, data.facts[data.facts[:, 3] < start]).origin(start, 5)
         true = {tuple(fact[:3]) for fact in data.test.tolist() if start <= fact[3] < start + 5}
         chance, hits = (
             origin.chance(origin.estimates(triples), 5),
@@ -246,6 +304,20 @@ def test_the_backtest_against_a_loop(skewed):
     assert (metrics["windows"], metrics["events"]) == (2, events)
     assert metrics["average_precision"] == pytest.approx(np.mean(precisions), abs=1e-3)
     assert metrics["brier"] == pytest.approx(errors / events, abs=1e-3)
+
+
+def test_the_scorecard_is_of_the_outlooks_that_were_made_then(skewed):
+    data, chances, model = skewed
+    windows = scorecard(chances, 58, 3, data.timeline)["windows"]
+    starts = [window["time"] for window in windows]
+    assert min(np.diff([*starts, 58])) >= 3
+    for start, window in zip(starts[-3:], windows[-3:], strict=True):
+        listed = likeliest(
+            chances_of(model, data.facts[data.facts[:, 3] < start]).origin(start, 3), 3, 10, EventFilter()
+        )
+        true = {tuple(fact[:3]) for fact in data.facts.tolist() if start <= fact[3] < start + 3}
+        assert window["foreseen"] == pytest.approx(listed.chance.sum(), rel=1e-3)
+        assert window["happened"] == len(true & set(map(tuple, listed.triples.tolist())))
 
 
 @pytest.mark.parametrize(

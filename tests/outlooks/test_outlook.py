@@ -1,4 +1,4 @@
-"""Outlooks as users get them: the command, the brief, the verdict, the cache and the cautions."""
+"""Outlooks as users get them: the command, the brief, the verdict and the cautions."""
 
 import csv
 import html
@@ -6,7 +6,6 @@ import io
 import json
 import shutil
 from datetime import date, timedelta
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +15,7 @@ from support.sheets import saved
 import tkgrl
 from tkgrl._utils.errors import printable
 from tkgrl.evaluation.report import verdict_text
-from tkgrl.outlooks.backtest import verdict
+from tkgrl.outlooks.verdicts import verdict
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
 
@@ -107,28 +106,46 @@ def test_only_earlier_facts_are_used_and_newer_ones_are(run):
 
 
 @pytest.mark.slow
-def test_the_fit_is_cached_outside_the_run_and_made_again_if_damaged(run, tmp_path, monkeypatch):
-    def files(folder):
-        return {file: file.read_bytes() for file in Path(folder).rglob("*") if file.is_file()}
+def test_the_same_rows_give_the_same_chances_however_they_arrive():
+    rng = np.random.default_rng(0)
+    names = (rng.random((700, 2)) ** 2 * [25, 30]).astype(int)
+    rows = [(f"Group {a}", "raid", f"Place {b + n // 300}", DAYS[n // 6]) for n, (a, b) in enumerate(names)]
 
-    before, fits, fitted = files(run.path), [], run._chances()
-    monkeypatch.setenv("TKGRL_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("tkgrl.outlooks.fitting.fit_chances", lambda *given: fits.append(given) or fitted)
-    expected = run.outlook(5)
-    assert [tkgrl.load_run(run.path).outlook(5) for _ in range(2)] == [expected] * 2
-    assert len(fits) == 1
-    [file] = files(tmp_path / "cache")
-    file.write_bytes(file.read_bytes()[:-9])
-    assert tkgrl.load_run(run.path).outlook(5) == expected
-    assert len(fits) == 2
-    other = tkgrl.load_run(run.path)
-    other.model.policy.network.trust.data += 1
-    other.outlook(5)
-    assert len(fits) == 3
-    assert files(run.path) == before
-    monkeypatch.setenv("TKGRL_CACHE", str(file))
-    with pytest.warns(tkgrl.DataWarning, match="TKGRL_CACHE"):
-        assert tkgrl.load_run(run.path).outlook(5) == expected
+    def outlook(source, **asked):
+        found = source.outlook(7, top=40, **asked)
+        return {(each.subject, each.object): each.chance for each in found.events}, found.verdict
+
+    expected, verdict = outlook(tkgrl.without_training(rows[:660]))
+    for source, asked in (
+        (tkgrl.without_training(rows[:660][::-1], split="50,40,10"), {}),
+        (tkgrl.without_training(rows[:300]).with_events(rows[300:600]).with_events(rows[600:660]), {}),
+        (tkgrl.without_training(rows), {"time": DAYS[110]}),
+    ):
+        assert outlook(source, **asked) == (pytest.approx(expected, abs=1e-5), verdict)
+    week_later, _ = outlook(tkgrl.without_training(rows))
+    moves = [abs(week_later[event] - expected[event]) for event in expected.keys() & week_later.keys()]
+    assert len(moves) > 20
+    assert 0 < np.median(moves) < 0.05
+
+
+@pytest.mark.slow
+def test_expected_is_a_number_of_rows_and_every_format_has_the_verdict(cli, tmp_path):
+    protests = [("Crowd", "protest", "Hall", day) for day in DAYS[:120:3] for _ in range(2)]
+    table = tkgrl.without_training([*KNOWN, *protests])
+    outlook = table.outlook(30, relation=["protest", "raid"], top=3)
+    assert {each.object: each.expected for each in outlook.events} == pytest.approx(
+        {"Mill": 30, "Hall": 20, MARKUP: 6}, rel=0.25
+    )
+    outlook = table.outlook(3)
+    assert "happened" in outlook.verdict
+    forms = (
+        str(outlook),
+        html.unescape(outlook.to_html()),
+        outlook.to_dict()["verdict"],
+        outlook.to_frame()["verdict"][0],
+    )
+    assert all(outlook.verdict in " ".join(form.split()) for form in forms)
+    assert "is untrained" in str(outlook)
 
 
 @pytest.mark.slow
@@ -158,7 +175,9 @@ def test_the_brief_of_a_table_keeps_names_as_text(cli, tmp_path):
     assert "://" not in text
     for part in (
         "is untrained",
-        "In the backtest",
+        "earlier windows",
+        "In all, expect",
+        "What changed since",
         "likeliest events",
         "above their base rate",
         "first-time",
@@ -186,6 +205,16 @@ def test_the_backtest_is_a_task(run, cli, refused, tmp_path):
     assert "--task outlook" in refused("evaluate", run.path, "--within=3")
     assert "no filter" in refused("evaluate", run.path, "--task=outlook", "--filter=raw")
     assert run.brief("1y").backtest is None
+    whole = json.loads(
+        cli("evaluate", run.path, "--task=outlook", "--within=1w", "--split=all", "--latest=4", "--json")[1]
+    )
+    assert (whole["all"]["windows"], whole["protocol"]["from"], whole["protocol"]["until"]) == (
+        4,
+        DAYS[92],
+        DAYS[119],
+    )
+    assert "training period" in whole["cautions"][0]
+    assert "--task outlook" in refused("evaluate", run.path, "--split=all")
 
 
 @pytest.mark.slow
@@ -208,6 +237,15 @@ def test_a_saved_outlook_is_checked(run, cli, refused, tmp_path):
     assert "before the outlook's window" in refused("outlook", run.path, "--check", file)
     assert "Leave out --top" in refused("outlook", run.path, "--check", file, "--top=3")
     assert "may yet happen" in run.with_events(LATER).check_outlook(run.outlook(20))["cautions"][0]
+    weekly = [run.with_events(LATER).outlook(4, time=DAYS[n], top=3) for n in (124, 120, 128)]
+    card = run.with_events(LATER).check_outlook(weekly)
+    assert ([each["time"] for each in card["checks"]], card["open"], card["events"]) == (
+        [DAYS[120], DAYS[124]],
+        1,
+        6,
+    )
+    assert card["brier"] == pytest.approx(np.mean([each["brier"] for each in card["checks"]]))
+    assert "All that are scored" in cli("outlook", run.path, "--check", file, file, "--events", later)[1]
     for text in ("", "[]", "{}", json.dumps(outlook | {"within": 0}), json.dumps(outlook | {"events": [1]})):
         file.write_text(text)
         assert "is not an outlook" in refused("outlook", run.path, "--check", file)
@@ -219,9 +257,9 @@ def test_cautions(run):
         return " ".join(predictor.outlook(within, **asked).cautions)
 
     assert not said()
-    assert "extrapolated" in said(within="1y")
+    assert "are rough" in said(within="1y")
     assert "old by" in said(time="2025-01-01")
-    assert "fitted on" in said(time=DAYS[50])
+    assert "training period" in said(time=DAYS[50])
     crowd = [(f"Trader {a}", "pay", "Mill", day) for a in range(7) for day in DAYS[100:125]]
     assert "incomplete" not in said(run.with_events(crowd))
     assert "incomplete" in said(run.with_events([*crowd, ("Reds", "raid", "Mill", DAYS[125])]))
@@ -268,7 +306,7 @@ def test_where_every_target_is_new_both_verdicts_say_so(tmp_path):
 @pytest.mark.parametrize(
     ("lead", "error", "words"),
     [
-        (0.03, 0.01, "It is better"),
+        (0.03, 0.01, "is better"),
         (0.01, 0.01, "no better"),
         (0.0205, 0.01, "no better"),  # Twenty windows need 2.09 errors.
         (-0.03, 0.01, "worse"),
@@ -289,9 +327,17 @@ def test_the_verdict_goes_by_the_strongest_rule(lead, error, words):
         "baselines": rules,
     }
     metrics |= {"first_time": {"events": 0}, "reliability": [{"events": 50, "chance": 0.4, "happened": 0.2}]}
-    _, against, misjudged = verdict(metrics)
+    metrics |= {
+        "brier": 0.9,
+        "rules": {"share": 0.6},
+        "best_rule": "share",
+        "brier_lead": -0.3,
+        "brier_margin": 0.1,
+    }
+    _, against, chances, misjudged = verdict(metrics)
     assert words in against
     assert "power-law" in against
+    assert "50% above" in chances
     assert "said 40%, 20% happened" in misjudged
 
 

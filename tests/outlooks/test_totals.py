@@ -15,6 +15,7 @@ import tkgrl
 from tkgrl import UserError
 from tkgrl._utils.tensor_files import unpacked_tensors
 from tkgrl.data.timeline import Timeline
+from tkgrl.outlooks.rates import RateNetworks
 from tkgrl.outlooks.totals import backtest, scoring
 from tkgrl.outlooks.totals.amounts import Amounts
 from tkgrl.outlooks.totals.network import SHIPPED, CountNetwork
@@ -335,17 +336,19 @@ def test_the_command_in_each_format_keeps_names_as_text(cli, refused, tmp_path):
     text = cli(*asking, "--html", tmp_path / "page.html")[1]
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert "\x1b" not in text + page
-    assert ("<script" in page, "{{ 7*7 }}" in page, page.count("<svg")) == (False, True, 5)
+    assert ("<script" in page, "{{ 7*7 }}" in page, page.count('class="total"')) == (False, True, 4)
     assert "In the last 12 windows" in " ".join(text.split())
     assert "--subject is for single events" in refused(*asking, "--subject", "Firm 0")
 
 
 @pytest.mark.slow
-def test_pretraining_writes_weights_of_the_shipped_shape(cli, refused, tmp_path):
+@pytest.mark.parametrize(("name", "network"), [("totals", CountNetwork), ("chances", RateNetworks)])
+def test_pretraining_writes_weights_of_the_shipped_shape(name, network, cli, refused, tmp_path):
     file, out = saved(tmp_path / "a.csv", [HEADER, *ROWS[:900]]), tmp_path / "w.safetensors"
-    assert cli("pretrain", file, "--totals", "--worlds", 3, "--updates", 20, "--out", out)[0] == 0
+    pretrain = "pretrain", "--network", name, "--out", out
+    assert cli(*pretrain, file, "--worlds", 3, "--updates", 20)[0] == 0
     weights, about = unpacked_tensors(out)
-    CountNetwork().load_state_dict(weights)
+    network().load_state_dict(weights)
     assert about.keys() == unpacked_tensors(SHIPPED)[1].keys()
-    assert "be new" in refused("pretrain", "--totals", "--out", out)
-    assert "--resume is for PathSum" in refused("pretrain", "--totals", "--resume", "--out", out)
+    assert "be new" in refused(*pretrain)
+    assert "--resume is for PathSum" in refused(*pretrain, "--resume")

@@ -113,7 +113,7 @@ def test_clients_at_once_get_what_they_get_alone_while_an_outlook_is_fitted(runs
         may_end.wait(100)
         raise tkgrl.UserError("It took long.")
 
-    monkeypatch.setattr("tkgrl.forecasts.known_facts.cached_chances", slow_fit)
+    monkeypatch.setattr("tkgrl.forecasts.predictor.scorecard", slow_fit)
     questions = [ASKED | {"run": run, "time": day} for run in ("pathsum", "titer") for day in DAYS[80:96]]
     with ThreadPoolExecutor(17) as pool:
         outlook = pool.submit(call, port, "/api/outlook", run="titer")
@@ -175,7 +175,7 @@ def test_the_outlook_and_a_mistake_are_pages_too(port, page):
     page.keyboard.press("Enter")
     page.wait_for_selector(".event")
     assert MILL in page.inner_text("main")
-    assert "In the backtest" in page.inner_text("header")
+    assert "earlier windows" in page.inner_text(".standing")
     assert page.evaluate(MISFITS) == FITS
     page.goto(f"http://127.0.0.1:{port}/?" + urlencode({"subject": "<b>Red", "relation": "raid"}))
     assert "Unknown entity '<b>Red'" in page.get_by_role("alert").inner_text()

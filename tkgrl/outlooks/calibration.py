@@ -20,11 +20,12 @@ _KNEES = np.array(
     [-5.0, -2.0]
 )  # In the log of `by_paths`. Between them a first-time event's logit is a line.
 _LEAST = 1e-12
-_OWN_SHARE = 0.05  # Of a repeat's own hazard, as a floor under `by_paths`: a beam search may not reach it.
+_OWN_SHARE = 0.02  # Of a repeat's own hazard, as a floor under `by_paths`: a beam search may not reach it.
+_NOTABLE = 0.1  # From about here up, `by_paths` counts for itself too, and not only against that hazard.
 _LEAST_SLOPE = 0.02
-_NEWTON_STEPS, _LONGEST_STEP = 6, 1.0
+_NEWTON_STEPS, _SMALL_STEP = 30, 3e-3
 # The events of one window share its luck, so however many they are, they count for at most so many coins.
-_MOST_COINS = 60.0
+_MOST_COINS = 40.0
 
 
 class _Prior(NamedTuple):
@@ -33,8 +34,10 @@ class _Prior(NamedTuple):
     rising: slice  # The weights that must be positive.
 
 
-_FIRST_TIME = _Prior(np.array([-2.6, 1.0, 0.85, 0.7]), np.array([2.0, 20, 10, 10]), slice(1, 4))
-_REPEAT = _Prior(np.array([0.25, 0.0, 1.0, *[0] * SIGNS]), np.array([20.0, 20, 60, *[40] * SIGNS]), slice(1))
+_FIRST_TIME = _Prior(np.array([-2.6, 1.0, 0.85, 0.7]), np.array([0.4, 4, 2, 2]), slice(1, 4))
+_REPEAT = _Prior(
+    np.array([0.35, 0.02, 0.0, 1.0, *[0] * SIGNS]), np.array([20.0, 10, 20, 60, *[25] * SIGNS]), slice(2)
+)
 _PRIORS = _FIRST_TIME, _FIRST_TIME, _REPEAT
 
 
@@ -64,7 +67,9 @@ class Estimates(NamedTuple):
             return _first_time_terms(own.by_paths)
         hazard = np.logaddexp(0, own.logit)
         surplus = np.log(own.by_paths / hazard + _OWN_SHARE)
-        return np.dstack([surplus, np.ones_like(hazard), own.logit, own.signs])
+        return np.dstack(
+            [surplus, np.log1p(own.by_paths / _NOTABLE), np.ones_like(hazard), own.logit, own.signs]
+        )
 
 
 def _first_time_terms(by_paths: Floats) -> Floats:
@@ -125,12 +130,34 @@ def _fitted(earlier: Sequence[Outcomes], kind: int, edge: int) -> Floats:
     if not parts:
         return prior.weights
     terms, happened, counts = map(np.concatenate, zip(*parts, strict=True))
-    weights = prior.weights
+    weights, least = prior.weights, np.full(len(prior.weights), -np.inf)
+    least[prior.rising] = _LEAST_SLOPE
+
+    def loss(weights: Floats) -> float:
+        logits = terms @ weights
+        misfit = counts @ (np.logaddexp(0, logits) - happened * logits)
+        return misfit + prior.precision @ (weights - prior.weights) ** 2 / 2
+
+    present = loss(weights)
     for _ in range(_NEWTON_STEPS):
         chance = 1 / (1 + np.exp(-(terms @ weights).clip(-50, 50)))
         slope = terms.T @ (counts * (happened - chance)) - prior.precision * (weights - prior.weights)
         curvature = (terms.T * (counts * chance * (1 - chance))) @ terms + np.diag(prior.precision)
-        step = np.linalg.solve(curvature, slope)
-        weights = weights + step / max(np.abs(step).max() / _LONGEST_STEP, 1)
-        weights[prior.rising] = weights[prior.rising].clip(_LEAST_SLOPE)
+        step = _bounded_step(curvature, slope, least - weights)
+        while np.abs(step).max() > _SMALL_STEP and (after := loss(weights + step)) > present:
+            step /= 2
+        if np.abs(step).max() <= _SMALL_STEP:
+            return weights + step
+        weights, present = weights + step, after
     return weights
+
+
+def _bounded_step(curvature: Floats, slope: Floats, least: Floats) -> Floats:
+    """Newton's step, but no part below `least`. A part that would be is held there, and the rest adapt."""
+    is_held = np.zeros(len(slope), dtype=bool)
+    while True:
+        step, free = np.where(is_held, least, 0), ~is_held
+        step[free] = np.linalg.solve(curvature[np.ix_(free, free)], (slope - curvature @ step)[free])
+        if (step >= least).all():
+            return step
+        is_held |= step < least

@@ -12,7 +12,7 @@ from tkgrl._utils import limits
 from tkgrl._utils.arrays import Floats, Ints
 from tkgrl.data.timeline import DAY
 
-HALF_LIVES = np.array([0.25, 0.75, 2, 6, 18, 54, 1e6])  # In windows.
+HALF_LIVES = np.array([0.25, 0.75, 2, 6, 20, 80, 1e6])  # In windows.
 CYCLES = 5  # A day, a week, and one, two and four years.
 
 _AGES = np.unique(np.geomspace(1, 2 * limits.STEPS, 400).round()).astype(

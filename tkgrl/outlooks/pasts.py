@@ -16,6 +16,9 @@ from tkgrl.outlooks.occurrences import Entries, Occurrences
 LIVES = len(HALF_LIVES)
 USUAL = 3  # The place of the half-life that the others are set against.
 LEAST_RATE = 1e-5  # A window.
+# A repeat's gap, as a share of its triple's mean gap until then, is sorted between these.
+_GAP_BOUNDS = np.array([1 / 64, 1 / 16, 1 / 4, 0.7, 1.5, 4, 16])
+_GAP_KINDS = len(_GAP_BOUNDS) + 3  # And first and second occurrences.
 _COMMON = LIVES + 3 + 3 * CYCLES
 # How many numbers each part gives.
 WIDTHS = {
@@ -24,7 +27,7 @@ WIDTHS = {
     "pair": _COMMON,
     "entity": _COMMON,
     "relation": _COMMON,
-    "table": _COMMON + 2 * CYCLES + 1,
+    "table": _COMMON + 2 * CYCLES + 1 + _GAP_KINDS,
 }
 
 
@@ -49,6 +52,10 @@ class Pasts:
         }
         # For each entry, the steps since its own triple last occurred.
         self.gaps = {"triple": gaps, "query": np.tile(gaps, 2)[self.entries["query"].source]}
+        # [steps, _GAP_KINDS]. It tells a table of bursts from a steady one, and from a punctual one.
+        table = self.entries["table"]
+        cells = np.searchsorted(table.steps, steps) * _GAP_KINDS + _gap_kinds(self.known)
+        self.gap_kinds = np.bincount(cells, minlength=len(table.steps) * _GAP_KINDS).reshape(-1, _GAP_KINDS)
 
     def query_codes(self, entities: Ints, relations: Ints) -> Ints:
         return entities * 2 * self.relations + relations
@@ -56,6 +63,15 @@ class Pasts:
     def pair_codes(self, triples: Ints) -> Ints:
         ends = triples[:, ENDS]
         return ends.min(axis=1) * self.entities + ends.max(axis=1)
+
+
+def _gap_kinds(known: Occurrences) -> Ints:
+    """For each of its entries."""
+    entries = known.entries
+    earlier = np.arange(len(entries.steps)) - np.searchsorted(entries.number, entries.number)
+    span = entries.steps - known.gaps - known.first_step[entries.number]
+    shares = known.gaps * (earlier - 1) / span.clip(1)
+    return np.where(earlier < 2, earlier, 2 + np.searchsorted(_GAP_BOUNDS, shares))
 
 
 class Part(NamedTuple):
@@ -128,6 +144,11 @@ class Reading:
                 rows_each = each.prod(dim=2).sqrt()
                 columns.append(each.log())
         if name == "table":
+            kinds = (
+                back.weights[bins, :, USUAL + 1].T @ torch.from_numpy(self.pasts.gap_kinds[items]).float()
+                + 0.3
+            )
+            columns.append((_GAP_KINDS * kinds / kinds.sum(dim=1, keepdim=True)).log()[None] / 2)
             columns += [
                 self._trust[None],
                 self._has_cycle[None],
@@ -152,6 +173,8 @@ class Reading:
         pasts, (subjects, relations, objects) = self.pasts, triples.T
         return {
             "triple": self.part("triple", pasts.known.codes(triples)),
+            "subject": self.part("entity", subjects),
+            "object": self.part("entity", objects),
             "pair": self.part("pair", pasts.pair_codes(triples)),
             "query": self.part("query", pasts.query_codes(subjects, relations)),
             "inverse": self.part("query", pasts.query_codes(objects, relations + pasts.relations)),

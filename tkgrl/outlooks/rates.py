@@ -17,7 +17,7 @@ from tkgrl.outlooks.pasts import LEAST_RATE, USUAL, WIDTHS, Part, Reading
 SHIPPED = Path(__file__).with_name("pretrained.safetensors")
 SUMMARY = 12  # The numbers in a network's last layer.
 
-_WIDTH = 64
+_WIDTH = 96
 _BATCH = 20_000
 _LOG_BOUND = 14.0
 
@@ -46,15 +46,19 @@ class PartsNetwork(nn.Module):
 
 
 class RateNetworks(nn.Module):
-    """One gives the log of a factor on `usual_answers`. The other gives the logit of a triple's happening
-    again, and the log of a factor on its usual rows beyond the first."""
+    """Two networks, of two outputs each.
+
+    That of queries gives the logs of factors on `usual_answers`: for all answers, and for new ones. That of
+    triples gives the logit of happening again, and the log of a factor on `usual_further_rows`.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         shared = {"query": WIDTHS["query"], "inverse": WIDTHS["query"]}
         shared |= {name: WIDTHS[name] for name in ("relation", "table")}
-        self.of_queries = PartsNetwork(shared | {"entity": WIDTHS["entity"]}, 1)
-        self.of_triples = PartsNetwork(shared | {name: WIDTHS[name] for name in ("triple", "pair")}, 2)
+        ends = dict.fromkeys(("subject", "object"), WIDTHS["entity"])
+        self.of_queries = PartsNetwork(shared | {"entity": WIDTHS["entity"]}, 2)
+        self.of_triples = PartsNetwork(shared | ends | {name: WIDTHS[name] for name in ("triple", "pair")}, 2)
 
 
 @cache
@@ -99,15 +103,14 @@ class Rates:
         self._networks, self._reading = networks, reading
 
     @torch.no_grad()
-    def answers(self, queries: Ints) -> Floats:
+    def answers(self, queries: Ints, new_only: bool = False) -> Floats:
         """[Q, edges]: how many distinct answers each should have. 0 if either of its names has no past."""
         rates = []
         for batch in _batches(queries):
             parts = self._reading.of_queries(batch)
-            rate = usual_answers(parts) * self._networks.of_queries.read(parts)[0][..., 0].exp()
-            rates.append(
-                rate.double().numpy() * (parts["entity"].is_known & parts["relation"].is_known)[:, None]
-            )
+            rate = usual_answers(parts) * self._networks.of_queries.read(parts)[0][..., int(new_only)].exp()
+            is_known = parts["entity"].is_known & parts["relation"].is_known
+            rates.append(rate.double().numpy() * is_known[:, None])
         return np.concatenate(rates)
 
     @torch.no_grad()

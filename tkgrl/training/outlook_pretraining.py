@@ -18,7 +18,7 @@ from tkgrl.outlooks.pasts import Part, Pasts, Reading
 from tkgrl.outlooks.rates import PartsNetwork, RateNetworks, usual_answers, usual_further_rows
 from tkgrl.training.small_networks import LEARNT_SHARE, train_network
 
-_STRETCHES, _ORIGINS_A_STRETCH, _ORIGINS_A_WORLD = 8, 60, 8
+_STRETCHES, _ORIGINS_A_STRETCH, _ORIGINS_A_WORLD = 12, 80, 10
 _DRAWS = 128  # At an origin.
 _MOST_WINDOWS = 2000  # In a stretch. A shorter window is not learnt from.
 _FEWEST_FACTS = 10
@@ -95,10 +95,13 @@ def _query_examples(networks: RateNetworks, reading: Reading, rng: np.random.Gen
     queries = unique_rows(queries)[0]
     entries = pasts.entries["query"]
     owner, items = items_of(*entries.places(pasts.query_codes(*queries.T), start, start + reading.edges[0]))
-    is_first = entries.steps[items] - pasts.gaps["query"][items] < start  # In the window, that is.
+    previous = entries.steps[items] - pasts.gaps["query"][items]
     parts = reading.of_queries(queries)
-    answers = torch.from_numpy(np.bincount(owner, is_first, len(queries))).float()
-    return _inputs(networks.of_queries, parts), torch.stack([usual_answers(parts)[:, 0], answers], dim=1)
+    counts = (
+        np.bincount(owner, previous < since, len(queries)) for since in (start, 0)
+    )  # All, and new ones.
+    columns = usual_answers(parts)[:, 0], *map(torch.from_numpy, counts)
+    return _inputs(networks.of_queries, parts), torch.stack([each.float() for each in columns], dim=1)
 
 
 def _triple_examples(networks: RateNetworks, reading: Reading, rng: np.random.Generator) -> _Examples:
@@ -127,7 +130,7 @@ def _poisson_loss(log_factor: torch.Tensor, usual: torch.Tensor, count: torch.Te
 
 
 def _query_loss(outputs: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
-    return _poisson_loss(outputs[:, 0], *wanted.T).mean()
+    return _poisson_loss(outputs, wanted[:, :1], wanted[:, 1:]).mean()
 
 
 def _triple_loss(outputs: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:

@@ -7,8 +7,11 @@ from tkgrl._utils.arrays import Floats, Ints
 _MOST_ROWS, _MOST_CELLS = 300_000, 400_000
 
 
-def rhythmic_rows(rng: np.random.Generator) -> tuple[Ints, Ints, int]:
-    """The day and the group of each row in time order, and a length of window that suits them, in days."""
+def rhythmic_rows(rng: np.random.Generator, unrest: float = 1.0) -> tuple[Ints, Ints, int]:
+    """The day and the group of each row in time order, and a length of window that suits them, in days.
+
+    With less `unrest`, rates wander and burst less.
+    """
     window = int(rng.choice([1, 1, 2, 7, 7, 14, 30, 30, 91, 365, 365]))
     days = window * int(rng.integers(8, 130))
     tick = max(window // 4, 1)  # Rates hold for so many days.
@@ -16,14 +19,16 @@ def rhythmic_rows(rng: np.random.Generator) -> tuple[Ints, Ints, int]:
     groups = int(min(log_uniform(rng, 1, 400), max(_MOST_CELLS // len(time), 1)))
 
     levels = rng.normal(np.log(log_uniform(rng, 0.1, 100)), rng.uniform(0.3, 2), (groups, 1))
-    log_rates = levels + _wander(rng, 1, time / window) + _wander(rng, groups, time / window)
+    log_rates = (
+        levels + unrest * _wander(rng, 1, time / window) + unrest * _wander(rng, groups, time / window)
+    )
     for period, chance in ((7, 0.7), (365.25, 0.55), (730.5, 0.15), (1461, 0.15)):
         if period > 2 * tick and rng.random() < chance:
             log_rates += _rhythm(
                 rng, groups, time / period, 7 if period == 7 else int(rng.choice([4, 8, 12]))
             )
     rates = np.exp(log_rates.clip(max=9)) * _lives(rng, groups, time / days) * tick / window
-    burstiness = log_uniform(rng, 0.02, 5)
+    burstiness = unrest * log_uniform(rng, 0.02, 5)
     rates *= rng.gamma(1 / burstiness, burstiness, rates.shape) if rng.random() < 0.7 else 1
     counts = rng.poisson(rates * min(_MOST_ROWS / max(rates.sum(), 1), 1)).T  # [ticks, groups]
     ticks, group = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), groups)
