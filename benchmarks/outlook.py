@@ -1,87 +1,147 @@
-"""The outlook on the test period: its average precision beside simple rules, its calibration and its times.
+"""The outlook without training: its chances and its order beside simple rules, and the time that it takes.
 
-python -m benchmarks.outlook accuracy RUN_OR_TABLE... [--within 7d]
-python -m benchmarks.outlook speed RUN --within 7d
-python -m benchmarks.outlook scale
+python -m benchmarks.outlook chances [TABLE...] [--earlier 12]
+python -m benchmarks.outlook order [TABLE...]
+python -m benchmarks.outlook loading
+python -m benchmarks.outlook speed
+
+The tables are those of `benchmarks.totals`.
 """
 
 import argparse
-import os
+import subprocess
+import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 
 import tkgrl
-from benchmarks.pretrained import read
+from benchmarks.ledger import markdown_table
 from benchmarks.scale import synthetic_facts
 from benchmarks.targets import Target, Verdicts
+from benchmarks.totals import marked_if_seen, tables, window_of
 from tkgrl.data.columns import STEP
-from tkgrl.forecasts.predictor import Predictor
 
-_COUNTS = ("exponential", "power-law")
-_OVER_COUNTS = {"icews14": Target(1.11, 1.5), "football-results": Target(12, 25)}
-_OVER_ALL, _GAP = Target(0.98, 1.2), Target(8, 3, lower=True)
-_SEARCH, _FIT = Target(10, 1, lower=True), Target(90, 10, lower=True)
-_BAND_EVENTS, _LOWEST_BAND = 100, 0.1
+_WINDOWS, _BAND_EVENTS = 12, 100
+_Tables = Iterable[tuple[str, tkgrl.Untrained]]
 
-
-def _opened(source: Path) -> Predictor:
-    return tkgrl.load_run(source) if source.is_dir() else tkgrl.without_training(read(str(source)))
-
-
-def accuracy(source: Path, within: str | None, split: str, verdicts: Verdicts) -> None:
-    predictor = _opened(source)
-    data = predictor.dataset
-    result = predictor.backtest_outlook(
-        within or max((int(np.ptp(data.split(split)[:, STEP])) + 1) // 4, 1), split
-    )
-    metrics, name = result[split], data.name.partition(".")[0]
-    rules = {rule: own["average_precision"] for rule, own in metrics["baselines"].items()}
-    best = max(_COUNTS if name in _OVER_COUNTS else rules, key=rules.__getitem__)
-    print(f"{name}: {metrics['windows']} windows of {result['protocol']['length']}")
-    verdicts.report("average precision x 100", 100 * metrics["average_precision"], None)
-    verdicts.report(f"that of {best}", 100 * rules[best], None)
-    verdicts.report(
-        "ratio", metrics["average_precision"] / max(rules[best], 1e-12), _OVER_COUNTS.get(name, _OVER_ALL)
-    )
-    verdicts.report("share of the top ten that happened", metrics["precision@10"], None)
-    for band in metrics["reliability"]:
-        if band["from"] >= _LOWEST_BAND and band["events"] >= _BAND_EVENTS:
-            label = f"gap: said {band['chance']:.1%}, happened {band['happened']:.1%}"
-            verdicts.report(
-                label, 100 * abs(band["chance"] - band["happened"]), _GAP if name in _OVER_COUNTS else None
-            )
+# Average precision x 100 at ba7520a, for windows of a quarter of the test period.
+_RELEASED = {
+    "bird-strikes": 31.46,
+    "club-football": 38.69,
+    "copenhagen-messages": 32.81,
+    "enron": 41.36,
+    "formula-1": 43.98,
+    "grocery": 1.22,
+    "movie-ratings": 0.02,
+    "nfl": 44.82,
+    "ny-philharmonic": 9.96,
+    "nyc-flights": 29.94,
+    "online-retail": 6.28,
+    "sepsis": 6.40,
+    "token-trades": 22.02,
+    "treaties": 13.84,
+    "un-votes-issues": 97.37,
+    "us-polls": 17.99,
+}
 
 
-def speed(predictor: Predictor, within: str | int | None, verdicts: Verdicts, judged: bool = True) -> None:
-    with tempfile.TemporaryDirectory() as os.environ["TKGRL_CACHE"]:
-        marks = [time.perf_counter()]
-        for _ in range(4):
-            predictor.outlook(within, top=100)
-            marks.append(time.perf_counter())
-    first, *later = np.diff(marks)
-    verdicts.report("the one-off fit, s", first - median(later), _FIT if judged else None)
-    verdicts.report("the top 100, median of three, s", median(later), _SEARCH if judged else None)
+def chances(chosen: _Tables, earlier: int, verdicts: Verdicts) -> None:
+    """From the last 12 origins, once so many `earlier` windows at the end are left out."""
+    header = ["Data", "Window", "Brier score over the rule's", "Said, and happened"]
+    lines, ratios, gaps = [[*header, "Average precision", "The rule's"]], [], []
+    for name, table in chosen:
+        within = window_of(table.dataset)
+        if earlier:
+            table = _before(table, table.dataset.forecast_step - earlier * table.totals(within).within)
+        metrics = table.backtest_outlook(within, "all", latest=_WINDOWS)["all"]
+        ratios.append(metrics["brier"] / metrics["rules"][metrics["best_rule"]])
+        bands = [band for band in metrics["reliability"] if band["events"] >= _BAND_EVENTS]
+        worst = max(bands, key=lambda band: abs(band["chance"] - band["happened"]))
+        gaps.append(100 * abs(worst["chance"] - worst["happened"]))
+        ours = 100 * metrics["average_precision"]
+        by_rules = {rule: 100 * own["average_precision"] for rule, own in metrics["baselines"].items()}
+        figures = f"{ratios[-1]:.3f}", f"{worst['chance']:.0%}, {worst['happened']:.0%}", f"{ours:.2f}"
+        lines.append([marked_if_seen(name), within, *figures, f"{max(by_rules.values()):.2f}"])
+        print(*lines[-1], file=sys.stderr, flush=True)
+        if name == "icews14":
+            over_count = ours / max(by_rules["exponential"], by_rules["power-law"])
+            verdicts.report("icews14: average precision over a count's", over_count, Target(1, 1.5))
+    print(markdown_table(lines))
+    verdicts.report("Brier score over the rule's, at worst", max(ratios), Target(1.02, 1, lower=True))
+    verdicts.report("on the median table", median(ratios), Target(0.97, 0.85, lower=True))
+    held = 100 * sum(gap <= 8 for gap in gaps) / len(gaps)
+    verdicts.report("tables whose worst band is within 8 points, in %", held, Target(80))
+
+
+def order(chosen: _Tables, verdicts: Verdicts) -> None:
+    """Average precision as a share of the release's, in its own windows."""
+    for name, table in chosen:
+        if name in _RELEASED:
+            within = max((int(np.ptp(table.dataset.test[:, STEP])) + 1) // 4, 1)
+            ours = 100 * table.backtest_outlook(within)["test"]["average_precision"]
+            verdicts.report(f"{name}: {ours:.2f}", round(ours, 2) / _RELEASED[name], Target(0.97))
+
+
+def loading(chosen: _Tables, verdicts: Verdicts) -> None:
+    """All rows at once, against the last window's as newer events in reverse order, with another split."""
+    for name, table in chosen:
+        within, data = window_of(table.dataset), table.dataset
+        cut = data.forecast_step - table.totals(within).within
+        rows = _rows(data)
+        is_late = data.facts[:, STEP] >= cut
+        in_parts = tkgrl.without_training(rows[~is_late].tolist()).with_events(rows[is_late][::-1].tolist())
+        first, second = (
+            {(e.subject, e.relation, e.object): e.chance for e in each.outlook(within, top=200).events}
+            for each in (tkgrl.without_training(rows.tolist()), in_parts)
+        )
+        largest = max(abs(first[event] - second[event]) for event in first.keys() & second.keys())
+        verdicts.report(f"{name}: the largest difference, in points", 100 * largest, Target(1e-3, lower=True))
+
+
+def speed(verdicts: Verdicts) -> None:
+    """The whole command, for a week ahead. The median of three."""
+    for rows, target in ((100_000, Target(20, 5, lower=True)), (1_000_000, None)):
+        with tempfile.TemporaryDirectory() as folder:
+            file, seconds = Path(folder, "synthetic.csv"), []
+            facts = synthetic_facts(rows, 10_000)
+            np.savetxt(file, facts, "e%d,r%d,e%d,%d", header="subject,relation,object,time", comments="")
+            for _ in range(3):
+                started = time.perf_counter()
+                command = [sys.executable, "-m", "tkgrl", "outlook", str(file), "--within", "7"]
+                subprocess.run(command, check=True, capture_output=True)
+                seconds.append(time.perf_counter() - started)
+        verdicts.report(f"the first outlook of {rows:,} synthetic rows, s", median(seconds), target)
+
+
+def _rows(data: tkgrl.Dataset) -> np.ndarray:
+    entities, relations, label = data.entities, data.relations, data.timeline.label
+    rows = [(entities[s], relations[r], entities[o], label(t)) for s, r, o, t in data.facts.tolist()]
+    return np.array(rows, dtype=object)
+
+
+def _before(table: tkgrl.Untrained, step: int) -> tkgrl.Untrained:
+    return tkgrl.without_training(_rows(table.dataset)[table.dataset.facts[:, STEP] < step].tolist())
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=("accuracy", "speed", "scale"))
-    parser.add_argument("sources", nargs="*", type=Path, help="runs, or tables with the usual header")
-    parser.add_argument("--within", help="default: a quarter of the split")
-    parser.add_argument("--split", choices=("valid", "test"), default="test")
+    parser.add_argument("what", choices=("chances", "order", "loading", "speed"))
+    parser.add_argument("names", nargs="*", help="only these tables")
+    parser.add_argument("--earlier", type=int, default=0, help="windows to leave out: 12 to validate")
     options, verdicts = parser.parse_args(), Verdicts()
-    for source in options.sources:
-        if options.what == "accuracy":
-            accuracy(source, options.within, options.split, verdicts)
-        else:
-            speed(_opened(source), options.within, verdicts)
-    for facts in (100_000, 1_000_000) if options.what == "scale" else ():
-        print(f"{facts:,} synthetic facts")
-        speed(tkgrl.without_training(synthetic_facts(facts, 10_000).tolist()), 7, verdicts, judged=False)
+    if options.what == "chances":
+        chances(tables(options.names), options.earlier, verdicts)
+    elif options.what == "order":
+        order(tables(options.names), verdicts)
+    elif options.what == "loading":
+        loading(tables(options.names or ["ucdp", "football"]), verdicts)
+    else:
+        speed(verdicts)
     return verdicts.exit_status
 
 

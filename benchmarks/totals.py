@@ -7,7 +7,7 @@ docs/results.md lists, in `open/` or `unlicensed/`. Nothing is trained.
 import argparse
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -20,25 +20,30 @@ from tkgrl.data.timeline import MEAN_MINUTES
 from tkgrl.outlooks.totals.network import SHIPPED
 
 _UCDP = {"columns": "side_a,type_of_violence,side_b,year+month+day", "keep": "country,best_death"}
+_FOOTBALL = "home_team,tournament,away_team,date"
 _IN_SECONDS = ("enron", "copenhagen-messages")
 
 
-def tables() -> Iterator[tuple[str, tkgrl.Untrained]]:
+def tables(names: Sequence[str] = ()) -> Iterator[tuple[str, tkgrl.Untrained]]:
+    """Those with these `names`, or else all."""
     root = Path(os.environ["TKGRL_DATA"])
-    yield "icews14", tkgrl.without_training("icews14")
-    yield (
-        "football",
-        tkgrl.without_training(
-            root / "events/football-results.csv", columns="home_team,tournament,away_team,date"
-        ),
-    )
-    yield "ucdp", tkgrl.without_training(root / "events/ucdp-ged.csv.gz", **_UCDP)  # type: ignore[arg-type]
-    for file in sorted(
-        [*root.glob("open/*.csv.gz"), *root.glob("unlicensed/*.csv.gz")], key=lambda file: file.name
-    ):
+    sources: dict[str, tuple[str | Path, dict[str, Any]]] = {
+        "icews14": ("icews14", {}),
+        "football": (root / "events/football-results.csv", {"columns": _FOOTBALL}),
+        "ucdp": (root / "events/ucdp-ged.csv.gz", _UCDP),
+    }
+    files = [*root.glob("open/*.csv.gz"), *root.glob("unlicensed/*.csv.gz")]
+    for file in sorted(files, key=lambda file: file.name):
         name = file.name.partition(".")[0]
-        options: dict[str, Any] = {"date_format": "%s"} if name in _IN_SECONDS else {}
-        yield name, tkgrl.without_training(file, **options)
+        sources[name] = file, {"date_format": "%s"} if name in _IN_SECONDS else {}
+    for name in names or sources:
+        source, options = sources[name]
+        yield name, tkgrl.without_training(source, **options)
+
+
+def marked_if_seen(name: str) -> str:
+    """All shipped networks learned from the same tables."""
+    return f"`{name}`" + " (seen)" * (f"{name}.csv.gz" in unpacked_tensors(SHIPPED)[1]["tables"])
 
 
 def window_of(data: tkgrl.Dataset) -> str:
@@ -81,7 +86,6 @@ def main() -> int:
             "Seconds",
         ]
     ]
-    seen = unpacked_tensors(SHIPPED)[1]["tables"]
     ratios, coverages, deaths = [], [], {}
     for name, table in tables():
         within, started = window_of(table.dataset), time.perf_counter()
@@ -96,7 +100,7 @@ def main() -> int:
         figures = (f"{ratio(scores):.2f}" for scores in (by_subject, *others))
         lines.append(
             [
-                f"`{name}`" + " (seen)" * (f"{name}.csv.gz" in seen),
+                marked_if_seen(name),
                 within,
                 *figures,
                 f"{coverages[-1]:.0f}% of {cases:,}",

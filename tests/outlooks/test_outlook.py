@@ -132,9 +132,9 @@ def test_the_same_rows_give_the_same_chances_however_they_arrive():
 def test_expected_is_a_number_of_rows_and_every_format_has_the_verdict(cli, tmp_path):
     protests = [("Crowd", "protest", "Hall", day) for day in DAYS[:120:3] for _ in range(2)]
     table = tkgrl.without_training([*KNOWN, *protests])
-    outlook = table.outlook(30, relation=["protest", "raid"], top=3)
+    outlook = table.outlook(7, relation=["protest", "raid"], top=3)
     assert {each.object: each.expected for each in outlook.events} == pytest.approx(
-        {"Mill": 30, "Hall": 20, MARKUP: 6}, rel=0.25
+        {"Mill": 7, "Hall": 14 / 3, MARKUP: 7 / 5}, rel=0.25
     )
     outlook = table.outlook(3)
     assert "happened" in outlook.verdict

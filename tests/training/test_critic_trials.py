@@ -7,6 +7,7 @@ from released.write_runs import SMALL, events, stopping_after
 
 import tkgrl
 from tkgrl import Forecaster
+from tkgrl.data.dataset import with_inverses
 from tkgrl.runs.folder import RunFolder
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
@@ -24,6 +25,16 @@ class Misleading(Forecaster):
         scores = torch.zeros(len(queries), self.num_entities)
         scores[np.arange(len(queries)), queries[:, 0]] = 20
         return scores.log_softmax(dim=1).numpy()
+
+
+class Told(Forecaster):
+    """Has been given the answers."""
+
+    def score(self, history, queries):
+        scores = np.zeros((len(queries), self.num_entities), dtype=np.float32)
+        for subject, relation, answer, step in with_inverses(DATA.facts, DATA.num_relations):
+            scores[(queries == [subject, relation, step]).all(axis=1), answer] = 20
+        return scores
 
 
 def fit(agent, out, **settings):
@@ -113,3 +124,12 @@ def test_a_critic_that_cannot_improve_the_order_gets_no_share(misleading, tmp_pa
     pair = tkgrl.load_run(tmp_path / "pair", plugin=Misleading)
     assert pair.model.share == 0
     assert np.array_equal(pair.score(QUERIES), alone.score(QUERIES))
+
+
+@pytest.mark.slow
+def test_a_critic_that_improves_the_order_gets_a_share(tmp_path):
+    told = tkgrl.fit(Told, DATA, out=tmp_path / "critic", progress=False, baselines=False)
+    alone = fit("titer", tmp_path / "alone")
+    pair = fit("titer", tmp_path / "pair", critic=told, critic_use="none", rerank=True)
+    assert pair.model.share > 0
+    assert pair.metrics["valid"]["mrr"] > alone.metrics["valid"]["mrr"] + 0.1

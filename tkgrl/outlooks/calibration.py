@@ -16,12 +16,11 @@ from tkgrl.outlooks.rates import SIGNS, OwnPast
 # The kinds of event: between strangers, a first between partners, and a repeat.
 STRANGERS, PARTNERS, REPEAT = range(3)
 
-_KNEES = np.array(
-    [-5.0, -2.0]
-)  # In the log of `by_paths`. Between them a first-time event's logit is a line.
+# In the log of `by_paths`. Between them a first-time event's logit is a line.
+_KNEES = np.array([-5.0, -2.0])
 _LEAST = 1e-12
-_OWN_SHARE = 0.02  # Of a repeat's own hazard, as a floor under `by_paths`: a beam search may not reach it.
-_NOTABLE = 0.1  # From about here up, `by_paths` counts for itself too, and not only against that hazard.
+_OWN_SHARE = 0.02  # Of a repeat's own chance, as a floor under `by_paths`: a beam search may not reach it.
+_NOTABLE = 0.1  # From about here up, `by_paths` counts for itself too, and not only against that chance.
 _LEAST_SLOPE = 0.02
 _NEWTON_STEPS, _SMALL_STEP = 30, 3e-3
 # The events of one window share its luck, so however many they are, they count for at most so many coins.
@@ -44,9 +43,7 @@ _PRIORS = _FIRST_TIME, _FIRST_TIME, _REPEAT
 class Estimates(NamedTuple):
     """Of n events, at each edge."""
 
-    by_paths: (
-        Floats  # [n, edges]: how often the forecaster's paths and their ends' rates would have it happen.
-    )
+    by_paths: Floats  # [n, edges]: how often it should happen, by the forecaster and its ends' rates.
     logit: Floats  # These three are as in `OwnPast`.
     signs: Floats
     rows: Floats
@@ -58,17 +55,17 @@ class Estimates(NamedTuple):
         return cls(by_paths, own.logit, own.signs, own.rows, kind)
 
     def take(self, rows: Ints | Bools | slice) -> "Estimates":
-        return Estimates(*(part[rows] for part in self))
+        return Estimates._make(part[rows] for part in self)
 
     def terms(self, kind: int) -> Floats:
         """[events of that `kind`, edges, terms]: what its regression reads."""
         own = self.take(self.kind == kind)
         if kind != REPEAT:
             return _first_time_terms(own.by_paths)
-        hazard = np.logaddexp(0, own.logit)
-        surplus = np.log(own.by_paths / hazard + _OWN_SHARE)
+        own_chance = 1 / (1 + np.exp(-own.logit))
+        surplus = np.log(own.by_paths / own_chance + _OWN_SHARE)
         return np.dstack(
-            [surplus, np.log1p(own.by_paths / _NOTABLE), np.ones_like(hazard), own.logit, own.signs]
+            [surplus, np.log1p(own.by_paths / _NOTABLE), np.ones_like(surplus), own.logit, own.signs]
         )
 
 

@@ -108,7 +108,7 @@ def _busiest_events(origin: ForecastOrigin, age: int) -> Sample:
     ends = []
     for directed in (triples, origin.reversed(triples)):
         queries, rows = unique_rows(directed[:, SUBJECT_RELATION])
-        busiest, in_all = np.zeros(len(queries)), np.bincount(rows, busy)
+        busiest, in_all = np.zeros(len(queries)), np.bincount(rows, busy).astype(float)
         np.maximum.at(busiest, rows, busy)
         is_asked = _among_largest(busiest + 0.01 * in_all, _QUERIES)
         ends.append((queries[is_asked], in_all[is_asked]))

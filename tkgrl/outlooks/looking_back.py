@@ -82,7 +82,7 @@ class LookingBack:
         """For each cycle, the steps back to the same part of some earlier ones."""
         day = DAY / (step_minutes or math.inf)
         year = day * (364 if length < 28 * day else 365.25)  # A short window keeps its weekdays.
-        lags = []
+        lags: list[Ints] = []
         for period, turns in ((day, 4), (7 * day, 4), (year, 1), (2 * year, 1), (4 * year, 1)):
             back = np.zeros(0, dtype=np.int64)
             if period > 1.3 * length:

@@ -9,7 +9,7 @@ import numpy as np
 from tkgrl._utils.arrays import Floats, Ints, unique_rows
 from tkgrl.data.columns import OBJECT, RELATION, SUBJECT, SUBJECT_RELATION
 from tkgrl.interfaces.abilities import Hazard
-from tkgrl.outlooks.calibration import Calibration, Estimates
+from tkgrl.outlooks.calibration import REPEAT, Calibration, Estimates
 from tkgrl.outlooks.edges import at_window
 from tkgrl.outlooks.pasts import Pasts, Reading
 from tkgrl.outlooks.rates import OwnPast, Rates, shipped_networks
@@ -20,6 +20,7 @@ Answering = Callable[[Ints], Iterator[tuple[slice, Floats]]]
 # `by_paths` is the mean of the estimates from both ends, but no more than this times the smaller.
 # So one end alone bounds it, which is what lets a search stop.
 CAP = 2.0
+_LEAST_RISK = 1e-12  # A step.
 
 
 def combined(first: Floats, second: Floats) -> Floats:
@@ -84,8 +85,14 @@ class ForecastOrigin:
         return Estimates.of(combined(*by_ends), self.own_past(triples))
 
     def timing(self, estimates: Estimates) -> Hazard:
-        """The hazard before calibration. That is fitted to likely events, and mistimes unlikely ones."""
-        return partial(at_window, Calibration.unfitted(len(self.edges)).hazard(estimates), self.edges)
+        """When each event comes, if it does. A repeat follows its ends' rates, which rise after a burst.
+
+        A first-time event has no clock of its own, so its risk is spread evenly. The calibrated hazard is not
+        used: it is fitted to whether likely events happen, and mistimes the others.
+        """
+        of_repeats = np.maximum.accumulate(estimates.by_paths, axis=1) + _LEAST_RISK * self.edges
+        hazard = np.where(estimates.kind[:, None] == REPEAT, of_repeats, _LEAST_RISK * self.edges)
+        return partial(at_window, hazard, self.edges)
 
     def chance(self, estimates: Estimates, within: int) -> Floats:
         """That each event happens at least once in `within` steps."""

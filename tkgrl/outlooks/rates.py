@@ -48,8 +48,9 @@ class PartsNetwork(nn.Module):
 class RateNetworks(nn.Module):
     """Two networks, of two outputs each.
 
-    That of queries gives the logs of factors on `usual_answers`: for all answers, and for new ones. That of
-    triples gives the logit of happening again, and the log of a factor on `usual_further_rows`.
+    That of queries gives the logs of factors on `usual_answers`: for all answers, and for new ones, which
+    only helps it to learn. That of triples gives the logit of happening again, and the log of a factor on
+    `usual_further_rows`.
     """
 
     def __init__(self) -> None:
@@ -103,12 +104,12 @@ class Rates:
         self._networks, self._reading = networks, reading
 
     @torch.no_grad()
-    def answers(self, queries: Ints, new_only: bool = False) -> Floats:
+    def answers(self, queries: Ints) -> Floats:
         """[Q, edges]: how many distinct answers each should have. 0 if either of its names has no past."""
         rates = []
         for batch in _batches(queries):
             parts = self._reading.of_queries(batch)
-            rate = usual_answers(parts) * self._networks.of_queries.read(parts)[0][..., int(new_only)].exp()
+            rate = usual_answers(parts) * self._networks.of_queries.read(parts)[0][..., 0].exp()
             is_known = parts["entity"].is_known & parts["relation"].is_known
             rates.append(rate.double().numpy() * is_known[:, None])
         return np.concatenate(rates)
