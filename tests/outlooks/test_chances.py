@@ -222,7 +222,7 @@ def test_known_rates_are_recovered():
     data = dataset_of(np.column_stack([triples[rows], steps]), 320, 360, entities=30, relations=2)
     # The forecaster knows little, so the triple's own past must carry it.
     chances = chances_of(popularity(data), data.facts)
-    # Real tables drift, so the network discounts what is hundreds of windows old. That costs most at one step.
+    # Real tables drift, so the network discounts what is hundreds of windows old. That costs most at 1 step.
     for within, most in ((1, 1 / 3), (10, 1 / 5)):
         origin, true = chances.origin(400, within), 1 - (1 - daily) ** within
         estimates = origin.estimates(triples)

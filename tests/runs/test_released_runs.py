@@ -1,8 +1,6 @@
 """Run folders that a release saved open whole, and answer as they did then."""
 
-import copy
 import shutil
-from unittest.mock import patch
 
 import pytest
 from released.write_runs import LATER_RUNS, LATER_UNFINISHED, RUNS, UNFINISHED, answers, evidence
@@ -10,7 +8,6 @@ from support.folders import STORED
 from support.stored_runs import ANSWERS, FORMATS, assert_answers, contents
 
 import tkgrl
-from tkgrl.outlooks import fitting
 
 EVIDENCE = ANSWERS["format-2/evidence"]
 
@@ -22,22 +19,6 @@ def stored(in_both, in_format_2):
 FINISHED, STOPPED = stored(RUNS, LATER_RUNS), stored(UNFINISHED, LATER_UNFINISHED)
 
 pytestmark = pytest.mark.filterwarnings("ignore::tkgrl.DataWarning")
-
-
-@pytest.fixture(scope="module", autouse=True)
-def rates_trained_once():
-    """`when` trains rates that depend on the data alone, and most of the runs have the same data."""
-    train, trained = fitting.train_rates, {}
-
-    def train_once(rates, traces, data, rng):
-        if data.fingerprint not in trained:
-            train(rates, traces, data, rng)
-            trained[data.fingerprint] = copy.deepcopy(rates.state_dict()), rng.bit_generator.state
-        weights, rng.bit_generator.state = trained[data.fingerprint]
-        rates.eval().load_state_dict(weights)
-
-    with patch.object(fitting, "train_rates", train_once):
-        yield
 
 
 @pytest.fixture
