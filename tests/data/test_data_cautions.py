@@ -41,7 +41,16 @@ def test_every_default_time_is_before_the_stray_row(run):
         assert predictor.explain("port 0").query.time == NEXT_DAY
         assert predictor.when("port 0", object="port 1").query.time == NEXT_DAY
         assert predictor.outlook(2).time == NEXT_DAY
-    assert run.outlook(2, "2024-03-25").events == run.outlook(2).events
+
+
+@pytest.mark.slow
+def test_the_time_before_a_stray_row_is_not_taken_for_a_silence():
+    """A later window has chances of its own, since it falls on other days of the week."""
+    with_stray, sound = map(tkgrl.without_training, ([*SOUND, STRAY], SOUND))
+    later = with_stray.outlook(2, "2024-03-28").events
+    assert later == sound.outlook(2, "2024-03-28").events
+    in_all = [sum(event.chance for event in events) for events in (later, sound.outlook(2).events)]
+    assert in_all[0] == pytest.approx(in_all[1], rel=0.1)
 
 
 @pytest.mark.slow

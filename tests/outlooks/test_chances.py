@@ -201,7 +201,9 @@ def test_calibration_undoes_a_planted_overconfidence(kind):
     rng, earlier = np.random.default_rng(0), []
     for _ in range(40):
         logit, signs = rng.uniform(-4, 1, (300, 1)), np.zeros((300, 1, SIGNS))
-        estimates = Estimates(np.logaddexp(0, logit), logit, signs, np.ones((300, 1)), np.full(300, kind))
+        estimates = Estimates(
+            np.logaddexp(0, logit), np.zeros(300), logit, signs, np.ones((300, 1)), np.full(300, kind)
+        )
         true = 1 / (1 + np.exp(2.5 - 0.8 * logit))
         happened = [(rng.random(true.shape) < true)[estimates.kind == each] for each in range(REPEAT + 1)]
         earlier.append(Outcomes(list(map(estimates.terms, range(REPEAT + 1))), happened, np.ones(1)))
@@ -210,6 +212,16 @@ def test_calibration_undoes_a_planted_overconfidence(kind):
         for each in (Calibration.unfitted(1), Calibration.fitted(earlier, 1))
     )
     assert np.abs(after - true).max() < 0.04 < 0.1 < np.abs(before - true).max()
+
+
+@pytest.mark.slow
+def test_a_first_time_event_that_a_rule_makes_sure_of_gets_a_high_chance(trained):
+    """Nine in ten of the demo's orders, proposals and consultations are followed up within days."""
+    run = trained("pathsum")
+    outlook = run.outlook(4, run.dataset.timeline.label(190), new_only=True)
+    check = run.check_outlook(outlook)
+    assert check["foreseen"] > 5
+    assert check["happened"] == pytest.approx(check["foreseen"], abs=3)
 
 
 @pytest.mark.slow

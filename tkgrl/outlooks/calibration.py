@@ -33,46 +33,59 @@ class _Prior(NamedTuple):
     rising: slice  # The weights that must be positive.
 
 
-_FIRST_TIME = _Prior(np.array([-2.6, 1.0, 0.85, 0.7]), np.array([0.4, 4, 2, 2]), slice(1, 4))
+_FIRST_TIME = _Prior(np.array([-2.6, 1.0, 0.85, 0.7, 0.02]), np.array([0.4, 4, 2, 2, 0.1]), slice(1, 5))
 _REPEAT = _Prior(
-    np.array([0.35, 0.02, 0.0, 1.0, *[0] * SIGNS]), np.array([20.0, 10, 20, 60, *[25] * SIGNS]), slice(2)
+    np.array([0.35, 0.02, 0.02, 0.0, 1.0, *[0] * SIGNS]),
+    np.array([20.0, 10, 1, 20, 60, *[25] * SIGNS]),
+    slice(3),
 )
 _PRIORS = _FIRST_TIME, _FIRST_TIME, _REPEAT
 
 
 class Estimates(NamedTuple):
-    """Of n events, at each edge."""
+    """Of n events, at each edge.
+
+    The rates know nothing of what leads to what, as an order leads to a payment. Where a table has such a
+    rule, it shows in the forecaster's `certainty`.
+    """
 
     by_paths: Floats  # [n, edges]: how often it should happen, by the forecaster and its ends' rates.
+    certainty: Floats  # [n]: its probability from the end that is less sure of it.
     logit: Floats  # These three are as in `OwnPast`.
     signs: Floats
     rows: Floats
     kind: Ints
 
     @classmethod
-    def of(cls, by_paths: Floats, own: OwnPast) -> Self:
+    def of(cls, by_paths: Floats, certainty: Floats, own: OwnPast) -> Self:
         kind = np.select([own.is_repeat, own.have_met], [REPEAT, PARTNERS], STRANGERS)
-        return cls(by_paths, own.logit, own.signs, own.rows, kind)
+        return cls(by_paths, certainty, own.logit, own.signs, own.rows, kind)
 
     def take(self, rows: Ints | Bools | slice) -> "Estimates":
         return Estimates._make(part[rows] for part in self)
+
+    def of_first_edges(self, count: int) -> "Estimates":
+        return Estimates._make(part[:, :count] if part.ndim > 1 else part for part in self)
 
     def terms(self, kind: int) -> Floats:
         """[events of that `kind`, edges, terms]: what its regression reads."""
         own = self.take(self.kind == kind)
         if kind != REPEAT:
-            return _first_time_terms(own.by_paths)
+            return _first_time_terms(own.by_paths, own.certainty)
         own_chance = 1 / (1 + np.exp(-own.logit))
         surplus = np.log(own.by_paths / own_chance + _OWN_SHARE)
-        return np.dstack(
-            [surplus, np.log1p(own.by_paths / _NOTABLE), np.ones_like(surplus), own.logit, own.signs]
-        )
+        notable, certainty = np.log1p(own.by_paths / _NOTABLE), _at_each_edge(own.certainty, surplus)
+        return np.dstack([surplus, notable, certainty, np.ones_like(surplus), own.logit, own.signs])
 
 
-def _first_time_terms(by_paths: Floats) -> Floats:
+def _at_each_edge(certainty: Floats, like: Floats) -> Floats:
+    return np.broadcast_to(certainty[:, None], like.shape)
+
+
+def _first_time_terms(by_paths: Floats, certainty: Floats) -> Floats:
     logs, (low, high) = np.log(by_paths + _LEAST), _KNEES
     parts = np.minimum(logs - low, 0), logs.clip(low, high) - high, np.maximum(logs - high, 0)
-    return np.dstack([np.ones_like(logs), *parts])
+    return np.dstack([np.ones_like(logs), *parts, _at_each_edge(certainty, logs)])
 
 
 class Outcomes(NamedTuple):
@@ -109,9 +122,9 @@ class Calibration:
             logits[estimates.kind == kind] = np.einsum("net,et->ne", estimates.terms(kind), weights)
         return np.maximum.accumulate(np.logaddexp(0, logits), axis=1)
 
-    def first_time_hazard(self, by_paths: Floats) -> Floats:
+    def first_time_hazard(self, by_paths: Floats, certainty: Floats) -> Floats:
         """The most that `hazard` could be, for an event that has never happened."""
-        terms = _first_time_terms(by_paths)
+        terms = _first_time_terms(by_paths, certainty)
         logits = np.maximum(*(np.einsum("net,et->ne", terms, weights) for weights in self.weights[:REPEAT]))
         return np.maximum.accumulate(np.logaddexp(0, logits), axis=1)
 

@@ -55,6 +55,7 @@ class Chances:
         return ForecastOrigin(self.pasts, self._answering, step, edges, Calibration.unfitted(len(edges)))
 
     def calibration(self, step: int, edges: Ints) -> Calibration:
+        step = self._after_last_row(step)  # A table that has ended is not a world gone quiet.
         born, origins, earlier = self._born(step), self.earlier_origins(step), []
         growths = np.log(max(step - born, 1) / (origins - born)) / math.log(_GROWTH)
         recent = growths < _CALIBRATING
@@ -89,10 +90,11 @@ class Chances:
                 if step not in self._samples:
                     self._samples[step] = _busiest_events(origin, step - self._born(step))
                 self._estimates[step] = origin.estimates(*self._samples[step])
-            *by_edge, kind = self._estimates[step]
-            return self._samples[step].triples, Estimates._make(
-                [*(each[:, : len(edges)] for each in by_edge), kind]
-            )
+            return self._samples[step].triples, self._estimates[step].of_first_edges(len(edges))
+
+    def _after_last_row(self, step: int) -> int:
+        steps = self.pasts.row_steps
+        return int(steps[np.searchsorted(steps, step) - 1]) + 1
 
     def _born(self, step: int) -> int:
         """The step from which the table's age is counted, or `step` if that has yet to come."""
@@ -101,7 +103,10 @@ class Chances:
 
 
 def _busiest_events(origin: ForecastOrigin, age: int) -> Sample:
-    """The ends of the busiest triples are asked. That also gives every other event between those."""
+    """The ends of the busiest triples are asked. That also gives every other event between those.
+
+    Any first-time event that one of those ends is sure of is added, since its other end is seldom busy too.
+    """
     known = origin.pasts.known
     busy = _activity(known, origin.step, age)
     triples, busy = known.triples[busy > 0], busy[busy > 0]
@@ -115,12 +120,26 @@ def _busiest_events(origin: ForecastOrigin, age: int) -> Sample:
     (forward, of_forward), (backward, of_backward) = ends
     rows, columns = np.nonzero(forward[:, [RELATION]] == backward[:, RELATION] - origin.pasts.relations)
     events = np.column_stack([forward[rows], backward[columns, SUBJECT]])
-    first, second = origin.probabilities(events), origin.probabilities(origin.reversed(events))
+    first, sure_objects = origin.probabilities_and_sure_answers(events)
+    second, sure_subjects = origin.probabilities_and_sure_answers(origin.reversed(events))
     promise = first * of_forward[rows] * second * of_backward[columns]
     is_repeat, is_kept = known.last_step(events, origin.step) >= 0, np.zeros(len(events), dtype=bool)
     for group in (is_repeat, ~is_repeat & (promise > 0)):
         is_kept[group] = _among_largest(promise[group], _EVENTS)
-    return Sample(events[is_kept], (first[is_kept], second[is_kept]))
+    sure = np.vstack([sure_objects, origin.reversed(sure_subjects)])
+    return _with_first_times(Sample(events[is_kept], (first[is_kept], second[is_kept])), sure, origin)
+
+
+def _with_first_times(sample: Sample, triples: Ints, origin: ForecastOrigin) -> Sample:
+    """`sample`, and those of `triples` that it lacks and that have never happened."""
+    triples = triples[origin.pasts.known.last_step(triples, origin.step) < 0]
+    new = set(map(tuple, triples.tolist())) - set(map(tuple, sample.triples.tolist()))
+    added = np.array(sorted(new), dtype=np.int64).reshape(-1, 3)
+    first, second = (
+        np.append(known, origin.probabilities(end))
+        for known, end in zip(sample.probabilities, (added, origin.reversed(added)), strict=True)
+    )
+    return Sample(np.vstack([sample.triples, added]), (first, second))
 
 
 def _activity(known: Occurrences, step: int, age: int) -> Floats:

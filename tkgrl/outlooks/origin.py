@@ -21,6 +21,7 @@ Answering = Callable[[Ints], Iterator[tuple[slice, Floats]]]
 # So one end alone bounds it, which is what lets a search stop.
 CAP = 2.0
 _LEAST_RISK = 1e-12  # A step.
+_SURE = np.log(0.51)  # Clear of a tie between two answers.
 
 
 def combined(first: Floats, second: Floats) -> Floats:
@@ -51,13 +52,20 @@ class ForecastOrigin:
 
     def probabilities(self, triples: Ints) -> Floats:
         """P(object | subject, relation) for each triple."""
-        shares = np.zeros(len(triples))
+        return self.probabilities_and_sure_answers(triples)[0]
+
+    def probabilities_and_sure_answers(self, triples: Ints) -> tuple[Floats, Ints]:
+        """Also the triples of any answers to the same queries that are likelier than not."""
+        shares, sure = np.zeros(len(triples)), [triples[:0]]
         if len(triples):
             queries, rows = unique_rows(triples[:, SUBJECT_RELATION])
             for batch, scores in self.answers(queries):
                 in_batch = np.flatnonzero((rows >= batch.start) & (rows < batch.stop))
                 shares[in_batch] = np.exp(scores[rows[in_batch] - batch.start, triples[in_batch, OBJECT]])
-        return shares
+                sure.append(
+                    np.column_stack([queries[batch], scores.argmax(axis=1)])[scores.max(axis=1) > _SURE]
+                )
+        return shares, np.concatenate(sure)
 
     def rates(self, triples: Ints) -> Floats:
         """[n, edges]: the number of answers that each triple's subject and relation should have."""
@@ -80,9 +88,9 @@ class ForecastOrigin:
     def estimates(self, triples: Ints, probabilities: tuple[Floats, Floats] | None = None) -> Estimates:
         """The `probabilities` from both ends are asked for, unless they are given."""
         ends = triples, self.reversed(triples)
-        shares = probabilities or map(self.probabilities, ends)
+        shares = probabilities or tuple(map(self.probabilities, ends))
         by_ends = (self.rates(end) * share[:, None] for end, share in zip(ends, shares, strict=True))
-        return Estimates.of(combined(*by_ends), self.own_past(triples))
+        return Estimates.of(combined(*by_ends), np.minimum(*shares), self.own_past(triples))
 
     def timing(self, estimates: Estimates) -> Hazard:
         """When each event comes, if it does. A repeat follows its ends' rates, which rise after a burst.

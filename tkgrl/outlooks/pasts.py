@@ -11,7 +11,7 @@ from tkgrl._utils.arrays import Bools, Ints, items_of
 from tkgrl.data.columns import ENDS, OBJECT, RELATION, STEP, SUBJECT
 from tkgrl.data.graph.history import History
 from tkgrl.outlooks.looking_back import CYCLES, HALF_LIVES, LookingBack
-from tkgrl.outlooks.occurrences import Entries, Occurrences
+from tkgrl.outlooks.occurrences import NEVER, Entries, Occurrences
 
 LIVES = len(HALF_LIVES)
 USUAL = 3  # The place of the half-life that the others are set against.
@@ -50,6 +50,8 @@ class Pasts:
             "relation": Entries(relations, steps),
             "table": Entries(np.zeros_like(steps), steps),
         }
+        rows = self.known.entries
+        self.first_duplicate = int(rows.steps[rows.counts > 1].min(initial=NEVER))  # The step of one.
         # For each entry, the steps since its own triple last occurred.
         self.gaps = {"triple": gaps, "query": np.tile(gaps, 2)[self.entries["query"].source]}
         # [steps, _GAP_KINDS]. It tells a table of bursts from a steady one, and from a punctual one.

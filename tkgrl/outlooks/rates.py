@@ -121,6 +121,8 @@ class Rates:
             parts = self._reading.of_triples(batch)
             (outputs, summary), own = self._networks.of_triples.read(parts), parts["triple"]
             logit, rows = outputs[..., 0], 1 + usual_further_rows(parts) * outputs[..., 1].exp()
+            if self._reading.pasts.first_duplicate >= self._reading.start:  # No step has had a row twice.
+                rows = torch.minimum(rows, torch.from_numpy(self._reading.edges).float())
             # Two simple rules: the share of windows with the event, under a short and a long half-life.
             shares = own.rate[..., [USUAL - 1, USUAL + 1]][own.of_event].clamp(1e-3, 0.99)
             signs = torch.cat([(shares.logit() - logit[..., None].clamp(min=-7)) / 2, summary.tanh()], dim=2)

@@ -77,7 +77,8 @@ class _Candidates(NamedTuple):
     near: Floats  # [n, edges]: the estimate from there.
     far: Floats  # The one from the other end, or until that is asked its rate.
     chance: Floats  # An upper bound, until the other end is asked.
-    logit: Floats  # The rest are as in `Estimates`.
+    certainty: Floats  # So is this. It and the rest are as in `Estimates`.
+    logit: Floats
     signs: Floats
     rows: Floats
     kind: Ints
@@ -90,7 +91,9 @@ class _Candidates(NamedTuple):
 
     @property
     def estimates(self) -> Estimates:
-        return Estimates(combined(self.near, self.far), self.logit, self.signs, self.rows, self.kind)
+        return Estimates(
+            combined(self.near, self.far), self.certainty, self.logit, self.signs, self.rows, self.kind
+        )
 
 
 def likeliest(
@@ -145,7 +148,7 @@ class _Search:
         rates = origin.rates(queries)
         bounds = self._bounds(queries, rates)
         waiting = np.argsort(-bounds, kind="stable")[: np.count_nonzero(rates[:, -1])]
-        pool = best = self._candidates(np.zeros((0, 3), dtype=np.int64), rates[:0])
+        pool = best = self._candidates(np.zeros((0, 3), dtype=np.int64), rates[:0], np.zeros(0))
         size = _FIRST_ROUND
         each = max(_ANSWERS_A_QUERY, 4 * (self._top + 250) // max(len(waiting), 1))
         if self._column is not None:
@@ -216,23 +219,22 @@ class _Search:
 
     def _bounds(self, queries: Ints, rates: Floats) -> Floats:
         """The most that any answer to each query could get. 0 only for a query without a rate."""
-        bounds = self._first_time_bound(rates) * (rates[:, -1] > 0)
+        bounds = self._first_time_bound(rates, np.ones(len(rates))) * (rates[:, -1] > 0)
         if not self._wanted.new_only:
             rows, entities = self._earlier_answers(queries)
-            np.maximum.at(
-                bounds, rows, self._candidates(np.column_stack([queries[rows], entities]), rates[rows]).chance
-            )
+            repeats = np.column_stack([queries[rows], entities])
+            np.maximum.at(bounds, rows, self._candidates(repeats, rates[rows], np.ones(len(rows))).chance)
         return bounds
 
-    def _first_time_bound(self, near: Floats) -> Floats:
-        """The most that a first-time event could get, given the estimates `near` [n, edges] from one end."""
-        hazard = self._origin.calibration.first_time_hazard(CAP * near)
+    def _first_time_bound(self, rates: Floats, shares: Floats) -> Floats:
+        """The most that a first-time event could get, given one end's `rates` [n, edges] and its `shares`."""
+        hazard = self._origin.calibration.first_time_hazard(CAP * rates * shares[:, None], shares)
         return -np.expm1(-at_window(hazard, self._origin.edges, self._within))
 
-    def _candidates(self, triples: Ints, near: Floats) -> _Candidates:
+    def _candidates(self, triples: Ints, rates: Floats, shares: Floats) -> _Candidates:
         origin = self._origin
-        far = origin.rates(origin.reversed(triples))
-        estimates = Estimates.of(combined(near, far), origin.own_past(triples))
+        near, far = rates * shares[:, None], origin.rates(origin.reversed(triples))
+        estimates = Estimates.of(combined(near, far), shares, origin.own_past(triples))
         return _Candidates(triples, near, far, origin.chance(estimates, self._within), *estimates[1:])
 
     def _answers(self, queries: Ints, rates: Floats, each: int) -> _Candidates:
@@ -247,15 +249,15 @@ class _Search:
             if self._only is not None:
                 weights *= np.arange(weights.shape[1]) == self._only
             cut = self._cut(weights, each)
-            dropped = (shares * ((weights <= cut) & (weights > 0))).max(axis=1, keepdims=True)
+            dropped = (shares * ((weights <= cut) & (weights > 0))).max(axis=1)
             if dropped.any():
                 np.maximum.at(
                     self._missed,
                     self._lists(queries[batch]),
-                    self._first_time_bound(rates[batch] * dropped) * (dropped[:, 0] > 0),
+                    self._first_time_bound(rates[batch], dropped) * (dropped > 0),
                 )
             rows, entities = np.nonzero(weights > cut)
-            at_most = self._first_time_bound(rates[batch][rows] * shares[rows, entities, None])
+            at_most = self._first_time_bound(rates[batch][rows], shares[rows, entities])
             hopeful = at_most > self._to_beat(queries[batch])[rows]
             rows, entities = rows[hopeful], entities[hopeful]
             if not self._wanted.new_only:
@@ -263,7 +265,7 @@ class _Search:
                 rows = np.append(rows, earlier[0][of_wanted])
                 entities = np.append(entities, earlier[1][of_wanted])
             triples = np.column_stack([queries[batch][rows], entities])
-            parts.append((triples, rates[batch][rows] * shares[rows, entities, None]))
+            parts.append((triples, rates[batch][rows], shares[rows, entities]))
         candidates = self._candidates(*map(np.concatenate, zip(*parts, strict=True)))
         return candidates.take(
             (candidates.chance > self._least[self._lists(candidates.triples)]) & (candidates.far[:, -1] > 0)
@@ -287,7 +289,10 @@ class _Search:
         np.maximum.at(promise, rows, pool.chance)
         chosen = np.isin(rows, np.argsort(-promise, kind="stable")[:most])
         settled = pool.take(chosen)
-        settled = settled._replace(far=settled.far * self._origin.probabilities(others[chosen])[:, None])
+        shares = self._origin.probabilities(others[chosen])
+        settled = settled._replace(
+            far=settled.far * shares[:, None], certainty=np.minimum(settled.certainty, shares)
+        )
         settled = settled._replace(chance=self._origin.chance(settled.estimates, self._within))
         possible = (settled.estimates.by_paths[:, -1] > 0) | (settled.kind == REPEAT)
         return pool.take(~chosen), settled.take(possible), min(most, len(promise))

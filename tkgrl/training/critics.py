@@ -1,11 +1,13 @@
 """What `fit` does about a critic: before training, as its reward, and after it."""
 
-import filecmp
+import json
 import time
+from pathlib import Path
 from typing import Any
 
 from tkgrl._utils.errors import UserError
 from tkgrl._utils.progress import report
+from tkgrl._utils.tensor_files import checksum
 from tkgrl.agents.base_config import CriticConfig, critic_use
 from tkgrl.agents.reranked import SHARES, Reranked
 from tkgrl.data.dataset import Dataset, with_inverses
@@ -20,6 +22,7 @@ from tkgrl.registry import DEFAULT_TASK
 from tkgrl.runs.checkpoint import TrainingState
 from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.run import Run
+from tkgrl.runs.storage import read_tensors
 
 
 def _reranks(config: Config) -> bool:
@@ -54,10 +57,16 @@ def check_usable(critic: Run, data: Dataset) -> None:
     check_critic(critic.dataset, data, str(critic.path))
 
 
+def _contents(weights: Path) -> str:
+    """Not its bytes, since safetensors writes its notes in any order."""
+    tensors, notes = read_tensors(weights)
+    return checksum(tensors, json.dumps(notes))
+
+
 def check_same_critic(folder: RunFolder, critic: Run) -> None:
     """Refuse to resume the run in `folder` with a critic that is not its own."""
     kept, named = (RunFolder(path).weights_file for path in (folder.critic_path, critic.path))
-    if not (kept.is_file() and filecmp.cmp(kept, named, shallow=False)):
+    if not (kept.is_file() and _contents(kept) == _contents(named)):
         raise UserError(
             f"{folder.path} was not started with the critic {critic.path}. Leave that out to resume, "
             "or start a new run."
