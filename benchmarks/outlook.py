@@ -61,11 +61,12 @@ def chances(chosen: _Tables, earlier: int, verdicts: Verdicts) -> None:
         metrics = table.backtest_outlook(within, "all", latest=_WINDOWS)["all"]
         ratios.append(metrics["brier"] / metrics["rules"][metrics["best_rule"]])
         bands = [band for band in metrics["reliability"] if band["events"] >= _BAND_EVENTS]
-        worst = max(bands, key=lambda band: abs(band["chance"] - band["happened"]))
-        gaps.append(100 * abs(worst["chance"] - worst["happened"]))
+        worst = max(bands, key=lambda band: abs(band["chance"] - band["happened"]), default=None)
+        gaps += [100 * abs(worst["chance"] - worst["happened"])] if worst else []
         ours = 100 * metrics["average_precision"]
         by_rules = {rule: 100 * own["average_precision"] for rule, own in metrics["baselines"].items()}
-        figures = f"{ratios[-1]:.3f}", f"{worst['chance']:.0%}, {worst['happened']:.0%}", f"{ours:.2f}"
+        said = f"{worst['chance']:.0%}, {worst['happened']:.0%}" if worst else ""
+        figures = f"{ratios[-1]:.3f}", said, f"{ours:.2f}"
         lines.append([marked_if_seen(name), within, *figures, f"{max(by_rules.values()):.2f}"])
         print(*lines[-1], file=sys.stderr, flush=True)
         if name == "icews14":

@@ -214,6 +214,20 @@ def test_calibration_undoes_a_planted_overconfidence(kind):
     assert np.abs(after - true).max() < 0.04 < 0.1 < np.abs(before - true).max()
 
 
+def test_a_few_surprises_do_not_lift_all_unlikely_events():
+    def first_times(by_paths):
+        zeros, kinds = np.zeros((len(by_paths), 1)), np.ones(len(by_paths), dtype=int)
+        return Estimates(
+            by_paths[:, None], zeros[:, 0], zeros, zeros[..., None].repeat(SIGNS, 2), zeros, kinds
+        )
+
+    surprises = first_times(np.geomspace(1e-6, 1e-2, 20))
+    happened = [(np.arange(20) % 4 == 0)[surprises.kind == kind, None] for kind in range(REPEAT + 1)]
+    earlier = [Outcomes(list(map(surprises.terms, range(REPEAT + 1))), happened, np.ones(1))] * 6
+    unlikely, likelier = Calibration.fitted(earlier, 1).hazard(first_times(np.array([1e-7, 1e-3])))[:, 0]
+    assert unlikely < 0.02 * likelier
+
+
 @pytest.mark.slow
 def test_a_first_time_event_that_a_rule_makes_sure_of_gets_a_high_chance(trained):
     """Nine in ten of the demo's orders, proposals and consultations are followed up within days."""

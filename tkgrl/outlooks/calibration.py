@@ -21,6 +21,7 @@ _KNEES = np.array([-5.0, -2.0])
 _LEAST = 1e-12
 _OWN_SHARE = 0.02  # Of a repeat's own chance, as a floor under `by_paths`: a beam search may not reach it.
 _NOTABLE = 0.1  # From about here up, `by_paths` counts for itself too, and not only against that chance.
+_AWAKE = 0.05  # Of `by_paths`.
 _LEAST_SLOPE = 0.02
 _NEWTON_STEPS, _SMALL_STEP = 30, 3e-3
 # The events of one window share its luck, so however many they are, they count for at most so many coins.
@@ -30,14 +31,20 @@ _MOST_COINS = 40.0
 class _Prior(NamedTuple):
     weights: Floats
     precision: Floats
-    rising: slice  # The weights that must be positive.
+    least: Floats
 
 
-_FIRST_TIME = _Prior(np.array([-2.6, 1.0, 0.85, 0.7, 0.02]), np.array([0.4, 4, 2, 2, 0.1]), slice(1, 5))
+# The events that calibrate are the busiest, and say little of the very many that are unlikely. So a
+# first-time event's chance is made to keep falling with its estimate.
+_FIRST_TIME = _Prior(
+    np.array([-2.6, 1.0, 0.85, 0.7, _LEAST_SLOPE]),
+    np.array([0.4, 4, 2, 2, 0.1]),
+    np.array([-np.inf, 0.7, 0.4, _LEAST_SLOPE, _LEAST_SLOPE]),
+)
 _REPEAT = _Prior(
-    np.array([0.35, 0.02, 0.02, 0.0, 1.0, *[0] * SIGNS]),
+    np.array([0.35, _LEAST_SLOPE, _LEAST_SLOPE, 0.0, 1.0, *[0] * SIGNS]),
     np.array([20.0, 10, 1, 20, 60, *[25] * SIGNS]),
-    slice(3),
+    np.array([*[_LEAST_SLOPE] * 3, *[-np.inf] * (2 + SIGNS)]),
 )
 _PRIORS = _FIRST_TIME, _FIRST_TIME, _REPEAT
 
@@ -74,18 +81,19 @@ class Estimates(NamedTuple):
             return _first_time_terms(own.by_paths, own.certainty)
         own_chance = 1 / (1 + np.exp(-own.logit))
         surplus = np.log(own.by_paths / own_chance + _OWN_SHARE)
-        notable, certainty = np.log1p(own.by_paths / _NOTABLE), _at_each_edge(own.certainty, surplus)
-        return np.dstack([surplus, notable, certainty, np.ones_like(surplus), own.logit, own.signs])
+        notable, sure = np.log1p(own.by_paths / _NOTABLE), _sureness(own.by_paths, own.certainty)
+        return np.dstack([surplus, notable, sure, np.ones_like(surplus), own.logit, own.signs])
 
 
-def _at_each_edge(certainty: Floats, like: Floats) -> Floats:
-    return np.broadcast_to(certainty[:, None], like.shape)
+def _sureness(by_paths: Floats, certainty: Floats) -> Floats:
+    """From 0 to 1. It is 0 unless both ends find the event likelier than not, and small if one is dormant."""
+    return (2 * certainty[:, None] - 1).clip(0) * (by_paths / _AWAKE).clip(max=1)
 
 
 def _first_time_terms(by_paths: Floats, certainty: Floats) -> Floats:
     logs, (low, high) = np.log(by_paths + _LEAST), _KNEES
     parts = np.minimum(logs - low, 0), logs.clip(low, high) - high, np.maximum(logs - high, 0)
-    return np.dstack([np.ones_like(logs), *parts, _at_each_edge(certainty, logs)])
+    return np.dstack([np.ones_like(logs), *parts, _sureness(by_paths, certainty)])
 
 
 class Outcomes(NamedTuple):
@@ -140,8 +148,7 @@ def _fitted(earlier: Sequence[Outcomes], kind: int, edge: int) -> Floats:
     if not parts:
         return prior.weights
     terms, happened, counts = map(np.concatenate, zip(*parts, strict=True))
-    weights, least = prior.weights, np.full(len(prior.weights), -np.inf)
-    least[prior.rising] = _LEAST_SLOPE
+    weights = prior.weights
 
     def loss(weights: Floats) -> float:
         logits = terms @ weights
@@ -153,7 +160,7 @@ def _fitted(earlier: Sequence[Outcomes], kind: int, edge: int) -> Floats:
         chance = 1 / (1 + np.exp(-(terms @ weights).clip(-50, 50)))
         slope = terms.T @ (counts * (happened - chance)) - prior.precision * (weights - prior.weights)
         curvature = (terms.T * (counts * chance * (1 - chance))) @ terms + np.diag(prior.precision)
-        step = _bounded_step(curvature, slope, least - weights)
+        step = _bounded_step(curvature, slope, prior.least - weights)
         while np.abs(step).max() > _SMALL_STEP and (after := loss(weights + step)) > present:
             step /= 2
         if np.abs(step).max() <= _SMALL_STEP:

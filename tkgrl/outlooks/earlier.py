@@ -18,12 +18,13 @@ from tkgrl.data.graph.history import History
 from tkgrl.outlooks.calibration import REPEAT, Calibration, Estimates, Outcomes
 from tkgrl.outlooks.edges import edges_for
 from tkgrl.outlooks.occurrences import Occurrences
-from tkgrl.outlooks.origin import Answering, ForecastOrigin
+from tkgrl.outlooks.origin import SURE, Answering, ForecastOrigin
 from tkgrl.outlooks.pasts import Pasts
 
 _GROWTH = 1.02
 _CALIBRATING = 13  # Origins. Their weight falls on a line to nothing, so none leaves with a jolt.
 _FIRST_ROWS = 10  # The age is counted from the step of this row, in case earlier ones are strays.
+_LONGEST_PAUSES = 2
 _QUERIES = 150  # From each end.
 _EVENTS = 1500  # Repeats, and as many first-time events.
 _HALF_LIVES = 0.02, 0.2  # Of the age, for what is busy.
@@ -55,7 +56,7 @@ class Chances:
         return ForecastOrigin(self.pasts, self._answering, step, edges, Calibration.unfitted(len(edges)))
 
     def calibration(self, step: int, edges: Ints) -> Calibration:
-        step = self._after_last_row(step)  # A table that has ended is not a world gone quiet.
+        step = self._end_of_record(step)
         born, origins, earlier = self._born(step), self.earlier_origins(step), []
         growths = np.log(max(step - born, 1) / (origins - born)) / math.log(_GROWTH)
         recent = growths < _CALIBRATING
@@ -92,9 +93,15 @@ class Chances:
                 self._estimates[step] = origin.estimates(*self._samples[step])
             return self._samples[step].triples, self._estimates[step].of_first_edges(len(edges))
 
-    def _after_last_row(self, step: int) -> int:
-        steps = self.pasts.row_steps
-        return int(steps[np.searchsorted(steps, step) - 1]) + 1
+    def _end_of_record(self, step: int) -> int:
+        """`step`, if the table has paused for about as long before, as it does between seasons.
+
+        Otherwise it is the step after the last row, since a table that has ended is not a world gone quiet.
+        """
+        steps = self.pasts.known.steps
+        earlier = steps[: np.searchsorted(steps, step)]
+        is_usual = step - earlier[-1] <= _LONGEST_PAUSES * np.diff(earlier).max(initial=0)
+        return step if is_usual else int(earlier[-1]) + 1
 
     def _born(self, step: int) -> int:
         """The step from which the table's age is counted, or `step` if that has yet to come."""
@@ -131,15 +138,16 @@ def _busiest_events(origin: ForecastOrigin, age: int) -> Sample:
 
 
 def _with_first_times(sample: Sample, triples: Ints, origin: ForecastOrigin) -> Sample:
-    """`sample`, and those of `triples` that it lacks and that have never happened."""
+    """`sample`, and any further `triples` that have never happened and that both ends are sure of."""
     triples = triples[origin.pasts.known.last_step(triples, origin.step) < 0]
     new = set(map(tuple, triples.tolist())) - set(map(tuple, sample.triples.tolist()))
     added = np.array(sorted(new), dtype=np.int64).reshape(-1, 3)
+    shares = origin.probabilities(added), origin.probabilities(origin.reversed(added))
+    is_sure = np.minimum(*shares) > SURE
     first, second = (
-        np.append(known, origin.probabilities(end))
-        for known, end in zip(sample.probabilities, (added, origin.reversed(added)), strict=True)
+        np.append(old, own[is_sure]) for old, own in zip(sample.probabilities, shares, strict=True)
     )
-    return Sample(np.vstack([sample.triples, added]), (first, second))
+    return Sample(np.vstack([sample.triples, added[is_sure]]), (first, second))
 
 
 def _activity(known: Occurrences, step: int, age: int) -> Floats:

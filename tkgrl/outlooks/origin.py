@@ -21,7 +21,7 @@ Answering = Callable[[Ints], Iterator[tuple[slice, Floats]]]
 # So one end alone bounds it, which is what lets a search stop.
 CAP = 2.0
 _LEAST_RISK = 1e-12  # A step.
-_SURE = np.log(0.51)  # Clear of a tie between two answers.
+SURE = 0.51  # Clear of a tie between two answers.
 
 
 def combined(first: Floats, second: Floats) -> Floats:
@@ -63,7 +63,9 @@ class ForecastOrigin:
                 in_batch = np.flatnonzero((rows >= batch.start) & (rows < batch.stop))
                 shares[in_batch] = np.exp(scores[rows[in_batch] - batch.start, triples[in_batch, OBJECT]])
                 sure.append(
-                    np.column_stack([queries[batch], scores.argmax(axis=1)])[scores.max(axis=1) > _SURE]
+                    np.column_stack([queries[batch], scores.argmax(axis=1)])[
+                        scores.max(axis=1) > np.log(SURE)
+                    ]
                 )
         return shares, np.concatenate(sure)
 
