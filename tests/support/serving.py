@@ -10,13 +10,14 @@ from urllib.parse import urlencode
 import uvicorn
 
 from tkgrl.server.app import create_app
+from tkgrl.server.served import Served
 
 
 @contextmanager
-def serving(runs):
+def serving(runs, **guarding):
     """Yields the port of a server of `runs`."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = uvicorn.Server(uvicorn.Config(create_app(runs), log_level="error"))
+        server = uvicorn.Server(uvicorn.Config(create_app(Served(runs), **guarding), log_level="error"))
         (thread := threading.Thread(target=server.run, args=([listener],))).start()
         try:
             yield listener.getsockname()[1]

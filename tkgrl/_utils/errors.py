@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import unicodedata
 from collections.abc import Iterable
 from contextvars import ContextVar
@@ -10,6 +11,9 @@ from typing import Any
 
 # Overrides of the writing direction, and the two codes that are no characters in XML.
 _UNSAFE = frozenset("\ufffe\uffff\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+
+# Joiners and marks of direction are part of the spelling in many scripts. The first form is a backslash.
+_ESCAPED_JOINER = re.compile(r"\\\\|\\u(200[c-f])")
 
 # What torch's allocators and CUDA's libraries say. Most of them raise a plain RuntimeError.
 _NO_MEMORY = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc", "alloc_failed")
@@ -39,7 +43,10 @@ def printable(text: str) -> str:
 def quoted(value: object) -> str:
     """A user's value, short enough for a one-line message."""
     text = str(value)
-    return repr(text if len(text) <= 80 else text[:77] + "...")
+    shown = repr(text if len(text) <= 80 else text[:77] + "...")
+    if shown.isascii():  # There, a character without width is a slip, and must be seen.
+        return shown
+    return _ESCAPED_JOINER.sub(lambda found: chr(int(found[1], 16)) if found[1] else found[0], shown)
 
 
 def counted(count: int, noun: str) -> str:

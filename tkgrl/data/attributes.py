@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from tkgrl.data.vocabulary import Vocabulary, plain_name
 
 _BRACKETED = re.compile(r"(.+) \(([^()]+)\)")
 _LEAST_SHARE = 0.25  # Fewer brackets than this only tell namesakes apart, as in "Paris (film)".
+_NEARLY_ALL = 0.8
 
 
 def name_parts(names: Sequence[str], least_share: float = _LEAST_SHARE) -> list[tuple[str, str]] | None:
@@ -77,6 +78,28 @@ class Attributes:
             np.array([roles.setdefault(role, len(roles)) for role, _ in parts]),
         )
 
+    def holds_nearly_all(self, entity: int, by_role: bool = False) -> bool:
+        """Whether the group of `entity`, or its role, is so large that sharing it says nothing."""
+        shared = self.role if by_role else self.group
+        return bool((shared == shared[entity]).mean() >= _NEARLY_ALL)
+
     @property
     def informative(self) -> bool:
         return bool(self.role.any())
+
+
+@lru_cache(maxsize=4)
+def attributes_of(entities: Vocabulary) -> Attributes:
+    """Those of any model that goes by groups."""
+    return Attributes.of_entities(entities, 0)
+
+
+def role_and_group(entities: Vocabulary, id_: int) -> tuple[str, str]:
+    """Those of `attributes_of`, as the data spells them. One that stands for a whole group has no role."""
+    name = entities[id_].replace("_", " ").strip().removeprefix("<").removesuffix(">")
+    match = _BRACKETED.fullmatch(name)
+    own = (match[1], match[2]) if match else ("", name)
+    group = entities.groups[id_] if entities.groups else ""
+    if not group or (not match and plain_name(name) == plain_name(group)):
+        return own
+    return (entities.types[id_] if entities.types else "") or "member", group

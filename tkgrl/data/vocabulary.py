@@ -15,6 +15,7 @@ from tkgrl.data.entity_numbers import EntityNumbers
 
 SIDES = ("subject", "object")
 _SUGGESTIONS, _UNKNOWN_SHOWN = 3, 5
+_ACCENTS = dict.fromkeys(range(0x300, 0x370))
 _LOOK_ALIKES: dict[int, int | str | None] = {
     **{code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)},  # Full-width letters, digits and signs.
     **dict.fromkeys([0xA0, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000], " "),
@@ -42,6 +43,11 @@ def plain_name(name: str) -> str:
     if text.startswith("<") and text.endswith(">"):
         text = text[1:-1]
     return " ".join(text.replace("_", " ").split())
+
+
+def _unaccented(text: str) -> str:
+    """Only Latin's accents go. The marks of other scripts are letters' own parts."""
+    return text if text.isascii() else unicodedata.normalize("NFD", text).translate(_ACCENTS)
 
 
 def _spellings(name: str) -> tuple[str, str]:
@@ -207,15 +213,29 @@ class Vocabulary:
         return [self.find(name, side) for name in names]
 
     def completions(self, typed: str, most: int) -> list[str]:
-        """Names that hold `typed`: first those that start with it, then those with a word that does."""
-        typed, known = plain_name(typed), self._ids_by_plain_name
-        containing = (name for name in known if typed in name)
+        """Names that hold `typed`, whatever their accents: first at their start, then at that of a word."""
+        typed = _unaccented(plain_name(typed))
+        containing = ((name, id_) for id_, name in enumerate(self._unaccented_names) if typed in name)
         best = heapq.nsmallest(
-            most,
+            2 * most,  # A name may be on both sides.
             containing,
-            lambda name: (not name.startswith(typed), f" {typed}" not in name, len(name), name),
+            lambda found: (
+                not found[0].startswith(typed),
+                f" {typed}" not in found[0],
+                len(found[0]),
+                found[0],
+            ),
         )
-        return list(dict.fromkeys(self.names[id_] for name in best for id_ in known[name]))[:most]
+        return list(dict.fromkeys(self.names[id_] for _, id_ in best))[:most]
+
+    def suggestions(self, name: str) -> list[str]:
+        """What may have been meant by a `name` that `find` refuses."""
+        ids = self._ids_by_plain_name.get(plain_name(name)) or self._nearest(plain_name(name)[:200])
+        return [own for own in dict.fromkeys(self.names[id_] for id_ in ids) if own != name]
+
+    @cached_property
+    def _unaccented_names(self) -> list[str]:
+        return [_unaccented(plain_name(name)) for name in self.names]
 
     @cached_property
     def _ids_by_plain_name(self) -> dict[str, list[int]]:

@@ -15,6 +15,7 @@ from tkgrl._utils.arrays import Floats, Ints, distinct_queries, run_starts, sort
 from tkgrl._utils.cores import sharing_cores
 from tkgrl._utils.distributed import process_group
 from tkgrl._utils.errors import UserError
+from tkgrl._utils.progress import stop_if_abandoned
 from tkgrl._utils.tensors import Scores, as_numpy, is_off_cpu, take
 from tkgrl.data.columns import (
     OBJECT,
@@ -51,6 +52,7 @@ def scored_batches(
         for start in range(first, end, size)
     ]
     for rows in batches[part]:
+        stop_if_abandoned()
         yield rows, scorer(history.until(queries[rows.start, QUERY_STEP]), queries[rows].copy())
 
 

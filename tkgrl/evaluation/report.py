@@ -92,10 +92,7 @@ def metrics_table(result: dict[str, Any], in_parts: bool) -> str:
 
 def verdict_text(metrics: dict[str, Any]) -> str:
     """For `metrics` shaped like a `metrics.json` that has baselines."""
-    agent = printable(metrics["agent"])
-    baselines = metrics["baselines"]
-    facts = metrics["test"]["queries"] // 2
-    rows = {agent: metrics["test"]} | {_ABOUT[name]: result for name, result in baselines.items()}
+    facts, rows = metrics["test"]["queries"] // 2, verdict_rows(metrics)
     width = max(map(len, rows))
     table = [f"  {'':<{width}}{'first guess':>14}{'top 3':>8}{'top 10':>8}{'MRR':>8}"] + [
         f"  {label:<{width}}{row['hits@1']:>14.0%}{row['hits@3']:>8.0%}{row['hits@10']:>8.0%}"
@@ -107,12 +104,26 @@ def verdict_text(metrics: dict[str, Any]) -> str:
         "earlier events. This is how often the true name came first, or near the top:"
     )
     key = "  MRR is 100 if the true name always comes first, and 50 if always second."
-    useless = uselessness(metrics)
-    conclusion = [_conclusion(agent, baselines, facts)]
-    closing = textwrap.fill(
-        " ".join(useless.values() if len(useless) > 1 else [*useless.values(), *conclusion]), _LINE
+    return "\n".join(
+        [textwrap.fill(opening, _LINE), "", *table, key, "", textwrap.fill(verdict(metrics), _LINE)]
     )
-    return "\n".join([textwrap.fill(opening, _LINE), "", *table, key, "", closing])
+
+
+def verdict_rows(metrics: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The test metrics of the model, and then of any baselines, under their names for people."""
+    baselines = metrics.get("baselines", {})
+    return {printable(metrics["agent"]): metrics["test"]} | {
+        _ABOUT[name]: own for name, own in baselines.items()
+    }
+
+
+def verdict(metrics: dict[str, Any]) -> str:
+    """Whether the model is of any use, and better than the baselines."""
+    useless = uselessness(metrics)
+    conclusion = _conclusion(
+        printable(metrics["agent"]), metrics["baselines"], metrics["test"]["queries"] // 2
+    )
+    return " ".join(useless.values() if len(useless) > 1 else [*useless.values(), conclusion])
 
 
 def uselessness(metrics: dict[str, Any]) -> dict[str, str]:

@@ -14,8 +14,9 @@ from tkgrl.data.columns import PAIR_OBJECT, QUERY_STEP, RELATION, SUBJECT
 from tkgrl.data.graph.history import History
 from tkgrl.data.kept import KeptCells
 from tkgrl.forecasts.evidence import Query
-from tkgrl.forecasts.explaining import Naming, check_gives, evidence_of, scaled_evidence
+from tkgrl.forecasts.explaining import check_gives, evidence_of, scaled_evidence
 from tkgrl.forecasts.forecast import Forecast
+from tkgrl.forecasts.naming import Naming
 from tkgrl.forecasts.queries import Selection
 from tkgrl.forecasts.track_records import TrackRecords
 from tkgrl.interfaces.forecaster import Forecaster, locked
@@ -37,6 +38,7 @@ class Answerer:
     records: TrackRecords | None = None
     scorer: Scorer | None = None
     example: Ints | None = None
+    undirected: bool = False
 
     @torch.no_grad()
     def entity_scores(self, query: Ints) -> Floats:
@@ -69,20 +71,21 @@ class Answerer:
         if selection.paths is None:
             return Forecast(named_query, answers, notes=tuple(notes))
         records = self.records if self.example is None and not names.timeline.static else None
-        record = (
-            partial(records.of, relation=int(query[RELATION]), now=int(query[QUERY_STEP]))
-            if records
-            else None
-        )
-        naming = Naming(names, history, self.kept, selection.facts, record)
+        record = partial(records.of, query=query, within=selection.within) if records else None
+        naming = Naming(names, history, self.kept, selection.facts, record, self.undirected)
         evidence = evidence_of(model, history, query, best, scores, selection.paths, self.example)
+        asked = int(query[SUBJECT]), int(query[RELATION]) if self.example is None else -1
         answers = [
-            naming.explained(answer, *its_evidence)
-            for answer, its_evidence in zip(answers, evidence, strict=True)
+            naming.explained(answer, *its_evidence, (*asked, entity))
+            for answer, entity, its_evidence in zip(answers, best.tolist(), evidence, strict=True)
         ]
         with locked(model):
             graphs = model.clues(history, query) if isinstance(model, GivesClues) else None
-        clues = None if graphs is None else list(map(naming.clue, graphs))
+        clues = (
+            None
+            if graphs is None
+            else naming.clues(graphs, [path for paths, _ in evidence for path in paths])
+        )
         return Forecast(named_query, answers, clues, notes=tuple(notes))
 
     def relations(self, pair: Ints, selection: Selection, before: Floats | None = None) -> Forecast:
@@ -108,13 +111,12 @@ class Answerer:
         with locked(model):
             supports = model.support_relations(history, pair, best, paths)
         evidence = scaled_evidence(supports, best, scores, paths, model.num_relations)
-        naming = Naming(names, history, self.kept, selection.facts)
-        return replace(
-            forecast,
-            answers=[
-                naming.explained(a, *its_evidence) for a, its_evidence in zip(answers, evidence, strict=True)
-            ],
-        )
+        naming = Naming(names, history, self.kept, selection.facts, undirected=self.undirected)
+        answers = [
+            naming.explained(answer, *its_evidence, (int(pair[SUBJECT]), relation, int(pair[PAIR_OBJECT])))
+            for answer, relation, its_evidence in zip(answers, best.tolist(), evidence, strict=True)
+        ]
+        return replace(forecast, answers=answers)
 
 
 def ask(

@@ -37,6 +37,29 @@ class SourcedFact(Fact):
 
 
 @dataclass(frozen=True)
+class Terms:
+    """What a table calls the parts of an event. `relation` is None if it has no such column."""
+
+    subject: str = "subject"
+    relation: str | None = "relation"
+    object: str = "object"
+    undirected: bool = False
+
+
+@dataclass(frozen=True)
+class Count:
+    """So many earlier `rows`, at so many different `times`, of which one is the `last`.
+
+    They have so many different `partners` at their other end.
+    """
+
+    rows: int
+    times: int
+    last: str | int | None
+    partners: int
+
+
+@dataclass(frozen=True)
 class Step:
     """A move to the entity `to`. Kind `fact` crosses `facts`; other kinds are supported by them.
 
@@ -45,6 +68,9 @@ class Step:
     recent: how many are from the time `since` on, which is the last tenth or so of the history.
     times: some of their times, evenly chosen, for drawing.
     lead: the fact that weighed most.
+    alike: how many of `total` are of the lead's own event or, if it crosses none, of the lead's relation.
+    count: that of all earlier rows which are like the lead in that way, whether or not the model used them.
+    shared: the group or the kind that it goes by, if any.
     """
 
     kind: str
@@ -57,6 +83,9 @@ class Step:
     since: str | int | None = None
     times: tuple[str | int, ...] = ()
     lead: Fact | None = None
+    alike: int | None = None
+    count: Count | None = None
+    shared: str | None = None
 
 
 @dataclass(frozen=True)
@@ -68,19 +97,28 @@ class SidedStep(Step):
 
 @dataclass(frozen=True)
 class TrackRecord:
-    """In earlier `cases` a pattern led to an entity, and in `right` of them that was a true answer."""
+    """In earlier `cases` a pattern led to an entity, and in `right` of them that was a true answer.
+
+    It was followed for so many earlier `questions` or, in an outlook, from the start of so many `windows`.
+    """
 
     cases: int
     right: int
+    questions: int | None = None
+    windows: int | None = None
 
 
 @dataclass(frozen=True)
 class EvidencePath:
-    """One way to an answer, with the part of the answer's probability that it carries."""
+    """One way to an answer, with the part of the answer's probability that it carries.
+
+    asked: the earlier rows of the very event that is forecast.
+    """
 
     probability: float
     steps: list[Step]
     track_record: TrackRecord | None = None
+    asked: Count | None = None
 
 
 @dataclass(frozen=True)
@@ -110,10 +148,17 @@ class Answer:
 
 @dataclass(frozen=True)
 class Clue:
-    """The facts of one date, or of none, that a model reasoned over."""
+    """The facts of one date, or of none, that a model reasoned over.
+
+    weights: for each, the probability of the listed paths that stand on it.
+    """
 
     time: str | int | None
     facts: list[Fact]
+    weights: list[float] = field(default_factory=list)
+
+
+_ONLY_SHOWN: dict[type, tuple[str, ...]] = dict.fromkeys((Step, SidedStep), ("times", "lead"))
 
 
 def plain_data(record: Any) -> Any:
@@ -124,5 +169,7 @@ def plain_data(record: Any) -> Any:
         return record
     parts = vars(record).items()
     return {
-        key: plain_data(value) for key, value in parts if value is not None and key not in ("times", "lead")
+        key: plain_data(value)
+        for key, value in parts
+        if value is not None and key not in _ONLY_SHOWN.get(type(record), ()) and key != "terms"
     }

@@ -1,14 +1,13 @@
 """Following a pattern of steps from many queries at once, over the facts before each and by no model."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from tkgrl._utils import limits
 from tkgrl._utils.arrays import Ints, items_of, run_starts
-from tkgrl.data.attributes import Attributes
+from tkgrl.data.attributes import attributes_of
 from tkgrl.data.columns import ALWAYS, OBJECT, RELATION, STEP, SUBJECT
 from tkgrl.data.graph.history import History
 from tkgrl.data.vocabulary import Vocabulary
@@ -88,10 +87,5 @@ class Follower:
         """What an entity must share with a fact's end, for a step of `kind` from it to draw that fact."""
         if kind in ("fact", "jump"):
             return entities if kind == "fact" else np.zeros_like(entities)
-        return (self._attributes.role if kind == "role-mates" else self._attributes.group)[entities].astype(
-            np.int64
-        )
-
-    @cached_property
-    def _attributes(self) -> Attributes:
-        return Attributes.of_entities(self._entities, 0)
+        attributes = attributes_of(self._entities)
+        return (attributes.role if kind == "role-mates" else attributes.group)[entities].astype(np.int64)

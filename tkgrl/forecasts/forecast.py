@@ -1,11 +1,11 @@
 """Forecasts as users get them: of the answers to a query, and of when a fact will next happen."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from tkgrl._utils.errors import printable
-from tkgrl.forecasts.evidence import Answer, Clue, Query, plain_data
+from tkgrl.forecasts.evidence import Answer, Clue, Query, Terms, plain_data
 from tkgrl.reports import spreadsheet
 from tkgrl.reports.notebooks import Displayed, frame
 from tkgrl.reports.text import caution_lines, chance_text, fact_text, forecast_text
@@ -25,6 +25,7 @@ class Forecast(Displayed):
         known_until: The time of the latest fact that it could use.
         cautions: Reasons to trust it less, such as an old history.
         notes: How the list of answers was narrowed, and what was supposed.
+        terms: What the table calls the `subject`, `relation` and `object`, for its sentences.
     """
 
     query: Query
@@ -33,6 +34,7 @@ class Forecast(Displayed):
     known_until: str | int | None = None
     cautions: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    terms: Terms = field(default_factory=Terms, compare=False)
 
     @property
     def ranked(self) -> list[tuple[int, Answer]]:

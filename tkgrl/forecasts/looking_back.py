@@ -1,5 +1,6 @@
 """What the data itself says: an entity's history, and what followed an earlier question."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from tkgrl.data.columns import RELATION, STEP, SUBJECT
 from tkgrl.data.timeline import Time
 from tkgrl.data.vocabulary import SIDES
 from tkgrl.forecasts.evidence import Fact, Query
-from tkgrl.forecasts.explaining import Naming
+from tkgrl.forecasts.naming import Naming
 from tkgrl.forecasts.predictor import Predictor
 from tkgrl.forecasts.queries import PartialQuery
 from tkgrl.interfaces.paths import stated_facts
@@ -68,13 +69,13 @@ def history_of(
         _named(predictor, facts[(page - 1) * PAGE :][:PAGE]),
         [
             Habit(data.relations[id_ % data.num_relations], SIDES[id_ < data.num_relations], count)
-            for id_, count in _commonest(edges[:, RELATION])
+            for id_, count in commonest(edges[:, RELATION])
         ],
         [
             Habit(data.entities[id_], sides[id_] if sides else None, count)
-            for id_, count in _commonest(edges[:, SUBJECT])
+            for id_, count in commonest(edges[:, SUBJECT])
         ],
-        np.histogram(facts[:, STEP], max(min(_PERIODS, end), 1), (0, max(end, 1)))[0].tolist(),
+        activity(facts[:, STEP], end),
         data.timeline.label(0),
         data.timeline.label(max(end - 1, 0)),
     )
@@ -98,7 +99,15 @@ def what_followed(predictor: Predictor, query: Query) -> list[Fact] | None:
     )
 
 
-def _commonest(ids: Ints) -> list[list[int]]:
+def activity(steps: Ints, end: int) -> list[int]:
+    """How many of `steps` fall in each of some equal periods, of which the last closes at `end`."""
+    length = math.ceil(max(end, 1) / _PERIODS)  # Whole steps, or the bars would rise and fall by rounding.
+    back = (end - 1 - steps[steps < end]) // length
+    return np.bincount(back, minlength=math.ceil(max(end, 1) / length))[::-1].tolist()
+
+
+def commonest(ids: Ints) -> list[list[int]]:
+    """A few, each with its count."""
     distinct, counts = np.unique(ids, return_counts=True)
     return np.column_stack([distinct, counts])[np.argsort(-counts, kind="stable")[:_COMMONEST]].tolist()
 

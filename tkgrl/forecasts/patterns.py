@@ -19,7 +19,7 @@ from tkgrl.data.graph.history import History
 from tkgrl.forecasts.explaining import evidence_of
 from tkgrl.forecasts.following import KINDS, Follower, PatternStep
 from tkgrl.interfaces.forecaster import Forecaster
-from tkgrl.interfaces.paths import Hop, Path
+from tkgrl.interfaces.paths import Hop, Path, as_stated
 
 _ANSWERS, _PATHS, _LISTED = 5, 5, 5
 _LEAST_SHARE = 0.005  # Of the first rule's weight, for another to be listed.
@@ -35,6 +35,7 @@ class _Use(NamedTuple):
     weight: float
     is_right: bool
     age: int  # Of its oldest dated fact, in steps. 0 if it has none.
+    fact: Ints  # The query with the path's answer.
 
 
 @torch.no_grad()
@@ -43,14 +44,15 @@ def patterns(model: Forecaster, history: History, test_facts: Ints, sample: int)
 
     docs/depth.md says what each figure counts.
     """
-    rng, follower = np.random.default_rng(0), Follower(history, model.names.entities)
+    follower = Follower(history, model.names.entities)
     summaries = []
     half = history.num_relations
     relations, counts = np.unique(test_facts[:, RELATION], return_counts=True)
     with progress.bar("patterns", int(np.minimum(counts, sample).sum()), " queries") as bar:
         for relation in relations[np.lexsort((relations % half, -counts))].tolist():
             facts = test_facts[test_facts[:, RELATION] == relation]
-            queries = queries_of(rng.permutation(facts)[:sample])
+            # A stream for each, so that a relation's rules do not depend on which others are listed.
+            queries = queries_of(np.random.default_rng(0).permutation(facts)[:sample])
             uses = defaultdict[_Pattern, list[_Use]](list)
             for query in queries:
                 true = facts[(queries_of(facts) == query).all(axis=1), OBJECT]
@@ -65,6 +67,7 @@ def patterns(model: Forecaster, history: History, test_facts: Ints, sample: int)
                     "share": weights[pattern] / whole,
                     "right": sum(use.weight for use in uses[pattern] if use.is_right) / weights[pattern],
                     **_held_out(follower, history, pattern, _usual_age(uses[pattern]), facts),
+                    "example": _example(model, uses[pattern]),
                 }
                 for pattern in heaviest[:_LISTED]
                 if weights[pattern] >= _LEAST_SHARE * weights[heaviest[0]]
@@ -89,7 +92,15 @@ def _used(model: Forecaster, history: History, query: Ints, true: Ints) -> Itera
                     _age(hop, step, int(query[QUERY_STEP]))
                     for hop, step in zip(path.hops, pattern, strict=True)
                 )
-                yield pattern, _Use(path.weight / len(readings), answer in true, max(ages, default=0))
+                yield (
+                    pattern,
+                    _Use(
+                        path.weight / len(readings),
+                        answer in true,
+                        max(ages, default=0),
+                        np.insert(query, OBJECT, answer),
+                    ),
+                )
 
 
 def _readings(path: Path) -> list[_Pattern]:
@@ -109,7 +120,7 @@ def _age(hop: Hop, step: int | str, now: int) -> int:
 
 
 def _usual_age(uses: list[_Use]) -> int:
-    weights, _, ages = np.array(uses).T
+    weights, ages = np.array([(use.weight, use.age) for use in uses]).T
     return int(np.quantile(ages, _COVERED, weights=weights, method="inverted_cdf"))
 
 
@@ -138,6 +149,19 @@ def _held_out(
         "cases": cases,
         "support": support,
         "precision": precision,
+    }
+
+
+def _example(model: Forecaster, uses: list[_Use]) -> dict[str, Any]:
+    """The question and answer of its heaviest path that was right, or else of its heaviest."""
+    use, names = max(uses, key=lambda use: (use.is_right, use.weight)), model.names
+    subject, relation, object_, step = as_stated(tuple(use.fact.tolist()), model.num_relations)
+    return {
+        "subject": names.entities[subject],
+        "relation": names.relations[relation],
+        "object": names.entities[object_],
+        "time": names.timeline.label_if_dated(step),
+        "happened": bool(use.is_right),
     }
 
 

@@ -30,6 +30,7 @@ from tkgrl.forecasts.evidence import Answer, Query
 from tkgrl.forecasts.explaining import check_gives
 from tkgrl.forecasts.forecast import Forecast, TimeForecast
 from tkgrl.forecasts.known_facts import KnownFacts
+from tkgrl.forecasts.naming import terms_of
 from tkgrl.forecasts.queries import Facts, PartialQuery, Question, Selection, incomplete_event, too_early
 from tkgrl.forecasts.watchlist import Watched, read_watchlist
 from tkgrl.forecasts.what_if import Changes, changed
@@ -576,7 +577,15 @@ class Predictor:
             )
 
         scorer: Scorer | None = known.scorer(task_named(self.task), model) if example is None else like
-        return Answerer(model, known.history, self.dataset.kept, known.track_records, scorer, example)
+        return Answerer(
+            model,
+            known.history,
+            self.dataset.kept,
+            known.track_records,
+            scorer,
+            example,
+            self.dataset.undirected,
+        )
 
     def _question(self, query: PartialQuery, selection: Selection) -> Question:
         pairs = selection.paths is None or self._explains_pairs
@@ -612,8 +621,11 @@ class Predictor:
             notes = [changes.note()]
         forecast = self._answer(question, selection, before)
         step = question.step
+        if self._what_if:
+            notes += self._what_if[1].on_rises(forecast)
         return replace(
             forecast,
+            terms=terms_of(self.dataset),
             cautions=(
                 *self._standing_at(step),
                 *self._data_cautions,
@@ -688,10 +700,10 @@ class Predictor:
         """For slices of `queries`, which are of one step, as `predict` would answer them."""
         return self._scored_batches(queries, None)
 
-    def _explained(self, step: int, triple: Ints, paths: int) -> Answer:
+    def _explained(self, step: int, within: int, triple: Ints, paths: int) -> Answer:
         """The object of `triple`, as an answer for its subject and relation."""
         question = Question(np.append(triple[:OBJECT], step))
-        selection = Selection(1, paths, (self.dataset.entities[triple[OBJECT]],))
+        selection = Selection(1, paths, (self.dataset.entities[triple[OBJECT]],), within=within)
         with warnings.catch_warnings(
             action="ignore", category=DataWarning
         ):  # They are not about the outlook.
@@ -740,7 +752,11 @@ class Predictor:
             )
         all_cautions = (*self._standing, *self._data_cautions, *cautions, *self._learned_from(start))
         return Window(
-            self._chances.origin(start, steps), data, partial(self._explained, start), steps, all_cautions
+            self._chances.origin(start, steps),
+            data,
+            partial(self._explained, start, steps),
+            steps,
+            all_cautions,
         )
 
     def _judged(self, window: Window) -> Window:

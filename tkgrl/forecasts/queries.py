@@ -135,6 +135,7 @@ class Selection:
     among: tuple[str, ...] | None = None
     new_only: bool = False
     facts: int | None = FACTS_SHOWN
+    within: int | None = None  # If the answers are events of an outlook, the steps of its window.
 
     @classmethod
     def of(

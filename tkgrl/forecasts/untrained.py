@@ -57,7 +57,15 @@ class Adapted(Renumbered):
         facts = facts_between(table, 0, end)
         self.numbering = Numbering.of_listed(table).including_facts(table, facts)
         (train, valid, test), _ = split_facts(self.numbering.facts(table, facts), table.timeline, None)
-        data = Dataset(table.name, *self.numbering.vocabularies(table), table.timeline, train, valid, test)
+        data = Dataset(
+            table.name,
+            *self.numbering.vocabularies(table),
+            table.timeline,
+            train,
+            valid,
+            test,
+            undirected=table.undirected,
+        )
         model = pretrained(data)
         super().__init__(data, {0: model})
         # Time scales and leads are not taken from the facts of the backtest.

@@ -7,12 +7,15 @@ import numpy as np
 
 from tkgrl._utils.arrays import Ints
 from tkgrl._utils.errors import UserError, quoted
-from tkgrl.data.columns import STEP
+from tkgrl.data.columns import ENDS, STEP
 from tkgrl.data.dataset import Dataset, among, check_dated, facts_from, mirrored, rewritten_from
 from tkgrl.data.newer import facts_in
 from tkgrl.data.tables.options import ROLES, TableOptions
 from tkgrl.forecasts.evidence import Fact
+from tkgrl.forecasts.forecast import Forecast
 from tkgrl.reports.text import fact_text
+
+_RISE = 1.01
 
 
 class Changes(NamedTuple):
@@ -23,10 +26,27 @@ class Changes(NamedTuple):
     added: Ints
     struck: Ints
     since: int  # The first of those steps.
+    struck_ends: frozenset[str]  # The names in the facts that were struck out.
 
     def note(self) -> str:
         parts = {"supposed": len(self.added), "struck out": len(self.struck)}
         return f"What if: {' and '.join(f'{n:,} fact(s) {done}' for done, n in parts.items() if n)}."
+
+    def on_rises(self, forecast: Forecast) -> list[str]:
+        """A note if an answer gained by losing one of its facts, since that surprises."""
+        risen = [
+            quoted(answer.name)
+            for answer in forecast.answers
+            if answer.entity in self.struck_ends and answer.probability > _RISE * (answer.before or 1)
+        ]
+        if not risen or len(self.added):
+            return []
+        return [
+            f"{' and '.join(risen[:3])} rose, though a fact with that name was struck out. Paths show "
+            "by which way the probability reached an answer, and not what each fact added. Without the fact, "
+            "other paths take its place, and the model may have counted it against the answer: a thing that "
+            "has just happened may not be due again. The change here is its measured effect."
+        ]
 
     def cautions(self, step: int) -> list[str]:
         late = int((self.added >= step).sum() + (self.struck >= step).sum())
@@ -53,7 +73,8 @@ def changed(data: Dataset, suppose: Any, without: Any, options: TableOptions) ->
     after = rewritten_from(grown, since, np.concatenate([facts[~among(facts, struck)], added]))
     if not len(after.train):
         raise UserError("That strikes out every fact. Leave some to forecast from.")
-    return Changes(grown, after, added[:, STEP], np.unique(struck, axis=0)[:, STEP], since)
+    ends = frozenset(data.entities[id_] for id_ in np.unique(struck[:, ENDS]).tolist())
+    return Changes(grown, after, added[:, STEP], np.unique(struck, axis=0)[:, STEP], since, ends)
 
 
 def named_fact(data: Dataset, fact: Ints) -> Fact:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from tkgrl.forecasts.evidence import EvidencePath, Fact, plain_data
+from tkgrl.forecasts.evidence import EvidencePath, Fact, Terms, plain_data
 from tkgrl.outlooks.totals.results import Totals
 from tkgrl.reports.notebooks import Displayed, frame
 from tkgrl.reports.outlook_text import outlook_columns, outlook_rows, outlook_text
@@ -78,6 +78,7 @@ class Outlook(Displayed):
         scorecard: The figures behind that, or None if the history is too short.
         each: If there is a list for each subject, relation or object, which. The lists follow one another.
         changes: The `Changes` since an earlier time, if one was given.
+        terms: As in a `Forecast`.
     """
 
     time: str | int
@@ -92,6 +93,7 @@ class Outlook(Displayed):
     scorecard: dict[str, Any] | None = None
     each: str | None = None
     changes: Changes | None = None
+    terms: Terms = field(default_factory=Terms, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The data that `--json` prints."""

@@ -18,6 +18,7 @@ from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.evaluation.report import data_cautions
 from tkgrl.evaluation.tasks.base import task_named
 from tkgrl.forecasts.evidence import Answer, Fact
+from tkgrl.forecasts.naming import terms_of
 from tkgrl.outlooks.backtest import MOST_WINDOWS, backtest, window_starts
 from tkgrl.outlooks.earlier import Chances
 from tkgrl.outlooks.occurrences import BASE_WINDOWS, Occurrences
@@ -178,6 +179,7 @@ class Window:
             events=events,
             verdict=scorecard_verdict(self.scorecard),
             scorecard=self.scorecard,
+            terms=terms_of(data),
         )
 
 

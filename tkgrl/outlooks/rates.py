@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from tkgrl._utils.arrays import Bools, Floats, Ints
+from tkgrl._utils.progress import stop_if_abandoned
 from tkgrl._utils.seeding import seeded
 from tkgrl._utils.tensor_files import unpacked_tensors
 from tkgrl.outlooks.pasts import LEAST_RATE, USUAL, WIDTHS, Part, Reading
@@ -133,4 +134,6 @@ class Rates:
 
 def _batches(rows: Ints) -> Iterator[Ints]:
     """At least one, which may be empty."""
-    return (rows[start : start + _BATCH] for start in range(0, max(len(rows), 1), _BATCH))
+    for start in range(0, max(len(rows), 1), _BATCH):
+        stop_if_abandoned()
+        yield rows[start : start + _BATCH]

@@ -7,8 +7,8 @@ from typing import IO, Any
 from tkgrl._utils.cells import as_text
 from tkgrl._utils.errors import counted, printable
 from tkgrl.outlooks.rules import CHANCE_RULES, RANKING_RULES
-from tkgrl.reports.outlook_text import LINE, statement
-from tkgrl.reports.text import caution_lines, chance_text
+from tkgrl.reports.outlook_text import LINE
+from tkgrl.reports.text import caution_lines, chance_text, statement_text
 
 BRIER = "The Brier score is for each true event: forecasting nothing scores 1, and 0 is best."
 _PERIODS = {"test": "the test period", "valid": "the validation period", "all": "the whole history"}
@@ -88,7 +88,8 @@ def check_text(check: dict[str, Any]) -> str:
         f"{'chance':>11}  happened",
     ]
     lines += [
-        f"{rank:>3}. {chance_text(event['chance']):>6}  {_outcome(event):<10}  {statement(event)}"
+        f"{rank:>3}. {chance_text(event['chance']):>6}  {_outcome(event):<10}  "
+        + statement_text(event["subject"], event["relation"], event["object"])
         for rank, event in enumerate(check["events"], 1)
     ]
     if check["brier"] is None:

@@ -9,7 +9,7 @@ from typing import IO, TYPE_CHECKING, Any
 import networkx
 
 from tkgrl._utils.errors import printable
-from tkgrl.reports.text import row_texts, shared_cautions, with_sides_named
+from tkgrl.reports.text import repeated_cautions, row_texts, with_sides_named
 
 if TYPE_CHECKING:
     from tkgrl.forecasts.forecast import Forecast, Report
@@ -60,8 +60,8 @@ def evidence_graph(forecast: Forecast) -> networkx.MultiDiGraph[str]:
 def evidence_graphml(forecasts: Sequence[Forecast]) -> str:
     """The graphs of `forecasts` in one. A node's id is its `label`, after its query's number if many."""
     whole: networkx.MultiDiGraph[str] = networkx.MultiDiGraph()
-    shared = shared_cautions(forecasts)
-    cautions = list(shared)
+    shared = repeated_cautions(forecasts)
+    cautions = list(shared.values())
     for number, forecast in enumerate(forecasts, 1):
         graph = evidence_graph(forecast)
         prefix = f"{number}: " if len(forecasts) > 1 else ""

@@ -6,7 +6,7 @@ from tkgrl._utils.errors import printable
 
 _RELATIONS_SHOWN, _NAME_WIDTH = 15, 34
 # For each cause, the heading of its column and what it means.
-_CAUSES = {
+CAUSES = {
     "new_entity": ("new", "the answer, or the entity given, had no earlier fact"),
     "too_far": ("too far", "the answer was more hops away than a walk is long"),
     "time_rule": ("time rule", "every path that is short enough breaks a rule on time"),
@@ -22,14 +22,14 @@ def misses_text(metrics: dict[str, Any]) -> str:
     shown = dict(rows[:_RELATIONS_SHOWN])
     lines = [
         "Misses: the queries whose answer was not ranked first, by the first cause that holds",
-        f"{'':<{_NAME_WIDTH}}{'queries':>9}" + "".join(f"{heading:>12}" for heading, _ in _CAUSES.values()),
+        f"{'':<{_NAME_WIDTH}}{'queries':>9}" + "".join(f"{heading:>12}" for heading, _ in CAUSES.values()),
         _row("all", [counts for _, counts in rows]),
         *(_row(f"  {relation}", [counts]) for relation, counts in shown.items()),
     ]
     if rest := [counts for _, counts in rows[_RELATIONS_SHOWN:]]:
         lines.append(_row(f"  {len(rest):,} more relation(s)", rest))
     for cause, about in metrics["miss_causes"].items():
-        heading, meaning = _CAUSES[cause]
+        heading, meaning = CAUSES[cause]
         share = about["queries"] / metrics["queries"]
         lines += ["", f"{heading.capitalize()}, {share:.1%} of the queries: {meaning}."]
         lines.append(f"  What would help: {about['remedy']}.")
@@ -39,7 +39,7 @@ def misses_text(metrics: dict[str, Any]) -> str:
 
 def _row(label: str, parts: list[dict[str, int]]) -> str:
     label = label if len(label) < _NAME_WIDTH else f"{label[: _NAME_WIDTH - 4]}..."
-    queries, *counts = (sum(part[key] for part in parts) for key in ("queries", *_CAUSES))
+    queries, *counts = (sum(part[key] for part in parts) for key in ("queries", *CAUSES))
     return f"{label:<{_NAME_WIDTH}}{queries:>9,}" + "".join(f"{count:>12,}" for count in counts)
 
 

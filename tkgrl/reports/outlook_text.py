@@ -10,10 +10,10 @@ from typing import IO, TYPE_CHECKING, Any
 
 from tkgrl._utils.cells import as_text
 from tkgrl._utils.errors import printable, quoted
-from tkgrl.forecasts.evidence import Query
-from tkgrl.reports.sentences import shown_paths
+from tkgrl.forecasts.evidence import Fact, Query, Terms
+from tkgrl.reports.sentences import event_words, shown_paths
 from tkgrl.reports.spreadsheet import cited_facts
-from tkgrl.reports.text import caution_lines, chance_text, figure, path_lines, route_text
+from tkgrl.reports.text import caution_lines, chance_text, figure, path_lines, route_text, statement_text
 
 if TYPE_CHECKING:
     from tkgrl.outlooks.outlook import Brief, Changes, Event, Outlook
@@ -41,10 +41,8 @@ def summary(outlook: Outlook) -> str:
     if not outlook.events:
         return "No such event has any basis in the history."
     event = outlook.events[0]
-    return (
-        f'The likeliest event, at {chance_text(event.chance)}, is "{event.relation}" from {event.subject} to '
-        f"{event.object}."
-    )
+    words = event_words(Fact(event.subject, event.relation, event.object, None), outlook.terms)
+    return f"The likeliest event, at {chance_text(event.chance)}, is {words}."
 
 
 def narrowing(brief: Brief) -> str:
@@ -64,18 +62,18 @@ def all_cautions(outlook: Outlook, totals: Totals | None) -> list[str]:
     return list(dict.fromkeys([*outlook.cautions, *(totals.cautions if totals else ())]))
 
 
-def statement(event: dict[str, Any]) -> str:
-    return "{subject} --[{relation}]--> {object}".format_map(event)
+def _statement(event: Event | Fact, terms: Terms) -> str:
+    return statement_text(event.subject, event.relation, event.object, terms)
 
 
-def _event_lines(rank: int, event: Event) -> list[str]:
+def _event_lines(rank: int, event: Event, terms: Terms) -> list[str]:
     base = "first time" if event.first_time else f"{event.base_rate:.0%}"
-    lines = [f"{rank:>3}. {chance_text(event.chance):>6}  {base:>10}  {statement(vars(event))}"]
+    lines = [f"{rank:>3}. {chance_text(event.chance):>6}  {base:>10}  {_statement(event, terms)}"]
     if event.paths is None:
         return lines
     paths, rest = shown_paths(event)
     for path in paths:
-        lines += path_lines(path, figure(path.probability), query_of(event), event.object, 23)
+        lines += path_lines(path, figure(path.probability), query_of(event), event.object, terms, 23)
     return [
         *lines,
         f"{figure(rest):>23}  other paths, of {figure(event.expected)} expected row(s) in all",
@@ -109,9 +107,11 @@ def _change_lines(outlook: Outlook) -> list[str]:
         for event in events:
             lines.append(
                 f"{chance_text(event.before or 0):>8} to {chance_text(event.chance):>5}  "
-                f"{statement(vars(event))}"
+                f"{_statement(event, outlook.terms)}"
             )
-            lines += [f"{'':21}{fact.time}  {statement(vars(fact))}" for fact in event.new_rows or ()]
+            lines += [
+                f"{'':21}{fact.time}  {_statement(fact, outlook.terms)}" for fact in event.new_rows or ()
+            ]
             lines += [] if event.new_rows else [f"{'':21}No new row between these two."]
     if outlook.changes is not None and not lines:
         return ["", f"No chance has moved by two points since {outlook.changes.since}."]
@@ -121,7 +121,7 @@ def _change_lines(outlook: Outlook) -> list[str]:
 def outlook_text(outlook: Outlook) -> str:
     rows = list[str]()
     for rank, event in _ranked(outlook):
-        rows += [""] * (rank == 1 and bool(rows)) + _event_lines(rank, event)
+        rows += [""] * (rank == 1 and bool(rows)) + _event_lines(rank, event, outlook.terms)
     table = (
         [f"{'chance':>11}  {'base rate':>10}", *rows]
         if rows

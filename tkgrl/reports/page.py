@@ -14,11 +14,20 @@ import jinja2
 import numpy as np
 from markupsafe import Markup
 
-from tkgrl._utils.errors import printable
+from tkgrl._utils.errors import counted, printable
+from tkgrl.evaluation import report
 from tkgrl.forecasts.evidence import Answer
-from tkgrl.reports import backtest_text, outlook_text, sentences, text, totals_text
+from tkgrl.reports import (
+    backtest_text,
+    misses_text,
+    outlook_text,
+    pictures,
+    rules,
+    sentences,
+    text,
+    totals_text,
+)
 from tkgrl.reports.sentences import shown_paths
-from tkgrl.reports.text import shared_cautions, with_sides_named
 
 if TYPE_CHECKING:
     from tkgrl.forecasts.forecast import Forecast, Report
@@ -71,6 +80,11 @@ def _number(time: str | int) -> int:
     return time if isinstance(time, int) else int(np.datetime64(time).astype(np.int64))
 
 
+def anchor(part: str) -> str:
+    """The id of a part of a page that is named by any text."""
+    return "at-" + hashlib.sha256(printable(part).encode()).hexdigest()[:10]
+
+
 def _shown(value: Any) -> Any:
     return printable(value) if type(value) is str else value
 
@@ -87,21 +101,36 @@ def _environment() -> jinja2.Environment:
         auto_reload=False,
     )
     environment.filters["percent"] = text.percent
-    environment.globals.update(draw_times=draw_times, with_sides_named=with_sides_named, style=Markup(_STYLE))
+    environment.filters["number"] = "{:,}".format
     environment.globals.update(
+        anchor=anchor, counted=counted, draw_times=draw_times, printable=printable, style=Markup(_STYLE)
+    )
+    environment.globals.update(
+        causes=misses_text.CAUSES,
+        pictures=pictures,
+        report=report,
+        rule_words=rules.rule_words,
+        sentences=sentences,
+        sums=totals_text,
+        tests=backtest_text,
         text=text,
         words=outlook_text,
-        tests=backtest_text,
-        sums=totals_text,
-        sentences=sentences,
-        shared_cautions=shared_cautions,
     )
     return environment
 
 
 def render(name: str, **values: Any) -> str:
     """The template `name`. Only the explorer gives it `links`, and a `policy` that allows more."""
-    return _environment().get_template(name).render({"links": None, "policy": POLICY, "origin": ""} | values)
+    usual = {
+        "links": None,
+        "policy": POLICY,
+        "origin": "",
+        "part": "whole",
+        "unfolded": (),
+        "refusal": None,
+        "hindsight": None,
+    }
+    return _environment().get_template(name).render(usual | values)
 
 
 def evidence_page(forecasts: Sequence[Forecast], origin: str = "") -> str:

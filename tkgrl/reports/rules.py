@@ -9,6 +9,8 @@ from typing import Any
 from tkgrl._utils.cells import as_text
 from tkgrl._utils.errors import UserError, printable
 from tkgrl._utils.files import checked_path, write_atomically
+from tkgrl.forecasts.evidence import Fact, Terms
+from tkgrl.reports.sentences import event_words
 
 Summaries = list[dict[str, Any]]
 
@@ -16,6 +18,12 @@ _FIGURES = ("share", "right", "within", "checked", "cases", "support", "precisio
 _COLUMNS = ("relation", "asks_for", "rule", "hops", *_FIGURES)
 # How a file of each kind starts, unless it has no rules at all.
 _STARTS = {".csv": ",".join(_COLUMNS[:3]), ".json": '[\n {\n  "relation"'}
+_LEAPS = {
+    "jump": "{there} has had such events, with anyone",
+    "group": "{there} is of the same group as {here}, and has had such events",
+    "group-mates": "{there} has had such events with others of the group of {here}",
+    "role-mates": "{there} has had such events with others of the same kind as {here}",
+}
 
 
 def patterns_text(summaries: Summaries) -> str:
@@ -70,6 +78,21 @@ def write_rules(summaries: Summaries, file: Path) -> None:
             named = summary["relation"], summary["asks_for"], _rule(pattern), len(pattern["steps"])
             writer.writerow(map(as_text, (*named, *map(pattern.get, _FIGURES))))
     return write_atomically(file, text.getvalue().encode())
+
+
+def rule_words(pattern: dict[str, Any], terms: Terms) -> str:
+    """As a clause, from the given name X by way of Y1, Y2 and so on to the answer."""
+    steps = pattern["steps"]
+    between = ["Y"] if len(steps) == 2 else [f"Y{number}" for number in range(1, len(steps))]
+    clauses = []
+    for step, here, there in zip(steps, ["X", *between], [*between, "the answer"], strict=False):
+        if step["kind"] == "fact":
+            subject, object_ = (there, here) if step["backwards"] else (here, there)
+            clauses.append(event_words(Fact(subject, step["relation"], object_, None), terms))
+        else:
+            leap = _LEAPS.get(step["kind"], 'a step of the kind "{kind}" leads from {here} to {there}')
+            clauses.append(leap.format(here=here, there=there, kind=step["kind"]))
+    return "; then ".join(clauses) or "the answer is X itself"
 
 
 def _rule(pattern: dict[str, Any]) -> str:

@@ -1,27 +1,35 @@
-"""Evidence in plain sentences, for the terminal and the page alike."""
+"""Evidence in plain sentences, for the terminal and the page alike. Each number says what it counts."""
 
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from tkgrl._utils.errors import counted
-from tkgrl.forecasts.evidence import EvidencePath, Fact, Query, Step
+from tkgrl.forecasts.evidence import Count, EvidencePath, Fact, Query, Step, Terms
 
 _NEGLIGIBLE, _LEAST = 0.01, 5e-5  # Of all of an answer's paths, and as a probability.
 _FEW_CASES = 10
-
-# For a step that facts only support: what is said of it, and its label in a drawing.
-_LEAPS = {
-    "jump": ("{to} has had such events with others", "as for others"),
-    "group": ("{to} is in the same group as {here}, and has had events with others", "same group"),
-    "group-mates": ("others in the same group as {here} have had such events with {to}", "as for its group"),
-    "role-mates": ("others of the same kind as {here} have had such events with {to}", "as for its kind"),
-    "sequel": ("this often follows the events that {here} and {to} have had", "what often follows"),
-    "subject's habit": ("{here} often does this", "its habit"),
-    "object's habit": ("this is often done to {to}", "as by others"),
+# Columns with such names say no more than "from" and "to" do.
+_PLAIN_COLUMNS = {
+    "subject",
+    "source",
+    "src",
+    "from",
+    "head",
+    "object",
+    "target",
+    "dst",
+    "destination",
+    "to",
+    "tail",
 }
+
+# What is said of a step that facts only support, in a forecast of the relation.
 _OF_RELATIONS = {
-    "jump": "this is a common kind of event",
-    "group-mates": "this is common between the groups of {here} and {to}",
-    "role-mates": "this is common between others of the same kinds as {here} and {to}",
+    "jump": "such events have happened elsewhere",
+    "group-mates": "such events have happened between the groups of {here} and {to}",
+    "role-mates": "such events have happened between others of the same kinds as {here} and {to}",
+    "sequel": "such events have followed those that {here} and {to} have had",
+    "subject's habit": "{here} has done this before",
+    "object's habit": "this has been done to {to} before",
 }
 _WITHOUT_FACTS = "the model gives {to} some chance, without any fact to show for it"
 
@@ -33,14 +41,6 @@ class _Explained(Protocol):
     def remainder(self) -> float | None: ...
 
 
-class Link(NamedTuple):
-    """A step in a drawing. An arrow always points from who acts to whom, whichever way the path went."""
-
-    label: str
-    way: str  # forwards, backwards or leap
-    to: str
-
-
 def shown_paths(answer: _Explained) -> tuple[list[EvidencePath], float]:
     """The paths that are worth reading, and the weight of all others."""
     paths, rest = answer.paths or [], answer.remainder or 0.0
@@ -49,78 +49,159 @@ def shown_paths(answer: _Explained) -> tuple[list[EvidencePath], float]:
     return shown, rest + sum(path.probability for path in paths[len(shown) :])
 
 
-def sentence(path: EvidencePath, query: Query, answer: str) -> str:
+def sentence(path: EvidencePath, query: Query, answer: str, terms: Terms) -> str:
     """Why `path` speaks for `answer`."""
-    steps, start = path.steps, query.start
+    steps, turns = _without_turning_back(path.steps, query.start)
+    back = f"went to {' and '.join(turns)} and back on one fact"
     if not steps:
-        return f"The walk stayed at {start}."
-    stops = [start, *(step.to for step in steps)]
-    clauses = [_clause(here, step, query) for here, step in zip(stops, steps, strict=False)]
+        return f"The walk {back}, which is no evidence." if turns else f"The walk stayed at {query.start}."
+    stops = [query.start, *(step.to for step in steps)]
+    clauses = [_clause(here, step, query, terms) for here, step in zip(stops, steps, strict=False)]
     if len(steps) > 1:
-        return f"By way of {' and '.join(stops[1:-1])}: {'; then '.join(clauses)}."
-    [step], [clause] = steps, clauses
-    if step.kind != "fact" or not step.facts:
-        return f"{clause if clause.startswith((start, step.to)) else clause[0].upper() + clause[1:]}."
-    lead = _lead(step)
-    parts = (query.subject, query.relation, query.object)
-    same = (lead.subject, lead.relation, lead.object) == tuple(
-        answer if part is None else part for part in parts
-    )
-    if lead.time is None:
-        return f"{'It is known already' if same else 'The two are linked'}: {clause}."
-    return f"{'It has happened before' if same else 'The two have had other events'}: {clause}."
+        words = f"By way of {' and '.join(stops[1:-1])}: {'; then '.join(clauses)}."
+    elif steps[0].kind == "fact" and steps[0].facts:
+        words = _of_the_pair(steps[0], path.asked, query, answer, terms)
+    else:
+        [clause] = clauses
+        words = f"{clause if clause.startswith(tuple(stops)) else clause[0].upper() + clause[1:]}."
+    return f"{words} The walk also {back}, which adds nothing." if turns else words
 
 
-def links(path: EvidencePath, start: str) -> list[Link]:
-    drawn = []
-    for here, step in zip([start, *(step.to for step in path.steps)], path.steps, strict=False):
-        if step.kind == "fact" and step.facts:
-            lead = _lead(step)
-            drawn.append(Link(lead.relation, "forwards" if lead.subject == here else "backwards", step.to))
-        else:
-            drawn.append(
-                Link(_LEAPS.get(step.kind, ("", step.kind))[1] if step.facts else "no facts", "leap", step.to)
-            )
-    return drawn
+def needs_tally(step: Step) -> bool:
+    """Not if all that it stands on is one row, which is listed."""
+    return len(step.facts) < (step.total or 0) or (step.rows or 0) > 1
 
 
 def tally(step: Step) -> str:
-    """How many facts stand behind `step`, and how many are recent."""
+    """Which facts the model used for `step`, and which of them are listed."""
     total = step.total or len(step.facts)
-    shown = counted(total, "fact")
-    if len(step.facts) < total:
-        shown = f"{len(step.facts):,} of {shown}"
+    alike = step.alike or total
+    words = f"The model used {counted(alike, 'fact')}"
+    if alike < total:
+        words += (
+            f" of that {'event' if step.kind == 'fact' else 'kind'} and {counted(total - alike, 'other')}"
+        )
     if (step.rows or 0) > total:
-        shown += f", in {step.rows:,} rows"
-    if step.recent is None or total == 1:
-        return shown
-    recent = "all" if step.recent == total else f"{step.recent:,}" if step.recent else "none"
-    return f"{shown}; {recent} since {step.since}"
+        words += f", in {step.rows:,} rows"
+    if step.recent is not None and total > 1:
+        recent = "all" if step.recent == total else f"{step.recent:,}" if step.recent else "none"
+        words += f"; {recent} since {step.since}"
+    if len(step.facts) < total:
+        words += (
+            ". This weighed most" if len(step.facts) == 1 else f". These {len(step.facts):,} weighed most"
+        )
+    return words
 
 
-def track_record(path: EvidencePath) -> str:
+def track_record(path: EvidencePath, query: Query) -> str:
     """In words, or nothing if the path has no pattern."""
     record = path.track_record
-    if record is None or not all(step.facts for step in path.steps):
+    if (
+        record is None
+        or not all(step.facts for step in path.steps)
+        or _without_turning_back(path.steps, query.start)[1]
+    ):
         return ""
     if not record.cases:
         return "Such a path has no track record yet."
     right, cases = record.right, record.cases
     share = f" ({right / cases:.0%})" if cases >= _FEW_CASES and 200 * right > cases else ""
-    return f"Such a path, as recent, was right in {right:,} of {counted(cases, 'earlier case')}{share}."
+    if record.windows:
+        return (
+            f"Before the last {counted(record.windows, 'window')} of this length, such a path from "
+            f"{query.start}, as recent, pointed at {counted(cases, 'event')}; {right:,} then happened{share}."
+        )
+    return (
+        f"On {counted(record.questions or 0, 'earlier question')} like this, such a path, as recent, gave "
+        f"{counted(cases, 'answer')}; {right:,} {'was' if right == 1 else 'were'} right{share}."
+    )
 
 
-def _lead(step: Step) -> Fact:
+def event_words(fact: Fact, terms: Terms) -> str:
+    kind = "an event" if terms.relation is None else f'"{fact.relation}"'
+    if terms.undirected:
+        return f"{kind} between {fact.subject} and {fact.object}"
+    if {terms.subject.casefold(), terms.object.casefold()} <= _PLAIN_COLUMNS:
+        return f"{kind} from {fact.subject} to {fact.object}"
+    ends = f"{fact.subject} as {terms.subject} and {fact.object} as {terms.object}"
+    return ends if terms.relation is None else f"{kind} with {ends}"
+
+
+def lead_of(step: Step) -> Fact:
     return step.lead or step.facts[0]
 
 
-def _clause(here: str, step: Step, query: Query) -> str:
+def _without_turning_back(steps: list[Step], start: str) -> tuple[list[Step], list[str]]:
+    """`steps`, less each two that cross one fact there and back, and where those turned."""
+    kept, turns = list[Step](), []
+    for step in steps:
+        came_from = kept[-2].to if len(kept) > 1 else start
+        is_return = (
+            bool(kept) and step.to == came_from != kept[-1].to and step.kind == kept[-1].kind == "fact"
+        )
+        if is_return and set(step.facts) & set(kept[-1].facts):
+            turns.append(kept.pop().to)
+        else:
+            kept.append(step)
+    return kept, turns
+
+
+def _times(rows: int) -> str:
+    return {1: "once", 2: "twice"}.get(rows, f"{rows:,} times")
+
+
+def _how_often(count: Count) -> str:
+    on, noun = ("on", "date") if isinstance(count.last, str) else ("in step", "step")
+    if count.times == 1:
+        return f"{_times(count.rows)}, {on} {count.last}"
+    spread = f" {on.split()[0]} {counted(count.times, noun)}" if count.times < count.rows else ""
+    return f"{_times(count.rows)}{spread}, last {on} {count.last}"
+
+
+def _of_the_pair(step: Step, asked: Count | None, query: Query, answer: str, terms: Terms) -> str:
+    lead = lead_of(step)
+    subject, relation, object_ = (
+        answer if part is None else part for part in (query.subject, query.relation, query.object)
+    )
+    ways = [(subject, object_), (object_, subject)][: 1 + terms.undirected]
+    is_same = lead.relation == relation and (lead.subject, lead.object) in ways
+    if lead.time is None or step.count is None:
+        return f"{'It is known already' if is_same else 'The two are linked'}: {event_words(lead, terms)}."
+    if is_same:
+        return f"It has happened before: {_how_often(step.count)}."
+    words = f"The two have had another event: {event_words(lead, terms)}, {_how_often(step.count)}."
+    if asked is None:
+        return words
+    happened = f"happened {_times(asked.rows)}" if asked.rows else "never happened"
+    return f"{words} The event that is forecast has {happened}."
+
+
+def _clause(here: str, step: Step, query: Query, terms: Terms) -> str:
     if not step.facts:
         return _WITHOUT_FACTS.format(to="it" if query.relation is None else step.to)
     if step.kind == "fact":
-        lead = _lead(step)
-        return f'"{lead.relation}" from {lead.subject} to {lead.object}'
-    words = _OF_RELATIONS.get(step.kind) if query.relation is None else None
-    if words := words or _LEAPS.get(step.kind, [""])[0]:
-        return words.format(here=here, to=step.to)
-    return f'a step of the kind "{step.kind}" leads from {here} to {step.to}'
+        return event_words(lead_of(step), terms)
+    if query.relation is None and step.kind in _OF_RELATIONS:
+        return _OF_RELATIONS[step.kind].format(here=here, to=step.to)
+    if step.kind not in ("jump", "group", "group-mates", "role-mates"):
+        return f'a step of the kind "{step.kind}" leads from {here} to {step.to}'
+    return _leap(here, step, terms)
+
+
+def _leap(here: str, step: Step, terms: Terms) -> str:
+    """A step to a name for what that has had with anyone, or with those that are like `here`."""
+    lead, count = lead_of(step), step.count
+    part = "part" if terms.undirected else f"the {terms.object if lead.object == step.to else terms.subject}"
+    of_what = f' of "{lead.relation}"' if terms.relation else " of an event" * terms.undirected
+    has_been = f"has been {part}{of_what}" + (f" {_times(count.rows)}" if count and count.rows else "")
+    if step.kind.endswith("-mates"):
+        others = counted(count.partners, "other") if count and count.rows else "others"
+        if step.kind == "group-mates":
+            return f"{step.to} {has_been} with {others} of {step.shared}, the group of {here}"
+        if step.shared:
+            return f'{step.to} {has_been} with {others} of the same kind as {here}, "{step.shared}"'
+        return f"{step.to} {has_been} with {others} that, like {here}, belong to no larger group"
+    partners = f", with {counted(count.partners, 'partner')}" if count and count.rows > 1 else ""
+    if step.kind == "group":
+        return f"{step.to} is of {step.shared}, as {here} is, and {has_been}{partners}"
+    return f"{step.to} {has_been}{partners}"

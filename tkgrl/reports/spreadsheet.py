@@ -57,7 +57,7 @@ def rows(forecast: Forecast) -> Iterator[list[Any]]:
             continue
         for path in answer.paths:
             cited = path.probability, route_text(path, query.start), cited_facts(path)
-            counts = vars(path.track_record).values() if path.track_record else (None, None)
+            counts = (record.cases, record.right) if (record := path.track_record) else (None, None)
             total = sum(step.total or len(step.facts) for step in path.steps)
-            yield [*row, *cited, sentence(path, query, answer.name), total, *counts, *end]
+            yield [*row, *cited, sentence(path, query, answer.name, forecast.terms), total, *counts, *end]
         yield [*row, answer.remainder, "other paths", *[None] * (len(_PATH_COLUMNS) - 2), *end]

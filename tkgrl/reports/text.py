@@ -8,13 +8,15 @@ from dataclasses import replace
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 from tkgrl._utils.errors import printable
-from tkgrl.forecasts.evidence import Answer, EvidencePath, Fact, Query, SidedStep, SourcedFact, Step
-from tkgrl.reports.sentences import sentence, shown_paths, tally, track_record
+from tkgrl.forecasts.evidence import Answer, EvidencePath, Fact, Query, SidedStep, SourcedFact, Step, Terms
+from tkgrl.reports.sentences import needs_tally, sentence, shown_paths, tally, track_record
 
 if TYPE_CHECKING:
     from tkgrl.forecasts.forecast import Forecast, Report
 
 _Statement = TypeVar("_Statement", Fact, Query)
+
+MATTERS = 0.01  # The probability from which a clue is marked.
 
 _ROWS_SHOWN = 3
 _VISIBLE_SHARE = 0.005  # A remainder or a scaling smaller than this, relative to the answer, is not shown.
@@ -72,11 +74,16 @@ def chance_text(chance: float) -> str:
     return f"{chance:.0%}" if chance >= 0.0995 else f"{chance:.1%}"
 
 
-def fact_text(fact: Fact | Query) -> str:
+def statement_text(subject: str, relation: str, object_: str, terms: Terms | None = None) -> str:
+    arrow = "-->" if terms and terms.relation is None else f"--[{relation}]-->"
+    return f"{subject} {arrow} {object_}"
+
+
+def fact_text(fact: Fact | Query, terms: Terms | None = None) -> str:
     subject, relation, object_ = (
         "?" if name is None else name for name in (fact.subject, fact.relation, fact.object)
     )
-    return ("" if fact.time is None else f"{fact.time}  ") + f"{subject} --[{relation}]--> {object_}"
+    return ("" if fact.time is None else f"{fact.time}  ") + statement_text(subject, relation, object_, terms)
 
 
 def row_texts(fact: Fact) -> list[str]:
@@ -90,9 +97,9 @@ def row_texts(fact: Fact) -> list[str]:
     return [line for line in lines if line]
 
 
-def fact_lines(facts: Iterable[Fact], indent: int) -> Iterator[str]:
+def fact_lines(facts: Iterable[Fact], indent: int, terms: Terms) -> Iterator[str]:
     for fact in facts:
-        yield " " * indent + fact_text(fact)
+        yield " " * indent + fact_text(fact, terms)
         yield from (" " * (indent + 4) + row for row in row_texts(fact))
 
 
@@ -129,16 +136,18 @@ def caution_lines(cautions: Iterable[str]) -> list[str]:
     return [printable(f"Caution: {caution}") for caution in cautions]
 
 
-def path_lines(path: EvidencePath, weight: str, query: Query, answer: str, indent: int) -> list[str]:
+def path_lines(
+    path: EvidencePath, weight: str, query: Query, answer: str, terms: Terms, indent: int
+) -> list[str]:
     """Its `weight` ends at the column `indent`."""
-    lines = [f"{weight:>{indent}}  {sentence(path, query, answer)}"]
+    lines = [f"{weight:>{indent}}  {sentence(path, query, answer, terms)}"]
     margin = " " * (indent + 2)
-    if record := track_record(path):
+    if record := track_record(path, query):
         lines.append(margin + record)
     for step in path.steps:
-        if len(step.facts) < (step.total or 0) or (step.rows or 0) > 1:
+        if needs_tally(step):
             lines.append(f"{margin}{tally(step)}:")
-        lines += fact_lines(step.facts, indent + 4)
+        lines += fact_lines(step.facts, indent + 4, terms)
     return lines
 
 
@@ -150,10 +159,12 @@ def meaning(forecast: Forecast) -> str:
     return f"Each probability is conditional on such an event happening at that time.{known}"
 
 
-def _evidence(answer: Answer, query: Query) -> list[str]:
+def _evidence(answer: Answer, query: Query, terms: Terms) -> list[str]:
     paths, rest = shown_paths(answer)
     lines = [
-        line for path in paths for line in path_lines(path, percent(path.probability), query, answer.name, 13)
+        line
+        for path in paths
+        for line in path_lines(path, percent(path.probability), query, answer.name, terms, 13)
     ]
     if has_remainder(answer):
         lines.append(f"{percent(rest):>13}  other paths")
@@ -171,33 +182,43 @@ def forecast_text(forecast: Forecast) -> str:
 def answers_text(forecast: Forecast) -> str:
     """The query, then each answer above its paths and their facts."""
     forecast = with_sides_named(forecast)
-    lines = [fact_text(forecast.query), ""]
+    lines = [fact_text(forecast.query, forecast.terms), ""]
     for rank, answer in forecast.ranked:
         was = f"  ({change(answer)})" if change(answer) else ""
         lines.append(f"{rank:>2}. {percent(answer.probability):>7}  {answer.name}{was}")
         if answer.paths is not None:
-            lines += [*_evidence(answer, forecast.query), ""]
+            lines += [*_evidence(answer, forecast.query, forecast.terms), ""]
     if forecast.clues:
-        lines.append("Clue graphs, oldest first")
+        lines.append("Clue graphs, oldest first. A share is that of the paths above which stand on the fact.")
         for clue in forecast.clues:
-            lines += ["", *fact_lines(clue.facts, 4)]
+            lines.append("")
+            for fact, weight in zip(clue.facts, clue.weights, strict=True):
+                first, *rows = fact_lines([fact], 11, forecast.terms)
+                lines += [f"{percent(weight) if weight >= MATTERS else '':>9}{first[9:]}", *rows]
     return "\n".join(map(printable, lines)).rstrip("\n")
 
 
 def write_text(report: Report, file: IO[str]) -> None:
-    """Each forecast as text, with an empty line between them. Only the first has the data's cautions."""
+    """Each forecast as text, with an empty line between them. Each caution is given only once."""
+    said = set[str]()
     for number, forecast in enumerate(report.forecasts):
         if number:
             print(file=file)
-            unsaid = (caution for caution in forecast.cautions if caution not in report.cautions)
-            forecast = replace(forecast, cautions=tuple(unsaid))
-        print(forecast_text(forecast), file=file)
+        unsaid = tuple(caution for caution in forecast.cautions if caution not in said)
+        said.update(unsaid)
+        print(forecast_text(replace(forecast, cautions=unsaid)), file=file)
 
 
-def shared_cautions(forecasts: Sequence[Forecast]) -> list[str]:
-    """Those that each of several `forecasts` has, so that they can be said once."""
-    if len(forecasts) < 2:
-        return []
-    return [
-        caution for caution in forecasts[0].cautions if all(caution in other.cautions for other in forecasts)
-    ]
+def repeated_cautions(forecasts: Sequence[Forecast]) -> dict[str, str]:
+    """Each that several `forecasts` have, as it is said once: with their numbers, unless all have it."""
+    numbers = defaultdict[str, list[int]](list)
+    for number, forecast in enumerate(forecasts, 1):
+        for caution in forecast.cautions:
+            numbers[caution].append(number)
+    return {
+        caution: caution
+        if len(own) == len(forecasts)
+        else f"{caution} (Questions {', '.join(map(str, own))}.)"
+        for caution, own in numbers.items()
+        if len(own) > 1
+    }

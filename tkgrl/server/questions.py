@@ -1,17 +1,29 @@
 """What a request may ask, and its limits. No parameter is a file."""
 
-from typing import Annotated, Any, Literal, Self
+import json
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from tkgrl._utils.errors import printable
 
 BODY_BYTES, URL_BYTES = 1_000_000, 16_000
-_TOP, _PATHS, _LISTED_PATHS, _PATHS_WITH_ALL_FACTS, _FACTS, _ITEMS = 1_000, 100, 2_000, 100, 100, 10_000
+_TOP, _PATHS, _FACTS, _ITEMS, _IN_A_LINK = 1_000, 100, 100, 10_000, 200
+USUAL_PATHS = 3  # Of `explain`.
+_PARTS = ("subject", "relation", "object", "time")
 
 Text = Annotated[str, Field(max_length=2_000)]
 
 
 def _text(about: str) -> Any:
     return Field(None, description=about)
+
+
+def _count_or_all(facts: Any) -> Any:
+    """So that one message says it, and not one for each kind of value."""
+    if facts not in (None, "all", *range(1, _FACTS + 1), *map(str, range(1, _FACTS + 1))):
+        raise ValueError(f"must be a whole number from 1 to {_FACTS}, or all")
+    return facts
 
 
 class _Request(BaseModel):
@@ -43,17 +55,6 @@ class _Event(OfRun):
     top: int | None = Field(None, ge=1, le=_TOP, description="How many to list.")
     new_only: bool | None = _text("Only what has never happened.")
 
-    @model_validator(mode="after")
-    def _small_enough(self) -> Self:
-        paths = getattr(self, "paths", None) or 3
-        facts = getattr(self, "facts", None)
-        listed = max(self.top or 5, len(getattr(self, "answer", None) or ())) * paths
-        most = _PATHS_WITH_ALL_FACTS if facts == "all" else _LISTED_PATHS
-        if hasattr(self, "paths") and listed > most:
-            condition = " with all facts" if facts == "all" else ""
-            raise ValueError(f"top times paths may be at most {most:,}{condition}")
-        return self
-
 
 class _Forecast(_Event):
     answer: list[Text] | None = Field(None, max_length=_PATHS, description="Give these answers, however low.")
@@ -69,12 +70,12 @@ class Predict(_Forecast):
 
 class Explain(_Forecast):
     paths: int | None = Field(None, ge=1, le=_PATHS, description="Paths for each answer.")
-    facts: Annotated[int, Field(ge=1, le=_FACTS)] | Literal["all"] | None = _text(
-        "Facts for each step, or all."
-    )
+    facts: Annotated[
+        Annotated[int, Field(ge=1, le=_FACTS)] | Literal["all"] | None, BeforeValidator(_count_or_all)
+    ] = _text("Facts for each step, or all.")
 
 
-class _Lists(_Request):
+class Lists(_Request):
     among: list[Text] | None = Field(None, max_length=_ITEMS, description="Only answers among these names.")
     suppose: list[FactBody] | None = Field(
         None, max_length=_ITEMS, description="Facts to add, of known names."
@@ -82,17 +83,26 @@ class _Lists(_Request):
     without: list[FactBody] | None = Field(None, max_length=_ITEMS, description="Facts to strike out.")
 
 
-class PredictBody(Predict, _Lists):
+class PredictBody(Predict, Lists):
     pass
 
 
-class ExplainBody(Explain, _Lists):
+class ExplainBody(Explain, Lists):
     pass
 
 
 class OutlookRequest(_Event):
     within: Text | None = _text("The window: steps, or a length such as 7d, 4w or 3m.")
     paths: int | None = Field(None, ge=1, le=_PATHS, description="Paths for each event.")
+    since: Text | None = _text("Add what has changed since this earlier time.")
+    by: Text | None = _text(
+        "Give totals, by any of subject, relation, object and the table's columns, or all."
+    )
+    sum: Text | None = _text("Give totals of this column's amounts.")
+
+
+class OutlookQuestion(OutlookRequest):
+    each: Literal["subject", "relation", "object"] | None = _text("Give a list for each of these.")
 
 
 class NamesRequest(OfRun):
@@ -109,18 +119,60 @@ class HistoryRequest(OfRun):
     page: int | None = Field(None, ge=1, le=10**7, description="Of 50 facts, from the latest.")
 
 
-class _Page(_Request):
+def link_text(fact: dict[str, Any]) -> str:
+    """A fact as a page's URL holds it: a JSON list of its names and its time."""
+    parts = [fact.get(part) for part in _PARTS]
+    text = json.dumps(parts, ensure_ascii=False, separators=(",", ":"))
+    return text if printable(text) == text else json.dumps(parts)  # A form shows only printable text.
+
+
+def linked_fact(text: str) -> dict[str, Any]:
+    """The reverse of `link_text`."""
+    try:
+        parts = json.loads(text)
+    except (ValueError, RecursionError):
+        parts = None
+    if not isinstance(parts, list) or len(parts) != len(_PARTS):
+        raise ValueError('must name a fact, as in ["subject","relation","object","time"]')
+    return dict(zip(_PARTS, parts, strict=True))
+
+
+_LinkedFact = Annotated[FactBody, BeforeValidator(linked_fact)]
+
+
+class Page(OfRun):
+    model_config = ConfigDict(extra="ignore")  # A link gains parameters as it is passed on.
+
     save: bool | None = None
+    open: list[str] | None = None  # The parts that are unfolded.
 
 
-class ForecastPage(Explain, _Page):
+class ForecastPage(Explain, Page):
     beside: Text | None = None
-    strike: list[Annotated[str, Field(pattern=r"^[0-9]{1,9}(-[0-9]{1,9}){3}$")]] = Field([], max_length=200)
+    strike: list[_LinkedFact] | None = Field(None, max_length=_IN_A_LINK)
+    suppose: list[_LinkedFact] | None = Field(None, max_length=_IN_A_LINK)
+    # One more fact to suppose, as the form sends it.
+    suppose_subject: Text | None = None
+    suppose_relation: Text | None = None
+    suppose_object: Text | None = None
+    suppose_time: Text | None = None
 
 
-class OutlookPage(OutlookRequest, _Page):
+class OutlookPage(OutlookRequest, Page):
     pass
 
 
-class HistoryPage(HistoryRequest, _Page):
+class HistoryPage(HistoryRequest, Page):
     pass
+
+
+class LearnedPage(Page):
+    relation: Text | None = None
+    misses: bool | None = None
+
+
+PARAMETERS = {
+    name
+    for kind in (PredictBody, ExplainBody, OutlookQuestion, NamesRequest, HistoryRequest)
+    for name in kind.model_fields
+}

@@ -99,6 +99,7 @@ def support(choices: Choices, answer: int, limit: int) -> Support:
         )
         return crossed, facts.hop(kind, weights, weights > 0)
 
+    leap = "jump" if choices.traces.scheme.attributes.holds_nearly_all(answer) else "group"
     # Hops are made only for the paths that are listed.
     weighted_paths: list[tuple[float, Callable[[], tuple[Hop, ...]]]] = []
     for row in np.flatnonzero(at_partner.any(axis=(1, 2))).tolist():
@@ -108,7 +109,7 @@ def support(choices: Choices, answer: int, limit: int) -> Support:
         # Going by way of the answer, or ending on the subject's own fact, tells nothing more than that fact.
         needless = (source == subject) | (partner in (subject, answer))
         straight += onward * needless
-        for kind, of_kind in (("fact", source == partner), ("group", source != partner)):
+        for kind, of_kind in (("fact", source == partner), (leap, source != partner)):
             weights = onward * (of_kind & ~needless)
             weighted_paths.append((weights.sum(), partial(through, partner, kind, weights)))
 
@@ -131,8 +132,16 @@ def support(choices: Choices, answer: int, limit: int) -> Support:
 
 
 def _kinds(choices: Choices, facts: _FactsInto) -> list[tuple[str, Bools]]:
-    """The kinds of a step from the subject, and their facts. A fact belongs to the first that has it."""
+    """The kinds of a step from the subject, and their facts. A fact belongs to the first that has it.
+
+    To go by a group that holds nearly everyone is only a jump.
+    """
     keys = {route.key: route.standing.values[0] for route in choices.actions[0].routes}
     named = {"fact": "s", "group-mates": "Gs q", "role-mates": "Rs q", "group": "Ge"}
-    kinds = [(kind, facts.matching(key, keys[key])) for kind, key in named.items() if key in keys]
+    is_vague = partial(choices.traces.scheme.attributes.holds_nearly_all, int(choices.asked.subject[0]))
+    kinds = [
+        (kind, facts.matching(key, keys[key]))
+        for kind, key in named.items()
+        if key in keys and (kind == "fact" or not is_vague(kind == "role-mates"))
+    ]
     return [*kinds, ("jump", np.ones(len(facts.edges), dtype=bool))]

@@ -1,0 +1,1 @@
+"""What each screen of the explorer shows: its template, and the values for that."""
