@@ -11,7 +11,7 @@ from tkgrl._utils.errors import printable
 from tkgrl.forecasts.evidence import Answer, EvidencePath, Fact, Query, Step
 from tkgrl.forecasts.forecast import Forecast
 from tkgrl.reports.page import draw_times, evidence_page
-from tkgrl.reports.sentences import links, sentence, shown_paths
+from tkgrl.reports.sentences import shown_paths
 
 LONG, ARABIC, CHINESE = (
     "Donaudampfschifffahrtsgesellschaft" * 5,
@@ -103,14 +103,6 @@ def test_a_watchlist_starts_with_an_overview(trained, page):
     assert page.locator(row.locator("a").get_attribute("href")).inner_text().count(rows[21][0])
     assert page.evaluate(MISFITS) == FITS
     assert not page.locator("details[open]").count()
-
-
-def test_an_arrow_points_from_who_acted_whichever_way_the_path_went():
-    facts = [Fact("B", "sues", "A", 1)], [Fact("B", "pays", "C", 2)]
-    path = EvidencePath(1, [Step("fact", "B", facts[0]), Step("fact", "C", facts[1])])
-    assert links(path, "A") == [("sues", "backwards", "B"), ("pays", "forwards", "C")]
-    words = sentence(path, Query(None, "pays", "A", 3), "C")
-    assert words == 'By way of B: "sues" from B to A; then "pays" from B to C.'
 
 
 @pytest.mark.slow

@@ -344,7 +344,9 @@ class Predictor:
             window = self._window(within, time, events)
             if since is None and window.start - 2 * window.within >= window.known.steps[0]:
                 length = window_length(within, self.without_events.dataset, self.task)[0]
-                since = self.dataset.timeline.label(int(length.bounds(window.start, np.array([-1]))[0]))
+                earlier = int(length.bounds(window.start, np.array([-1]))[0])
+                if earlier < self._end_of_rows(window.start)[0]:  # Or nothing has been learned since.
+                    since = self.dataset.timeline.label(earlier)
             totals = self._totals_of_brief(window, within, by, sum, since)
             window = self._judged(window)
             changes = self._changes(window, within, since, events, top)
@@ -409,16 +411,24 @@ class Predictor:
         earlier = None if since is None else data.timeline.step(since)
         if known.latest_step(start if earlier is None else earlier) < 0:
             raise too_early()
-        # A gap after the last fact is not taken for a silence, nor a half-done last step for a fall.
-        end = min(start, max(known.latest_step(start) + 1, self._default_step))
-        if start >= self._default_step and (thin := known.thin_last_step(start)):
-            end -= 1
-            cautions.append(f"{thin} It may be incomplete, so it is left out.")
+        end, left_out = self._end_of_rows(start)
+        cautions += left_out
         if earlier is not None and earlier >= end:
             raise UserError(f"since must be before {data.timeline.label(end)}, not {quoted(since)}.")
         cautions += known.about(np.zeros(0, dtype=np.int64), start)
         question = TotalsQuestion(self._with_columns(by, sum), length, start, end, group_columns(by), sum)
         return totals_for(question, top, earlier, (*self._data_cautions, *cautions))
+
+    def _end_of_rows(self, start: int) -> tuple[int, list[str]]:
+        """The step before which totals from `start` read, and a caution if that leaves out a step.
+
+        A gap after the last fact is not taken for a silence, nor a half-done last step for a fall.
+        """
+        known = self._known.cautions
+        end = min(start, max(known.latest_step(start) + 1, self._default_step))
+        if start >= self._default_step and (thin := known.thin_last_step(start)):
+            return end - 1, [f"{thin} It may be incomplete, so it is left out."]
+        return end, []
 
     def _with_columns(self, by: Any, amount: str | None) -> Dataset:
         """Its facts, with the cells of the table's own columns among these if it can get them."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tkgrl._utils.arrays import Ints
-from tkgrl._utils.errors import UserError, quoted
+from tkgrl._utils.errors import UserError, counted, quoted
 from tkgrl.data.columns import ENDS, STEP
 from tkgrl.data.dataset import Dataset, among, check_dated, facts_from, mirrored, rewritten_from
 from tkgrl.data.newer import facts_in
@@ -30,7 +30,8 @@ class Changes(NamedTuple):
 
     def note(self) -> str:
         parts = {"supposed": len(self.added), "struck out": len(self.struck)}
-        return f"What if: {' and '.join(f'{n:,} fact(s) {done}' for done, n in parts.items() if n)}."
+        done = (f"{counted(count, 'fact')} {verb}" for verb, count in parts.items() if count)
+        return f"What if: {' and '.join(done)}."
 
     def on_rises(self, forecast: Forecast) -> list[str]:
         """A note if an answer gained by losing one of its facts, since that surprises."""

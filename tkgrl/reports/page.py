@@ -119,7 +119,7 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def render(name: str, **values: Any) -> str:
+def render(name: str, /, **values: Any) -> str:
     """The template `name`. Only the explorer gives it `links`, and a `policy` that allows more."""
     usual = {
         "links": None,

@@ -5,7 +5,7 @@ import networkx
 from tkgrl.forecasts.evidence import Clue, EvidencePath, Fact, Step, Terms
 from tkgrl.reports.layout import Link, Node, Picture, laid_out
 from tkgrl.reports.sentences import lead_of
-from tkgrl.reports.text import MATTERS
+from tkgrl.reports.text import least_marked
 
 MOST_CLUES = 16  # Links. The page lists all facts beneath.
 _LEAPS = {
@@ -63,13 +63,14 @@ def _of_fact(here: Node, there: Node, fact: Fact, weight: float, terms: Terms) -
 def clues_picture(clues: list[Clue], start: str, terms: Terms) -> Picture | None:
     """Each event is one link, with the weight of its heaviest fact. Those that did not matter are faint."""
     links: dict[tuple[str, str, str], Link] = {}
+    least, heaviest = least_marked(clues), max((max(clue.weights) for clue in clues), default=0) or 1
     for clue in clues:
         for fact, weight in zip(clue.facts, clue.weights, strict=True):
             ends = Node(fact.subject), Node(fact.object, int(fact.object == fact.subject))
             link = _of_fact(*ends, fact, weight, terms)
             if earlier := links.get(_parts(fact)):
                 link = earlier.joined(link)._replace(weight=max(weight, earlier.weight))
-            links[_parts(fact)] = link._replace(is_faint=link.weight < MATTERS)
+            links[_parts(fact)] = link._replace(is_faint=link.weight < least)
     graph: networkx.Graph[Node] = networkx.Graph([(link.source, link.target) for link in links.values()])
     graph.add_node(Node(start))
     hops = networkx.single_source_shortest_path_length(graph, Node(start))
@@ -81,4 +82,5 @@ def clues_picture(clues: list[Clue], start: str, terms: Terms) -> Picture | None
         link if distance(link.source) <= distance(link.target) else link.turned() for link in links.values()
     ]
     outwards.sort(key=lambda link: (link.is_faint, distance(link.source), -link.weight))
-    return laid_out(outwards[:MOST_CLUES], Node(start), None) if outwards else None
+    drawn = [link._replace(weight=link.weight / heaviest) for link in outwards[:MOST_CLUES]]
+    return laid_out(drawn, Node(start), None) if drawn else None

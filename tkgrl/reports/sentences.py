@@ -67,6 +67,12 @@ def sentence(path: EvidencePath, query: Query, answer: str, terms: Terms) -> str
     return f"{words} The walk also {back}, which adds nothing." if turns else words
 
 
+def cited_steps(path: EvidencePath) -> list[Step]:
+    """Those with facts to list. A way back over the same facts would only repeat them."""
+    earlier = [[], *(step.facts for step in path.steps)]
+    return [step for step, before in zip(path.steps, earlier, strict=False) if step.facts not in ([], before)]
+
+
 def needs_tally(step: Step) -> bool:
     """Not if all that it stands on is one row, which is listed."""
     return len(step.facts) < (step.total or 0) or (step.rows or 0) > 1
@@ -76,16 +82,15 @@ def tally(step: Step) -> str:
     """Which facts the model used for `step`, and which of them are listed."""
     total = step.total or len(step.facts)
     alike = step.alike or total
-    words = f"The model used {counted(alike, 'fact')}"
-    if alike < total:
-        words += (
-            f" of that {'event' if step.kind == 'fact' else 'kind'} and {counted(total - alike, 'other')}"
-        )
+    words = f"The model used {counted(total, 'fact')}"
     if (step.rows or 0) > total:
-        words += f", in {step.rows:,} rows"
+        words += f" in {step.rows:,} rows"
+    parts = [f"{alike:,} of that {'event' if step.kind == 'fact' else 'kind'}"] * (alike < total)
     if step.recent is not None and total > 1:
         recent = "all" if step.recent == total else f"{step.recent:,}" if step.recent else "none"
-        words += f"; {recent} since {step.since}"
+        parts.append(f"{recent} since {step.since}")
+    if parts:
+        words += f" ({'; '.join(parts)})"
     if len(step.facts) < total:
         words += (
             ". This weighed most" if len(step.facts) == 1 else f". These {len(step.facts):,} weighed most"
@@ -94,26 +99,26 @@ def tally(step: Step) -> str:
 
 
 def track_record(path: EvidencePath, query: Query) -> str:
-    """In words, or nothing if the path has no pattern."""
+    """In words, or nothing if the path has no pattern to follow."""
     record = path.track_record
-    if (
-        record is None
-        or not all(step.facts for step in path.steps)
-        or _without_turning_back(path.steps, query.start)[1]
-    ):
+    # No record follows a path that comes back to its start.
+    comes_back = len(path.steps) > 1 and any(step.to == query.start for step in path.steps)
+    if record is None or comes_back or not all(step.facts for step in path.steps):
         return ""
     if not record.cases:
         return "Such a path has no track record yet."
     right, cases = record.right, record.cases
     share = f" ({right / cases:.0%})" if cases >= _FEW_CASES and 200 * right > cases else ""
+    how_many = f"{right:,}" if right else "none"
     if record.windows:
         return (
-            f"Before the last {counted(record.windows, 'window')} of this length, such a path from "
-            f"{query.start}, as recent, pointed at {counted(cases, 'event')}; {right:,} then happened{share}."
+            f"Before the last {counted(record.windows, 'window')} of this length, such paths from "
+            f"{query.start} over facts as recent pointed at {counted(cases, 'event')}; "
+            f"{how_many} then happened{share}."
         )
     return (
-        f"On {counted(record.questions or 0, 'earlier question')} like this, such a path, as recent, gave "
-        f"{counted(cases, 'answer')}; {right:,} {'was' if right == 1 else 'were'} right{share}."
+        f"On {counted(record.questions or 0, 'earlier question')} like this, such paths over facts as "
+        f"recent gave {counted(cases, 'answer')}; {how_many} {'was' if right < 2 else 'were'} right{share}."
     )
 
 
@@ -151,11 +156,15 @@ def _times(rows: int) -> str:
 
 
 def _how_often(count: Count) -> str:
-    on, noun = ("on", "date") if isinstance(count.last, str) else ("in step", "step")
+    if isinstance(count.last, int):
+        when, spread = f"in step {count.last}", f" in {count.times:,} steps"
+    elif "T" in str(count.last):  # It has a time of day.
+        when, spread = f"at {count.last}", f" at {count.times:,} different times"
+    else:
+        when, spread = f"on {count.last}", f" on {count.times:,} dates"
     if count.times == 1:
-        return f"{_times(count.rows)}, {on} {count.last}"
-    spread = f" {on.split()[0]} {counted(count.times, noun)}" if count.times < count.rows else ""
-    return f"{_times(count.rows)}{spread}, last {on} {count.last}"
+        return f"{_times(count.rows)}, {when}"
+    return f"{_times(count.rows)}{spread * (count.times < count.rows)}, last {when}"
 
 
 def _of_the_pair(step: Step, asked: Count | None, query: Query, answer: str, terms: Terms) -> str:
@@ -197,11 +206,15 @@ def _leap(here: str, step: Step, terms: Terms) -> str:
     if step.kind.endswith("-mates"):
         others = counted(count.partners, "other") if count and count.rows else "others"
         if step.kind == "group-mates":
-            return f"{step.to} {has_been} with {others} of {step.shared}, the group of {here}"
+            return f"{step.to} {has_been} with {others} of {step.shared}{f', the group of {here}' * (step.shared != here)}"
         if step.shared:
             return f'{step.to} {has_been} with {others} of the same kind as {here}, "{step.shared}"'
-        return f"{step.to} {has_been} with {others} that, like {here}, belong to no larger group"
-    partners = f", with {counted(count.partners, 'partner')}" if count and count.rows > 1 else ""
+        return f"{step.to} {has_been} with {others} in no larger group, like {here}"
+    if count and count.rows > 1:
+        has_been += (
+            f", with {count.partners:,} partners" if count.partners > 1 else ", always with one partner"
+        )
     if step.kind == "group":
-        return f"{step.to} is of {step.shared}, as {here} is, and {has_been}{partners}"
-    return f"{step.to} {has_been}{partners}"
+        likewise = "" if step.shared == here else f", as {here} does"
+        return f"{step.to} belongs to {step.shared}{likewise}, and {has_been}"
+    return f"{step.to} {has_been}"

@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 
-from tkgrl._utils.errors import printable
-from tkgrl.forecasts.evidence import Answer, EvidencePath, Fact, Query, SidedStep, SourcedFact, Step, Terms
-from tkgrl.reports.sentences import needs_tally, sentence, shown_paths, tally, track_record
+from tkgrl._utils.errors import counted, printable
+from tkgrl.forecasts.evidence import (
+    Answer,
+    Clue,
+    EvidencePath,
+    Fact,
+    Query,
+    SidedStep,
+    SourcedFact,
+    Step,
+    Terms,
+)
+from tkgrl.reports.sentences import cited_steps, needs_tally, sentence, shown_paths, tally, track_record
 
 if TYPE_CHECKING:
     from tkgrl.forecasts.forecast import Forecast, Report
 
 _Statement = TypeVar("_Statement", Fact, Query)
 
-MATTERS = 0.01  # The probability from which a clue is marked.
-
+_MATTERS = 0.1  # Of the heaviest clue's weight, for another to be marked.
 _ROWS_SHOWN = 3
 _VISIBLE_SHARE = 0.005  # A remainder or a scaling smaller than this, relative to the answer, is not shown.
 
@@ -93,7 +103,7 @@ def row_texts(fact: Fact) -> list[str]:
         "; ".join(f"{column}: {cell}" for column, cell in row.items() if cell) for row in rows[:_ROWS_SHOWN]
     ]
     if len(rows) > _ROWS_SHOWN:
-        lines.append(f"and {len(rows) - _ROWS_SHOWN:,} more row(s)")
+        lines.append(f"and {counted(len(rows) - _ROWS_SHOWN, 'more row')}")
     return [line for line in lines if line]
 
 
@@ -106,6 +116,11 @@ def fact_lines(facts: Iterable[Fact], indent: int, terms: Terms) -> Iterator[str
 def route_text(path: EvidencePath, start: str) -> str:
     steps = (f" > {step.to}" if step.kind == "fact" else f" > ({step.kind}) {step.to}" for step in path.steps)
     return start + ("".join(steps) or " (stays)")
+
+
+def least_marked(clues: list[Clue]) -> float:
+    """The weight from which a clue is marked as one that mattered."""
+    return _MATTERS * max((weight for clue in clues for weight in clue.weights), default=0) or math.inf
 
 
 def has_remainder(answer: Answer) -> bool:
@@ -144,7 +159,7 @@ def path_lines(
     margin = " " * (indent + 2)
     if record := track_record(path, query):
         lines.append(margin + record)
-    for step in path.steps:
+    for step in cited_steps(path):
         if needs_tally(step):
             lines.append(f"{margin}{tally(step)}:")
         lines += fact_lines(step.facts, indent + 4, terms)
@@ -190,11 +205,12 @@ def answers_text(forecast: Forecast) -> str:
             lines += [*_evidence(answer, forecast.query, forecast.terms), ""]
     if forecast.clues:
         lines.append("Clue graphs, oldest first. A share is that of the paths above which stand on the fact.")
+        least = least_marked(forecast.clues)
         for clue in forecast.clues:
             lines.append("")
             for fact, weight in zip(clue.facts, clue.weights, strict=True):
                 first, *rows = fact_lines([fact], 11, forecast.terms)
-                lines += [f"{percent(weight) if weight >= MATTERS else '':>9}{first[9:]}", *rows]
+                lines += [f"{percent(weight) if weight >= least else '':>9}{first[9:]}", *rows]
     return "\n".join(map(printable, lines)).rstrip("\n")
 
 

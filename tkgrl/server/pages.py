@@ -19,6 +19,7 @@ SCREENS = ("/", "/history", "/outlook", "/learned", "/docs")
 Content = tuple[str, dict[str, Any]]  # A template, and its values.
 
 _PATIENCE, _BETWEEN_REPORTS = 0.7, 0.5  # In seconds.
+_FAILED = "This failed, by a fault in tkgrl. The terminal that runs the server has the details."
 
 
 class Screen:
@@ -63,8 +64,11 @@ class Screen:
             yield self._rendered(name, part="rest", **values)
         except REFUSALS as error:
             yield self._rendered("refused.html", part="rest", refusal=as_refused(error).body)
+        except Exception:  # The status has been sent, so only the page can say it.
+            yield self._rendered("refused.html", part="rest", refusal=Refused(_FAILED).body)
+            raise
         finally:
             job.abandon()
 
-    def _rendered(self, name: str, **values: Any) -> str:
+    def _rendered(self, name: str, /, **values: Any) -> str:
         return render(name, links=self.links, policy=PAGE_POLICY, **self._shared, **values)

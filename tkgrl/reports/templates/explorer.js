@@ -51,6 +51,17 @@ form?.addEventListener("formdata", ({formData}) => {
   }
 });
 
+// A fault that was found after the form had been sent ahead goes beside its field too.
+document.addEventListener("DOMContentLoaded", () => {
+  const fault = document.querySelector("[data-field]");
+  const input = fault && form.elements[fault.dataset.field];
+  if (!input) return;
+  fault.id = "fault";
+  input.closest(".field").append(fault);
+  input.setAttribute("aria-invalid", "true");
+  input.focus();
+});
+
 // After Back, a browser would keep what was typed for the later page.
 addEventListener("pageshow", event => event.persisted && form?.reset());
 

@@ -22,7 +22,7 @@ from tkgrl.runs.run import Run
 from tkgrl.server import questions
 from tkgrl.server.pages import Content
 
-_RELATIONS = 3  # Whose rules are shown, unless one is chosen.
+_RELATIONS = 4  # Whose rules are shown, unless one is chosen.
 _SAMPLE = 20  # As in `Run.patterns`.
 _QUICKLY_RANKED = 10_000  # Test facts. For more, the misses are worked out only on request.
 
