@@ -1,9 +1,13 @@
-"""`tkgrl serve` on a run: the time of a warm /api/explain, and many clients at once. Needs Linux."""
+"""`tkgrl serve` on a run: a warm /api/explain, name completion beside slow work, many clients, and Ctrl+C.
+
+It needs Linux.
+"""
 
 import argparse
 import json
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -19,6 +23,7 @@ import tkgrl
 from benchmarks.targets import Target, Verdicts
 
 _TIMED, _CLIENTS, _REQUESTS, _DISTINCT, _ROUNDS = 300, 16, 2_000, 250, 4
+_TYPED = 100
 _NONE = Target(0, lower=True)
 
 Request = tuple[str, str | None]  # A URL, and any body.
@@ -67,11 +72,42 @@ def call(port: int, request: Request) -> tuple[int, bytes, float]:
     return found
 
 
+def slow_requests(port: int, data: tkgrl.Dataset) -> list[socket.socket]:
+    """Open connections that keep every kind of work busy, and a POST whose body never comes."""
+    large = [f"/api/explain?{urlencode(asked)}&top=200&paths=10" for asked in questions(data, 20)]
+    routes = [*large, "/learned?misses=true", *(f"/outlook?within={steps}" for steps in (7, 30, 90))]
+    heads = [f"GET {route} HTTP/1.1" for route in routes] + [
+        "POST /api/explain HTTP/1.1\r\nContent-Length: 9"
+    ]
+    connections = [socket.create_connection(("127.0.0.1", port)) for _ in heads]
+    for connection, head in zip(connections, heads, strict=True):
+        connection.sendall(f"{head}\r\nHost: localhost\r\n\r\n".encode())
+    return connections
+
+
+def time_completions(port: int, data: tkgrl.Dataset, when: str, verdicts: Verdicts) -> None:
+    """As a person types: a request every 50 ms or so."""
+    times = []
+    for number, name in enumerate(data.entities.names[:_TYPED]):
+        time.sleep(0.05)
+        times.append(
+            1000 * call(port, (f"/api/names?{urlencode({'text': name[: 1 + number % 4]})}", None))[2]
+        )
+    verdicts.report(f"name completion {when}, median ms", float(np.median(times)), None)
+    verdicts.report("95th percentile", float(np.quantile(times, 0.95)), Target(100, lower=True))
+
+
 def measure(port: int, process: int, data: tkgrl.Dataset, verdicts: Verdicts) -> None:
     timed = [(f"/api/explain?{urlencode(asked)}", None) for asked in questions(data, _TIMED + 3)]
     times = [1000 * call(port, request)[2] for request in timed][3:]  # The first few warm it up.
     verdicts.report("a warm /api/explain, median ms", float(np.median(times)), None)
-    verdicts.report("95th percentile", float(np.quantile(times, 0.95)), Target(200, 50, lower=True))
+    verdicts.report("95th percentile", float(np.quantile(times, 0.95)), Target(100, 50, lower=True))
+
+    slow = slow_requests(port, data)
+    time_completions(port, data, "while slow requests run", verdicts)
+    for connection in slow:
+        connection.close()
+    time_completions(port, data, "after they are abandoned", verdicts)
 
     alone = {request: call(port, request)[:2] for request in mixed(data)}
     order = np.random.default_rng(0).permutation(_REQUESTS) % len(alone)
@@ -98,9 +134,14 @@ def main() -> int:
         try:
             assert server.stdout
             port = int(re.findall(r":([0-9]+)/", server.stdout.readline())[0])
-            measure(port, server.pid, tkgrl.load_run(run).dataset, verdicts)
+            measure(port, server.pid, data := tkgrl.load_run(run).dataset, verdicts)
+            busy = slow_requests(port, data)
+            time.sleep(2)
         finally:
+            interrupted = time.perf_counter()
             server.send_signal(signal.SIGINT)
+    seconds = time.perf_counter() - interrupted
+    verdicts.report(f"Ctrl+C with {len(busy)} requests open, s", seconds, Target(3, lower=True))
     return verdicts.exit_status
 
 

@@ -41,7 +41,7 @@ def test_a_habit_is_one_path_that_counts_its_facts(run):
     [[step]] = [path.steps for path in mill.paths if facts_of(path) and len(path.steps) == 1]
     assert (step.kind, step.total, step.rows, step.recent, step.since) == ("fact", 50, 51, 5, DAYS[90])
     assert [fact.time for fact in step.facts] == DAYS[98:93:-2]
-    assert "3 of 50 facts, in 51 rows; 5 since" in str(forecast)
+    assert f"50 facts in 51 rows (5 since {DAYS[90]}). These 3 weighed most" in str(forecast)
     assert "It has happened before" in str(forecast)
     [mates] = farm.paths[0].steps
     assert (mates.kind, mates.total, {fact.subject for fact in mates.facts}) == ("group-mates", 10, {BLUES})
@@ -114,8 +114,8 @@ def test_track_records_equal_a_count_by_hand_and_ignore_the_future(seed):
             int(rng.integers(4)),
             [(kind, int(rng.integers(4)), int(rng.integers(1, 7))) for kind in kinds],
         )
-        cases = []
-        for subject, time in {(s, t) for s, r, _, t in edges if r == asked and t < now}:
+        cases, questions = [], {(s, t) for s, r, _, t in edges if r == asked and t < now}
+        for subject, time in questions:
             reached = {subject}
             for kind, relation, age in pattern:
                 bound = 2 ** math.ceil(math.log2(age))
@@ -124,7 +124,8 @@ def test_track_records_equal_a_count_by_hand_and_ignore_the_future(seed):
             cases += [(subject, asked, end, time) in edges for end in reached]
         path = ids.Path(1, tuple(ids.Hop(kind, 0, ((0, r, 0, now - age),)) for kind, r, age in pattern))
         assert cases
-        assert {own.of(path, asked, now) for own in records} == {TrackRecord(len(cases), sum(cases))}
+        expected = TrackRecord(len(cases), sum(cases), len(questions))
+        assert {own.of(path, np.array([0, asked, now])) for own in records} == {expected}
 
 
 @pytest.mark.slow

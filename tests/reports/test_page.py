@@ -61,6 +61,12 @@ def test_awkward_names_stay_whole_and_stay_text(width, page):
 
 
 @pytest.mark.slow
+def test_the_check_for_overprinting_can_fail(page):
+    page.set_content('<p>under</p><p style="margin-top: -2.1em">over</p><p>clear</p>')
+    assert page.evaluate(MISFITS)["overprinted"] == ["under", "over"]
+
+
+@pytest.mark.slow
 def test_a_low_answer_opens_where_it_is_by_the_keyboard(trained, page):
     forecast = trained("pathsum").explain("Alderbay", "Invite", top=20, paths=10)
     page.set_content(forecast.to_html())
@@ -71,7 +77,7 @@ def test_a_low_answer_opens_where_it_is_by_the_keyboard(trained, page):
     page.keyboard.press("Enter")
     assert answer.bounding_box()["y"] == place
     assert 0 <= place < 800
-    assert 0 < answer.locator(".path").first.bounding_box()["y"] - place < 120
+    assert 0 < answer.locator(".picture").bounding_box()["y"] - place < 120
     listed = sum(len(own.paths) for own in forecast.answers)
     assert 20 <= page.locator(".path").count() < listed
     assert not re.search(r"[0-9]e[+-]0", page.inner_text("body"))

@@ -5,13 +5,32 @@ import shutil
 
 import pytest
 
-# The names that are cut off or wider than the screen, and by how much the page is.
-MISFITS = """() => ({
-  overflow: document.documentElement.scrollWidth - document.documentElement.clientWidth,
-  cut: [...document.querySelectorAll("bdi")].filter(name => name.checkVisibility() && (
-    name.scrollWidth > name.clientWidth + 1 || name.getBoundingClientRect().right > innerWidth)).length,
-})"""
-FITS = {"overflow": 0, "cut": 0}
+# By how much the page is wider than the screen, how many names are cut off, and which texts overprint others.
+MISFITS = """() => {
+  const lines = [], texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  while (texts.nextNode()) {
+    const text = texts.currentNode, range = new Range(), parent = text.parentElement;
+    if (!text.data.trim() || !parent.checkVisibility() || parent.closest("title, select, .skip")) continue;
+    range.selectNodeContents(text);
+    // What its frame clips is not drawn.
+    const frame = (parent.closest(".box span, label") ?? document.body).getBoundingClientRect();
+    for (const {left, right, top, bottom} of range.getClientRects()) {
+      const inset = (bottom - top) / 4;  // A line's box is taller than its letters.
+      if (top + inset > frame.bottom) continue;
+      lines.push({text, left, right: Math.min(right, frame.right), top: top + inset, bottom: bottom - inset});
+    }
+  }
+  const overlap = (a, b) => a.text !== b.text && Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
+    && Math.min(a.bottom, b.bottom) > Math.max(a.top, b.top);
+  return {
+    overflow: document.documentElement.scrollWidth - document.documentElement.clientWidth,
+    cut: [...document.querySelectorAll("bdi")].filter(name => name.checkVisibility() && (
+      name.scrollWidth > name.clientWidth + 1 || name.getBoundingClientRect().right > innerWidth)).length,
+    overprinted: lines.filter(a => lines.some(b => overlap(a, b))).map(line => line.text.data).slice(0, 4),
+  };
+}"""
+FITS = {"overflow": 0, "cut": 0, "overprinted": []}
+UNFOLD = "document.querySelectorAll('details').forEach(part => part.open = true)"
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,13 @@ from urllib.parse import urlencode
 
 import uvicorn
 
+from support.browser import MARKUP
+from support.raids import DAYS, RAIDS, REDS
 from tkgrl.server.app import create_app
 from tkgrl.server.served import Served
+
+ROWS = RAIDS + [(REDS, "raid", MARKUP, day) for day in DAYS[::7]]
+ASKED = {"subject": REDS, "relation": "raid"}
 
 
 @contextmanager
@@ -26,10 +31,17 @@ def serving(runs, **guarding):
             thread.join()
 
 
+def asking(port, route):
+    """A connection that has asked for `route`. Closing it is what a browser does when its user leaves."""
+    connection = socket.create_connection(("127.0.0.1", port))
+    connection.sendall(f"GET {route} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+    return connection
+
+
 def call(port, route, body=None, headers=(), **asked):
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=120)
     headers = {"Content-Type": "application/json"} | dict(headers)
-    url = f"{route}?{urlencode(asked, doseq=True)}"
+    url = f"{route}?{urlencode(asked, doseq=True)}" if asked else route
     connection.request("GET" if body is None else "POST", url, body and json.dumps(body), headers)
     reply = connection.getresponse()
     assert "default-src 'none'" in reply.headers["Content-Security-Policy"]

@@ -50,13 +50,14 @@ class Terms:
 class Count:
     """So many earlier `rows`, at so many different `times`, of which one is the `last`.
 
-    They have so many different `partners` at their other end.
+    The entity that a step leads to is on one `side` of them, and so many different `partners` on the other.
     """
 
     rows: int
     times: int
     last: str | int | None
     partners: int
+    side: str
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from tkgrl.data.columns import ALWAYS, ENDS, RELATION, STEP, SUBJECT, TRIPLE
 from tkgrl.data.dataset import Dataset, among
 from tkgrl.data.graph.history import History
 from tkgrl.data.kept import KeptCells
+from tkgrl.data.vocabulary import SIDES
 from tkgrl.forecasts.evidence import (
     Answer,
     Clue,
@@ -70,7 +71,7 @@ class Naming:
         """`asked` is the event that is forecast, from the paths' start. Its relation is -1 if it has none."""
         record, (start, relation, end) = self._track_record, asked
         edges = self._edges_into(end)[0]
-        count = self._count(end, (edges[:, SUBJECT] == start) & (edges[:, RELATION] == relation))
+        count = self._count(end, relation, edges[:, SUBJECT] == start)
         paths = [
             EvidencePath(
                 path.weight,
@@ -124,20 +125,24 @@ class Naming:
 
     def _count_like_lead(self, hop: Hop, here: int) -> Count:
         lead, edges = hop.all_edges[0], self._edges_into(hop.to)[0]
-        is_alike, sources = edges[:, RELATION] == lead[RELATION], edges[:, SUBJECT]
+        sources = edges[:, SUBJECT]
+        is_alike = np.ones(len(edges), dtype=bool)
         if hop.kind == "fact":
-            is_alike &= sources == lead[SUBJECT]
+            is_alike = sources == lead[SUBJECT]
         elif hop.kind.endswith("-mates"):
             attributes = attributes_of(self._names.entities)
             shared = attributes.role if hop.kind in _BY_ROLE else attributes.group
-            is_alike &= (shared[sources] == shared[here]) & (sources != here)
-        return self._count(hop.to, is_alike)
+            is_alike = (shared[sources] == shared[here]) & (sources != here)
+        return self._count(hop.to, int(lead[RELATION]), is_alike)
 
-    def _count(self, entity: int, wanted: Bools) -> Count:
-        """Of the `wanted` edges into `entity`."""
-        edges, rows = (part[wanted] for part in self._edges_into(entity))
+    def _count(self, entity: int, relation: int, wanted: Bools) -> Count:
+        """Of the `wanted` edges into `entity` that have `relation`, which may be an inverse."""
+        edges, rows = self._edges_into(entity)
+        is_counted = wanted & (edges[:, RELATION] == relation)
+        edges, rows = edges[is_counted], rows[is_counted]
         last = self._label(int(edges[0, STEP])) if len(edges) else None
-        return Count(int(rows.sum()), len(np.unique(edges[:, STEP])), last, len(np.unique(edges[:, SUBJECT])))
+        times, partners = (len(np.unique(edges[:, column])) for column in (STEP, SUBJECT))
+        return Count(int(rows.sum()), times, last, partners, SIDES[relation < self._history.num_relations])
 
     def fact(self, edge: Edge) -> Fact:
         entities, relations = self._names.entities, self._names.relations

@@ -200,13 +200,15 @@ def _clause(here: str, step: Step, query: Query, terms: Terms) -> str:
 def _leap(here: str, step: Step, terms: Terms) -> str:
     """A step to a name for what that has had with anyone, or with those that are like `here`."""
     lead, count = lead_of(step), step.count
-    part = "part" if terms.undirected else f"the {terms.object if lead.object == step.to else terms.subject}"
+    side = count.side if count else "object" if lead.object == step.to else "subject"
+    part = "part" if terms.undirected else f"the {getattr(terms, side)}"
     of_what = f' of "{lead.relation}"' if terms.relation else " of an event" * terms.undirected
     has_been = f"has been {part}{of_what}" + (f" {_times(count.rows)}" if count and count.rows else "")
     if step.kind.endswith("-mates"):
         others = counted(count.partners, "other") if count and count.rows else "others"
         if step.kind == "group-mates":
-            return f"{step.to} {has_been} with {others} of {step.shared}{f', the group of {here}' * (step.shared != here)}"
+            whose = "" if step.shared == here else f", the group of {here}"
+            return f"{step.to} {has_been} with {others} of {step.shared}{whose}"
         if step.shared:
             return f'{step.to} {has_been} with {others} of the same kind as {here}, "{step.shared}"'
         return f"{step.to} {has_been} with {others} in no larger group, like {here}"
