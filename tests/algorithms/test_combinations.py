@@ -67,7 +67,7 @@ hit.pays_misses = False
 
 @pytest.mark.slow
 @pytest.mark.parametrize("algorithm", [*ALGORITHMS, "own_algorithm:LeaveOneOut"])
-@pytest.mark.parametrize("agent", ["titer", "own_policy:Rules"])
+@pytest.mark.parametrize("agent", ["titer", pytest.param("own_policy:Rules", marks=pytest.mark.thorough)])
 def test_every_policy_learns_under_every_algorithm_and_resumes_exactly(agent, algorithm, fit):
     given = {"algorithm": algorithm, "epochs": 4, "first_actions": 12, "max_actions": 6}
     run, untrained = fit(agent, **given), fit(agent, **given | {"epochs": 0})
@@ -84,7 +84,10 @@ def test_every_policy_learns_under_every_algorithm_and_resumes_exactly(agent, al
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("example", ["own_policy", "own_reward", "own_algorithm", "plain_titer"])
+@pytest.mark.parametrize(
+    "example",
+    ["own_policy", "own_reward", "own_algorithm", pytest.param("plain_titer", marks=pytest.mark.thorough)],
+)
 def test_the_command_in_each_example_works(example, tmp_path, cli):
     text = (EXAMPLES / f"{example}.py").read_text(encoding="utf-8")
     command = text.partition("tkgrl train")[2].splitlines()[0].rstrip('"').split()
@@ -96,7 +99,7 @@ def test_the_command_in_each_example_works(example, tmp_path, cli):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("agent", ["titer", "own_policy:Rules"])
+@pytest.mark.parametrize("agent", [pytest.param("titer", marks=pytest.mark.thorough), "own_policy:Rules"])
 def test_ppo_passes_the_checks_for_leaks(agent):
     small = {"first_actions": 20, "max_actions": 5, "beam": 5, "rollouts": 2, "epochs": 1, "batch_size": 256}
     assert "future" in tkgrl.check_forecaster(agent, algorithm="ppo", **small)

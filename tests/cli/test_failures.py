@@ -65,6 +65,7 @@ sys.exit(main(sys.argv[1:]))
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_a_disk_that_fills_under_tensorboards_thread_is_one_line_and_the_run_resumes(tmp_path, cli):
     train = [
         "train",

@@ -49,6 +49,7 @@ def test_each_relation_gets_the_decay_that_validates_best(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_it_comes_near_its_published_accuracy_on_yago_even_untuned(real, tmp_path):
     run = tkgrl.fit("recurrency", real("yago"), out=tmp_path, epochs=0, progress=False)
     assert run.metrics["test"]["mrr"] == pytest.approx(0.909, abs=0.005)

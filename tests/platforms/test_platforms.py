@@ -144,6 +144,7 @@ def test_a_users_own_way_of_waiting_is_left_alone(variable, two_threads, monkeyp
 @pytest.mark.parametrize(
     ("agent", "settings"), [("titer", {}), ("pathsum", {"epoch_queries": 256, "review_queries": 100})]
 )
+@pytest.mark.thorough
 def test_the_load_does_not_change_a_seeded_run(agent, settings, two_threads, no_card, monkeypatch, tmp_path):
     data, weights = dataset_of(random_facts(0)), []
     for free in (2, 1):

@@ -47,7 +47,13 @@ def failing_at(number, error, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("error", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])
+@pytest.mark.parametrize(
+    "error",
+    [
+        pytest.param(KeyboardInterrupt(), marks=pytest.mark.thorough),
+        OSError(errno.ENOSPC, "No space left on device"),
+    ],
+)
 def test_a_failure_at_any_save_resumes_to_the_same_run(error, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         saved = failing_at(-1, error, patch)
@@ -65,7 +71,7 @@ def test_a_failure_at_any_save_resumes_to_the_same_run(error, tmp_path, monkeypa
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.thorough)])
 def test_a_stopped_command_resumes_exactly(stop, tmp_path, cli, trained, no_card):
     command = [sys.executable, "-m", "tkgrl.train", "--agent", "titer", "--epochs", "2", "--out", tmp_path]
 

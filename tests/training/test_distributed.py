@@ -109,6 +109,7 @@ def test_two_processes_share_the_work_and_end_where_one_does(agent, job, trained
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_the_command_prints_once(job):
     done = torchrun(job[0], "-m", "tkgrl.train", "--resume", "--out", "titer", "--refit", "--json")
     assert json.loads(done.stdout) == tkgrl.load_run(job[0] / "titer").metrics

@@ -141,6 +141,7 @@ def test_a_config_that_cannot_name_its_data_asks_for_it(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_two_workers_share_one_study(tmp_path, cli):
     table = saved(tmp_path / "events.csv", [HEADER, *ROWS])
     status, output, _ = cli(

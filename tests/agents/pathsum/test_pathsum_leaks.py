@@ -12,7 +12,7 @@ from tkgrl.data.vocabulary import Vocabulary
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["icews14", "yago"])
+@pytest.mark.parametrize("name", ["icews14", pytest.param("yago", marks=pytest.mark.thorough)])
 def test_no_probability_moves(name, real, tmp_path):
     data, rng = real(name), np.random.default_rng(0)
     brief = replace(data, valid=data.valid[::40], test=data.test[::40])

@@ -192,12 +192,13 @@ def fuzz(seed, rounds, folder):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="The caps need Linux")
-def test_damage_gives_a_dataset_or_a_user_error():
-    done = subprocess.run([sys.executable, __file__, "0", "600"], capture_output=True, text=True)
+@pytest.mark.parametrize("files", [150, pytest.param(600, marks=pytest.mark.thorough)])
+def test_damage_gives_a_dataset_or_a_user_error(files):
+    done = subprocess.run([sys.executable, __file__, "0", str(files)], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     outcomes = json.loads(done.stdout)
-    assert outcomes["loaded"] > 50
-    assert outcomes["refused"] > 50
+    assert outcomes["loaded"] > files / 12
+    assert outcomes["refused"] > files / 12
 
 
 if __name__ == "__main__":
