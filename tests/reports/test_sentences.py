@@ -169,8 +169,8 @@ def test_a_track_record_says_what_it_counted():
     assert [track_record(EvidencePath(1, [step], record), query) for record in records] == [
         "On 25 earlier questions like this, such paths over facts as recent gave 40 answers; "
         "10 were right (25%).",
-        "Before the last 9 windows of this length, such paths from A over facts as recent pointed at "
-        "3 events; none then happened.",
+        "At the starts of the last 9 windows of this length, such paths from A over facts as recent "
+        "pointed at 3 events; none then happened.",
     ]
 
 

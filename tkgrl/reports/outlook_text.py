@@ -76,7 +76,7 @@ def _event_lines(rank: int, event: Event, terms: Terms) -> list[str]:
         lines += path_lines(path, figure(path.probability), query_of(event), event.object, terms, 23)
     return [
         *lines,
-        f"{figure(rest):>23}  other paths, of {figure(event.expected)} expected row(s) in all",
+        f"{figure(rest):>23}  other paths; the expected number of rows is {figure(event.expected)} in all",
         "",
     ]
 

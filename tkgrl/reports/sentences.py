@@ -112,7 +112,7 @@ def track_record(path: EvidencePath, query: Query) -> str:
     how_many = f"{right:,}" if right else "none"
     if record.windows:
         return (
-            f"Before the last {counted(record.windows, 'window')} of this length, such paths from "
+            f"At the starts of the last {counted(record.windows, 'window')} of this length, such paths from "
             f"{query.start} over facts as recent pointed at {counted(cases, 'event')}; "
             f"{how_many} then happened{share}."
         )

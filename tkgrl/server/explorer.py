@@ -27,7 +27,7 @@ def explorer_routes(served: Served) -> APIRouter:
     async def checked(request: Request, asked: questions.Page, usual_paths: int = 0) -> Screen:
         """A slip in a field is told of beside it, and at once, however long the answer would have to wait."""
         check = partial(check_fields, served.predictor(asked.run).dataset, asked.given(), usual_paths)
-        await served.lanes.start("names", request, check).result()
+        await served.lanes.start("checks", request, check).result()
         return Screen(served, request)
 
     @router.get("/")

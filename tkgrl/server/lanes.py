@@ -13,11 +13,11 @@ from starlette.requests import Request
 from tkgrl._utils.progress import Abandoned, Watch, watched_by
 
 _Result = TypeVar("_Result")
-Lane = Literal["names", "question", "what-if", "outlook", "learned"]
+Lane = Literal["names", "checks", "question", "what-if", "outlook", "learned"]
 
 # Each kind of work has threads of its own, so that a slow one holds up no other. The allocator keeps
 # what each thread once needed, so this also bounds memory.
-_THREADS: dict[Lane, int] = {"names": 1, "question": 2, "what-if": 1, "outlook": 1, "learned": 1}
+_THREADS: dict[Lane, int] = {"names": 1, "checks": 1, "question": 2, "what-if": 1, "outlook": 1, "learned": 1}
 _MOST_WAITING = 64
 LOOK_SECONDS = 0.1  # Between looks at whether a client has left, or the server is to stop.
 
