@@ -21,6 +21,7 @@ SUMMARY = 12  # The numbers in a network's last layer.
 _WIDTH = 96
 _BATCH = 20_000
 _LOG_BOUND = 14.0
+_LIKELY = 0.1
 
 
 class PartsNetwork(nn.Module):
@@ -126,7 +127,10 @@ class Rates:
                 rows = torch.minimum(rows, torch.from_numpy(self._reading.edges).float())
             # Two simple rules: the share of windows with the event, under a short and a long half-life.
             shares = own.rate[..., [USUAL - 1, USUAL + 1]][own.of_event].clamp(1e-3, 0.99)
-            signs = torch.cat([(shares.logit() - logit[..., None].clamp(min=-7)) / 2, summary.tanh()], dim=2)
+            by_rules = (shares.logit() - logit[..., None].clamp(min=-7)) / 2
+            # Their weights are fitted on the busiest events, and do not hold for the many unlikely ones.
+            by_rules *= (logit.sigmoid() / _LIKELY).clamp(max=1)[..., None]
+            signs = torch.cat([by_rules, summary.tanh()], dim=2)
             numbers = logit.double().numpy(), signs.numpy(), rows.double().numpy()
             batches.append((*numbers, own.is_known, parts["pair"].is_known))
         return OwnPast(*map(np.concatenate, zip(*batches, strict=True)))
