@@ -45,9 +45,8 @@ def learned_screen(predictor: Predictor, asked: questions.LearnedPage) -> Conten
             return Section(None, str(error))
 
     if asked.relation is None:
-        relations = [data.relations[id_] for id_, _ in commonest(asked_facts(data, "test")[:, RELATION])][
-            :_RELATIONS
-        ]
+        busiest = commonest(asked_facts(data, "test")[:, RELATION])[:_RELATIONS]
+        relations = [data.relations[id_] for id_, _ in busiest]
     else:
         relations = [predictor.dataset.relations[predictor.dataset.relations.find(asked.relation)]]
     return "learned.html", {
