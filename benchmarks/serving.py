@@ -67,7 +67,8 @@ def call(port: int, request: Request) -> tuple[int, bytes, float]:
     url, body = request
     connection.request("GET" if body is None else "POST", url, body, {"Content-Type": "application/json"})
     reply = connection.getresponse()
-    found = reply.status, reply.read(), time.perf_counter() - started
+    # A page that had to wait has reports of its progress ahead of its content.
+    found = reply.status, reply.read().rpartition(b"<main ")[2], time.perf_counter() - started
     connection.close()
     return found
 

@@ -55,7 +55,7 @@ def test_two_sided_data_without_a_relation_as_its_user_meets_it(tmp_path, cli, r
     answers = json.loads(cli("predict", run, "--object=1", "--json")[1])["answers"]
     assert sorted(answer["entity"] for answer in answers) == list("1234")
     assert "never the subject" in refused("predict", run, "--subject=5")
-    assert "from 1 (subject) to 1 (object)" in cli("explain", run, "--subject=1")[1]
+    assert "1 (subject) --> 1 (object)" in cli("explain", run, "--subject=1")[1]
     graph = tkgrl.load_run(run).explain("1").to_networkx()
     assert graph.has_edge("1 (subject)", "1 (object)")
     assert not graph.has_edge("1", "1")
