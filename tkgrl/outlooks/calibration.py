@@ -21,7 +21,7 @@ _KNEES = np.array([-5.0, -2.0])
 _LEAST = 1e-12
 _OWN_SHARE = 0.02  # Of a repeat's own chance, as a floor under `by_paths`: a beam search may not reach it.
 _NOTABLE = 0.1  # From about here up, `by_paths` counts for itself too, and not only against that chance.
-_AWAKE = 0.05  # Of `by_paths`.
+_AWAKE = 0.05  # With less `by_paths` than this, an end is dormant, and a sure answer counts for less.
 _LEAST_SLOPE = 0.02
 _NEWTON_STEPS, _SMALL_STEP = 30, 3e-3
 # The events of one window share its luck, so however many they are, they count for at most so many coins.

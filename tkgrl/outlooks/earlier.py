@@ -24,7 +24,7 @@ from tkgrl.outlooks.pasts import Pasts
 _GROWTH = 1.02
 _CALIBRATING = 13  # Origins. Their weight falls on a line to nothing, so none leaves with a jolt.
 _FIRST_ROWS = 10  # The age is counted from the step of this row, in case earlier ones are strays.
-_LONGEST_PAUSES = 2
+_LONGEST_PAUSES = 2  # A table that is silent for over so many times its longest pause has ended.
 _QUERIES = 150  # From each end.
 _EVENTS = 1500  # Repeats, and as many first-time events.
 _HALF_LIVES = 0.02, 0.2  # Of the age, for what is busy.

@@ -21,7 +21,7 @@ Answering = Callable[[Ints], Iterator[tuple[slice, Floats]]]
 # So one end alone bounds it, which is what lets a search stop.
 CAP = 2.0
 _LEAST_RISK = 1e-12  # A step.
-SURE = 0.51  # Clear of a tie between two answers.
+SURE = 0.51  # The probability of an answer that is likelier than not, clear of a tie between two.
 
 
 def combined(first: Floats, second: Floats) -> Floats:
@@ -62,11 +62,9 @@ class ForecastOrigin:
             for batch, scores in self.answers(queries):
                 in_batch = np.flatnonzero((rows >= batch.start) & (rows < batch.stop))
                 shares[in_batch] = np.exp(scores[rows[in_batch] - batch.start, triples[in_batch, OBJECT]])
-                sure.append(
-                    np.column_stack([queries[batch], scores.argmax(axis=1)])[
-                        scores.max(axis=1) > np.log(SURE)
-                    ]
-                )
+                best = scores.argmax(axis=1)
+                is_sure = scores[np.arange(len(best)), best] > np.log(SURE)
+                sure.append(np.column_stack([queries[batch], best])[is_sure])
         return shares, np.concatenate(sure)
 
     def rates(self, triples: Ints) -> Floats:

@@ -51,7 +51,8 @@ class Pasts:
             "table": Entries(np.zeros_like(steps), steps),
         }
         rows = self.known.entries
-        self.first_duplicate = int(rows.steps[rows.counts > 1].min(initial=NEVER))  # The step of one.
+        # The first step in which some triple has several rows.
+        self.first_duplicate = int(rows.steps[rows.counts > 1].min(initial=NEVER))
         # For each entry, the steps since its own triple last occurred.
         self.gaps = {"triple": gaps, "query": np.tile(gaps, 2)[self.entries["query"].source]}
         # [steps, _GAP_KINDS]. It tells a table of bursts from a steady one, and from a punctual one.

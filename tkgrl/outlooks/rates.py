@@ -21,7 +21,7 @@ SUMMARY = 12  # The numbers in a network's last layer.
 _WIDTH = 96
 _BATCH = 20_000
 _LOG_BOUND = 14.0
-_LIKELY = 0.1
+_LIKELY = 0.1  # The chance from which the simple rules count in full.
 
 
 class PartsNetwork(nn.Module):

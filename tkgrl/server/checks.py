@@ -5,6 +5,7 @@ from typing import Any
 
 from tkgrl._utils.errors import UserError
 from tkgrl.data.dataset import Dataset
+from tkgrl.data.tables.options import ROLES
 from tkgrl.data.vocabulary import SIDES, Vocabulary
 from tkgrl.forecasts.predictor import Predictor
 from tkgrl.outlooks.totals.grouping import group_columns, grouped
@@ -52,7 +53,7 @@ def check_fields(data: Dataset, asked: Mapping[str, Any], usual_paths: int = 0) 
 def check_fact(data: Dataset, fact: Mapping[str, Any], prefix: str = "") -> None:
     """The field of each of its parts is that part's name, after `prefix`."""
     parts = {"relation": data.only_relation, **{part: own for part, own in fact.items() if own is not None}}
-    for part in ("subject", "relation", "object", "time"):
+    for part in ROLES:
         if parts.get(part) is None:
             raise Refused(f"The fact needs its {part}.", prefix + part)
         if part != "time":

@@ -5,6 +5,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from tkgrl.data.dataset import Dataset
+from tkgrl.data.tables.options import ROLES
 from tkgrl.data.vocabulary import SIDES
 from tkgrl.forecasts.evidence import Fact, Terms
 from tkgrl.forecasts.naming import terms_of
@@ -12,11 +13,10 @@ from tkgrl.reports.page import anchor
 from tkgrl.server.questions import link_text
 
 _CARRIED = ("run", "time")  # From any view to the next.
-_EVENT = ("subject", "relation", "object", "time")
 _FORM_FIELDS = {
     "/": (
-        *_EVENT,
-        *(f"suppose_{part}" for part in _EVENT),
+        *ROLES,
+        *(f"suppose_{part}" for part in ROLES),
         "run",
         "beside",
         "answer",
@@ -25,7 +25,7 @@ _FORM_FIELDS = {
         "facts",
         "new_only",
     ),
-    "/outlook": (*_EVENT, "run", "within", "by", "sum", "since", "top", "paths", "new_only"),
+    "/outlook": (*ROLES, "run", "within", "by", "sum", "since", "top", "paths", "new_only"),
     "/history": ("entity", "other", "relation", "time", "run"),
     "/learned": ("relation", "run"),
 }
@@ -84,15 +84,15 @@ class PageLinks:
             "/history", entity=self.data.entities[id_], side=side if self.data.entities.sides else None
         )
 
-    def pair(self, subject: str, object_: str, relation: str | None = None) -> str:
+    def pair(self, subject: str, object_: str) -> str:
         """The history of two names."""
         side = "subject" if self.data.entities.sides else None
         entity, other = self._plain(subject, "subject"), self._plain(object_, "object")
-        return self.to("/history", entity=entity, side=side, other=other, relation=relation)
+        return self.to("/history", entity=entity, side=side, other=other)
 
     def example(self, example: dict[str, Any], side: str, rival: str | None = None) -> str:
         """The forecast of one `side` of a dated event, which is unfolded, beside any `rival` answer."""
-        question = {part: example[part] for part in ("subject", "relation", "object", "time") if part != side}
+        question = {part: example[part] for part in ROLES if part != side}
         answers = list(dict.fromkeys(filter(None, [rival, example[side]])))
         return self.to("/", **question, answer=answers, paths=5, open=[f"answer:{name}" for name in answers])
 

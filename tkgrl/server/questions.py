@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from tkgrl._utils.errors import printable
+from tkgrl.data.tables.options import ROLES
 
 BODY_BYTES, URL_BYTES = 1_000_000, 16_000
 _TOP, _PATHS, _FACTS, _ITEMS, _IN_A_LINK = 1_000, 100, 100, 10_000, 200
 USUAL_PATHS = 3  # Of `explain`.
-_PARTS = ("subject", "relation", "object", "time")
 
 Text = Annotated[str, Field(max_length=2_000)]
 
@@ -121,7 +121,7 @@ class HistoryRequest(OfRun):
 
 def link_text(fact: dict[str, Any]) -> str:
     """A fact as a page's URL holds it: a JSON list of its names and its time."""
-    parts = [fact.get(part) for part in _PARTS]
+    parts = [fact.get(part) for part in ROLES]
     text = json.dumps(parts, ensure_ascii=False, separators=(",", ":"))
     return text if printable(text) == text else json.dumps(parts)  # A form shows only printable text.
 
@@ -132,9 +132,9 @@ def linked_fact(text: str) -> dict[str, Any]:
         parts = json.loads(text)
     except (ValueError, RecursionError):
         parts = None
-    if not isinstance(parts, list) or len(parts) != len(_PARTS):
+    if not isinstance(parts, list) or len(parts) != len(ROLES):
         raise ValueError('must name a fact, as in ["subject","relation","object","time"]')
-    return dict(zip(_PARTS, parts, strict=True))
+    return dict(zip(ROLES, parts, strict=True))
 
 
 _LinkedFact = Annotated[FactBody, BeforeValidator(linked_fact)]

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from tkgrl._utils.errors import UserError, quoted
@@ -52,7 +52,7 @@ class Refused(UserError):
         self.status, self.body = status, Refusal(error=message, field=field, suggestions=list(suggestions))
 
 
-REFUSALS = (UserError, HTTPException, RequestValidationError, ValidationError, Abandoned)
+REFUSALS = (UserError, HTTPException, RequestValidationError, Abandoned)
 
 
 @contextmanager
@@ -74,8 +74,6 @@ def as_refused(error: Exception) -> Refused:
     if isinstance(error, RequestValidationError):
         fault = error.errors()[0]
         return _of_fault(fault, fault["loc"][1:])  # The first part says whether it is in the URL or the body.
-    if isinstance(error, ValidationError):
-        return _of_fault(error.errors()[0], error.errors()[0]["loc"])
     return error if isinstance(error, Refused) else Refused(str(error))
 
 

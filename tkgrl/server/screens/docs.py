@@ -48,12 +48,9 @@ def docs_screen(schema: dict[str, Any], run: str, predictor: Predictor) -> Conte
             required = [each["name"] for each in operation.get("parameters", []) if each["required"]]
             body = None
             if method == "post":
-                model = operation["requestBody"]["content"]["application/json"]["schema"]["$ref"].split("/")[
-                    -1
-                ]
-                fields = {
-                    name: own for name, own in models[model]["properties"].items() if name not in fields
-                }
+                reference = operation["requestBody"]["content"]["application/json"]["schema"]["$ref"]
+                in_body = models[reference.split("/")[-1]]["properties"]
+                fields = {name: own for name, own in in_body.items() if name not in fields}
                 body = json.dumps({"suppose": [supposed]}, ensure_ascii=False)
             about = operation["description"].replace("`", "")
             example = url(path, examples.get(path, question))

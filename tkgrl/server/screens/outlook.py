@@ -17,9 +17,8 @@ class Hindsight(NamedTuple):
 
     over: bool
     happened: dict[tuple[str, str, str], str | int]  # When each listed event first did, if it did.
-    totals: dict[
-        tuple[str, ...], Total
-    ]  # By group, those of the next window. Their history ends with this one.
+    # By group, the totals of the next window, whose history ends with this one.
+    totals: dict[tuple[str, ...], Total]
 
     def how_many(self, events: list[Event]) -> int:
         return sum((event.subject, event.relation, event.object) in self.happened for event in events)
