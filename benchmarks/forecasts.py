@@ -13,7 +13,7 @@ from tkgrl._utils.arrays import Bools, Floats, distinct_queries
 from tkgrl.data.columns import OBJECT, queries_of
 from tkgrl.data.dataset import with_inverses
 from tkgrl.data.graph.splits import split_history
-from tkgrl.evaluation.ranks import scored_batches
+from tkgrl.evaluation.batches import scored_batches
 
 _BINS, _EXPLAINED = 15, 50
 

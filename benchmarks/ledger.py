@@ -28,8 +28,11 @@ class Ledger:
     def add(self, case: Mapping[str, object], metrics: Mapping[str, Any], **more: object) -> None:
         """Record the `metrics` of a run of `case`, and the machine that it ran on."""
         figures = {f"{split}_mrr": f"{100 * metrics[split]['mrr']:.2f}" for split in ("valid", "test")}
-        machine = {"threads": torch.get_num_threads(), "processor": processor_name()}
-        row = {**case, **figures, "train_seconds": round(metrics["train_seconds"]), **more, **machine}
+        self.add_row({**case, **figures, "train_seconds": round(metrics["train_seconds"]), **more})
+
+    def add_row(self, figures: Mapping[str, object]) -> None:
+        """Record any `figures`, and the machine that they were measured on."""
+        row = {**figures, "threads": torch.get_num_threads(), "processor": processor_name()}
         with self._lock, self._file.open("a", encoding="utf-8", newline="") as file:
             writer = csv.DictWriter(file, list(row), lineterminator="\n")
             if not file.tell():

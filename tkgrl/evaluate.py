@@ -1,7 +1,7 @@
 """Rank one split with a run's best weights, or of a table without training, under a stated protocol."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
 from tkgrl._utils.errors import UserError
 from tkgrl._utils.files import checked_path
@@ -11,24 +11,29 @@ from tkgrl.cli.options import (
     WINDOW_HELP,
     add_breakdowns,
     add_facts,
+    add_history_every,
     add_json,
     add_protocol,
     add_table,
     open_run,
     table_options,
 )
+from tkgrl.evaluation.protocol import Sides
 from tkgrl.evaluation.report import metrics_table
 from tkgrl.registry import DEFAULT_TASK, TASK_CLASSES
 from tkgrl.reports.misses_text import misses_text
 from tkgrl.reports.rules import patterns_text
 
-_FOR_RANKING = ("split", "filter", "by", "per_query", "misses", "candidates")
+_FOR_RANKING = ("split", "filter", "by", "per_query", "misses", "candidates", "sides", "history_every")
 
 
 def _parser() -> Parser:
     parser = Parser("evaluate", __doc__)
     add_run_or_table(parser)
     add_protocol(parser, "all")
+    asked = "which end of each fact is asked for (default: both)"
+    parser.add_argument("--sides", choices=get_args(Sides), default="both", help=asked)
+    add_history_every(parser)
     hidden = "what to ask (default: what the run was trained for)"
     parser.add_argument("--task", choices=(*TASK_CLASSES, "outlook"), help=hidden)
     parser.add_argument("--within", metavar="LENGTH", help=f"for the outlook task: {WINDOW_HELP}")
@@ -94,9 +99,12 @@ def _of_table(options: dict[str, Any]) -> dict[str, Any]:
     }
     for flag in filter(needs_run.get, needs_run):
         raise UserError(f"{flag} is for a run, and this is a table. Leave it out, or train first.")
-    details = (options[key] for key in ("by", "per_query", "misses", "candidates"))
-    if is_outlook and (any(details) or options["filter"] != "time-aware"):
-        raise UserError("The outlook task has no filter, candidates, breakdowns, misses or per-query file.")
+    details = (options[key] for key in ("by", "per_query", "misses", "candidates", "history_every"))
+    if is_outlook and (any(details) or (options["filter"], options["sides"]) != ("time-aware", "both")):
+        raise UserError(
+            "The outlook task has no filter, history, sides, candidates, breakdowns, misses or "
+            "per-query file."
+        )
     if options["within"] is not None and not is_outlook:
         raise UserError("A window is for the outlook task. Add --task outlook.")
     table = read_data({"run": options["run"], "device": options["device"], **_reading(options)})
@@ -122,6 +130,9 @@ def main(arguments: Sequence[str]) -> None:
     }
     for flag in (flag for flag, is_given in for_outlook.items() if is_given and not is_outlook):
         raise UserError(f"{flag} is for --task outlook. Add that, or leave it out.")
+    is_sampled = options["faithfulness"] or options["patterns"]
+    if is_sampled and (options["sides"] != "both" or options["history_every"] is not None):
+        raise UserError("--faithfulness and --patterns take no --sides or --history-every. Run them apart.")
     if options["facts"] is not None and not options["faithfulness"]:
         raise UserError("--facts is for --faithfulness. Add that, or leave it out.")
     result = _of_table(options) if holds_data(checked_path(options["run"], "RUN")) else _of_run(options)

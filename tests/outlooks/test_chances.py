@@ -11,7 +11,7 @@ from support.graphs import Popularity, dataset_of, random_facts
 import tkgrl
 from tkgrl.data.graph.history import History
 from tkgrl.data.timeline import DAY, Timeline
-from tkgrl.evaluation.ranks import scored_batches
+from tkgrl.evaluation.batches import scored_batches
 from tkgrl.outlooks.backtest import backtest, window_starts
 from tkgrl.outlooks.calibration import REPEAT, Calibration, Estimates, Outcomes
 from tkgrl.outlooks.earlier import Chances

@@ -21,6 +21,7 @@ from tkgrl._utils.arrays import Floats
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FUSE = ("contract",)  # Allows fused multiply-adds and nothing else, so NaN still spreads.
 _WIDEST = 16
+SCANNED = 16  # Whole numbers that `count_below` compares at once.
 
 
 class Lanes(types.Type):
@@ -49,6 +50,13 @@ def _constant(like: Any, element: Any, value: float) -> Any:
     if isinstance(like.type, ir.VectorType):
         return ir.VectorType(element, like.type.count)([element(value)] * like.type.count)
     return element(value)
+
+
+def _repeated(builder: Any, vector: Any, number: Any) -> Any:
+    """A `vector` with `number` in every lane."""
+    blank = vector(ir.Undefined)
+    first = builder.insert_element(blank, number, _INT(0))
+    return builder.shuffle_vector(first, blank, _constant(blank, _INT, 0))
 
 
 def _is_table(kind: Any) -> bool:
@@ -198,13 +206,7 @@ def _define(function: Callable[..., Any], instruction: str) -> None:
             if isinstance(kind, Lanes):
                 return _unpack(builder, value)
             number = context.cast(builder, value, kind, types.float32)
-            blanks = [vector(ir.Undefined) for vector in signature.return_type.storage.elements]
-            return [
-                builder.shuffle_vector(
-                    builder.insert_element(blank, number, _INT(0)), blank, _constant(blank, _INT, 0)
-                )
-                for blank in blanks
-            ]
+            return [_repeated(builder, vector, number) for vector in signature.return_type.storage.elements]
 
         pairs = zip(*map(vectors, signature.args, arguments), strict=True)
         return _pack(builder, (getattr(builder, instruction)(*pair, flags=_FUSE) for pair in pairs))
@@ -232,6 +234,25 @@ def plain_rough_log2(x: Floats) -> Floats:
     """`rough_log2` in NumPy."""
     fraction, exponent = np.frexp(x)
     return exponent - 2 + 2 * fraction
+
+
+@intrinsic
+def count_below(_typing: Any, array: Any, first: Any, size: Any, bound: Any) -> Any:
+    """How many of `array[first : first + size]`, int32, are below `bound`. It reads `SCANNED` of them."""
+    if array.dtype != types.int32:
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        size, bound = (context.cast(builder, arguments[i], signature.args[i], types.int32) for i in (2, 3))
+        vector = ir.VectorType(_INT, SCANNED)
+        items = builder.load(builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer()), align=4)
+        bounds = _repeated(builder, vector, bound)
+        are_below = builder.bitcast(builder.icmp_signed("<", items, bounds), ir.IntType(SCANNED))
+        in_range = builder.sub(builder.shl(_INT(1), size), _INT(1))
+        return builder.ctpop(builder.and_(builder.zext(are_below, _INT), in_range))
+
+    return types.int32(array, first, size, bound), generate
 
 
 @intrinsic

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tkgrl._kernels.compiling import kernel
+from tkgrl._kernels.traces import hashed
 from tkgrl._utils.arrays import Ints
 
 
@@ -27,6 +28,32 @@ def _renumber(ids: Ints, slots: Ints, distinct: Ints, positions: Ints) -> int:
     return count
 
 
+def _plain_distinct_codes(codes: Ints) -> tuple[Ints, Ints]:
+    _, firsts, places = np.unique(codes, return_index=True, return_inverse=True)
+    order = firsts.argsort()
+    return firsts[order], order.argsort()[places]
+
+
+@kernel(_plain_distinct_codes)
+def distinct_codes(codes: Ints) -> tuple[Ints, Ints]:
+    """Where each distinct one of `codes` first stands, and which of those each code is. They may be large."""
+    size = 2
+    while size < 2 * len(codes):
+        size *= 2
+    slots, count = np.zeros(size, dtype=np.int32), 0  # One more than the number of the code that is there.
+    firsts, numbers = np.empty(len(codes), dtype=np.int64), np.empty(len(codes), dtype=np.int64)
+    for item in range(len(codes)):
+        slot = np.int64(hashed(codes[item])) & (size - 1)
+        while slots[slot] and codes[firsts[slots[slot] - 1]] != codes[item]:
+            slot = (slot + 1) & (size - 1)
+        if not slots[slot]:
+            firsts[count] = item
+            count += 1
+            slots[slot] = count
+        numbers[item] = slots[slot] - 1
+    return firsts[:count], numbers
+
+
 def compact(ids: Ints) -> tuple[Ints, Ints]:
     """A short list that has all of `ids`, and where each stands in it (int32), to compute each only once."""
     ids = ids.astype(np.int32, copy=False)
@@ -34,7 +61,7 @@ def compact(ids: Ints) -> tuple[Ints, Ints]:
     if 32 * bound <= len(ids):
         return np.arange(bound), ids
     if bound > 1_000_000:
-        distinct, positions = np.unique(ids, return_inverse=True)
-        return distinct, positions.astype(np.int32)
+        firsts, positions = distinct_codes(ids.astype(np.int64))
+        return ids[firsts].astype(np.int64), positions.astype(np.int32)
     distinct, positions = np.empty(min(bound, len(ids)), dtype=np.int64), np.empty(len(ids), dtype=np.int32)
     return distinct[: _renumber(ids, np.zeros(bound, dtype=np.int32), distinct, positions)], positions

@@ -1,23 +1,24 @@
-"""Whole pieces of work in other threads: side by side, or one ahead of its use."""
+"""Whole pieces of work in other threads: side by side, or ahead of their use."""
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
-from itertools import chain, pairwise
 from typing import TypeVar
 
 import torch
 
 _Piece = TypeVar("_Piece")
 _Result = TypeVar("_Result")
+_MOST_AHEAD = 4  # Each waiting result takes memory.
 
 
 @cache
 def _pool(size: int, process: int) -> ThreadPoolExecutor:
     """Threads in each of which torch uses only that thread. A forked `process` needs its own."""
-    pool = ThreadPoolExecutor(size, "tkgrl")
+    pool, threads = ThreadPoolExecutor(size, "tkgrl"), torch.get_num_threads()
     all_started = threading.Barrier(size)
 
     def keep_to_one_thread(_: int) -> None:
@@ -26,7 +27,7 @@ def _pool(size: int, process: int) -> ThreadPoolExecutor:
         all_started.wait()
 
     list(pool.map(keep_to_one_thread, range(size)))
-    torch.set_num_threads(size)  # Any later thread starts from the count that was set last.
+    torch.set_num_threads(threads)  # Any later thread starts from the count that was set last.
     return pool
 
 
@@ -41,9 +42,32 @@ def side_by_side(work: Callable[[_Piece], _Result], pieces: Sequence[_Piece], th
     return list(_pool(threads, os.getpid()).map(work, pieces))
 
 
-def one_ahead(work: Callable[[_Piece], _Result], pieces: Iterable[_Piece]) -> Iterator[_Result]:
-    """`map(work, pieces)`, where another thread works on the next piece while a result is being used."""
-    with ThreadPoolExecutor(1, "tkgrl") as pool:
-        for due, _ in pairwise(chain((pool.submit(work, piece) for piece in pieces), [None])):
-            assert due is not None
-            yield due.result()
+def made_ahead(
+    work: Callable[[_Piece], _Result], pieces: Iterable[_Piece], threads: int
+) -> Iterator[_Result]:
+    """`map(work, pieces)` without gradients, where so many `threads` work on the pieces that come next.
+
+    Until the last result, the caller keeps only half of torch's threads for what it does with them.
+    """
+    work = torch.no_grad()(work)
+    if threads < 2:
+        yield from map(work, pieces)
+        return
+    pool, own_threads = _pool(threads, os.getpid()), torch.get_num_threads()
+    coming = deque[Future[_Result]]()
+    torch.set_num_threads(max(own_threads // 2, 1))
+    try:
+        for piece in pieces:
+            coming.append(pool.submit(work, piece))
+            if len(coming) > min(threads, _MOST_AHEAD):
+                yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()
+    finally:
+        wait(coming)
+        torch.set_num_threads(own_threads)
+
+
+def threads_for(device: torch.device) -> int:
+    """How many threads may each take a piece of work that uses `device`."""
+    return torch.get_num_threads() if device.type == "cpu" else 1

@@ -83,6 +83,11 @@ def add_protocol(parser: Parser, *more_splits: str) -> None:
     )
 
 
+def add_history_every(parser: Parser) -> None:
+    about = "bring the history up to date only after every N facts of the split; TGB's examples use 200"
+    parser.add_argument("--history-every", type=int, metavar="N", help=about)
+
+
 def add_breakdowns(parser: Parser) -> None:
     parts = typing.get_args(Breakdown)
     parser.add_argument("--by", nargs="+", action="extend", choices=parts, default=[], help="add breakdowns")

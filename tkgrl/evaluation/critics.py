@@ -11,7 +11,7 @@ from tkgrl.data.columns import STEP, queries_of
 from tkgrl.data.dataset import Dataset, check_dated
 from tkgrl.data.graph.history import History
 from tkgrl.envs.critic import CriticPredictions
-from tkgrl.evaluation.ranks import scored_batches
+from tkgrl.evaluation.batches import scored_batches
 from tkgrl.interfaces.training import Scorer
 
 

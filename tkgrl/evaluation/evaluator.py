@@ -10,7 +10,8 @@ from tkgrl._utils import progress
 from tkgrl._utils.arrays import Floats, Ints
 from tkgrl._utils.errors import choose
 from tkgrl._utils.tensors import Scores
-from tkgrl.data.dataset import Dataset, with_inverses
+from tkgrl.data.columns import STEP
+from tkgrl.data.dataset import Dataset, check_dated, with_inverses
 from tkgrl.data.graph.history import History
 from tkgrl.data.graph.splits import asked_facts, split_history
 from tkgrl.evaluation.metrics import split_metrics
@@ -42,9 +43,14 @@ class Evaluator:
         self.protocol = protocol or Protocol()
         self._ranks_relations = task_description(self.protocol.task).ranks_relations
         self.history, facts, true = self._facts()
-        relations = dataset.num_relations
-        self.asked = with_inverses(facts, relations)
+        self.asked = with_inverses(facts, dataset.num_relations)
+        if self.protocol.sides != "both":
+            self.asked = np.split(self.asked, 2)[self.protocol.sides == "subject"]
         self._ranker = self._new_ranker(true)
+        if (every := self.protocol.history_every) is not None:
+            check_dated(dataset, "--history-every")
+            # A step is never cut in two, so its facts stay hidden until all of them have been ranked.
+            self._ranker.updates = dataset.split(split)[::every, STEP]
         self._candidates: dict[str, str] = {}
 
     def narrow(self, candidates: Sequence[Ints], label: str) -> None:
@@ -52,7 +58,7 @@ class Evaluator:
         self._ranker.candidates_of, self._candidates = candidates.__getitem__, {"candidates": label}
 
     def ranks(self, scorer: Scorer, batch_size: int | None = None) -> Ranks:
-        """The rank of each fact of the split from its subject, then of each from its object."""
+        """The rank of each row of `asked`: the facts from their subjects, then from their objects."""
         with progress.bar(self.split, len(self.asked), " queries") as bar:
             return self._ranker.rank(scorer, self.history, batch_size, bar.update)
 

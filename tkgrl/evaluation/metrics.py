@@ -35,7 +35,8 @@ def split_metrics(ranks: "Ranks", dataset: Dataset, by_side: bool = True) -> dic
     trained[dataset.train[:, ENDS]] = True
     asks_object = ranks.asked[:, RELATION] < dataset.num_relations
     unseen = ~trained[ranks.asked[:, ENDS]].all(axis=1)
-    parts = {"object": ranks.mean[asks_object], "subject": ranks.mean[~asks_object]} if by_side else {}
+    sides = {"object": ranks.mean[asks_object], "subject": ranks.mean[~asks_object]}
+    parts = {side: of_side for side, of_side in sides.items() if by_side and len(of_side)}
     parts |= {"seen": ranks.mean[~unseen], "unseen": ranks.mean[unseen]}
     parts |= {"best_ties": ranks.best, "worst_ties": ranks.worst}
     return rank_metrics(ranks.mean) | {name: rank_metrics(part) for name, part in parts.items()}

@@ -13,8 +13,9 @@ from tkgrl.data.dataset import Dataset
 from tkgrl.data.graph.distances import Distances
 from tkgrl.data.graph.history import History
 from tkgrl.envs.walk import Walker
+from tkgrl.evaluation.batches import scored_batches
 from tkgrl.evaluation.metrics import parts
-from tkgrl.evaluation.ranks import Ranks, scored_batches
+from tkgrl.evaluation.ranks import Ranks
 from tkgrl.interfaces.searching import Searches, SearchLimits
 
 CAUSES = ("new_entity", "too_far", "time_rule", "action_cap", "pruned", "outranked")

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, get_args
 
+from tkgrl._utils import limits
 from tkgrl._utils.errors import UserError, choose
 from tkgrl.data.graph.history import HistoryMode
-from tkgrl.registry import TASK_CLASSES, registered
+from tkgrl.registry import DEFAULT_TASK, TASK_CLASSES, registered
 
 Filter = Literal["time-aware", "raw", "static", "tgb"]
+Sides = Literal["object", "subject", "both"]
 
 STATIC_HISTORY = "training facts"  # What a model sees of a static graph, as a protocol states it.
 
@@ -51,27 +53,43 @@ class Protocol:
         `tgb` keeps only the rivals in the negative sets of a TGB dataset.
     history: all facts before the query (`single-step`), or only those before the split (`multi-step`).
     task: what is asked. Interpolation and one-shot have histories of their own.
+    sides: which end of each fact is asked for.
+    history_every: bring a single-step history up to date only after every so many of the split's facts.
     """
 
     filter: Filter = "time-aware"
     history: HistoryMode = "single-step"
     task: str = "entity"
+    sides: Sides = "both"
+    history_every: int | None = None
 
     def __post_init__(self) -> None:
         choose("filter", self.filter, get_args(Filter))
         choose("history", self.history, get_args(HistoryMode))
         if not task_description(self.task).has_multi_step and self.history == "multi-step":
             raise UserError(f"The {self.task} task has no multi-step history. Leave out --history.")
+        choose("sides", self.sides, get_args(Sides))
+        if self.task != DEFAULT_TASK and (self.sides != "both" or self.history_every is not None):
+            raise UserError(f"--sides and --history-every are for the {DEFAULT_TASK} task. Leave them out.")
+        if self.history_every is not None:
+            limits.check_count("--history-every", self.history_every, 1, limits.ROWS)
+            if self.history == "multi-step":
+                raise UserError(
+                    "A multi-step history is never brought up to date. Leave out --history-every."
+                )
 
     def describe(self) -> dict[str, str]:
         """These choices and the fixed ones, to stand beside any figure."""
         task = task_description(self.task)
         candidates = "all relations and their inverses" if task.ranks_relations else "all entities"
         candidates = "TGB's negative sets" if self.filter == "tgb" else candidates
-        fixed = {"directions": "both", "candidates": candidates, "ties": "mean"}
+        fixed = {"directions": self.sides, "candidates": candidates, "ties": "mean"}
+        history = task.visible_facts or self.history
+        if self.history_every is not None:
+            history = f"history updated every {self.history_every:,} event(s)"
         return {
             "task": self.task,
             "filter": self.filter,
-            "history": task.visible_facts or self.history,
+            "history": history,
             **fixed,
         }

@@ -1,10 +1,9 @@
 """Asking a forecaster in time order, and counting where each true answer ranks among its rivals."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +14,6 @@ from tkgrl._utils.arrays import Floats, Ints, distinct_queries, run_starts, sort
 from tkgrl._utils.cores import sharing_cores
 from tkgrl._utils.distributed import process_group
 from tkgrl._utils.errors import UserError
-from tkgrl._utils.progress import stop_if_abandoned
 from tkgrl._utils.tensors import Scores, as_numpy, is_off_cpu, take
 from tkgrl.data.columns import (
     OBJECT,
@@ -26,34 +24,10 @@ from tkgrl.data.columns import (
     queries_of,
 )
 from tkgrl.data.graph.history import History
+from tkgrl.evaluation.batches import scored_batches
 from tkgrl.evaluation.protocol import Filter
+from tkgrl.interfaces.spanning import spanning_like
 from tkgrl.interfaces.training import Scorer
-
-_CELLS_A_BATCH = 4_000_000
-_Scores = TypeVar("_Scores")
-
-
-def scored_batches(
-    scorer: Callable[[History, Ints], _Scores],
-    history: History,
-    queries: Ints,
-    batch_size: int | None = None,
-    part: slice = slice(None),
-) -> Iterator[tuple[slice, _Scores]]:
-    """The scores of successive slices of `queries`, which are in time order. None spans two steps.
-
-    `part` picks which of the slices are scored.
-    """
-    size = batch_size or min(max(_CELLS_A_BATCH // history.num_entities, 1), 512)
-    bounds = [*run_starts(queries[:, QUERY_STEP]).tolist(), len(queries)]
-    batches = [
-        slice(start, min(start + size, end))
-        for first, end in pairwise(bounds)
-        for start in range(first, end, size)
-    ]
-    for rows in batches[part]:
-        stop_if_abandoned()
-        yield rows, scorer(history.until(queries[rows.start, QUERY_STEP]), queries[rows].copy())
 
 
 @dataclass(frozen=True)
@@ -90,6 +64,8 @@ class Ranker:
         self.asked, self._relations = asked, relations
         # If set, the only candidates among which the answer of each row of `asked` is ranked.
         self.candidates_of: Callable[[int], Ints] | None = None
+        # If set, the only steps at which the history is brought up to date.
+        self.updates: Ints | None = None
         if relations:
             asked, known = (
                 asked[:, [SUBJECT, OBJECT, RELATION, STEP]],
@@ -128,9 +104,8 @@ class Ranker:
 
         Given a way to `normalise` scores to log-probabilities, the ranks have each answer's probability too.
         """
-        return self.rank_each(
-            lambda view, queries: [scorer(view, queries)], history, batch_size, on_batch, normalise
-        )[0]
+        one_way = spanning_like(scorer, lambda view, queries: [scorer(view, queries)])
+        return self.rank_each(one_way, history, batch_size, on_batch, normalise)[0]
 
     @sharing_cores()
     def rank_each(
@@ -147,7 +122,7 @@ class Ranker:
         tops: dict[int, Ints] = defaultdict(lambda: np.zeros(len(self.asked), dtype=np.int64))
         # The processes share out the very batches that one alone would score, so the ranks are the same.
         shard = slice(process_group().rank, None, process_group().size)
-        for batch, each in scored_batches(scorings, history, self.queries, batch_size, shard):
+        for batch, each in scored_batches(scorings, history, self.queries, batch_size, shard, self.updates):
             shape = (batch.stop - batch.start, self._relations or history.num_entities)
             rows = self._order[self._first_row[batch.start] : self._first_row[batch.stop]]
             places = self._query_of[rows] - batch.start

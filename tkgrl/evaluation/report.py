@@ -45,7 +45,7 @@ def protocol_lines(protocol: dict[str, Any], agent: str | None = None) -> list[s
     parts += [
         f"{protocol['filter']} filter",
         f"{history} history" if history.endswith("-step") else history,
-        f"{protocol['directions']} directions",
+        "both directions" if protocol["directions"] == "both" else f"{protocol['directions']}s only",
         protocol["candidates"],
         f"{protocol['ties']} rank of ties",
     ]

@@ -6,15 +6,16 @@ import numpy as np
 import torch
 
 from tkgrl._utils.arrays import Floats, Ints, distinct_queries
-from tkgrl._utils.tensors import as_numpy, take, to_device
+from tkgrl._utils.tensors import Scores, as_numpy, take, to_device
 from tkgrl.data.columns import (
     OBJECT,
     RELATION,
     queries_of,
 )
 from tkgrl.data.graph.history import History
-from tkgrl.evaluation.ranks import scored_batches
+from tkgrl.evaluation.batches import scored_batches
 from tkgrl.interfaces.forecaster import Forecaster
+from tkgrl.interfaces.spanning import spanning_like
 from tkgrl.interfaces.training import Scorer
 
 _CELLS = 16_000_000
@@ -27,9 +28,11 @@ _SPREADS = (0.01, 0.125, 0.25, 0.5, 1.0, 2.0)
 
 def calibrating(model: Forecaster, scorer: Scorer) -> Scorer:
     """The log-probabilities that the temperatures of `model` make of its raw `scorer`."""
-    return lambda history, queries: model.calibrated_by_relation(
-        scorer(history, queries), queries[:, RELATION]
-    )
+
+    def calibrated(history: History, queries: Ints) -> Scores:
+        return model.calibrated_by_relation(scorer(history, queries), queries[:, RELATION])
+
+    return spanning_like(scorer, calibrated)
 
 
 def fit_temperatures(scorer: Scorer, history: History, facts: Ints) -> tuple[float, Floats]:

@@ -22,7 +22,7 @@ from tkgrl.data.graph.splits import view_of
 from tkgrl.data.newer import changed_by_events
 from tkgrl.data.tables.options import FOR_TRAINING, TableOptions
 from tkgrl.data.timeline import Time
-from tkgrl.evaluation.ranks import scored_batches
+from tkgrl.evaluation.batches import periods_of, scored_batches
 from tkgrl.evaluation.tasks.base import task_named
 from tkgrl.evaluation.tasks.time import INTERVAL, checked_hazard, wait_quantiles
 from tkgrl.forecasts.answerer import Answerer
@@ -568,11 +568,10 @@ class Predictor:
         data = self.dataset
         view = self._known.history if facts is None else view_of(data, facts)
         of_task = task_named(self.task).scorer(self._model_at(0), data.train if facts is None else facts)
-        scorer = of_task or self._log_probabilities
-        return scored_batches(lambda history, batch: as_numpy(scorer(history, batch)), view, queries)
-
-    def _log_probabilities(self, history: History, queries: Ints) -> Floats:
-        return self._model_at(queries[0, QUERY_STEP]).log_probabilities(history, queries)
+        for rows in periods_of(queries, sorted(self._models)):
+            scorer = of_task or self._model_at(queries[rows.start, QUERY_STEP]).log_probabilities
+            for batch, scores in scored_batches(scorer, view, queries[rows]):
+                yield slice(rows.start + batch.start, rows.start + batch.stop), as_numpy(scores)
 
     def _model_at(self, step: int) -> Forecaster:
         return self._models[max(first for first in self._models if first <= step)]

@@ -5,7 +5,6 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Any, Self, cast
 
 import numpy as np
@@ -26,11 +25,12 @@ from tkgrl.data.graph.history import History
 from tkgrl.data.loading import DatasetSource, load_dataset
 from tkgrl.data.splitting import split_facts
 from tkgrl.evaluation.baselines import baseline_metrics, new_answers
+from tkgrl.evaluation.batches import periods_of
 from tkgrl.evaluation.details import Details
 from tkgrl.evaluation.evaluator import EvaluationFacts, Evaluator
 from tkgrl.evaluation.metrics import Breakdown, split_metrics
 from tkgrl.evaluation.own_candidates import narrow_to_candidates
-from tkgrl.evaluation.protocol import Filter, Protocol
+from tkgrl.evaluation.protocol import Filter, Protocol, Sides
 from tkgrl.evaluation.report import UNTRAINED, uselessness
 from tkgrl.evaluation.tasks.base import evaluator_for
 from tkgrl.forecasts.as_forecast import AsForecast
@@ -173,6 +173,8 @@ class Untrained(AsOf):
         per_query: str | os.PathLike[str] | None = None,
         misses: bool = False,
         candidates: Any = None,
+        sides: Sides = "both",
+        history_every: int | None = None,
     ) -> dict[str, Any]:
         """Rank one split of the table, by the very forecasts that `predict` gives.
 
@@ -184,23 +186,27 @@ class Untrained(AsOf):
             per_query: As there.
             misses: As there.
             candidates: As there.
+            sides: As there.
+            history_every: As there.
         """
         table = self.without_events
-        evaluator = evaluator_for(table.dataset, split, Protocol(filter), table._model_at(0).config)
+        protocol = Protocol(filter, sides=sides, history_every=history_every)
+        evaluator = evaluator_for(table.dataset, split, protocol, table._model_at(0).config)
         if candidates is not None:
             narrow_to_candidates(evaluator, candidates)
         details = Details.of(evaluator, by, per_query, misses)
-        ends = np.append(table._adaptation_steps, evaluator.asked[:, STEP].max() + 1)
-
-        def translated(queries: Ints) -> tuple[Adapted, Ints]:
-            """All steps up to the next adaptation share one history."""
-            known = table._as_of(int(ends[ends > queries[0, QUERY_STEP]].min()) - 1)
-            return known.in_own_ids(table.dataset, queries)
-
+        last = int(evaluator.asked[:, STEP].max())
+        model = AsForecast(
+            cast(PathSum, table._model_at(0)), table._adaptation_steps, last, table._in_ids_as_of
+        )
         with showing(progress):
-            metrics = details.measure(AsForecast(cast(PathSum, table._model_at(0)), translated))
+            metrics = details.measure(model)
         cautions = [UNTRAINED, *table.dataset.cautions]
         return {split: metrics, "agent": self.agent, "protocol": evaluator.describe(), "cautions": cautions}
+
+    def _in_ids_as_of(self, step: int, queries: Ints) -> tuple[Adapted, Ints]:
+        """What answers at `step`, and `queries` in its ids."""
+        return self._as_of(step).in_own_ids(self.dataset, queries)
 
     @property
     def _standing(self) -> tuple[str, ...]:
@@ -265,13 +271,10 @@ class Untrained(AsOf):
         if facts is not None:
             yield from self._with_facts(rewritten_from(table, 0, facts), 0)._scored_batches(queries, None)
             return
-        firsts = np.searchsorted(queries[:, QUERY_STEP], self._adaptation_steps).tolist()
-        for start, end in pairwise([*firsts, len(queries)]):
-            if start == end:
-                continue
-            known = self._as_of(int(queries[end - 1, QUERY_STEP]))
-            for batch, scores in known.scores_for(table, queries[start:end]):
-                yield slice(start + batch.start, start + batch.stop), scores
+        for rows in periods_of(queries, self._adaptation_steps):
+            known = self._as_of(int(queries[rows.stop - 1, QUERY_STEP]))
+            for batch, scores in known.scores_for(table, queries[rows]):
+                yield slice(rows.start + batch.start, rows.start + batch.stop), scores
 
 
 def _steps_of_growth(data: Dataset) -> Ints:

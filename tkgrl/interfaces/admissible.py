@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from tkgrl._utils.arrays import Bools, Ints
+from tkgrl._utils.arrays import Ints
 from tkgrl._utils.tensors import Scores, to_device
-from tkgrl.data.columns import OBJECT, RELATION
+from tkgrl.data.columns import OBJECT, QUERY_STEP, RELATION, STEP, SUBJECT
 from tkgrl.data.dataset import with_inverses
 from tkgrl.data.graph.history import History
+from tkgrl.data.graph.index import NEVER
 from tkgrl.data.vocabulary import Vocabulary
 
 
@@ -29,18 +30,16 @@ class AdmissibleAnswers:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_history": None}  # A copy of a model does not take the facts along.
 
-    def narrowed(
-        self, scores: Scores, subjects: Ints, relations: Ints, history: History | None, normalised: bool
-    ) -> Scores:
-        """`scores` [Q, entities] for the `subjects` entities and `relations`, less the answers ruled out.
+    def narrowed(self, scores: Scores, queries: Ints, history: History | None, normalised: bool) -> Scores:
+        """`scores` [Q, entities] for `queries`, less the answers ruled out. Types need their `history`.
 
         If they are `normalised` log-probabilities, they are so again.
         """
         allowed = np.ones(scores.shape, dtype=bool)
         if self._is_object is not None:
-            allowed = self._is_object != self._is_object[subjects, None]
+            allowed = self._is_object != self._is_object[queries[:, [SUBJECT]]]
         if self._types is not None and history is not None:
-            seen = self._seen_types(history, self._types)[relations]
+            seen = self._first_steps(history, self._types)[queries[:, RELATION]] < queries[:, [QUERY_STEP]]
             seen[~seen[:, 1:].any(axis=1)] = seen[:, 0] = True
             allowed &= seen[:, self._types]
         table = torch.as_tensor(scores)
@@ -50,15 +49,19 @@ class AdmissibleAnswers:
         table.masked_fill_(no_opinion & can_occur, 0)
         return table.log_softmax(dim=1) if normalised else table
 
-    def _seen_types(self, history: History, types: Ints) -> Bools:
-        """[relations with inverses, types]. As views of one history grow, only the new facts are read."""
+    def _first_steps(self, history: History, types: Ints) -> Ints:
+        """[relations with inverses, types]: when each type first answered.
+
+        As views of one history grow, only the new facts are read.
+        """
         earlier = self._history
         if earlier is None or history.until(earlier.cutoff) != earlier:
-            self._seen = np.zeros((2 * history.num_relations, types.max() + 1), dtype=bool)
+            self._firsts = np.full((2 * history.num_relations, types.max() + 1), NEVER, dtype=np.int32)
             earlier = history.until(0)
         facts = with_inverses(history.facts()[len(earlier.facts()) :], history.num_relations)
-        self._seen[facts[:, RELATION], types[facts[:, OBJECT]]], self._history = True, history
-        return self._seen
+        np.minimum.at(self._firsts, (facts[:, RELATION], types[facts[:, OBJECT]]), facts[:, STEP])
+        self._history = history
+        return self._firsts
 
 
 def admissible_answers(entities: Vocabulary) -> AdmissibleAnswers | None:

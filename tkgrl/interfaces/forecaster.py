@@ -16,7 +16,6 @@ from tkgrl._utils.settings import divergence
 from tkgrl._utils.tensors import Scores, as_numpy, as_scores, is_off_cpu, take
 from tkgrl.data.columns import (
     RELATION,
-    SUBJECT_RELATION,
 )
 from tkgrl.data.dataset import Dataset, asked_among
 from tkgrl.data.graph.history import History
@@ -135,13 +134,13 @@ class Forecaster(torch.nn.Module):
         of_relations = method == "score_relations"
         shape = (len(queries), 2 * self.num_relations if of_relations else self.num_entities)
         with locked(self):
-            subjects, relations = queries[:, SUBJECT_RELATION].T.copy()  # The model may change its `queries`.
+            asked = queries.copy()  # The model may change its `queries`.
             scores = self._checked(getattr(self, method)(view, queries, *more), method, shape)
             if self._admissible is None or of_relations:
                 return scores
             history = view if method == "score" and isinstance(view, History) else None
             normalised = self.normalised and method == "score"
-            return as_scores(self._admissible.narrowed(scores, subjects, relations, history, normalised))
+            return as_scores(self._admissible.narrowed(scores, asked, history, normalised))
 
     def calibrated_by_relation(self, scores: Scores, relations: Ints) -> Scores:
         """`calibrated`, with the factor on the temperature that each query's relation has."""

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from tkgrl._kernels.model_scores import add_repeats, to_log_shares
-from tkgrl._utils.arrays import Floats, Ints
+from tkgrl._utils.arrays import Floats, Ints, kept_items, unique_rows
 from tkgrl._utils.errors import UserError
 from tkgrl._utils.settings import setting
 from tkgrl._utils.tensors import as_numpy
@@ -19,6 +19,7 @@ from tkgrl.interfaces.config import Config
 from tkgrl.interfaces.forecaster import Forecaster, Names, Space
 from tkgrl.interfaces.growth import Growth
 from tkgrl.interfaces.paths import Hop, Path, Support, jump_path, over_all_dates
+from tkgrl.interfaces.spanning import across_steps
 from tkgrl.interfaces.training import Context, Phase, Update
 
 _DECAYS = (0, 1e-4, 5e-4, 1e-3, 5e-3, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.5, 0.9, 1.0001)
@@ -84,9 +85,12 @@ class Recurrency(Forecaster):
             yield Update(None, len(validation.ranks), {"mrr_of_candidate": validation.mrr})
         chosen.copy_(torch.from_numpy(winners))
 
+    @across_steps
     def score(self, history: History, queries: Ints) -> Floats:
-        relations, rows = np.unique(queries[:, RELATION], return_inverse=True)
-        scores = self._relaxed(history, relations)[rows]
+        distinct, rows = unique_rows(
+            np.column_stack([queries[:, RELATION], history.present(queries[:, QUERY_STEP])])
+        )
+        scores = self._relaxed(history, *distinct.T)[rows]
         past, log_weights = self._strict(history, queries)
         add_repeats(past.offsets, past.entity, log_weights, scores)
         return scores
@@ -94,7 +98,7 @@ class Recurrency(Forecaster):
     def support(self, history: History, query: Ints, answers: Ints, limit: int) -> list[Support]:
         subject, relation, _ = query.tolist()
         past, log_weights = self._strict(history, query[None])
-        relaxed = np.exp(self._relaxed(history, query[1:2])[0])
+        relaxed = np.exp(self._relaxed(history, query[1:2], query[2:])[0])
         supports = []
         for answer in answers.tolist():
             repeats = np.flatnonzero(past.entity == answer)
@@ -117,6 +121,7 @@ class Recurrency(Forecaster):
         """The past answers of `queries`, and the log of what each adds to its entity's score."""
         past = history.past_answers(queries[:, SUBJECT], queries[:, RELATION])
         now = queries[:, QUERY_STEP]
+        past = Answers(*kept_items(past, past.step < np.repeat(now, np.diff(past.offsets))))
         rates = as_numpy(self.decays)[queries[:, RELATION]] * math.log(2)
         with np.errstate(divide="ignore", invalid="ignore"):
             # The geometric sum of exp(-rate * age) over all earlier steps, whose ages are 0 to now - 1.
@@ -125,11 +130,11 @@ class Recurrency(Forecaster):
         scales, rates, now = (np.repeat(column, np.diff(past.offsets)) for column in (scales, rates, now))
         return past, scales - rates * (now - 1 - past.step)
 
-    def _relaxed(self, history: History, relations: Ints) -> Floats:
-        """[relations, entities]: the log of each entity's weighted share of the relation's facts."""
+    def _relaxed(self, history: History, relations: Ints, steps: Ints) -> Floats:
+        """[rows, entities]: the log of each entity's weighted share of a relation's facts before a step."""
         weights = 1 - as_numpy(self.strict_shares)[relations]
         if not weights.any():
             return np.full((len(relations), self.num_entities), -np.inf)
-        counts = history.object_counts(relations)
+        counts = history.object_counts_before(relations, steps)
         to_log_shares(counts, weights)
         return counts

@@ -9,6 +9,7 @@ from tkgrl.data.columns import OBJECT, QUERY_STEP, RELATION, STEP, SUBJECT
 from tkgrl.data.graph.history import History
 from tkgrl.interfaces.abilities import Hazard
 from tkgrl.interfaces.forecaster import Forecaster
+from tkgrl.interfaces.spanning import across_steps
 
 _DECAYS = 2.0 ** -np.arange(8)  # A step. The likeliest is taken.
 
@@ -16,8 +17,10 @@ _DECAYS = 2.0 ** -np.arange(8)  # A step. The likeliest is taken.
 class Popularity(Forecaster):
     """Ranks entities by how many earlier facts they are in, whatever is asked."""
 
+    @across_steps
     def score(self, history: History, queries: Ints) -> Floats:
-        return np.tile(np.log1p(history.degree(np.arange(self.num_entities))), (len(queries), 1))
+        steps, rows = np.unique(queries[:, QUERY_STEP], return_inverse=True)
+        return np.log1p(history.degrees_before(np.arange(self.num_entities), steps))[rows]
 
 
 def recent_partners(history: History, queries: Ints) -> Floats:

@@ -11,7 +11,7 @@ from tkgrl._utils.errors import UserError
 from tkgrl.agents.walking import WalkingAgent
 from tkgrl.data.graph.history import History
 from tkgrl.envs.observations import Observation, check_keys, offered_actions, rows_of
-from tkgrl.evaluation.ranks import scored_batches
+from tkgrl.evaluation.batches import scored_batches
 from tkgrl.interfaces.forecaster import Forecaster, locked
 
 _ANSWERS = 8  # That a model without a policy heads for.

@@ -28,7 +28,7 @@ from tkgrl.evaluation.critics import check_critic, top_predictions
 from tkgrl.evaluation.details import Details
 from tkgrl.evaluation.metrics import Breakdown
 from tkgrl.evaluation.own_candidates import narrow_to_candidates
-from tkgrl.evaluation.protocol import Filter, Protocol
+from tkgrl.evaluation.protocol import Filter, Protocol, Sides
 from tkgrl.evaluation.report import data_cautions
 from tkgrl.evaluation.tasks.base import evaluator_for, task_named, validator_for
 from tkgrl.forecasts.as_of import AsOf, Numbering, Recent, Renumbered, facts_between
@@ -165,6 +165,8 @@ class Run(AsOf):
         misses: bool = False,
         candidates: Any = None,
         latest: int | None = None,
+        sides: Sides = "both",
+        history_every: int | None = None,
     ) -> dict[str, Any]:
         """Rank one split. Returns `{split: metrics, "protocol": ...}`, and `train_seconds` once finished.
 
@@ -182,17 +184,19 @@ class Run(AsOf):
             candidates: Rank each answer only among these: names or a file of them, or a table with some for
                 each query. The filter still applies.
             latest: For the task `outlook`: only so many of the latest windows.
+            sides: Which end of each fact is asked for: `object`, `subject` or `both`.
+            history_every: Bring the history up to date only after every so many facts of the split.
         """
         if task == "outlook":
             if (
-                (filter, history) != ("time-aware", "single-step")
+                (filter, history, sides, history_every) != ("time-aware", "single-step", "both", None)
                 or by
                 or misses
                 or per_query is not None
                 or candidates is not None
             ):
                 raise UserError(
-                    "The outlook task has no filter, history, candidates, breakdowns, misses or "
+                    "The outlook task has no filter, history, sides, candidates, breakdowns, misses or "
                     "per-query file."
                 )
             return self.backtest_outlook(within, split, progress, latest)
@@ -200,7 +204,7 @@ class Run(AsOf):
             raise UserError(
                 f"A window is for the outlook task. Add {spelled('--task outlook', 'that task')}."
             )
-        protocol = Protocol(filter, history, self.task if task is None else task)
+        protocol = Protocol(filter, history, self.task if task is None else task, sides, history_every)
         self.check_task(protocol.task)
         saved = self.without_events
         evaluator = evaluator_for(saved.dataset, split, protocol, self.config)

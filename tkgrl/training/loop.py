@@ -254,8 +254,9 @@ class Trainer:
 
     def _validate_untrained(self) -> None:
         """The first point of the curves. These weights are never kept."""
-        with seeded(self._model.config.seed, 6):
-            self._measured()
+        if self._at.best is None:  # Otherwise a phase without updates has just measured them.
+            with seeded(self._model.config.seed, 6):
+                self._measured()
         if self._folder.keeps_epochs:
             self._folder.save_epoch(self._model, 0)
 

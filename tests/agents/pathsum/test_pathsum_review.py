@@ -11,7 +11,8 @@ import tkgrl
 from tkgrl._utils.arrays import owners
 from tkgrl.agents.pathsum.agent import PathSum
 from tkgrl.agents.pathsum.config import PathSumConfig
-from tkgrl.agents.pathsum.review import Shortlist, gather_examples, nearness
+from tkgrl.agents.pathsum.nearness import nearness
+from tkgrl.agents.pathsum.review import Shortlist, gather_examples
 from tkgrl.data.graph.history import History
 
 FACTS = random_facts(0, count=60, entities=11)

@@ -14,12 +14,14 @@ from tkgrl._kernels.traces import LANES
 from tkgrl._utils.arrays import Bools, Floats, Ints, owners
 from tkgrl._utils.tensors import as_numpy
 from tkgrl.agents.pathsum.time_scales import TimedQueries
+from tkgrl.agents.pathsum.traces.objects import object_lists
 from tkgrl.agents.pathsum.traces.reading import Probes, Traces, refined
 
 # Each route is a key, probed with the entity where the walk stands as both s and e.
 SUBJECT_ROUTES = ("s q", "s", "q", "new q", "Gs q", "q Ge", "Ge", "Rs q")
 PARTNER_ROUTES = ("s", "s q", "q Ge")
 LEAD_ROUTES = ("s q",)  # From a partner too, but with the lead of the relation asked as q.
+_LEAST_LOG_DECAY = -46  # The floor of `Traces.counts`.
 
 
 class Route:
@@ -40,14 +42,15 @@ class Route:
     def spread(self, mass: Floats, offsets: Ints, out: Floats) -> None:
         """Add `mass` [rows, SPEEDS] to where it ends in `out` [Q, entities]. The subject's column is junk."""
         traces = self._traces
-        probes, lists = traces.distinct(self.key, self.standing)
-        objects = traces.split(self.key, "e", probes)
-        latest = np.repeat(traces.last_step(traces.find(self.key, probes)), np.diff(objects.offsets))
         scaled = np.zeros((len(mass), LANES), dtype=np.float32)
-        scaled[:, SPEEDS] = mass * self.scale
-        spread_mass(
-            offsets, scaled, lists, objects.offsets, objects.value, traces.counts(objects.found, latest), out
-        )
+        for objects, probes, lists in object_lists(traces, self.key, self.standing):
+            latest = traces.last_step(traces.find(self.key, probes))
+            # A list is counted as of its own latest fact, and a row may see later ones.
+            ages = (self._latest - latest[lists]).astype(np.float32)
+            decay = np.exp(np.maximum(ages[:, None] * -traces.rates[SPEEDS], _LEAST_LOG_DECAY))
+            scaled[:, SPEEDS] = mass * self.scale * decay
+            counts = traces.counts(objects.found, np.repeat(latest, np.diff(objects.offsets)))
+            spread_mass(offsets, scaled, lists, objects.offsets, objects.value, counts, out)
 
     def _weights(self, towards: Probes) -> Floats:
         """[rows, LANES]: the weight of the route's facts that have the object of `towards`."""
@@ -79,6 +82,8 @@ class ActionTable:
         self.here = here
         self.query = owners(offsets)
         self._stops = stops
+        # For each query, a jump to any entity ends on one of the first so many.
+        self.jump_targets: Ints = np.full(len(queries.subject), traces.history.num_entities)
         probes = zip(self._probes(here), self._probes(queries.subject[self.query]), strict=True)
         keys = (key for keys, _ in plans for key in keys)
         self.routes = [Route(traces, key, *pair) for key, pair in zip(keys, probes, strict=True)]
@@ -93,7 +98,7 @@ class ActionTable:
         """The chance that each action ends on its query's answer."""
         targets = answers[self.query]
         table = np.empty((len(targets), 1 + len(self.routes) * len(SPEEDS)), dtype=np.float32)
-        anyone = self._traces.jump_targets
+        anyone = self.jump_targets
         table[:, 0] = self.here == targets if self._stops else np.where(targets < anyone, 1 / anyone, 0)
         by_route = (
             route.chances(probes) for route, probes in zip(self.routes, self._probes(targets), strict=True)

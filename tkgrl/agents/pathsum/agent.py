@@ -1,12 +1,14 @@
 """PathSum as a `Forecaster`. docs/pathsum.md explains the method."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
 import torch
 
 from tkgrl._utils.arrays import Bools, Floats, Ints, owners
+from tkgrl._utils.workers import side_by_side, threads_for
 from tkgrl.agents.pathsum.choices import Choices
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.deep.jumps import jump_chances, jump_distribution, jump_supports
@@ -32,8 +34,10 @@ from tkgrl.interfaces.forecaster import Forecaster, Names, Space, locked
 from tkgrl.interfaces.growth import Growth
 from tkgrl.interfaces.paths import Support
 from tkgrl.interfaces.searching import SearchLimits
+from tkgrl.interfaces.spanning import across_steps
 from tkgrl.interfaces.training import Context, Phase
 
+_FEWEST_A_THREAD = 32  # Queries.
 _ADAPTING_FACTS, _ADAPTING_REPLAYS = 10_000, 6_000  # Fewer than in training, since someone is waiting.
 
 
@@ -116,28 +120,36 @@ class PathSum(Forecaster):
 
     def choices(self, history: History, queries: Ints) -> Choices:
         """The policy's first actions for `queries` [Q, 3], which may be of any steps."""
-        traces = self._traces(history)
+        asked = self.time_scales.asked(history, queries)
+        choices, inputs = self.policy.features(self._traces(history), asked)
         if self.known_from is not None:
-            traces.jump_targets = int(
-                np.searchsorted(self.known_from, queries[:, QUERY_STEP].min(), side="right")
-            )
-        return self.policy(traces, self.time_scales.asked(history, queries))
+            choices.actions[0].jump_targets = np.searchsorted(self.known_from, asked.before, side="right")
+        return self.policy.weigh(choices, inputs)
 
+    @across_steps
     def score(self, history: History, queries: Ints) -> Floats:
         if self._is_static:
             shares = jump_distribution(history, queries[:, RELATION])
         else:
-            choices = self.choices(history, queries)
-            shares = choices.distribution()
-            if self.review is not None and self.review.trained:
-                self.review.revise(choices, shares)
+            threads = threads_for(self.device)
+            parts = np.array_split(queries, np.clip(len(queries) // _FEWEST_A_THREAD, 1, threads))
+            shares = np.concatenate(side_by_side(partial(self._by_routes, history), parts, threads))
         for rows, walked in self._walked_in_parts(history, queries):
             walked.distribution(shares[rows])
         return torch.from_numpy(shares).log_().numpy()
 
+    def _by_routes(self, history: History, queries: Ints) -> Floats:
+        """[Q, entities]: the policy's distribution, after any review."""
+        choices = self.choices(history, queries)
+        shares = choices.distribution()
+        if self.review is not None and self.review.trained:
+            self.review.revise(choices, shares)
+        return shares
+
     def search_limits(self) -> SearchLimits:
         return (limits_of_merged_walk if self._walks else limits_of_routes)(self.config)
 
+    @across_steps
     @torch.no_grad()
     def walks_reach(self, history: History, queries: Ints) -> Bools:
         with locked(self):

@@ -29,7 +29,11 @@ class Choices:
 
     def probability(self, answers: Ints) -> torch.Tensor:
         """[Q]: the summed probability of all paths to each query's answer."""
-        return self.expected([part.chances(answers) for part in self.actions])
+        return self.expected(self.chances(answers))
+
+    def chances(self, answers: Ints) -> list[Floats]:
+        """The chance that each action ends on its query's answer."""
+        return [part.chances(answers) for part in self.actions]
 
     def payouts(self, entities: Ints, amounts: Floats) -> list[Floats]:
         """What each action earns on average if ending on `entities` [Q, K] pays `amounts` [Q, K]."""
@@ -58,13 +62,14 @@ class Choices:
     def distribution(self) -> Floats:
         """[Q, entities]: `probability` for every entity."""
         (at_subjects, at_partners), entities = self.actions, self.traces.history.num_entities
-        anywhere = as_numpy(at_subjects.policy)[:, :1] / self.traces.jump_targets
+        anywhere = as_numpy(at_subjects.policy)[:, :1] / at_subjects.jump_targets[:, None].astype(np.float32)
         out = np.repeat(anywhere, entities, axis=1)
         at_subjects.spread(out)
         at_partners.spread(out)
         out[at_subjects.query, self.asked.subject] = anywhere[:, 0]
         out[at_partners.query, self.partners] += as_numpy(at_partners.policy)[:, 0]
-        out[:, self.traces.jump_targets :] = 0
+        for row in np.flatnonzero(at_subjects.jump_targets < entities).tolist():
+            out[row, at_subjects.jump_targets[row] :] = 0
         return out
 
 

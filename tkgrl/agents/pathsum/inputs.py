@@ -27,6 +27,7 @@ class Bags(NamedTuple):
     offsets: Ints
     relation: Ints
     weights: Floats
+    of_rows: Ints | None = None  # The bag of each row, where rows share them.
 
 
 class Inputs(NamedTuple):
@@ -105,5 +106,9 @@ def trace_rows(
 
 def relation_bags(traces: Traces, key: str, probes: Probes) -> Bags:
     """The relations of the facts that match each probe under `key`."""
+    of_rows = None
+    if key == "e":  # These bags are the largest, and a hub is a candidate of many queries.
+        probes, of_rows = traces.distinct(key, probes)
     parts = traces.split(key, "q", probes)
-    return Bags(parts.offsets, parts.value, bag_weights(parts.offsets, traces.read(parts, probes.before)))
+    weights = bag_weights(parts.offsets, traces.read(parts, probes.before))
+    return Bags(parts.offsets, parts.value, weights, of_rows)

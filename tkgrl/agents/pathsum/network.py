@@ -99,9 +99,10 @@ class Network(nn.Module):
         for bags, table, gate, weight in zip(
             inputs.bags, self.bag_relations, gates, self.from_bags, strict=True
         ):
-            hidden.addmm_(
-                modulate(bag_sums(table, *bags), gate, torch.zeros_like(gate), inputs.offsets), weight
-            )
+            sums = bag_sums(table, bags.offsets, bags.relation, bags.weights)
+            if bags.of_rows is not None:
+                sums = take(sums, bags.of_rows)
+            hidden.addmm_(modulate(sums, gate, torch.zeros_like(gate), inputs.offsets), weight)
 
 
 def portable_reader(has_attributes: bool) -> Reader:

@@ -1,17 +1,17 @@
 """How PathSum trains: from any pretrained start, the policy, then the review, then any merged walk."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from tkgrl._utils.arrays import Floats, Ints, distinct_queries
+from tkgrl._utils.arrays import Bools, Floats, Ints, distinct_queries
 from tkgrl._utils.distributed import process_group
 from tkgrl._utils.tensors import as_numpy, numbers
-from tkgrl._utils.workers import one_ahead
+from tkgrl._utils.workers import made_ahead
 from tkgrl.agents.base_config import critic_use, taught
 from tkgrl.agents.pathsum.choices import Choices, sampled_reward
 from tkgrl.agents.pathsum.config import PathSumConfig
@@ -20,7 +20,7 @@ from tkgrl.agents.pathsum.deep.walk import MergedWalk
 from tkgrl.agents.pathsum.inputs import Inputs
 from tkgrl.agents.pathsum.network import Network
 from tkgrl.agents.pathsum.policy import PathSumPolicy
-from tkgrl.agents.pathsum.review import Review, ReviewExamples, gather_examples
+from tkgrl.agents.pathsum.review import Review, ReviewExamples, Shortlist, gather_examples
 from tkgrl.agents.pathsum.start import start_weights
 from tkgrl.agents.pathsum.time_scales import TimedQueries, TimeScales
 from tkgrl.agents.pathsum.traces.reading import Traces
@@ -32,10 +32,17 @@ _STANDARDISING_QUERIES, _LEAD_QUERIES = 2048, 150_000
 _LEAD_QUERIES_BESIDE_STATISTICS = 50_000  # Those tell how far to trust a lead.
 _LEAST_BATCHES = 150  # In an epoch. Small data gets them from smaller batches.
 _REVIEW_WEIGHT_DECAY = 0.4
+_RUNS = 8
 _SAMPLED_FLOOR = 1e-3  # Under the log of a sampled probability, which is often 0.
 
-_Batch = TypeVar("_Batch")
-_Made = TypeVar("_Made")
+
+class _Batch(NamedTuple):
+    """All of a batch of the policy's that no weight goes into."""
+
+    facts: Ints
+    choices: Choices
+    inputs: Inputs
+    chances: list[Floats]  # That each action ends on the answer.
 
 
 @dataclass(frozen=True)
@@ -73,16 +80,16 @@ class PathSumTraining:
                 batch = taught(facts[process_group().shard(rows)].astype(np.int64), config, self.critic, rng)
                 yield batch, self._asked(queries_of(batch), rng)
 
-        def featured(batch: tuple[Ints, TimedQueries]) -> tuple[Ints, tuple[Choices, Inputs] | None]:
-            return batch[0], policy.features(self.traces, batch[1]) if len(batch[0]) else None
+        def featured(batch: tuple[Ints, TimedQueries]) -> _Batch | None:
+            batch_facts, asked = batch
+            if not len(batch_facts):
+                return None
+            choices, inputs = policy.features(self.traces, asked)
+            return _Batch(batch_facts, choices, inputs, choices.chances(batch_facts[:, OBJECT]))
 
         def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
-            for batch_facts, features in _made_for(policy.network, featured, drawn(rng)):
-                yield (
-                    self._policy_update(policy.weigh(*features), batch_facts, rng)
-                    if features
-                    else Update(None, 0)
-                )
+            for batch in made_ahead(featured, drawn(rng), _reading_threads(policy.network)):
+                yield Update(None, 0) if batch is None else self._policy_update(policy, batch, rng)
 
         optimisation = self._optimisation(policy.network, config.weight_decay)
         return Phase(
@@ -117,12 +124,20 @@ class PathSumTraining:
 
         def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
             [examples] = gathered
-            for rows in np.array_split(rng.permutation(examples.count), batches):
-                if not len(rows):
-                    yield Update(None, 0)
-                    continue
+
+            def read(rows: Ints) -> tuple[Inputs, Shortlist, Bools] | None:
                 shortlist, items = examples.shortlist.take(rows)
-                yield Update(review.loss(traces, shortlist, examples.is_answer[items]), len(rows))
+                return (
+                    (review.read(traces, shortlist), shortlist, examples.is_answer[items])
+                    if len(rows)
+                    else None
+                )
+
+            drawn = np.array_split(_shuffled_runs(examples.count, batches, rng), batches)
+            for batch in made_ahead(read, drawn, _reading_threads(review.network)):
+                yield (
+                    Update(None, 0) if batch is None else Update(review.loss(*batch), len(batch[0].relation))
+                )
 
         optimisation = self._optimisation(review.network, _REVIEW_WEIGHT_DECAY)
         return Phase("review", config.epochs, batches, run_epoch, optimisation, prepare, optional=True)
@@ -139,7 +154,8 @@ class PathSumTraining:
         phase = walk_phase(walk, self.config, self.traces.history, self.facts, by_routes)
         return replace(phase, optional=True)
 
-    def _policy_update(self, choices: Choices, facts: Ints, rng: np.random.Generator) -> Update:
+    def _policy_update(self, policy: PathSumPolicy, batch: _Batch, rng: np.random.Generator) -> Update:
+        facts, choices = batch.facts, policy.weigh(batch.choices, batch.inputs)
         config, answers, credit = self.config, facts[:, OBJECT], None
         if self.critic is not None and critic_use(config) == "reward":
             rows = self.critic.rows(facts)
@@ -148,7 +164,7 @@ class PathSumTraining:
                 entities, config.critic_weight * probabilities * (entities != answers[:, None])
             )
         if config.estimator == "exact":
-            reward = choices.probability(answers) + (choices.expected(credit) if credit else 0)
+            reward = choices.expected(batch.chances) + (choices.expected(credit) if credit else 0)
             floor = 0.0
         else:
             reward = sampled_reward(choices, answers, config.rollouts, rng, credit)
@@ -177,11 +193,19 @@ class PathSumTraining:
         )
 
 
-def _made_for(
-    network: Network, make: Callable[[_Batch], _Made], batches: Iterator[_Batch]
-) -> Iterator[_Made]:
-    """Features are made on the CPU. A network that is elsewhere leaves it free to make them a batch ahead."""
-    return map(make, batches) if network.relations.device.type == "cpu" else one_ahead(make, batches)
+def _reading_threads(network: Network) -> int:
+    """Features are made on the CPU. A network that is elsewhere leaves it free to make them ahead."""
+    return max(torch.get_num_threads(), 1 if network.relations.is_cpu else 2)
+
+
+def _shuffled_runs(count: int, batches: int, rng: np.random.Generator) -> Ints:
+    """The numbers below `count`, shuffled but for runs of neighbours, of which a batch gets `_RUNS`.
+
+    Examples are in time order, and those of one step share much of what has to be looked up.
+    """
+    length = max(count // (batches * _RUNS), 1)
+    runs = (np.arange(count) + rng.integers(length)) // length
+    return np.argsort(rng.permutation(count // length + 2)[runs], kind="stable")
 
 
 @torch.no_grad()

@@ -1,7 +1,6 @@
 """The review: a second network that shares out the probability of the policy's top answers again."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -9,76 +8,25 @@ import numpy as np
 import torch
 from torch import nn
 
-from tkgrl._kernels.nearness import Ties, measure_nearness
-from tkgrl._kernels.traces import LANES
-from tkgrl._utils.arrays import Bools, Floats, Ints, owners, ragged_rows, run_starts
+from tkgrl._kernels.shortlists import neutral_shifts, top_entities
+from tkgrl._utils.arrays import Bools, Floats, Ints, kept_items, owners, ragged_rows
 from tkgrl._utils.tensors import as_numpy, group_sums, like, take
+from tkgrl._utils.workers import made_ahead, threads_for
 from tkgrl.agents.pathsum.choices import Choices
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.inputs import Inputs, Reader
+from tkgrl.agents.pathsum.nearness import NUMBERS, nearness
 from tkgrl.agents.pathsum.network import Network
 from tkgrl.agents.pathsum.policy import PathSumPolicy
 from tkgrl.agents.pathsum.time_scales import TimedQueries
 from tkgrl.agents.pathsum.traces.reading import Traces
 
-NUMBERS = 5 * LANES
-
 _LOGIT_BOUND = 30.0
 _START = -4.0  # Of a logit, since few candidates are answers.
-_HALVINGS = 30
 _FADE = 0.05  # A candidate counts in full once its log-probability is this far above the first one left out.
 
 _CELLS = 8_000_000  # Queries times entities, in one chunk.
-_QUERIES, _STEPS = 1024, 32  # In one chunk. Queries share their work only within a step.
-
-
-def _ties(traces: Traces, key: str, entities: Ints, relations: Ints, before: Ints) -> tuple[Ties, Ints]:
-    """The objects of `key` for each distinct probe, and the list of each of `entities`."""
-    probes, lists = traces.distinct(key, traces.probes(entities, relations, entities, before))
-    objects = traces.split(key, "e", probes)
-    degree = traces.history.degree(objects.value, np.repeat(probes.before, np.diff(objects.offsets)))
-    damping = 1 / np.sqrt(degree.astype(np.float32))
-    return Ties(objects.offsets, objects.value, traces.read(objects, probes.before), damping), lists
-
-
-def nearness(choices: Choices, offsets: Ints, candidates: Ints) -> Floats:
-    """[candidates, NUMBERS]. How near each is to the subject, by ways of two and three hops.
-
-    A query weighs every entity x in eight ways, each summing to one:
-
-        0, 1, 2   its fast, medium and plain count of facts with the subject
-        3         the same for the relation asked
-        4         like 2, but sparing hubs more
-        5         how alike its partners and the subject's are
-        6, 7      how much it deals with the subject's recent partners, and with its past answers
-
-    A candidate's numbers are the means, under each of those, of five strengths of its own tie with x:
-    fast, medium, plain, as the object of the relation asked, and as the object of that relation's lead.
-    Ways of three hops start with one of the partners that the policy weighed.
-    """
-    traces = choices.traces
-    queries = choices.asked
-    owner = owners(offsets)
-    rows = np.concatenate([np.arange(len(queries.subject)), owner, owners(choices.offsets)])
-    entities = np.concatenate([queries.subject, candidates, choices.partners])
-    ties, lists = _ties(traces, "s", entities, queries.relation[rows], queries.before[rows])
-
-    # The subjects' answers; then who had each candidate as the object of the relation, and of its lead.
-    half = traces.history.num_relations
-    inverses = [(relation[owner] + half) % (2 * half) for relation in (queries.relation, choices.leads)]
-    answers, answer_lists = _ties(
-        traces,
-        "s q",
-        np.concatenate([queries.subject, candidates, candidates]),
-        np.concatenate([queries.relation, *inverses]),
-        np.concatenate([queries.before, queries.before[owner], queries.before[owner]]),
-    )
-    out = np.empty((len(owner), NUMBERS), dtype=np.float32)
-    weights, reached = np.zeros((2, traces.history.num_entities, LANES), dtype=np.float32)
-    measure_nearness(
-        ties, lists, answers, answer_lists, entities, offsets, choices.offsets, weights, reached, out
-    )
-    return out
+_QUERIES = 1024  # In one chunk.
 
 
 class Shortlist(NamedTuple):
@@ -97,21 +45,22 @@ class Shortlist(NamedTuple):
         That fades to nothing at the edge, so ties are left out and rounding cannot make a forecast jump.
         """
         traces, queries = choices.traces, choices.asked
-        top, entity = map(as_numpy, torch.from_numpy(shares).topk(min(size + 1, shares.shape[1]), dim=1))
-        logs = np.log(top)
-        fullness = np.minimum((logs - (logs[:, -1:] if top.shape[1] > size else -np.inf)) / _FADE, 1)
-        seen = traces.history.degree(entity.ravel(), np.repeat(queries.before, top.shape[1])) > 0
-        kept = (fullness > 0) & seen.reshape(top.shape)
-        offsets = np.append(0, kept.sum(axis=1).cumsum())
-        entity = entity[kept]
-        return cls(queries, offsets, entity, nearness(choices, offsets, entity), top[kept]), fullness[kept]
+        edges, offsets, entity = top_entities(shares, size)
+        owner = owners(offsets)
+        with np.errstate(divide="ignore"):
+            fullness = np.minimum((np.log(shares[owner, entity]) - np.log(edges)[owner]) / _FADE, 1)
+        kept = (fullness > 0) & (traces.history.degree(entity, queries.before[owner]) > 0)
+        offsets, entity, share, fullness = kept_items(
+            (offsets, entity, shares[owner, entity], fullness), kept
+        )
+        return cls(queries, offsets, entity, nearness(choices, offsets, entity), share), fullness
 
     def take(self, queries: Ints) -> tuple["Shortlist", Ints]:
         """Only `queries`, and the rows of their candidates."""
         offsets, rows = ragged_rows(self.offsets, queries)
         share = None if self.share is None else self.share[rows]
         return Shortlist(
-            self.asked.take(queries), offsets, self.entity[rows], self.nearness[rows], share
+            self.asked.take(queries), offsets, self.entity[rows], self.nearness.take(rows, axis=0), share
         ), rows
 
 
@@ -130,21 +79,22 @@ class Review(nn.Module):
 
     def read(self, traces: Traces, shortlist: Shortlist) -> Inputs:
         inputs = self.reader.read(traces, shortlist.asked, shortlist.offsets, shortlist.entity)
-        inputs.entity[:, -self.reader.extra :] = shortlist.nearness
+        # NumPy is slow to widen the half precision in which examples are kept.
+        inputs.entity[:, -self.reader.extra :] = torch.from_numpy(shortlist.nearness).float().numpy()
         return inputs
 
-    def forward(self, traces: Traces, shortlist: Shortlist) -> torch.Tensor:
+    def forward(self, inputs: Inputs) -> torch.Tensor:
         """For each candidate, the logit of its being one of the answers."""
-        logits = self.network(self.read(traces, shortlist))[1][:, 0] + _START
+        logits = self.network(inputs)[1][:, 0] + _START
         return logits.clamp(-_LOGIT_BOUND, _LOGIT_BOUND)
 
-    def loss(self, traces: Traces, shortlist: Shortlist, is_answer: Bools) -> torch.Tensor:
+    def loss(self, inputs: Inputs, shortlist: Shortlist, is_answer: Bools) -> torch.Tensor:
         """The loss of an independent yes or no for each candidate, given that a query has at least one yes.
 
         With low logits that is a softmax's. Unlike under a softmax, a query's answers do not compete.
         Under a bound, the loss of the bounded forecast itself is added.
         """
-        logits = self(traces, shortlist)
+        logits = self(inputs)
         answers = np.flatnonzero(is_answer)
         # Minus the log of the chance of no answer at all.
         none = group_sums(
@@ -155,19 +105,19 @@ class Review(nn.Module):
             return loss
         owner = owners(shortlist.offsets)
         before = like(logits, shortlist.share)
-        after = before * self._factors(logits, before, before, owner)
+        after = before * self._factors(logits, before, before, shortlist.offsets)
         return (
             loss
             - (take(after, answers) / take(group_sums(after, owner, len(none)), owner[answers])).log().mean()
         )
 
     def _factors(
-        self, logits: torch.Tensor, before: torch.Tensor, masses: torch.Tensor, owner: Ints
+        self, logits: torch.Tensor, before: torch.Tensor, masses: torch.Tensor, offsets: Ints
     ) -> torch.Tensor:
         """What scales each candidate: within the bound, and so that each query's sum of `masses` is kept."""
         limit = math.log(self._bound)
         wanted = self._share * (nn.functional.logsigmoid(logits) - before.log()) / limit
-        shift = _neutral_shifts(as_numpy(wanted), as_numpy(masses), owner, limit)
+        shift = neutral_shifts(offsets, as_numpy(wanted).astype(float), as_numpy(masses).astype(float), limit)
         return (limit * (wanted - like(wanted, shift)).tanh()).exp()
 
     def revise(self, choices: Choices, shares: Floats) -> None:
@@ -175,27 +125,16 @@ class Review(nn.Module):
         shortlist, fullness = Shortlist.of(choices, shares, self.candidates)
         owner = owners(shortlist.offsets)
         before = shares[owner, shortlist.entity].astype(float)
-        logits = self(choices.traces, shortlist).double().cpu()
+        logits = self(self.read(choices.traces, shortlist)).double().cpu()
         masses = before * fullness
         if self._bound:
             claims = masses * as_numpy(
-                self._factors(logits, torch.from_numpy(before), torch.from_numpy(masses), owner)
+                self._factors(logits, torch.from_numpy(before), torch.from_numpy(masses), shortlist.offsets)
             )
         else:
             claims = as_numpy(logits.sigmoid()) ** self._share * before ** (1 - self._share) * fullness
         taken = claims * np.bincount(owner, masses)[owner] / np.bincount(owner, claims)[owner]
         shares[owner, shortlist.entity] = before - masses + taken
-
-
-def _neutral_shifts(wanted: Floats, masses: Floats, owner: Ints, limit: float) -> Floats:
-    """For each candidate, the c under which exp(limit * tanh(wanted - c)) keeps the sum of `masses`."""
-    queries = int(owner.max(initial=-1)) + 1
-    shifts, step = np.zeros(queries), 2 * _LOGIT_BOUND / limit
-    for _ in range(_HALVINGS):
-        gains = masses * np.expm1(limit * np.tanh(wanted - shifts[owner]))
-        step /= 2
-        shifts += step * np.sign(np.bincount(owner, gains, queries))
-    return shifts[owner]
 
 
 @dataclass(frozen=True)
@@ -210,21 +149,12 @@ class ReviewExamples:
         return len(self.shortlist.offsets) - 1
 
 
-def _chunks(before: Ints, size: int) -> Iterator[Ints]:
-    """Rows in time order, at most `size` at a time and from at most `_STEPS` steps."""
-    order = np.argsort(before, kind="stable")
-    for rows in np.split(order, run_starts(before[order])[_STEPS::_STEPS]):
-        yield from np.array_split(rows, -(-len(rows) // size))
-
-
 def gather_examples(
     policy: PathSumPolicy, traces: Traces, queries: TimedQueries, steps: Ints, size: int
 ) -> ReviewExamples:
-    """The shortlists that hold both an answer and a rival, for the queries `queries` at `steps`."""
-    parts, labels, filled = [], [], 0
-    # Most of the memory. Joining its parts would double that, and rows that stay unused cost nothing.
-    nearness = np.empty((len(steps) * size, NUMBERS), dtype=np.float16)
-    for rows in _chunks(queries.before, min(max(_CELLS // traces.history.num_entities, 1), _QUERIES)):
+    """The shortlists that hold both an answer and a rival, for `queries` at `steps`, in time order."""
+
+    def examples_of(rows: Ints) -> ReviewExamples:
         choices = policy(traces, queries.take(rows))
         shortlist, _ = Shortlist.of(choices, choices.distribution(), size)
         owner = owners(shortlist.offsets)
@@ -235,15 +165,24 @@ def gather_examples(
         shortlist, kept = shortlist.take(
             np.flatnonzero((answers > 0) & (answers < np.diff(shortlist.offsets)))
         )
-        nearness[filled : filled + len(kept)] = shortlist.nearness
-        parts.append(shortlist._replace(nearness=nearness[:0]))
-        filled += len(kept)
-        labels.append(is_answer[kept])
+        return ReviewExamples(shortlist, is_answer[kept])
+
+    chunk = min(max(_CELLS // traces.history.num_entities, 1), _QUERIES)
+    chunks = np.array_split(np.argsort(queries.before, kind="stable"), math.ceil(len(steps) / chunk))
+    parts, labels, filled = [], [], 0
+    # Most of the memory. Joining its parts would double that, and rows that stay unused cost nothing.
+    numbers = torch.empty(len(steps) * size, NUMBERS, dtype=torch.float16, device="cpu")
+    for examples in made_ahead(examples_of, chunks, threads_for(policy.leads.device)):
+        shortlist = examples.shortlist
+        numbers[filled : filled + len(shortlist.entity)] = torch.from_numpy(shortlist.nearness)
+        parts.append(shortlist._replace(nearness=shortlist.nearness[:0].copy()))
+        filled += len(shortlist.entity)
+        labels.append(examples.is_answer)
     whole = Shortlist(
         TimedQueries(*np.concatenate([part.asked for part in parts], axis=1)),
         np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]).cumsum(),
         np.concatenate([part.entity for part in parts]),
-        nearness[:filled],
+        numbers[:filled].numpy(),
         np.concatenate([part.share for part in parts if part.share is not None]),
     )
     return ReviewExamples(whole, np.concatenate(labels))

@@ -18,9 +18,10 @@ import torch
 from torch import nn
 
 from tkgrl._kernels.routes import LIFT_KINDS, LIFTS, SUMMARIES, write_lifts
-from tkgrl._kernels.traces import LANES, LAST_GAP, PLAIN, RECENCY
+from tkgrl._kernels.traces import LANES, LAST_GAP, PLAIN, RECENCY, hash_table, look_up
 from tkgrl._utils.arrays import Floats, Ints, owners
 from tkgrl._utils.tensors import as_numpy, group_sums
+from tkgrl._utils.workers import made_ahead
 from tkgrl.agents.pathsum.inputs import ENTITY_KEYS, Bags
 from tkgrl.agents.pathsum.time_scales import TimedQueries
 from tkgrl.data.columns import RELATION, STEP
@@ -108,15 +109,18 @@ class Lifts(CountTable):
 
     def find(self, periods: Ints, q: Ints, r: Ints) -> tuple[Ints, Floats]:
         """After so many `periods`, each pair's row in a table of the logs of its lifts, then the lifts."""
-        codes, lifts = self.estimates
+        slots, pairs, lifts = self.estimates
         sought = q * _MARKS + r
-        rows = np.searchsorted(codes[:-1], sought)
-        rows = np.where(codes[rows] == sought, rows, np.minimum(len(codes) + r, lifts.shape[1] - 1))
+        rows = look_up(slots, sought.ravel()).reshape(sought.shape) - 1
+        rows = np.where(rows >= 0, rows, np.minimum(pairs + r, lifts.shape[1] - 1))
         return rows + np.minimum(periods, len(lifts) - 1) * lifts.shape[1], lifts.reshape(-1, 2 * LIFTS)
 
     @cached_property
-    def estimates(self) -> tuple[Ints, Floats]:
-        """The sorted pairs that were met, and [periods, those and then each r for any other q, 2 * LIFTS]."""
+    def estimates(self) -> tuple[Ints, int, Floats]:
+        """A hash table that numbers the pairs that were met, from 1; how many they are; and the lifts.
+
+        Those are [periods, the pairs and then each r for any other q, 2 * LIFTS].
+        """
         period, q, r = as_numpy(self.pairs).T
         codes, rows = np.unique(np.append(q * _MARKS + r, 0), return_inverse=True)  # Never none.
         pairs = np.divmod(codes, _MARKS)
@@ -128,7 +132,7 @@ class Lifts(CountTable):
             counts[rows[:-1][added]] += as_numpy(self.counts)[added]
             after[:, :LIFTS] = logs = _log_lifts(*pairs, counts)
             after[:, LIFTS:] = np.exp(logs)
-        return codes, lifts
+        return hash_table(codes, np.arange(1, len(codes) + 1)), len(codes), lifts
 
 
 def sums(codes: Ints, rows: Floats) -> tuple[Ints, Floats]:
@@ -183,8 +187,10 @@ class Statistics(CountTable):
         for period, period_facts in enumerate(_periods(facts)):
             rows = np.linspace(0, len(period_facts) - 1, min(len(period_facts), most)).astype(np.int64)
             sample, shares = period_facts[rows].astype(np.int64), []
-            for batch in np.array_split(sample, -(-len(sample) // _BATCH)):
-                self._count(period, batch[:, RELATION], replayed := replay(batch))
+            batches = np.array_split(sample, -(-len(sample) // _BATCH))
+            threads = torch.get_num_threads() if len(batches) > 1 else 1
+            for replayed, batch in zip(made_ahead(replay, batches, threads), batches, strict=True):
+                self._count(period, batch[:, RELATION], replayed)
                 shares.append(replayed.shares)
             relations, totals = sums(sample[:, RELATION], np.concatenate(shares))
             parts["ends"].append(period_facts[-1:, STEP].astype(np.int64) + 1)

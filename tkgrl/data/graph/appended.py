@@ -188,6 +188,10 @@ class AppendedHistory(History):
             scans.add_object_counts(edges, starts, ends, float(decay), counts, latest)
         return counts
 
+    def _add_object_counts(self, relations: Ints, since: Ints, before: Ints, counts: Floats) -> None:
+        for part in (self._tail, self._base):
+            part._add_object_counts(relations, since, before, counts)
+
     def _without_repeats(self, edges: Windows, spare: Ints, repeats: Bools, sizes: Ints) -> Windows:
         """`edges`, where the rows that may have `repeats` keep the first of each, and so many in all."""
         rows = owners(edges.offsets)

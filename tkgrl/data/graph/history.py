@@ -149,6 +149,18 @@ class History:
         starts, ends, _ = self._ranges(self._index.by_subject, entities, before)
         return ends - starts
 
+    def degrees_before(self, entities: Ints, steps: Ints) -> Ints:
+        """[steps, entities]: the `degree` of the distinct `entities` before each of the rising `steps`."""
+        degrees = np.zeros((len(steps), len(entities)), dtype=np.int32)
+        degrees[0] = self.degree(entities, steps[0])
+        if len(steps) > 1:
+            later = self.latest_edges(entities, steps[-1], 2 * limits.ROWS, max_gap=steps[-1] - steps[0])
+            seen_from = np.searchsorted(steps, steps[-1] - later.gap, side="right")
+            np.add.at(degrees, (seen_from, owners(later.offsets)), 1)
+        for row in range(1, len(steps)):  # NumPy's `cumsum` is slow down the columns.
+            degrees[row] += degrees[row - 1]
+        return degrees
+
     def edges_into(self, entity: int) -> tuple[Ints, Ints]:
         """The facts and inverses [n, 4] whose object is `entity`, latest first, and the rows of each."""
         edges = self._index.by_subject
@@ -312,6 +324,22 @@ class History:
         counts = self._background_counts(relations)
         scans.add_object_counts(edges, starts, ends, float(decay), counts)
         return counts
+
+    def object_counts_before(self, relations: Ints, steps: Ints) -> Floats:
+        """`object_counts` as each row's one of `steps` sees them. Rows are sorted by relation and step."""
+        counts, firsts = np.zeros((len(relations), self.num_entities)), run_starts(relations)
+        since = np.roll(steps, 1)  # Each row adds the facts that came after the row before it.
+        since[firsts] = 0
+        self._add_object_counts(relations, since, steps, counts)
+        counts[firsts] += self._background_counts(relations[firsts])
+        for row in np.flatnonzero(relations[1:] == relations[:-1]).tolist():
+            counts[row + 1] += counts[row]
+        return counts
+
+    def _add_object_counts(self, relations: Ints, since: Ints, before: Ints, counts: Floats) -> None:
+        edges = self._index.by_relation
+        starts, ends = (self._ranges(edges, relations, bound)[0] for bound in (before, since))
+        scans.add_object_counts(edges, starts, ends, 0.0, counts)
 
     def _background_counts(self, relations: Ints) -> Floats:
         if self.background is None:

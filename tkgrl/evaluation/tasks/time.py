@@ -15,9 +15,10 @@ from tkgrl._utils.errors import UserError
 from tkgrl.data.columns import STEP, TRIPLE, by_step
 from tkgrl.data.graph.history import History
 from tkgrl.data.graph.splits import without_strays
+from tkgrl.evaluation.batches import scored_batches
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.metrics import rank_metrics, split_metrics
-from tkgrl.evaluation.ranks import Ranks, scored_batches
+from tkgrl.evaluation.ranks import Ranks
 from tkgrl.evaluation.tasks.base import Task
 from tkgrl.interfaces.abilities import GivesTimes, Hazard
 from tkgrl.interfaces.forecaster import Forecaster, locked

@@ -15,7 +15,7 @@ from functools import cache
 
 import numpy as np
 
-from tkgrl._kernels.traces import FIELDS
+from tkgrl._kernels.traces import FIELDS, fill_fields
 from tkgrl._utils.arrays import Ints
 from tkgrl.data.attributes import Attributes
 
@@ -63,11 +63,8 @@ def fact_codes(facts: Ints, places: Ints, attributes: Attributes, num_relations:
 def field_values(s: Ints, q: Ints, e: Ints, attributes: Attributes, num_relations: int) -> Ints:
     """[rows, FIELDS], for probes and facts alike."""
     values = np.empty((len(s), len(FIELDS)), dtype=np.int32)
-    values[:, 0], values[:, 1], values[:, 2] = s, q, e
-    values[:, 3], values[:, 4] = attributes.group[s], attributes.group[e]
-    values[:, 5], values[:, 6] = attributes.role[s], attributes.role[e]
-    values[:, 7] = values[:, 3] == values[:, 4]
-    values[:, 8] = np.where(q < num_relations, q + num_relations, q - num_relations)
+    triples = np.array([s, q, e], dtype=np.int64)  # Of one type, so that the kernel is compiled once.
+    fill_fields(*triples, attributes.group, attributes.role, num_relations, values)
     return values
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from tkgrl._kernels.renumbering import distinct_codes
 from tkgrl._kernels.traces import (
     COUNTS,
     FIELDS,
@@ -35,7 +36,7 @@ class Probes(NamedTuple):
     before: Ints
 
     def take(self, rows: Ints) -> "Probes":
-        return Probes(self.values[rows], self.before[rows])
+        return Probes(self.values.take(rows, axis=0), self.before[rows])
 
     def field(self, name: str) -> Ints:
         return self.values[:, FIELDS.index(name)]
@@ -62,7 +63,7 @@ class Traces:
     def __init__(self, history: History, scheme: Scheme, tables: Tables | None = None) -> None:
         self.history, self.scheme, index = history, scheme, history._index
         self._tables = tables or index.derived(scheme, lambda: Tables(index, scheme))
-        self.jump_targets = history.num_entities  # A jump to any entity ends on one of the first so many.
+        self.rates = self._tables.rates[0]  # [LANES]: of each count's decay, by the step.
 
     def kept(self, key: Hashable, build: Callable[[], _Kept]) -> _Kept:
         """What `build` makes, once for all views of these facts. `key` must say which of them it read."""
@@ -109,26 +110,28 @@ class Traces:
         offsets = np.append(0, sizes.cumsum())
         positions = np.arange(offsets[-1]) + np.repeat(last + 1 - offsets[1:], sizes)
         entries = members.entries[positions]
-        locate_in(self._tables.table(finer).step, np.repeat(self._bound(probes), sizes), entries)
+        locate_in(
+            self._tables.table(finer).step, np.repeat(probes.before, sizes), self.history.cutoff, entries
+        )
         return FactsByField(offsets, members.value[positions], Found(finer, entries))
 
+    def codes(self, key: str, probes: Probes) -> Ints:
+        """A number for each probe, which is the same for those that `key` cannot tell apart."""
+        places, codes = self._tables.places(key), np.zeros(len(probes.before), dtype=np.int64)
+        for field in np.flatnonzero(places).tolist():
+            codes += probes.values[:, field].astype(np.int64) * places[field]
+        return codes
+
     def distinct(self, key: str, probes: Probes) -> tuple[Probes, Ints]:
-        """One probe for each set that `key` cannot tell apart, and the set of each of `probes`."""
-        codes = probes.values @ self._tables.places(key)
-        codes, sets = np.unique(codes, return_inverse=True)
-        if (probes.before != probes.before[:1]).any():
-            codes, sets = np.unique(probes.before * len(codes) + sets, return_inverse=True)
-        examples = np.empty(len(codes), dtype=np.int64)
-        examples[sets] = np.arange(len(sets))
-        return probes.take(examples), sets
+        """One probe for each set that has the same facts under `key`, and the set of each of `probes`."""
+        firsts, alike = distinct_codes(self.codes(key, probes))
+        firsts, sets = distinct_codes(probes.before * len(firsts) + alike)
+        return probes.take(firsts), sets
 
     def _locate(self, slots: Ints, steps: Ints, key: str, probes: Probes) -> Ints:
         entries = np.empty(len(probes.before), dtype=np.int64)
-        locate(slots, steps, self._tables.places(key), probes.values, self._bound(probes), entries)
+        locate(slots, steps, self._tables.places(key), *probes, self.history.cutoff, entries)
         return entries
-
-    def _bound(self, probes: Probes) -> Ints:
-        return np.minimum(probes.before, self.history.cutoff)
 
 
 def refined(key: str, field: str) -> str:

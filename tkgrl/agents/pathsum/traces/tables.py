@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tkgrl._kernels.traces import COUNTS, FIELDS, LANES, Table, accumulate, fill_slots, locate
+from tkgrl._kernels.traces import COUNTS, FIELDS, LANES, Table, accumulate, hash_table, locate, searchable
+from tkgrl._utils import limits
 from tkgrl._utils.arrays import Bools, Ints, run_starts, sorting_order
 from tkgrl._utils.locks import Lock
 from tkgrl._utils.sharing import shared
@@ -53,13 +54,6 @@ def _ranges(sorted_codes: Ints) -> tuple[Ints, Ints]:
     """Each distinct code, and its packed range, counted from 1."""
     starts = run_starts(sorted_codes)
     return sorted_codes[starts], starts + 1 << 32 | np.diff(starts, append=len(sorted_codes))
-
-
-def _slots(codes: Ints, ranges: Ints) -> Ints:
-    slots = np.zeros((1 << (2 * len(codes)).bit_length(), 2), dtype=np.int64)
-    slots[:, 0] = -1
-    fill_slots(codes, ranges, slots)
-    return slots
 
 
 def _tally(codes: Ints, steps: Ints) -> tuple[Ints, Ints, Ints]:
@@ -161,7 +155,7 @@ class Tables:
             distinct = np.append(distinct, twins[is_unshared := twins != distinct])
             ranges = np.append(ranges, ranges[is_unshared])
         table = Table(
-            _slots(distinct, ranges), np.insert(steps, 0, -1), np.zeros((len(steps) + 1, LANES), np.float32)
+            hash_table(distinct, ranges), searchable(steps), np.zeros((len(steps) + 1, LANES), np.float32)
         )
         accumulate(codes, steps, facts, self.rates[0], table.state[1:])
         return table
@@ -176,8 +170,8 @@ class Tables:
         rank = (np.arange(2, len(codes) + 2) - np.repeat(key_ranges >> 32, key_ranges & 0xFFFFFFFF)).astype(
             np.int32
         )
-        columns = (steps[order], rank, ranges[order], value[order])
-        return Members(_slots(distinct, key_ranges), *(np.insert(column, 0, 0) for column in columns))
+        columns = (np.insert(column, 0, 0) for column in (rank, ranges[order], value[order]))
+        return Members(hash_table(distinct, key_ranges), searchable(steps[order]), *columns)
 
     def _decoded(self, key: str, codes: Ints) -> Ints:
         """[codes, FIELDS]: a probe that has each of `codes` under `key`."""
@@ -215,5 +209,5 @@ class Tables:
         """The step of each probe's pair's latest fact that is earlier than `before`, or -1."""
         table = self.table("s e")
         entries = np.empty(len(before), dtype=np.int64)
-        locate(table.slots, table.step, self.places("s e"), values, before, entries)
+        locate(table.slots, table.step, self.places("s e"), values, before, limits.STEPS, entries)
         return table.step[entries]
