@@ -24,10 +24,10 @@ _FOOTBALL = "home_team,tournament,away_team,date"
 _IN_SECONDS = ("enron", "copenhagen-messages")
 
 
-def tables(names: Sequence[str] = ()) -> Iterator[tuple[str, tkgrl.Untrained]]:
-    """Those with these `names`, or else all."""
+def sources() -> dict[str, tuple[str | Path, dict[str, Any]]]:
+    """Each table's place, and how to read it."""
     root = Path(os.environ["TKGRL_DATA"])
-    sources: dict[str, tuple[str | Path, dict[str, Any]]] = {
+    found: dict[str, tuple[str | Path, dict[str, Any]]] = {
         "icews14": ("icews14", {}),
         "football": (root / "events/football-results.csv", {"columns": _FOOTBALL}),
         "ucdp": (root / "events/ucdp-ged.csv.gz", _UCDP),
@@ -35,9 +35,14 @@ def tables(names: Sequence[str] = ()) -> Iterator[tuple[str, tkgrl.Untrained]]:
     files = [*root.glob("open/*.csv.gz"), *root.glob("unlicensed/*.csv.gz")]
     for file in sorted(files, key=lambda file: file.name):
         name = file.name.partition(".")[0]
-        sources[name] = file, {"date_format": "%s"} if name in _IN_SECONDS else {}
-    for name in names or sources:
-        source, options = sources[name]
+        found[name] = file, {"date_format": "%s"} if name in _IN_SECONDS else {}
+    return found
+
+
+def tables(names: Sequence[str] = ()) -> Iterator[tuple[str, tkgrl.Untrained]]:
+    """Those with these `names`, or else all."""
+    for name in names or sources():
+        source, options = sources()[name]
         yield name, tkgrl.without_training(source, **options)
 
 

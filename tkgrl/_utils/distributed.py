@@ -1,12 +1,12 @@
 """Sharing one run among the processes that `torchrun` starts. Without it, the group has one process."""
 
 import os
+import secrets
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import mkdtemp
 from typing import TypeVar
 
 import numpy as np
@@ -16,9 +16,9 @@ import torch.distributed as dist
 from tkgrl._utils.arrays import Ints
 from tkgrl._utils.devices import cuda_fault
 from tkgrl._utils.errors import UserError
-from tkgrl._utils.sharing import sharing
 
 _Value = TypeVar("_Value")
+_SECONDS_BETWEEN_POSTS = 0.02
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class ProcessGroup:
 
     @property
     def is_main(self) -> bool:
-        """Whether this is rank 0, the one process that writes the run folder and prints."""
+        """Whether this is rank 0, the one process that prints and calls callbacks."""
         return self.rank == 0
 
     def shard(self, rows: Ints) -> Ints:
@@ -48,18 +48,23 @@ class ProcessGroup:
         for tensor in module.state_dict().values() if self.size > 1 else ():
             dist.broadcast(tensor, 0)
 
-    def broadcast(self, value: _Value) -> _Value:
-        """The main process's `value`, in every process."""
+    def broadcast(self, value: _Value, source: int = 0) -> _Value:
+        """The `value` of the process `source`, in every process."""
         box = [value]
         if self.size > 1:
-            dist.broadcast_object_list(box, 0)
+            dist.broadcast_object_list(box, source)
         return box[0]
 
-    def check_same(self, what: str, value: object) -> None:
-        """Refuse in every process, unless all have the same `value`. Each machine reads its own files."""
+    def gathered(self, value: _Value) -> list[_Value]:
+        """Each process's `value`, in every process."""
         values = [value] * self.size
         if self.size > 1:
             dist.all_gather_object(values, value)
+        return values
+
+    def check_same(self, what: str, value: object) -> None:
+        """Refuse in every process, unless all have the same `value`. Each machine reads its own files."""
+        values = self.gathered(value)
         if others := [rank for rank, theirs in enumerate(values) if theirs != values[0]]:
             raise UserError(
                 f"Processes 0 and {others[0]} differ in their {what}. "
@@ -117,13 +122,29 @@ def _take_card() -> str:
     return str(torch.cuda.get_device_properties(number).uuid) if usable else ""
 
 
-def _sharing_on_this_machine(store: "dist.Store") -> AbstractContextManager[None]:
-    if (processes := processes_on_this_machine()) == 1:
-        return nullcontext()
-    key = f"folder-{os.environ['GROUP_RANK']}"
-    if os.environ["LOCAL_RANK"] == "0":
-        store.set(key, mkdtemp(prefix="tkgrl-"))
-    return sharing(Path(store.get(key).decode()), processes)
+def store_of_this_try(store: "dist.Store", rank: int, size: int) -> "dist.Store":
+    """A part of `store` that only the processes of this try use.
+
+    The store outlives a restart, and would hand out the addresses of dead workers. The count of restarts is
+    no name for a try, since each launcher has its own. So rank 0 draws a name, and posts it for whoever
+    last signed for each rank, until all have answered. A dead worker answers no post.
+    """
+    own = secrets.token_hex(8)
+    if rank:
+        store.set(f"signature-{rank}", own)
+        part = dist.PrefixStore(store.get(f"name-for-{own}").decode(), store)
+        part.set(f"answer-{rank}", "")
+        return part
+    part, deadline = dist.PrefixStore(own, store), time.monotonic() + store.timeout.total_seconds()
+    while missing := [other for other in range(1, size) if not part.check([f"answer-{other}"])]:
+        if time.monotonic() > deadline:
+            raise UserError(
+                f"Process {missing[0]} has not joined. Check that every machine runs the command."
+            )
+        for other in missing:
+            store.set(f"name-for-{store.get(f'signature-{other}').decode()}", own)
+        time.sleep(_SECONDS_BETWEEN_POSTS)
+    return part
 
 
 @contextmanager
@@ -139,15 +160,13 @@ def joined() -> Iterator[ProcessGroup]:
     if not dist.is_available():
         raise UserError("This build of torch cannot share a run among processes. Start the command alone.")
     store, rank, size = next(dist.rendezvous("env://"))
-    # The store outlives a restart, and would hand out the addresses of dead workers.
-    store = dist.PrefixStore(f"try-{restarts()}", store)
+    store = store_of_this_try(store, rank, size)
     store.set(f"card-{rank}", _take_card())
     cards = [store.get(f"card-{other}").decode() for other in range(size)]
     dist.init_process_group(backend_for(cards), store=store, rank=rank, world_size=size)
     token = _CURRENT.set(ProcessGroup(rank, size))
     try:
-        with _sharing_on_this_machine(store):
-            yield process_group()
+        yield process_group()
     finally:
         _CURRENT.reset(token)
         dist.destroy_process_group()

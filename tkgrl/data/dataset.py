@@ -86,7 +86,7 @@ def among(facts: Ints, others: Ints) -> Bools:
 
 def digest(facts: Ints) -> str:
     """A short checksum of facts that is the same on every machine."""
-    return hashlib.sha256(np.ascontiguousarray(facts, dtype="<i8").tobytes()).hexdigest()[:16]
+    return hashlib.sha256(np.ascontiguousarray(facts, dtype="<i8").ravel().data).hexdigest()[:16]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

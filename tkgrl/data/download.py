@@ -1,21 +1,16 @@
 """Fetching a published benchmark into the user's cache."""
 
 import hashlib
-import os
 import sys
 from pathlib import Path
 
 import pooch
 
+from tkgrl._utils.cache import cache_folder
 from tkgrl._utils.errors import UserError
 from tkgrl.data.catalog import Benchmark
 
 _TIMEOUT_SECONDS = 30
-
-
-def cache_folder() -> Path:
-    """Where downloads are kept: `$TKGRL_CACHE`, or the system's cache folder for this user."""
-    return Path(os.environ.get("TKGRL_CACHE") or pooch.os_cache("tkgrl")).expanduser()
 
 
 def _intact(path: Path, checksum: str) -> bool:

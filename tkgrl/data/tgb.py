@@ -13,6 +13,7 @@ import numpy as np
 
 from tkgrl._utils import limits
 from tkgrl._utils.arrays import Ints
+from tkgrl._utils.cache import cache_folder
 from tkgrl._utils.errors import UserError, extra
 from tkgrl.data.columns import ENDS, RELATION, STEP
 from tkgrl.data.dataset import Dataset
@@ -116,8 +117,6 @@ class TGBSource:
 
 
 def _folder(name: str) -> Path:
-    from tkgrl.data.download import cache_folder
-
     roots = [Path(root).expanduser() for root in [os.environ.get("TKGRL_DATA")] if root] + [cache_folder()]
     for folder in (root / spelling for root in roots for spelling in (name, name.replace("-", "_"))):
         if (folder / f"{name}_edgelist.csv").is_file():

@@ -73,7 +73,7 @@ class KnownFacts:
     def _history(self) -> History:
         data, sizes = self._dataset, (self._dataset.num_entities, self._dataset.num_relations)
         if self._earlier is None:
-            return view_of(data, data.train if data.static else self._facts)
+            return view_of(data, data.train if data.static else self._facts, lasting=True)
         earlier, since = self._earlier
         history = continued(earlier(), since, facts_from(data, since), *sizes)
         self._earlier = None

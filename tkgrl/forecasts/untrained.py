@@ -1,5 +1,6 @@
 """Forecasts from a table alone, by the pretrained PathSum, adapted to the facts before each question."""
 
+import hashlib
 import math
 import os
 import warnings
@@ -11,11 +12,13 @@ import numpy as np
 import torch
 
 from tkgrl._utils.arrays import Floats, Ints
+from tkgrl._utils.cache import cached, cached_json
 from tkgrl._utils.devices import Device, choose_device
 from tkgrl._utils.errors import DataWarning, UserError
 from tkgrl._utils.files import checked_path
 from tkgrl._utils.locks import Lock
 from tkgrl._utils.progress import showing
+from tkgrl._utils.tensors import as_numpy
 from tkgrl.agents.pathsum.agent import PathSum
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.start import start_weights
@@ -68,8 +71,7 @@ class Adapted(Renumbered):
         )
         model = pretrained(data)
         super().__init__(data, {0: model})
-        # Time scales and leads are not taken from the facts of the backtest.
-        model.adapt(self._known.history, data.train)
+        self._cached_as = _adapt(model, self._known.history, data)
         self._backtest: dict[str, Any] | None = None
         self._backtesting = Lock()
 
@@ -83,19 +85,47 @@ class Adapted(Renumbered):
     def backtest(self) -> dict[str, Any] | None:
         """On the latest facts that it was adapted to, beside the baselines. None with too few steps."""
         first = self.without_events
-        data, history = first.dataset, first._known.history
         with first._backtesting:
-            if first._backtest is None and len(data.test):
-                tester = LatestEvaluator(data, "test", _BACKTEST_FACTS, history)
-                validator = LatestEvaluator(data, "valid", _TUNING_FACTS, history)
-                ranks = tester.ranks(first._model_at(0).log_probabilities)
-                first._backtest = {
-                    "agent": self.agent,
-                    "test": split_metrics(ranks, data),
-                    "baselines": baseline_metrics(ranks, tester, validator),
-                    "new_answers": new_answers(tester),
-                }
+            if first._backtest is None and len(first.dataset.test):
+                first._backtest = cached_json(
+                    first._cached_as and f"{first._cached_as} backtest", first._tested
+                )
         return first._backtest
+
+    def _tested(self) -> dict[str, Any]:
+        data, history = self.dataset, self._known.history
+        tester = LatestEvaluator(data, "test", _BACKTEST_FACTS, history)
+        validator = LatestEvaluator(data, "valid", _TUNING_FACTS, history)
+        ranks = tester.ranks(self._model_at(0).log_probabilities)
+        return {
+            "agent": self.agent,
+            "test": split_metrics(ranks, data),
+            "baselines": baseline_metrics(ranks, tester, validator),
+            "new_answers": new_answers(tester),
+        }
+
+
+def _adapt(model: PathSum, history: History, data: Dataset) -> str | None:
+    """Suit a pretrained `model` to `data`, and return the name under which the cache has that, if any."""
+    model.policy.add_correction()
+
+    def state() -> list[np.ndarray]:
+        return [as_numpy(tensor) for tensor in model.state_dict().values()]
+
+    def adapted() -> list[np.ndarray]:
+        # Time scales, leads and the correction are not taken from the facts of the backtest.
+        model.adapt(history, data.train)
+        model.correct(history, np.concatenate([data.train, data.valid]))
+        return state()
+
+    name = history._index.name
+    if name is not None:
+        weights = hashlib.sha256(b"".join(array.tobytes() for array in state())).hexdigest()
+        name = f"{data.fingerprint} {data.undirected} adapted from {weights} on {model.device.type}"
+    model.load_state_dict(
+        dict(zip(model.state_dict(), map(torch.from_numpy, cached(name, adapted)), strict=True))
+    )
+    return name
 
 
 class LatestEvaluator(Evaluator):
@@ -149,7 +179,7 @@ class Untrained(AsOf):
             if self is not self.without_events:
                 return with_names(self.without_events.model, self._model_at(0).names)
             model = self._pretrained(self.dataset)
-            model.adapt(self._known.history, self.dataset.train)
+            _adapt(model, self._known.history, self.dataset)
             return model
 
         return cast(PathSum, self._known.once("model", adapt))
@@ -195,18 +225,18 @@ class Untrained(AsOf):
         if candidates is not None:
             narrow_to_candidates(evaluator, candidates)
         details = Details.of(evaluator, by, per_query, misses)
-        last = int(evaluator.asked[:, STEP].max())
-        model = AsForecast(
-            cast(PathSum, table._model_at(0)), table._adaptation_steps, last, table._in_ids_as_of
-        )
         with showing(progress):
-            metrics = details.measure(model)
+            metrics = details.measure(table._as_forecaster(int(evaluator.asked[:, STEP].max())))
         cautions = [UNTRAINED, *table.dataset.cautions]
         return {split: metrics, "agent": self.agent, "protocol": evaluator.describe(), "cautions": cautions}
 
-    def _in_ids_as_of(self, step: int, queries: Ints) -> tuple[Adapted, Ints]:
-        """What answers at `step`, and `queries` in its ids."""
-        return self._as_of(step).in_own_ids(self.dataset, queries)
+    def _as_forecaster(self, last_step: int) -> AsForecast:
+        """Its forecasts up to `last_step`, in a form that an evaluator can rank."""
+
+        def in_ids_as_of(step: int, queries: Ints) -> tuple[Adapted, Ints]:
+            return self._as_of(step).in_own_ids(self.dataset, queries)
+
+        return AsForecast(cast(PathSum, self._model_at(0)), self._adaptation_steps, last_step, in_ids_as_of)
 
     @property
     def _standing(self) -> tuple[str, ...]:
@@ -313,7 +343,7 @@ def without_training(
     device: Device = "auto",
     **options: Any,
 ) -> Untrained:
-    """Forecast from a table at once, with PathSum's pretrained weights. Nothing is written.
+    """Forecast from a table at once, with PathSum's pretrained weights. No run is written.
 
     Args:
         table: Whatever `load_dataset` takes.

@@ -324,7 +324,7 @@ class Refitter(Trainer):
 
     def _training_view(self, dataset: Dataset) -> dict[str, Any]:
         facts = dataset.facts
-        return {"facts": asked_among(dataset, facts), "history": view_of(dataset, facts)}
+        return {"facts": asked_among(dataset, facts), "history": view_of(dataset, facts, lasting=True)}
 
     def _goes_on(self, phase: Phase) -> bool:
         return not (phase.chooses or self._at.stopped) and self._at.epoch < self._kept_epochs[self._at.phase]

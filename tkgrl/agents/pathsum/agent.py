@@ -37,6 +37,7 @@ from tkgrl.interfaces.searching import SearchLimits
 from tkgrl.interfaces.spanning import across_steps
 from tkgrl.interfaces.training import Context, Phase
 
+_FEWEST_CORRECTING, _CORRECTING_FACTS = 200, 1_500
 _FEWEST_A_THREAD = 32  # Queries.
 _ADAPTING_FACTS, _ADAPTING_REPLAYS = 10_000, 6_000  # Fewer than in training, since someone is waiting.
 
@@ -117,6 +118,18 @@ class PathSum(Forecaster):
             traces, self.time_scales.asked(history, queries_of(directed)), directed[:, OBJECT]
         )
         self.policy.gather(traces, self.time_scales, self._directed(history.facts()), _ADAPTING_REPLAYS)
+
+    def correct(self, history: History, facts: Ints) -> None:
+        """Once it is adapted, correct the pretrained policy by how it would have done on `facts`.
+
+        They are sampled from the later half. A shorter stretch can be all one burst, which misleads.
+        """
+        if len(facts) >= _FEWEST_CORRECTING:
+            later = facts[len(facts) // 2 :]
+            rows = np.linspace(0, len(later) - 1, min(len(later), _CORRECTING_FACTS)).astype(np.int64)
+            directed = with_inverses(later[rows], self.num_relations)
+            asked = self.time_scales.asked(history, queries_of(directed))
+            self.policy.fit_correction(self._traces(history), asked, directed[:, OBJECT])
 
     def choices(self, history: History, queries: Ints) -> Choices:
         """The policy's first actions for `queries` [Q, 3], which may be of any steps."""

@@ -59,6 +59,12 @@ class Choices:
             at_partners.sum(dim=1), self.actions[1].query, len(at_subjects)
         )
 
+    def share_out(self, weights: Sequence[torch.Tensor]) -> None:
+        """Give each action of each table a probability in proportion to its one of `weights`."""
+        share = 1 / self.totals(*weights)[:, None]
+        for part, weight in zip(self.actions, weights, strict=True):
+            part.policy = weight * take(share, part.query)
+
     def distribution(self) -> Floats:
         """[Q, entities]: `probability` for every entity."""
         (at_subjects, at_partners), entities = self.actions, self.traces.history.num_entities
@@ -104,9 +110,7 @@ def weighed(choices: Choices, logits: Sequence[torch.Tensor], goes_on: bool = Tr
         table.clamp(-_LOGIT_BOUND, _LOGIT_BOUND).exp() * like(table, mask)
         for mask, table in zip(is_open, logits, strict=True)
     ]
-    share = 1 / choices.totals(*weights)[:, None]
-    for part, weight in zip(choices.actions, weights, strict=True):
-        part.policy = weight * take(share, part.query)
+    choices.share_out(weights)
     return choices
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from tkgrl._utils.tensors import as_numpy, group_sums, to_device
 from tkgrl.agents.pathsum.actions import LEAD_ROUTES, PARTNER_ROUTES, SUBJECT_ROUTES
 from tkgrl.agents.pathsum.choices import Choices, open_choices, weighed
 from tkgrl.agents.pathsum.config import PathSumConfig
+from tkgrl.agents.pathsum.correction import Correction
 from tkgrl.agents.pathsum.inputs import Inputs, Reader, relation_bags, trace_rows
 from tkgrl.agents.pathsum.network import (
     ACTIONS,
@@ -57,6 +58,7 @@ class PathSumPolicy(nn.Module):
         is_portable = isinstance(network, PortableNetwork)
         self.reader = portable_reader(has_attributes) if is_portable else _plain_reader(has_attributes)
         self.statistics = Statistics(2 * num_relations, ACTIONS) if is_portable else None
+        self.correction: Correction | None = None  # Only in place of training.
         self.register_buffer("leads", torch.arange(2 * num_relations).repeat(LEADS if is_portable else 1, 1))
         # Of a portable network's logits at a subject and at a partner, those of the routes that the data has.
         self._columns = [
@@ -113,7 +115,20 @@ class PathSumPolicy(nn.Module):
                 table.index_select(1, to_device(columns, table.device))
                 for table, columns in zip(logits, self._columns, strict=True)
             ]
-        return weighed(choices, logits, goes_on=self._hops > 1)
+        choices = weighed(choices, logits, goes_on=self._hops > 1)
+        if self.correction is not None:
+            self.correction(choices, inputs)
+        return choices
+
+    def add_correction(self) -> None:
+        """Give it one that changes nothing as yet."""
+        self.correction = Correction(sum(map(len, self._columns)) - 1).to(self.leads.device)
+
+    @torch.no_grad()
+    def fit_correction(self, traces: Traces, queries: TimedQueries, answers: Ints) -> None:
+        self.add_correction()
+        choices, inputs = self.features(traces, queries)
+        cast(Correction, self.correction).fit(self.weigh(choices, inputs), inputs, answers)
 
     def choose_leads(self, traces: Traces, queries: TimedQueries, answers: Ints) -> None:
         self.leads.copy_(torch.from_numpy(ranked_leads(traces, queries, answers, len(self.leads))))

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from tkgrl._utils.errors import DataWarning, UserError, quoted
+from tkgrl._utils.seeding import seeded
 from tkgrl._utils.tensor_files import DamagedTensors, unpacked_tensors
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.network import PortableNetwork
@@ -28,7 +29,7 @@ def start_weights(config: PathSumConfig) -> dict[str, torch.Tensor] | None:
         raise UserError(f"{path} {error}. {remedy}") from None
     if not isinstance(about, dict) or about.get("format") != WEIGHTS_FORMAT or "settings" not in about:
         raise UserError(f"{path} holds no pretrained weights, or those of another version. {remedy}")
-    with torch.device("meta"):
+    with seeded(0):  # On the device "meta" it would wait a second for torch's imports.
         shapes = {
             name: tensor.shape for name, tensor in PortableNetwork(0, config.width).portable_weights().items()
         }

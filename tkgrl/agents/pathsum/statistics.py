@@ -109,30 +109,45 @@ class Lifts(CountTable):
 
     def find(self, periods: Ints, q: Ints, r: Ints) -> tuple[Ints, Floats]:
         """After so many `periods`, each pair's row in a table of the logs of its lifts, then the lifts."""
-        slots, pairs, lifts = self.estimates
-        sought = q * _MARKS + r
-        rows = look_up(slots, sought.ravel()).reshape(sought.shape) - 1
-        rows = np.where(rows >= 0, rows, np.minimum(pairs + r, lifts.shape[1] - 1))
-        return rows + np.minimum(periods, len(lifts) - 1) * lifts.shape[1], lifts.reshape(-1, 2 * LIFTS)
+        estimates = self.estimates
+        periods = np.minimum(periods, len(estimates.lifts) - 1)
+        estimates.work_out(np.flatnonzero(np.bincount(periods.ravel())))
+        sought, size = q * _MARKS + r, estimates.lifts.shape[1]
+        rows = look_up(estimates.slots, sought.ravel()).reshape(sought.shape) - 1
+        rows = np.where(rows >= 0, rows, np.minimum(estimates.met + r, size - 1))
+        return rows + periods * size, estimates.lifts.reshape(-1, 2 * LIFTS)
 
     @cached_property
-    def estimates(self) -> tuple[Ints, int, Floats]:
-        """A hash table that numbers the pairs that were met, from 1; how many they are; and the lifts.
+    def estimates(self) -> "_LiftEstimates":
+        return _LiftEstimates(as_numpy(self.pairs), as_numpy(self.counts))
 
-        Those are [periods, the pairs and then each r for any other q, 2 * LIFTS].
-        """
-        period, q, r = as_numpy(self.pairs).T
+
+class _LiftEstimates:
+    """The lifts after each number of periods. A forecast needs one, so each waits until it is wanted.
+
+    Attributes:
+        met: How many pairs were met.
+        slots: A hash table that numbers those, from 1.
+        lifts: [periods, the pairs and then each r for any other q, the logs and then the lifts].
+    """
+
+    def __init__(self, pairs: Ints, counts: Floats) -> None:
+        self._period, q, r = pairs.T
         codes, rows = np.unique(np.append(q * _MARKS + r, 0), return_inverse=True)  # Never none.
-        pairs = np.divmod(codes, _MARKS)
-        counts = np.zeros((len(codes), 2 * LIFTS))
-        shape = period.max(initial=-1) + 2, len(codes) + pairs[1].max() + 2, 2 * LIFTS
-        lifts = np.empty(shape, dtype=np.float32)
-        for number, after in enumerate(lifts):  # One at a time, since many relations make many pairs.
-            added = period == number - 1
-            counts[rows[:-1][added]] += as_numpy(self.counts)[added]
-            after[:, :LIFTS] = logs = _log_lifts(*pairs, counts)
-            after[:, LIFTS:] = np.exp(logs)
-        return hash_table(codes, np.arange(1, len(codes) + 1)), len(codes), lifts
+        self._pairs, self._rows, self._counts = np.divmod(codes, _MARKS), rows[:-1], counts
+        self.met, self.slots = len(codes), hash_table(codes, np.arange(1, len(codes) + 1))
+        shape = self._period.max(initial=-1) + 2, self.met + self._pairs[1].max() + 2, 2 * LIFTS
+        self.lifts = np.empty(shape, dtype=np.float32)
+        self._is_ready = np.zeros(len(self.lifts), dtype=bool)
+
+    def work_out(self, periods: Ints) -> None:
+        """Threads that come at once write the same numbers."""
+        for number in periods[~self._is_ready[periods]].tolist():
+            earlier = self._period < number
+            counts = _totals(self._rows[earlier], self._counts[earlier].astype(float), self.met)
+            logs = _log_lifts(*self._pairs, counts)
+            self.lifts[number] = np.hstack([logs, np.exp(logs)])
+            self._is_ready[number] = True
 
 
 def sums(codes: Ints, rows: Floats) -> tuple[Ints, Floats]:

@@ -31,9 +31,10 @@ def continued(history: History, step: int, facts: Ints, num_entities: int, num_r
         step, index = min(step, index.since), index.base
     earlier = History(index, step).facts()
     fits = num_relations == index.num_relations and index.num_entities <= num_entities <= index.most_entities
+    lasting = index.name is not None
     if not fits or len(facts) > _LARGEST_TAIL * len(earlier):
-        return History.of(np.concatenate([earlier, facts]), num_entities, num_relations)
-    return AppendedHistory(AppendedIndex(index, step, FactIndex(facts, num_entities, num_relations)))
+        return History(FactIndex(np.concatenate([earlier, facts]), num_entities, num_relations, lasting))
+    return AppendedHistory(AppendedIndex(index, step, FactIndex(facts, num_entities, num_relations, lasting)))
 
 
 class AppendedIndex(FactIndex):

@@ -9,15 +9,15 @@ import numpy as np
 from tkgrl._kernels.scans import Edges
 from tkgrl._utils import limits
 from tkgrl._utils.arrays import Ints, owners, run_starts, sorting_order
+from tkgrl._utils.cache import cached
 from tkgrl._utils.locks import Lock
-from tkgrl._utils.sharing import is_sharing, shared
 from tkgrl.data.columns import FACT, RELATION, STEP
 from tkgrl.data.dataset import digest
 
 NEVER = np.iinfo(np.int32).max
 
 _Derived = TypeVar("_Derived")
-_LEAST_SHARED = 20_000  # Facts. Each process sorts fewer for itself.
+_FEWEST_CACHED = 10_000  # Facts. Fewer are as quickly sorted again.
 
 
 def scrambled(relation: Ints, object_: Ints, step: Ints) -> Ints:
@@ -47,13 +47,16 @@ def group_offsets(groups: Ints, count: int) -> Ints:
 
 
 class FactIndex:
-    """Facts sorted once, by subject and then time. Models never hold one: they get a `History`."""
+    """Facts sorted once, by subject and then time. Models never hold one: they get a `History`.
 
-    name: str | None = None  # By which other processes know it, if they share its arrays.
+    One that is `lasting` will be wanted again by later commands, so its arrays go in the user's cache.
+    """
 
-    def __init__(self, facts: Ints, num_entities: int, num_relations: int) -> None:
+    name: str | None = None  # By which the cache knows it, and all that is derived from it.
+
+    def __init__(self, facts: Ints, num_entities: int, num_relations: int, lasting: bool = False) -> None:
         self._start(num_entities, num_relations)
-        if is_sharing() and len(facts) >= _LEAST_SHARED:
+        if lasting and len(facts) >= _FEWEST_CACHED:
             self.name = f"{digest(facts)} {num_entities} {num_relations}"
         [self.facts] = self._frozen(
             "facts", lambda: [facts.take(sorting_order(*facts.T), axis=0).astype(np.int64, copy=False)]
@@ -92,7 +95,7 @@ class FactIndex:
         return self._edges("by relation", self._by_relation)
 
     def _frozen(self, part: str, build: Callable[[], Sequence[Ints]]) -> Sequence[Ints]:
-        arrays = shared(self.name and f"{self.name} {part}", build)
+        arrays = cached(self.name and f"{self.name} {part}", build)
         for array in arrays:
             array.setflags(write=False)
         return arrays

@@ -60,9 +60,10 @@ def background_of(dataset: Dataset, known: Ints | None = None) -> Background | N
     return Background(facts, dataset.num_entities, dataset.num_relations) if len(facts) else None
 
 
-def view_of(dataset: Dataset, facts: Ints) -> History:
+def view_of(dataset: Dataset, facts: Ints, lasting: bool = False) -> History:
     """A view of `facts` [F, 4] in place of the dataset's own, beside its background."""
-    history = History.of(facts[:0] if dataset.static else facts, dataset.num_entities, dataset.num_relations)
+    sizes = dataset.num_entities, dataset.num_relations
+    history = History(FactIndex(facts[:0] if dataset.static else facts, *sizes, lasting))
     return history.with_background(background_of(dataset, _undated(facts) if dataset.static else None))
 
 
@@ -76,7 +77,7 @@ def common_base(dataset: Dataset) -> History | None:
         return None
     sizes = dataset.num_entities, dataset.num_relations
     if (index := _IN_USE.get(key := (*sizes, dataset.fingerprint))) is None:
-        index = _IN_USE[key] = FactIndex(dataset.train, *sizes)
+        index = _IN_USE[key] = FactIndex(dataset.train, *sizes, lasting=True)
     return History(index)
 
 
@@ -92,7 +93,7 @@ def split_history(dataset: Dataset, split: str, mode: HistoryMode = "single-step
     train, *later = (dataset.split(name) for name in SPLITS[: SPLITS.index(split) + 1])
     sizes = dataset.num_entities, dataset.num_relations
     if (history := common_base(dataset)) is None:
-        history = History.of(np.concatenate([train, *later]), *sizes)
+        history = History(FactIndex(np.concatenate([train, *later]), *sizes, lasting=True))
     elif later:
         history = continued(history, int(later[0][0, STEP]), np.concatenate(later), *sizes)
     history = history.with_background(background_of(dataset))

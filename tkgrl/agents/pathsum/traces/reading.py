@@ -153,7 +153,8 @@ class _TailTables(Tables):
         old = slice(index.base.num_entities)
         attributes = Attributes(scheme.attributes.group[old], scheme.attributes.role[old])
         self.base = Traces(History(index.base, index.since), replace(scheme, attributes=attributes))
-        self._sizes, self._name = self.base._tables._sizes, None  # So that their codes are the same.
+        self._sizes = self.base._tables._sizes  # So that their codes are the same.
+        self._name = self._name and index.base.name and f"{self._name} after {index.since} {index.base.name}"
 
     def _counted(self, key: str, codes: Ints, steps: Ints, facts: Ints) -> Table:
         table = super()._counted(key, codes, steps, facts)

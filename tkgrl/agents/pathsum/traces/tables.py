@@ -1,7 +1,7 @@
 """Running decayed counts for each key, laid out so that the counts at any step are one search away."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +9,8 @@ import numpy as np
 from tkgrl._kernels.traces import COUNTS, FIELDS, LANES, Table, accumulate, hash_table, locate, searchable
 from tkgrl._utils import limits
 from tkgrl._utils.arrays import Bools, Ints, run_starts, sorting_order
+from tkgrl._utils.cache import cached
 from tkgrl._utils.locks import Lock
-from tkgrl._utils.sharing import shared
 from tkgrl.agents.pathsum.traces.keys import (
     INVERSE_FIELDS,
     fact_codes,
@@ -99,8 +99,6 @@ class Tables:
         )
         self.rates = np.zeros((1, LANES), dtype=np.float32)
         self.rates[0, : COUNTS - 1] = 1 / np.array(scheme.constants)
-        self._counted_facts = np.full(len(self._facts), scheme.counts_rows)
-        self._counted_facts[run_starts(*self._facts.T)] = True
         self._new_facts: Bools | None = None
         self._lock = Lock()  # Several models may read one index, each from its own thread.
         self._tables: dict[str, Table] = {}
@@ -114,9 +112,7 @@ class Tables:
         if (stored := _stored(key)) not in self._tables:
             with self._lock:
                 if stored not in self._tables:
-                    self._tables[stored] = Table(
-                        *shared(self._shared_as(stored), lambda: self._build(stored))
-                    )
+                    self._tables[stored] = Table(*cached(self._name_of(stored), lambda: self._build(stored)))
         return self._tables[stored]
 
     def members(self, key: str, finer: str, field: str) -> Members:
@@ -124,12 +120,18 @@ class Tables:
         with self._lock:
             if (kind := (key, finer, field)) not in self._members:
                 table = self.table(finer)
-                arrays = shared(self._shared_as(str(kind)), lambda: self._build_members(table, *kind))
+                arrays = cached(self._name_of(str(kind)), lambda: self._build_members(table, *kind))
                 self._members[kind] = Members(*arrays)
             return self._members[kind]
 
-    def _shared_as(self, part: str) -> str | None:
+    def _name_of(self, part: str) -> str | None:
         return self._name and f"{self._name} {self._scheme.attributes.digest.hex()} {part}"
+
+    @cached_property
+    def _counted_facts(self) -> Bools:
+        counted = np.full(len(self._facts), self._scheme.counts_rows)
+        counted[run_starts(*self._facts.T)] = True
+        return counted
 
     def _build(self, key: str) -> Table:
         counted = self._counted_facts & self._are_new() if "new" in key.split() else self._counted_facts
