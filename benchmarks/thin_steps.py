@@ -6,6 +6,7 @@ The facts keep their order, but for a shuffle within each day. The same weights 
 from dataclasses import replace
 from statistics import median
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from tkgrl.evaluation.evaluator import Evaluator
 
 _RANKED, _VALIDATED, _ROUNDS = 20_000, 400, 3
 _THICK, _THIN = 100, 10_000
-_BRIEFLY = {
+_BRIEFLY: dict[str, dict[str, Any]] = {
     "pathsum": {"epochs": 1, "epoch_queries": 2_000, "review_queries": 4_000},
     "recurrency": {"epochs": 0},
 }

@@ -2,6 +2,7 @@
 from ._utils.errors import DataWarning as DataWarning
 from ._utils.errors import UserError as UserError
 from .comparison.comparing import compare_runs as compare_runs
+from .comparison.leaderboard import leaderboard_entry as leaderboard_entry
 from .data.dataset import Dataset as Dataset
 from .data.loading import load_dataset as load_dataset
 from .data.worlds.planted import PlantedGraph as PlantedGraph
@@ -25,6 +26,7 @@ from .outlooks.totals.results import Totals as Totals
 from .runs.run import Run as Run
 from .runs.run import load_run as load_run
 from .runs.transcripts import write_transcripts as write_transcripts
+from .runs.updating import update_run as update_run
 from .training.contract import ContractError as ContractError
 from .training.contract import check_forecaster as check_forecaster
 from .training.fit import fit as fit

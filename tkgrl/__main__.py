@@ -10,12 +10,14 @@ from tkgrl.cli.command import command
 
 _VERBS = {
     "train": "train a forecaster and save its run folder",
+    "update": "copy a run with newer events, and learn from them",
     "evaluate": "rank a split with a run's best weights",
     "predict": "forecast the answers to a query",
     "explain": "forecast, and show the paths to each answer",
     "outlook": "list the likeliest events of a coming window, with their chances",
     "serve": "explore runs in a browser, and answer programs over HTTP",
     "compare": "set runs side by side, with their spread and a baseline",
+    "leaderboard": "print runs on a TGB dataset as a row of its leaderboard",
     "tune": "search a model's settings on validation",
     "pretrain": "pretrain PathSum's policy on tables of your own",
     "describe": "show what a dataset holds",
@@ -30,7 +32,7 @@ def _without_verb(arguments: Sequence[str]) -> None:
     if arguments and arguments[0] not in ("-h", "--help"):
         choose("command", arguments[0], _VERBS)
     print(f"usage: tkgrl COMMAND [--help] ...\n\n{tkgrl.__doc__}\n")
-    print("\n".join(f"  {verb:<10}{about}" for verb, about in _VERBS.items()))
+    print("\n".join(f"  {verb:<13}{about}" for verb, about in _VERBS.items()))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

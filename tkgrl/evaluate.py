@@ -34,6 +34,8 @@ def _parser() -> Parser:
     asked = "which end of each fact is asked for (default: both)"
     parser.add_argument("--sides", choices=get_args(Sides), default="both", help=asked)
     add_history_every(parser)
+    online = "let PathSum learn on after every N facts of the split, as update does: a protocol of its own"
+    parser.add_argument("--learn-every", type=int, metavar="N", help=online)
     hidden = "what to ask (default: what the run was trained for)"
     parser.add_argument("--task", choices=(*TASK_CLASSES, "outlook"), help=hidden)
     parser.add_argument("--within", metavar="LENGTH", help=f"for the outlook task: {WINDOW_HELP}")
@@ -82,7 +84,9 @@ def _of_run(options: dict[str, Any]) -> dict[str, Any] | None:
             measures["faithfulness"] = run.faithfulness(**scope, facts=facts, progress=True)
         if options["patterns"] and group.is_main:
             measures["patterns"] = run.patterns(**scope, rules=options["rules"], progress=True)
-        ranking = {key: options[key] for key in (*_FOR_RANKING, "history", "task", "within", "latest")}
+        ranking = {
+            key: options[key] for key in (*_FOR_RANKING, "history", "learn_every", "task", "within", "latest")
+        }
         result = run.evaluate(**ranking, progress=group.is_main) | measures
     return result if group.is_main else None
 
@@ -92,6 +96,7 @@ def _of_table(options: dict[str, Any]) -> dict[str, Any]:
     needs_run = {
         "--plugin": options["plugin"],
         "--epoch": options["epoch"] is not None,
+        "--learn-every": options["learn_every"] is not None,
         "--faithfulness": options["faithfulness"],
         "--patterns": options["patterns"],
         "--history multi-step": options["history"] == "multi-step",
@@ -130,9 +135,11 @@ def main(arguments: Sequence[str]) -> None:
     }
     for flag in (flag for flag, is_given in for_outlook.items() if is_given and not is_outlook):
         raise UserError(f"{flag} is for --task outlook. Add that, or leave it out.")
-    is_sampled = options["faithfulness"] or options["patterns"]
-    if is_sampled and (options["sides"] != "both" or options["history_every"] is not None):
-        raise UserError("--faithfulness and --patterns take no --sides or --history-every. Run them apart.")
+    is_usual = (options["sides"], options["history_every"], options["learn_every"]) == ("both", None, None)
+    if (options["faithfulness"] or options["patterns"]) and not is_usual:
+        raise UserError(
+            "--faithfulness and --patterns take no --sides, --history-every or --learn-every. Run them apart."
+        )
     if options["facts"] is not None and not options["faithfulness"]:
         raise UserError("--facts is for --faithfulness. Add that, or leave it out.")
     result = _of_table(options) if holds_data(checked_path(options["run"], "RUN")) else _of_run(options)

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Sequence
 from tkgrl.cli.command import Parser, command, target
 from tkgrl.cli.forecasting import (
     add_forecasting,
+    among_processes,
     check_question,
     forecasts,
     opened,
     output_format,
     print_forecasts,
     save_report,
+    take_part,
 )
 from tkgrl.cli.options import add_facts
 from tkgrl.forecasts.forecast import Forecast, Report
@@ -32,7 +34,9 @@ def main(arguments: Sequence[str]) -> None:
     }
     printed = output_format(options)
     check_question(options)
-    with opened(options) as run:
+    with among_processes() as is_main, opened(options) as run:
+        if not is_main:
+            return take_part(run, options)
         results: Iterable[Forecast] = list(forecasts(run, options)) if files else forecasts(run, options)
         for form, path in files.items():
             save_report(Report(results, True, run.origin, run.dataset.cautions), form, path)

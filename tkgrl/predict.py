@@ -8,11 +8,13 @@ from tkgrl.cli.command import Parser, command, print_json
 from tkgrl.cli.forecasting import (
     FOLLOW_UPS,
     add_forecasting,
+    among_processes,
     check_question,
     forecasts,
     opened,
     output_format,
     print_forecasts,
+    take_part,
 )
 from tkgrl.forecasts.queries import incomplete_event
 from tkgrl.outlooks.windows import parsed_window
@@ -30,7 +32,9 @@ def main(arguments: Sequence[str]) -> None:
     options = parser.read(arguments)
     form = output_format(options)
     _check_flags(options, form)
-    with opened(options) as predictor:
+    with among_processes() as is_main, opened(options) as predictor:
+        if not is_main:
+            return take_part(predictor, options)
         if not options["when"]:
             results = forecasts(predictor, options)
             return print_forecasts(results, form, False, predictor.origin, predictor.dataset.cautions)

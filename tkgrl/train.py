@@ -68,12 +68,22 @@ def _settings_of(options: dict[str, Any], algorithm: str | None) -> tuple[str, t
     from tkgrl._utils.distributed import process_group
     from tkgrl.runs.folder import RunFolder
     from tkgrl.runs.plugins import saved_class
+    from tkgrl.training.machines import holder_of_furthest
 
-    saved = None
-    if process_group().is_main:  # The others may be on machines that lack the folder.
-        folder = RunFolder.latest() if options["out"] is None else RunFolder(options["out"])
-        saved = folder.manifest().agent, saved_class(folder, agent).config_class
-    name, config_class = cast(tuple[str, Any], process_group().broadcast(saved))
+    group, folder = (
+        process_group(),
+        RunFolder.latest() if options["out"] is None else RunFolder(options["out"]),
+    )
+    holder = (holder_of_furthest(folder) if group.size > 1 else None) or 0  # Other machines may lack the run.
+
+    def saved() -> tuple[str, Any] | None:
+        return (
+            (folder.manifest().agent, saved_class(folder, agent).config_class)
+            if group.rank == holder
+            else None
+        )
+
+    name, config_class = cast(tuple[str, Any], group.on_all(saved)[holder])
     return name, config_class.class_of_flags(algorithm)
 
 

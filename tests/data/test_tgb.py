@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 from datetime import datetime
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -123,4 +124,80 @@ def test_negative_sets_that_are_code_or_of_other_data_are_refused(tmp_path, refu
         assert cause in refused("evaluate", run.path, "--filter=tgb")
     written(tmp_path, "tkgl-yago", seed=1)  # py-tgb's own cache is now stale.
     assert "not those that this run was trained on" in refused("evaluate", run.path, "--filter=tgb")
-    assert "tkgl datasets" in refused("evaluate", trained("recurrency").path, "--filter=tgb")
+    assert "its own datasets" in refused("evaluate", trained("recurrency").path, "--filter=tgb")
+
+
+def written_edges(root, name):
+    """As `written`, for a dataset without inverses. Users are 0 to 11, and in `tgbl-wiki` so are pages."""
+    folder, rng, version = (
+        root / name.replace("-", "_"),
+        np.random.default_rng(0),
+        "_v2" * (name == "tgbl-wiki"),
+    )
+    folder.mkdir()
+    rows = sorted(random_facts(0).tolist(), key=lambda fact: fact[3])
+    lines = [f"{s},{o},{7.0 * t},0,0.5" if version else f"{7 * t},{s},{o},{2 * r}" for s, r, o, t in rows]
+    (folder / f"{name}_edgelist{version}.csv").write_text("\n".join(["header", *lines]))
+    (folder / f"{name}_nodetype.csv").write_text("\n".join(["id,type", *(f"{n},{n % 2}" for n in range(12))]))
+    theirs = LinkPropPredDataset(name, os.path.relpath(root, PROJ_DIR), download=False)
+    theirs.full_data.setdefault("edge_type", 0 * theirs.full_data["sources"])
+    objects = np.unique(theirs.full_data["destinations"])
+    for split, mask in (("val", theirs.val_mask), ("test", theirs.test_mask)):
+        edges = quadruples(theirs, mask)
+        sets = {
+            (s, o, t) if version else (t, s, r): rng.permutation(
+                np.setdiff1d(objects, edges[(edges[:, :2] == [t, s]).all(axis=1), 3])
+            )[:5]
+            for t, s, r, o in edges
+        }
+        (folder / f"{name}_{split}_ns{version}.pkl").write_bytes(pickle.dumps(sets))
+    return folder, theirs
+
+
+@pytest.mark.parametrize("name", ["tgbl-wiki", "thgl-software"])
+def test_the_leaderboards_row_is_what_tgb_s_own_evaluator_gives(name, tmp_path, cli, refused):
+    folder, theirs = written_edges(tmp_path, name)
+    files, settings = sorted(folder.iterdir()), {"epochs": 0, "baselines": False, "progress": False}
+    runs = [tkgrl.fit("recurrency", name, out=tmp_path / str(seed), seed=seed, **settings) for seed in (0, 1)]
+    entities = runs[0].dataset.entities
+    assert (entities.sides, len(set(entities.types or ()))) == (
+        (("subject",) * 12 + ("object",) * 12, 0) if name == "tgbl-wiki" else (None, 2)
+    )
+    theirs.load_val_ns()
+    theirs.load_test_ns()
+    means = []
+    for split, mask in (("test", theirs.test_mask), ("val", theirs.val_mask)):
+        mrrs = []
+        for t, s, r, o in quadruples(theirs, mask):
+            [scores] = runs[0].score([[s, r, t // 7]])
+            [rivals] = theirs.negative_sampler.query_batch(
+                *np.array([[s], [o], [t], [r]])[: 3 if name == "tgbl-wiki" else 4], split_mode=split
+            )
+            given = {"y_pred_pos": scores[[o]], "y_pred_neg": scores[rivals], "eval_metric": ["mrr"]}
+            mrrs.append(TGBEvaluator(name).eval(given)["mrr"])
+        means.append(np.mean(mrrs))
+    printed = cli("leaderboard", *(run.path for run in runs))[1]
+    assert f"| recurrency | {means[0]:.3f} ± 0.000 | {means[1]:.3f} ± 0.000 |" in printed
+    assert "objects only, TGB's negative sets" in printed
+    assert "asks for 5 runs, and this has 2" in printed
+    assert sorted(folder.iterdir()) == files
+    assert "Add --sides object" in refused("evaluate", runs[0].path, "--filter=tgb")
+
+
+def test_an_entry_is_of_the_distinct_seeds_of_one_model_on_a_tgb_dataset(tmp_path, refused):
+    written(tmp_path, "tkgl-polecat")
+    fit = partial(tkgrl.fit, "recurrency", epochs=0, baselines=False, progress=False)
+    one = fit("tkgl-polecat", out=tmp_path / "one").path
+    other = fit("tkgl-polecat", out=tmp_path / "other", seed=1, decay=0.1).path
+    resplit = fit("tkgl-polecat", out=tmp_path / "resplit", split="50,25,25").path
+    assert "the same seed" in refused("leaderboard", one, one)
+    assert "more than their seed" in refused("leaderboard", one, other)
+    assert "the whole of a TGB dataset" in refused("leaderboard", resplit)
+    entry = tkgrl.leaderboard_entry([one])
+    assert (entry["protocol"]["directions"], entry["test"]["deviation"]) == ("both", None)
+
+
+def test_a_dataset_past_the_limits_is_refused_before_it_is_downloaded(refused, monkeypatch):
+    monkeypatch.setitem(tgb.PUBLISHED_FACTS, "tgbl-flight", 67_169_570)
+    assert "67,169,570 facts, and the limit is" in refused("describe", "tgbl-flight")
+    assert "5,856,765 entities" in refused("describe", "thgl-github")

@@ -12,7 +12,7 @@ from tkgrl._kernels.gated_scores import gated_log_policy, plain_gated_log_policy
 from tkgrl._kernels.pathsum_layers import bag_sums, modulate, plain_bag_sums, plain_modulate
 from tkgrl._kernels.renumbering import compact
 from tkgrl._kernels.titer_layers import lstm_loops
-from tkgrl._utils.workers import one_ahead, side_by_side
+from tkgrl._utils.workers import made_ahead, side_by_side
 from tkgrl.training.optimiser_classes import muon_direction
 
 
@@ -151,15 +151,19 @@ def test_work_side_by_side_leaves_torchs_threads_as_they_were():
     try:
         seen = side_by_side(lambda n: (n, torch.get_num_threads(), torch.is_grad_enabled()), range(5), 2)
         assert seen == [(n, 1, False) for n in range(5)]
-        assert [torch.get_num_threads(), *one_ahead(lambda _: torch.get_num_threads(), [0])] == [2, 2]
+        assert torch.get_num_threads() == 2
+        ahead = made_ahead(lambda _: torch.get_num_threads(), range(5), 2)
+        assert (next(ahead), torch.get_num_threads()) == (1, 1)
+        ahead.close()  # As when a callback stops training.
+        assert torch.get_num_threads() == 2
     finally:
         torch.set_num_threads(threads)
 
 
-def test_the_next_piece_is_worked_on_while_a_result_is_in_use():
-    started = [threading.Event() for _ in range(3)]
-    results = one_ahead(lambda n: started[n].set() or n, range(3))
+def test_the_next_pieces_are_worked_on_while_a_result_is_in_use():
+    started = [threading.Event() for _ in range(4)]
+    results = made_ahead(lambda n: started[n].set() or n, range(4), 2)
     assert next(results) == 0
-    assert started[1].wait(30)
-    assert not started[2].is_set()
-    assert list(results) == [1, 2]
+    assert started[2].wait(30)
+    assert not started[3].is_set()
+    assert list(results) == [1, 2, 3]

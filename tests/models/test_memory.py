@@ -1,22 +1,13 @@
 """A graph that cannot fit is refused at once, and the processes on one machine share their tables."""
 
 import csv
-import multiprocessing
-import sys
 from dataclasses import replace
-from pathlib import Path
 
-import numpy as np
 import pytest
 from support.folders import ROOT
 from support.graphs import dataset_of, names, random_facts
 
 import tkgrl
-from tkgrl._utils.sharing import sharing
-from tkgrl.agents.pathsum.traces import tables
-from tkgrl.agents.pathsum.traces.reading import Traces
-from tkgrl.data.attributes import Attributes
-from tkgrl.data.graph.history import History
 from tkgrl.data.vocabulary import Vocabulary
 from tkgrl.interfaces.forecaster import build_model
 from tkgrl.models import memory
@@ -84,45 +75,3 @@ def test_a_mistyped_limit_is_refused(given, monkeypatch, refused):
 def test_a_containers_limit_counts(monkeypatch):
     monkeypatch.setattr(memory, "allowed_bytes", lambda: 12345)
     assert memory.memory_limit() == 12345
-
-
-def read_traces(facts):
-    traces = Traces(History.of(facts, 300, 3), tables.Scheme((2.0,) * 5, 3, Attributes.none(300)))
-    parts = traces.split("new q", "e", probes := traces.probes(*facts[:50].T))
-    return traces, traces.read(parts, probes.before)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="It forks, and reads /proc")
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_processes_build_each_table_once_and_leave_nothing_behind(tmp_path, monkeypatch):
-    facts, folder, forking = (
-        random_facts(0, 25_000, 300),
-        tmp_path / "shared",
-        multiprocessing.get_context("fork"),
-    )
-    expected, builds, tally = read_traces(facts)[1], forking.Value("i"), tables._tally
-    folder.mkdir()
-
-    def counted(*given):
-        builds.value += 1
-        return tally(*given)
-
-    def work():
-        with sharing(folder, 3):
-            traces, found = read_traces(facts)
-            assert (
-                Path("/proc/self/maps").read_text().count(str(folder)) >= 15
-            )  # The index, a table, its members.
-            assert np.array_equal(found, expected)
-            assert not traces.history.facts().flags.writeable
-
-    monkeypatch.setattr(tables, "_tally", counted)
-    others = [forking.Process(target=work) for _ in range(2)]
-    for process in others:
-        process.start()
-    work()
-    for process in others:
-        process.join(60)
-    assert [process.exitcode for process in others] == [0, 0]
-    assert not folder.exists()
-    assert builds.value == 2  # Of the pairs, and of the new facts.

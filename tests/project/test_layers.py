@@ -21,7 +21,8 @@ LAYERS = [
     "envs interfaces algorithms agents models registry extend",
     "evaluation forecasts outlooks reports",
     "runs training comparison",
-    "cli server train evaluate predict explain outlook serve compare tune pretrain describe __main__",
+    "cli server train update evaluate predict explain outlook serve compare leaderboard tune pretrain "
+    "describe __main__",
 ]
 HEIGHTS = {name: height for height, line in enumerate(LAYERS) for name in line.split()}
 PACKAGE = Path(tkgrl.__file__).parent

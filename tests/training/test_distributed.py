@@ -1,6 +1,7 @@
 """Two real processes under torchrun, on loopback and on the CPU."""
 
 import json
+import pickle
 import sys
 
 import numpy as np
@@ -15,15 +16,15 @@ from tkgrl.evaluation.evaluator import Evaluator
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="gloo's loopback device is named for Linux")
 
 WORKER = """
-import os, signal, sys
+import mmap, os, pickle, signal, sys
 import numpy as np, tkgrl, torch
 from support.graphs import dataset_of, random_facts
-from tkgrl._utils import distributed
+from tkgrl._utils import cache, distributed
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.data.graph import index
 from tkgrl.training import loop
 
-index._LEAST_SHARED = 1
+index._FEWEST_CACHED = cache._LEAST_MAPPED = 1
 
 def save_and_die(folder, position, *rest):
     save(folder, position, *rest)
@@ -54,8 +55,15 @@ with distributed.joined() as group:
         run, asked = tkgrl.fit(agent, out=agent, epochs=2, progress=False, baselines=False), []
         scorer = lambda view, own: asked.append(len(own)) or run.model.log_probabilities(view, own)
         ranks = (tester := Evaluator(run.dataset, "test")).ranks(scorer).mean
-        assert isinstance(tester.history._index.facts.base, np.memmap)
+        assert isinstance(tester.history._index.facts.base, mmap.mmap)
         np.savez(f"{agent}-{group.rank}", ranks=ranks, asked=sum(asked), **run.model.state_dict())
+    answered, answer = [], run._forecast
+    run._forecast = lambda *question: answered.append(1) or answer(*question)
+    rows = [{"subject": name, "relation": "Invite"} for name in run.dataset.entities]
+    watched = list(run.watch(rows[:70], paths=1))
+    assert len(answered) == 35
+    if group.rank:
+        pickle.dump([forecast.to_dict() for forecast in watched], open("watched.pickle", "wb"))
 """
 
 
@@ -102,10 +110,25 @@ def test_two_processes_share_the_work_and_end_where_one_does(agent, job, trained
     assert 0.4 < first["asked"] / (first["asked"] + second["asked"]) < 0.6
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
-    alone = Evaluator(run.dataset, "test").ranks(run.model.log_probabilities).mean
+    alone = Evaluator(run.dataset, "test").ranks(lambda *given: run.model.log_probabilities(*given)).mean
     torch.set_num_threads(threads)
     assert np.array_equal(first["ranks"], alone)
     assert run.metrics["test"]["mrr"] == pytest.approx(trained(agent).metrics["test"]["mrr"], abs=0.02)
+
+
+@pytest.mark.slow
+def test_a_watchlist_that_is_shared_out_keeps_its_answers_and_their_order(job):
+    run, watched = tkgrl.load_run(job[0] / "pathsum"), pickle.loads((job[0] / "watched.pickle").read_bytes())
+    assert len(watched) == 70
+    for number in (0, 1, 64, 69):
+        alone = run.explain(run.dataset.entities[number], "Invite", top=10, paths=1).to_dict()
+        assert (watched[number]["query"], watched[number]["answers"][0]["entity"]) == (
+            alone["query"],
+            alone["answers"][0]["entity"],
+        )
+        assert watched[number]["answers"][0]["probability"] == pytest.approx(
+            alone["answers"][0]["probability"], rel=1e-4
+        )
 
 
 @pytest.mark.slow

@@ -245,7 +245,7 @@ def write_traces(
     """Write the trace of each entry to `out[:, column:]`."""
     _, steps, state = table
     for row in prange(len(entries)):
-        entry, coming = np.uint64(entries[row]), entries[min(np.int64(row) + _AHEAD, len(entries) - 1)]
+        entry, coming = np.uint64(entries[row]), entries[min(int(np.int64(row)) + _AHEAD, len(entries) - 1)]
         prefetch(state, coming * LANES)
         counts = load(state, entry, 0, LANES) * exp(
             (steps[entry] + 1 - before[row]) * load(rates, 0, 0, LANES)
@@ -266,7 +266,7 @@ def write_counts(table: Table, rates: Floats, entries: Ints, at: Ints, out: Floa
     """Write each entry's counts as they stand just after the step `at`."""
     _, steps, state = table
     for row in prange(len(entries)):
-        entry, coming = np.uint64(entries[row]), entries[min(np.int64(row) + _AHEAD, len(entries) - 1)]
+        entry, coming = np.uint64(entries[row]), entries[min(int(np.int64(row)) + _AHEAD, len(entries) - 1)]
         prefetch(state, coming * LANES)
         # The floor keeps what is later multiplied by these from being subnormal, which is slow.
         decay = exp((steps[entry] - at[row]) * load(rates, 0, 0, LANES)) + 1e-20

@@ -3,11 +3,12 @@
 import os
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import partial
+from typing import TypeVar, cast
 
 import numpy as np
 import torch
@@ -18,7 +19,9 @@ from tkgrl._utils.devices import cuda_fault
 from tkgrl._utils.errors import UserError
 
 _Value = TypeVar("_Value")
-_SECONDS_BETWEEN_POSTS = 0.02
+_Piece = TypeVar("_Piece")
+_SECONDS_BETWEEN_POSTS, _SECONDS_TO_JOIN = 0.02, 1800
+_PIECES_A_ROUND = 32  # For each process, between two exchanges of results.
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,34 @@ class ProcessGroup:
             dist.all_gather_object(values, value)
         return values
 
+    def on_all(self, work: Callable[[], _Value]) -> list[_Value]:
+        """What `work` gives in each process. If it refuses in one, all refuse, and none is left waiting."""
+        outcome: _Value | UserError | OSError
+        try:
+            outcome = work()
+        except (UserError, OSError) as error:
+            outcome = error
+        outcomes = self.gathered(outcome)
+        for theirs in outcomes:
+            if isinstance(theirs, UserError | OSError):
+                raise theirs
+        return cast(list[_Value], outcomes)
+
+    def shared_out(self, work: Callable[[_Piece], _Value], pieces: Sequence[_Piece]) -> Iterator[_Value]:
+        """`map(work, pieces)` in every process, though each works on only its share of them."""
+        if self.size == 1:
+            yield from map(work, pieces)
+            return
+
+        def own_results(batch: Sequence[_Piece]) -> list[_Value]:
+            with apart():
+                return list(map(work, batch[self.rank :: self.size]))
+
+        for start in range(0, len(pieces), _PIECES_A_ROUND * self.size):
+            batch = pieces[start : start + _PIECES_A_ROUND * self.size]
+            results = self.on_all(partial(own_results, batch))
+            yield from (results[number % self.size][number // self.size] for number in range(len(batch)))
+
     def check_same(self, what: str, value: object) -> None:
         """Refuse in every process, unless all have the same `value`. Each machine reads its own files."""
         values = self.gathered(value)
@@ -95,6 +126,16 @@ _CURRENT = ContextVar("process_group", default=_ALONE)
 def process_group() -> ProcessGroup:
     """The group that this process has joined, or else a group of one."""
     return _CURRENT.get()
+
+
+@contextmanager
+def apart() -> Iterator[None]:
+    """Within the block this process is a group of one, for work that the others do not take part in."""
+    token = _CURRENT.set(_ALONE)
+    try:
+        yield
+    finally:
+        _CURRENT.reset(token)
 
 
 def processes_on_this_machine() -> int:
@@ -135,7 +176,7 @@ def store_of_this_try(store: "dist.Store", rank: int, size: int) -> "dist.Store"
         part = dist.PrefixStore(store.get(f"name-for-{own}").decode(), store)
         part.set(f"answer-{rank}", "")
         return part
-    part, deadline = dist.PrefixStore(own, store), time.monotonic() + store.timeout.total_seconds()
+    part, deadline = dist.PrefixStore(own, store), time.monotonic() + _SECONDS_TO_JOIN
     while missing := [other for other in range(1, size) if not part.check([f"answer-{other}"])]:
         if time.monotonic() > deadline:
             raise UserError(

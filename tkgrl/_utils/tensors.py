@@ -1,5 +1,6 @@
 """Moving ids and scores between NumPy, where walks live, and torch, where tables do, on any device."""
 
+import hashlib
 from typing import TypeGuard
 
 import numpy as np
@@ -28,6 +29,12 @@ def is_off_cpu(scores: object) -> TypeGuard[torch.Tensor]:
 def as_numpy(scores: Scores) -> np.ndarray:
     """As a contiguous array, which shares a tensor's memory where it can."""
     return scores.detach().cpu().contiguous().numpy() if isinstance(scores, torch.Tensor) else scores
+
+
+def weights_digest(module: torch.nn.Module) -> str:
+    """A checksum of its parameters and buffers."""
+    arrays = (as_numpy(tensor).tobytes() for tensor in module.state_dict().values())
+    return hashlib.sha256(b"".join(arrays)).hexdigest()
 
 
 def as_scores(scores: Scores) -> Scores:

@@ -4,7 +4,7 @@ import io
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stderr
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,9 +41,8 @@ def add_run_or_table(parser: Parser) -> None:
     )
 
 
-def add_newer_events(parser: Parser) -> None:
-    newer = "tables of newer events, which are used without training"
-    parser.add_argument("--events", nargs="+", action="extend", metavar="FILE", help=newer)
+def add_newer_events(parser: Parser, about: str = "tables of newer events, used without training") -> None:
+    parser.add_argument("--events", nargs="+", action="extend", metavar="FILE", help=about)
     corrected = "drop the known events that --events lacks, within the period that it covers"
     parser.add_argument("--replace", action="store_true", help=corrected)
 
@@ -145,6 +144,17 @@ def opened(options: dict[str, Any]) -> Iterator["Predictor"]:
     yield predictor
 
 
+@contextmanager
+def among_processes() -> Iterator[bool]:
+    """Under `torchrun`, share out any watchlist. Yields whether this is the process that prints."""
+    from tkgrl._utils.distributed import joined
+
+    with joined() as group, ExitStack() as silence:
+        if not group.is_main:
+            silence.enter_context(redirect_stderr(io.StringIO()))
+        yield group.is_main
+
+
 def read_data(options: dict[str, Any]) -> "Untrained":
     """The untrained PathSum on RUN, which takes the flags for reading out of `options`."""
     reading = {name: options.pop(name) for name in table_options(options)}
@@ -188,6 +198,12 @@ def forecasts(predictor: "Predictor", options: dict[str, Any]) -> Iterator[Forec
         answer = predictor.explain if "paths" in question else predictor.predict
         return iter([answer(subject=options["subject"], object=options["object"], **question)])
     return predictor.watch(options["queries"], **question, **reading)
+
+
+def take_part(predictor: "Predictor", options: dict[str, Any]) -> None:
+    """Work out this process's share of any watchlist, for the one that prints."""
+    for _ in forecasts(predictor, options) if options["queries"] is not None else ():
+        pass
 
 
 def say_cautions(cautions: Iterable[str]) -> None:

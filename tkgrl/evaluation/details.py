@@ -30,8 +30,8 @@ class Details:
         """From the arguments of `evaluate`, which are checked before any work is done."""
         if misses and evaluator.protocol.task != DEFAULT_TASK:
             raise UserError(f"--misses is for the {DEFAULT_TASK} task, in which walks look for an answer.")
-        if misses and evaluator.protocol.history_every is not None:
-            raise UserError("--misses looks for paths among all earlier facts. Leave out --history-every.")
+        if misses and not evaluator.protocol.has_causes_of_misses:
+            raise UserError("--misses takes no --history-every or --learn-every. Run them apart.")
         file = None if per_query is None else checked_target(per_query)
         return cls(evaluator, checked_breakdowns(by, evaluator.dataset), file, bool(misses))
 
@@ -49,8 +49,7 @@ class Details:
         if self.by:
             added["by"] = {name: breakdown_metrics(name, ranks, data) for name in self.by}
         misses = None
-        has_causes = evaluator.protocol.task == DEFAULT_TASK and evaluator.protocol.history_every is None
-        if (self.file or self.misses) and has_causes:
+        if (self.file or self.misses) and evaluator.protocol.has_causes_of_misses:
             misses = find_misses(searcher, evaluator.history, ranks)
         if self.file is not None and process_group().is_main:
             write_per_query(self.file, ranks, evaluator, misses)

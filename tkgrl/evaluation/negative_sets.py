@@ -7,7 +7,7 @@ import numpy as np
 
 from tkgrl._utils.arrays import Ints
 from tkgrl._utils.errors import UserError
-from tkgrl.data.tgb import NAMES, TGBSource
+from tkgrl.data.tgb import NAMES, TGBSource, asked_sides
 from tkgrl.evaluation.evaluator import Evaluator
 from tkgrl.evaluation.protocol import task_description
 from tkgrl.evaluation.ranks import Ranker
@@ -19,8 +19,10 @@ class NegativeSetEvaluator(Evaluator):
     def _new_ranker(self, true: Ints) -> Ranker:
         if self.dataset.name not in NAMES or not task_description(self.protocol.task).has_negative_sets:
             raise UserError(
-                "TGB has negative sets only for the entity task on its tkgl datasets. Change --filter."
+                "TGB has negative sets only for the entity task on its own datasets. Change --filter."
             )
+        if asked_sides(self.dataset.name) not in ("both", self.protocol.sides):
+            raise UserError(f"{self.dataset.name} has negative sets only for objects. Add --sides object.")
         ranker = Ranker(self.asked, self.asked, "raw")
         ranker.candidates_of = lambda row: self._rivals(self.asked[row])
         return ranker
@@ -43,8 +45,9 @@ class NegativeSetEvaluator(Evaluator):
         subject, relation, object_, step = fact[:, None]
         sampler, stamps = self._sampler
         time = np.array([stamps[step[0]]])
+        kind = None if self.dataset.name.startswith("tgbl") else relation  # Their edges have no kinds.
         try:
-            [rivals] = sampler.query_batch(subject, object_, time, relation, self._mode)
+            [rivals] = sampler.query_batch(subject, object_, time, kind, self._mode)
         except ValueError:
             raise UserError(
                 f"The negative sets of {self.dataset.name} lack one of its facts. Download both again."

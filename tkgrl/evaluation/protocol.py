@@ -55,6 +55,7 @@ class Protocol:
     task: what is asked. Interpolation and one-shot have histories of their own.
     sides: which end of each fact is asked for.
     history_every: bring a single-step history up to date only after every so many of the split's facts.
+    learn_every: let the model take gradient steps on the facts that it has seen, after every so many.
     """
 
     filter: Filter = "time-aware"
@@ -62,6 +63,7 @@ class Protocol:
     task: str = "entity"
     sides: Sides = "both"
     history_every: int | None = None
+    learn_every: int | None = None
 
     def __post_init__(self) -> None:
         choose("filter", self.filter, get_args(Filter))
@@ -69,14 +71,19 @@ class Protocol:
         if not task_description(self.task).has_multi_step and self.history == "multi-step":
             raise UserError(f"The {self.task} task has no multi-step history. Leave out --history.")
         choose("sides", self.sides, get_args(Sides))
-        if self.task != DEFAULT_TASK and (self.sides != "both" or self.history_every is not None):
-            raise UserError(f"--sides and --history-every are for the {DEFAULT_TASK} task. Leave them out.")
-        if self.history_every is not None:
-            limits.check_count("--history-every", self.history_every, 1, limits.ROWS)
-            if self.history == "multi-step":
-                raise UserError(
-                    "A multi-step history is never brought up to date. Leave out --history-every."
-                )
+        periods = {"--history-every": self.history_every, "--learn-every": self.learn_every}
+        given = [flag for flag, facts in periods.items() if facts is not None]
+        for flag in given:
+            limits.check_count(flag, periods[flag], 1, limits.ROWS)
+        if len(clashing := [*given, *["--history multi-step"] * (self.history == "multi-step")]) > 1:
+            raise UserError(f"{clashing[0]} and {clashing[1]} are protocols of their own. Give one of them.")
+        for flag in [*given, *["--sides"] * (self.sides != "both")] if self.task != DEFAULT_TASK else ():
+            raise UserError(f"{flag} is for the {DEFAULT_TASK} task. Leave it out.")
+
+    @property
+    def has_causes_of_misses(self) -> bool:
+        """Those are found afterwards, by looking for paths with one model over one history."""
+        return self.task == DEFAULT_TASK and self.history_every is None and self.learn_every is None
 
     def describe(self) -> dict[str, str]:
         """These choices and the fixed ones, to stand beside any figure."""
@@ -87,6 +94,8 @@ class Protocol:
         history = task.visible_facts or self.history
         if self.history_every is not None:
             history = f"history updated every {self.history_every:,} event(s)"
+        if self.learn_every is not None:
+            history = f"online learning after every {self.learn_every:,} event(s)"
         return {
             "task": self.task,
             "filter": self.filter,

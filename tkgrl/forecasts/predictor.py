@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 
 from tkgrl._utils import limits
 from tkgrl._utils.arrays import Floats, Ints, distinct_queries
+from tkgrl._utils.distributed import process_group
 from tkgrl._utils.errors import DataWarning, UserError, quoted
 from tkgrl._utils.progress import showing
-from tkgrl._utils.tensors import Scores, as_numpy
+from tkgrl._utils.tensors import Scores, as_numpy, weights_digest
 from tkgrl.data.columns import ENDS, OBJECT, QUERY_STEP, STEP, SUBJECT, TRIPLE
 from tkgrl.data.dataset import Dataset, check_dated
 from tkgrl.data.graph.history import History
@@ -267,6 +268,10 @@ class Predictor:
             questions.append(self._question(self._timed(query), selection))
 
         read_watchlist(queries, reading, data, check)
+        if (group := process_group()).size > 1:
+            group.check_same("facts", data.fingerprint)
+            group.check_same("weights", [weights_digest(model) for model in self._models.values()])
+            group.check_same("watchlist", [question.ids.tolist() for question in questions])
         return self._forecasts(questions, selection)
 
     def outlook(
@@ -615,8 +620,12 @@ class Predictor:
     def _forecasts(self, questions: list[Question], selection: Selection) -> Iterator[Forecast]:
         """In the order of `questions`. They are worked out by time, since those of one time share much."""
         ready, due = {}, 0
-        for number in sorted(range(len(questions)), key=lambda number: questions[number].step):
-            ready[number] = self._forecast(questions[number], selection)
+        by_time = sorted(range(len(questions)), key=lambda number: questions[number].step)
+        forecasts = process_group().shared_out(
+            lambda number: self._forecast(questions[number], selection), by_time
+        )
+        for number, forecast in zip(by_time, forecasts, strict=True):
+            ready[number] = forecast
             while due in ready:
                 yield ready.pop(due)
                 due += 1

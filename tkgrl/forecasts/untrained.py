@@ -1,6 +1,5 @@
 """Forecasts from a table alone, by the pretrained PathSum, adapted to the facts before each question."""
 
-import hashlib
 import math
 import os
 import warnings
@@ -18,7 +17,7 @@ from tkgrl._utils.errors import DataWarning, UserError
 from tkgrl._utils.files import checked_path
 from tkgrl._utils.locks import Lock
 from tkgrl._utils.progress import showing
-from tkgrl._utils.tensors import as_numpy
+from tkgrl._utils.tensors import as_numpy, weights_digest
 from tkgrl.agents.pathsum.agent import PathSum
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.start import start_weights
@@ -109,19 +108,15 @@ def _adapt(model: PathSum, history: History, data: Dataset) -> str | None:
     """Suit a pretrained `model` to `data`, and return the name under which the cache has that, if any."""
     model.policy.add_correction()
 
-    def state() -> list[np.ndarray]:
-        return [as_numpy(tensor) for tensor in model.state_dict().values()]
-
     def adapted() -> list[np.ndarray]:
         # Time scales, leads and the correction are not taken from the facts of the backtest.
         model.adapt(history, data.train)
         model.correct(history, np.concatenate([data.train, data.valid]))
-        return state()
+        return [as_numpy(tensor) for tensor in model.state_dict().values()]
 
     name = history._index.name
     if name is not None:
-        weights = hashlib.sha256(b"".join(array.tobytes() for array in state())).hexdigest()
-        name = f"{data.fingerprint} {data.undirected} adapted from {weights} on {model.device.type}"
+        name = f"{data.fingerprint} {data.undirected} from {weights_digest(model)} on {model.device.type}"
     model.load_state_dict(
         dict(zip(model.state_dict(), map(torch.from_numpy, cached(name, adapted)), strict=True))
     )

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 if TYPE_CHECKING:
+    import numpy as np
     import torch
 
     from tkgrl._utils.arrays import Floats, Ints
     from tkgrl._utils.tensors import Scores
     from tkgrl.data.graph.history import History, Surroundings
+    from tkgrl.interfaces.training import Phase
 
 
 # For each of Q events and a number of steps from its own, the hazard that builds up in them.
@@ -34,6 +36,14 @@ class GivesTimes(Protocol):
 
     def hazard(self, history: "History", events: "Ints") -> Hazard:
         """The hazard of `events` [Q, 4], which share one step: the first at which each could happen."""
+
+
+@runtime_checkable
+class LearnsOn(Protocol):
+    """The extra interface of a forecaster whose trained weights can go on to learn from newer facts."""
+
+    def updating_phases(self, history: "History", facts: "Ints", rng: "np.random.Generator") -> "list[Phase]":
+        """Phases of one epoch each over `facts` [F, 4], which are the latest of `history`."""
 
 
 class Interpolates(Protocol):

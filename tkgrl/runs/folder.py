@@ -54,7 +54,7 @@ class RunFolder:
         self.state_file, self.metrics_file = self.path / "state.safetensors", self.path / "metrics.json"
         self.critic_path, self.mix_file = self.path / "critic", self.path / "mix.json"
         self.refit_path, self.checksums_file = self.path / "refit", self.path / "checksums.json"
-        self.trial_path = self.path / "with_critic"
+        self.trial_path, self.update_path = self.path / "with_critic", self.path / "update"
         self.epochs_path, self.curve_file = self.path / "epochs", self.path / "curve.json"
         self._stage = "training"
 
@@ -80,6 +80,19 @@ class RunFolder:
     def refit(self) -> "RunFolder":
         """Where the second training keeps its weights, state and events. It exists once that is asked for."""
         return self._further_training(self.refit_path)
+
+    def update(self) -> "RunFolder":
+        """Where an updated run keeps its newer facts, and the weights that have learned from them."""
+        return self._further_training(self.update_path)
+
+    def copy_for_update(self, copy: "RunFolder") -> None:
+        """All but any earlier update, in today's format, since no earlier one knows of updates."""
+        copy.path.mkdir()
+        for path in sorted(self.path.rglob("*")):
+            name = path.relative_to(self.path)
+            if name.parts[0] not in (self.update_path.name, ".lock"):
+                (copy.path / name).mkdir() if path.is_dir() else shutil.copyfile(path, copy.path / name)
+        write_manifest(copy.manifest_file, self.manifest())
 
     def with_critic(self) -> "RunFolder":
         """Where the agent trains with a critic that is on trial. In this folder it trains without."""
@@ -180,6 +193,7 @@ class RunFolder:
             self.critic_path,
             self.refit_path,
             self.trial_path,
+            self.update_path,
             self.epochs_path,
             self.curve_file,
         ):

@@ -36,13 +36,16 @@ from tkgrl.forecasts.faithfulness import faithfulness
 from tkgrl.forecasts.patterns import patterns
 from tkgrl.forecasts.queries import Facts, facts_listed
 from tkgrl.interfaces.config import Config
-from tkgrl.interfaces.forecaster import Forecaster, build_model
+from tkgrl.interfaces.forecaster import Forecaster, Names, build_model
+from tkgrl.interfaces.growth import with_names
 from tkgrl.registry import DEFAULT_TASK
 from tkgrl.reports.rules import checked_rules_file, write_rules
 from tkgrl.runs.calibration import calibrate
 from tkgrl.runs.folder import RunFolder
+from tkgrl.runs.learning_on import LearningOn, check_learns_on, copy_of
 from tkgrl.runs.plugins import Plugins, saved_class, saved_code
 from tkgrl.runs.policy import RunPolicy, TowardsAnswers, own_policy
+from tkgrl.runs.saved_update import SavedUpdate, read_update
 from tkgrl.runs.storage import damaged
 from tkgrl.runs.upgrades import upgraded_settings
 
@@ -54,7 +57,7 @@ _AS_VERSION_1 = {"time_rule": "any", "distinct": True, "offer": "by-relation"}
 class Run(AsOf):
     """A trained forecaster with its data, as `fit` and `load_run` return it. Threads may share one.
 
-    If the run was refitted, that model has seen every fact, so it answers only for times after the last.
+    If the run was refitted or updated, that model has seen every fact, so it answers only for later times.
 
     Attributes:
         agent: The name of the model, and of any critic that re-ranks for it.
@@ -79,6 +82,7 @@ class Run(AsOf):
         self._folder, self.model, self._finished = folder, model, folder.finished
         self.epoch = epoch
         self._saved_until = dataset.num_steps  # Before this step, its facts are those that were saved.
+        self._as_updated: tuple[Self, int] | None = None  # The same for the run as any update left it.
         self.agent = f"{manifest.agent}+{manifest.critic}" if isinstance(model, Reranked) else manifest.agent
 
     def __repr__(self) -> str:
@@ -167,6 +171,7 @@ class Run(AsOf):
         latest: int | None = None,
         sides: Sides = "both",
         history_every: int | None = None,
+        learn_every: int | None = None,
     ) -> dict[str, Any]:
         """Rank one split. Returns `{split: metrics, "protocol": ...}`, and `train_seconds` once finished.
 
@@ -186,10 +191,13 @@ class Run(AsOf):
             latest: For the task `outlook`: only so many of the latest windows.
             sides: Which end of each fact is asked for: `object`, `subject` or `both`.
             history_every: Bring the history up to date only after every so many facts of the split.
+            learn_every: Let a copy of PathSum learn on, as `update_run` does, at the start of the split and
+                after every so many of its facts. That is a protocol of its own.
         """
         if task == "outlook":
             if (
-                (filter, history, sides, history_every) != ("time-aware", "single-step", "both", None)
+                (filter, history, sides) != ("time-aware", "single-step", "both")
+                or (history_every, learn_every) != (None, None)
                 or by
                 or misses
                 or per_query is not None
@@ -204,7 +212,8 @@ class Run(AsOf):
             raise UserError(
                 f"A window is for the outlook task. Add {spelled('--task outlook', 'that task')}."
             )
-        protocol = Protocol(filter, history, self.task if task is None else task, sides, history_every)
+        task = self.task if task is None else task
+        protocol = Protocol(filter, history, task, sides, history_every, learn_every)
         self.check_task(protocol.task)
         saved = self.without_events
         evaluator = evaluator_for(saved.dataset, split, protocol, self.config)
@@ -214,8 +223,12 @@ class Run(AsOf):
         if candidates is not None:
             narrow_to_candidates(evaluator, candidates)
         details = Details.of(evaluator, by, per_query, misses)
+        model = saved.model
+        if learn_every is not None:
+            check_learns_on(model, self.agent, saved.dataset)
+            model = LearningOn(model, saved.dataset, split, learn_every)
         with showing(progress):
-            metrics = details.measure(saved.model)
+            metrics = details.measure(model)
         result = {split: metrics, "agent": self.agent, "protocol": evaluator.describe(), **timing}
         return result | data_cautions(saved.dataset)
 
@@ -223,11 +236,22 @@ class Run(AsOf):
         newer = super()._with_facts(data, since)
         newer.model = newer._model_at(0)
         newer._saved_until = min(self._saved_until, since)
+        if self._as_updated:
+            newer._as_updated = self._as_updated[0], min(self._as_updated[1], since)
         return newer
+
+    def _with_update(self, update: SavedUpdate) -> Self:
+        updated = self._with_facts(update.dataset, update.since)
+        updated._models = {step: model for step, model in updated._models.items() if step < update.first_step}
+        updated._models[update.first_step] = update.model
+        updated._as_updated = updated, update.first_step
+        return updated
 
     def _as_of(self, step: int) -> Renumbered | None:
         """The saved run with the newer events before `step`, if only later ones have some of the names."""
         data, saved, since = self.dataset, self.without_events, self._saved_until
+        if self._as_updated and step >= max(self._models):
+            saved, since = self._as_updated
         if data.num_entities + data.num_relations == saved.dataset.num_entities + saved.dataset.num_relations:
             return None
         if task_named(self.task).sees_later_facts:
@@ -241,7 +265,9 @@ class Run(AsOf):
             _ = saved._known.history  # Each time that is asked goes on from it.
             return Renumbered.of(saved).continued(data, since, end)
 
-        recent: Recent[Renumbered | None] = self._known.once("as of", lambda: Recent(_STEPS_KEPT))
+        recent: Recent[Renumbered | None] = self._known.once(
+            f"as of {id(saved)}", lambda: Recent(_STEPS_KEPT)
+        )
         return recent.get(end, build)
 
     def check_task(self, task: str) -> None:
@@ -327,10 +353,9 @@ class Run(AsOf):
     def _standing_at(self, step: int) -> tuple[str, ...]:
         if not self.without_events.dataset.forecast_step <= step < max(self._models):
             return self._standing
-        return (
-            *self._standing,
-            "The refit has seen later facts, so this is from the model as it was validated.",
-        )
+        later = "update" if self._as_updated else "refit"
+        earlier = "the refit" if self._model_at(step) is not self.model else "the model as it was validated"
+        return (*self._standing, f"The {later} has seen later facts, so this is from {earlier}.")
 
     def _learned_from(self, step: int) -> list[str]:
         data = self.without_events.dataset
@@ -413,4 +438,12 @@ def load_run(
         calibrate(model.eval(), validator_for(dataset, manifest.task, config), manifest)
     if not folder.finished or folder.refit_due:
         warnings.warn(caution, DataWarning, stacklevel=2)
-    return Run(folder, model, dataset, model_in(folder.refit()) if refitted else None)
+    run = Run(folder, model, dataset, model_in(folder.refit()) if refitted else None)
+    if not folder.update_path.exists():
+        return run
+    return run._with_update(
+        read_update(
+            folder,
+            lambda data: copy_of(with_names(model, Names(data.entities, data.relations, data.timeline))),
+        )
+    )

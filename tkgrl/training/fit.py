@@ -13,7 +13,7 @@ from typing import Any
 
 from tkgrl._utils.cores import sharing_cores
 from tkgrl._utils.devices import Device
-from tkgrl._utils.distributed import process_group, restarts
+from tkgrl._utils.distributed import process_group
 from tkgrl._utils.errors import UserError
 from tkgrl._utils.files import checked_path
 from tkgrl._utils.plugins import code_name, imported
@@ -27,29 +27,8 @@ from tkgrl.runs.folder import RunFolder
 from tkgrl.runs.plugins import Plugins
 from tkgrl.runs.run import Run, load_run
 from tkgrl.training.execution import carry_out
+from tkgrl.training.machines import folder_of_process
 from tkgrl.training.plan import AgentSource, CriticSource, Request, plan_run
-
-
-def folder_of_process(out: str | os.PathLike[str] | None, resume: bool) -> tuple[Path, bool]:
-    """Where this process keeps the run that goes to `out`, and whether that is to be resumed."""
-    if out is None:
-        raise UserError("Under torchrun, name the run folder with --out, so that a restart can find it.")
-    folder, files = RunFolder(out), {}
-    resume = process_group().broadcast(resume or (restarts() > 0 and folder.started))
-    if process_group().is_main and resume:
-        saved = (path for path in folder.path.rglob("*") if path.suffix in (".json", ".safetensors"))
-        files = {path.relative_to(folder.path): path.read_bytes() for path in saved}
-    files, refits = process_group().broadcast((files, folder.refit_path.exists()))
-    if process_group().is_main:
-        return folder.path, resume
-    scratch = RunFolder(tempfile.mkdtemp(prefix="tkgrl-"))
-    atexit.register(shutil.rmtree, scratch.path, ignore_errors=True)
-    if refits:
-        scratch.refit_path.mkdir()
-    for name, content in files.items():
-        (scratch.path / name).parent.mkdir(parents=True, exist_ok=True)
-        (scratch.path / name).write_bytes(content)
-    return scratch.path, resume
 
 
 def fit(

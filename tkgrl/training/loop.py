@@ -87,6 +87,7 @@ class Trainer:
                 self._run_phase(self._phases[at.phase])
             model.eval()
             self._calibrate()
+            process_group().broadcast_weights(model)
             self._folder.save_weights(model)
             self._tell("on_training_end", at.best)
         except Diverged:
@@ -143,6 +144,7 @@ class Trainer:
             with seeded(config.seed, 2, at.phase, at.epoch) as rng:
                 report = self._run_epoch(phase, optimiser, rng)
                 at.epoch, at.epochs = at.epoch + 1, at.epochs + 1
+                process_group().broadcast_weights(model)  # Unlike processors round in unlike ways.
                 with optimiser.averaged() if optimiser else nullcontext():
                     report += self._end_epoch(phase)
             kept = state.state_dict(prefix="phase.") | (optimiser.state() if optimiser else {})

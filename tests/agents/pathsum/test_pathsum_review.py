@@ -12,6 +12,7 @@ from tkgrl._utils.arrays import owners
 from tkgrl.agents.pathsum.agent import PathSum
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.nearness import nearness
+from tkgrl.agents.pathsum.phases import _shuffled_runs
 from tkgrl.agents.pathsum.review import Shortlist, gather_examples
 from tkgrl.data.graph.history import History
 
@@ -48,6 +49,12 @@ def test_answers_that_tie_at_the_edge_are_all_left_out(model):
     choices = model.choices(HISTORY, QUERIES[:1])
     listed = [sorted(Shortlist.of(choices, shares, size)[0].entity) for size in (2, 3, 4, 5)]
     assert listed == [[0, 3], [0, 3], [0, 3], [0, 1, 2, 3, 4]]
+
+
+def test_a_batch_of_examples_is_a_few_runs_of_neighbours_and_an_epoch_has_each_once():
+    order = _shuffled_runs(1003, 5, np.random.default_rng(0))
+    assert sorted(order) == list(range(1003))
+    assert 30 < np.count_nonzero(np.diff(order) != 1) < 45
 
 
 def test_the_loss_is_the_likelihood_given_that_some_candidate_answers(model, monkeypatch):

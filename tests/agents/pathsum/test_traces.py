@@ -5,6 +5,7 @@ import pytest
 from support.graphs import edges_of, random_facts
 
 from tkgrl._kernels.traces import COUNTS, LANES, LAST_GAP, RECENCY
+from tkgrl.agents.pathsum.traces.objects import object_lists
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.agents.pathsum.traces.tables import Scheme
 from tkgrl.data.attributes import Attributes
@@ -69,6 +70,31 @@ def test_a_split_has_one_part_for_each_value(key, field, setting):
         values = [fields(*fact[:3])[field] for fact in matching(edges, key, row[:3], min(row[3], 33))]
         ours = sorted(zip(parts.value[start:end], counts[start:end], strict=True))
         assert ours == [(value, values.count(value)) for value in sorted(set(values))]
+
+
+@pytest.mark.parametrize("key", ["s", "s q", "q Ge", "new q", "Gs q"])
+def test_shared_lists_give_each_probe_each_of_its_objects_once(key, setting):
+    edges, traces, rows, probes = setting
+    parts = object_lists(traces, key, probes)
+    assert len(parts[0].probes.before) < len(rows) / 3
+    for number, row in enumerate(rows[:60]):
+        ours = []
+        for objects, _, lists in parts:
+            items = slice(*objects.offsets[lists[number] :][:2])
+            counts = traces.counts(objects.found, np.zeros(len(objects.value), int))[items, COUNTS - 1]
+            ours += zip(objects.value[items], counts, strict=True)
+        values = [fact[2] for fact in matching(edges, key, row[:3], min(row[3], 33))]
+        assert sorted(ours) == [(value, values.count(value)) for value in sorted(set(values))]
+
+
+def test_a_long_history_is_searched_to_the_very_step():
+    steps = np.random.default_rng(0).permutation(3000)[:700]
+    traces, before = (
+        Traces(History.of(np.insert(np.zeros((700, 3), int), 3, steps, 1), 12, 3), SCHEME),
+        np.arange(3002),
+    )
+    found = traces.find("s q e", traces.probes(0 * before, 0 * before, 0 * before, before))
+    assert traces.last_step(found).tolist() == [steps[steps < step].max(initial=-1) for step in before]
 
 
 def test_a_trace_worked_by_hand():

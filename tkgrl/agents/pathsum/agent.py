@@ -87,13 +87,24 @@ class PathSum(Forecaster):
         training = PathSumTraining(
             self.config, self.time_scales, self._traces(context.history), facts, context.beliefs
         )
-        phases = [training.policy_phase(self.policy, context.rng)]
+        training.fit_inputs(self.policy, context.rng)
+        phases = [training.policy_phase(self.policy)]
         if self.config.settled_start != "random":
             phases.insert(0, training.start_phase(self.policy))
         if self.review is not None:
             phases.append(training.review_phase(self.review, self.policy, context.rng))
         if self.walk is not None:
             phases.append(training.walk_phase(self.walk, self.policy))
+        return phases
+
+    def updating_phases(self, history: History, facts: Ints, rng: np.random.Generator) -> list[Phase]:
+        """The policy and any review learn on. The statistics and any merged walk stay as they are."""
+        training = PathSumTraining(
+            self.config, self.time_scales, self._traces(history), self._directed(facts), learns_on=True
+        )
+        phases = [training.policy_phase(self.policy)]
+        if self.review is not None and self.review.trained:
+            phases.append(training.review_phase(self.review, self.policy, rng))
         return phases
 
     def _static_phase(self, context: Context) -> Phase:

@@ -54,14 +54,20 @@ def nearness(choices: Choices, offsets: Ints, candidates: Ints) -> Floats:
 
 def _ties(traces: Traces, key: str, entities: Ints, relations: Ints, before: Ints) -> Ties:
     """The objects of `key` for each of `entities`."""
-    offsets, entity, counts, lists, ages = [np.zeros(1, dtype=np.int64)], [], [], [], []
-    for objects, probes, of_rows in object_lists(
-        traces, key, traces.probes(entities, relations, entities, before)
-    ):
-        lists.append(of_rows + sum(map(len, offsets)) - 1)
-        offsets.append(objects.offsets[1:] + sum(map(len, entity)))
+    sizes, entity, counts, lists, ages = (list[np.ndarray]() for _ in range(5))
+    rows = traces.probes(entities, relations, entities, before)
+    for objects, probes, of_rows in object_lists(traces, key, rows):
+        lists.append(of_rows + sum(len(earlier) for earlier in sizes))
+        sizes.append(np.diff(objects.offsets))
         entity.append(objects.value)
-        counts.append(traces.counts(objects.found, np.repeat(probes.before - 1, np.diff(objects.offsets))))
+        counts.append(traces.counts(objects.found, np.repeat(probes.before - 1, sizes[-1])))
         ages.append(before - probes.before[of_rows])
-    joined = (np.concatenate(parts) for parts in (offsets, entity, counts))
-    return Ties(*joined, np.stack(lists), np.stack(ages), traces.rates[None])
+    offsets = np.append(0, np.concatenate(sizes).cumsum())
+    return Ties(
+        offsets,
+        np.concatenate(entity),
+        np.concatenate(counts),
+        np.stack(lists),
+        np.stack(ages),
+        traces.rates[None],
+    )

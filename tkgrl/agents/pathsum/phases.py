@@ -32,6 +32,7 @@ _STANDARDISING_QUERIES, _LEAD_QUERIES = 2048, 150_000
 _LEAD_QUERIES_BESIDE_STATISTICS = 50_000  # Those tell how far to trust a lead.
 _LEAST_BATCHES = 150  # In an epoch. Small data gets them from smaller batches.
 _REVIEW_WEIGHT_DECAY = 0.4
+_UPDATING_RATE = 1e-4  # Of plain Adam. Higher ones lose more to noise than the newer facts teach.
 _RUNS = 8
 _SAMPLED_FLOOR = 1e-3  # Under the log of a sampled probability, which is often 0.
 
@@ -53,7 +54,8 @@ class PathSumTraining:
     time_scales: TimeScales
     traces: Traces
     facts: Ints
-    critic: CriticPredictions | None
+    critic: CriticPredictions | None = None
+    learns_on: bool = False  # Whether the weights are trained already, and these facts are a few newer ones.
 
     def start_phase(self, policy: PathSumPolicy) -> Phase:
         """It takes no step, but is validated, so that the policy's phase has to beat it."""
@@ -63,7 +65,8 @@ class PathSumTraining:
 
         return Phase("start", 1, 0, lambda epoch, rng: iter(()), prepare=prepare)
 
-    def policy_phase(self, policy: PathSumPolicy, rng: np.random.Generator) -> Phase:
+    def fit_inputs(self, policy: PathSumPolicy, rng: np.random.Generator) -> None:
+        """Fit what takes no gradient: the leads, the statistics, and the scale of each input."""
         config, facts = self.config, self.facts
         most = _LEAD_QUERIES_BESIDE_STATISTICS if config.statistics else _LEAD_QUERIES
         sample = facts[rng.permutation(len(facts))[:most]].astype(np.int64)
@@ -72,6 +75,9 @@ class PathSumTraining:
         policy.gather(self.traces, self.time_scales, facts)
         first = np.arange(min(len(sample), _STANDARDISING_QUERIES))
         policy.network.standardise(policy.read(self.traces, timed.take(first))[1])
+
+    def policy_phase(self, policy: PathSumPolicy) -> Phase:
+        config, facts = self.config, self.facts
         queries = min(len(facts), config.epoch_queries)
         batches = self._batches(queries)
 
@@ -117,7 +123,7 @@ class PathSumTraining:
             gathered.append(
                 gather_examples(policy, traces, timed.take(shard), queries[shard, QUERY_STEP], size)
             )
-            if count := gathered[0].count:
+            if (count := gathered[0].count) and not self.learns_on:
                 shortlist, _ = gathered[0].shortlist.take((sample * count).astype(np.int64))
                 review.network.standardise(review.read(traces, shortlist))
                 review.trained.fill_(True)
@@ -179,9 +185,12 @@ class PathSumTraining:
         return self.time_scales.asked(self.traces.history, queries, hidden)
 
     def _batches(self, queries: int) -> int:
-        return max(math.ceil(queries / self.config.batch_size), min(_LEAST_BATCHES, math.ceil(queries / 16)))
+        fewest = 1 if self.learns_on else min(_LEAST_BATCHES, math.ceil(queries / 16))
+        return max(math.ceil(queries / self.config.batch_size), fewest)
 
     def _optimisation(self, network: Network, weight_decay: float) -> Optimisation:
+        if self.learns_on:
+            return Optimisation(network.parameters(), _UPDATING_RATE, max_gradient_norm=1.0)
         return Optimisation(
             network.parameters(),
             self.config.learning_rate,

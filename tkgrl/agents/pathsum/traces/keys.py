@@ -63,8 +63,8 @@ def fact_codes(facts: Ints, places: Ints, attributes: Attributes, num_relations:
 def field_values(s: Ints, q: Ints, e: Ints, attributes: Attributes, num_relations: int) -> Ints:
     """[rows, FIELDS], for probes and facts alike."""
     values = np.empty((len(s), len(FIELDS)), dtype=np.int32)
-    triples = np.array([s, q, e], dtype=np.int64)  # Of one type, so that the kernel is compiled once.
-    fill_fields(*triples, attributes.group, attributes.role, num_relations, values)
+    s, q, e = np.array([s, q, e], dtype=np.int64)  # Of one type, so that the kernel is compiled once.
+    fill_fields(s, q, e, attributes.group, attributes.role, num_relations, values)
     return values
 
 

@@ -136,7 +136,7 @@ class Tables:
     def _build(self, key: str) -> Table:
         counted = self._counted_facts & self._are_new() if "new" in key.split() else self._counted_facts
         places = self.places(key)
-        steps = self._facts[:, STEP].astype(np.int32)[counted]
+        steps: Ints = self._facts[:, STEP].astype(np.int32)[counted]
         stated, inverse = (
             fact_codes(self._facts, key_places, self._scheme.attributes, self._sizes[1])[counted]
             for key_places in (places, places[INVERSE_FIELDS])
