@@ -17,6 +17,7 @@ from support.stored_runs import contents
 
 import tkgrl
 from tkgrl import UserError
+from tkgrl._utils.tensor_files import packed_tensors, unpacked_tensors
 from tkgrl.registry import FORECASTERS, forecaster_class
 from tkgrl.runs import upgrades
 
@@ -220,3 +221,12 @@ def test_a_released_run_gets_the_new_format_only_when_it_gets_new_weights(tmp_pa
     for refit, version in ((False, 1), (True, upgrades.FORMAT)):
         tkgrl.fit(out=folder, resume=True, refit=refit, progress=False)
         assert json.loads((folder / "run.json").read_text())["format"] == version
+
+
+def test_the_same_tensors_and_notes_always_make_the_same_file(tmp_path):
+    tensors, notes = {"b": torch.arange(3), "ä\n": torch.ones(2, 2)}, {"name": 'Zoë "\\ \x7f'}
+    [content] = {packed_tensors(tensors, notes) for _ in range(20)}
+    (tmp_path / "file").write_bytes(content)
+    found, found_notes = unpacked_tensors(tmp_path / "file")
+    torch.testing.assert_close(found, tensors)
+    assert found_notes == notes

@@ -4,6 +4,7 @@ Making them takes root and iproute2. Nothing but each other can be reached from 
 """
 
 import os
+import secrets
 import signal
 import subprocess
 import sys
@@ -19,7 +20,7 @@ _PORT = 29400
 
 class Machine:
     def __init__(self, number, folder):
-        self.name, self.address = f"tkgrl-{os.getpid()}-{number}", f"10.231.0.{number + 1}"
+        self.name, self.address = f"tkgrl-{secrets.token_hex(4)}", f"10.231.0.{number + 1}"
         self.folder, self.launcher = folder / f"machine-{number}", None
         self.folder.mkdir()
 

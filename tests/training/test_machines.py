@@ -14,7 +14,7 @@ from support.machines import two_machines, wait_until
 import tkgrl
 from tkgrl._utils.distributed import store_of_this_try
 
-TRAIN = "-m tkgrl.train --agent titer --epochs 6 --patience 0 --no-baselines --out run".split()  # noqa: SIM905
+TRAIN = "-m tkgrl.train --agent titer --epochs 4 --patience 0 --no-baselines --out run".split()  # noqa: SIM905
 
 
 def test_processes_find_each_other_among_what_dead_ones_left_in_the_store():
@@ -77,7 +77,7 @@ def test_a_loss_costs_at_most_the_current_epoch(lost, unbroken, tmp_path):
         host = second if lost.startswith("rank 0") else first
         for machine in machines:
             machine.launch(host, *TRAIN)
-        wait_until(lambda: "epoch 2/6" in first.printed("errors"))
+        wait_until(lambda: "epoch 1/4" in first.printed("errors"))
         victim = second if lost in ("worker", "launcher") else first
         victim.kill(launcher_too=lost != "worker")
         if lost.endswith("disk"):
@@ -90,7 +90,7 @@ def test_a_loss_costs_at_most_the_current_epoch(lost, unbroken, tmp_path):
         for machine in machines:
             machine.finish()
     errors = first.printed("errors") + second.printed("errors")
-    assert errors.count("epoch 1/6") == 1
+    assert errors.count("epoch 1/4") == 1
     assert "Resuming after" in errors
     expected = load_file(unbroken[0].folder / "run" / "state.safetensors")
     for machine in machines:

@@ -30,7 +30,20 @@ def packed_tensors(tensors: Mapping[str, torch.Tensor], notes: Mapping[str, Any]
         for name, tensor in tensors.items()
     }
     text = json.dumps(notes)
-    return safetensors.torch.save(copies, {"notes": text, "checksum": checksum(copies, text)})
+    return _in_fixed_order(
+        safetensors.torch.save(copies, {"notes": text, "checksum": checksum(copies, text)})
+    )
+
+
+def _in_fixed_order(packed: bytes) -> bytes:
+    """Safetensors writes the metadata in a random order, yet two machines' copies of a run must be equal.
+
+    By its format, 8 bytes give the length of a JSON header, which may end in spaces.
+    """
+    length = int.from_bytes(packed[:8], "little")
+    header = json.loads(packed[8 : 8 + length])
+    ordered = json.dumps(header, sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode()
+    return b"".join([packed[:8], ordered.ljust(length), memoryview(packed)[8 + length :]])
 
 
 def unpacked_tensors(path: Path) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
