@@ -33,7 +33,7 @@ def on_one_thread(command: list[str], folder: Path) -> tuple[str, float]:
         process = subprocess.Popen(
             command,
             cwd=folder,
-            env=os.environ | {"OMP_NUM_THREADS": "1"},
+            env=os.environ | {"OMP_NUM_THREADS": "1", "TKGRL_CACHE_GB": "0"},
             stdout=printed,
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (_MOST_SECONDS + 1,) * 2),
         )

@@ -1,6 +1,7 @@
 """Time the whole command that takes a new, synthetic table to its first explained forecast."""
 
 import csv
+import os
 import sys
 from pathlib import Path
 from statistics import median
@@ -15,16 +16,17 @@ _ENTITIES = 10_000
 _ROUNDS = 3
 
 
-def write_table(path: Path) -> None:
+def write_table(path: Path, rows: int = _ROWS, entities: int = _ENTITIES) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(["subject", "relation", "object", "time"])
-        for subject, relation, answer, step in synthetic_facts(_ROWS, _ENTITIES).tolist():
+        for subject, relation, answer, step in synthetic_facts(rows, entities).tolist():
             writer.writerow([f"e{subject}", f"r{relation}", f"e{answer}", step])
 
 
 def main() -> int:
     with TemporaryDirectory() as scratch:
+        os.environ["TKGRL_CACHE_GB"] = "0"  # So that each round is a first question.
         table = Path(scratch, "events.csv")
         write_table(table)
         command = [sys.executable, "-m", "tkgrl", "explain", str(table), "--subject=e0", "--relation=r0"]

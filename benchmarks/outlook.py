@@ -9,6 +9,7 @@ The tables are those of `benchmarks.totals`.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -106,6 +107,7 @@ def loading(chosen: _Tables, verdicts: Verdicts) -> None:
 
 def speed(verdicts: Verdicts) -> None:
     """The whole command, for a week ahead. The median of three."""
+    os.environ["TKGRL_CACHE_GB"] = "0"  # So that each round is a first outlook.
     for rows, target in ((100_000, Target(20, 5, lower=True)), (1_000_000, None)):
         with tempfile.TemporaryDirectory() as folder:
             file, seconds = Path(folder, "synthetic.csv"), []

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -110,8 +111,9 @@ def whole_fit(agent: str, count: int, entities: int) -> None:
 
 
 def measured(job: str, agent: str, count: int, entities: int) -> dict[str, float]:
-    """In a process of its own, whose peak memory includes that of generating the facts."""
+    """In a process of its own, with an empty cache. Its peak includes the memory of generating the facts."""
     with TemporaryDirectory() as folder:
+        os.environ["TKGRL_CACHE"] = folder
         out = Path(folder, "costs.json")
         given = json.dumps([job, agent, count, entities, str(out)])
         usage = timed([sys.executable, "-m", "benchmarks.scale", "--worker", given])
@@ -139,7 +141,7 @@ def main() -> int:
         _work(*options.worker)
     elif options.fit:
         [peak] = measured("fit", "pathsum", *_LARGER["facts"]).values()
-        verdicts.report("a whole fit on ten million facts, peak GB", peak, memory)
+        verdicts.report("a whole fit on ten million facts, peak GB", peak, Target(4.5, 3, lower=True))
     for agent in [] if options.worker or options.fit else options.agents:
         sizes = [_BASE, *_LARGER.values()]
         rounds = [[measured("costs", agent, *size) for size in sizes] for _ in range(_ROUNDS)]

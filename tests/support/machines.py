@@ -27,7 +27,7 @@ class Machine:
     def ip(self, *arguments):
         subprocess.run(["ip", "-n", self.name, *arguments], check=True)
 
-    def launch(self, host, *arguments, restarts=3):
+    def launch(self, host, *arguments, static=False):
         """Start `torchrun` with one worker. The machine `host` has the rendezvous."""
         command = [
             "ip",
@@ -39,15 +39,19 @@ class Machine:
             "torch.distributed.run",
             "--nnodes=2",
         ]
-        command += ["--rdzv-backend=c10d", "--rdzv-id=test", f"--rdzv-endpoint={host.address}:{_PORT}"]
-        command += [f"--rdzv-conf=is_host={int(host is self)},keep_alive_interval=1,last_call_timeout=1"]
-        command += [f"--local-addr={self.address}", f"--max-restarts={restarts}", *arguments]
+        if static:
+            command += [f"--node-rank={int(host is not self)}", f"--master-addr={host.address}"]
+        else:
+            command += ["--rdzv-backend=c10d", "--rdzv-id=test", f"--rdzv-endpoint={host.address}:{_PORT}"]
+            command += [f"--rdzv-conf=is_host={int(host is self)},keep_alive_interval=2"]
+        command += [f"--local-addr={self.address}", "--max-restarts=3", *arguments]
         settings = {
             "CUDA_VISIBLE_DEVICES": "",
             "GLOO_SOCKET_IFNAME": "cable",
             "OMP_NUM_THREADS": "1",
             "PYTHONPATH": f"{TESTS}{os.pathsep}{Path(tkgrl.__file__).parents[1]}",
             "TKGRL_CACHE": str(self.folder / "cache"),
+            "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",  # As the manual says.
             "TMPDIR": str(self.folder),
         }
         with (self.folder / "output").open("w") as output, (self.folder / "errors").open("a") as errors:

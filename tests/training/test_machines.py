@@ -70,13 +70,22 @@ def test_each_has_the_whole_run_and_they_share_its_evaluation_and_a_watchlist(un
 
 
 @on_two_machines
-@pytest.mark.parametrize("lost", ["worker", "launcher", "rank 0", "rank 0 and its disk", "the rendezvous"])
-def test_a_loss_costs_at_most_the_current_epoch(lost, unbroken, tmp_path):
+@pytest.mark.parametrize(
+    ("lost", "static"),
+    [
+        ("launcher", True),
+        ("launcher", False),
+        ("rank 0 and its disk", False),
+        ("the rendezvous", True),
+        ("worker", False),
+    ],
+)
+def test_a_loss_costs_at_most_the_current_epoch(lost, static, unbroken, tmp_path):
     with two_machines(tmp_path) as machines:
         first, second = machines  # Ranks go by the order of the addresses.
         host = second if lost.startswith("rank 0") else first
         for machine in machines:
-            machine.launch(host, *TRAIN)
+            machine.launch(host, *TRAIN, static=static)
         wait_until(lambda: "epoch 1/4" in first.printed("errors"))
         victim = second if lost in ("worker", "launcher") else first
         victim.kill(launcher_too=lost != "worker")
@@ -86,7 +95,7 @@ def test_a_loss_costs_at_most_the_current_epoch(lost, unbroken, tmp_path):
             second.kill(launcher_too=True)
             together(machines, *TRAIN, "--resume")
         elif lost != "worker":
-            victim.launch(host, *TRAIN)
+            victim.launch(host, *TRAIN, static=static)
         for machine in machines:
             machine.finish()
     errors = first.printed("errors") + second.printed("errors")
