@@ -3,7 +3,9 @@
 import argparse
 import json
 import os
+import shutil
 import sys
+import threading
 import time
 from collections.abc import Callable
 from itertools import islice
@@ -18,6 +20,7 @@ import tkgrl
 from benchmarks.accuracy import timed
 from benchmarks.targets import Target, Verdicts
 from tkgrl._utils.arrays import Ints
+from tkgrl._utils.cache import cache_folder
 from tkgrl.data.columns import STEP
 from tkgrl.data.graph.history import History
 from tkgrl.data.timeline import Timeline
@@ -30,6 +33,7 @@ from tkgrl.training.optimiser import Optimiser
 _BASE, _LARGER = (10**6, 50_000), {"facts": (10**7, 50_000), "entities": (10**6, 500_000)}
 _STEPS, _RELATIONS, _UPDATES, _FORECASTS = 1000, 100, 60, 30
 _ROUNDS, _RANKED_FACTS = 3, 200
+_OWN_PEAK = "peak without the mapped files, GB"
 
 
 def synthetic_facts(count: int, entities: int, relations: int = _RELATIONS) -> Ints:
@@ -103,27 +107,47 @@ def costs(agent: str, facts: Ints, entities: int) -> dict[str, float]:
     }
 
 
-def whole_fit(agent: str, count: int, entities: int) -> None:
-    """Every phase, validation and the test, on few queries."""
+def whole_fit(agent: str, count: int, entities: int, out: Path) -> dict[str, float]:
+    """Every phase, validation and the test, on few queries. Needs Linux, to tell mapped files apart."""
     few: dict[str, Any] = {"epochs": 1, "epoch_queries": 2000, "review_queries": 500, "baselines": False}
-    with TemporaryDirectory() as out:
-        tkgrl.fit(agent, synthetic_dataset(count, entities), out=out, **few)
+    own = [0.0]
+
+    def watch() -> None:
+        while True:
+            status = Path("/proc/self/status").read_text(encoding="ascii")
+            own[0] = max(own[0], 1024 * int(status.partition("RssAnon:")[2].split()[0]) / 1e9)
+            time.sleep(0.01)
+
+    threading.Thread(target=watch, daemon=True).start()
+    _, seconds = clocked(lambda: tkgrl.fit(agent, synthetic_dataset(count, entities), out=out, **few))
+    cached = sum(file.stat().st_size for file in cache_folder().rglob("*") if file.is_file())
+    return {"seconds": seconds, "the cache, GB": cached / 1e9, _OWN_PEAK: own[0]}
 
 
-def measured(job: str, agent: str, count: int, entities: int) -> dict[str, float]:
-    """In a process of its own, with an empty cache. Its peak includes the memory of generating the facts."""
+def fit_and_ask(verdicts: Verdicts) -> None:
+    """A whole fit of PathSum on ten million facts, and then two `predict` commands on its run."""
     with TemporaryDirectory() as folder:
-        os.environ["TKGRL_CACHE"] = folder
-        out = Path(folder, "costs.json")
-        given = json.dumps([job, agent, count, entities, str(out)])
-        usage = timed([sys.executable, "-m", "benchmarks.scale", "--worker", given])
-        return json.loads(out.read_text()) | {"peak memory, GB": usage["gigabytes"]}
+        for label, value in measured("fit", "pathsum", *_LARGER["facts"], folder).items():
+            verdicts.report(label, value, Target(4.5, 3, lower=True) if "peak" in label else None)
+        for turn in ("first", "second"):
+            question = [str(Path(folder, "run")), "--subject=e100", "--relation=r0"]
+            for unit, value in timed([sys.executable, "-m", "tkgrl", "predict", *question]).items():
+                verdicts.report(f"the {turn} predict, {unit}", value, None)
+
+
+def measured(job: str, agent: str, count: int, entities: int, folder: str) -> dict[str, float]:
+    """In a process of its own, with an empty cache. Its peak includes the memory of generating the facts."""
+    out = Path(folder, "costs.json")
+    os.environ["TKGRL_CACHE"] = str(Path(folder, "cache"))
+    shutil.rmtree(os.environ["TKGRL_CACHE"], ignore_errors=True)
+    given = json.dumps([job, agent, count, entities, str(out)])
+    usage = timed([sys.executable, "-m", "benchmarks.scale", "--worker", given])
+    return json.loads(out.read_text()) | {"peak memory, GB": usage["gigabytes"]}
 
 
 def _work(job: str, agent: str, count: int, entities: int, out: str) -> None:
-    found = {}
     if job == "fit":
-        whole_fit(agent, count, entities)
+        found = whole_fit(agent, count, entities, Path(out).with_name("run"))
     else:
         costs(agent, synthetic_facts(20_000, 1000), 1000)  # Compiles or loads the kernels.
         found = costs(agent, synthetic_facts(count, entities), entities)
@@ -133,18 +157,18 @@ def _work(job: str, agent: str, count: int, entities: int, out: str) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--agents", nargs="+", choices=("titer", "pathsum"), default=["titer", "pathsum"])
-    parser.add_argument("--fit", action="store_true", help="only the memory of a whole fit of PathSum")
+    parser.add_argument("--fit", action="store_true", help="only a whole fit of PathSum, and opening its run")
     parser.add_argument("--worker", type=json.loads, help=argparse.SUPPRESS)
     options, verdicts = parser.parse_args(), Verdicts()
     memory = Target(6, 3, lower=True)
     if options.worker:
         _work(*options.worker)
     elif options.fit:
-        [peak] = measured("fit", "pathsum", *_LARGER["facts"]).values()
-        verdicts.report("a whole fit on ten million facts, peak GB", peak, Target(4.5, 3, lower=True))
+        fit_and_ask(verdicts)
     for agent in [] if options.worker or options.fit else options.agents:
         sizes = [_BASE, *_LARGER.values()]
-        rounds = [[measured("costs", agent, *size) for size in sizes] for _ in range(_ROUNDS)]
+        with TemporaryDirectory() as folder:
+            rounds = [[measured("costs", agent, *size, folder) for size in sizes] for _ in range(_ROUNDS)]
         base, facts, entities = medians = [
             {label: median(own[label] for own in each) for label in each[0]}
             for each in zip(*rounds, strict=True)

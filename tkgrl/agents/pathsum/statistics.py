@@ -51,7 +51,7 @@ _MARKS = 2**20  # More than there can be, so that a pair (q, r) is one number.
 
 PARTNER_STATISTICS = (SUMMARIES + 1) * LIFTS
 _FIRST_PERIOD, _GROWTH = 16, 3  # In facts so far, rounded up to whole steps.
-_BATCH = 2048
+_BATCH = 512  # Queries. Where partners have many relations each, more take much memory.
 
 
 def states(rows: Floats, keys: tuple[str, ...] | list[str] = ENTITY_KEYS) -> Ints:
