@@ -5,7 +5,7 @@ import pytest
 from support.graphs import edges_of, random_facts
 
 from tkgrl._kernels.traces import COUNTS, LANES, LAST_GAP, RECENCY
-from tkgrl.agents.pathsum.traces.objects import object_lists
+from tkgrl.agents.pathsum.traces.objects import close_in_time, object_lists
 from tkgrl.agents.pathsum.traces.reading import Traces
 from tkgrl.agents.pathsum.traces.tables import Scheme
 from tkgrl.data.attributes import Attributes
@@ -85,6 +85,14 @@ def test_shared_lists_give_each_probe_each_of_its_objects_once(key, setting):
             ours += zip(objects.value[items], counts, strict=True)
         values = [fact[2] for fact in matching(edges, key, row[:3], min(row[3], 33))]
         assert sorted(ours) == [(value, values.count(value)) for value in sorted(set(values))]
+
+
+def test_queries_go_together_while_few_facts_lie_between_them(monkeypatch):
+    monkeypatch.setattr("tkgrl.agents.pathsum.traces.objects._FACTS_SPANNED", 10)
+    history = History.of(np.array([[0, 0, 1, step] for step in range(100)]), 12, 3)
+    steps = np.array([90, 0, 1, 2, 3, 4, 5, 30, 50, 70, 91, 92, 92])
+    parts = [steps[rows].tolist() for rows in close_in_time(history, steps, 5)]
+    assert parts == [[0, 1, 2], [3, 4, 5], [30, 50, 70, 90], [91, 92, 92]]
 
 
 def test_a_long_history_is_searched_to_the_very_step():

@@ -1,7 +1,7 @@
 """PathSum as a `Forecaster`. docs/pathsum.md explains the method."""
 
+import math
 from collections.abc import Iterator
-from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -25,6 +25,7 @@ from tkgrl.agents.pathsum.relations import RelationWalk, mixed_support, stand_in
 from tkgrl.agents.pathsum.review import Review
 from tkgrl.agents.pathsum.start import start_weights
 from tkgrl.agents.pathsum.time_scales import TimedQueries, TimeScales
+from tkgrl.agents.pathsum.traces.objects import close_in_time
 from tkgrl.agents.pathsum.traces.reading import Traces, traces_of
 from tkgrl.data.attributes import Attributes
 from tkgrl.data.columns import OBJECT, QUERY_STEP, RELATION, queries_of
@@ -38,7 +39,7 @@ from tkgrl.interfaces.spanning import across_steps
 from tkgrl.interfaces.training import Context, Phase
 
 _FEWEST_CORRECTING, _CORRECTING_FACTS = 200, 1_500
-_FEWEST_A_THREAD = 32  # Queries.
+_FEWEST_A_THREAD = 64  # Queries.
 _ADAPTING_FACTS, _ADAPTING_REPLAYS = 10_000, 6_000  # Fewer than in training, since someone is waiting.
 
 
@@ -155,9 +156,16 @@ class PathSum(Forecaster):
         if self._is_static:
             shares = jump_distribution(history, queries[:, RELATION])
         else:
-            threads = threads_for(self.device)
-            parts = np.array_split(queries, np.clip(len(queries) // _FEWEST_A_THREAD, 1, threads))
-            shares = np.concatenate(side_by_side(partial(self._by_routes, history), parts, threads))
+            shares, threads = (
+                np.empty((len(queries), self.num_entities), np.float32),
+                threads_for(self.device),
+            )
+
+            def fill(rows: Ints) -> None:
+                shares[rows] = self._by_routes(history, queries[rows])
+
+            most = max(math.ceil(len(queries) / threads), _FEWEST_A_THREAD)
+            side_by_side(fill, close_in_time(history, queries[:, QUERY_STEP], most), threads)
         for rows, walked in self._walked_in_parts(history, queries):
             walked.distribution(shares[rows])
         return torch.from_numpy(shares).log_().numpy()

@@ -19,6 +19,7 @@ from tkgrl.agents.pathsum.nearness import NUMBERS, nearness
 from tkgrl.agents.pathsum.network import Network
 from tkgrl.agents.pathsum.policy import PathSumPolicy
 from tkgrl.agents.pathsum.time_scales import TimedQueries
+from tkgrl.agents.pathsum.traces.objects import close_in_time
 from tkgrl.agents.pathsum.traces.reading import Traces
 
 _LOGIT_BOUND = 30.0
@@ -167,8 +168,8 @@ def gather_examples(
         )
         return ReviewExamples(shortlist, is_answer[kept])
 
-    chunk = min(max(_CELLS // traces.history.num_entities, 1), _QUERIES)
-    chunks = np.array_split(np.argsort(queries.before, kind="stable"), math.ceil(len(steps) / chunk))
+    most = min(max(_CELLS // traces.history.num_entities, 1), _QUERIES)
+    chunks = close_in_time(traces.history, queries.before, most)
     parts, labels, filled = [], [], 0
     # Most of the memory. Joining its parts would double that, and rows that stay unused cost nothing.
     numbers = torch.empty(len(steps) * size, NUMBERS, dtype=torch.float16, device="cpu")

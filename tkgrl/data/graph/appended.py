@@ -95,6 +95,10 @@ class AppendedHistory(History):
     def _base(self) -> History:
         return History(self._index.widened_base, min(self.cutoff, self._index.since))
 
+    def count_before(self, steps: Ints) -> Ints:
+        in_base = History(self._index.base, min(self.cutoff, self._index.since)).count_before(steps)
+        return in_base + self._tail.count_before(steps)
+
     def degree(self, entities: Ints, before: ArrayLike = limits.STEPS) -> Ints:
         return self._tail.degree(entities, before) + self._base.degree(entities, before)
 

@@ -126,6 +126,10 @@ class History:
         facts = self._index.facts
         return facts[: np.searchsorted(facts[:, STEP], self.cutoff)]
 
+    def count_before(self, steps: Ints) -> Ints:
+        """How many of the visible facts are earlier than each of `steps`."""
+        return np.searchsorted(self._index.facts[:, STEP], np.minimum(steps, self.cutoff))
+
     def all_facts(self) -> Ints:
         """Those of the background, whose step is -1, and then `facts`."""
         return (
