@@ -52,6 +52,8 @@ def readings(history, seed):
         "steps": history.steps(),
         "until": history.until(19).facts(),
         "degree": [history.degree(s), history.degree(s, now)],
+        "degrees_before": history.degrees_before(np.arange(ENTITIES), np.unique(now)),
+        "count_before": history.count_before(now),
         "edges_into": [history.edges_into(entity) for entity in range(ENTITIES)],
         "latest_edges": [
             history.latest_edges(s, 30, 9),
@@ -70,6 +72,7 @@ def readings(history, seed):
         "pair_counts": history.pair_counts(s, r, o),
         "repeat_gaps": [history.repeat_gaps(np.column_stack([s, r, now]), count) for count in (1, 3, 9)],
         "object_counts": history.object_counts(np.arange(6), 1.0),
+        "object_counts_before": history.object_counts_before(*np.unique([r, now], axis=1)),
     }
 
 

@@ -15,6 +15,7 @@ CHANGELOG = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
 PAGES = manual(ROOT)
 # Those of pytest, TensorBoard, torchrun and the examples.
 OTHER_PROGRAMS_FLAGS = {
+    *("--nnodes", "--node-rank", "--master-addr", "--rdzv-backend"),
     "--vector",
     "--edges",
     "--baseline-share",

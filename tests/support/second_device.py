@@ -22,6 +22,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 import tkgrl
 from tkgrl.evaluation.evaluator import Evaluator
+from tkgrl.interfaces.spanning import spanning_like
 from tkgrl.registry import FORECASTERS
 from tkgrl.training.loop import Trainer
 
@@ -249,7 +250,8 @@ def metered(name, folder, data):
         tester, before = Evaluator(data, "test"), TRAFFIC.copy()
         ranks = tester.measure_in_detail(run.model)[1]
         traffic["ranking"] = {key: n / len(tester.asked) for key, n in (TRAFFIC - before).items()}
-        expected = tester.ranks_in_detail(lambda *asked: run.model.log_probabilities(*asked), np.asarray)
+        on_cpu = spanning_like(run.model.score, lambda *asked: run.model.log_probabilities(*asked))
+        expected = tester.ranks_in_detail(on_cpu, np.asarray)
         np.testing.assert_array_equal(ranks.mean, expected.mean)
         np.testing.assert_array_equal(ranks.top, expected.top)
         np.testing.assert_allclose(ranks.probability, expected.probability)

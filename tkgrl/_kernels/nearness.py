@@ -29,10 +29,8 @@ class Ties(NamedTuple):
 
 def _ties_of(ties: Ties, row: int) -> tuple[Ints, Floats]:
     parts = [slice(ties.offsets[number], ties.offsets[number + 1]) for number in ties.lists[:, row]]
-    counts = [
-        ties.counts[part] * plain_exp(-age * ties.rates)
-        for part, age in zip(parts, ties.ages[:, row], strict=True)
-    ]
+    ages = ties.ages[:, row].astype(np.float32)  # As in the kernel, 1 + a faded count must round to 1.
+    counts = [ties.counts[part] * plain_exp(-age * ties.rates) for part, age in zip(parts, ages, strict=True)]
     return np.concatenate([ties.entity[part] for part in parts]), plain_rough_log2(1 + np.concatenate(counts))
 
 

@@ -71,9 +71,6 @@ class Estimates(NamedTuple):
     def take(self, rows: Ints | Bools | slice) -> "Estimates":
         return Estimates._make(part[rows] for part in self)
 
-    def of_first_edges(self, count: int) -> "Estimates":
-        return Estimates._make(part[:, :count] if part.ndim > 1 else part for part in self)
-
     def terms(self, kind: int) -> Floats:
         """[events of that `kind`, edges, terms]: what its regression reads."""
         own = self.take(self.kind == kind)

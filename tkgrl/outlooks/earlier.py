@@ -44,7 +44,8 @@ class Chances:
         self.pasts, self._answering = Pasts(history, step_minutes), answering
         self._lock = Lock()
         self._samples: dict[int, Sample] = {}
-        self._estimates: dict[int, Estimates] = {}  # For the most edges that have been asked for.
+        # By origin and number of edges. Those for more edges round differently, so they cannot stand in.
+        self._estimates: dict[tuple[int, int], Estimates] = {}
 
     def origin(self, step: int, within: int) -> ForecastOrigin:
         """For windows of up to `within` steps. Some row must be earlier than `step`."""
@@ -86,12 +87,12 @@ class Chances:
     def sampled(self, step: int, edges: Ints) -> tuple[Ints, Estimates]:
         """The events that stand for one of the earlier origins."""
         with self._lock:
-            if step not in self._estimates or self._estimates[step].logit.shape[1] < len(edges):
+            if (step, len(edges)) not in self._estimates:
                 origin = self.uncalibrated(step, int(edges[-1]))
                 if step not in self._samples:
                     self._samples[step] = _busiest_events(origin, step - self._born(step))
-                self._estimates[step] = origin.estimates(*self._samples[step])
-            return self._samples[step].triples, self._estimates[step].of_first_edges(len(edges))
+                self._estimates[step, len(edges)] = origin.estimates(*self._samples[step])
+            return self._samples[step].triples, self._estimates[step, len(edges)]
 
     def _end_of_record(self, step: int) -> int:
         """`step`, if the table has paused for about as long before, as it does between seasons.
