@@ -34,7 +34,8 @@ class _Weighted(NamedTuple):
 
 def _summed(parts: list[_Weighted]) -> _Weighted:
     rows, places = np.unique(np.concatenate([part.rows for part in parts]), return_inverse=True)
-    return _Weighted(rows, np.bincount(places, np.concatenate([part.weights for part in parts]), len(rows)))
+    weights = np.bincount(places, np.concatenate([part.weights for part in parts]), len(rows))
+    return _Weighted(rows, weights.astype(float, copy=False))
 
 
 class _FactsInto:
