@@ -10,6 +10,7 @@ import torch
 from support.graphs import Popularity, dataset_of, names, random_facts, shaken
 
 import tkgrl
+from tkgrl._utils.distributed import ProcessGroup
 from tkgrl.agents.pathsum.agent import PathSum
 from tkgrl.data.graph.appended import continued
 from tkgrl.data.graph.history import History
@@ -85,6 +86,16 @@ def test_whole_steps_are_packed_and_each_view_ends_before_its_last_query():
     spanning = across_steps(lambda view, _: view.cutoff)
     assert seen(spanning) == [(0, 5), (3, 6), (6, 6), (7, 9)]
     assert seen(spanning, updates=np.array([3, 8])) == [(0, 3), (3, 3), (6, 3), (7, 8)]
+
+
+def test_processes_get_as_many_queries_where_long_and_short_batches_take_turns():
+    queries = np.insert(np.zeros((16, 2), int), 2, np.repeat([3, 5, 6, 8], 4), axis=1)
+
+    def starts(rank):
+        batches = scored_batches(lambda *_: None, History.of(THIN, 12, 3), queries, 3, ProcessGroup(rank, 2))
+        return [rows.start for rows, _ in batches]
+
+    assert (starts(0), starts(1)) == ([0, 7, 8, 15], [3, 4, 11, 12])
 
 
 def test_a_history_that_is_updated_every_few_facts_by_hand():

@@ -40,6 +40,16 @@ class ProcessGroup:
         """This process's part of `rows`. It may be empty."""
         return rows[self.rank :: self.size]
 
+    def fair_share(self, batches: Sequence[slice]) -> list[slice]:
+        """This process's `batches`. Each goes to the first process that has the fewest rows so far."""
+        rows, own = [0] * self.size, []
+        for batch in batches:
+            taker = rows.index(min(rows))
+            rows[taker] += batch.stop - batch.start
+            if taker == self.rank:
+                own.append(batch)
+        return own
+
     def all_sum(self, counts: np.ndarray) -> np.ndarray:
         """Replace `counts` by their sum over all processes."""
         if self.size > 1:
@@ -119,8 +129,8 @@ class ProcessGroup:
         ]
 
 
-_ALONE = ProcessGroup()
-_CURRENT = ContextVar("process_group", default=_ALONE)
+ALONE = ProcessGroup()
+_CURRENT = ContextVar("process_group", default=ALONE)
 
 
 def process_group() -> ProcessGroup:
@@ -131,7 +141,7 @@ def process_group() -> ProcessGroup:
 @contextmanager
 def apart() -> Iterator[None]:
     """Within the block this process is a group of one, for work that the others do not take part in."""
-    token = _CURRENT.set(_ALONE)
+    token = _CURRENT.set(ALONE)
     try:
         yield
     finally:

@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from tkgrl._utils.arrays import Ints, run_starts
+from tkgrl._utils.distributed import ALONE, ProcessGroup
 from tkgrl._utils.progress import stop_if_abandoned
 from tkgrl.data.columns import QUERY_STEP
 from tkgrl.data.graph.history import History
@@ -21,13 +22,13 @@ def scored_batches(
     history: History,
     queries: Ints,
     batch_size: int | None = None,
-    part: slice = slice(None),
+    group: ProcessGroup = ALONE,
     updates: Ints | None = None,
 ) -> Iterator[tuple[slice, _Scores]]:
     """The scores of successive slices of `queries` [Q, 3], which are in time order.
 
-    `part` picks which of the slices are scored. If the history is brought up to date only at the steps
-    `updates`, a query sees the facts before the latest of those.
+    Each process of a `group` scores only its share of the slices. If the history is brought up to date only
+    at the steps `updates`, a query sees the facts before the latest of those.
     """
     size = batch_size or min(max(_CELLS_A_BATCH // history.num_entities, 1), _QUERIES_A_BATCH)
     steps = queries[:, QUERY_STEP]
@@ -43,7 +44,7 @@ def scored_batches(
         for first, end in pairwise([*firsts.tolist(), len(steps)])
         for start in range(first, end, size)
     ]
-    for rows in batches[part]:
+    for rows in group.fair_share(batches):
         stop_if_abandoned()
         yield rows, scorer(history.until(cutoffs[rows.stop - 1]), queries[rows].copy())
 

@@ -121,8 +121,8 @@ class Ranker:
         chances: dict[int, Any] = defaultdict(lambda: np.zeros(len(self.asked)))
         tops: dict[int, Ints] = defaultdict(lambda: np.zeros(len(self.asked), dtype=np.int64))
         # The processes share out the very batches that one alone would score, so the ranks are the same.
-        shard = slice(process_group().rank, None, process_group().size)
-        for batch, each in scored_batches(scorings, history, self.queries, batch_size, shard, self.updates):
+        group = process_group()
+        for batch, each in scored_batches(scorings, history, self.queries, batch_size, group, self.updates):
             shape = (batch.stop - batch.start, self._relations or history.num_entities)
             rows = self._order[self._first_row[batch.start] : self._first_row[batch.stop]]
             places = self._query_of[rows] - batch.start
@@ -137,9 +137,9 @@ class Ranker:
                     chances[way][rows] = np.exp(_cells(logs, places, self._answers[rows]))
                     tops[way][rows] = self._tops(scores, places, rows, counts[way][rows])
             if on_batch:
-                on_batch(len(rows) * process_group().size)
-        ways = range(process_group().broadcast(len(counts)))
-        gathered = process_group().all_sum
+                on_batch(len(rows) * group.size)
+        ways = range(group.broadcast(len(counts)))
+        gathered = group.all_sum
         ranks = [Ranks(self.asked, *gathered(counts[way]).T) for way in ways]
         return (
             [
