@@ -47,7 +47,7 @@ def tables(names: Sequence[str] = ()) -> Iterator[tuple[str, tkgrl.Untrained]]:
 
 
 def marked_if_seen(name: str) -> str:
-    """All shipped networks learned from the same tables."""
+    """The networks of chances and of totals learned from the same tables."""
     return f"`{name}`" + " (seen)" * (f"{name}.csv.gz" in unpacked_tensors(SHIPPED)[1]["tables"])
 
 

@@ -13,7 +13,9 @@ import numpy as np
 import tkgrl
 from benchmarks.ledger import Ledger, markdown_table
 from benchmarks.targets import Target, Verdicts
-from benchmarks.totals import marked_if_seen, sources
+from benchmarks.totals import sources
+from tkgrl._utils.tensor_files import unpacked_tensors
+from tkgrl.agents.pathsum.start import SHIPPED
 from tkgrl.data.columns import STEP
 from tkgrl.data.dataset import with_inverses
 from tkgrl.data.graph.splits import split_history
@@ -56,9 +58,10 @@ def main() -> int:
         source, options = chosen[name]
         LEDGER.add_row({"data": name} | measured(tkgrl.without_training(source, **options)))
     rows = [LEDGER.rows(data=name)[0] for name in names]
+    seen = {file.partition(".")[0] for file, _ in unpacked_tensors(SHIPPED)[1]["tables"]}
     lines = [
         [
-            marked_if_seen(row["data"]),
+            f"`{row['data']}`" + " (seen)" * (row["data"] in seen),
             row["untrained"],
             row["recurrency"],
             f"{float(row['lead']):+.2f} ± {row['error']}",
