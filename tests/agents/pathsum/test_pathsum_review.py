@@ -1,6 +1,7 @@
 """The review: what it may change, what it reads and what it learns from."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +14,8 @@ from tkgrl.agents.pathsum.agent import PathSum
 from tkgrl.agents.pathsum.config import PathSumConfig
 from tkgrl.agents.pathsum.nearness import nearness
 from tkgrl.agents.pathsum.phases import _shuffled_runs
-from tkgrl.agents.pathsum.review import Shortlist, gather_examples
+from tkgrl.agents.pathsum.review import Labels, top_answers
+from tkgrl.agents.pathsum.review_examples import gather_examples, thinned
 from tkgrl.data.graph.history import History
 
 FACTS = random_facts(0, count=60, entities=11)
@@ -47,7 +49,7 @@ def test_it_moves_probability_only_among_the_top_seen_answers(model):
 def test_answers_that_tie_at_the_edge_are_all_left_out(model):
     shares = np.array([[0.3, 0.1, 0.1, 0.2, 0.1, *[0.2 / 7] * 7]], dtype=np.float32)
     choices = model.choices(HISTORY, QUERIES[:1])
-    listed = [sorted(Shortlist.of(choices, shares, size)[0].entity) for size in (2, 3, 4, 5)]
+    listed = [sorted(top_answers(choices, shares, size)[1]) for size in (2, 3, 4, 5)]
     assert listed == [[0, 3], [0, 3], [0, 3], [0, 1, 2, 3, 4]]
 
 
@@ -60,10 +62,30 @@ def test_a_batch_of_examples_is_a_few_runs_of_neighbours_and_an_epoch_has_each_o
 def test_the_loss_is_the_likelihood_given_that_some_candidate_answers(model, monkeypatch):
     chances = torch.tensor([0.5, 0.2, 0.1, 0.9, 0.4])
     monkeypatch.setattr(model.review, "forward", lambda *_: chances.logit())
-    shortlist = Shortlist(None, np.array([0, 3, 5]), None, None)
-    loss = model.review.loss(None, shortlist, np.array([True, True, False, False, True]))
+    monkeypatch.setattr(model.review, "_bound", 0)
+    labels = Labels(np.array([True, True, False, False, True]), None, np.ones(5))
+    loss = model.review.loss(SimpleNamespace(offsets=np.array([0, 3, 5])), labels)
     likelihood = (0.5 * 0.2 * 0.9) / (1 - 0.5 * 0.8 * 0.9) * (0.1 * 0.4) / (1 - 0.1 * 0.6)
     assert loss.item() == pytest.approx(-np.log(likelihood) / 3, rel=1e-5)
+
+
+def test_a_rival_that_stands_for_three_counts_as_three_like_it(model, monkeypatch):
+    logits, shares = torch.tensor([0.3, -1.0, -2.0]), np.array([0.3, 0.4, 0.05])
+    monkeypatch.setattr(model.review, "forward", lambda inputs: logits[inputs.rows])
+
+    def loss(rows, stands_for):
+        inputs = SimpleNamespace(offsets=np.array([0, len(rows)]), rows=rows)
+        return model.review.loss(inputs, Labels(np.array(rows) == 0, shares[rows], stands_for)).item()
+
+    assert loss([0, 1, 2], np.array([1.0, 1, 3])) == pytest.approx(loss([0, 1, 2, 2, 2], np.ones(5)))
+
+
+def test_training_keeps_the_answers_the_four_strongest_rivals_and_one_in_five_of_the_others():
+    # The first query has an answer in the ninth place. The second has too few rivals to thin.
+    places = np.array([*np.random.default_rng(0).permutation(13), 0, 1, 2])
+    stands_for = thinned(np.array([0, 13, 16]), 0.5**places, places == 8)
+    assert stands_for[np.argsort(places[:13])].tolist() == [1, 1, 1, 1, 0, 0, 5, 0, 1, 0, 0, 3, 0]
+    assert stands_for[13:].tolist() == [1, 1, 1]
 
 
 @pytest.mark.slow
@@ -134,8 +156,8 @@ def test_lessons_mark_exactly_the_answers_of_the_querys_own_step(model):
     )
     asked = examples.shortlist.asked.take(owners(examples.shortlist.offsets))
     candidates = zip(asked.subject, asked.relation, examples.shortlist.entity, asked.now, strict=True)
-    assert examples.is_answer.tolist() == [candidate in EDGES for candidate in candidates]
-    assert examples.is_answer.sum() > 20
+    assert examples.labels.is_answer.tolist() == [candidate in EDGES for candidate in candidates]
+    assert examples.labels.is_answer.sum() > 20
     assert (asked.before <= asked.now - 2).all()
 
 

@@ -76,7 +76,7 @@ class PathSumConfig(OneShotSettings, CriticConfig):
     review: bool = setting(True, "train a second network that shares out the top answers' probability again")
     review_share: float = setting(0.65, "its weight against the policy's, in a geometric mean", 0, 1)
     review_width: int = setting(96, "width of the review's network", 1, limits.WIDTH)
-    review_candidates: int = setting(64, "top answers that it looks at; it trains on half as many", 4, 1024)
+    review_candidates: int = setting(64, "top answers that it looks at; it trains on the top half", 4, 1024)
     review_queries: int = setting(300_000, "most training queries that it learns from", 1, 2_000_000)
 
     start: str = setting(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from tkgrl._utils.arrays import Bools, Floats, Ints, distinct_queries
+from tkgrl._utils.arrays import Floats, Ints, distinct_queries
 from tkgrl._utils.distributed import process_group
 from tkgrl._utils.tensors import as_numpy, numbers
 from tkgrl._utils.workers import made_ahead
@@ -20,7 +20,8 @@ from tkgrl.agents.pathsum.deep.walk import MergedWalk
 from tkgrl.agents.pathsum.inputs import Inputs
 from tkgrl.agents.pathsum.network import Network
 from tkgrl.agents.pathsum.policy import PathSumPolicy
-from tkgrl.agents.pathsum.review import Review, ReviewExamples, Shortlist, gather_examples
+from tkgrl.agents.pathsum.review import Labels, Review
+from tkgrl.agents.pathsum.review_examples import ReviewExamples, gather_examples
 from tkgrl.agents.pathsum.start import start_weights
 from tkgrl.agents.pathsum.time_scales import TimedQueries, TimeScales
 from tkgrl.agents.pathsum.traces.reading import Traces
@@ -123,23 +124,19 @@ class PathSumTraining:
             gathered.append(
                 gather_examples(policy, traces, timed.take(shard), queries[shard, QUERY_STEP], size)
             )
-            if (count := gathered[0].count) and not self.learns_on:
-                shortlist, _ = gathered[0].shortlist.take((sample * count).astype(np.int64))
+            if (count := gathered[0].size) and not self.learns_on:
+                shortlist, _ = gathered[0].take((sample * count).astype(np.int64))
                 review.network.standardise(review.read(traces, shortlist))
                 review.trained.fill_(True)
 
         def run_epoch(epoch: int, rng: np.random.Generator) -> Iterator[Update]:
             [examples] = gathered
 
-            def read(rows: Ints) -> tuple[Inputs, Shortlist, Bools] | None:
-                shortlist, items = examples.shortlist.take(rows)
-                return (
-                    (review.read(traces, shortlist), shortlist, examples.is_answer[items])
-                    if len(rows)
-                    else None
-                )
+            def read(rows: Ints) -> tuple[Inputs, Labels] | None:
+                shortlist, labels = examples.take(rows)
+                return (review.read(traces, shortlist), labels) if len(rows) else None
 
-            drawn = np.array_split(_shuffled_runs(examples.count, batches, rng), batches)
+            drawn = np.array_split(_shuffled_runs(examples.size, batches, rng), batches)
             for batch in made_ahead(read, drawn, _reading_threads(review.network)):
                 yield (
                     Update(None, 0) if batch is None else Update(review.loss(*batch), len(batch[0].relation))
