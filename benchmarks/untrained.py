@@ -1,6 +1,7 @@
 """PathSum without training beside recurrency, which is tuned on validation, on every table and benchmark.
 
-Both rank the same sample of the test split. It runs what `untrained.csv` lacks, and then prints that.
+Both rank a benchmark's whole test split, and the same sample of a table's. It runs what `untrained.csv`
+lacks, and then prints that.
 """
 
 import argparse
@@ -24,12 +25,13 @@ from tkgrl.evaluation.ranks import Ranker
 from tkgrl.evaluation.resampling import errors_by_step
 
 LEDGER = Ledger("untrained")
-_MOST_FACTS = 10_000
+_BENCHMARKS = ("icews14", "icews18", "yago", "wiki")
+_MOST_FACTS = 10_000  # Of any other table.
 
 
-def measured(table: tkgrl.Untrained) -> dict[str, str]:
+def measured(table: tkgrl.Untrained, most_facts: int | None) -> dict[str, str]:
     data = table.dataset
-    sample = np.random.default_rng(0).permutation(data.test)[:_MOST_FACTS]
+    sample = np.random.default_rng(0).permutation(data.test)[:most_facts]
     asked, true = (with_inverses(facts, data.num_relations) for facts in (sample, data.test))
     ranker, history = Ranker(asked, true, "time-aware"), split_history(data, "test")
     models = table._as_forecaster(data.num_steps - 1), tuned_recurrency(data)
@@ -48,7 +50,7 @@ def measured(table: tkgrl.Untrained) -> dict[str, str]:
 
 def main() -> int:
     edits = Path(os.environ["TKGRL_DATA"], "unlicensed/wikipedia-edits.txt")
-    known = {name: (name, dict[str, object]()) for name in ("icews14", "icews18", "yago", "wiki")}
+    known = {name: (name, dict[str, object]()) for name in _BENCHMARKS}
     chosen = known | sources() | {"wikipedia-edits": (edits, {"two_sided": True})}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(chosen))
@@ -56,7 +58,8 @@ def main() -> int:
     warnings.simplefilter("ignore", tkgrl.DataWarning)
     for name in (name for name in names if not LEDGER.rows(data=name)):
         source, options = chosen[name]
-        LEDGER.add_row({"data": name} | measured(tkgrl.without_training(source, **options)))
+        table = tkgrl.without_training(source, **options)
+        LEDGER.add_row({"data": name} | measured(table, None if name in _BENCHMARKS else _MOST_FACTS))
     rows = [LEDGER.rows(data=name)[0] for name in names]
     seen = {file.partition(".")[0] for file, _ in unpacked_tensors(SHIPPED)[1]["tables"]}
     lines = [
