@@ -39,7 +39,7 @@ class _Costs(NamedTuple):
 _COSTS = {
     "pathsum": _Costs(fixed=0.8e9, fact=620, relation=30_000),
     "titer": _Costs(fixed=0.8e9, fact=330),
-    "cluster": _Costs(fixed=1e9, fact=330),
+    "cluster": _Costs(fixed=1.2e9, fact=330),
     "regcn": _Costs(fixed=1.1e9, state=80, score=24),
     "cygnet": _Costs(weight=68, score=32),  # AMSGrad keeps a third mean.
     "hip": _Costs(state=24, score=24),
