@@ -34,7 +34,7 @@ class ReviewExamples(NamedTuple):
         offsets, rows = ragged_rows(offsets, queries)
         return ReviewExamples(
             Shortlist(asked.take(queries), offsets, entity[rows], numbers.take(rows, axis=0)),
-            Labels(*(column[rows] for column in self.labels)),
+            Labels._make(column[rows] for column in self.labels),
         )
 
 
