@@ -12,6 +12,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -59,6 +60,16 @@ def print_as_utf8() -> None:
     """Make standard output UTF-8 whatever the console's encoding, for a format that programs read."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
+def load_torch() -> None:
+    """Import it and leave its objects uncollected, since that would take half a second as a command ends.
+
+    A program that has torch already is a caller's own, and its collector is left alone.
+    """
+    if "torch" not in sys.modules:
+        import_module("torch")
+        gc.freeze()
 
 
 def _complain(kind: str, message: object) -> None:

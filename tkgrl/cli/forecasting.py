@@ -12,7 +12,7 @@ import tkgrl
 from tkgrl._utils.errors import UserError
 from tkgrl._utils.files import checked_path
 from tkgrl._utils.progress import say, say_notes
-from tkgrl.cli.command import Parser, print_as_utf8, save_text
+from tkgrl.cli.command import Parser, load_torch, print_as_utf8, save_text
 from tkgrl.cli.options import add_json, add_run, add_table, open_run, table_options
 from tkgrl.data.dataset import SPLITS
 from tkgrl.data.tables.opening import files_named
@@ -147,6 +147,7 @@ def opened(options: dict[str, Any]) -> Iterator["Predictor"]:
 @contextmanager
 def among_processes() -> Iterator[bool]:
     """Under `torchrun`, share out any watchlist. Yields whether this is the process that prints."""
+    load_torch()
     from tkgrl._utils.distributed import joined
 
     with joined() as group, ExitStack() as silence:
