@@ -26,7 +26,8 @@ _FADE = 0.05  # A candidate counts in full once its log-probability is this far 
 def top_answers(choices: Choices, shares: Floats, size: int) -> tuple[Ints, Ints, Floats, Floats]:
     """The `size` likeliest seen entities under `shares` [Q, entities]: offsets, entity, share and fullness.
 
-    That fades to nothing at the edge, so ties are left out and rounding cannot make a forecast jump.
+    Fullness is how fully an entity counts, up to 1. It fades to nothing at the list's edge, so ties are left
+    out and rounding cannot make a forecast jump.
     """
     edges, offsets, entity = top_entities(shares, size)
     owner = owners(offsets)
@@ -52,7 +53,7 @@ class Labels(NamedTuple):
 
     is_answer: Bools
     share: Floats  # The policy's probability.
-    stands_for: Floats  # So many candidates, itself included, since not every rival is looked at.
+    stands_for: Floats  # How many candidates it counts for: itself, and any weak rivals that were left out.
 
 
 class Review(nn.Module):

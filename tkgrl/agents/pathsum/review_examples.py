@@ -15,7 +15,7 @@ from tkgrl.agents.pathsum.traces.objects import close_in_time
 from tkgrl.agents.pathsum.traces.reading import Traces
 
 _STRONG_RIVALS = 4  # The likeliest of a query, which are all kept.
-_THINNING = 5  # Of its other rivals, one is kept for so many.
+_THINNING = 5  # Of its other rivals, one in this many is kept.
 
 _CELLS = 8_000_000  # Queries times entities, in one chunk.
 _QUERIES = 1024  # In one chunk.
@@ -59,7 +59,10 @@ def thinned(offsets: Ints, share: Floats, is_answer: Bools) -> Floats:
 def gather_examples(
     policy: PathSumPolicy, traces: Traces, queries: TimedQueries, steps: Ints, size: int
 ) -> ReviewExamples:
-    """The top `size` that hold both an answer and a rival, for `queries` at `steps`, in time order."""
+    """The top `size` answers to `queries` at `steps`, thinned and in time order.
+
+    A query teaches nothing, and is left out, unless those hold both a true answer and a rival.
+    """
 
     def examples_of(rows: Ints) -> ReviewExamples:
         choices = policy(traces, queries.take(rows))
